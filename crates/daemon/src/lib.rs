@@ -1,0 +1,1 @@
+//! kubecred's socket server, lifecycle driver and store.

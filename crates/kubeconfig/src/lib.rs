@@ -1,0 +1,1 @@
+//! Reads kubeconfig files as kubectl does, and edits them in place.

@@ -1,0 +1,1 @@
+//! Keeps Kubernetes credentials alive: a kubectl exec plugin and its daemon.

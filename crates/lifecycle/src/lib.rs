@@ -1,0 +1,1 @@
+//! When to serve, renew, check, back off and drop a credential.

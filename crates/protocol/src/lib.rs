@@ -1,0 +1,1 @@
+//! What kubecred's plugin, command and daemon say to each other.

@@ -1,0 +1,1 @@
+//! Where kubecred's credentials come from.

@@ -1,0 +1,1 @@
+//! A Rancher double, a real-cluster lab and a terminal driver.

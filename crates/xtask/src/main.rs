@@ -1,0 +1,3 @@
+//! The project's demo, test, bench and dist commands.
+
+fn main() {}
