@@ -1,0 +1,162 @@
+//! The two ways into a cluster: Rancher's proxy, and the authorized cluster endpoint.
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use serde_json::json;
+
+use super::clusters::forbidden;
+use super::http::{Call, Reply};
+use super::state::{Shared, State};
+use super::tokens::{Token, name_of};
+use super::{Cluster, Generation, User};
+use crate::Lab;
+
+const GROUPS: [&str; 2] = ["system:authenticated", "system:cattle:authenticated"];
+
+/// A real API server, reached by impersonating the caller.
+#[derive(Clone)]
+pub(super) struct Backend {
+    url: String,
+    admin_token: String,
+    client: reqwest::Client,
+}
+
+impl Backend {
+    pub fn new(lab: &Lab) -> Self {
+        // A pooled connection would die with the runtime of a stopped listener.
+        let client = reqwest::Client::builder()
+            .tls_certs_only([lab.pki().root()])
+            .no_proxy()
+            .pool_max_idle_per_host(0)
+            .build()
+            .expect("build an HTTP client");
+        Self { url: lab.url(), admin_token: lab.admin_token().to_owned(), client }
+    }
+
+    async fn forward(&self, call: &Call, target: &str, user: &User) -> Reply {
+        let mut request = self
+            .client
+            .request(call.head.method.clone(), format!("{}{target}", self.url))
+            .bearer_auth(&self.admin_token)
+            .header("impersonate-user", &user.id)
+            .body(call.body.clone());
+        for group in GROUPS {
+            request = request.header("impersonate-group", group);
+        }
+        for name in ["accept", "content-type", "user-agent"] {
+            if let Some(value) = call.header(name) {
+                request = request.header(name, value);
+            }
+        }
+        let upstream = match request.send().await {
+            Ok(upstream) => upstream,
+            Err(error) => return Reply::text(500, error.to_string()),
+        };
+        let (status, headers) = (upstream.status(), upstream.headers().clone());
+        let mut response = Response::new(Body::from_stream(upstream.bytes_stream()));
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
+        response.headers_mut().remove("transfer-encoding");
+        Reply(response)
+    }
+}
+
+/// `/k8s/clusters/<id>/...`
+pub(super) async fn proxy(shared: &Shared, call: &Call, id: &str) -> Reply {
+    let target = call.target().strip_prefix(&format!("/k8s/clusters/{id}")).unwrap_or("/");
+    let (caller, cluster) = {
+        let mut state = shared.lock();
+        let Some(caller) = state.authenticate(call) else {
+            return refusal(&state, call, id, target).with_header("x-api-cattle-auth", "false");
+        };
+        (caller, state.clusters.get(id).map(|entry| entry.cluster.clone()))
+    };
+    let reply = match cluster.filter(|cluster| cluster.admits(&caller.user)) {
+        None => Reply::proxy_error(403, "Forbidden", &forbidden(id, &caller.user.id)),
+        Some(cluster) if !cluster.provisioned => {
+            Reply::proxy_error(503, "ClusterUnavailable", "cluster not provisioned")
+        }
+        Some(cluster) => answer(&cluster, call, target, &caller.user).await,
+    };
+    reply.with_header("x-api-cattle-auth", "true")
+}
+
+/// The authorized endpoint of one cluster.
+pub(super) fn endpoint_router(shared: Shared, id: String) -> Router {
+    Router::new().fallback(move |request: Request| {
+        let (shared, id) = (shared.clone(), id.clone());
+        async move {
+            let call = Call::read(request).await;
+            let admitted = {
+                let state = shared.lock();
+                let user = copied_token(&state, &call, &id).map(|token| token.user.clone());
+                user.zip(state.clusters.get(&id).map(|entry| entry.cluster.clone()))
+            };
+            match admitted {
+                Some((user, cluster)) => answer(&cluster, &call, call.target(), &user).await.0,
+                None => unauthorized().0,
+            }
+        }
+    })
+}
+
+/// The caller's token, if the cluster's lagging copy of it is good.
+fn copied_token<'a>(state: &'a State, call: &Call, cluster_id: &str) -> Option<&'a Token> {
+    let bearer = call.bearer()?;
+    let name = name_of(&bearer);
+    let token = state.tokens.get(name).or_else(|| state.deleted_tokens.get(name))?;
+    let copied_up_to = state.now() - state.ace_delay;
+    let accepted = token.matches(&bearer)
+        && token.cluster.as_deref() == Some(cluster_id)
+        && (!token.ext || state.since(Generation::V2_13))
+        && token.issued <= copied_up_to
+        && token.revoked.is_none_or(|revoked| revoked > copied_up_to)
+        && !token.is_expired(state.now())
+        && !state.deactivated.contains(&token.user.id);
+    accepted.then_some(token)
+}
+
+fn refusal(state: &State, call: &Call, id: &str, target: &str) -> Reply {
+    if id == "local" && target.starts_with("/api") {
+        call.bearer().map_or_else(|| Reply::text(401, "Unauthorized\n"), |_| unauthorized())
+    } else if state.generation == Generation::V2_8 {
+        Reply::must_authenticate()
+    } else {
+        Reply::proxy_error(403, "Forbidden", &forbidden(id, "system:unauthenticated"))
+    }
+}
+
+fn unauthorized() -> Reply {
+    Reply::kubernetes_error(401, "Unauthorized", "Unauthorized")
+}
+
+async fn answer(cluster: &Cluster, call: &Call, target: &str, user: &User) -> Reply {
+    if let Some(backend) = &cluster.backend {
+        return backend.forward(call, target, user).await;
+    }
+    let path = target.split_once('?').map_or(target, |(path, _query)| path);
+    match (call.method(), path.trim_end_matches('/')) {
+        ("GET", "/version") => {
+            Reply::json(200, &json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"}))
+        }
+        ("GET", "/api") => Reply::json(200, &json!({"kind": "APIVersions", "versions": ["v1"]})),
+        ("GET", "/apis") => {
+            Reply::json(200, &json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": []}))
+        }
+        ("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews") => {
+            let review = json!({
+                "apiVersion": "authentication.k8s.io/v1",
+                "kind": "SelfSubjectReview",
+                "metadata": {},
+                "status": {"userInfo": {"username": user.id, "groups": GROUPS}},
+            });
+            Reply::json(201, &review)
+        }
+        _ => {
+            let message = "the server could not find the requested resource";
+            Reply::kubernetes_error(404, "NotFound", message)
+        }
+    }
+}

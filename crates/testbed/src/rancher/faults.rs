@@ -1,0 +1,88 @@
+//! The ways in which a server, or the ingress in front of it, goes wrong.
+
+use std::time::Duration;
+
+use super::http::{Call, Reply};
+use super::state::State;
+use crate::server::DropConnection;
+
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// A 502 with an HTML page.
+    BadGateway,
+    /// A 200 with an HTML page, as from a captive portal.
+    HtmlPage,
+    /// A 429 with `Retry-After`, in whole seconds.
+    TooManyRequests(Duration),
+    /// The request is handled after this long.
+    Delay(Duration),
+    /// The request is never handled or answered.
+    Hang,
+    /// A 307 to the same path and query under this base URL.
+    Redirect(String),
+    /// The request takes effect, and the connection closes with no reply.
+    LoseReply,
+}
+
+impl Fault {
+    /// Only for requests whose method and path begin like this: `"POST /v3/tokens"`, `"GET"`.
+    pub fn on(self, request: &str) -> FaultRule {
+        FaultRule { fault: self, request: request.to_owned(), remaining: usize::MAX }
+    }
+
+    /// Only for the next `count` requests.
+    pub fn times(self, count: usize) -> FaultRule {
+        self.on("").times(count)
+    }
+
+    pub(super) async fn apply(self, call: &Call, handle: impl Future<Output = Reply>) -> Reply {
+        match self {
+            Self::BadGateway => Reply::html(502, "502 Bad Gateway"),
+            Self::HtmlPage => Reply::html(200, "Sign in to this network"),
+            Self::TooManyRequests(wait) => Reply::html(429, "429 Too Many Requests")
+                .with_header("retry-after", &wait.as_secs().to_string()),
+            Self::Delay(delay) => {
+                tokio::time::sleep(delay).await;
+                handle.await
+            }
+            Self::Hang => std::future::pending().await,
+            Self::Redirect(base) => Reply::redirect(307, &(base + call.target())),
+            Self::LoseReply => {
+                let mut reply = handle.await;
+                reply.0.extensions_mut().insert(DropConnection);
+                reply
+            }
+        }
+    }
+}
+
+/// A fault and the requests that suffer it.
+#[derive(Clone, Debug)]
+pub struct FaultRule {
+    fault: Fault,
+    request: String,
+    remaining: usize,
+}
+
+impl FaultRule {
+    /// Only for the next `count` requests that match.
+    pub fn times(self, count: usize) -> Self {
+        Self { remaining: count, ..self }
+    }
+}
+
+impl From<Fault> for FaultRule {
+    fn from(fault: Fault) -> Self {
+        fault.on("")
+    }
+}
+
+impl State {
+    pub(super) fn take_fault(&mut self, call: &Call) -> Option<Fault> {
+        let request = format!("{} {}", call.method(), call.target());
+        let mut rules = self.faults.iter_mut();
+        let rule = rules.find(|rule| rule.remaining > 0 && request.starts_with(&rule.request))?;
+        rule.remaining -= 1;
+        Some(rule.fault.clone())
+    }
+}

@@ -1,0 +1,116 @@
+//! Takes a request through the log, the faults, the CSRF check and authentication to its handler.
+
+use axum::Router;
+use axum::extract::Request;
+use jiff::fmt::rfc2822::DateTimePrinter;
+use serde_json::json;
+
+use super::http::{Call, Reply};
+use super::state::{Shared, State};
+use super::tokens::{Token, name_of};
+use super::{
+    Generation, Switch, cluster_api, clusters, ext_tokens, login, saml, settings, v3_tokens,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoggedRequest {
+    pub method: String,
+    /// With the query.
+    pub path: String,
+    /// The name of the token that was sent, valid or not.
+    pub token: Option<String>,
+}
+
+pub(super) fn router(state: Shared) -> Router {
+    Router::new().fallback(move |request: Request| {
+        let state = state.clone();
+        async move { serve(&state, &Call::read(request).await).await.0 }
+    })
+}
+
+async fn serve(shared: &Shared, call: &Call) -> Reply {
+    let fault = {
+        let mut state = shared.lock();
+        state.requests.push(LoggedRequest {
+            method: call.method().to_owned(),
+            path: call.target().to_owned(),
+            token: call.bearer().map(|bearer| name_of(&bearer).to_owned()),
+        });
+        state.take_fault(call)
+    };
+    let handle = async {
+        match call.segments()[..] {
+            ["k8s", "clusters", id, ..] => cluster_api::proxy(shared, call, id).await,
+            _ => route(&mut shared.lock(), call),
+        }
+    };
+    let reply = match fault {
+        Some(fault) => fault.apply(call, handle).await,
+        None => handle.await,
+    };
+    let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&shared.lock().now());
+    reply.with_header("date", &date.expect("a printable date"))
+}
+
+fn route(state: &mut State, call: &Call) -> Reply {
+    let segments = call.segments();
+    match (call.method(), &segments[..]) {
+        (_, ["v3-public", ..]) if state.is_on(Switch::NoV3Public) => Reply::no_route(),
+        (_, ["v1-public" | "v1", ..]) if !state.since(Generation::V2_13) => Reply::no_route(),
+        (_, ["v3" | "v3-public", ..]) if fails_csrf_check(call) => {
+            Reply::api_error(422, "InvalidCSRFToken", "Invalid CSRF token")
+        }
+
+        ("GET", ["cacerts"]) => Reply::text(200, state.setting(settings::CACERTS).to_owned()),
+        ("GET", ["v3", "settings", "cacerts"]) => settings::get(state, settings::CACERTS),
+        ("GET", ["rancherversion"]) => {
+            let version = state.generation.version();
+            let body = json!({"Version": version, "GitCommit": "0a1b2c3", "RancherPrime": "false"});
+            Reply::json(200, &body)
+        }
+
+        ("GET", ["v3-public", "authProviders"]) => login::list_v3(state),
+        ("GET", ["v1-public", "authproviders"]) => login::list_v1(state),
+        ("POST", ["v3-public", collection, id]) if call.is_action("login") => {
+            login::log_in_v3(state, call, collection, id)
+        }
+        ("POST", ["v1-public", "login"]) => login::log_in_v1(state, call),
+        (_, ["v3-public", "authTokens", id]) => saml::result_v3(state, call, id),
+        (_, ["v1-public", "authtokens", id]) => saml::result_v1(state, call, id),
+        ("GET", ["dashboard", "auth", "login"]) => saml::finish_login(state, call),
+        ("GET", [] | ["dashboard", ..]) => Reply::html(200, "Rancher"),
+
+        (_, ["v3" | "v1" | "apis" | "ext", ..]) => match state.authenticate(call) {
+            Some(caller) => {
+                route_authenticated(state, call, &caller).with_header("x-api-cattle-auth", "true")
+            }
+            None => Reply::must_authenticate().with_header("x-api-cattle-auth", "false"),
+        },
+        _ => Reply::no_route(),
+    }
+}
+
+fn route_authenticated(state: &mut State, call: &Call, caller: &Token) -> Reply {
+    let segments = call.segments();
+    match (call.method(), &segments[..]) {
+        (_, ["v3", "tokens", rest @ ..]) => v3_tokens::route(state, call, caller, rest),
+        ("POST", ["v1", "logout"]) => v3_tokens::log_out(state, caller),
+        (
+            _,
+            ["apis", "ext.cattle.io", "v1", "tokens", rest @ ..]
+            | ["ext", "apis", "ext.cattle.io", "v1", "tokens", rest @ ..],
+        ) => ext_tokens::route(state, call, caller, rest),
+        ("GET", ["v3", "settings"]) => settings::list(state),
+        ("GET", ["v3", "settings", name]) => settings::get(state, name),
+        ("GET", ["v3", "clusters"]) => clusters::list(state, call, caller),
+        (_, ["v3", "clusters" | "cluster", id]) => clusters::one(state, call, caller, id),
+        (_, ["v3", ..]) => Reply::api_error(404, "NotFound", "failed to find schema"),
+        _ => Reply::no_route(),
+    }
+}
+
+fn fails_csrf_check(call: &Call) -> bool {
+    let agent = call.header("user-agent").unwrap_or_default().to_lowercase();
+    let echoed = call.cookie("CSRF").is_some_and(|value| call.header("x-api-csrf") == Some(value));
+    agent.contains("mozilla") && call.method() != "GET" && !echoed
+}

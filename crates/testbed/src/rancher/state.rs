@@ -1,0 +1,87 @@
+//! All that the double knows, behind one lock.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::azure::Azure;
+use super::clusters::Registered;
+use super::tokens::Token;
+use super::{FaultRule, Generation, LoggedRequest, Provider, Switch, User};
+
+#[derive(Clone)]
+pub(super) struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    pub fn new(state: State) -> Self {
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    /// A test that panicked under the lock still needs the server while it cleans up.
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) struct State {
+    pub generation: Generation,
+    pub switches: HashSet<Switch>,
+    pub url: String,
+    pub clock_offset: SignedDuration,
+    pub page_size: usize,
+    /// Only those that differ from their defaults.
+    pub settings: HashMap<String, String>,
+    pub providers: BTreeSet<Provider>,
+    pub users: Vec<User>,
+    pub deactivated: HashSet<String>,
+    pub tokens: BTreeMap<String, Token>,
+    /// Kept because authorized endpoints learn of a deletion late.
+    pub deleted_tokens: HashMap<String, Token>,
+    pub clusters: BTreeMap<String, Registered>,
+    pub ace_delay: Duration,
+    pub browser_results: HashMap<String, Value>,
+    pub azure: Azure,
+    pub faults: Vec<FaultRule>,
+    pub requests: Vec<LoggedRequest>,
+    pub login_attempts: usize,
+}
+
+impl State {
+    pub fn new(generation: Generation) -> Self {
+        Self {
+            generation,
+            switches: HashSet::new(),
+            url: String::new(),
+            clock_offset: SignedDuration::ZERO,
+            page_size: 1000,
+            settings: HashMap::new(),
+            providers: BTreeSet::from([Provider::Local]),
+            users: Vec::new(),
+            deactivated: HashSet::new(),
+            tokens: BTreeMap::new(),
+            deleted_tokens: HashMap::new(),
+            clusters: BTreeMap::new(),
+            ace_delay: Duration::ZERO,
+            browser_results: HashMap::new(),
+            azure: Azure::default(),
+            faults: Vec::new(),
+            requests: Vec::new(),
+            login_attempts: 0,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + self.clock_offset
+    }
+
+    pub fn is_on(&self, switch: Switch) -> bool {
+        self.switches.contains(&switch)
+    }
+
+    pub fn since(&self, generation: Generation) -> bool {
+        self.generation >= generation
+    }
+}

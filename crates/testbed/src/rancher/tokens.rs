@@ -1,0 +1,250 @@
+//! Tokens of both APIs: how they are made, judged and removed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use sha2::{Digest, Sha256};
+
+use super::http::Call;
+use super::state::State;
+use super::{Switch, User, settings};
+use crate::random_text;
+
+/// A token for a test to plant. The default is an unscoped v3 key that never expires.
+#[derive(Clone, Copy, Default)]
+pub struct ApiKey<'a> {
+    pub ext: bool,
+    pub cluster: Option<&'a str>,
+    pub ttl: Option<Duration>,
+    pub description: &'a str,
+    /// The kind label, which also begins the name: `session`, `kubeconfig`, `kubectl-shell`,
+    /// `agent`, `compose`, `helm` or `drain-node`.
+    pub kind: Option<&'a str>,
+}
+
+/// A token as the server sees it at one moment.
+#[derive(Clone)]
+pub struct TokenInfo {
+    pub name: String,
+    /// `name:secret` or `ext/name:secret`.
+    pub bearer: String,
+    pub ext: bool,
+    /// The owner's login name.
+    pub user: String,
+    pub cluster: Option<String>,
+    pub kind: Option<String>,
+    pub description: String,
+    /// `None`, like `expires`, for a token that never expires.
+    pub ttl: Option<Duration>,
+    pub created: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub enabled: bool,
+    /// Whether it would be accepted now.
+    pub live: bool,
+}
+
+impl std::fmt::Debug for TokenInfo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct(&self.name)
+            .field("user", &self.user)
+            .field("cluster", &self.cluster)
+            .field("description", &self.description)
+            .field("expires", &self.expires)
+            .field("live", &self.live)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct NewToken {
+    pub ext: bool,
+    pub kind: Option<String>,
+    pub cluster: Option<String>,
+    pub description: String,
+    /// 0 never expires.
+    pub ttl_ms: i64,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl From<&ApiKey<'_>> for NewToken {
+    fn from(key: &ApiKey<'_>) -> Self {
+        Self {
+            ext: key.ext,
+            kind: key.kind.map(str::to_owned),
+            cluster: key.cluster.map(str::to_owned),
+            description: key.description.to_owned(),
+            ttl_ms: key.ttl.map_or(0, |ttl| ttl.as_millis().try_into().unwrap_or(0)),
+            labels: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Token {
+    pub serial: usize,
+    pub name: String,
+    pub secret: String,
+    hash: Option<Vec<u8>>,
+    pub ext: bool,
+    pub user: User,
+    pub kind: Option<String>,
+    pub cluster: Option<String>,
+    pub description: String,
+    pub labels: BTreeMap<String, String>,
+    pub ttl_ms: i64,
+    /// The exact moment. The API shows, and expiry counts from, the whole second.
+    pub issued: Timestamp,
+    pub last_used: Option<Timestamp>,
+    /// When it was disabled or deleted.
+    pub revoked: Option<Timestamp>,
+}
+
+impl Token {
+    pub fn bearer(&self) -> String {
+        format!("{}{}:{}", if self.ext { "ext/" } else { "" }, self.name, self.secret)
+    }
+
+    pub fn matches(&self, bearer: &str) -> bool {
+        match &self.hash {
+            Some(hash) => Sha256::digest(bearer)[..] == hash[..],
+            None => self.bearer() == bearer,
+        }
+    }
+
+    pub fn is_kind(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
+
+    pub fn created(&self) -> Timestamp {
+        whole_seconds(self.issued)
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        let end = self.created().saturating_add(SignedDuration::from_millis(self.ttl_ms));
+        end.ok().filter(|_| self.ttl_ms != 0)
+    }
+
+    /// Empty for never.
+    pub fn expires_text(&self) -> String {
+        self.expires().map(|end| whole_seconds(end).to_string()).unwrap_or_default()
+    }
+
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.expires().is_some_and(|end| end <= now)
+    }
+
+    pub fn uuid(&self) -> String {
+        format!("00000000-0000-4000-8000-{:012x}", self.serial)
+    }
+}
+
+impl State {
+    pub(super) fn issue(&mut self, user: &User, new: NewToken) -> Token {
+        let prefix = match (new.kind.as_deref(), &new.cluster) {
+            (None | Some("session"), _) => "token-".to_owned(),
+            (Some("kubeconfig"), None) => format!("kubeconfig-{}", user.id),
+            (Some("kubeconfig"), Some(cluster)) => format!("kubeconfig-{}.{cluster}", user.id),
+            (Some(kind @ ("compose" | "helm")), _) => format!("{kind}-token-"),
+            (Some(kind), _) => format!("{kind}-"),
+        };
+        let name = loop {
+            let name = format!("{prefix}{}", random_text(5));
+            if !self.tokens.contains_key(&name) && !self.deleted_tokens.contains_key(&name) {
+                break name;
+            }
+        };
+        let mut token = Token {
+            serial: self.tokens.len() + self.deleted_tokens.len(),
+            name,
+            secret: random_text(54),
+            hash: None,
+            ext: new.ext,
+            user: user.clone(),
+            kind: new.kind,
+            cluster: new.cluster.filter(|id| !id.is_empty()),
+            description: new.description,
+            labels: new.labels,
+            ttl_ms: new.ttl_ms,
+            issued: self.now(),
+            last_used: None,
+            revoked: None,
+        };
+        if token.ext || self.is_on(Switch::TokenHashing) {
+            token.hash = Some(Sha256::digest(token.bearer()).to_vec());
+        }
+        self.tokens.insert(token.name.clone(), token.clone());
+        token
+    }
+
+    pub(super) fn issue_kubeconfig_token(&mut self, user: &User, cluster: Option<&str>) -> Token {
+        let new = NewToken {
+            kind: Some("kubeconfig".to_owned()),
+            cluster: cluster.map(str::to_owned),
+            description: "Kubeconfig token".to_owned(),
+            ttl_ms: self.clamp_ttl(self.ttl_setting(settings::KUBECONFIG_TTL)),
+            ..NewToken::default()
+        };
+        self.issue(user, new)
+    }
+
+    /// The caller's token, if it is good for this path.
+    pub(super) fn authenticate(&mut self, call: &Call) -> Option<Token> {
+        let bearer = call.bearer()?;
+        let token = self.tokens.get(name_of(&bearer))?;
+        let cluster_in_path = match call.segments()[..] {
+            ["k8s", "clusters", id, ..] | ["v3", "clusters" | "cluster", id, ..] => Some(id),
+            _ => None,
+        };
+        let in_scope = token.cluster.is_none() || token.cluster.as_deref() == cluster_in_path;
+        if !(token.matches(&bearer) && in_scope && self.is_live(token)) {
+            return None;
+        }
+        let now = self.now();
+        let token = self.tokens.get_mut(name_of(&bearer))?;
+        token.last_used = Some(whole_seconds(now));
+        Some(token.clone())
+    }
+
+    pub(super) fn delete_token(&mut self, name: &str) -> bool {
+        let Some(mut token) = self.tokens.remove(name) else { return false };
+        token.revoked.get_or_insert(self.now());
+        self.deleted_tokens.insert(name.to_owned(), token);
+        true
+    }
+
+    pub(super) fn describe(&self, token: &Token) -> TokenInfo {
+        let ttl = Duration::from_millis(token.ttl_ms.try_into().unwrap_or(0));
+        TokenInfo {
+            name: token.name.clone(),
+            bearer: token.bearer(),
+            ext: token.ext,
+            user: token.user.name.clone(),
+            cluster: token.cluster.clone(),
+            kind: token.kind.clone(),
+            description: token.description.clone(),
+            ttl: (token.ttl_ms != 0).then_some(ttl),
+            created: token.created(),
+            expires: token.expires(),
+            enabled: token.revoked.is_none(),
+            live: self.is_live(token),
+        }
+    }
+
+    fn is_live(&self, token: &Token) -> bool {
+        token.revoked.is_none()
+            && !token.is_expired(self.now())
+            && !self.deactivated.contains(&token.user.id)
+            && self.providers.contains(&token.user.provider)
+    }
+}
+
+/// The name within a bearer of either format.
+pub(super) fn name_of(bearer: &str) -> &str {
+    let name = bearer.split_once(':').map_or(bearer, |(name, _secret)| name);
+    name.strip_prefix("ext/").unwrap_or(name)
+}
+
+fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).expect("rounding keeps a time in range")
+}

@@ -1,0 +1,105 @@
+//! Authentication providers and their users.
+
+use super::state::State;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Provider {
+    Local,
+    ActiveDirectory,
+    OpenLdap,
+    FreeIpa,
+    Ping,
+    Adfs,
+    KeyCloak,
+    Okta,
+    Shibboleth,
+    AzureAd,
+    GitHub,
+    GitHubApp,
+    Google,
+    Oidc,
+    KeyCloakOidc,
+    GenericOidc,
+    Cognito,
+}
+
+impl Provider {
+    pub const PASSWORD: [Self; 4] =
+        [Self::Local, Self::ActiveDirectory, Self::OpenLdap, Self::FreeIpa];
+    pub const SAML: [Self; 5] =
+        [Self::Ping, Self::Adfs, Self::KeyCloak, Self::Okta, Self::Shibboleth];
+    /// Listed, but only the dashboard can log in with them.
+    pub const BROWSER_ONLY: [Self; 7] = [
+        Self::GitHub,
+        Self::GitHubApp,
+        Self::Google,
+        Self::Oidc,
+        Self::KeyCloakOidc,
+        Self::GenericOidc,
+        Self::Cognito,
+    ];
+
+    /// Such as `openLdapProvider`.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Self::Local => "localProvider",
+            Self::ActiveDirectory => "activeDirectoryProvider",
+            Self::OpenLdap => "openLdapProvider",
+            Self::FreeIpa => "freeIpaProvider",
+            Self::Ping => "pingProvider",
+            Self::Adfs => "adfsProvider",
+            Self::KeyCloak => "keyCloakProvider",
+            Self::Okta => "oktaProvider",
+            Self::Shibboleth => "shibbolethProvider",
+            Self::AzureAd => "azureADProvider",
+            Self::GitHub => "githubProvider",
+            Self::GitHubApp => "githubAppProvider",
+            Self::Google => "googleOAuthProvider",
+            Self::Oidc => "oidcProvider",
+            Self::KeyCloakOidc => "keyCloakOIDCProvider",
+            Self::GenericOidc => "genericOIDCProvider",
+            Self::Cognito => "cognitoProvider",
+        }
+    }
+
+    /// Such as `openldap`.
+    pub fn id(self) -> String {
+        self.type_name().trim_end_matches("Provider").to_lowercase()
+    }
+
+    pub(super) fn from_type_name(name: &str) -> Option<Self> {
+        let all = [&Self::PASSWORD[..], &Self::SAML, &[Self::AzureAd], &Self::BROWSER_ONLY];
+        all.concat().into_iter().find(|provider| provider.type_name() == name)
+    }
+}
+
+#[derive(Clone)]
+pub struct User {
+    /// Such as `u-ann`. Clusters know the user by this.
+    pub id: String,
+    pub name: String,
+    pub password: String,
+    pub provider: Provider,
+}
+
+impl State {
+    pub fn add_user(&mut self, name: &str, password: &str, provider: Provider) -> User {
+        let letters: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
+        let mut id = format!("u-{}", letters.to_lowercase());
+        while self.users.iter().any(|user| user.id == id) {
+            id.push('x');
+        }
+        let user = User { id, name: name.to_owned(), password: password.to_owned(), provider };
+        self.providers.insert(provider);
+        self.users.push(user.clone());
+        user
+    }
+
+    /// The person at the browser: the newest user of an enabled provider among `providers`.
+    pub fn browser_user(&self, providers: &[Provider]) -> Option<User> {
+        let fits = |user: &&User| {
+            providers.contains(&user.provider) && self.providers.contains(&user.provider)
+        };
+        self.users.iter().rfind(fits).cloned()
+    }
+}

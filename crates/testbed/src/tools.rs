@@ -1,0 +1,153 @@
+//! The real programs that tests run: pinned conda-forge builds in a cache folder, or else
+//! whatever is on `PATH`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::{env, io};
+
+use anyhow::{Context, ensure};
+
+/// Marks a prefix whose installation ran to its end.
+const INSTALLED: &str = ".installed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    KubeApiserver,
+    KubeControllerManager,
+    Kubectl,
+    Etcd,
+    Helm,
+    Terraform,
+    /// Not a program: its path is the folder to name in Terraform's `filesystem_mirror`.
+    TerraformProviderKubernetes,
+    Actionlint,
+}
+
+impl Tool {
+    pub const ALL: [Self; 8] = [
+        Self::KubeApiserver,
+        Self::KubeControllerManager,
+        Self::Kubectl,
+        Self::Etcd,
+        Self::Helm,
+        Self::Terraform,
+        Self::TerraformProviderKubernetes,
+        Self::Actionlint,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Etcd => "etcd",
+            Self::Helm => "helm",
+            Self::Terraform => "terraform",
+            Self::TerraformProviderKubernetes => "terraform-provider-kubernetes",
+            Self::Actionlint => "actionlint",
+        }
+    }
+
+    /// The conda environment that holds this tool once it is installed.
+    pub fn prefix(self) -> PathBuf {
+        cache_folder().join(self.package().replace('=', "-"))
+    }
+
+    fn package(self) -> &'static str {
+        match self {
+            Self::KubeApiserver | Self::KubeControllerManager => "kubernetes-server=1.34.3",
+            Self::Kubectl => "kubernetes-client=1.34.3",
+            Self::Etcd => "etcd=3.4.16",
+            Self::Helm => "kubernetes-helm=4.2.0",
+            Self::Terraform => "terraform=1.15.5",
+            Self::TerraformProviderKubernetes => "terraform-provider-kubernetes=3.1.0",
+            Self::Actionlint => "actionlint=1.7.12",
+        }
+    }
+
+    fn is_installed(self) -> bool {
+        self.prefix().join(INSTALLED).exists()
+    }
+}
+
+/// `KUBECRED_TEST_TOOLS`, or `~/.cache/kubecred-test-tools`.
+pub fn cache_folder() -> PathBuf {
+    env::var_os("KUBECRED_TEST_TOOLS").map_or_else(
+        || env::home_dir().unwrap_or_else(env::temp_dir).join(".cache/kubecred-test-tools"),
+        PathBuf::from,
+    )
+}
+
+/// Installs those of `tools` that the cache lacks. What cannot be installed is reported on stderr
+/// and left to `PATH`, so that the tests that do not need it still run.
+pub fn install(tools: &[Tool]) {
+    if tools.iter().all(|tool| tool.is_installed()) {
+        return;
+    }
+    if which::which("micromamba").is_err() {
+        return say(
+            "micromamba is not on PATH, so the pinned test tools were not installed and those on \
+             PATH are used. To get it: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html",
+        );
+    }
+    for &tool in tools {
+        if let Err(error) = install_one(tool) {
+            say(&format!("could not install {}: {error:#}", tool.package()));
+        }
+    }
+}
+
+/// The pinned build if it is installed, else the one on `PATH`.
+pub fn find(tool: Tool) -> Option<PathBuf> {
+    match (tool, tool.is_installed()) {
+        (Tool::TerraformProviderKubernetes, true) => Some(tool.prefix().join("plugins")),
+        (Tool::TerraformProviderKubernetes, false) => None,
+        (_, true) => Some(tool.prefix().join("bin").join(tool.name())),
+        (_, false) => which::which(tool.name()).ok(),
+    }
+}
+
+/// Like [`find`], but a missing tool is announced as a [`skip`].
+///
+/// `let Some(helm) = tools::require(Tool::Helm) else { return };`
+pub fn require(tool: Tool) -> Option<PathBuf> {
+    let found = find(tool);
+    if found.is_none() {
+        skip(tool.name());
+    }
+    found
+}
+
+/// Says that the running test is skipped for want of `needed`. Panics when `CI` is set.
+pub fn skip(needed: &str) {
+    assert!(env::var_os("CI").is_none(), "needs {needed}, and CI may skip nothing");
+    let thread = std::thread::current();
+    say(&format!("skipped: needs {needed} ({})", thread.name().unwrap_or("a test")));
+}
+
+fn install_one(tool: Tool) -> anyhow::Result<()> {
+    let cache = cache_folder();
+    fs::create_dir_all(&cache).with_context(|| format!("create {}", cache.display()))?;
+    let lock = File::create(cache.join(".lock"))?;
+    lock.lock()?;
+    if tool.is_installed() {
+        return Ok(());
+    }
+    say(&format!("installing {} into {}", tool.package(), cache.display()));
+    let output = Command::new("micromamba")
+        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
+        .arg("--prefix")
+        .arg(tool.prefix())
+        .arg(tool.package())
+        .stdin(Stdio::null())
+        .output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(fs::write(tool.prefix().join(INSTALLED), "")?)
+}
+
+/// The test harness captures `eprintln!`, but not the handle.
+fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
