@@ -1,1 +1,22 @@
 //! Reads kubeconfig files as kubectl does, and edits them in place.
+//!
+//! [`FileList`] says which files count, [`Kubeconfig`] is their merged, typed content, and a
+//! [`Transaction`] changes them. Nothing here reads the environment or the current directory,
+//! because the daemon acts for many callers.
+
+mod document;
+mod edit;
+mod encoding;
+mod error;
+mod file_list;
+mod view;
+mod yaml;
+
+pub use document::Section;
+pub use edit::{EntrySource, FileChange, Transaction};
+pub use encoding::MAX_FILE_BYTES;
+pub use error::Error;
+pub use file_list::FileList;
+pub use view::{
+    Cluster, Context, Exec, Impersonation, Kubeconfig, PemSource, Resolved, Secret, User,
+};

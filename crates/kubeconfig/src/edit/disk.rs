@@ -1,0 +1,163 @@
+//! Locks and atomic writes.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, FileList, encoding};
+
+/// kubectl holds its lock for milliseconds, so one that outlasts this was probably left behind.
+const LOCK_WAIT: Duration = Duration::from_secs(2);
+const LOCK_RETRY: Duration = Duration::from_millis(10);
+/// Linux follows no more than this either.
+const MAX_LINKS: usize = 40;
+
+/// kubectl's `<file>.lock` files, removed on drop.
+pub(super) struct Locks {
+    held: Vec<PathBuf>,
+}
+
+impl Locks {
+    pub(super) fn take(files: &FileList) -> Result<Self, Error> {
+        let destination = files.destination();
+        create_private_folder(folder(&link_end(destination)))?;
+        // kubectl locks the name that it was given, which may be a link or the file behind it.
+        // The set's order keeps two callers from waiting on each other.
+        let mut names = BTreeSet::new();
+        for path in files.paths() {
+            if path.is_file() || path == destination && !path.exists() {
+                names.extend([in_real_folder(path)?, target(path)?]);
+            }
+        }
+        let deadline = Instant::now() + LOCK_WAIT;
+        let mut locks = Self { held: Vec::new() };
+        for name in names {
+            locks.acquire(lock_path(&name), deadline)?;
+        }
+        Ok(locks)
+    }
+
+    /// Fails for a file that can be read but not replaced.
+    pub(super) fn require(&self, target: &Path) -> Result<(), Error> {
+        if self.held.contains(&lock_path(target)) {
+            return Ok(());
+        }
+        let reason = "is not an ordinary file in a folder that you can write to; \
+                      point KUBECONFIG at one that is";
+        Err(Error::not_saved(target, reason))
+    }
+
+    fn acquire(&mut self, lock: PathBuf, deadline: Instant) -> Result<(), Error> {
+        while let Err(error) = File::create_new(&lock) {
+            match error.kind() {
+                ErrorKind::AlreadyExists if Instant::now() < deadline => {}
+                ErrorKind::AlreadyExists => return Err(Error::Locked { lock }),
+                // Windows says this of a lock that is being deleted.
+                ErrorKind::PermissionDenied if cfg!(windows) && Instant::now() < deadline => {}
+                // A shared, read-only file in the list must not stop edits to the others.
+                ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => return Ok(()),
+                _ => return Err(Error::io("create", &lock)(error)),
+            }
+            std::thread::sleep(LOCK_RETRY);
+        }
+        self.held.push(lock);
+        Ok(())
+    }
+}
+
+impl Drop for Locks {
+    fn drop(&mut self) {
+        for lock in &self.held {
+            let _ = fs::remove_file(lock);
+        }
+    }
+}
+
+/// New content, on disk beside the file that it will replace. Removed on drop.
+pub(super) struct Staged<'a> {
+    file: NamedTempFile,
+    target: &'a Path,
+}
+
+impl<'a> Staged<'a> {
+    pub(super) fn write(target: &'a Path, old: Option<&[u8]>, new: &[u8]) -> Result<Self, Error> {
+        // Editors take no lock.
+        if encoding::read_if_present(target)?.as_deref() != old {
+            return Err(Error::not_saved(target, "was just changed by another program; try again"));
+        }
+        let failed = Error::io("write", target);
+        let metadata = old.map(|_| fs::metadata(target)).transpose().map_err(&failed)?;
+        if metadata.as_ref().is_some_and(|metadata| metadata.permissions().readonly()) {
+            return Err(Error::not_saved(target, "is read-only; make it writable and try again"));
+        }
+        // The temporary file starts as 0600.
+        let mut file =
+            NamedTempFile::with_prefix_in(".kubeconfig-", folder(target)).map_err(&failed)?;
+        file.write_all(new).map_err(&failed)?;
+        if let Some(metadata) = metadata {
+            copy_access(&metadata, file.as_file()).map_err(&failed)?;
+        }
+        file.as_file().sync_all().map_err(&failed)?;
+        Ok(Self { file, target })
+    }
+
+    pub(super) fn publish(self) -> Result<(), Error> {
+        let failed = Error::io("replace", self.target);
+        self.file.persist(self.target).map_err(|error| failed(error.error))?;
+        // Makes the rename durable. Not every system can sync a folder.
+        let _ = File::open(folder(self.target)).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+}
+
+/// The one name of the file behind `path`, which need not exist yet.
+pub(super) fn target(path: &Path) -> Result<PathBuf, Error> {
+    in_real_folder(&link_end(path))
+}
+
+fn link_end(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(next) = fs::read_link(&path) else { break };
+        path = folder(&path).join(next);
+    }
+    path
+}
+
+fn in_real_folder(path: &Path) -> Result<PathBuf, Error> {
+    match fs::canonicalize(folder(path)) {
+        Ok(folder) => Ok(folder.join(path.file_name().unwrap_or_default())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(path.to_owned()),
+        Err(error) => Err(Error::io("open the folder of", path)(error)),
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn lock_path(path: &Path) -> PathBuf {
+    path.with_added_extension("lock")
+}
+
+fn create_private_folder(path: &Path) -> Result<(), Error> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(Error::io("create", path))
+}
+
+fn copy_access(from: &fs::Metadata, to: &File) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root may give a file away, but a member can still keep its group.
+        let _ = fchown(to, Some(from.uid()), Some(from.gid()))
+            .or_else(|_| fchown(to, None, Some(from.gid())));
+    }
+    to.set_permissions(from.permissions())
+}

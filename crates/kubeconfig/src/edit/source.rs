@@ -1,0 +1,102 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Section;
+use crate::document::Document;
+use crate::yaml::{self, Collection};
+
+/// An entry's exact text and its data. It holds the entry's secrets, so store it as one.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EntrySource {
+    section: Section,
+    entry: Map<String, Value>,
+    text: String,
+    /// `None` if the entry has no text of its own, as in a list that is an alias.
+    layout: Option<Layout>,
+}
+
+/// How the list around an entry is written. The text fits only a list of the same layout.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Layout {
+    Block { column: usize },
+    Flow,
+    Json,
+}
+
+impl EntrySource {
+    pub fn section(&self) -> Section {
+        self.section
+    }
+
+    pub fn name(&self) -> &str {
+        self.entry.get("name").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The entry's value, as [`Transaction::get`](crate::Transaction::get) gave it.
+    pub fn value(&self) -> &Value {
+        self.entry.get(self.section.body_key()).unwrap_or(&Value::Null)
+    }
+
+    /// The entry as written, from its dash or brace, with its comments.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(super) fn entry(&self) -> Value {
+        Value::Object(self.entry.clone())
+    }
+
+    pub(super) fn capture(document: &Document, section: Section, position: usize) -> Option<Self> {
+        let entry = document.entries(section).get(position)?.as_object()?.clone();
+        let (text, layout) = list(document, section)
+            .and_then(|(list, layout)| {
+                let child = list.children.get(position)?;
+                let text = document.text.get(child.start..list.extent(child, &document.text))?;
+                Some((text.to_owned(), Some(layout)))
+            })
+            .unwrap_or_default();
+        Some(Self { section, entry, text, layout })
+    }
+
+    /// The text with the line endings of `document`, if it fits there.
+    pub(super) fn text_for(&self, document: &Document) -> Option<String> {
+        let (_, layout) = list(document, self.section)?;
+        if self.layout != Some(layout) {
+            return None;
+        }
+        let (had, wanted) = (yaml::line_ending(&self.text), yaml::line_ending(&document.text));
+        // A file that mixes its line endings gets back the ones that it had.
+        let still_used = had == "\r\n" && document.text.contains(had)
+            || had == "\n"
+                && document.text.split_inclusive(had).any(|line| !line.ends_with("\r\n"));
+        Some(if had == wanted || still_used {
+            self.text.clone()
+        } else {
+            self.text.replace(had, wanted)
+        })
+    }
+}
+
+impl fmt::Debug for EntrySource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("EntrySource"))
+            .field("section", &self.section)
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}
+
+fn list(document: &Document, section: Section) -> Option<(&Collection, Layout)> {
+    let list = document.root.field(section.list_key())?.collection()?;
+    let layout = if document.root.collection()?.flow {
+        Layout::Json
+    } else if list.flow {
+        Layout::Flow
+    } else {
+        Layout::Block { column: yaml::column(&document.text, list.children.first()?.start) }
+    };
+    Some((list, layout))
+}
