@@ -88,7 +88,9 @@ impl Document {
         let value = &self.value;
         let is_config = value["kind"].is_null() || value["kind"] == "" || value["kind"] == "Config";
         if !(value.is_null() || value.is_object() && is_config) {
-            return Err("this is not a kubeconfig; check that it is the right file".into());
+            return Err(
+                "this is not a kubeconfig (`kind: Config`); check that it is the right file".into(),
+            );
         }
         if !matches!(value[CURRENT_CONTEXT], Value::Null | Value::String(_)) {
             return Err(format!("`{CURRENT_CONTEXT}` must be the name of a context"));

@@ -11,9 +11,6 @@ pub(crate) use parse::parse;
 pub(crate) use redact::redact;
 pub(crate) use splice::{Item, Splicer};
 
-/// A key that copies in the fields of another mapping.
-const MERGE_KEY: &str = "<<";
-
 pub(crate) struct Node {
     pub start: usize,
     pub end: usize,
@@ -44,6 +41,8 @@ pub(crate) struct Child {
     /// Just past its colon or dash.
     pub lead: usize,
     pub key: Option<String>,
+    /// Its key is an unquoted `<<`, which copies in the fields of other mappings.
+    pub merges: bool,
     pub node: Node,
 }
 
@@ -58,7 +57,11 @@ impl Node {
     /// Of repeated keys, the last one counts.
     pub(crate) fn field(&self, key: &str) -> Option<&Self> {
         let children = &self.collection()?.children;
-        children.iter().rfind(|child| child.key.as_deref() == Some(key)).map(|child| &child.node)
+        children
+            .iter()
+            .filter(|child| !child.merges)
+            .rfind(|child| child.key.as_deref() == Some(key))
+            .map(|child| &child.node)
     }
 }
 

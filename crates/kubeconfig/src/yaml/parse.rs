@@ -6,7 +6,7 @@ use std::path::Path;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 use serde_json::{Map, Value};
 
-use super::{Child, Collection, MERGE_KEY, Node, Shape, next_token};
+use super::{Child, Collection, Node, Shape, next_token};
 use crate::{Error, MAX_FILE_BYTES};
 
 /// A kubeconfig nests about seven deep.
@@ -158,7 +158,7 @@ impl<'a> Reader<'a> {
             let place = Place { lead, depth: place.depth + 1, is_name: false };
             let (node, value) = self.node(event, place)?;
             cursor = node.end;
-            children.push(Child { start, lead, key: None, node });
+            children.push(Child { start, lead, key: None, merges: false, node });
             items.push(value);
         }
     }
@@ -189,20 +189,21 @@ impl<'a> Reader<'a> {
                 other => other.to_string(),
             };
             let lead = self.past(key_node.end, ':');
+            let merges = &self.text[key_node.start..key_node.end] == "<<";
             let is_name = NAME_KEYS.contains(&key.as_str());
             let event = self.next()?;
             let (node, value) = self.node(event, Place { lead, depth, is_name })?;
             match value {
                 // As in kubectl, merged fields override those written above them.
-                Value::Object(merged) if key == MERGE_KEY => fields.extend(merged),
-                Value::Array(list) if key == MERGE_KEY => {
+                Value::Object(shared) if merges => fields.extend(shared),
+                Value::Array(list) if merges => {
                     let mappings = list.iter().rev().filter_map(Value::as_object);
                     fields.extend(mappings.flat_map(Map::clone));
                 }
                 value => drop(fields.insert(key.clone(), value)),
             }
             cursor = node.end;
-            children.push(Child { start: key_node.start, lead, key: Some(key), node });
+            children.push(Child { start: key_node.start, lead, key: Some(key), merges, node });
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::render::{Style, is_nested};
 use super::{
-    Child, Collection, MERGE_KEY, Node, Shape, column, indentation, line_end, next_line,
+    Child, Collection, Node, Shape, column, indentation, line_end, line_ending, next_line,
     skip_blanks,
 };
 
@@ -117,7 +117,7 @@ impl<'a> Splicer<'a> {
         let mut kept = Vec::new();
         for child in &fields.children {
             let key = child.key.as_deref().unwrap_or_default();
-            kept.push(if key == MERGE_KEY { keeps_merge } else { new.contains_key(key) });
+            kept.push(if child.merges { keeps_merge } else { new.contains_key(key) });
             let (Some(old), Some(new)) = (old.get(key), new.get(key)) else { continue };
             if !node.field(key).is_some_and(|last| std::ptr::eq(last, &raw const child.node)) {
                 continue;
@@ -183,9 +183,10 @@ impl<'a> Splicer<'a> {
             self.remove_lines(child);
         }
         if let Some(last) = parent.children.last() {
-            let (indent, eol) = (indent.unwrap_or_default(), self.style.eol);
+            let end = parent.extent(last, self.text);
+            let (indent, eol) = (indent.unwrap_or_default(), line_ending(&self.text[end..]));
             let lines = added.iter().flat_map(|child| [indent.as_str(), child, eol]).collect();
-            self.insert(next_line(self.text, parent.extent(last, self.text)), lines);
+            self.insert(next_line(self.text, end), lines);
         }
     }
 
