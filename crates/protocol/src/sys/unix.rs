@@ -1,0 +1,162 @@
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+use rustix::process::{Pid, Signal};
+
+use crate::Places;
+
+pub type Stream = UnixStream;
+
+/// The longest socket path that every Unix takes.
+const SOCKET_PATH_LIMIT: usize = 100;
+
+/// Connects to a daemon of this user. No read or write waits for longer than `patience`.
+pub fn connect(places: &Places, patience: Duration) -> io::Result<Stream> {
+    // Made by hand because `connect` itself blocks once a stopped daemon's backlog is full.
+    let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
+    rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
+    let stream = UnixStream::from(socket);
+    stream.set_write_timeout(Some(patience))?;
+    stream.set_read_timeout(Some(patience))?;
+    with_short_path(&places.socket(), |path| {
+        Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?)
+    })?;
+    if peer_user(&stream)? != user_id() {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    Ok(stream)
+}
+
+/// Runs `action` on a path that fits a socket address, entering the socket's folder if need be.
+pub fn with_short_path<T>(
+    socket: &Path,
+    action: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    let too_long = socket.as_os_str().len() > SOCKET_PATH_LIMIT;
+    let (true, Some(folder), Some(name)) = (too_long, socket.parent(), socket.file_name()) else {
+        return action(socket);
+    };
+    let back = rustix::fs::open(".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    std::env::set_current_dir(folder)?;
+    let result = action(Path::new(name));
+    // A folder that we could not open was of no use to relative paths either.
+    if let Ok(back) = back {
+        rustix::process::fchdir(back)?;
+    }
+    result
+}
+
+#[cfg(target_os = "linux")]
+fn peer_user(stream: &UnixStream) -> io::Result<u32> {
+    Ok(rustix::net::sockopt::socket_peercred(stream)?.uid.as_raw())
+}
+
+#[cfg(not(target_os = "linux"))]
+#[expect(unsafe_code, reason = "no safe wrapper has getpeereid")]
+fn peer_user(stream: &UnixStream) -> io::Result<u32> {
+    use std::os::fd::AsRawFd;
+    let (mut user, mut group) = (0, 0);
+    // SAFETY: the descriptor is open, and both pointers are to live integers.
+    match unsafe { libc::getpeereid(stream.as_raw_fd(), &raw mut user, &raw mut group) } {
+        0 => Ok(user),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+pub fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Tells this user from others in a file name.
+pub fn user_name() -> String {
+    user_id().to_string()
+}
+
+pub fn parent_process() -> Option<u32> {
+    // 0 stands for a parent outside this container, and 1 adopts all orphans.
+    Some(std::os::unix::process::parent_id()).filter(|parent| *parent > 1)
+}
+
+/// Makes `path` a folder that only this user can enter, whatever the umask.
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
+        private_folder(parent)?;
+    }
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+        _ => {}
+    }
+    let (link, folder) = (fs::symlink_metadata(path)?, fs::metadata(path)?);
+    if link.uid() != user_id() || folder.uid() != user_id() {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    if !folder.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    if folder.mode() & 0o777 != 0o700 {
+        fs::set_permissions(path, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}
+
+/// Opens, or creates, a file that only this user can read, whatever the umask.
+pub fn private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let file = options.create(true).mode(0o600).open(path)?;
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(file)
+}
+
+/// Makes a command start with no terminal and none of this process's descriptors. Clients wait
+/// for the end of the plugin's output, so a child that kept a pipe would stall them.
+#[expect(unsafe_code, reason = "std's setsid is unstable")]
+pub fn detach(command: &mut Command) -> &mut Command {
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: both calls are async-signal-safe and allocate nothing.
+    unsafe {
+        command.pre_exec(|| {
+            close_fds::set_fds_cloexec(3, &[]);
+            Ok(rustix::process::setsid().map(drop)?)
+        })
+    }
+}
+
+/// Puts a command and its children in a group of their own, for [`end_group`].
+pub fn lead_group(command: &mut Command) {
+    command.process_group(0);
+}
+
+/// Kills the group that a child of this process leads, if it leads one.
+pub fn end_group(leader: u32) {
+    if let Some(leader) = leader.try_into().ok().and_then(Pid::from_raw) {
+        let _ = rustix::process::kill_process_group(leader, Signal::KILL);
+    }
+}
+
+/// Replaces this process with `command`. It returns only if that fails.
+pub fn hand_over(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// Resumes a stopped daemon and has it look at its socket. Harmless to any other process.
+pub fn nudge(process: u32) {
+    if let Some(process) = process.try_into().ok().and_then(Pid::from_raw) {
+        let _ = rustix::process::kill_process(process, Signal::CONT);
+    }
+}
+
+/// Keeps this process's memory out of core dumps and away from the user's debuggers.
+pub fn protect_memory() -> io::Result<()> {
+    let none = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
+    rustix::process::setrlimit(rustix::process::Resource::Core, none)?;
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
+}
