@@ -1,0 +1,184 @@
+//! Logins beginning and ending.
+
+use std::sync::Arc;
+
+use kubecred_protocol::{Key, Label, Login, Memory, Moment, Selection};
+
+use crate::login::{Chore, LoginEntry, Standing};
+use crate::schedule::Subject;
+use crate::{JobId, Lifecycle, Notice, Retirement, Unsaved};
+
+/// A login that was logged out, with the job that will revoke it, if anything can be revoked.
+#[derive(Debug)]
+pub struct Farewell {
+    pub label: Label,
+    pub job: Option<JobId>,
+}
+
+impl Lifecycle {
+    /// Takes a login that a person has made.
+    pub fn log_in(&mut self, now: Moment, key: Key, label: &Label, login: Login) {
+        let fresh = || LoginEntry::new(now, label, false, &mut self.random);
+        let entry = self.logins.entry(key).or_insert_with(fresh);
+        let same_person = entry.character() == Some((&login.identity, &login.trust));
+        (entry.last_used, entry.saved_use, entry.warned, entry.flight) = (now, now, false, None);
+        self.habits.insert(key, login.details.clone());
+        self.missed.remove(&key);
+        self.prompts.remove(&key);
+        if !same_person {
+            self.drop_leases_of(key);
+        }
+        for lease in self.leases.values_mut().filter(|lease| lease.login == Some(key)) {
+            lease.backoff = None;
+        }
+        self.replace_token(now, key, login, Retirement::Superseded);
+        self.tend(now, Subject::Login(key));
+    }
+
+    /// Stops serving the selected logins and leases at once, and starts revoking them. `only`
+    /// narrows the selection to one login, as jobs share a label.
+    pub fn log_out(
+        &mut self,
+        now: Moment,
+        selection: &Selection,
+        only: Option<Key>,
+    ) -> Vec<Farewell> {
+        let picks = |key: Option<Key>, label: &Label| {
+            selection.matches(label) && (only.is_none() || only == key)
+        };
+        // Earlier logouts that could not reach the server are tried again now.
+        let mut farewells = Vec::new();
+        for (id, chore) in self.chores.iter_mut().filter(|(_, it)| picks(Some(it.key), &it.label)) {
+            chore.backoff = None;
+            if matches!(chore.retirement, Retirement::LoggedOut(_)) {
+                farewells.push(Farewell { label: chore.label.clone(), job: Some(*id) });
+            }
+        }
+        let chosen = self.logins.extract_if(.., |key, entry| picks(Some(*key), &entry.label));
+        for (key, entry) in chosen.collect::<Vec<_>>() {
+            let leases = Retirement::LoggedOut(self.drop_leases_of(key));
+            let job = entry.held().map(|login| {
+                let (label, chain) = (entry.label.clone(), entry.chain.clone());
+                self.add_chore(now, key, label, chain, login.clone(), leases)
+            });
+            farewells.push(Farewell { label: entry.label, job });
+            self.prompts.remove(&key);
+            self.tend(now, Subject::Login(key));
+        }
+        let unowned = self.leases.extract_if(.., |_, entry| picks(entry.login, &entry.label));
+        let unowned = unowned.filter(|(_, entry)| entry.token.is_some());
+        farewells.extend(unowned.map(|(_, it)| Farewell { label: (*it.label).clone(), job: None }));
+        for id in self.chores.keys().copied().collect::<Vec<_>>() {
+            self.tend(now, Subject::Chore(id));
+        }
+        self.changed(Unsaved::Logins);
+        farewells
+    }
+
+    /// Whether a revocation is still to be done.
+    pub fn is_revoking(&self, job: JobId) -> bool {
+        self.chores.contains_key(&job)
+    }
+
+    /// Gives up on revoking.
+    pub fn forget_revocations(&mut self, selection: &Selection) {
+        self.chores.retain(|_, chore| !selection.matches(&chore.label));
+        self.changed(Unsaved::Logins);
+    }
+
+    /// Forgets leases without revoking them, and says how many.
+    pub fn drop_leases(&mut self, selection: &Selection) -> usize {
+        self.changed(Unsaved::Logins);
+        let dropped = self.leases.extract_if(.., |_, entry| selection.matches(&entry.label));
+        dropped.filter(|(_, entry)| entry.token.is_some()).count()
+    }
+
+    /// Ends a login whose token the server has refused outside any job.
+    pub fn refuse(&mut self, now: Moment, key: Key, used: &Arc<Login>, reason: String) {
+        if self.login(&key).is_some_and(|(held, _)| Arc::ptr_eq(&held, used)) {
+            self.end_login(now, key, reason, false);
+        }
+    }
+
+    /// Notes that a login was needed with nobody to ask.
+    pub fn miss_login(&mut self, key: Key, label: &Label) {
+        if self.missed.insert(key) {
+            self.notices.push(Notice::LoginNeeded { key, label: label.clone() });
+            self.changed(Unsaved::Times);
+        }
+    }
+
+    /// The held login and its chain.
+    pub fn login(&self, key: &Key) -> Option<(Arc<Login>, String)> {
+        let entry = self.logins.get(key)?;
+        Some((entry.held()?.clone(), entry.chain.clone()))
+    }
+
+    pub fn memory(&self, key: &Key) -> Memory {
+        let character = self.logins.get(key).and_then(LoginEntry::character);
+        Memory {
+            details: self.habits.get(key).cloned().unwrap_or_default(),
+            trust: character.map(|(_, trust)| trust.to_owned()),
+        }
+    }
+
+    pub(crate) fn replace_token(&mut self, now: Moment, key: Key, login: Login, why: Retirement) {
+        let Some(entry) = self.logins.get_mut(&key) else { return };
+        let before = entry.held().filter(|held| held.id != login.id).cloned();
+        entry.hold(now, login, &mut self.random);
+        let (label, chain) = (entry.label.clone(), entry.chain.clone());
+        self.changed(Unsaved::Logins);
+        if let Some(before) = before {
+            self.add_chore(now, key, label, chain, before, why);
+        }
+    }
+
+    /// With `retire`, the token may still work and is given up at the server.
+    pub(crate) fn end_login(&mut self, now: Moment, key: Key, reason: String, retire: bool) {
+        let Some(entry) = self.logins.get_mut(&key) else { return };
+        let Some(login) = entry.held().cloned() else { return };
+        let (identity, trust) = (login.identity.clone(), login.trust.clone());
+        entry.standing = Standing::Ended { reason: reason.clone(), identity, trust };
+        entry.flight = None;
+        // A supplied login is made again on demand, which must not turn into a loop.
+        if entry.supplied && now < login.issued_at + crate::timing::SLACK {
+            let problem = kubecred_protocol::Problem::lasting(reason);
+            crate::backoff::Backoff::extend(
+                &mut entry.backoff,
+                now,
+                problem,
+                None,
+                &mut self.random,
+            );
+        }
+        let (label, chain) = (entry.label.clone(), entry.chain.clone());
+        self.drop_leases_of(key);
+        self.changed(Unsaved::Logins);
+        if retire {
+            self.add_chore(now, key, label, chain, login, Retirement::Superseded);
+        }
+    }
+
+    pub(crate) fn add_chore(
+        &mut self,
+        now: Moment,
+        key: Key,
+        label: Label,
+        chain: String,
+        login: Arc<Login>,
+        retirement: Retirement,
+    ) -> JobId {
+        let id = self.next_id();
+        let chore = Chore { key, label, chain, login, retirement, backoff: None, flight: None };
+        self.chores.insert(id, chore);
+        self.changed(Unsaved::Logins);
+        self.tend(now, Subject::Chore(id));
+        id
+    }
+
+    /// Returns the ids of the dropped tokens.
+    fn drop_leases_of(&mut self, login: Key) -> Vec<String> {
+        let dropped = self.leases.extract_if(.., |_, entry| entry.login == Some(login));
+        dropped.filter_map(|(_, entry)| Some(entry.token?.lease.id.clone())).collect()
+    }
+}
