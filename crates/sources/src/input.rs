@@ -1,0 +1,98 @@
+//! Small files and secrets as people really save them.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use kubecred_protocol::{Call, Problem, Secret};
+use zeroize::Zeroizing;
+
+/// A full bundle of public CA certificates is a quarter of this.
+pub const FILE_LIMIT: u64 = 1 << 20;
+
+/// Reads text of at most [`FILE_LIMIT`] bytes. A byte-order mark decides the encoding.
+pub fn read_text(reader: impl Read, what: &str) -> Result<Secret, Problem> {
+    let mut bytes = Zeroizing::new(Vec::new());
+    reader
+        .take(FILE_LIMIT + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Problem::lasting(format!("cannot read {what}: {error}")))?;
+    if bytes.len() as u64 > FILE_LIMIT {
+        let problem = Problem::lasting(format!("{what} is larger than the limit of 1 MiB"));
+        return Err(problem.hint("check that it is the right file"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.as_ref().into()),
+        _ => Err(Problem::lasting(format!("{what} is not text")).hint("save it as UTF-8")),
+    }
+}
+
+/// Reads a file that a call names. A pipe would hang the daemon, and `/dev/stdin` is not the
+/// caller's there, so only regular files will do.
+pub fn read_file(path: &Path, what: &str) -> Result<Secret, Problem> {
+    let what = format!("{what} {}", path.display());
+    let unreadable = |error| {
+        Problem::lasting(format!("cannot read {what}: {error}"))
+            .hint("check the path and its permissions")
+    };
+    let is_own = ["/dev/fd", "/dev/stdin", "/proc/self"].iter().any(|own| path.starts_with(own));
+    if is_own || !fs::metadata(path).map_err(unreadable)?.is_file() {
+        let problem = Problem::lasting(format!("{what} is not a regular file"));
+        return Err(problem.hint("save it to a file, and name that"));
+    }
+    read_text(File::open(path).map_err(unreadable)?, &what)
+}
+
+/// A secret without the line endings that `echo` and editors add. Spaces may be part of a password.
+pub fn one_line(text: &Secret, what: &str) -> Result<Secret, Problem> {
+    let line = text.expose().trim_matches(['\r', '\n']);
+    if line.is_empty() {
+        return Err(Problem::lasting(format!("{what} is empty")).hint("put the secret in it"));
+    }
+    if line.contains(['\r', '\n']) {
+        let problem = Problem::lasting(format!("{what} has more than one line"));
+        return Err(problem.hint("it must hold the secret and nothing else"));
+    }
+    Ok(line.into())
+}
+
+/// The value of the variable `name`, or of the file that `name_FILE` names, read now.
+pub fn secret_variable(call: &Call, name: &str) -> Result<Option<Secret>, Problem> {
+    let file_name = format!("{name}_FILE");
+    match (call.variable(name), call.variable(&file_name)) {
+        (None, None) => Ok(None),
+        (Some(value), None) => one_line(&value.into(), name).map(Some),
+        (None, Some(path)) => {
+            one_line(&read_file(&call.path(path), &file_name)?, &file_name).map(Some)
+        }
+        (Some(_), Some(_)) => Err(Problem::lasting(format!("both {name} and {file_name} are set"))
+            .hint("unset one of them")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secret(bytes: &[u8]) -> Option<String> {
+        let line = read_text(bytes, "it").and_then(|text| one_line(&text, "it"));
+        line.ok().map(|line| line.expose().to_owned())
+    }
+
+    #[test]
+    fn a_secret_reads_the_same_however_it_was_saved() {
+        let utf16: Vec<u8> =
+            "\u{feff}pä ss \r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for form in ["pä ss ", "pä ss \n", "pä ss \r\n\r\n", "\u{feff}pä ss \n"] {
+            assert_eq!(secret(form.as_bytes()).as_deref(), Some("pä ss "), "{form:?}");
+        }
+        assert_eq!(secret(&utf16).as_deref(), Some("pä ss "));
+    }
+
+    #[test]
+    fn what_cannot_be_a_secret_is_refused() {
+        for form in [&b"\n"[..], b"one\ntwo", b"p\xe4ss", &vec![b'x'; 2 << 20]] {
+            assert_eq!(secret(form), None);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! OAuth 2.0 grants, shared by Azure AD logins and OIDC.

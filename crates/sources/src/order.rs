@@ -1,0 +1,108 @@
+//! From a call to what it asks for.
+
+use std::any::Any;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use clap::{Args, FromArgMatches};
+use kubecred_protocol::{
+    ApiVersion, Basis, Call, ExecInfo, Key, Label, Problem, Secret, Worker, variables,
+};
+
+use crate::{LifeArguments, Output, SOURCES, Source};
+
+/// What a call asks for. It lives in memory only, so it may hold the caller's secrets.
+pub struct Order {
+    /// Covers all that decides the lease's identity, its basis and its `ttl`.
+    pub key: Key,
+    pub label: Label,
+    pub basis: Basis,
+    pub worker: Worker,
+    /// Whether [`Source::check`] can tell anything.
+    pub checkable: bool,
+    /// Whether the keys cover a password. The daemon then stretches them before storing them.
+    pub guessable: bool,
+    /// The [`Login::trust`](kubecred_protocol::Login::trust) that the caller insists on.
+    pub trust: Option<String>,
+    /// A call whose credential this one is made with. When that call needs a prompt or a wrapped
+    /// plugin, the caller makes it first.
+    pub parent: Option<Call>,
+    particulars: Box<dyn Any + Send + Sync>,
+}
+
+impl Order {
+    /// An order for a checkable lease that the daemon makes without a login.
+    pub fn new(key: Key, label: Label, particulars: impl Any + Send + Sync) -> Self {
+        Self {
+            key,
+            label,
+            basis: Basis::Nothing,
+            worker: Worker::Daemon,
+            checkable: true,
+            guessable: false,
+            trust: None,
+            parent: None,
+            particulars: Box::new(particulars),
+        }
+    }
+
+    /// The source's own part, as given to [`Order::new`].
+    pub fn particulars<T: Any>(&self) -> &T {
+        self.particulars.downcast_ref().expect("an order goes only to the source that made it")
+    }
+}
+
+/// An order, with its source and how to answer it.
+pub struct Placed {
+    pub source: &'static dyn Source,
+    pub order: Arc<Order>,
+    pub min_ttl: Duration,
+    pub output: Output,
+    pub api_version: ApiVersion,
+}
+
+/// Building a parser costs more than running it, so each is built once.
+static PARSERS: LazyLock<Vec<Mutex<clap::Command>>> =
+    LazyLock::new(|| SOURCES.iter().map(|source| Mutex::new(Placed::command(*source))).collect());
+
+impl Placed {
+    /// A source's subcommand, with the flags that all of them share.
+    pub fn command(source: &dyn Source) -> clap::Command {
+        source.describe(LifeArguments::augment_args(clap::Command::new(source.command_name())))
+    }
+
+    /// `None` if the call is not a well-formed request for a credential.
+    pub fn read(call: &Call) -> Option<Result<Self, Problem>> {
+        let name = call.arguments.first()?.expose();
+        let index = SOURCES.iter().position(|source| source.command_name() == name)?;
+        let mut parser = PARSERS[index].lock().unwrap_or_else(PoisonError::into_inner);
+        let matches = parser.try_get_matches_from_mut(call.arguments.iter().map(Secret::expose));
+        drop(parser);
+        let matches = matches.ok().filter(|matches| matches.subcommand().is_none())?;
+        let life = LifeArguments::from_arg_matches(&matches).ok()?;
+        let source = SOURCES[index];
+        Some(life.ttl().and_then(|_| {
+            Ok(Self {
+                source,
+                api_version: ExecInfo::parse(call.variable(variables::EXEC_INFO))?.api_version,
+                order: Arc::new(source.order(&matches, call)?),
+                min_ttl: life.min_ttl.unwrap_or_default(),
+                output: life.output,
+            })
+        }))
+    }
+
+    /// The exact command that makes this order's login.
+    pub fn login_command(&self, memory: &kubecred_protocol::Memory) -> String {
+        let arguments = self.source.login_arguments(&self.order, memory);
+        format!("kubecred login {}", crate::shell_words(&arguments))
+    }
+
+    /// For a call that kubecred made up itself, or took from a kubeconfig.
+    pub fn require(call: &Call) -> Result<Self, Problem> {
+        Self::read(call).unwrap_or_else(|| {
+            Err(Problem::lasting("these arguments do not ask kubecred for a credential")
+                .hint("run the exec entry's command by hand to see what is wrong with them"))
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! What the machine's administrator forbids.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use kubecred_protocol::{Problem, variables};
+use serde::Deserialize;
+
+use crate::input;
+
+/// Unknown keys are refused: a misspelt prohibition must not pass for permission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    #[serde(rename = "allow-rolling-login")]
+    pub rolling: bool,
+    #[serde(rename = "allow-key-rotation")]
+    pub rotation: bool,
+    #[serde(rename = "allow-unsealed-store")]
+    pub unsealed_store: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { rolling: true, rotation: true, unsealed_store: true }
+    }
+}
+
+impl Policy {
+    /// The system's policy, tightened by the file in `KUBECRED_POLICY`.
+    pub fn load() -> Result<Self, Problem> {
+        let system =
+            Some(Self::system_path()).filter(|path| !matches!(path.try_exists(), Ok(false)));
+        let extra = env::var_os(variables::POLICY).filter(|path| !path.is_empty());
+        system.into_iter().chain(extra.map(PathBuf::from)).try_fold(Self::default(), |all, path| {
+            let one = Self::read(&path)?;
+            Ok(Self {
+                rolling: all.rolling && one.rolling,
+                rotation: all.rotation && one.rotation,
+                unsealed_store: all.unsealed_store && one.unsealed_store,
+            })
+        })
+    }
+
+    pub fn system_path() -> PathBuf {
+        if cfg!(windows) {
+            PathBuf::from(r"C:\ProgramData\kubecred\policy.toml")
+        } else {
+            PathBuf::from("/etc/kubecred/policy.toml")
+        }
+    }
+
+    fn read(path: &Path) -> Result<Self, Problem> {
+        toml::from_str(input::read_file(path, "the policy file")?.expose()).map_err(|error| {
+            Problem::lasting(format!(
+                "{} is not a valid policy: {}",
+                path.display(),
+                error.message()
+            ))
+            .hint("ask the machine's administrator to correct it")
+        })
+    }
+}

@@ -1,0 +1,105 @@
+use std::fmt;
+use std::str::FromStr;
+
+use kubecred_protocol::Problem;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+/// A Rancher server's host and port, the same however it was typed. Rancher lives at the root of
+/// its host and speaks only HTTPS, so scheme and path carry nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Server(String);
+
+impl Server {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The URL of `path`, followed by `names`, each of which stays one segment.
+    pub fn url(&self, path: &str, names: &[&str]) -> Url {
+        let mut url =
+            Url::parse(&format!("https://{}{path}", self.0)).expect("checked when parsed");
+        if !names.is_empty() {
+            url.path_segments_mut().expect("https URLs have paths").extend(names);
+        }
+        url
+    }
+
+    /// The cluster that a kubeconfig's `server` reaches through this Rancher.
+    pub fn proxied_cluster(&self, address: &str) -> Option<String> {
+        let (server, path) = address.split_once("/k8s/clusters/")?;
+        let id = path.split('/').next().filter(|id| !id.is_empty())?;
+        (server.parse::<Self>().ok()? == *self).then(|| id.to_owned())
+    }
+}
+
+impl FromStr for Server {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let example = "name the Rancher server like rancher.example.com";
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(Problem::lasting("the server's name is empty").hint(format!(
+                "{example}; `kubecred kubeconfig convert` mends kubeconfigs from Rancher 2.12 to \
+                 2.14.1, which leave it out"
+            )));
+        }
+        if text.contains('@') {
+            let problem = Problem::lasting("a server's address cannot hold a user or password");
+            return Err(problem.hint(example));
+        }
+        let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
+        let is_web = ["https", "http"].iter().any(|web| web.eq_ignore_ascii_case(scheme));
+        match Url::parse(&format!("https://{rest}")) {
+            Ok(url) if is_web && !rest.starts_with('/') => Ok(Self(url.authority().to_owned())),
+            // The text is not repeated, as it may be a token given in the wrong place.
+            Ok(_) => Err(Problem::lasting("the server's address is not a host name or https URL")
+                .hint(example)),
+            Err(error) => {
+                Err(Problem::lasting(format!("the server's address is not valid: {error}"))
+                    .hint(example))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_the_same_however_it_is_typed() {
+        for text in [
+            "r.example.com",
+            " HTTPS://R.Example.com:443/ ",
+            "http://r.example.com/v3",
+            "r.example.com/dashboard/home?x=1",
+        ] {
+            assert_eq!(text.parse::<Server>().unwrap().as_str(), "r.example.com", "{text}");
+        }
+        assert_eq!("[::1]:8443/v3/".parse::<Server>().unwrap().as_str(), "[::1]:8443");
+    }
+
+    #[test]
+    fn what_is_no_address_is_refused_without_repeating_a_password() {
+        for text in
+            ["", "ftp://r", "r:port", "two words", "/v3", "ann:hunter2@r.test", "token-a:hunter2"]
+        {
+            assert!(!text.parse::<Server>().unwrap_err().report().contains("hunter2"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_name_stays_one_segment() {
+        let url = Server("r".into()).url("/v3/tokens", &["a/../b?c"]);
+        assert_eq!(url.as_str(), "https://r/v3/tokens/a%2F..%2Fb%3Fc");
+    }
+}
