@@ -1,0 +1,83 @@
+//! The log: two files of a megabyte at most.
+
+use std::env;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use kubecred_protocol::{Places, Problem, sys, variables};
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::prelude::*;
+
+const FILE_LIMIT: u64 = 1 << 20;
+
+/// The older file, then the current one.
+pub fn files(places: &Places) -> [PathBuf; 2] {
+    ["daemon.log.1", "daemon.log"].map(|name| places.logs().join(name))
+}
+
+/// Starts logging to the file, and with `echo` to stderr too. Only the store's owner may.
+pub fn start(places: &Places, echo: bool) -> Result<(), Problem> {
+    let filter = env::var(variables::LOG).ok().filter(|filter| !filter.is_empty());
+    let filter: Targets = filter.as_deref().unwrap_or("info").parse().map_err(|_| {
+        Problem::lasting("KUBECRED_LOG is not a log filter").hint("try warn, info, debug or trace")
+    })?;
+    let writer = Mutex::new(BoundedLog { paths: files(places), open: None, echo });
+    let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    // Libraries make no promise to keep secrets out of their traces.
+    let ours = filter_fn(|event| event.target().starts_with("kubecred"));
+    let layer = layer.log_internal_errors(false).with_filter(filter).with_filter(ours);
+    let _ = tracing_subscriber::registry().with(layer).try_init();
+    Ok(())
+}
+
+struct BoundedLog {
+    paths: [PathBuf; 2],
+    open: Option<(File, u64)>,
+    echo: bool,
+}
+
+impl Write for BoundedLog {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if self.echo {
+            let _ = io::stderr().write_all(line);
+        }
+        let [older, current] = &self.paths;
+        let open = || {
+            let file = sys::private_file(current, OpenOptions::new().append(true))?;
+            io::Result::Ok((file.try_clone()?, file.metadata()?.len()))
+        };
+        let (mut file, mut length) = self.open.take().map_or_else(open, Ok)?;
+        if length + line.len() as u64 > FILE_LIMIT {
+            drop(file);
+            fs::rename(current, older)?;
+            (file, length) = open()?;
+        }
+        file.write_all(line)?;
+        self.open = Some((file, length + line.len() as u64));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_stays_bounded_and_keeps_its_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = ["old", "new"].map(|name| folder.path().join(name));
+        let mut log = BoundedLog { paths: paths.clone(), open: None, echo: false };
+        for number in 0..5000 {
+            log.write_all(format!("{number:>999}\n").as_bytes()).unwrap();
+        }
+        let [old, new] = paths.map(|path| fs::read_to_string(path).unwrap());
+        assert!(old.len() as u64 <= FILE_LIMIT && new.len() as u64 <= FILE_LIMIT);
+        assert!(new.ends_with(" 4999\n"));
+    }
+}

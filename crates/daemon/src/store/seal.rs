@@ -1,0 +1,113 @@
+//! AES-256-GCM with a key that lives in the OS keyring.
+
+use std::io;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, Nonce, RandomizedNonceKey};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use keyring_core::{Entry, Error};
+use kubecred_protocol::Problem;
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::agent::random;
+
+const SERVICE: &str = "kubecred";
+/// A locked keyring may put up a dialog. This is the time to answer it.
+const PATIENCE: Duration = Duration::from_secs(45);
+
+#[derive(Serialize, Deserialize)]
+pub struct Sealed {
+    /// Names the keyring's entry, so that the store can be moved.
+    pub key_id: String,
+    nonce: String,
+    data: String,
+}
+
+pub struct Seal {
+    key_id: String,
+    key: RandomizedNonceKey,
+}
+
+impl Seal {
+    /// `None` if the keyring answers, but has no such key.
+    pub fn find(key_id: &str) -> Result<Option<Self>, Problem> {
+        let text = with_entry(key_id, |entry| match entry.get_password() {
+            Err(Error::NoEntry) => Ok(None),
+            other => other.map(|text| Some(Zeroizing::new(text))),
+        })?;
+        Ok(text.and_then(|text| Self::new(key_id, &text)))
+    }
+
+    pub fn create() -> Result<Self, Problem> {
+        let key_id = format!("store-{}", hex::encode(random::<8>()));
+        // Text, because KWallet takes nothing else.
+        let text = Zeroizing::new(BASE64_STANDARD.encode(Zeroizing::new(random::<32>())));
+        let seal = Self::new(&key_id, &text).expect("32 bytes are a key");
+        with_entry(&key_id, move |entry| entry.set_password(&text))?;
+        Ok(seal)
+    }
+
+    fn new(key_id: &str, text: &str) -> Option<Self> {
+        let bytes = Zeroizing::new(BASE64_STANDARD.decode(text).ok()?);
+        Some(Self {
+            key_id: key_id.into(),
+            key: RandomizedNonceKey::new(&AES_256_GCM, &bytes).ok()?,
+        })
+    }
+
+    pub fn close(&self, mut bytes: Zeroizing<Vec<u8>>) -> io::Result<Sealed> {
+        let nonce = self.key.seal_in_place_append_tag(Aad::from(&self.key_id), &mut *bytes);
+        let nonce = BASE64_STANDARD.encode(nonce.map_err(io::Error::other)?.as_ref());
+        Ok(Sealed { key_id: self.key_id.clone(), nonce, data: BASE64_STANDARD.encode(&bytes) })
+    }
+
+    pub fn open(&self, sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {
+        let nonce =
+            Nonce::try_assume_unique_for_key(&BASE64_STANDARD.decode(&sealed.nonce).ok()?).ok()?;
+        let mut bytes = Zeroizing::new(BASE64_STANDARD.decode(&sealed.data).ok()?);
+        let length = self.key.open_in_place(nonce, Aad::from(&self.key_id), &mut bytes).ok()?.len();
+        bytes.truncate(length);
+        Some(bytes)
+    }
+}
+
+/// Keyring calls block, perhaps for ever, so each gets a thread.
+fn with_entry<T: Send + 'static>(
+    key_id: &str,
+    action: impl FnOnce(&Entry) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Problem> {
+    let (key_id, (sender, receiver)) = (key_id.to_owned(), mpsc::channel());
+    std::thread::spawn(move || {
+        let entry = crate::sys::keyring().and_then(|keyring| keyring.build(SERVICE, &key_id, None));
+        sender.send(entry.and_then(|entry| action(&entry)))
+    });
+    let message = match receiver.recv_timeout(PATIENCE) {
+        Ok(Ok(result)) => return Ok(result),
+        Ok(Err(Error::NoStorageAccess(_))) | Err(_) => "the keyring is locked",
+        Ok(Err(error)) => {
+            tracing::debug!("keyring: {error}");
+            "no keyring answers"
+        }
+    };
+    Err(Problem::passing(message).hint(
+        "unlock or start the keyring, which holds the store's key; or set KUBECRED_STORE=file or \
+         memory to work apart from that store",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_key_opens_an_untouched_seal() {
+        let seal = |byte| Seal::new("id", &BASE64_STANDARD.encode([byte; 32])).unwrap();
+        let mut sealed = seal(1).close(b"token".to_vec().into()).unwrap();
+        assert_eq!(seal(1).open(&sealed).as_deref(), Some(&b"token".to_vec()));
+        assert!(seal(2).open(&sealed).is_none());
+        sealed.data.insert_str(0, "AAAA");
+        assert!(seal(1).open(&sealed).is_none());
+    }
+}
