@@ -7,6 +7,7 @@
 pub mod connect_proxy;
 pub mod lab;
 #[cfg(unix)]
+pub mod oidc;
 pub mod person;
 pub mod pki;
 mod port;

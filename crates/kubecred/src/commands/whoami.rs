@@ -1,0 +1,10 @@
+//! `whoami`.
+
+use kubecred_protocol::Problem;
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: &Arguments) -> Result<(), Problem> {
+    Err(Problem::lasting("this command is not available yet"))
+}

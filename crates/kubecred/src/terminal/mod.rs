@@ -1,0 +1,144 @@
+//! Prompts, on the controlling terminal only: stdin and stdout belong to the client.
+
+#[cfg(unix)]
+mod unix;
+
+use std::env;
+use std::process::Command;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish};
+use kubecred_protocol::{Kind, Problem, Secret, printable, sys, variables};
+use kubecred_sources::{Nobody, Person, parse_duration};
+
+use crate::output;
+#[cfg(unix)]
+use unix::Console;
+
+/// The daemon frees a turn after half an hour.
+const LONGEST_PATIENCE: Duration = Duration::from_mins(25);
+
+pub struct Terminal {
+    /// `None` when there is nobody to ask.
+    console: Option<Console>,
+    patience: Duration,
+}
+
+impl Terminal {
+    pub fn open() -> Result<Self, Problem> {
+        let setting = env::var(variables::PROMPT).unwrap_or_default();
+        let patience = match setting.trim() {
+            "" | "off" => Nobody.patience(),
+            text => parse_duration(text).map_err(|_| {
+                Problem::lasting(format!("KUBECRED_PROMPT is `{text}`"))
+                    .hint("set it to off, or a duration such as 2m")
+            })?,
+        };
+        let console = (setting.trim() != "off").then(Console::open).flatten();
+        Ok(Self { console, patience: patience.min(LONGEST_PATIENCE) })
+    }
+
+    fn read(&self, question: &str, suffix: &str, echo: bool) -> Result<Secret, Problem> {
+        let console = self.console.as_ref().ok_or_else(|| Nobody::cannot_answer(question))?;
+        match console.read_line(&printable(&format!("{question}{suffix}")), echo, self.patience) {
+            Ok(Some(line)) => Ok(line),
+            Ok(None) => Err(Problem::lasting("the prompt was closed without an answer")),
+            Err(error) if error.kind() == std::io::ErrorKind::TimedOut => {
+                let message =
+                    format!("nobody answered the prompt in {}", output::span(self.patience));
+                Err(Problem::new(Kind::LoginNeeded, message)
+                    .hint("run `kubecred login` when you are back"))
+            }
+            Err(error) => Err(Problem::lasting(format!("cannot read from the terminal: {error}"))),
+        }
+    }
+}
+
+impl Person for Terminal {
+    fn is_present(&self) -> bool {
+        self.console.is_some()
+    }
+
+    fn patience(&self) -> Duration {
+        self.patience
+    }
+
+    fn tell(&self, line: &str) {
+        match &self.console {
+            Some(console) => console.write(&format!("{}\n", printable(line))),
+            None => output::note(line),
+        }
+    }
+
+    fn ask(&self, question: &str, default: Option<&str>) -> Result<String, Problem> {
+        let suffix = default.map_or(": ".into(), |default| format!(" [{default}]: "));
+        loop {
+            let answer = self.read(question, &suffix, true)?;
+            if let Some(answer) =
+                Some(answer.expose().trim()).filter(|it| !it.is_empty()).or(default)
+            {
+                return Ok(answer.to_owned());
+            }
+        }
+    }
+
+    fn ask_secret(&self, question: &str) -> Result<Secret, Problem> {
+        loop {
+            let answer = self.read(question, ": ", false)?;
+            if !answer.expose().is_empty() {
+                return Ok(answer);
+            }
+        }
+    }
+
+    fn choose(&self, question: &str, options: &[String], default: usize) -> Result<usize, Problem> {
+        for (index, option) in options.iter().enumerate() {
+            self.tell(&format!("  {}) {option}", index + 1));
+        }
+        loop {
+            let answer = self.ask(question, Some(&options[default]))?;
+            let numbered =
+                answer.parse::<usize>().ok().filter(|number| (1..=options.len()).contains(number));
+            let named = options.iter().position(|option| option.eq_ignore_ascii_case(&answer));
+            match named.or(numbered.map(|number| number - 1)) {
+                Some(index) => return Ok(index),
+                None => self.tell("Type one of those names or numbers."),
+            }
+        }
+    }
+
+    fn confirm(&self, question: &str, default: bool) -> Result<bool, Problem> {
+        loop {
+            let answer = self.read(question, if default { " [Y/n] " } else { " [y/N] " }, true)?;
+            match answer.expose().trim().to_lowercase().as_str() {
+                "" => return Ok(default),
+                "y" | "yes" => return Ok(true),
+                "n" | "no" => return Ok(false),
+                _ => self.tell("Type y or n."),
+            }
+        }
+    }
+
+    fn open_browser(&self, address: &str) {
+        // Over SSH the fallback would be a text browser, which cannot log in.
+        let desktop = ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"];
+        let has_desktop =
+            !cfg!(target_os = "linux") || desktop.iter().any(|it| env::var_os(it).is_some());
+        if has_desktop && let Ok(program) = env::current_exe() {
+            // The address is on the screen too, so a failure needs no word.
+            let _ = sys::detach(Command::new(program).args(["browse", "--", address])).spawn();
+        }
+    }
+
+    fn wait(&self, what: &str) -> Box<dyn Send> {
+        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        spinner.set_message(printable(what));
+        spinner.enable_steady_tick(Duration::from_millis(120));
+        Box::new(spinner)
+    }
+}
+
+pub fn browse(address: &str) -> Result<(), Problem> {
+    webbrowser::open(address)
+        .map_err(|error| Problem::lasting(format!("cannot open a browser: {error}")))
+}

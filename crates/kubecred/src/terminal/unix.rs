@@ -1,0 +1,109 @@
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use kubecred_protocol::Secret;
+use rustix::event::{PollFd, PollFlags};
+use rustix::termios::{self, LocalModes, OptionalActions, Termios};
+use zeroize::Zeroizing;
+
+const FATAL_SIGNALS: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+
+/// The terminal and its modes from before the first hidden prompt, for the signal handler.
+static ORIGINAL: OnceLock<(OwnedFd, Termios)> = OnceLock::new();
+
+pub struct Console(File);
+
+impl Console {
+    /// `None` if a prompt would not be seen or could not be answered: with no terminal, in a
+    /// background job, or while a full-screen program such as k9s has the terminal in raw mode.
+    pub fn open() -> Option<Self> {
+        let file = File::options().read(true).write(true).open("/dev/tty").ok()?;
+        let in_foreground = termios::tcgetpgrp(&file).ok()? == rustix::process::getpgrp();
+        let takes_lines = termios::tcgetattr(&file).ok()?.local_modes.contains(LocalModes::ICANON);
+        (in_foreground && takes_lines).then_some(Self(file))
+    }
+
+    pub fn write(&self, text: &str) {
+        let _ = (&self.0).write_all(text.as_bytes());
+    }
+
+    /// `None` at end of input. The terminal stays in line mode, so that other callers on it still
+    /// count as attended and wait for this login.
+    pub fn read_line(
+        &self,
+        prompt: &str,
+        echo: bool,
+        patience: Duration,
+    ) -> io::Result<Option<Secret>> {
+        let _hidden = (!echo).then(|| Hidden::begin(&self.0)).transpose()?;
+        self.write(prompt);
+        let patience = patience.try_into().map_err(io::Error::other)?;
+        let wait =
+            || rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&patience));
+        // One read gives one line, and leaves what was typed ahead for the next prompt.
+        let mut line = Zeroizing::new(vec![0; 8192]);
+        let length = match rustix::io::retry_on_intr(wait)? {
+            0 => Err(io::Error::from(io::ErrorKind::TimedOut)),
+            _ => (&self.0).read(&mut line),
+        };
+        if !echo || !matches!(length, Ok(1..)) {
+            self.write("\n");
+        }
+        let text = str::from_utf8(&line[..length?]).map_err(io::Error::other)?;
+        Ok((!text.is_empty()).then(|| text.trim_end_matches(['\r', '\n']).into()))
+    }
+}
+
+/// Echo is off while this lives, and comes back even if a signal ends the process.
+struct Hidden;
+
+impl Hidden {
+    #[expect(unsafe_code, reason = "the handler must run while this thread is blocked")]
+    fn begin(terminal: &File) -> io::Result<Self> {
+        let mut modes = termios::tcgetattr(terminal)?;
+        if ORIGINAL.set((terminal.as_fd().try_clone_to_owned()?, modes.clone())).is_ok() {
+            for signal in FATAL_SIGNALS {
+                // SAFETY: the handler makes only async-signal-safe calls.
+                unsafe { libc::signal(signal, restore_and_die as *const () as libc::sighandler_t) };
+            }
+        }
+        modes.local_modes.remove(LocalModes::ECHO);
+        termios::tcsetattr(terminal, OptionalActions::Now, &modes)?;
+        Ok(Self)
+    }
+}
+
+impl Drop for Hidden {
+    fn drop(&mut self) {
+        restore();
+    }
+}
+
+fn restore() {
+    if let Some((terminal, modes)) = ORIGINAL.get() {
+        let _ = termios::tcsetattr(terminal, OptionalActions::Now, modes);
+    }
+}
+
+#[expect(unsafe_code, reason = "dying of the signal tells the shell what happened")]
+extern "C" fn restore_and_die(signal: libc::c_int) {
+    // SAFETY: these calls are async-signal-safe. Ignoring SIGTTOU lets the terminal be restored
+    // after the shell has already taken it back.
+    unsafe {
+        libc::signal(libc::SIGTTOU, libc::SIG_IGN);
+        restore_if_still_hidden();
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}
+
+/// A shell that has taken the terminal back has set its own modes, which must stay.
+fn restore_if_still_hidden() {
+    let modes = ORIGINAL.get().and_then(|(terminal, _)| termios::tcgetattr(terminal).ok());
+    if modes.is_some_and(|modes| modes.local_modes.contains(LocalModes::ICANON)) {
+        restore();
+    }
+}

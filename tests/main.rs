@@ -1,0 +1,12 @@
+//! End-to-end tests with the real binaries and real clients.
+#![cfg(unix)]
+
+mod azure;
+mod clients;
+mod doctor;
+mod jobs;
+mod kubeconfig;
+mod oidc;
+mod rancher;
+mod service_account;
+mod support;

@@ -1,0 +1,1 @@
+//! Rancher logins and leases, against the double.

@@ -1,0 +1,78 @@
+//! What most tests start from.
+
+use std::path::{Path, PathBuf};
+
+use kubecred_testbed::rancher::{Cluster, User};
+use kubecred_testbed::{Generation, Outcome, Person, Rancher};
+use serde_json::Value;
+
+pub const CLUSTER: &str = "c-m-abc123";
+
+/// A new user of the binaries under test.
+pub fn person() -> Person {
+    Person::new(Path::new(env!("CARGO_BIN_EXE_kubecred")).parent().unwrap())
+}
+
+/// A Rancher with one user and one cluster, and a person. The person's daemon stops first.
+pub struct Scene {
+    pub person: Person,
+    pub rancher: Rancher,
+    pub ann: User,
+}
+
+impl Scene {
+    pub fn new() -> Self {
+        Self::of(Generation::V2_12)
+    }
+
+    pub fn of(generation: Generation) -> Self {
+        let rancher = Rancher::start(generation);
+        let ann = rancher.add_user("ann");
+        rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+        Self { person: person(), rancher, ann }
+    }
+
+    pub fn logged_in(self) -> Self {
+        self.person.login(&self.rancher, &self.ann);
+        self
+    }
+
+    /// `token --server=HOST`, followed by `more`.
+    pub fn arguments(&self, more: &[&str]) -> Vec<String> {
+        let start = ["token".to_owned(), format!("--server={}", self.rancher.host())];
+        start.into_iter().chain(more.iter().map(|&word| word.to_owned())).collect()
+    }
+
+    /// Calls the plugin as a downloaded kubeconfig would.
+    pub fn call(&self, more: &[&str]) -> Outcome {
+        self.person.plugin(&borrowed(&self.arguments(more)))
+    }
+
+    pub fn token(&self, more: &[&str]) -> String {
+        self.call(more).success().token()
+    }
+
+    pub fn status(&self) -> Value {
+        self.person.kubecred(&["status", "-o", "json"]).success().json()
+    }
+}
+
+pub fn borrowed(words: &[String]) -> Vec<&str> {
+    words.iter().map(String::as_str).collect()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, expected: &str) {
+    assert!(text.contains(expected), "expected {expected:?} in:\n{text}");
+}
+
+/// Every regular file below a folder.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let expand = |entry: std::fs::DirEntry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() => files_under(&entry.path()),
+        Ok(kind) if kind.is_file() => vec![entry.path()],
+        _ => Vec::new(),
+    };
+    entries.flat_map(expand).collect()
+}
