@@ -7,7 +7,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
-use kubecred_protocol::{Answer, Ask, Asker, Call, Connection, Places, Problem, Secret, sys};
+use kubecred_protocol::{
+    Answer, Ask, Asker, Call, Connection, Places, Problem, Secret, sys, variables,
+};
 
 /// Runs the plugin and returns its exit status. `arguments` starts with the program's name.
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> u8 {
@@ -44,11 +46,21 @@ pub fn serve(output: &Secret, renew: bool, arguments: &[String]) -> Result<(), P
 /// The program of this name that was installed with the running one, links resolved.
 pub fn sibling(name: &str) -> io::Result<PathBuf> {
     let program = std::env::current_exe()?.canonicalize()?;
+    #[cfg(windows)]
+    let program = sys::original_of(&program).unwrap_or(program);
     Ok(program.with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX)))
 }
 
 /// `None` when the call is for `kubecred` to finish.
 fn ask_daemon(arguments: &[OsString]) -> Option<Result<(), Problem>> {
+    // Without these the home folder comes from the user database, which a static program cannot
+    // safely read.
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if cfg!(target_os = "linux")
+        && !["HOME", variables::HOME, variables::JOB].into_iter().any(is_set)
+    {
+        return None;
+    }
     // Connecting first lets the daemon wake up while the request is being written.
     let mut connection = Connection::open(&Places::find()).ok()?;
     let arguments = arguments.iter().map(|argument| argument.to_str().map(str::to_owned));

@@ -61,6 +61,9 @@ impl Places {
     }
 
     pub fn socket(&self) -> PathBuf {
+        #[cfg(windows)]
+        return sys::pipe_name(self);
+        #[cfg(unix)]
         self.root.join("run/daemon.sock")
     }
 }

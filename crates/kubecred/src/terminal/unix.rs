@@ -1,11 +1,11 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use kubecred_protocol::Secret;
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{FdSetElement, Timespec, fd_set_insert, fd_set_num_elements, select};
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use zeroize::Zeroizing;
 
@@ -41,8 +41,7 @@ impl Console {
         let _hidden = (!echo).then(|| Hidden::begin(&self.0)).transpose()?;
         self.write(prompt);
         let patience = patience.try_into().map_err(io::Error::other)?;
-        let wait =
-            || rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&patience));
+        let wait = || wait_for_input(&self.0, &patience);
         // One read gives one line, and leaves what was typed ahead for the next prompt.
         let mut line = Zeroizing::new(vec![0; 8192]);
         let length = match rustix::io::retry_on_intr(wait)? {
@@ -55,6 +54,15 @@ impl Console {
         let text = str::from_utf8(&line[..length?]).map_err(io::Error::other)?;
         Ok((!text.is_empty()).then(|| text.trim_end_matches(['\r', '\n']).into()))
     }
+}
+
+#[expect(unsafe_code, reason = "macOS cannot poll a terminal")]
+fn wait_for_input(terminal: &File, patience: &Timespec) -> rustix::io::Result<i32> {
+    let bound = terminal.as_raw_fd() + 1;
+    let mut set = vec![FdSetElement::default(); fd_set_num_elements(1, bound)];
+    fd_set_insert(&mut set, terminal.as_raw_fd());
+    // SAFETY: the set's one descriptor is open.
+    unsafe { select(bound, Some(&mut set), None, None, Some(patience)) }
 }
 
 /// Echo is off while this lives, and comes back even if a signal ends the process.
