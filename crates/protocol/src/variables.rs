@@ -12,6 +12,9 @@ pub const POLICY: &str = "KUBECRED_POLICY";
 /// Set by `kubecred run`: the folder of the job's private daemon.
 pub const JOB: &str = "KUBECRED_JOB";
 
+/// Set for a wrapped plugin: how many wrapped plugins deep it runs.
+pub const WRAP_DEPTH: &str = "KUBECRED_WRAP_DEPTH";
+
 pub const EXEC_INFO: &str = "KUBERNETES_EXEC_INFO";
 pub const KUBECONFIG: &str = "KUBECONFIG";
 pub const CERT_FILE: &str = "SSL_CERT_FILE";

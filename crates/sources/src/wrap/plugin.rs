@@ -21,13 +21,23 @@ const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(1);
 const UNSTATED_LIFE: Duration = Duration::from_mins(5);
 /// A child of the plugin may keep its output open, so the plugin's exit ends the reading.
 const LAST_OUTPUT: Duration = Duration::from_millis(100);
+/// A plugin may call kubecred in turn, but this many of them make a cycle.
+const DEEPEST: u32 = 4;
 
 pub async fn run(wrapped: &Wrapped, person: &dyn Person) -> Result<Lease, Problem> {
     let (name, issued_at) = (wrapped.name(), Moment::now());
-    let mut child = command(wrapped, person).spawn().map_err(|error| {
-        Problem::lasting(format!("cannot run `{name}`: {error}"))
-            .hint("install it, or correct the command after `--`")
-    })?;
+    let depth: u32 =
+        std::env::var(variables::WRAP_DEPTH).ok().and_then(|it| it.parse().ok()).unwrap_or(0);
+    if depth >= DEEPEST {
+        return Err(Problem::lasting(format!("`{name}` leads back to itself through kubecred"))
+            .hint("make the contexts that it uses authenticate some other way"));
+    }
+    let mut command = command(wrapped, person);
+    let mut child =
+        command.env(variables::WRAP_DEPTH, (depth + 1).to_string()).spawn().map_err(|error| {
+            Problem::lasting(format!("cannot run `{name}`: {error}"))
+                .hint("install it, or correct the command after `--`")
+        })?;
     let usual = if person.is_present() { person.patience() } else { UNATTENDED_TIMEOUT };
     let limit = wrapped.arguments.timeout.unwrap_or(usual);
     let mut output = Zeroizing::new(Vec::new());
