@@ -6,6 +6,7 @@ use std::time::Duration;
 use kubecred_protocol::{Ask, LoggedOut, Places, Problem, Selection};
 use serde::de::DeserializeOwned;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
 
 use crate::agent::Agent;
 use crate::server::Server;
@@ -74,6 +75,7 @@ impl Daemon {
         let server = Arc::new(Server::default());
         let result = front.block_on(async {
             let mut end = std::pin::pin!(end);
+            let mut conversations = JoinSet::new();
             let ended = loop {
                 tokio::select! {
                     biased;
@@ -85,13 +87,19 @@ impl Daemon {
                     () = agent.stop_asked.notified() => break None,
                     _ = &mut at_rest => break None,
                     ended = &mut end => break Some(ended),
-                    stream = listener.accept() => drop(tokio::spawn(server.clone().converse(agent.clone(), stream))),
+                    Some(_) = conversations.join_next() => {}
+                    stream = listener.accept() => drop(conversations.spawn(server.clone().converse(agent.clone(), stream))),
                 }
             };
             listener.close(!agent.store.is_lost());
-            let logged_out = match agent.mode {
-                Mode::Job => agent.log_out(&Selection::default(), true, None).await,
-                _ => Vec::new(),
+            let logged_out = if agent.mode == Mode::Job {
+                // A caller that is still waiting would log in again.
+                conversations.shutdown().await;
+                agent.log_out(&Selection::default(), true, None).await
+            } else {
+                // `stop` learns that the store is free when its connection closes.
+                conversations.detach_all();
+                Vec::new()
             };
             agent.wind_down(STOP_PATIENCE).await;
             (ended, logged_out)
