@@ -3,10 +3,13 @@
 
 mod azure;
 mod clients;
+mod daemon;
 mod doctor;
+mod faults;
 mod jobs;
 mod kubeconfig;
 mod oidc;
 mod rancher;
 mod service_account;
 mod support;
+mod wrap;

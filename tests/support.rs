@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::{Cluster, User};
 use kubecred_testbed::{Generation, Outcome, Person, Rancher};
 use serde_json::Value;
@@ -52,6 +53,24 @@ impl Scene {
         self.call(more).success().token()
     }
 
+    /// Starts `count` calls at once, and returns their tokens.
+    pub fn crowd(&self, count: usize, more: impl Fn(usize) -> Vec<String>) -> Vec<String> {
+        let start = |index| {
+            let arguments = self.arguments(&borrowed(&more(index)));
+            self.person.spawn("kubecred-exec", &borrowed(&arguments))
+        };
+        let calls: Vec<_> = (0..count).map(start).collect();
+        calls.into_iter().map(|call| call.wait().success().token()).collect()
+    }
+
+    pub fn stop_daemon(&self) {
+        self.person.kubecred(&["daemon", "stop"]).success();
+    }
+
+    pub fn log(&self) -> String {
+        self.person.kubecred(&["daemon", "logs"]).success().stdout
+    }
+
     pub fn status(&self) -> Value {
         self.person.kubecred(&["status", "-o", "json"]).success().json()
     }
@@ -59,6 +78,16 @@ impl Scene {
 
 pub fn borrowed(words: &[String]) -> Vec<&str> {
     words.iter().map(String::as_str).collect()
+}
+
+pub fn distinct(tokens: &[String]) -> usize {
+    tokens.iter().collect::<std::collections::BTreeSet<_>>().len()
+}
+
+/// Signals a daemon that the test's own commands started.
+pub fn signal(process: u32, signal: Signal) {
+    let process = rustix::process::Pid::from_raw(process.try_into().unwrap()).unwrap();
+    rustix::process::kill_process(process, signal).unwrap();
 }
 
 #[track_caller]

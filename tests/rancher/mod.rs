@@ -1,1 +1,13 @@
 //! Rancher logins and leases, against the double.
+
+mod api_keys;
+mod browser;
+mod errors;
+mod leases;
+mod logins;
+mod logout;
+mod main_job;
+mod prompts;
+mod shim;
+mod tokens;
+mod trust;

@@ -1,0 +1,111 @@
+//! A real Secret Service, and notifications, on a private session bus.
+
+use std::fs;
+
+use kubecred_testbed::{PATIENCE, Person, Running, tools, wait_until};
+
+use crate::support::{Scene, assert_has, files_under};
+
+/// With no service folders, so that nothing starts by itself.
+const BUS: &str = r#"<busconfig><type>session</type><listen>unix:tmpdir=/tmp</listen>
+<policy context="default"><allow own="*"/><allow send_destination="*" eavesdrop="true"/>
+<allow eavesdrop="true"/></policy></busconfig>"#;
+
+fn start_bus(person: &mut Person) -> Option<Running> {
+    let needed = ["dbus-daemon", "dbus-send", "dbus-monitor", "gnome-keyring-daemon"];
+    if let Some(missing) = needed.iter().find(|tool| which::which(tool).is_err()) {
+        tools::skip(missing);
+        return None;
+    }
+    person.write("bus.conf", BUS);
+    let bus =
+        person.spawn("dbus-daemon", &["--config-file=bus.conf", "--nofork", "--print-address"]);
+    wait_until("the bus", PATIENCE, || bus.stdout_so_far().ends_with('\n'));
+    person.set_env("DBUS_SESSION_BUS_ADDRESS", bus.stdout_so_far().trim());
+    Some(bus)
+}
+
+/// Without the password, the keyring starts locked.
+fn start_keyring(person: &Person, password: Option<&str>) -> Running {
+    let has_default = || {
+        let read_alias = "--session --print-reply --dest=org.freedesktop.secrets /org/freedesktop/secrets \
+            org.freedesktop.Secret.Service.ReadAlias string:default";
+        person
+            .run("dbus-send", &read_alias.split_whitespace().collect::<Vec<_>>())
+            .stdout
+            .contains("/collection/")
+    };
+    wait_until("the last keyring's end", PATIENCE, || !has_default());
+    let mut command = person.command("gnome-keyring-daemon");
+    command.args(["--foreground", "--components=secrets"]).args(password.map(|_| "--unlock"));
+    let keyring = Running::start_with_stdin(&mut command, password.unwrap_or_default());
+    wait_until("the keyring", PATIENCE, has_default);
+    keyring
+}
+
+#[test]
+fn the_store_is_sealed_and_outlasts_a_locked_keyring() {
+    let mut scene = Scene::new();
+    let Some(_bus) = start_bus(&mut scene.person) else { return };
+    scene.person.unset_env("KUBECRED_STORE");
+    // A login from before there was a keyring moves into the sealed store.
+    let scene = scene.logged_in();
+    let token = scene.token(&[]);
+    scene.stop_daemon();
+    let keyring = start_keyring(&scene.person, Some("open sesame"));
+    assert_eq!(
+        (scene.token(&[]), &scene.status()["store"]["kind"]),
+        (token.clone(), &"keyring".into())
+    );
+    scene.stop_daemon();
+    for file in files_under(&scene.person.home()) {
+        let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
+        assert!(scene.rancher.secrets().iter().all(|secret| !text.contains(secret)), "{file:?}");
+    }
+
+    let path = scene.person.kubecred_home().join("store/store.sealed");
+    let sealed = fs::read(&path).unwrap();
+    drop(keyring);
+    let locked = start_keyring(&scene.person, None);
+    assert_has(&scene.call(&[]).failure().stderr, "the keyring is locked");
+    drop(locked);
+    assert_has(&scene.call(&[]).failure().stderr, "keyring");
+    assert_eq!(fs::read(&path).unwrap(), sealed);
+    let keyring = start_keyring(&scene.person, Some("open sesame"));
+    assert_eq!(scene.token(&[]), token);
+
+    scene.stop_daemon();
+    drop(keyring);
+    fs::remove_dir_all(scene.person.home().join(".local/share/keyrings")).unwrap();
+    let _new = start_keyring(&scene.person, Some("another"));
+    assert_has(
+        &scene.person.kubecred(&["status"]).success().stdout,
+        "its key is not in the keyring",
+    );
+}
+
+#[test]
+fn a_needed_login_and_an_ending_one_are_each_announced_once() {
+    let mut scene = Scene::new();
+    let Some(_bus) = start_bus(&mut scene.person) else { return };
+    let monitor = scene.person.spawn("dbus-monitor", &["--session", "member=Notify"]);
+    wait_until("the monitor", PATIENCE, || monitor.stdout_so_far().contains("NameLost"));
+    let shown = |text: &str| monitor.stdout_so_far().matches(text).count();
+    for _ in 0..10 {
+        scene.call(&[]).failure();
+    }
+    wait_until("a notification", PATIENCE, || shown("Run: kubecred login") > 0);
+
+    let key = kubecred_testbed::rancher::ApiKey {
+        ttl: Some(std::time::Duration::from_hours(1)),
+        ..Default::default()
+    };
+    let key = scene.rancher.create_key(&scene.ann, &key);
+    scene.rancher.advance_clock(std::time::Duration::from_mins(55));
+    let login =
+        ["login", &scene.rancher.host(), "--token-stdin", "--cacerts", &scene.rancher.ca_file()];
+    scene.person.kubecred_with_stdin(&login, &key.bearer).success();
+    scene.crowd(10, |_| Vec::new());
+    wait_until("a warning", PATIENCE, || shown("ends in") > 0);
+    assert_eq!((shown("is needed"), shown("ends in")), (1, 1));
+}

@@ -1,0 +1,150 @@
+//! Password logins on a terminal.
+
+use kubecred_testbed::rancher::Provider;
+use kubecred_testbed::terminal::Wiring;
+use kubecred_testbed::{Generation, PATIENCE, Terminal, Tool, tools, wait_until};
+
+use crate::support::{CLUSTER, Scene, assert_has, borrowed};
+
+/// A cold call, with its output piped as a client would have it.
+pub fn call_on_terminal(scene: &Scene, more: &[&str]) -> Terminal {
+    let ca = scene.rancher.ca_file();
+    let arguments = scene.arguments(&[&["--cacerts", &ca], more].concat());
+    let command = scene.person.on_terminal("kubecred-exec", &borrowed(&arguments));
+    Terminal::start_with(
+        command,
+        Wiring { pipe_stdout: true, pipe_stderr: true, ..Wiring::default() },
+    )
+}
+
+fn answer(terminal: &mut Terminal, exchanges: &[(&str, &str)]) {
+    for (question, reply) in exchanges {
+        terminal.expect(question);
+        terminal.send_line(reply);
+    }
+}
+
+#[test]
+fn each_password_provider_prompts_and_is_remembered() {
+    for generation in [Generation::V2_8, Generation::V2_15] {
+        for provider in Provider::PASSWORD {
+            let scene = Scene::of(generation);
+            scene.rancher.add_provider(Provider::Okta);
+            let bob = scene.rancher.add_user_with("bob", "s3cret wörd", provider);
+            let mut terminal = call_on_terminal(&scene, &[]);
+            let password = ("Password for bob: ", bob.password.as_str());
+            answer(
+                &mut terminal,
+                &[("Log in with", &provider.id()), ("Username: ", "bob"), password],
+            );
+            assert_eq!(
+                scene.rancher.token(&terminal.wait_success().token()).unwrap().user,
+                bob.name
+            );
+            assert!(!terminal.transcript().contains("s3cret") && terminal.echo_is_on());
+
+            scene.person.kubecred(&["logout"]).success();
+            scene.stop_daemon();
+            let mut again = call_on_terminal(&scene, &[]);
+            answer(&mut again, &[password]);
+            again.wait_success();
+        }
+    }
+}
+
+#[test]
+fn a_rejected_password_is_not_sent_twice() {
+    let scene = Scene::new();
+    let mut terminal = call_on_terminal(&scene, &[]);
+    let password = |text| ("Password for ann: ", text);
+    answer(
+        &mut terminal,
+        &[("Username: ", "ann"), password("no"), password("no"), password(&scene.ann.password)],
+    );
+    terminal.wait_success();
+    assert_eq!(scene.rancher.login_attempts(), 2);
+}
+
+#[test]
+fn callers_share_one_pending_login_and_one_takes_over_after_ctrl_c() {
+    let scene = Scene::new();
+    let mut first = call_on_terminal(&scene, &[]);
+    answer(&mut first, &[("Username: ", "ann")]);
+    first.expect("Password for ann: ");
+    assert_eq!(scene.status()["logins"][0]["state"], "pending");
+    assert_has(&scene.call(&[]).failure().stderr, "pending");
+    let mut waiting =
+        [call_on_terminal(&scene, &[]), call_on_terminal(&scene, &["--cluster", CLUSTER])];
+    // Nothing shows that they have reached the daemon; a late one is a new call, tested elsewhere.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+
+    assert!(!first.echo_is_on());
+    first.send_ctrl_c();
+    assert_eq!(first.wait().code, 130);
+    assert!(first.echo_is_on());
+    let asked = |terminals: &[Terminal]| {
+        terminals.iter().position(|it| it.transcript().contains("Username"))
+    };
+    wait_until("a new prompt", PATIENCE, || asked(&waiting).is_some());
+    let heir = asked(&waiting).unwrap();
+    answer(
+        &mut waiting[heir],
+        &[("Username: ", "ann"), ("Password for ann: ", &scene.ann.password)],
+    );
+    for terminal in &mut waiting {
+        terminal.wait_success().token();
+    }
+    assert_eq!(
+        (waiting[1 - heir].transcript(), scene.rancher.login_attempts()),
+        (String::new(), 1)
+    );
+}
+
+#[test]
+fn piped_input_reaches_the_client_untouched() {
+    let scene = Scene::new();
+    let script = format!(
+        "kubecred-exec {} --cacerts {} >/dev/null && cat",
+        scene.arguments(&[]).join(" "),
+        scene.rancher.ca_file()
+    );
+    let wiring = Wiring { stdin: Some("kind: Pod\n"), pipe_stdout: true, ..Wiring::default() };
+    let mut terminal =
+        Terminal::start_with(scene.person.on_terminal("sh", &["-c", &script]), wiring);
+    answer(&mut terminal, &[("Username: ", "ann"), ("Password for ann: ", &scene.ann.password)]);
+    assert_eq!(terminal.wait_success().stdout, "kind: Pod\n");
+}
+
+#[test]
+fn nobody_is_asked_under_a_full_screen_program_or_when_prompts_are_off() {
+    let mut scene = Scene::new();
+    let command = scene.person.on_terminal("kubecred-exec", &borrowed(&scene.arguments(&[])));
+    let mut raw =
+        Terminal::start_with(command, Wiring { raw: true, pipe_stderr: true, ..Wiring::default() });
+    assert_has(&raw.wait().failure().stderr, "kubecred login");
+    scene.person.set_env("KUBECRED_PROMPT", "off");
+    assert_has(&call_on_terminal(&scene, &[]).wait().failure().stderr, "kubecred login");
+}
+
+#[test]
+fn kubectl_prompts_once_even_if_the_answer_is_no() {
+    let Some(_) = tools::require(Tool::Kubectl) else { return };
+    let scene = Scene::new();
+    scene.person.kubecred(&["shim", "install", "--dir", "bin"]).success();
+    scene.person.write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER));
+    let mut refusing = Terminal::start(scene.person.on_terminal("kubectl", &["get", "pods"]));
+    answer(&mut refusing, &[("Trust this CA", "n")]);
+    refusing.wait().failure();
+    assert_eq!(refusing.transcript().matches("Trust this CA").count(), 1);
+
+    let mut terminal = Terminal::start(scene.person.on_terminal("kubectl", &["auth", "whoami"]));
+    answer(
+        &mut terminal,
+        &[
+            ("Trust this CA", "y"),
+            ("Username: ", "ann"),
+            ("Password for ann: ", &scene.ann.password),
+        ],
+    );
+    terminal.expect(&scene.ann.id);
+}

@@ -1,0 +1,169 @@
+//! `wrap`, around small scripts that stand for cloud plugins.
+
+mod identity;
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use kubecred_testbed::{Lab, PATIENCE, Person, Terminal, Tool, tools, wait_until};
+use serde_json::json;
+
+use crate::support::{assert_has, distinct, person};
+
+/// A plugin that runs `before`, then prints `token-N` on its Nth run, good for `seconds`.
+fn with_plugin(before: &str, seconds: i64) -> Person {
+    let person = person();
+    let script = format!(
+        r#"echo "$PPID" >> "$HOME/runs"; token=token-$(wc -l < "$HOME/runs"); {before}
+        printf '{{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{{"token":"%s","expirationTimestamp":"%s"}}}}' \
+            "$token" "$(date -u -d '{seconds} seconds' +%FT%TZ)""#
+    );
+    person.add_script("cloud", &script);
+    person
+}
+
+fn runs(person: &Person) -> Vec<String> {
+    fs::read_to_string(person.home().join("runs"))
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
+}
+
+fn token(person: &Person) -> String {
+    person.plugin(&["wrap", "--", "cloud"]).success().token()
+}
+
+#[test]
+fn a_slow_plugin_runs_once_for_fifty_cold_callers_and_not_in_the_daemon() {
+    let person = with_plugin("sleep 0.8", 900);
+    let calls: Vec<_> =
+        (0..50).map(|_| person.spawn("kubecred-exec", &["wrap", "--", "cloud"])).collect();
+    let callers: Vec<_> = calls.iter().map(|call| call.pid().to_string()).collect();
+    let tokens: Vec<_> = calls.into_iter().map(|call| call.wait().success().token()).collect();
+    assert_eq!((distinct(&tokens), runs(&person).len()), (1, 1));
+    assert!(callers.contains(&runs(&person)[0]));
+}
+
+#[test]
+fn a_steady_caller_never_runs_the_plugin_again() {
+    let person = with_plugin("sleep 0.8", 40);
+    let (mut callers, mut tokens) = (Vec::new(), vec![token(&person)]);
+    wait_until("two renewals", PATIENCE, || {
+        let call = person.spawn("kubecred-exec", &["wrap", "--", "cloud"]);
+        callers.push(call.pid().to_string());
+        tokens.push(call.wait().success().token());
+        sleep(Duration::from_secs(1));
+        distinct(&tokens) == 3
+    });
+    assert!(
+        runs(&person).len() == 3 && runs(&person).iter().all(|parent| !callers.contains(parent))
+    );
+}
+
+#[test]
+fn while_the_plugin_fails_the_valid_token_is_served_and_no_browser_opens() {
+    let person =
+        with_plugin(r#"[ "$token" = token-1 ] || { "$BROWSER" http://login.test; exit 3; }"#, 30);
+    let first = person.plugin(&["wrap", "--", "cloud"]).success();
+    while first.expires_at().duration_since(jiff::Timestamp::now()).as_secs() > 4 {
+        assert_eq!(token(&person), "token-1");
+        sleep(Duration::from_millis(500));
+    }
+    assert!((2..=3).contains(&runs(&person).len()) && person.opened_urls().is_empty());
+    wait_until("the token's end", PATIENCE, || jiff::Timestamp::now() > first.expires_at());
+    assert_has(&person.plugin(&["wrap", "--", "cloud"]).failure().stderr, "exit status: 3");
+}
+
+#[test]
+fn a_hung_plugin_is_stopped_with_its_children() {
+    // The call ends only when the `sleep` has let go of its stderr.
+    let person = with_plugin("sleep 600", 900);
+    assert_has(
+        &person.plugin(&["wrap", "--timeout=1s", "--", "cloud"]).failure().stderr,
+        "timed out",
+    );
+}
+
+#[test]
+fn a_plugin_that_calls_itself_is_an_error() {
+    let person = with_plugin("kubecred-exec wrap -- cloud || exit", 900);
+    assert_has(&person.plugin(&["wrap", "--", "cloud"]).failure().stderr, "leads back to itself");
+}
+
+#[test]
+fn a_plugin_that_needs_a_person_gets_the_terminal_but_never_a_pipe() {
+    let person =
+        with_plugin(r#"printf 'MFA code: ' >&2; read -r token; token=${token:-nothing}"#, 900);
+    let mut terminal =
+        Terminal::start(person.on_terminal("kubecred-exec", &["wrap", "--", "cloud"]));
+    terminal.expect("MFA code: ");
+    terminal.send_line("123456");
+    terminal.expect(r#""token":"123456""#);
+    assert_eq!(
+        person
+            .plugin_with_stdin(&["wrap", "--", "cloud", "piped"], "kind: Pod\n")
+            .success()
+            .token(),
+        "nothing"
+    );
+}
+
+#[test]
+fn output_is_passed_on_or_refused_as_a_client_would() {
+    let person = person();
+    let wrap = |name: &str, script: &str| {
+        person.add_script(name, script);
+        person.plugin(&["wrap", "--", name])
+    };
+    let printing = |status| {
+        format!(
+            "printf %s '{}'",
+            json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status})
+        )
+    };
+    let pair = json!({"clientCertificateData": "cert\n", "clientKeyData": "key\n"});
+    let status = wrap("pair", &printing(pair)).success().json()["status"].clone();
+    assert_eq!((&status["clientKeyData"], &status["token"]), (&json!("key\n"), &json!(null)));
+    let past = json!({"token": "old", "expirationTimestamp": "2001-01-01T00:00:00+02:00"});
+    assert_eq!(wrap("past", &printing(past)).success().token(), "old");
+    let lingering =
+        format!("sleep 100 2>/dev/null & echo $! > sleeper; {}", printing(json!({"token": "t"})));
+    assert_eq!(wrap("lingering", &lingering).success().token(), "t");
+    person.run("sh", &["-c", "kill $(cat sleeper)"]).success();
+    assert_has(
+        &wrap("half", &printing(json!({"clientKeyData": "key"}))).failure().stderr,
+        "a key alone",
+    );
+    assert_has(&wrap("empty", &printing(json!({"token": ""}))).failure().stderr, "neither");
+    assert_has(&wrap("endless", "exec yes").failure().stderr, "limit of 1 MiB");
+    assert_has(&person.plugin(&["wrap", "--", "absent"]).failure().stderr, "cannot run `absent`");
+}
+
+#[test]
+fn a_token_that_the_cluster_refuses_is_replaced() {
+    let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
+    let person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "command": "kubecred-exec", "args": ["wrap", "--", "cloud"],
+        "interactiveMode": "Never", "provideClusterInfo": true,
+    });
+    person.write_kubeconfig(&json!({
+        "current-context": "lab", "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "cloud"}}],
+        "clusters": [{"name": "lab", "cluster": {"server": lab.url(), "certificate-authority": lab.pki().ca_file()}}],
+        "users": [{"name": "cloud", "user": {"exec": exec}}],
+    }).to_string());
+    let works = || person.kubectl(&["get", "--raw=/api"]).code == 0;
+    person.write("token", "revoked");
+    assert!(!works());
+    person.write("token", lab.admin_token());
+    wait_until("the replacement", PATIENCE, works);
+    // A good token passes its checks.
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(33) {
+        assert!(works());
+        sleep(Duration::from_secs(3));
+    }
+    assert_eq!(runs(&person).len(), 2);
+}
