@@ -9,6 +9,7 @@ mod edit;
 mod encoding;
 mod error;
 mod file_list;
+mod kuberc;
 mod view;
 mod yaml;
 
@@ -17,6 +18,7 @@ pub use edit::{EntrySource, FileChange, Transaction};
 pub use encoding::MAX_FILE_BYTES;
 pub use error::Error;
 pub use file_list::FileList;
+pub use kuberc::PluginPolicy;
 pub use view::{
     Cluster, Context, Exec, Impersonation, Kubeconfig, PemSource, Resolved, Secret, User,
 };

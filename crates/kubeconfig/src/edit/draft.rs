@@ -89,6 +89,14 @@ impl Draft {
         self.slot_mut(section, name).map(|slot| slot.removed = true).is_some()
     }
 
+    pub(super) fn rename(&mut self, section: Section, old: &str, new: &str) {
+        let List { slots, positions } = &mut self.lists[section as usize];
+        if let Some(position) = positions.remove(old) {
+            slots[position].edit()["name"] = new.into();
+            positions.insert(new.to_owned(), position);
+        }
+    }
+
     pub(super) fn source(&self, section: Section, name: &str) -> Option<EntrySource> {
         let position = *self.lists[section as usize].positions.get(name)?;
         EntrySource::capture(&self.document, section, position)

@@ -104,6 +104,28 @@ impl Transaction {
         self.set(section, name, value)
     }
 
+    /// Adds an entry to the file that defines `neighbour`, so that this file still works alone.
+    pub fn add_beside(
+        &mut self,
+        section: Section,
+        neighbour: &str,
+        name: &str,
+        value: Value,
+    ) -> Result<(), Error> {
+        let owner = self.owner_for_new_name(section, neighbour, name)?;
+        let usual = std::mem::replace(&mut self.destination, owner);
+        let added = self.set(section, name, value);
+        self.destination = usual;
+        added
+    }
+
+    /// Renames an entry where it stands. What refers to it is left as it is.
+    pub fn rename(&mut self, section: Section, old: &str, new: &str) -> Result<(), Error> {
+        let owner = self.owner_for_new_name(section, old, new)?;
+        self.drafts[owner].rename(section, old, new);
+        Ok(())
+    }
+
     /// Adds an entry or replaces its value. Fields that stay the same keep their text.
     pub fn set(&mut self, section: Section, name: &str, value: Value) -> Result<(), Error> {
         if name.is_empty() {
@@ -217,6 +239,19 @@ impl Transaction {
 
     fn owner(&self, section: Section, name: &str) -> Option<&Draft> {
         self.drafts.iter().find(|draft| draft.slot(section, name).is_some())
+    }
+
+    /// The draft that defines `known`, provided that no file has the name `new`.
+    fn owner_for_new_name(&self, section: Section, known: &str, new: &str) -> Result<usize, Error> {
+        if let Some(path) = self.file_of(section, new) {
+            return Err(Error::AlreadyExists { path: path.into(), section, name: new.into() });
+        }
+        let owner = self.drafts.iter().position(|draft| draft.slot(section, known).is_some());
+        owner.ok_or_else(|| Error::NotFound {
+            section,
+            name: known.to_owned(),
+            searched: self.files.describe(),
+        })
     }
 
     fn existing_slot(&mut self, section: Section, name: &str) -> Result<&mut Slot, Error> {

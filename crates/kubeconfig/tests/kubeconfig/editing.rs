@@ -159,3 +159,14 @@ fn thousands_of_clusters_are_added_and_read() {
     });
     assert_eq!(scratch.load().clusters["2999"].server, "https://example.test/2999");
 }
+
+#[test]
+fn a_renamed_entry_keeps_its_place_and_comment() {
+    let scratch = Scratch::new(SAMPLE);
+    let mut edit = Transaction::begin(&scratch.files).unwrap();
+    assert!(edit.rename(Section::Users, "other", "生產").is_err());
+    edit.rename(Section::Clusters, "prod", "live").unwrap();
+    edit.commit().unwrap();
+    let expected = SAMPLE.replace("prod # the big one", "live # the big one");
+    assert_eq!(fs::read_to_string(&scratch.path).unwrap(), expected);
+}
