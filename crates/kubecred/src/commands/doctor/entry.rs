@@ -1,0 +1,150 @@
+//! What kubectl would make of a context's user entry.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use kubecred_kubeconfig::{Exec, PluginPolicy, Resolved, User};
+use kubecred_protocol::{Call, Problem};
+use kubecred_sources::rancher::{self, Server, UNSCOPED};
+use kubecred_sources::{Authentication, Placed, Plugin, kubeconfig_problem};
+
+use super::report::{Broken, OrBroken, Report, Step};
+use crate::commands::shim::plugin_path;
+use crate::commands::whoami::Visit;
+
+const V1: &str = "client.authentication.k8s.io/v1";
+const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
+const MOVE_OVER: &str = "run `kubecred kubeconfig convert`, or `kubecred shim install`";
+
+pub fn check(resolved: &Resolved<'_>, visit: &Visit, report: &mut Report) -> Result<(), Broken> {
+    let user = resolved.user.ok_or_else(|| {
+        Step::User.broken("the context names no user", "run `kubectl config set-context --user`")
+    })?;
+    let Some(exec) = check_user(user, report)? else { return Ok(()) };
+    check_fields(exec, report)?;
+    if let (Authentication::Call(call), false) = (&visit.context.authentication, visit.is_foreign) {
+        check_arguments(call, visit, report)?;
+    }
+    report.pass(Step::Exec, exec.api_version.as_deref().unwrap_or_default());
+    let program = find_program(exec, visit)?;
+    report.pass(Step::Command, program.display().to_string());
+    check_kuberc(&exec.command, &program, report)
+}
+
+fn check_user<'a>(user: &'a User, report: &mut Report) -> Result<Option<&'a Exec>, Broken> {
+    let fixed = [
+        (user.token.is_some(), "a `token`"),
+        (user.token_file.is_some(), "a `tokenFile`"),
+        (user.client_certificate.is_some(), "a client certificate"),
+    ];
+    let fixed = fixed.into_iter().find_map(|(is_set, what)| is_set.then_some(what));
+    let (name, file) = (&user.name, user.file.display());
+    match (fixed, &user.exec) {
+        (Some(what), Some(_)) => Err(Step::User.broken(
+            format!("user {name} has {what} beside `exec`, so the plugin never runs"),
+            format!("remove it from that user in {file}"),
+        )),
+        (None, None) => Err(Step::User.broken(
+            format!("user {name} has no token, certificate or exec entry"),
+            format!("add one in {file}, or run `kubecred kubeconfig sync`"),
+        )),
+        (fixed, exec) => {
+            report.pass(Step::User, format!("{name} has {}", fixed.unwrap_or("an exec entry")));
+            Ok(exec.as_ref())
+        }
+    }
+}
+
+fn check_fields(exec: &Exec, report: &mut Report) -> Result<(), Broken> {
+    let fix = "set `interactiveMode: IfAvailable` under `exec`";
+    match (exec.api_version.as_deref(), exec.interactive_mode.as_deref()) {
+        (Some(V1), None) => Err(Step::Exec.broken("v1 needs an `interactiveMode`", fix)),
+        (Some(V1 | V1_BETA), None | Some("IfAvailable" | "Never")) => Ok(()),
+        (Some(V1 | V1_BETA), Some("Always")) => {
+            let cause = "with `interactiveMode: Always`, kubectl fails in scripts and pipes";
+            report.warn(Step::Exec, Problem::lasting(cause).hint(fix));
+            Ok(())
+        }
+        (Some(V1 | V1_BETA), Some(mode)) => {
+            Err(Step::Exec.broken(format!("`{mode}` is not an `interactiveMode`"), fix))
+        }
+        (version, _) => Err(Step::Exec.broken(
+            version
+                .map_or("`apiVersion` is missing".into(), |it| format!("kubectl refuses `{it}`")),
+            format!("set `apiVersion: {V1_BETA}` under `exec`"),
+        )),
+    }
+}
+
+fn check_arguments(call: &Call, visit: &Visit, report: &mut Report) -> Result<(), Broken> {
+    let order = Placed::require(call).or_broken(Step::Exec)?.order;
+    let (label, address) = (&order.label, visit.context.cluster.server.as_str());
+    let proxied = address.parse::<Server>().ok().and_then(|it| it.proxied_cluster(address));
+    let fix = "run `kubecred kubeconfig convert`";
+    match proxied.filter(|id| label.source == rancher::NAME && *id != label.scope) {
+        None => Ok(()),
+        Some(_) if label.scope == UNSCOPED => {
+            let cause = "with no --cluster, its token works everywhere and can create others";
+            report.warn(Step::Exec, Problem::lasting(cause).hint(fix));
+            Ok(())
+        }
+        Some(id) => Err(Step::Exec.broken(
+            format!("it asks for a token for cluster {}, but the URL is of {id}", label.scope),
+            fix,
+        )),
+    }
+}
+
+fn find_program(exec: &Exec, visit: &Visit) -> Result<PathBuf, Broken> {
+    let (command, plugin) = (exec.command.display(), Plugin::of(exec));
+    match which::which(&exec.command) {
+        Ok(found) if plugin == Plugin::Rancher && visit.is_foreign => Err(Step::Command.broken(
+            format!("{} is not kubecred's shim, so kubecred's login is not used", found.display()),
+            MOVE_OVER,
+        )),
+        Ok(found) => Ok(found),
+        Err(_) => {
+            let is_bare = exec.command.components().count() <= 1;
+            let cause = if is_bare { "is not on PATH" } else { "is not a program that can be run" };
+            let fix = match (plugin, plugin_path()) {
+                (Plugin::Rancher, _) => MOVE_OVER.to_owned(),
+                (Plugin::Kubecred, Ok(path)) => {
+                    format!("set `command: {}`, or put its folder on PATH", path.display())
+                }
+                _ => "install it, or give its full path in `command`".to_owned(),
+            };
+            Err(Step::Command.broken(format!("`{command}` {cause}"), fix))
+        }
+    }
+}
+
+fn check_kuberc(command: &Path, program: &Path, report: &mut Report) -> Result<(), Broken> {
+    let Some(path) = kuberc_path().filter(|path| path.exists()) else { return Ok(()) };
+    let policy = PluginPolicy::load(&path).map_err(|error| kubeconfig_problem(&error));
+    let allows = |entry: &String| {
+        Path::new(entry) == command || which::which(entry).is_ok_and(|found| found == program)
+    };
+    let (file, command) = (path.display(), command.display());
+    let fix = match policy.or_broken(Step::Kuberc)? {
+        PluginPolicy::DenyAll => "set `credentialPluginPolicy: Allowlist`, and add",
+        PluginPolicy::Allowlist(entries) if !entries.iter().any(allows) => "add",
+        PluginPolicy::Allowlist(_) | PluginPolicy::AllowAll => {
+            report.pass(Step::Kuberc, format!("{file} allows it"));
+            return Ok(());
+        }
+    };
+    Err(Step::Kuberc.broken(
+        format!("{file} forbids kubectl 1.35 and later to run `{command}`"),
+        format!("{fix} `- name: {command}` to `credentialPluginAllowlist` there"),
+    ))
+}
+
+/// `None` if kubectl is told to read none.
+fn kuberc_path() -> Option<PathBuf> {
+    let is_off = env::var("KUBECTL_KUBERC").is_ok_and(|it| it.eq_ignore_ascii_case("false"));
+    match env::var_os("KUBERC").filter(|path| !path.is_empty()) {
+        _ if is_off => None,
+        Some(path) => (path != "off").then(|| path.into()),
+        None => Some(Call::here(&[]).home()?.join(".kube").join("kuberc")),
+    }
+}

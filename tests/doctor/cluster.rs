@@ -1,0 +1,77 @@
+//! The steps on the network and in the cluster.
+
+use kubecred_testbed::rancher::{Cluster, Fault};
+use kubecred_testbed::{ConnectProxy, Generation, Lab, Pki};
+
+use super::*;
+use crate::support::CLUSTER;
+
+#[test]
+fn the_proxy_the_connection_and_the_certificate() {
+    let Scene { person, rancher, .. } = &mut synced();
+    let proxy = ConnectProxy::start();
+    person.set_env("HTTPS_PROXY", proxy.url().replace("://", "://ann:hunter2@"));
+    let report = assert_works(person).to_string();
+    assert!(report.contains("\"proxy\"") && !report.contains("hunter2"), "{report}");
+    assert!(!proxy.requests().is_empty());
+    rancher.stop();
+    assert_broken(person, "proxy", "(proxy ", "HTTPS_PROXY");
+    person.unset_env("HTTPS_PROXY");
+    assert_broken(person, "connection", "connection refused", "VPN");
+    rancher.resume();
+    rancher.inject(Fault::HtmlPage);
+    assert_broken(person, "connection", "HTML page", "sign-in page");
+    rancher.clear_faults();
+
+    let (good, stranger) = (kubeconfig(person), Pki::generate());
+    let line = good.lines().find(|line| line.contains("certificate-authority-data")).unwrap();
+    let other = format!("certificate-authority: {}", stranger.ca_file().display());
+    person.write_kubeconfig(&good.replace(line.trim(), &other));
+    assert_broken(person, "certificate", "unknown authority", "kubeconfig sync");
+    person.kubecred(&["kubeconfig", "sync"]).success();
+    assert_works(person);
+}
+
+#[test]
+fn a_skewed_clock() {
+    let Scene { person, rancher, .. } = &synced();
+    rancher.set_clock_offset(-120);
+    assert_has(&assert_works(person).to_string(), "ahead of the server");
+    rancher.set_clock_offset(1200);
+    assert_broken(person, "clock", "behind the server", "time synchronization");
+}
+
+#[test]
+fn a_refused_token_is_told_from_a_lack_of_access() {
+    for (generation, cause) in [(Generation::V2_8, "401"), (Generation::V2_12, "X-API-Cattle-Auth")]
+    {
+        let Scene { person, rancher, ann } = &Scene::of(generation);
+        person.write_kubeconfig(&rancher.kubeconfig(ann, CLUSTER));
+        assert_works(person);
+        rancher.add_cluster(Cluster::new(CLUSTER, "prod").only_for(&[]));
+        assert_broken(person, "access", "forbidden", "member");
+        rancher.delete_token(&rancher.tokens()[0].name);
+        assert_broken(person, "authentication", cause, "kubeconfig convert");
+        assert_has(&person.kubecred(&["whoami"]).failure().stderr, "refuses the credential");
+    }
+}
+
+#[test]
+fn a_real_cluster_says_who_one_is_and_what_one_may_do() {
+    let Some(lab) = Lab::start() else { return };
+    let Scene { person, rancher, ann } = &synced();
+    rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&lab));
+    let identity = person.kubecred(&["whoami", "-o", "json"]).success().json();
+    assert_eq!(identity["username"], ann.id);
+    assert_has(&identity["groups"].to_string(), "system:cattle:authenticated");
+    assert_broken(person, "access", "no rights in namespace default", "--namespace");
+    lab.grant_cluster_admin(&ann.id);
+    assert_has(&assert_works(person).to_string(), "you have rights in namespace default");
+
+    let admin = lab.admin_kubeconfig();
+    let direct = ["whoami", "--kubeconfig", admin.to_str().unwrap(), "--context", "lab"];
+    assert_has(&person.kubecred(&direct).success().stdout, "User:    admin\n");
+    let text = std::fs::read_to_string(&admin).unwrap();
+    person.write_kubeconfig(&text.replace(lab.admin_token(), "stale"));
+    assert_broken(person, "authentication", "401", "get a new one");
+}
