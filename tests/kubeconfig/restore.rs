@@ -88,3 +88,30 @@ fn nothing_is_converted_if_the_record_cannot_be_kept() {
     edit(&person, &["convert", "--no-undo"]);
     assert!(!keeps_a_secret(&person));
 }
+
+#[test]
+fn a_context_does_not_go_back_to_a_user_that_stays_limited_to_another_cluster() {
+    if !has_kubectl() {
+        return;
+    }
+    let person = &person();
+    person.write_kubeconfig(&embedded().replace("user: two", "user: one"));
+    edit(person, &["convert"]);
+    person.kubectl(&["config", "set-credentials", "one", "--exec-env=A=b"]).success();
+    assert_has(&edit(person, &["restore"]).stderr, "its old user one was not restored");
+    assert_has(&command_line(person, "two"), "--cluster=c-2");
+
+    person.kubectl(&["config", "delete-user", "one"]).success();
+    assert_has(&edit(person, &["restore"]).stderr, "it has been removed since");
+    edit(person, &["restore", "--force"]);
+    assert_eq!(entry(person, "two", "user")["token"], "kubeconfig-u-1:first-s3cret");
+}
+
+#[test]
+fn a_conversion_that_cannot_be_saved_leaves_no_copy_of_its_tokens() {
+    let person = &person();
+    person.write_kubeconfig(&embedded());
+    fs::set_permissions(person.kubeconfig(), fs::Permissions::from_mode(0o400)).unwrap();
+    assert_has(&person.kubecred(&["kubeconfig", "convert"]).failure().stderr, "read-only");
+    assert!(text(person) == embedded() && !record(person).exists());
+}

@@ -167,6 +167,6 @@ fn a_renamed_entry_keeps_its_place_and_comment() {
     assert!(edit.rename(Section::Users, "other", "生產").is_err());
     edit.rename(Section::Clusters, "prod", "live").unwrap();
     edit.commit().unwrap();
-    let expected = SAMPLE.replace("prod # the big one", "live # the big one");
-    assert_eq!(fs::read_to_string(&scratch.path).unwrap(), expected);
+    let expected = SAMPLE.replace("prod # the big one", "\"live\" # the big one");
+    assert_eq!(std::fs::read_to_string(&scratch.path).unwrap(), expected);
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use kubecred_daemon::{Lock, file_problem, write_atomically};
-use kubecred_kubeconfig::{EntrySource, Section};
+use kubecred_kubeconfig::{EntrySource, FileList, Section, Transaction};
 use kubecred_protocol::Problem;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -45,11 +45,7 @@ struct Versioned<T> {
 impl Record {
     /// Reads it without locking or creating anything.
     pub fn peek() -> Result<Self, Problem> {
-        Self::read(Self::location(), None)
-    }
-
-    pub fn location() -> PathBuf {
-        client::existing_places().store().join(FILE)
+        Self::read(client::existing_places().store().join(FILE), None)
     }
 
     /// Reads it, and keeps other commands out until the result is dropped.
@@ -81,6 +77,16 @@ impl Record {
             },
         };
         Ok(Self { path, steps, _lock: lock })
+    }
+
+    /// After a failed save, forgets the steps from `first` on that did not reach their file.
+    pub fn drop_unsaved(&mut self, first: usize, files: &FileList) {
+        let Ok(now) = Transaction::dry_run(files) else { return };
+        let mut recent = self.steps.split_off(first);
+        recent.retain(|step| now.get(step.section, &step.name) == Some(&step.after));
+        self.steps.extend(recent);
+        // A step too many is harmless, and the failed save is what the user must hear of.
+        let _ = self.save();
     }
 
     /// With no steps left, the file goes.

@@ -25,7 +25,7 @@ pub struct Arguments {
 
 enum Outcome {
     Undone,
-    /// The entry is as it was before, or the user has removed it.
+    /// The entry is as it was before.
     Needless,
     Left(String),
 }
@@ -62,11 +62,13 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
 }
 
 /// Returns the steps that stay on record.
-fn undo_all(edit: &mut Transaction, steps: Vec<Step>, force: bool) -> (Vec<Step>, Summary) {
+fn undo_all(edit: &mut Transaction, mut steps: Vec<Step>, force: bool) -> (Vec<Step>, Summary) {
+    // Old users come back first, then their contexts, and then the users split off can go.
+    steps.sort_by_key(|step| (step.before.is_some(), step.section == Section::Users));
     let (mut left, mut summary) = (Vec::new(), Summary::default());
     for step in steps.into_iter().rev() {
         let entry = format!("{} {}", step.section, step.name);
-        let (lines, line) = match undo(edit, &step, force) {
+        let (lines, line) = match undo(edit, &step, force, &left) {
             Outcome::Needless => continue,
             Outcome::Undone if step.before.is_some() => {
                 (&mut summary.changes, format!("  restore {entry}"))
@@ -82,30 +84,33 @@ fn undo_all(edit: &mut Transaction, steps: Vec<Step>, force: bool) -> (Vec<Step>
         }
     }
     left.reverse();
-    summary.changes.reverse();
     (left, summary)
 }
 
-fn undo(edit: &mut Transaction, step: &Step, force: bool) -> Outcome {
+fn undo(edit: &mut Transaction, step: &Step, force: bool, left: &[Step]) -> Outcome {
     let Step { file, section, name, before, after } = step;
-    let Some(now) = edit.get(*section, name).map(essence) else { return Outcome::Needless };
-    if edit.file_of(*section, name).map(real_path).as_ref() != Some(file) {
+    let now = edit.get(*section, name).map(essence);
+    if now == before.as_ref().map(|source| essence(source.value())) {
+        return Outcome::Needless;
+    }
+    if edit.file_of(*section, name).is_some_and(|owner| real_path(owner) != *file) {
         let file = shell_words(&[file.display().to_string()]);
         return Outcome::Left(format!("another file defines it first; add --kubeconfig {file}"));
     }
-    if now != essence(after) {
-        if before.as_ref().is_some_and(|source| essence(source.value()) == now) {
-            return Outcome::Needless;
-        }
-        if !force {
-            return Outcome::Left("it has changed since; --force puts the old one back".into());
-        }
+    if !force && now != Some(essence(after)) {
+        let what = if now.is_some() { "changed" } else { "been removed" };
+        return Outcome::Left(format!("it has {what} since; --force puts the old one back"));
     }
     match before {
         Some(source) => {
             let user = source.value()["user"].as_str().filter(|_| *section == Section::Contexts);
-            if let Some(user) = user.filter(|user| edit.get(Section::Users, user).is_none()) {
-                return Outcome::Left(format!("its old user {user} is gone"));
+            // A user that stays converted may be limited to another cluster.
+            let is_unfit = |user: &&str| {
+                edit.get(Section::Users, user).is_none()
+                    || left.iter().any(|it| it.section == Section::Users && it.name == *user)
+            };
+            if let Some(user) = user.filter(is_unfit) {
+                return Outcome::Left(format!("its old user {user} was not restored"));
             }
             edit.restore(source);
         }

@@ -61,8 +61,8 @@ impl Advice {
                 words.extend(needed.account_flag());
                 words.extend(needed.old_tokens.iter().cloned());
                 output::note(&format!(
-                    "What was embedded still lives on {}. If nothing else uses it, delete it:",
-                    login.server
+                    "Rancher still has {} from this kubeconfig. Unless in use elsewhere, delete with:",
+                    output::count(needed.old_tokens.len(), "token")
                 ));
                 output::note(&format!("  kubecred tokens delete {}", shell_words(&words)));
             }

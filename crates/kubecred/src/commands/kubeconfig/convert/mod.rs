@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use kubecred_kubeconfig::{Kubeconfig, Resolved, Section, Transaction, User};
 use kubecred_protocol::{Places, Problem};
 use kubecred_sources::rancher::parse_account;
-use kubecred_sources::{Placed, Policy, source_named};
+use kubecred_sources::{Placed, Policy, shell_words, source_named};
 use serde_json::Value;
 
 use super::record::{Record, Step, real_path};
@@ -59,20 +59,27 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
     conversion.convert_all()?;
     let Conversion { edit, steps, summary, advice, .. } = conversion;
     record.take_if(|_| steps.is_empty());
+    let earlier = record.as_ref().map_or(0, |record| record.steps.len());
     if let Some(record) = &mut record {
         refuse_unfit_record()?;
-        // An edit that cannot be made should leave no record.
-        edit.changes().explained()?;
         // The record goes first: `restore` passes over a step that never reached the kubeconfig.
         record.steps.extend(steps);
         record.save()?;
     }
-    if !editing.finish(edit, &summary)? {
+    let has_changed = editing.finish(edit, &summary).inspect_err(|_| {
+        if let (Some(record), Ok(files)) = (&mut record, editing.files()) {
+            record.drop_unsaved(earlier, &files);
+        }
+    })?;
+    if !has_changed {
         output::note("Nothing to convert.");
     } else if !editing.dry_run {
-        if let Some(record) = record {
-            let path = record.path.display();
-            output::note(&format!("`kubecred kubeconfig restore` undoes this, from {path}."));
+        if record.is_some() {
+            let file = editing.kubeconfig.as_ref().map(|path| path.display().to_string());
+            let flag = file.map(|it| format!(" --kubeconfig {}", shell_words(&[it])));
+            let restore = format!("kubecred kubeconfig restore{}", flag.unwrap_or_default());
+            output::note(&format!("To undo this, run `{restore}`."));
+            output::note("Add --forget to that to delete the copy of the old entries instead.");
         }
         advice.give()?;
     }
