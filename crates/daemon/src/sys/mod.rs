@@ -2,16 +2,25 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
 
 pub enum Event {
     Terminate,
     /// A client could not reach the daemon.
+    #[cfg_attr(windows, expect(dead_code, reason = "a pipe cannot be deleted"))]
     Nudge,
 }

@@ -5,7 +5,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
+#[cfg(unix)]
+use std::{fs::remove_file as remove_link, os::unix::fs::symlink as make_link};
 
+#[cfg(windows)]
+use kubecred_protocol::sys::{copy_with_note as make_link, remove_with_note as remove_link};
 use kubecred_protocol::{Call, Problem, sys};
 
 use crate::{cli, output};
@@ -46,6 +50,8 @@ pub fn is_ours(program: &Path) -> bool {
     let target = program.canonicalize().or_else(|_| fs::read_link(program));
     let by_name = target
         .is_ok_and(|it| it.file_stem().is_some_and(|stem| stem == PLUGIN || stem == "kubecred"));
+    #[cfg(windows)]
+    let by_name = by_name || sys::is_noted_copy(program);
     let length = |path: &Path| fs::metadata(path).map(|file| file.len()).ok();
     by_name
         || kubecred_plugin::sibling(PLUGIN).is_ok_and(|plugin| {
@@ -65,7 +71,8 @@ pub fn plugin_path() -> Result<PathBuf, Problem> {
     let on_path = which::which(PLUGIN)
         .ok()
         .filter(|found| found.canonicalize().ok().as_ref() == Some(&plugin));
-    Ok(on_path.and_then(|path| std::path::absolute(path).ok()).unwrap_or(plugin))
+    let on_path = on_path.and_then(|path| std::path::absolute(path).ok());
+    Ok(on_path.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
 }
 
 impl Folder {
@@ -99,7 +106,7 @@ fn install(link: &Path) -> Result<(), Problem> {
             return Err(Problem::lasting(format!("{} exists and is not kubecred's, so it was left alone", link.display()))
                 .hint("name a folder that comes earlier on PATH with --dir; that `rancher` then still gets its own commands"));
         }
-        fs::remove_file(link).map_err(failed)?;
+        remove_link(link).map_err(failed)?;
     }
     fs::create_dir_all(folder).and_then(|()| make_link(&plugin, link)).map_err(failed)?;
     output::note(&format!("Installed {}.", link.display()));
@@ -115,18 +122,13 @@ fn install(link: &Path) -> Result<(), Problem> {
     Ok(())
 }
 
-#[cfg(unix)]
-fn make_link(plugin: &Path, link: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(plugin, link)
-}
-
 fn remove(folder: &Folder) -> Result<(), Problem> {
     let named = folder.link()?;
     let on_path =
         which::which_all("rancher").into_iter().flatten().filter(|_| folder.dir.is_none());
     let mut removed = false;
     for link in [named.clone()].into_iter().chain(on_path).filter(|link| is_ours(link)) {
-        fs::remove_file(&link)
+        remove_link(&link)
             .map_err(|it| Problem::lasting(format!("cannot remove {}: {it}", link.display())))?;
         output::note(&format!("Removed {}.", link.display()));
         removed = true;

@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::env;
 use std::process::Command;
@@ -14,6 +16,8 @@ use kubecred_sources::{Nobody, Person, parse_duration};
 use crate::output;
 #[cfg(unix)]
 use unix::Console;
+#[cfg(windows)]
+use windows::Console;
 
 /// The daemon frees a turn after half an hour.
 const LONGEST_PATIENCE: Duration = Duration::from_mins(25);

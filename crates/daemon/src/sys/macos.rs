@@ -1,0 +1,23 @@
+use std::error::Error;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+/// The text comes in as arguments, so none of it is read as a script.
+const NOTIFY: &str = "on run words_given
+display notification (item 2 of words_given) with title \"kubecred\" subtitle (item 1 of words_given)
+end run";
+
+/// The user's login keychain.
+pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
+    Ok(apple_native_keyring_store::keychain::Store::new()?)
+}
+
+/// The notification centre takes requests only from an application bundle, which this is not.
+pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {
+    let mut command = Command::new("/usr/bin/osascript");
+    let output = command.args(["-e", NOTIFY, "--", title, body]).stdin(Stdio::null()).output()?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).trim().into());
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! The daemon's end of its named pipe.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kubecred_protocol::Places;
+use kubecred_protocol::sys::{self, UserOnly};
+use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
+
+pub type Stream = NamedPipeServer;
+
+/// Each client takes an instance of the pipe. One is open at all times, so that the name is never
+/// free for another user to take.
+pub struct Listener {
+    name: PathBuf,
+    waiting: Stream,
+}
+
+impl Listener {
+    /// Only the store's owner may call this, so any pipe of this user's already there is stale.
+    pub fn bind(places: &Places) -> io::Result<Self> {
+        let name = sys::pipe_name(places);
+        let waiting = match instance(&name, true) {
+            // A dead daemon's pipe lasts for as long as one of its clients does.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => instance(&name, false),
+            first => first,
+        }?;
+        sys::check_owner(&waiting)?;
+        Ok(Self { name, waiting })
+    }
+
+    /// The next connection from this user. The pipe's access list turns all others away.
+    pub async fn accept(&mut self) -> Stream {
+        loop {
+            let connected = self.waiting.connect().await;
+            let taken =
+                instance(&self.name, false).map(|next| std::mem::replace(&mut self.waiting, next));
+            match connected.and(taken) {
+                Ok(stream) => return stream,
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    #[expect(clippy::unused_self, reason = "a pipe cannot be deleted")]
+    pub fn mend(&mut self) {}
+
+    /// The name goes with the pipe's last handle.
+    pub fn close(self, _is_ours: bool) {
+        drop(self.waiting);
+    }
+}
+
+#[expect(unsafe_code, reason = "tokio takes a security descriptor only by pointer")]
+fn instance(name: &Path, is_first: bool) -> io::Result<Stream> {
+    let security = UserOnly::new()?;
+    let mut attributes = security.attributes();
+    let mut options = ServerOptions::new();
+    options.first_pipe_instance(is_first).reject_remote_clients(true);
+    // SAFETY: the attributes, and the descriptor that they point to, outlive the call.
+    unsafe { options.create_with_security_attributes_raw(name, (&raw mut attributes).cast()) }
+}
