@@ -6,18 +6,17 @@ use std::io;
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::{AsHandle, AsRawHandle, FromRawHandle, OwnedHandle};
 use std::path::Path;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use windows_sys::Win32::Foundation::{ERROR_SUCCESS, LocalFree, WIN32_ERROR};
 use windows_sys::Win32::Security::Authorization::{
     ConvertSidToStringSidW, ConvertStringSecurityDescriptorToSecurityDescriptorW, GetSecurityInfo,
-    SDDL_REVISION_1, SE_FILE_OBJECT, SetSecurityInfo,
+    SDDL_REVISION_1, SE_FILE_OBJECT,
 };
 use windows_sys::Win32::Security::{
-    DACL_SECURITY_INFORMATION, GetSecurityDescriptorDacl, GetTokenInformation,
-    OWNER_SECURITY_INFORMATION, PROTECTED_DACL_SECURITY_INFORMATION, PSID, SECURITY_ATTRIBUTES,
-    TOKEN_QUERY, TOKEN_USER, TokenUser,
+    DACL_SECURITY_INFORMATION, GetTokenInformation, OWNER_SECURITY_INFORMATION, PSID,
+    SECURITY_ATTRIBUTES, SetKernelObjectSecurity, TOKEN_QUERY, TOKEN_USER, TokenUser,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     CreateDirectoryW, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
@@ -100,18 +99,12 @@ impl UserOnly {
         SECURITY_ATTRIBUTES { nLength: length, lpSecurityDescriptor: self.0.0, bInheritHandle: 0 }
     }
 
+    /// Like `chmod`, this leaves alone what a folder already holds.
     fn apply_to(&self, path: &Path) -> io::Result<()> {
-        let file = open_security(path, READ_CONTROL | WRITE_DAC, 0)?;
-        let (mut present, mut list, mut defaulted) = (0, null_mut(), 0);
-        // SAFETY: the descriptor is valid, and the other pointers are to live variables.
+        let file = open_security(path, WRITE_DAC, 0)?;
+        // SAFETY: the handle is open, and the descriptor is valid.
         check(unsafe {
-            GetSecurityDescriptorDacl(self.0.0, &raw mut present, &raw mut list, &raw mut defaulted)
-        })?;
-        let parts = DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION;
-        let (handle, nobody) = (file.as_raw_handle(), null_mut());
-        // SAFETY: the handle is open, and `list` points into the descriptor.
-        check_code(unsafe {
-            SetSecurityInfo(handle, SE_FILE_OBJECT, parts, nobody, nobody, list, null())
+            SetKernelObjectSecurity(file.as_raw_handle(), DACL_SECURITY_INFORMATION, self.0.0)
         })
     }
 }
