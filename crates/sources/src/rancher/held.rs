@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::api::Api;
 use super::arguments::Wanted;
 use super::job::JobSecret;
+use super::retire::insist;
 use super::token_record::TokenKind;
 use super::tokens::Token;
 use super::{Bearer, Server};
@@ -95,7 +96,7 @@ impl Fresh {
         let login = self.limit(&api, brief_chain).await;
         if login.is_err() {
             // Nobody would hold it, and it may last a month.
-            let _ = api.delete_own_token().await;
+            let _ = insist(|| api.delete_own_token()).await;
         }
         login
     }
@@ -117,7 +118,8 @@ impl Fresh {
                 let description = TokenKind::KubecredLogin.description(&held.first, chain);
                 token = api.create_token(life, None, &description).await?;
                 held.bearer = Some(token.bearer.clone());
-                held.leftover = api.delete_own_token().await.err().map(|_| held.first.clone());
+                let deleted = insist(|| api.delete_own_token()).await;
+                held.leftover = deleted.err().map(|_| held.first.clone());
             }
         }
         let note = (rolls && !may_roll).then(|| FORBIDDEN.to_owned());

@@ -1,6 +1,7 @@
 //! Deleting what kubecred created on the server.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kubecred_protocol::{Kind, Problem, Retirement};
@@ -11,8 +12,28 @@ use crate::Work;
 
 /// Quick over thousands of tokens, yet no burden on the server.
 const DELETES_AT_ONCE: usize = 8;
+/// Together they outlast an ingress's hiccup, and hardly delay a job whose server is down.
+const PAUSES: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(1)];
 
 pub async fn retire(work: &Work, why: &Retirement) -> Result<usize, Problem> {
+    if work.brief { insist(|| retire_once(work, why)).await } else { retire_once(work, why).await }
+}
+
+/// Repeats a deletion after a passing failure, for a job that may not live to try it later.
+pub async fn insist<T, F>(attempt: impl Fn() -> F) -> Result<T, Problem>
+where
+    F: Future<Output = Result<T, Problem>>,
+{
+    for pause in PAUSES {
+        match attempt().await {
+            Err(Problem { kind: Kind::Passing, .. }) => tokio::time::sleep(pause).await,
+            result => return result,
+        }
+    }
+    attempt().await
+}
+
+async fn retire_once(work: &Work, why: &Retirement) -> Result<usize, Problem> {
     let (held, api) = Held::open(work)?;
     if held.only_cluster.is_some() {
         return Ok(0);
