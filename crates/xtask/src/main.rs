@@ -1,8 +1,11 @@
 //! The project's demo, test, bench and dist commands.
 #![expect(clippy::print_stdout, reason = "these commands report to whoever runs them")]
 
+mod bench;
 mod cross;
+mod demo;
 mod dist;
+mod test;
 mod workspace;
 
 use clap::Parser;
@@ -10,6 +13,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Log in to a Rancher double, and watch requests succeed while tokens expire
+    Demo,
+    /// Install the tools that the tests use, and run every test
+    Test(test::Arguments),
+    /// Measure speed and memory against their targets
+    Bench(bench::Arguments),
     /// Lint for Windows and macOS, and run the main job under Wine
     Cross(cross::Arguments),
     /// Build an archive and a Debian package
@@ -18,6 +27,9 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(arguments) => test::run(&arguments),
+        Task::Bench(arguments) => bench::run(&arguments),
         Task::Cross(arguments) => cross::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
     }

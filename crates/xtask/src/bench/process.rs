@@ -1,0 +1,35 @@
+//! What Linux says about a running daemon.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use kubecred_testbed::Person;
+
+pub struct Daemon(u32);
+
+impl Daemon {
+    pub fn of(person: &Person) -> Result<Self> {
+        person.daemon_pid().map(Self).context("no daemon is running")
+    }
+
+    pub fn resident_megabytes(&self) -> Result<f64> {
+        Ok(field(&fs::read_to_string(format!("/proc/{}/status", self.0))?, "VmRSS:")? * 1024.0
+            / 1e6)
+    }
+
+    /// How often its threads have been taken off a processor, and so had been woken.
+    pub fn switches(&self) -> Result<f64> {
+        let mut total = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.0))? {
+            let status = fs::read_to_string(thread?.path().join("status"))?;
+            total += field(&status, "voluntary_ctxt_switches:")?
+                + field(&status, "nonvoluntary_ctxt_switches:")?;
+        }
+        Ok(total)
+    }
+}
+
+fn field(status: &str, name: &str) -> Result<f64> {
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    Ok(value.with_context(|| format!("no {name} in /proc"))?.parse()?)
+}

@@ -1,0 +1,99 @@
+//! `cargo xtask demo`.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use kubecred_testbed::rancher::Cluster;
+use kubecred_testbed::{Generation, Lab, Outcome, Person, Rancher, Tool, tools};
+
+use crate::workspace;
+
+const CLUSTER: &str = "c-m-demo";
+const LIFE: Duration = Duration::from_secs(12);
+const LIVES: u32 = 4;
+
+pub fn run() -> Result<()> {
+    workspace::run(&mut workspace::cargo(&["build", "--locked", "--workspace", "--bins"]))?;
+    let real = [Tool::KubeApiserver, Tool::Etcd, Tool::Kubectl];
+    tools::install(&real);
+    let lab = real.iter().all(|tool| tools::find(*tool).is_some()).then(Lab::start).flatten();
+    let rancher = Rancher::start(Generation::V2_12);
+    let (ann, cluster) = (rancher.add_user("ann"), Cluster::new(CLUSTER, "prod"));
+    rancher.add_cluster(lab.iter().fold(cluster, Cluster::backed_by));
+    let behind = if lab.is_some() {
+        "a real kube-apiserver"
+    } else {
+        "no cluster (kube-apiserver was not found)"
+    };
+    println!("A Rancher double listens on {}, in front of {behind}.", rancher.host());
+
+    let person = Person::new(workspace::target().join("debug"));
+    let ttl = format!("--ttl={}s", LIFE.as_secs());
+    println!(
+        "The kubeconfig is the one that Rancher generates, with {ttl} added to save you an hour."
+    );
+    person.write_kubeconfig(
+        &rancher
+            .exec_kubeconfig(CLUSTER)
+            .replace("- token\n", &format!("- token\n        - {ttl}\n")),
+    );
+    show("kubecred shim install", &person.kubecred(&["shim", "install", "--dir", "bin"]))?;
+    show(&format!("kubecred login {}", rancher.host()), &person.try_login(&rancher, &ann, &[]))?;
+
+    println!(
+        "\n$ while sleep 3; do {}; done",
+        if lab.is_some() { "kubectl auth whoami" } else { "GET /api" }
+    );
+    let (began, mut requests) = (Instant::now(), 0);
+    while began.elapsed() < LIFE * LIVES {
+        rancher.clear_requests();
+        let answer = request(&person, &rancher, lab.is_some(), &ttl)?;
+        let used = rancher
+            .requests()
+            .into_iter()
+            .rfind(|it| it.path.starts_with("/k8s/"))
+            .and_then(|it| it.token);
+        let (used, elapsed) = (used.unwrap_or_default(), began.elapsed().as_secs());
+        println!(
+            "{elapsed:>3}s  {answer}  with {used}, {}s left",
+            rancher.remaining_life(&used).as_secs()
+        );
+        requests += 1;
+        sleep(Duration::from_secs(3));
+    }
+    show("kubecred status", &person.kubecred(&["status"]))?;
+    show("kubecred logout", &person.kubecred(&["logout"]))?;
+    let (logins, leases, left) =
+        (rancher.login_attempts(), rancher.tokens_created() - 1, rancher.live_tokens().len());
+    println!(
+        "\n{requests} requests succeeded with {logins} login and {leases} tokens. {left} are left on the server."
+    );
+    Ok(())
+}
+
+fn request(person: &Person, rancher: &Rancher, with_kubectl: bool, ttl: &str) -> Result<String> {
+    if with_kubectl {
+        let outcome =
+            person.kubectl(&["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"]);
+        return Ok(outcome.success().stdout);
+    }
+    let token =
+        person.run("rancher", &["token", "--server", &rancher.host(), ttl]).success().token();
+    let url = format!("{}/k8s/clusters/{CLUSTER}/api", rancher.url());
+    Ok(rancher
+        .pki()
+        .client()
+        .get(url)
+        .bearer_auth(token)
+        .send()?
+        .error_for_status()?
+        .status()
+        .to_string())
+}
+
+fn show(command: &str, outcome: &Outcome) -> Result<()> {
+    print!("\n$ {command}\n{}{}", outcome.stdout, outcome.stderr);
+    ensure!(outcome.code == 0, "`{command}` failed");
+    Ok(())
+}
