@@ -14,7 +14,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Log in to a Rancher double, and watch requests succeed while tokens expire
-    Demo,
+    Demo(demo::Arguments),
     /// Install the tools that the tests use, and run every test
     Test(test::Arguments),
     /// Measure speed and memory against their targets
@@ -27,7 +27,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::Demo => demo::run(),
+        Task::Demo(arguments) => demo::run(&arguments),
         Task::Test(arguments) => test::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Cross(arguments) => cross::run(&arguments),

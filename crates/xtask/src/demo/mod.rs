@@ -1,19 +1,30 @@
 //! `cargo xtask demo`.
 
+mod screen;
+
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use kubecred_testbed::rancher::Cluster;
-use kubecred_testbed::{Generation, Lab, Outcome, Person, Rancher, Tool, tools};
+use kubecred_testbed::{Generation, Lab, Person, Rancher, Tool, tools};
 
 use crate::workspace;
+use screen::Screen;
 
 const CLUSTER: &str = "c-m-demo";
 const LIFE: Duration = Duration::from_secs(12);
 const LIVES: u32 = 4;
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also draw the run as an SVG file
+    #[arg(long, value_name = "FILE")]
+    picture: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
     workspace::run(&mut workspace::cargo(&["build", "--locked", "--workspace", "--bins"]))?;
     let real = [Tool::KubeApiserver, Tool::Etcd, Tool::Kubectl];
     tools::install(&real);
@@ -29,6 +40,7 @@ pub fn run() -> Result<()> {
     println!("A Rancher double listens on {}, in front of {behind}.", rancher.host());
 
     let person = Person::new(workspace::target().join("debug"));
+    let mut screen = Screen::new(&person.home());
     let ttl = format!("--ttl={}s", LIFE.as_secs());
     println!(
         "The kubeconfig is the one that Rancher generates, with {ttl} added to save you an hour."
@@ -38,13 +50,15 @@ pub fn run() -> Result<()> {
             .exec_kubeconfig(CLUSTER)
             .replace("- token\n", &format!("- token\n        - {ttl}\n")),
     );
-    show("kubecred shim install", &person.kubecred(&["shim", "install", "--dir", "bin"]))?;
-    show(&format!("kubecred login {}", rancher.host()), &person.try_login(&rancher, &ann, &[]))?;
+    screen
+        .command("kubecred shim install", &person.kubecred(&["shim", "install", "--dir", "bin"]))?;
+    screen.command(
+        &format!("kubecred login {}", rancher.host()),
+        &person.try_login(&rancher, &ann, &[]),
+    )?;
 
-    println!(
-        "\n$ while sleep 3; do {}; done",
-        if lab.is_some() { "kubectl auth whoami" } else { "GET /api" }
-    );
+    let client = if lab.is_some() { "kubectl auth whoami" } else { "GET /api" };
+    screen.show(&format!("$ while sleep 5; do {client}; done"));
     let (began, mut requests) = (Instant::now(), 0);
     while began.elapsed() < LIFE * LIVES {
         rancher.clear_requests();
@@ -55,21 +69,18 @@ pub fn run() -> Result<()> {
             .rfind(|it| it.path.starts_with("/k8s/"))
             .and_then(|it| it.token);
         let (used, elapsed) = (used.unwrap_or_default(), began.elapsed().as_secs());
-        println!(
-            "{elapsed:>3}s  {answer}  with {used}, {}s left",
-            rancher.remaining_life(&used).as_secs()
-        );
+        let left = rancher.remaining_life(&used).as_secs();
+        screen.show(&format!("{answer}   # at {elapsed:>2}s, with {used}, which has {left}s left"));
         requests += 1;
-        sleep(Duration::from_secs(3));
+        sleep(Duration::from_secs(5));
     }
-    show("kubecred status", &person.kubecred(&["status"]))?;
-    show("kubecred logout", &person.kubecred(&["logout"]))?;
+    screen.command("kubecred logout", &person.kubecred(&["logout"]))?;
     let (logins, leases, left) =
         (rancher.login_attempts(), rancher.tokens_created() - 1, rancher.live_tokens().len());
     println!(
         "\n{requests} requests succeeded with {logins} login and {leases} tokens. {left} are left on the server."
     );
-    Ok(())
+    arguments.picture.iter().try_for_each(|path| screen.draw(path))
 }
 
 fn request(person: &Person, rancher: &Rancher, with_kubectl: bool, ttl: &str) -> Result<String> {
@@ -90,10 +101,4 @@ fn request(person: &Person, rancher: &Rancher, with_kubectl: bool, ttl: &str) ->
         .error_for_status()?
         .status()
         .to_string())
-}
-
-fn show(command: &str, outcome: &Outcome) -> Result<()> {
-    print!("\n$ {command}\n{}{}", outcome.stdout, outcome.stderr);
-    ensure!(outcome.code == 0, "`{command}` failed");
-    Ok(())
 }
