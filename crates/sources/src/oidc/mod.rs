@@ -35,7 +35,7 @@ impl Source for Oidc {
     }
 
     fn describe(&self, command: clap::Command) -> clap::Command {
-        Arguments::augment_args(command)
+        Arguments::augment_args(command.next_display_order(0))
             .about("Print an OIDC credential; takes the flags of `kubectl oidc-login get-token`")
             .args_override_self(true)
             // The issuer alone decides how long its tokens last.
