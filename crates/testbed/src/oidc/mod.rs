@@ -239,8 +239,8 @@ impl Issuer {
 
     fn send(&self, request: RequestBuilder) -> Response {
         let mut cookies = self.cookies.lock().unwrap();
-        let sent: Vec<_> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let response = request.header("cookie", sent.join("; ")).send().expect("reach the issuer");
+        let pairs: Vec<_> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let response = request.header("cookie", pairs.join("; ")).send().expect("reach the issuer");
         let set = response.headers().get_all("set-cookie").iter();
         let set = set.filter_map(|it| it.to_str().ok()?.split(';').next()?.split_once('='));
         cookies.extend(set.map(|(name, value)| (name.to_owned(), value.to_owned())));
