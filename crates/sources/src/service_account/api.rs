@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use kubecred_protocol::{Credential, Moment, Problem, Secret};
+use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::access::without_impersonation;
 use super::{Claims, Name};
 use crate::ClusterApi;
-use crate::http::{Method, Response, StatusCode};
+use crate::http::{Method, Response, Route, StatusCode};
 
 /// The API server refuses to make a shorter token.
 pub const SHORTEST_LIFE: Duration = Duration::from_mins(10);
@@ -94,9 +95,19 @@ impl Api {
 
     /// The ids of the keys that the cluster accepts, or `None` if it does not show them to us.
     pub async fn accepted_keys(&self) -> Result<Option<Vec<String>>, Problem> {
-        let request = self.cluster.url("openid/v1/jwks", &[]);
-        let response = self.send(Method::GET, request, None).await?;
-        if matches!(response.status.as_u16(), 401 | 403 | 404 | 406) {
+        let Self { cluster, credential, .. } = self;
+        let certificate = credential.client_certificate_data.clone();
+        let identity = certificate.zip(credential.client_key_data.clone());
+        let http = Route { identity, ..cluster.route.clone() }.open()?;
+        let url = cluster.url("openid/v1/jwks", &[]);
+        // This one path does not serve `application/json`.
+        let accept = [(ACCEPT, HeaderValue::from_static("application/jwk-set+json"))];
+        let request = http.request(Method::GET, url, credential.token.as_ref());
+        let request = request.headers(accept.into_iter().collect());
+        let request =
+            cluster.headers.iter().fold(request, |it, (name, value)| it.header(name, value));
+        let response = http.send(request).await?;
+        if matches!(response.status.as_u16(), 401 | 403 | 404) {
             return Ok(None);
         }
         let set: Value = response.json()?;
