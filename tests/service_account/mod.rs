@@ -1,1 +1,9 @@
-//! Tests of service account.
+//! Service-account tokens and `keys`, against a real API server. A control plane is slow to
+//! start, so each test that needs one takes it through several cases.
+
+mod bound;
+mod files;
+mod legacy;
+mod parents;
+mod rotation;
+mod world;

@@ -174,6 +174,11 @@ impl Lab {
         self.start_kubernetes(phase);
     }
 
+    /// Ends the controller manager, until the next [`Lab::rotate`].
+    pub fn stop_controllers(&mut self) {
+        self.kill_all_but(2);
+    }
+
     fn write_files(&self) -> anyhow::Result<()> {
         let write = |name: &str, text: &str| fs::write(self.folder.path().join(name), text);
         for number in [1, 2] {

@@ -1,0 +1,93 @@
+//! Contexts that have an exec entry themselves.
+
+use std::fs;
+
+use kubecred_testbed::rancher::Cluster;
+use kubecred_testbed::{Generation, Rancher};
+use serde_json::json;
+
+use super::world::{World, call, exec, kubeconfig};
+use crate::support::{assert_has, person};
+
+#[test]
+fn a_cycle_is_an_error_that_names_it() {
+    let person = person();
+    let entry = |name: &str, flags| {
+        (name.to_owned(), exec(&format!("kubecred-exec service-account ci/app {flags}")))
+    };
+    let users = [
+        entry("current", ""),
+        entry("a", "--context b"),
+        entry("b", "--context a"),
+        entry("outside", "--context a"),
+    ];
+    person.write_kubeconfig(&kubeconfig(&json!({"server": "https://cluster.invalid"}), &users));
+    // Alone first, then in the daemon.
+    for _ in 0..2 {
+        assert_has(&call(&person, "ci/app").failure().stderr, "cycle: current -> current");
+        assert_has(
+            &call(&person, "ci/app --context outside").failure().stderr,
+            "cycle: a -> b -> a",
+        );
+        person.kubecred(&["daemon", "start"]).success();
+    }
+}
+
+#[test]
+fn the_context_may_use_kubecred_or_another_plugin() {
+    let Some(mut world) = World::start(&[]) else { return };
+    world.add_account("app");
+    through_a_foreign_plugin(&mut world);
+    through_another_account(&mut world);
+    through_rancher(&mut world);
+}
+
+fn through_a_foreign_plugin(world: &mut World) {
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": {"token": world.lab.admin_token()},
+    });
+    world.person.add_script("cloud", &format!("echo run >> \"$HOME/runs\"\necho '{credential}'"));
+    world.add_context("cloud", exec("cloud get-token"));
+    let token = world.token("default/app --context cloud");
+    assert!(world.accepts(&token));
+    assert_eq!(world.token("default/app --context cloud"), token);
+    assert_ne!(world.token("default/app --context cloud --ttl 20m"), token);
+    assert_eq!(fs::read_to_string(world.person.home().join("runs")).unwrap(), "run\n");
+    assert_has(
+        &world.person.kubecred(&["keys", "status", "--context=cloud"]).success().stdout,
+        "steady",
+    );
+}
+
+fn through_another_account(world: &mut World) {
+    world.lab.grant_cluster_admin("system:serviceaccount:default:app");
+    world.add_context("app", exec("kubecred-exec service-account default/app --context cloud"));
+    world.add_context("last", exec("kubecred-exec service-account default/default --context app"));
+    assert_eq!(world.whoami("last"), "system:serviceaccount:default:default");
+}
+
+fn through_rancher(world: &mut World) {
+    let rancher = Rancher::start(Generation::V2_12);
+    let ann = rancher.add_user("ann");
+    rancher.add_cluster(Cluster::new("c-1", "prod").backed_by(&world.lab));
+    world.lab.grant_cluster_admin(&ann.id);
+    let proxy = format!("{}/k8s/clusters/c-1", rancher.url());
+    let cluster = json!({"server": proxy, "certificate-authority": rancher.ca_file()});
+    let user = exec(&format!("kubecred-exec token --server {} --cluster c-1", rancher.host()));
+    world.person.write("rancher.yaml", kubeconfig(&cluster, &[("prod".into(), user)]));
+
+    let arguments = "default/app --kubeconfig rancher.yaml";
+    assert_has(&world.call(arguments).failure().stderr, "kubecred login");
+    world.person.login(&rancher, &ann);
+    let token = world.token(arguments);
+    assert!(world.accepts(&token));
+
+    // Rancher's proxy refuses the account's token, which must not pass for a revocation.
+    rancher.clear_requests();
+    kubecred_testbed::wait_until("two checks", kubecred_testbed::PATIENCE, || {
+        assert_eq!(world.token(arguments), token);
+        rancher.requests().iter().filter(|it| it.path.ends_with("/app/token")).count() >= 2
+    });
+    world.person.kubecred(&["logout", "--all"]).success();
+}
