@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Asker, Basis, Key, Kind, Label, Lease, Moment, Problem, Worker};
+use kubecred_protocol::{Asker, Basis, Key, Label, Lease, Moment, Problem, Worker};
 
 use crate::backoff::Backoff;
-use crate::lease::{LeaseEntry, Token};
-use crate::login::{LoginEntry, Standing};
+use crate::lease::LeaseEntry;
+use crate::login::Standing;
 use crate::schedule::Subject;
 use crate::timing::{
-    ACTIVE, BACKGROUND_TRIES, CHECK_STALE, CHECK_WAIT, CHILD_START, RENEWAL_WAIT,
-    REPEAT_CHECK_EVERY, SLACK, THROTTLE_WAIT,
+    BACKGROUND_TRIES, CHECK_STALE, CHECK_WAIT, CHILD_START, LEAST_RENEWAL_WAIT, RENEWAL_WAIT,
+    REPEAT_CHECK_EVERY,
 };
-use crate::{JobId, Lifecycle, Task, Unsaved};
+use crate::{JobId, Lifecycle, Unsaved};
 
 /// One caller's wish. Pass it to [`Lifecycle::arrive`] once, then to [`Lifecycle::decide`] until
 /// the decision is not to wait.
@@ -58,14 +58,15 @@ impl Lifecycle {
         if want.asker == Asker::Background || self.use_login(now, want).is_err() {
             return;
         }
-        let quiet_until = self.quiet_until(want.basis.key());
+        let quiet_until = self.quiet_for_lease(want.key);
         let entry = self.lease_entry(now, want);
         entry.last_used = now;
-        let suspicious = entry.token.as_ref().is_some_and(|token| {
+        let token = entry.token.as_ref().filter(|token| token.lasts(now, want.min_ttl));
+        let suspicious = token.is_some_and(|token| {
             want.parent.is_some_and(|parent| token.parents.contains(&parent))
                 && now >= token.checked_at + REPEAT_CHECK_EVERY
         });
-        let stale = entry.token.as_ref().is_some_and(|token| now > token.checked_at + CHECK_STALE);
+        let stale = token.is_some_and(|token| now > token.checked_at + CHECK_STALE);
         if (stale || suspicious) && entry.can_check() && now >= quiet_until {
             self.start_check(now, want.key, stale);
         }
@@ -73,14 +74,24 @@ impl Lifecycle {
     }
 
     pub fn decide(&mut self, now: Moment, want: &Want) -> Decision {
+        let arrived = self.arrival(now, want.arrived);
+        if arrived != want.arrived {
+            return self.decide(now, &Want { arrived, ..want.clone() });
+        }
         if let Err(decision) = self.login_for(now, want) {
             return decision;
         }
-        if want.asker == Asker::Background {
-            return self.decide_background(now, want);
-        }
+        let decision = match want.asker {
+            Asker::Background => self.decide_background(now, want),
+            _ => self.decide_foreground(now, want),
+        };
+        self.tend(now, Subject::Lease(want.key));
+        decision
+    }
+
+    fn decide_foreground(&mut self, now: Moment, want: &Want) -> Decision {
         let login_end = want.basis.key().and_then(|key| self.logins.get(&key)?.ends_at());
-        let quiet_until = self.quiet_until(want.basis.key());
+        let quiet_until = self.quiet_for_issue(want);
         let entry = self.lease_entry(now, want);
         let Some(token) = entry.token.as_ref().filter(|token| token.lasts(now, want.min_ttl))
         else {
@@ -97,13 +108,14 @@ impl Lifecycle {
             return self.serve(now, want);
         }
         let last_chance = token.promised_until - want.min_ttl - CHECK_WAIT;
+        let patience = |since| last_chance.clamp(since + LEAST_RENEWAL_WAIT, since + RENEWAL_WAIT);
         match entry.live.issuing {
-            Some((_, since)) => match last_chance.min(since + RENEWAL_WAIT) {
+            Some((_, since)) => match patience(since) {
                 until if now < until => Decision::Wait(Some(until)),
                 _ => self.serve(now, want),
             },
             None if now < quiet_until => self.serve(now, want),
-            None => self.begin_issue(now, want, Some(last_chance.min(now + RENEWAL_WAIT))),
+            None => self.begin_issue(now, want, Some(patience(now))),
         }
     }
 
@@ -142,57 +154,6 @@ impl Lifecycle {
         }
     }
 
-    fn establish(&mut self, now: Moment, key: Key, want: &Want) -> Decision {
-        let fresh = || LoginEntry::new(now, &want.label, true, &mut self.random);
-        let entry = self.logins.entry(key).or_insert_with(fresh);
-        entry.last_used = now;
-        if let Standing::Rejected(problem) = &entry.standing {
-            return Decision::Fail(problem.clone());
-        }
-        if entry.flight.is_none() {
-            if let Some(decision) = held_back(now, want, entry.backoff.as_ref(), entry.quiet_until)
-            {
-                return decision;
-            }
-            self.start_for_login(key, Task::Establish);
-        }
-        Decision::Wait(None)
-    }
-
-    /// There is no token that lasts as long as the caller needs.
-    fn decide_miss(&mut self, now: Moment, want: &Want, login_end: Option<Moment>) -> Decision {
-        if let (Some(key), Some(end)) = (want.basis.key(), login_end) {
-            if end < now + SLACK {
-                self.end_login(now, key, "it reached its time limit".into(), true);
-                return self.decide(now, want);
-            }
-            if end < now + want.min_ttl {
-                let cause = format!("the login ends in {}s", end.since(now).as_secs());
-                return Decision::Fail(too_short(want, &cause, "log in again, or ask for less"));
-            }
-        }
-        let quiet_until = self.quiet_until(want.basis.key());
-        let entry = self.lease_entry(now, want);
-        if entry.live.issuing.is_some() {
-            return Decision::Wait(None);
-        }
-        if let Some(token) = entry.token.as_ref().filter(|token| is_best_on_offer(now, want, token))
-        {
-            let life = token.promised_until.since(token.received_at).as_secs();
-            let cause = format!("a new token is good for only {life}s");
-            return Decision::Fail(too_short(
-                want,
-                &cause,
-                "ask for less, or have the limit raised",
-            ));
-        }
-        // A wrapped plugin's failure may be mended at any moment, and costs the daemon nothing.
-        let recent =
-            |run: &&Backoff| want.worker == Worker::Daemon || run.failed_at >= want.arrived;
-        held_back(now, want, entry.backoff.as_ref().filter(recent), quiet_until)
-            .unwrap_or_else(|| self.begin_issue(now, want, None))
-    }
-
     fn decide_background(&mut self, now: Moment, want: &Want) -> Decision {
         let Some(entry) = self.leases.get(&want.key) else { return Decision::NotForYou };
         match &entry.token {
@@ -206,10 +167,17 @@ impl Lifecycle {
         }
     }
 
-    fn begin_issue(&mut self, now: Moment, want: &Want, wait_until: Option<Moment>) -> Decision {
+    pub(crate) fn begin_issue(
+        &mut self,
+        now: Moment,
+        want: &Want,
+        wait_until: Option<Moment>,
+    ) -> Decision {
         if want.worker == Worker::Caller && want.asker == Asker::Plugin {
             return Decision::NotForYou;
         }
+        // A restored lease does not know its worker, and a background child may be the first to ask.
+        self.lease_entry(now, want);
         let flight = self.start_issue(now, want.key);
         match want.worker {
             Worker::Daemon => Decision::Wait(wait_until),
@@ -238,54 +206,25 @@ impl Lifecycle {
         }
         let (lease, until) = (token.lease.clone(), token.printed_expiry(now, want.min_ttl));
         entry.live.handed_out = true;
-        self.tend(now, Subject::Lease(want.key));
         Decision::Serve { lease, until, renew }
     }
 
-    fn lease_entry(&mut self, now: Moment, want: &Want) -> &mut LeaseEntry {
+    /// A wrapped plugin does not ask the server that checks its tokens.
+    pub(crate) fn quiet_for_issue(&self, want: &Want) -> Moment {
+        let of_login = self.quiet_until(want.basis.key());
+        match want.worker {
+            Worker::Daemon => of_login.max(self.quiet_for_lease(want.key)),
+            Worker::Caller => of_login,
+        }
+    }
+
+    pub(crate) fn lease_entry(&mut self, now: Moment, want: &Want) -> &mut LeaseEntry {
         let fresh = || LeaseEntry::new(now, want.label.clone(), want.basis.key());
         let entry = self.leases.entry(want.key).or_insert_with(fresh);
         entry.live.worker = Some(want.worker);
         entry.live.checkable = want.checkable;
         entry
     }
-}
-
-/// Whether a token just made was already too short, so that asking again would only add tokens.
-fn is_best_on_offer(now: Moment, want: &Want, token: &Token) -> bool {
-    let was_too_short = !token.lasts(token.received_at, want.min_ttl);
-    let is_recent = now < (token.received_at + ACTIVE).min(token.promised_until);
-    !want.min_ttl.is_zero() && (token.received_at >= want.arrived || was_too_short && is_recent)
-}
-
-/// What earlier failures mean for a caller who has nothing to be served.
-fn held_back(
-    now: Moment,
-    want: &Want,
-    backoff: Option<&Backoff>,
-    quiet_until: Moment,
-) -> Option<Decision> {
-    let throttled = backoff.filter(|run| matches!(run.problem.kind, Kind::Throttled(_)));
-    let quiet_until = throttled.map_or(quiet_until, |run| quiet_until.max(run.callers_retry_at()));
-    if now < quiet_until {
-        return Some(if quiet_until <= want.arrived + THROTTLE_WAIT {
-            Decision::Wait(Some(quiet_until))
-        } else {
-            let seconds = quiet_until.since(now).as_secs() + 1;
-            let message = format!("{} is limiting requests", want.label.server);
-            let problem = Problem::new(Kind::Throttled(seconds), message);
-            Decision::Fail(problem.hint(format!("try again in {seconds}s")))
-        });
-    }
-    let run = backoff.filter(|_| throttled.is_none())?;
-    let waited_for_it = run.failed_at >= want.arrived;
-    let too_soon = now < run.callers_retry_at() && run.problem.kind != Kind::NeedsCaller;
-    (waited_for_it || too_soon).then(|| Decision::Fail(run.problem.clone()))
-}
-
-fn too_short(want: &Want, cause: &str, hint: &str) -> Problem {
-    let needed = want.min_ttl.as_secs();
-    Problem::lasting(format!("cannot guarantee --min-ttl of {needed}s: {cause}")).hint(hint)
 }
 
 fn other_trust(want: &Want) -> Problem {

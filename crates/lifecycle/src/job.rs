@@ -1,6 +1,7 @@
 //! Work for the driver, and what comes of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kubecred_protocol::{Key, Label, Lease, Login, Moment, Retirement, Verdict};
 
@@ -57,4 +58,13 @@ pub enum Notice {
 pub(crate) struct Flight {
     pub job: Job,
     pub login_key: Option<Key>,
+    pub started: Moment,
+    /// How far the clock has been set back since it started.
+    pub set_back: Duration,
+}
+
+impl Flight {
+    pub fn new(now: Moment, job: Job, login_key: Option<Key>) -> Self {
+        Self { job, login_key, started: now, set_back: Duration::ZERO }
+    }
 }

@@ -14,20 +14,22 @@ use crate::{Job, JobId, Lifecycle, Outcome, Retirement, Task, Unsaved, Verdict};
 
 impl Lifecycle {
     /// Takes the result of a job, or of a caller's [`Decision::Work`](crate::Decision::Work).
-    pub fn land(&mut self, now: Moment, id: JobId, result: Result<Outcome, Problem>) {
-        let Some(Flight { job, login_key }) = self.flights.remove(&id) else { return };
+    pub fn land(&mut self, now: Moment, id: JobId, mut result: Result<Outcome, Problem>) {
+        let Some(flight) = self.flights.remove(&id) else { return };
+        if let Ok(outcome) = &mut result {
+            flight.correct(outcome);
+        }
+        let Flight { job, login_key, .. } = flight;
         self.changed(Unsaved::Times);
         let current = login_key.filter(|key| self.still_holds(*key, &job));
-        if let (Some(key), Err(problem)) = (login_key, &result)
-            && let Some(entry) = self.logins.get_mut(&key)
-        {
-            entry.quiet_until = entry.quiet_until.max(backoff::quiet_until(now, problem));
+        if let Err(problem) = &result {
+            self.keep_quiet(job.key, login_key, backoff::quiet_until(now, problem));
         }
         let ending = result.as_ref().err().filter(|problem| problem.kind == Kind::LoginEnded);
         let ending = ending.map(|problem| problem.message.clone());
         match &job.task {
             Task::Establish | Task::Roll => self.land_login(now, &job, result),
-            Task::Issue(_) => self.land_lease(now, &job, current, result),
+            Task::Issue(_) => self.land_lease(now, &job, login_key, result),
             Task::Check(_) => self.land_check(now, &job, &result),
             Task::Retire(_) => self.land_chore(now, id, result),
         }
@@ -39,11 +41,22 @@ impl Lifecycle {
 
     /// Frees the flight of a caller who hung up, so that another can take over.
     pub fn abandon(&mut self, now: Moment, id: JobId) {
-        let Some(Flight { job, login_key }) = self.flights.remove(&id) else { return };
+        let Some(Flight { job, login_key, .. }) = self.flights.remove(&id) else { return };
         if let Some(entry) = self.leases.get_mut(&job.key) {
             entry.live.issuing.take_if(|(flight, _)| *flight == id);
         }
         self.after_flight(now, job.key, login_key);
+    }
+
+    /// A server's `Retry-After` holds for all of a login's leases, or for a lease that has none.
+    fn keep_quiet(&mut self, key: Key, login_key: Option<Key>, until: Moment) {
+        let quiet_until = match login_key {
+            Some(login_key) => self.logins.get_mut(&login_key).map(|it| &mut it.quiet_until),
+            None => self.leases.get_mut(&key).map(|it| &mut it.quiet_until),
+        };
+        if let Some(quiet_until) = quiet_until {
+            *quiet_until = until.max(*quiet_until);
+        }
     }
 
     fn after_flight(&mut self, now: Moment, key: Key, login_key: Option<Key>) {
@@ -58,8 +71,7 @@ impl Lifecycle {
 
     /// Whether the token that a job used is still the login's.
     fn still_holds(&self, key: Key, job: &Job) -> bool {
-        let held = self.logins.get(&key).and_then(|entry| entry.held());
-        held.zip(job.login.as_ref()).is_some_and(|(held, used)| Arc::ptr_eq(held, used))
+        self.logins.get(&key).zip(job.login.as_ref()).is_some_and(|(entry, used)| entry.holds(used))
     }
 
     fn land_login(&mut self, now: Moment, job: &Job, result: Result<Outcome, Problem>) {
@@ -67,6 +79,9 @@ impl Lifecycle {
         match (entry, result) {
             (Some(entry), Ok(Outcome::Login(login))) => {
                 entry.flight = None;
+                if matches!(job.task, Task::Establish) {
+                    entry.unproven_since = Some(now);
+                }
                 self.replace_token(now, job.key, login, Retirement::Rolled);
             }
             (None, Ok(Outcome::Login(orphan))) => self.retire_orphan(now, job.key, job, orphan),
@@ -74,6 +89,7 @@ impl Lifecycle {
                 entry.flight = None;
                 if problem.kind == Kind::PasswordRejected {
                     entry.standing = Standing::Rejected(problem);
+                    self.drop_leases_of(job.key);
                     self.changed(Unsaved::Logins);
                 } else {
                     let expiry = entry.held().and_then(|login| login.expires_at);
@@ -88,16 +104,23 @@ impl Lifecycle {
         &mut self,
         now: Moment,
         job: &Job,
-        current: Option<Key>,
+        login_key: Option<Key>,
         result: Result<Outcome, Problem>,
     ) {
+        let current = login_key.filter(|key| self.still_holds(*key, job));
         let result = match result {
             Ok(Outcome::Lease(lease, successor)) => {
                 match (current, successor) {
                     (Some(key), Some(it)) => self.replace_token(now, key, *it, Retirement::Rolled),
-                    (None, Some(orphan)) => self.retire_orphan(now, job.key, job, *orphan),
+                    (None, Some(it)) => {
+                        self.retire_orphan(now, login_key.unwrap_or(job.key), job, *it)
+                    }
                     (_, None) => {}
                 }
+                if let Some(entry) = current.and_then(|key| self.logins.get_mut(&key)) {
+                    entry.unproven_since = None;
+                }
+                self.revoke_if_logged_out(job, &lease);
                 Ok(lease)
             }
             Ok(_) => Err(Problem::lasting("the source gave no credential")),
@@ -115,6 +138,7 @@ impl Lifecycle {
                 entry.live.checking = None;
                 entry.live.handed_out = false;
                 entry.live.bereft = false;
+                entry.live.predates_login = false;
                 entry.live.child_expected_until = Moment::default();
                 self.changed(Unsaved::Leases);
             }
@@ -164,8 +188,21 @@ impl Lifecycle {
         }
     }
 
+    /// Adds a lease that arrived after its logout to what that logout revokes.
+    fn revoke_if_logged_out(&mut self, job: &Job, lease: &Lease) {
+        for chore in self.chores.values_mut().filter(|chore| chore.chain == job.chain) {
+            if let Retirement::LoggedOut(leases) = &mut chore.retirement {
+                leases.push(lease.id.clone());
+                self.unsaved = Unsaved::Logins;
+            }
+        }
+    }
+
     /// Gives up a login that arrived after its key was logged out or logged in anew.
     fn retire_orphan(&mut self, now: Moment, key: Key, job: &Job, orphan: Login) {
+        if self.login(&key).is_some_and(|(held, _)| held.id == orphan.id) {
+            return;
+        }
         let (label, chain) = (job.label.clone(), job.chain.clone());
         self.add_chore(now, key, label, chain, Arc::new(orphan), Retirement::Superseded);
     }

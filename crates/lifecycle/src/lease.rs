@@ -17,12 +17,16 @@ pub struct LeaseEntry {
     pub token: Option<Token>,
     pub last_used: Moment,
     pub backoff: Option<Backoff>,
+    /// The server asked that nothing be sent for this lease before this.
+    #[serde(default)]
+    pub quiet_until: Moment,
     #[serde(skip)]
     pub live: Live,
 }
 
 /// What a restart forgets. A restored lease therefore rests until it is asked for.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
 pub struct Live {
     /// Who renews it; `None` until a caller has said.
     pub worker: Option<Worker>,
@@ -33,6 +37,8 @@ pub struct Live {
     pub handed_out: bool,
     /// Its token was revoked and has no replacement yet.
     pub bereft: bool,
+    /// Its token was made under an earlier login, whose end may have cut it short.
+    pub predates_login: bool,
     /// No other caller is asked to start a background renewal before this.
     pub child_expected_until: Moment,
 }
@@ -90,8 +96,15 @@ impl Token {
 
 impl LeaseEntry {
     pub fn new(now: Moment, label: Label, login: Option<Key>) -> Self {
-        let live = Live::default();
-        Self { label: Arc::new(label), login, token: None, last_used: now, backoff: None, live }
+        Self {
+            label: Arc::new(label),
+            login,
+            token: None,
+            last_used: now,
+            backoff: None,
+            quiet_until: Moment::default(),
+            live: Live::default(),
+        }
     }
 
     /// When the daemon should make a successor, if one would be of use.
@@ -131,7 +144,9 @@ impl LeaseEntry {
     pub fn lapses_at(&self) -> Moment {
         match &self.token {
             Some(token) => token.promised_until,
-            None => (self.last_used + ACTIVE).max(Backoff::retry_at(self.backoff.as_ref())),
+            None => (self.last_used + ACTIVE)
+                .max(Backoff::retry_at(self.backoff.as_ref()))
+                .max(self.quiet_until),
         }
     }
 }

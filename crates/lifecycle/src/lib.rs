@@ -9,11 +9,13 @@
 //!   revoked only by a logout.
 
 mod backoff;
+mod clock;
 mod decide;
 mod job;
 mod landing;
 mod lease;
 mod login;
+mod miss;
 mod prompts;
 mod schedule;
 mod sessions;
@@ -24,7 +26,7 @@ mod timing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use kubecred_protocol::{Details, Key, Retirement, Verdict, Worker};
+use kubecred_protocol::{Details, Key, Moment, Retirement, Verdict, Worker};
 
 pub use decide::{Decision, Want};
 pub use job::{Job, JobId, Notice, Outcome, Task};
@@ -53,6 +55,8 @@ pub struct Lifecycle {
     jobs: VecDeque<Job>,
     notices: Vec<Notice>,
     unsaved: Unsaved,
+    /// When the clock was last set back, by the clock as it is now.
+    set_back_at: Moment,
     last_id: u64,
     random: fastrand::Rng,
 }
@@ -72,6 +76,7 @@ impl Lifecycle {
             jobs: VecDeque::new(),
             notices: Vec::new(),
             unsaved: Unsaved::Nothing,
+            set_back_at: Moment::default(),
             last_id: 0,
             random: fastrand::Rng::with_seed(seed),
         }

@@ -26,6 +26,9 @@ pub struct LoginEntry {
     /// The `last_used` that the store has.
     #[serde(skip)]
     pub saved_use: Moment,
+    /// When a supplied login was made, until it has given a lease.
+    #[serde(skip)]
+    pub unproven_since: Option<Moment>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,6 +74,7 @@ impl LoginEntry {
             warned: false,
             flight: None,
             saved_use: now,
+            unproven_since: None,
         }
     }
 
@@ -79,6 +83,11 @@ impl LoginEntry {
             Standing::Held { login, .. } => Some(login),
             _ => None,
         }
+    }
+
+    /// Whether `login` is the held token. Its times may differ, as the clock can be set back.
+    pub fn holds(&self, login: &Login) -> bool {
+        self.held().is_some_and(|held| held.id == login.id && held.held == login.held)
     }
 
     pub fn hold(&mut self, now: Moment, login: Login, random: &mut fastrand::Rng) {

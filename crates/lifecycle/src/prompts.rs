@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_protocol::{Key, Label, Moment, Problem};
+use kubecred_protocol::{Key, Kind, Label, Moment, Problem};
 
 use crate::Lifecycle;
 
@@ -12,12 +12,26 @@ const FIRST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 /// A slip of the finger or a Ctrl-C should not stand in the way of the next command.
 const FREE_TRIES: u32 = 2;
+/// Yesterday's unfinished logins say nothing about today's.
+const MEMORY: Duration = Duration::from_hours(8);
 
 #[derive(Default)]
 pub(crate) struct Prompts {
     pub pending: Option<Label>,
     unfinished: u32,
     last: Option<Unfinished>,
+}
+
+impl Prompts {
+    pub fn set_clock_back(&mut self, by: Duration) {
+        if let Some(last) = &mut self.last {
+            last.at = last.at - by;
+        }
+    }
+
+    fn matters(&self, now: Moment) -> bool {
+        self.pending.is_some() || self.last.as_ref().is_some_and(|last| now < last.at + MEMORY)
+    }
 }
 
 struct Unfinished {
@@ -46,6 +60,8 @@ impl Lifecycle {
         parent: Option<u32>,
         arrived: Moment,
     ) -> Turn {
+        let arrived = self.arrival(now, arrived);
+        self.prompts.retain(|_, prompts| prompts.matters(now));
         let prompts = self.prompts.entry(key).or_default();
         if let Some(last) = prompts.last.as_ref().filter(|_| prompts.pending.is_none()) {
             let waited_for_it = last.at >= arrived;
@@ -86,11 +102,13 @@ impl Lifecycle {
     ) {
         let Some(prompts) = self.prompts.get_mut(&key) else { return };
         prompts.pending = None;
-        // Nobody was there: the next try would only open another tab.
-        let timed_out =
-            problem.as_ref().is_some_and(|it| it.kind == kubecred_protocol::Kind::LoginNeeded);
+        // After a timeout or a second hang-up, the next try would only open another tab.
+        let deserted = match &problem {
+            Some(problem) => problem.kind == Kind::LoginNeeded,
+            None => prompts.last.as_ref().is_some_and(|last| last.problem.is_none()),
+        };
         prompts.unfinished =
-            (prompts.unfinished + 1).max(if timed_out { FREE_TRIES + 1 } else { 0 });
+            (prompts.unfinished + 1).max(if deserted { FREE_TRIES + 1 } else { 0 });
         prompts.last = Some(Unfinished { at: now, parent, problem });
     }
 

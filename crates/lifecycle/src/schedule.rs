@@ -25,6 +25,13 @@ pub struct Timers {
     tidying: Queue,
 }
 
+impl Timers {
+    pub fn clear(&mut self, subject: Subject) {
+        self.work.set(subject, None);
+        self.tidying.set(subject, None);
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     by_time: BTreeSet<(Moment, Subject)>,
@@ -105,7 +112,7 @@ impl Lifecycle {
             return None;
         }
         if is_due(entry.roll_due()) {
-            self.start_for_login(key, Task::Roll);
+            self.start_for_login(now, key, Task::Roll);
         }
         let entry = self.logins.get_mut(&key)?;
         if let (true, Some(at)) = (is_due(entry.warning_due()), entry.hard_end()) {
@@ -126,7 +133,7 @@ impl Lifecycle {
         if let Some(login_key) = login_key {
             self.tend(now, Subject::Login(login_key));
         }
-        let quiet_until = self.quiet_until(login_key);
+        let quiet_until = self.quiet_for_lease(key);
         let login_end = login_key.and_then(|key| self.logins.get(&key)?.ends_at());
         let entry = self.leases.get_mut(&key)?;
         entry.token.take_if(|token| token.promised_until <= now);
@@ -163,9 +170,10 @@ impl Lifecycle {
         if now < due {
             return Some((Some(due), None));
         }
+        let key = chore.key;
         let job = Job {
             id,
-            key: chore.key,
+            key,
             label: chore.label.clone(),
             task: Task::Retire(chore.retirement.clone()),
             is_callers: false,
@@ -174,12 +182,12 @@ impl Lifecycle {
             not_after: None,
         };
         self.chores.get_mut(&id)?.flight = Some(id);
-        self.launch(Flight { login_key: Some(job.key), job }, Worker::Daemon);
+        self.launch(Flight::new(now, job, Some(key)), Worker::Daemon);
         None
     }
 
-    pub(crate) fn start_for_login(&mut self, key: Key, task: Task) {
-        let flight = self.flight(key, Some(key), task);
+    pub(crate) fn start_for_login(&mut self, now: Moment, key: Key, task: Task) {
+        let flight = self.flight(now, key, Some(key), task);
         if let Some(entry) = self.logins.get_mut(&key) {
             entry.flight = Some(flight.job.id);
         }
@@ -189,7 +197,7 @@ impl Lifecycle {
     pub(crate) fn start_issue(&mut self, now: Moment, key: Key) -> JobId {
         let entry = &self.leases[&key];
         let task = Task::Issue(entry.token.as_ref().map(|token| token.promised_until));
-        let flight = self.flight(key, entry.login, task);
+        let flight = self.flight(now, key, entry.login, task);
         let (id, live) = (flight.job.id, &mut self.leases.get_mut(&key).expect("just read").live);
         live.issuing = Some((id, now));
         let worker = live.worker.unwrap_or(Worker::Daemon);
@@ -203,13 +211,13 @@ impl Lifecycle {
         let Some(token) = &mut entry.token else { return };
         token.checked_at = now;
         let (task, login_key) = (Task::Check(token.lease.clone()), entry.login);
-        let flight = self.flight(key, login_key, task);
+        let flight = self.flight(now, key, login_key, task);
         let until = if awaited { now + CHECK_WAIT } else { now };
         self.leases.entry(key).and_modify(|it| it.live.checking = Some((flight.job.id, until)));
         self.launch(flight, Worker::Daemon);
     }
 
-    fn flight(&mut self, key: Key, login_key: Option<Key>, task: Task) -> Flight {
+    fn flight(&mut self, now: Moment, key: Key, login_key: Option<Key>, task: Task) -> Flight {
         let id = self.next_id();
         let login = login_key.and_then(|key| self.logins.get(&key));
         let of_lease = self.leases.get(&key).map(|entry| &*entry.label);
@@ -223,7 +231,7 @@ impl Lifecycle {
             chain: login.map(|entry| entry.chain.clone()).unwrap_or_default(),
             not_after: login.and_then(crate::LoginEntry::ends_at),
         };
-        Flight { job, login_key }
+        Flight::new(now, job, login_key)
     }
 
     fn launch(&mut self, mut flight: Flight, worker: Worker) {
@@ -237,6 +245,11 @@ impl Lifecycle {
     pub(crate) fn quiet_until(&self, login: Option<Key>) -> Moment {
         let entry = login.and_then(|key| self.logins.get(&key));
         entry.map_or(Moment::default(), |entry| entry.quiet_until)
+    }
+
+    pub(crate) fn quiet_for_lease(&self, key: Key) -> Moment {
+        let entry = self.leases.get(&key);
+        entry.map_or(Moment::default(), |it| it.quiet_until.max(self.quiet_until(it.login)))
     }
 
     fn has_leases(&self, login: Key) -> bool {

@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
-use kubecred_protocol::{Key, Label, Login, Memory, Moment, Selection};
+use kubecred_protocol::{Key, Label, Login, Memory, Moment, Problem, Selection};
 
+use crate::backoff::Backoff;
+use crate::lease::LeaseEntry;
 use crate::login::{Chore, LoginEntry, Standing};
 use crate::schedule::Subject;
+use crate::timing::PROBATION;
 use crate::{JobId, Lifecycle, Notice, Retirement, Unsaved};
+
+/// Far more accounts than anybody has. Mistyped ones would otherwise be stored for ever.
+const MISSED_KEPT: usize = 1000;
 
 /// A login that was logged out, with the job that will revoke it, if anything can be revoked.
 #[derive(Debug)]
@@ -28,11 +34,16 @@ impl Lifecycle {
         if !same_person {
             self.drop_leases_of(key);
         }
-        for lease in self.leases.values_mut().filter(|lease| lease.login == Some(key)) {
-            lease.backoff = None;
-        }
         self.replace_token(now, key, login, Retirement::Superseded);
         self.tend(now, Subject::Login(key));
+        let mut kept = Vec::new();
+        for (lease_key, lease) in self.leases.iter_mut().filter(|(_, it)| it.login == Some(key)) {
+            (lease.backoff, lease.live.predates_login) = (None, true);
+            kept.push(Subject::Lease(*lease_key));
+        }
+        for subject in kept {
+            self.tend(now, subject);
+        }
     }
 
     /// Stops serving the selected logins and leases at once, and starts revoking them. `only`
@@ -62,12 +73,14 @@ impl Lifecycle {
                 self.add_chore(now, key, label, chain, login.clone(), leases)
             });
             farewells.push(Farewell { label: entry.label, job });
-            self.prompts.remove(&key);
+            if !self.is_login_pending(&key) {
+                self.prompts.remove(&key);
+            }
             self.tend(now, Subject::Login(key));
         }
-        let unowned = self.leases.extract_if(.., |_, entry| picks(entry.login, &entry.label));
-        let unowned = unowned.filter(|(_, entry)| entry.token.is_some());
-        farewells.extend(unowned.map(|(_, it)| Farewell { label: (*it.label).clone(), job: None }));
+        let unowned = self.remove_leases(|entry| picks(entry.login, &entry.label));
+        let unowned = unowned.into_iter().filter(|entry| entry.token.is_some());
+        farewells.extend(unowned.map(|it| Farewell { label: (*it.label).clone(), job: None }));
         for id in self.chores.keys().copied().collect::<Vec<_>>() {
             self.tend(now, Subject::Chore(id));
         }
@@ -82,27 +95,31 @@ impl Lifecycle {
 
     /// Gives up on revoking.
     pub fn forget_revocations(&mut self, selection: &Selection) {
-        self.chores.retain(|_, chore| !selection.matches(&chore.label));
+        self.remove_chores(|chore| selection.matches(&chore.label));
         self.changed(Unsaved::Logins);
     }
 
     /// Forgets leases without revoking them, and says how many.
     pub fn drop_leases(&mut self, selection: &Selection) -> usize {
         self.changed(Unsaved::Logins);
-        let dropped = self.leases.extract_if(.., |_, entry| selection.matches(&entry.label));
-        dropped.filter(|(_, entry)| entry.token.is_some()).count()
+        let dropped = self.remove_leases(|entry| selection.matches(&entry.label));
+        dropped.iter().filter(|entry| entry.token.is_some()).count()
     }
 
     /// Ends a login whose token the server has refused outside any job.
     pub fn refuse(&mut self, now: Moment, key: Key, used: &Arc<Login>, reason: String) {
-        if self.login(&key).is_some_and(|(held, _)| Arc::ptr_eq(&held, used)) {
+        if self.logins.get(&key).is_some_and(|entry| entry.holds(used)) {
             self.end_login(now, key, reason, false);
         }
     }
 
     /// Notes that a login was needed with nobody to ask.
     pub fn miss_login(&mut self, key: Key, label: &Label) {
-        if self.missed.insert(key) {
+        if !self.missed.contains(&key) {
+            if self.missed.len() >= MISSED_KEPT {
+                self.missed.pop_first();
+            }
+            self.missed.insert(key);
             self.notices.push(Notice::LoginNeeded { key, label: label.clone() });
             self.changed(Unsaved::Times);
         }
@@ -125,8 +142,14 @@ impl Lifecycle {
     pub(crate) fn replace_token(&mut self, now: Moment, key: Key, login: Login, why: Retirement) {
         let Some(entry) = self.logins.get_mut(&key) else { return };
         let before = entry.held().filter(|held| held.id != login.id).cloned();
+        let id = login.id.clone();
         entry.hold(now, login, &mut self.random);
         let (label, chain) = (entry.label.clone(), entry.chain.clone());
+        // A key that is given again must not be deleted for having been given up before.
+        self.remove_chores(|chore| {
+            let is_logout = matches!(chore.retirement, Retirement::LoggedOut(_));
+            chore.key == key && chore.login.id == id && !is_logout
+        });
         self.changed(Unsaved::Logins);
         if let Some(before) = before {
             self.add_chore(now, key, label, chain, before, why);
@@ -141,15 +164,9 @@ impl Lifecycle {
         entry.standing = Standing::Ended { reason: reason.clone(), identity, trust };
         entry.flight = None;
         // A supplied login is made again on demand, which must not turn into a loop.
-        if entry.supplied && now < login.issued_at + crate::timing::SLACK {
-            let problem = kubecred_protocol::Problem::lasting(reason);
-            crate::backoff::Backoff::extend(
-                &mut entry.backoff,
-                now,
-                problem,
-                None,
-                &mut self.random,
-            );
+        if entry.unproven_since.take().is_some_and(|since| now < since + PROBATION) {
+            let problem = Problem::lasting(reason);
+            Backoff::extend(&mut entry.backoff, now, problem, None, &mut self.random);
         }
         let (label, chain) = (entry.label.clone(), entry.chain.clone());
         self.drop_leases_of(key);
@@ -177,8 +194,20 @@ impl Lifecycle {
     }
 
     /// Returns the ids of the dropped tokens.
-    fn drop_leases_of(&mut self, login: Key) -> Vec<String> {
-        let dropped = self.leases.extract_if(.., |_, entry| entry.login == Some(login));
-        dropped.filter_map(|(_, entry)| Some(entry.token?.lease.id.clone())).collect()
+    pub(crate) fn drop_leases_of(&mut self, login: Key) -> Vec<String> {
+        let dropped = self.remove_leases(|entry| entry.login == Some(login));
+        dropped.into_iter().filter_map(|entry| Some(entry.token?.lease.id.clone())).collect()
+    }
+
+    fn remove_leases(&mut self, picks: impl Fn(&LeaseEntry) -> bool) -> Vec<LeaseEntry> {
+        let removed = self.leases.extract_if(.., |_, entry| picks(entry));
+        let removed = removed.inspect(|(key, _)| self.timers.clear(Subject::Lease(*key)));
+        removed.map(|(_, entry)| entry).collect()
+    }
+
+    fn remove_chores(&mut self, picks: impl Fn(&Chore) -> bool) {
+        for (id, _) in self.chores.extract_if(.., |_, chore| picks(chore)) {
+            self.timers.clear(Subject::Chore(id));
+        }
     }
 }

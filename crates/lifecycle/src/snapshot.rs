@@ -1,16 +1,12 @@
 //! The lifecycle as it is stored and shown.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
 
 use kubecred_protocol::{Details, Key, LeaseStatus, LoginState, LoginStatus, Moment};
 use serde::{Deserialize, Serialize};
 
-use crate::backoff::Backoff;
 use crate::lease::LeaseEntry;
 use crate::login::{Chore, LoginEntry, Standing};
-use crate::schedule::Subject;
 use crate::{Lifecycle, Retirement};
 
 /// What a restart keeps. Its serialised form is the store's format.
@@ -62,7 +58,7 @@ impl Lifecycle {
     pub fn restore(&mut self, now: Moment, snapshot: Snapshot) {
         for (key, mut entry) in snapshot.logins {
             (entry.flight, entry.saved_use) = (None, entry.last_used);
-            self.leases.retain(|_, lease| lease.login != Some(key));
+            self.drop_leases_of(key);
             self.logins.insert(key, entry);
         }
         for (key, entry) in snapshot.leases {
@@ -75,22 +71,6 @@ impl Lifecycle {
         self.habits.extend(snapshot.habits);
         self.missed.extend(snapshot.missed);
         self.set_clock_back(now, snapshot.taken_at.since(now));
-    }
-
-    /// Follows a clock that was set back, which would otherwise make tokens seem to last longer.
-    pub fn set_clock_back(&mut self, now: Moment, by: Duration) {
-        if !by.is_zero() {
-            self.logins.values_mut().for_each(|entry| shift_login(entry, by));
-            self.leases.values_mut().for_each(|entry| shift_lease(entry, by));
-            self.prompts.retain(|_, prompts| prompts.pending.is_some());
-            self.changed(Unsaved::Leases);
-        }
-        let logins = self.logins.keys().copied().map(Subject::Login);
-        let leases = self.leases.keys().copied().map(Subject::Lease);
-        let chores = self.chores.keys().copied().map(Subject::Chore);
-        for subject in logins.chain(leases).chain(chores).collect::<Vec<_>>() {
-            self.tend(now, subject);
-        }
     }
 
     /// Whether there is a login or a token to lose.
@@ -157,36 +137,5 @@ impl Lifecycle {
         let mut statuses: Vec<_> = self.leases.values().filter_map(status).collect();
         statuses.sort_by(|first, second| first.label.cmp(&second.label));
         statuses
-    }
-}
-
-fn shift<'a>(times: impl IntoIterator<Item = &'a mut Moment>, by: Duration) {
-    times.into_iter().for_each(|time| *time = *time - by);
-}
-
-fn shift_backoff(backoff: &mut Option<Backoff>, by: Duration) {
-    shift(backoff.iter_mut().flat_map(|run| [&mut run.failed_at, &mut run.retry_at]), by);
-}
-
-fn shift_login(entry: &mut LoginEntry, by: Duration) {
-    shift([&mut entry.last_used, &mut entry.saved_use, &mut entry.quiet_until], by);
-    shift_backoff(&mut entry.backoff, by);
-    if let Standing::Held { login, roll_at } = &mut entry.standing {
-        let login = Arc::make_mut(login);
-        shift([roll_at, &mut login.issued_at], by);
-        shift(&mut login.expires_at, by);
-        shift(login.rolling.iter_mut().flat_map(|rolling| &mut rolling.until), by);
-    }
-}
-
-fn shift_lease(entry: &mut LeaseEntry, by: Duration) {
-    shift([&mut entry.last_used, &mut entry.live.child_expected_until], by);
-    shift(entry.live.issuing.iter_mut().chain(&mut entry.live.checking).map(|(_, at)| at), by);
-    shift_backoff(&mut entry.backoff, by);
-    if let Some(token) = &mut entry.token {
-        let lease = Arc::make_mut(&mut token.lease);
-        shift([&mut lease.issued_at, &mut lease.expires_at, &mut token.received_at], by);
-        shift([&mut token.renew_at, &mut token.fresh_until, &mut token.checked_at], by);
-        token.promised_until = (token.promised_until - by).whole_second();
     }
 }

@@ -15,6 +15,8 @@ pub const REPEAT_CHECK_EVERY: Duration = Duration::from_secs(5);
 pub const ACTIVE: Duration = Duration::from_mins(2);
 /// How long a caller waits for a renewal while an ageing lease could be served instead.
 pub const RENEWAL_WAIT: Duration = Duration::from_secs(3);
+/// The least of that wait, even if the ageing lease runs out meanwhile.
+pub const LEAST_RENEWAL_WAIT: Duration = Duration::from_secs(1);
 /// How long a caller with no lease waits out a server's `Retry-After`.
 pub const THROTTLE_WAIT: Duration = Duration::from_secs(10);
 /// Servers round to seconds, so ends closer than this count as the same.
@@ -25,6 +27,8 @@ pub const CHILD_START: Duration = Duration::from_secs(10);
 pub const BACKGROUND_TRIES: u32 = 2;
 /// How long a job's login is kept after its last call.
 pub const SUPPLIED_IDLE: Duration = Duration::from_hours(1);
+/// A job's login that ends this soon without giving a lease counts as a failure to log in.
+pub const PROBATION: Duration = Duration::from_mins(2);
 /// How long a rejected password is remembered after a job last offered it.
 pub const REJECTION_MEMORY: Duration = Duration::from_hours(30 * 24);
 /// How long before a login's end the person is told.
