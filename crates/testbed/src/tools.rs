@@ -1,4 +1,4 @@
-//! The real programs that tests run: pinned conda-forge and PyPI builds in a cache folder, or
+//! The real programs that tests run: pinned conda-forge and Python builds in a cache folder, or
 //! else whatever is on `PATH`.
 
 use std::fs::{self, File};
