@@ -117,6 +117,21 @@ fn the_job_gets_its_arguments_input_and_limits_untouched() {
 }
 
 #[test]
+fn a_failed_job_tells_each_hidden_failure_once() {
+    let mut scene = prepared(password_job());
+    scene.person.set_env("KUBECRED_RANCHER_PASSWORD", "wrong");
+    let told = run(&scene, "fetch 2>/dev/null").failure().stderr;
+    assert_eq!(told.matches("wrong user name or password").count(), 1, "{told}");
+}
+
+#[test]
+fn the_jobs_folder_is_private_whatever_the_umask() {
+    let scene = prepared(job());
+    let script = "umask 0; kubecred run -- sh -c 'ls -ld \"$KUBECRED_JOB\"'";
+    assert_has(&scene.person.run("sh", &["-c", script]).success().stdout, "drwx------");
+}
+
+#[test]
 fn a_command_that_cannot_start_has_a_shells_status() {
     let scene = prepared(job());
     scene.person.write("text", "");

@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, io, thread};
 
-use kubecred_daemon::{Daemon, Mode, Ownership, logs};
+use kubecred_daemon::{Daemon, Mode, Ownership, file_problem, logs};
 use kubecred_protocol::{
     Ask, Connection, Kind, LoggedOut, Places, Problem, Status, sys, variables,
 };
@@ -81,6 +81,7 @@ struct JobDaemon {
 
 impl JobDaemon {
     fn start(places: &Places) -> Result<Self, Problem> {
+        sys::private_folder(places.root()).map_err(|it| file_problem("use", places.root(), &it))?;
         Ownership::prepare(places)?;
         let Ownership::Ours(lock) = Ownership::settle(places)? else {
             return Err(Problem::lasting("another daemon has taken the job's folder"));
@@ -122,14 +123,18 @@ impl Drop for JobDaemon {
 /// Terraform hides a plugin's errors, and the job's log is about to go.
 fn tell_failures(places: &Places) {
     let status = Connection::open(places).and_then(|mut it| it.exchange::<Status>(&Ask::Status));
-    let Ok(Ok(Status { failures, .. })) = status else { return };
-    for failure in failures.into_iter().filter(|failure| !failure.recovered) {
+    let Ok(Ok(Status { mut failures, .. })) = status else { return };
+    failures.retain(|failure| !failure.recovered);
+    // A login's failure is also that of each lease that waited for it.
+    failures.dedup_by(|later, earlier| later.problem == earlier.problem);
+    for failure in failures {
         output::note(&format!("kubecred: {} failed: {}", failure.label, failure.problem.message));
         let hint = match failure.problem.kind {
             Kind::LoginNeeded => Some(
                 "a job does not share your logins; give it its own secret, such as \
                  KUBECRED_RANCHER_TOKEN with KUBECRED_RANCHER_SERVER",
             ),
+            Kind::PasswordRejected => Some("correct the job's user name and password"),
             _ => failure.problem.hint.as_deref(),
         };
         hint.inspect(|hint| output::note(&format!("hint: {hint}")));
