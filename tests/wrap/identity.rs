@@ -59,11 +59,13 @@ fn arguments_cluster_key_env_and_key_file_count() {
         call("wrap -- cloud --in=settings", &[], "a"),
         call("wrap -- cloud --in=settings", &[], "b")
     );
-    let on = |server| {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let on = |path| {
+        let server = format!("https://{}/{path}", listener.local_addr().unwrap());
         let request = format!(r#"{{"spec":{{"cluster":{{"server":"{server}"}}}}}}"#);
         call("wrap -- cloud", &[("KUBERNETES_EXEC_INFO", &request)], "")
     };
-    assert_ne!(on("https://127.0.0.1:1/a"), on("https://127.0.0.1:1/b"));
+    assert_ne!(on("a"), on("b"));
     let narrowed =
         |variables| call("wrap --key-env ROLE --key-file a/settings -- cloud", variables, "");
     let first = narrowed(&[("ROLE", "1"), ("BUILD", "1")]);

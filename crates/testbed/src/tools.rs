@@ -3,14 +3,14 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
 use anyhow::{Context, ensure};
 
 /// Marks a prefix whose installation ran to its end.
-const INSTALLED: &str = ".installed";
+pub(crate) const INSTALLED: &str = ".installed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
@@ -131,33 +131,49 @@ pub fn skip(needed: &str) {
     say(&format!("skipped: needs {needed} ({})", thread.name().unwrap_or("a test")));
 }
 
-fn install_one(tool: Tool) -> anyhow::Result<()> {
+/// The cached conda environment `name`, made from `arguments` (packages, and flags of
+/// `micromamba create`) if it is not there yet.
+pub fn environment(name: &str, arguments: &[&str]) -> anyhow::Result<PathBuf> {
+    cached(cache_folder().join(name), |prefix| create_environment(prefix, arguments))
+}
+
+/// Has `fill` make a folder of the cache, unless it has been made whole before.
+pub(crate) fn cached(
+    prefix: PathBuf,
+    fill: impl FnOnce(&Path) -> anyhow::Result<()>,
+) -> anyhow::Result<PathBuf> {
     let cache = cache_folder();
     fs::create_dir_all(&cache).with_context(|| format!("create {}", cache.display()))?;
     let lock = File::create(cache.join(".lock"))?;
     lock.lock()?;
-    if tool.is_installed() {
-        return Ok(());
+    if !prefix.join(INSTALLED).exists() {
+        say(&format!("installing {}", prefix.display()));
+        fill(&prefix)?;
+        fs::write(prefix.join(INSTALLED), "")?;
     }
-    say(&format!("installing {} into {}", tool.package(), cache.display()));
-    if tool == Tool::PythonClient {
-        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(tool.prefix()))?;
-        run(Command::new(python_in(tool)).args(["-m", "pip", "install", tool.package()]))?;
-    } else {
-        run(Command::new("micromamba")
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
-            .arg("--prefix")
-            .arg(tool.prefix())
-            .arg(tool.package()))?;
-    }
-    Ok(fs::write(tool.prefix().join(INSTALLED), "")?)
+    Ok(prefix)
+}
+
+fn install_one(tool: Tool) -> anyhow::Result<PathBuf> {
+    cached(tool.prefix(), |prefix| {
+        if tool != Tool::PythonClient {
+            return create_environment(prefix, &[tool.package()]);
+        }
+        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(prefix))?;
+        run(Command::new(python_in(tool)).args(["-m", "pip", "install", tool.package()]))
+    })
+}
+
+fn create_environment(prefix: &Path, arguments: &[&str]) -> anyhow::Result<()> {
+    let flags = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"];
+    run(Command::new("micromamba").args(flags).arg("--prefix").arg(prefix).args(arguments))
 }
 
 fn python_in(tool: Tool) -> PathBuf {
     tool.prefix().join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
 }
 
-fn run(command: &mut Command) -> anyhow::Result<()> {
+pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
     let program = command.get_program().display().to_string();
     let output = command.stdin(Stdio::null()).output().with_context(|| format!("run {program}"))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());

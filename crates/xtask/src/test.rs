@@ -1,7 +1,7 @@
 //! `cargo xtask test`.
 
 use anyhow::Result;
-use kubecred_testbed::{Tool, tools};
+use kubecred_testbed::{Tool, oidc, tools};
 
 use crate::workspace;
 
@@ -16,6 +16,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     tools::install(&Tool::ALL);
+    oidc::install();
     let mut test =
         workspace::cargo(&["test", "--locked", "--workspace", "--no-fail-fast", "--", THREADS]);
     workspace::run(test.args(&arguments.filters))

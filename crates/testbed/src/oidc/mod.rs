@@ -4,14 +4,13 @@
 //! are for the audience `kube`). The first two take a redirect to any port of `http://localhost`.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::ensure;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,7 +20,6 @@ use crate::port::Port;
 use crate::{Lab, PATIENCE, Pki, holds_within, lab, tools, wait_until};
 
 const PACKAGES: [&str; 2] = ["oidc-provider@9.16.1", "jose@6.3.1"];
-const INSTALLED: &str = ".installed";
 
 /// The secret of `confidential` and `robot`, with characters that must be encoded.
 pub const CLIENT_SECRET: &str = "s3cret+/=:%41 of-a-client";
@@ -62,27 +60,18 @@ fn prefix() -> PathBuf {
     tools::cache_folder().join(PACKAGES[0].replace('@', "-"))
 }
 
-fn try_install() -> anyhow::Result<()> {
-    fs::create_dir_all(prefix())?;
-    let lock = File::create(prefix().join(".lock"))?;
-    lock.lock()?;
-    if prefix().join(INSTALLED).exists() {
-        return Ok(());
-    }
-    let output = Command::new("npm")
-        .args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"])
-        .arg(prefix())
-        .args(PACKAGES)
-        .stdin(Stdio::null())
-        .output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(fs::write(prefix().join(INSTALLED), "")?)
+fn try_install() -> anyhow::Result<PathBuf> {
+    let flags = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"];
+    tools::cached(prefix(), |prefix| {
+        tools::run(Command::new("npm").args(flags).arg(prefix).args(PACKAGES))
+    })
 }
 
 impl Issuer {
     /// Its tokens last `life`. `None`, announced as a skip, when it or node is missing.
     pub fn start(life: Duration) -> Option<Self> {
-        let Some(node) = which::which("node").ok().filter(|_| prefix().join(INSTALLED).exists())
+        let Some(node) =
+            which::which("node").ok().filter(|_| prefix().join(tools::INSTALLED).exists())
         else {
             tools::skip("node and oidc-provider");
             return None;

@@ -50,10 +50,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             .exec_kubeconfig(CLUSTER)
             .replace("- token\n", &format!("- token\n        - {ttl}\n")),
     );
-    screen
-        .command("kubecred shim install", &person.kubecred(&["shim", "install", "--dir", "bin"]))?;
     screen.command(
-        &format!("kubecred login {}", rancher.host()),
+        "kubecred shim install --dir bin",
+        &person.kubecred(&["shim", "install", "--dir", "bin"]),
+    )?;
+    screen.command(
+        &format!(
+            "kubecred login {} --username ann --password-stdin --cacerts ca.crt",
+            rancher.host()
+        ),
         &person.try_login(&rancher, &ann, &[]),
     )?;
 
