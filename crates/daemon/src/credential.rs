@@ -114,7 +114,9 @@ impl State {
     ) -> Option<Result<Obtained, Problem>> {
         let (want, key) = (&wish.want, wish.want.basis.key()?);
         let turn = match want.asker {
-            Asker::Plugin | Asker::Background => return Some(Ok(Obtained::NotForYou)),
+            Asker::Plugin | Asker::Resigned | Asker::Background => {
+                return Some(Ok(Obtained::NotForYou));
+            }
             Asker::Attended => {
                 self.lifecycle.ask_turn(now, key, &want.label, want.parent, want.arrived)
             }
@@ -173,7 +175,7 @@ pub struct AgentBroker(pub Arc<Agent>);
 #[async_trait]
 impl Broker for AgentBroker {
     async fn credential(&self, call: &Call) -> Result<Credential, Problem> {
-        let wish = self.0.wish(Placed::require(call)?, call, Asker::Plugin).await;
+        let wish = self.0.wish(Placed::require(call)?, call, Asker::Resigned).await;
         match self.0.obtain(&wish).await {
             Ok(Obtained::Credential { credential, .. }) => Ok(credential),
             Ok(_) => Err(Problem::new(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kubecred_lifecycle::{Job, Outcome, Task, Unsaved};
 use kubecred_protocol::{Moment, Problem, Verdict, printable};
-use kubecred_sources::{Work, source_named};
+use kubecred_sources::{Issued, Work, source_named};
 use tokio::sync::Semaphore;
 
 use crate::Mode;
@@ -63,7 +63,11 @@ impl Agent {
             Task::Establish => source.establish(work).await.map(Outcome::Login),
             Task::Roll => source.roll(work).await.map(Outcome::Login),
             Task::Issue(_) => {
-                source.issue(work).await.map(|it| Outcome::Lease(it.lease, it.login.map(Box::new)))
+                let Issued { lease, login } = source.issue(work).await?;
+                match (lease, login.map(Box::new)) {
+                    (Err(problem), Some(login)) => Ok(Outcome::Spent(problem, login)),
+                    (lease, login) => Ok(Outcome::Lease(lease?, login)),
+                }
             }
             Task::Check(lease) => source.check(work, lease).await.map(Outcome::Verdict),
             Task::Retire(why) => {
@@ -100,9 +104,11 @@ impl State {
             Ok(Outcome::Verdict(Verdict::Good)) => tracing::debug!("{label}: the lease is good"),
             Ok(Outcome::Verdict(verdict)) => tracing::info!("{label}: the lease is {verdict:?}"),
             Ok(Outcome::Retired(count)) => tracing::info!("{label}: revoked {count} tokens"),
-            Err(problem) => self.failures.record(now, label, problem),
+            Err(problem) | Ok(Outcome::Spent(problem, _)) => {
+                self.failures.record(now, label, problem)
+            }
         }
-        if result.is_ok() {
+        if !matches!(result, Err(_) | Ok(Outcome::Spent(..))) {
             self.failures.recover(label);
         }
         if let Some(awaited) = self.revocations.get_mut(&job.id) {

@@ -50,6 +50,7 @@ impl Flight {
     pub fn correct(&self, outcome: &mut Outcome) {
         match outcome {
             Outcome::Login(login) => self.correct_login(login),
+            Outcome::Spent(_, login) => self.correct_login(login),
             Outcome::Lease(lease, successor) => {
                 shift_lease(lease, self.excess(lease.issued_at));
                 if let Some(login) = successor {

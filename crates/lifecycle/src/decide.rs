@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Asker, Basis, Key, Label, Lease, Moment, Problem, Worker};
+use kubecred_protocol::{Asker, Basis, Key, Kind, Label, Lease, Moment, Problem, Worker};
 
 use crate::backoff::Backoff;
 use crate::lease::LeaseEntry;
@@ -100,12 +100,20 @@ impl Lifecycle {
         if let Some((_, until)) = entry.live.checking.filter(|(_, until)| now < *until) {
             return Decision::Wait(Some(until));
         }
+        // A renewal that only waits for the caller's help is not failing.
+        let unaided = entry
+            .backoff
+            .as_ref()
+            .filter(|run| run.problem.kind == Kind::NeedsCaller && want.asker != Asker::Resigned);
         let good_enough = now <= token.fresh_until
             || token.received_at >= want.arrived
-            || entry.backoff.is_some()
+            || entry.backoff.is_some() && unaided.is_none()
             || !entry.successor_ends_later(login_end);
         if good_enough {
             return self.serve(now, want);
+        }
+        if let Some(run) = unaided.filter(|run| run.failed_at >= want.arrived) {
+            return Decision::Fail(run.problem.clone());
         }
         let last_chance = token.promised_until - want.min_ttl - CHECK_WAIT;
         let patience = |since| last_chance.clamp(since + LEAST_RENEWAL_WAIT, since + RENEWAL_WAIT);
@@ -173,7 +181,7 @@ impl Lifecycle {
         want: &Want,
         wait_until: Option<Moment>,
     ) -> Decision {
-        if want.worker == Worker::Caller && want.asker == Asker::Plugin {
+        if want.worker == Worker::Caller && matches!(want.asker, Asker::Plugin | Asker::Resigned) {
             return Decision::NotForYou;
         }
         // A restored lease does not know its worker, and a background child may be the first to ask.

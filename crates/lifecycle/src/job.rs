@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Key, Label, Lease, Login, Moment, Retirement, Verdict};
+use kubecred_protocol::{Key, Label, Lease, Login, Moment, Problem, Retirement, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub(crate) u64);
@@ -42,6 +42,8 @@ pub enum Outcome {
     Login(Login),
     /// A lease, and the login's successor if issuing used the login up.
     Lease(Lease, Option<Box<Login>>),
+    /// Issuing used the login up, and gave its successor but no lease.
+    Spent(Problem, Box<Login>),
     Verdict(Verdict),
     /// How many tokens the server deleted.
     Retired(usize),

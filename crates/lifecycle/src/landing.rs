@@ -108,24 +108,23 @@ impl Lifecycle {
         result: Result<Outcome, Problem>,
     ) {
         let current = login_key.filter(|key| self.still_holds(*key, job));
-        let result = match result {
-            Ok(Outcome::Lease(lease, successor)) => {
-                match (current, successor) {
-                    (Some(key), Some(it)) => self.replace_token(now, key, *it, Retirement::Rolled),
-                    (None, Some(it)) => {
-                        self.retire_orphan(now, login_key.unwrap_or(job.key), job, *it)
-                    }
-                    (_, None) => {}
-                }
-                if let Some(entry) = current.and_then(|key| self.logins.get_mut(&key)) {
-                    entry.unproven_since = None;
-                }
-                self.revoke_if_logged_out(job, &lease);
-                Ok(lease)
-            }
-            Ok(_) => Err(Problem::lasting("the source gave no credential")),
-            Err(problem) => Err(problem),
+        let (result, successor) = match result {
+            Ok(Outcome::Lease(lease, successor)) => (Ok(lease), successor),
+            Ok(Outcome::Spent(problem, successor)) => (Err(problem), Some(successor)),
+            Ok(_) => (Err(Problem::lasting("the source gave no credential")), None),
+            Err(problem) => (Err(problem), None),
         };
+        match (current, successor) {
+            (Some(key), Some(it)) => self.replace_token(now, key, *it, Retirement::Rolled),
+            (None, Some(it)) => self.retire_orphan(now, login_key.unwrap_or(job.key), job, *it),
+            (_, None) => {}
+        }
+        if let Ok(lease) = &result {
+            if let Some(entry) = current.and_then(|key| self.logins.get_mut(&key)) {
+                entry.unproven_since = None;
+            }
+            self.revoke_if_logged_out(job, lease);
+        }
         let Some(entry) = self.leases.get_mut(&job.key) else { return };
         if entry.live.issuing.take_if(|(flight, _)| *flight == job.id).is_none() {
             return;

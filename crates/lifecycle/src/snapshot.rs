@@ -39,14 +39,22 @@ impl Lifecycle {
 
     pub fn snapshot(&mut self, now: Moment) -> Snapshot {
         self.unsaved = Unsaved::Nothing;
+        let storable = self.leases.iter().filter(|(_, entry)| !self.is_supplied_secret(entry));
         Snapshot {
             taken_at: now,
             logins: self.logins.iter().map(|(key, entry)| (*key, entry.clone())).collect(),
-            leases: self.leases.iter().map(|(key, entry)| (*key, entry.clone())).collect(),
+            leases: storable.map(|(key, entry)| (*key, entry.clone())).collect(),
             chores: self.chores.values().cloned().collect(),
             habits: self.habits.clone(),
             missed: self.missed.clone(),
         }
+    }
+
+    /// Whether a lease is the very secret that its caller supplied, which is never stored.
+    fn is_supplied_secret(&self, lease: &LeaseEntry) -> bool {
+        let login = lease.login.and_then(|key| self.logins.get(&key)).filter(|it| it.supplied);
+        let both = login.and_then(LoginEntry::held).zip(lease.token.as_ref());
+        both.is_some_and(|(login, token)| login.id == token.lease.id)
     }
 
     /// Notes that a snapshot could not be saved.

@@ -71,6 +71,8 @@ pub enum Ask {
 pub enum Asker {
     /// Only print.
     Plugin,
+    /// Nothing more: it takes an ageing credential that it cannot help to renew.
+    Resigned,
     /// Run a wrapped plugin, but ask nobody.
     Unattended,
     /// Run a wrapped plugin, and prompt.

@@ -45,11 +45,11 @@ pub fn read_file(path: &Path, what: &str) -> Result<Secret, Problem> {
 
 /// A secret without the line endings that `echo` and editors add. Spaces may be part of a password.
 pub fn one_line(text: &Secret, what: &str) -> Result<Secret, Problem> {
-    let line = text.expose().trim_matches(['\r', '\n']);
-    if line.is_empty() {
+    let mut lines = text.expose().split(['\r', '\n']).filter(|line| !line.trim().is_empty());
+    let Some(line) = lines.next() else {
         return Err(Problem::lasting(format!("{what} is empty")).hint("put the secret in it"));
-    }
-    if line.contains(['\r', '\n']) {
+    };
+    if lines.next().is_some() {
         let problem = Problem::lasting(format!("{what} has more than one line"));
         return Err(problem.hint("it must hold the secret and nothing else"));
     }
@@ -83,7 +83,7 @@ mod tests {
     fn a_secret_reads_the_same_however_it_was_saved() {
         let utf16: Vec<u8> =
             "\u{feff}pä ss \r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for form in ["pä ss ", "pä ss \n", "pä ss \r\n\r\n", "\u{feff}pä ss \n"] {
+        for form in ["pä ss ", "pä ss \n", "pä ss \r\n  \r\n", "\u{feff}pä ss \n"] {
             assert_eq!(secret(form.as_bytes()).as_deref(), Some("pä ss "), "{form:?}");
         }
         assert_eq!(secret(&utf16).as_deref(), Some("pä ss "));

@@ -100,7 +100,8 @@ pub trait Broker: Send + Sync {
 }
 
 pub struct Issued {
-    pub lease: Lease,
+    /// An error only with a successor, which must not be lost with the lease.
+    pub lease: Result<Lease, Problem>,
     /// The login's successor, if issuing replaced it. It is saved before it is used.
     pub login: Option<Login>,
 }
@@ -129,7 +130,7 @@ impl Work {
 
 impl From<Lease> for Issued {
     fn from(lease: Lease) -> Self {
-        Self { lease, login: None }
+        Self { lease: Ok(lease), login: None }
     }
 }
 

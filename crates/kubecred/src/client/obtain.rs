@@ -47,7 +47,10 @@ impl Link {
                 }
                 Err(problem) if problem.kind == Kind::NeedsCaller => {
                     let placed = Placed::require(call)?;
-                    self.obtain(placed.order.parent.as_ref().ok_or(problem.clone())?, person)?;
+                    let parent = placed.order.parent.as_ref().ok_or(problem.clone())?;
+                    if let Err(problem) = self.obtain(parent, person) {
+                        return self.ageing(call).ok_or(problem);
+                    }
                     last = problem;
                 }
                 Err(problem) => return Err(problem),
@@ -58,7 +61,7 @@ impl Link {
 
     /// A credential that is ageing, but valid, is served while its renewal fails.
     fn ageing(&mut self, call: &Call) -> Option<(Secret, bool)> {
-        match self.ask(Ask::Credential { call: call.clone(), asker: Asker::Plugin }) {
+        match self.ask(Ask::Credential { call: call.clone(), asker: Asker::Resigned }) {
             Ok(Answer::Ready { output, .. }) => Some((output, false)),
             _ => None,
         }

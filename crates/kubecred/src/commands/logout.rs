@@ -56,7 +56,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
 pub fn tell(reports: &[LoggedOut]) -> Result<(), Problem> {
     let mut failure = None;
     for LoggedOut { label, revoked, pending } in reports {
-        let name = format!("{} ({})", label.server, label.account);
+        let name = format!("{} ({})", label.server, label.account.trim_matches(['(', ')']));
         match revoked {
             Ok(0) => output::note(&format!("Logged out of {name}.")),
             Ok(count) => output::note(&format!(

@@ -125,7 +125,7 @@ impl Held {
 
     fn serve(mut self, lease: Lease, login: &Login) -> Issued {
         (self.latest, self.is_unused, self.unverified) = (lease.clone(), false, None);
-        Issued { lease, login: Some(Login { held: Work::hold(&self), ..login.clone() }) }
+        Issued { lease: Ok(lease), login: Some(Login { held: Work::hold(&self), ..login.clone() }) }
     }
 }
 
@@ -166,11 +166,10 @@ pub async fn issue(work: &Work, wanted: &Wanted) -> Result<Issued, Problem> {
     match held.verify(&grant, login, Some(keys)).await {
         Ok(()) => Ok(held.serve(lease, login)),
         Err(problem) if problem.kind == Kind::LoginEnded => Err(problem),
-        // An error cannot carry a login. A lease that is over does, and counts as a failure.
         Err(problem) => {
             (held.unverified, held.is_unused) = (Some(grant), false);
             Ok(Issued {
-                lease: Lease { expires_at: Moment(0), note: Some(problem.message), ..latest },
+                lease: Err(problem),
                 login: Some(Login { held: Work::hold(&held), ..login.clone() }),
             })
         }

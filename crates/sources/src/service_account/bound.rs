@@ -50,7 +50,10 @@ impl Bound {
         // If this fails, the next roll tries again.
         let login = if is_behind { super::own::roll(work).await.ok() } else { None };
         let (issued_at, expires_at) = (minted.issued_at, minted.expires_at);
-        Ok(Issued { lease: Lease { credential, id, issued_at, expires_at, details, note }, login })
+        Ok(Issued {
+            lease: Ok(Lease { credential, id, issued_at, expires_at, details, note }),
+            login,
+        })
     }
 
     pub async fn check(&self, work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
