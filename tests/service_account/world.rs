@@ -47,11 +47,11 @@ impl World {
     pub fn add_self_renewing(&self, name: &str) -> String {
         self.add_account(name);
         let rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/default";
-        let rule = json!({
+        let grant = json!({
             "apiGroups": [""], "resources": ["serviceaccounts/token"],
             "resourceNames": [name], "verbs": ["create"],
         });
-        let role = json!({"metadata": {"name": name}, "rules": [rule]});
+        let role = json!({"metadata": {"name": name}, "rules": [grant]});
         self.lab.create(&format!("{rbac}/roles"), &role);
         let binding = json!({
             "metadata": {"name": name},

@@ -86,12 +86,12 @@ mod tests {
     use super::*;
 
     /// Each key is one character.
-    fn phase(signer: char, accepted: &str, first: &str, signed: &str, old: &str) -> Phase {
+    fn phase(signer: char, accepted: &str, first: &str, seen: &str, old: &str) -> Phase {
         let set = |keys: &str| keys.chars().map(String::from).collect();
         let keys = Keys {
             signer: signer.into(),
             accepted: (!accepted.is_empty()).then(|| accepted.chars().map(String::from).collect()),
-            history: History { first_accepted: Some(set(first)), signers: set(signed) },
+            history: History { first_accepted: Some(set(first)), signers: set(seen) },
             named_old: (!old.is_empty()).then(|| old.into()),
         };
         keys.phase()
