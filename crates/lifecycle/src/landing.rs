@@ -113,7 +113,7 @@ impl Lifecycle {
                 match (current, successor) {
                     (Some(key), Some(it)) => self.replace_token(now, key, *it, Retirement::Rolled),
                     (None, Some(it)) => {
-                        self.retire_orphan(now, login_key.unwrap_or(job.key), job, *it)
+                        self.retire_orphan(now, login_key.unwrap_or(job.key), job, *it);
                     }
                     (_, None) => {}
                 }

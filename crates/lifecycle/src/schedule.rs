@@ -106,7 +106,7 @@ impl Lifecycle {
             self.end_login(now, key, reason.into(), true);
         }
         let entry = self.logins.get(&key)?;
-        if is_due(entry.forgotten_at()) && entry.flight.is_none() && !self.has_leases(key) {
+        if is_due(entry.forgotten_at()) && entry.flight.is_none() && !self.has_leases(now, key) {
             self.logins.remove(&key);
             self.changed(Unsaved::Leases);
             return None;
@@ -252,7 +252,8 @@ impl Lifecycle {
         entry.map_or(Moment::default(), |it| it.quiet_until.max(self.quiet_until(it.login)))
     }
 
-    fn has_leases(&self, login: Key) -> bool {
-        self.leases.values().any(|entry| entry.login == Some(login) && entry.token.is_some())
+    fn has_leases(&self, now: Moment, login: Key) -> bool {
+        let own = self.leases.values().filter(|entry| entry.login == Some(login));
+        own.filter_map(|entry| entry.token.as_ref()).any(|token| now < token.promised_until)
     }
 }

@@ -1,2 +1,12 @@
+mod checks;
+mod clock;
+mod flights;
+mod logout;
+mod outages;
+mod prompts;
+mod renewal;
+mod rest;
 mod rig;
+mod rolling;
 mod simulation;
+mod wrapped;

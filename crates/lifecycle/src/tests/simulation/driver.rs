@@ -1,6 +1,6 @@
 //! The daemon's part: running jobs over a faulty network, and saving.
 
-use kubecred_protocol::{Key, Kind, Problem, Verdict};
+use kubecred_protocol::{Key, Kind, Lease, Login, Problem, Verdict};
 
 use super::faults::Weather;
 use super::world::{
@@ -143,8 +143,7 @@ impl World {
     }
 
     fn stray(&mut self, result: &Result<Outcome, Problem>) {
-        let (Ok(Outcome::Lease(kubecred_protocol::Lease { id, .. }, _))
-        | Ok(Outcome::Login(kubecred_protocol::Login { id, .. }))) = result
+        let Ok(Outcome::Lease(Lease { id, .. }, _) | Outcome::Login(Login { id, .. })) = result
         else {
             return;
         };
