@@ -58,7 +58,12 @@ pub fn cargo_install() -> Result<()> {
         (TempDir::new()?, format!("file://{}", workspace::root().display()));
     let mut cargo = workspace::cargo(&["install", "--locked", "--git", &repository, "kubecred"]);
     cargo.arg("--root").arg(outside.path()).arg("--target-dir").arg(workspace::target());
-    workspace::run(cargo.current_dir(&outside))?;
+    // Only dependencies may be shared. Cargo would take the checkout's crates for the commit's,
+    // and afterwards the commit's for the checkout's.
+    let clean = || workspace::run(&mut workspace::cargo(&["clean", "--release", "--workspace"]));
+    clean()?;
+    let installed = workspace::run(cargo.current_dir(&outside));
+    clean().and(installed)?;
     use_installation(outside.path(), &[])
 }
 

@@ -67,9 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if arguments.check {
         check::packages(&archive, deb.as_deref())?;
         check::definitions()?;
-        if arguments.binaries.is_none() {
-            check::cargo_install()?;
-        }
+        check::cargo_install()?;
     }
     Ok(())
 }
