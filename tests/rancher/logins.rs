@@ -80,7 +80,7 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
     let successor = scene.rancher.live_tokens().remove(0);
     let chain = successor.expires.unwrap().duration_since(first.created).unsigned_abs();
     assert!(
-        chain <= Duration::from_mins(120) + Duration::from_secs(1)
+        chain <= Duration::from_hours(2) + Duration::from_secs(1)
             && chain > Duration::from_mins(119)
     );
     assert_has(&successor.description, &first.name);

@@ -95,7 +95,7 @@ fn a_plugin_that_calls_itself_is_an_error() {
 #[test]
 fn a_plugin_that_needs_a_person_gets_the_terminal_but_never_a_pipe() {
     let person =
-        with_plugin(r#"printf 'MFA code: ' >&2; read -r token; token=${token:-nothing}"#, 900);
+        with_plugin(r"printf 'MFA code: ' >&2; read -r token; token=${token:-nothing}", 900);
     let mut terminal =
         Terminal::start(person.on_terminal("kubecred-exec", &["wrap", "--", "cloud"]));
     terminal.expect("MFA code: ");

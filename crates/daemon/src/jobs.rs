@@ -105,7 +105,7 @@ impl State {
             Ok(Outcome::Verdict(verdict)) => tracing::info!("{label}: the lease is {verdict:?}"),
             Ok(Outcome::Retired(count)) => tracing::info!("{label}: revoked {count} tokens"),
             Err(problem) | Ok(Outcome::Spent(problem, _)) => {
-                self.failures.record(now, label, problem)
+                self.failures.record(now, label, problem);
             }
         }
         if !matches!(result, Err(_) | Ok(Outcome::Spent(..))) {
