@@ -1,12 +1,13 @@
 //! From a call to what it asks for.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
 use kubecred_protocol::{
-    ApiVersion, Basis, Call, ExecInfo, Key, Label, Problem, Secret, Worker, variables,
+    ApiVersion, Basis, Call, ExecInfo, Key, KeyBuilder, Label, Problem, Secret, Worker, variables,
 };
 
 use crate::{LifeArguments, Output, SOURCES, Source};
@@ -61,10 +62,6 @@ pub struct Placed {
     pub api_version: ApiVersion,
 }
 
-/// Building a parser costs more than running it, so each is built once.
-static PARSERS: LazyLock<Vec<Mutex<clap::Command>>> =
-    LazyLock::new(|| SOURCES.iter().map(|source| Mutex::new(Placed::command(*source))).collect());
-
 impl Placed {
     /// A source's subcommand, with the flags that all of them share.
     pub fn command(source: &dyn Source) -> clap::Command {
@@ -73,19 +70,13 @@ impl Placed {
 
     /// `None` if the call is not a well-formed request for a credential.
     pub fn read(call: &Call) -> Option<Result<Self, Problem>> {
-        let name = call.arguments.first()?.expose();
-        let index = SOURCES.iter().position(|source| source.command_name() == name)?;
-        let mut parser = PARSERS[index].lock().unwrap_or_else(PoisonError::into_inner);
-        let matches = parser.try_get_matches_from_mut(call.arguments.iter().map(Secret::expose));
-        drop(parser);
-        let matches = matches.ok().filter(|matches| matches.subcommand().is_none())?;
-        let life = LifeArguments::from_arg_matches(&matches).ok()?;
-        let source = SOURCES[index];
+        let parsed = Parsed::of(&call.arguments)?;
+        let Parsed { source, matches, life } = &*parsed;
         Some(life.ttl().and_then(|_| {
             Ok(Self {
-                source,
+                source: *source,
                 api_version: ExecInfo::parse(call.variable(variables::EXEC_INFO))?.api_version,
-                order: Arc::new(source.order(&matches, call)?),
+                order: Arc::new(source.order(matches, call)?),
                 min_ttl: life.min_ttl.unwrap_or_default(),
                 output: life.output,
             })
@@ -104,5 +95,35 @@ impl Placed {
             Err(Problem::lasting("these arguments do not ask kubecred for a credential")
                 .hint("run the exec entry's command by hand to see what is wrong with them"))
         })
+    }
+}
+
+/// A command line that has been through clap.
+struct Parsed {
+    source: &'static dyn Source,
+    matches: clap::ArgMatches,
+    life: LifeArguments,
+}
+
+/// Clients repeat the same few command lines, and parsing one is much of a warm call's work.
+static RECENT: LazyLock<Mutex<HashMap<Key, Arc<Parsed>>>> = LazyLock::new(Mutex::default);
+const RECENT_LIMIT: usize = 256;
+
+impl Parsed {
+    fn of(words: &[Secret]) -> Option<Arc<Self>> {
+        let words = || words.iter().map(Secret::expose);
+        let key = words().fold(Key::of("command line"), KeyBuilder::and).finish();
+        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(parsed) = recent.get(&key) {
+            return Some(parsed.clone());
+        }
+        let source =
+            *SOURCES.iter().find(|source| words().next() == Some(source.command_name()))?;
+        let matches = Placed::command(source).try_get_matches_from(words()).ok()?;
+        let life = LifeArguments::from_arg_matches(&matches).ok()?;
+        if recent.len() >= RECENT_LIMIT {
+            recent.clear();
+        }
+        Some(recent.entry(key).or_insert(Arc::new(Self { source, matches, life })).clone())
     }
 }

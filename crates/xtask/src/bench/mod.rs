@@ -70,6 +70,10 @@ impl Bench {
     fn logged_in(&self) -> Person {
         let mut person = Person::new(&self.binaries);
         person.set_env("KUBERNETES_EXEC_INFO", r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta1","spec":{"interactive":false}}"#);
+        // About as many as a desktop's shell has, since the plugin looks at each.
+        for index in 0..40 {
+            person.set_env(&format!("SOME_VARIABLE_{index}"), "a value of an ordinary length");
+        }
         person.login(&self.rancher, &self.ann);
         person
     }
