@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::oauth::Clock;
 
 pub struct Jwt<'a> {
-    header: Value,
+    pub header: Value,
     pub claims: Value,
     signed: &'a str,
     signature: &'a str,

@@ -8,11 +8,14 @@ mod cluster;
 mod context;
 pub mod http;
 pub mod input;
+mod jwt;
 mod oauth;
 pub mod oidc;
 mod order;
 mod person;
 mod policy;
+#[cfg(test)]
+mod properties;
 pub mod rancher;
 pub mod service_account;
 mod source;

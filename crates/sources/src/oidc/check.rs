@@ -7,7 +7,7 @@ use kubecred_protocol::{Call, ExecInfo, Key, Lease, Problem, Verdict, variables}
 
 use super::Particulars;
 use super::held::Held;
-use super::jwt::Jwt;
+use crate::jwt::Jwt;
 use crate::{ClusterApi, Work};
 
 /// Each lease key and cluster whose last check was a refusal.

@@ -6,9 +6,9 @@ use url::Url;
 
 use super::arguments::Arguments;
 use super::issuer::lease;
-use super::jwt::Jwt;
 use super::{NAME, Particulars};
 use crate::http::{Method, Network, Route, Trust};
+use crate::jwt::Jwt;
 use crate::oauth::Clock;
 use crate::rancher::JOB_ACCOUNT;
 use crate::{Order, input};

@@ -10,10 +10,10 @@ use kubecred_protocol::{Details, Kind, Lease, Login, Moment, Problem, Retirement
 use serde::{Deserialize, Serialize};
 
 use super::issuer::{Issuer, lease_of};
-use super::jwt::{Jwt, Keys};
 use super::login::no_access_token;
 use super::{Particulars, Wanted};
 use crate::http::Network;
+use crate::jwt::{Jwt, Keys};
 use crate::oauth::{Client, Grant, random_text};
 use crate::{Issued, Work};
 

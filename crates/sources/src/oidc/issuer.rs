@@ -9,8 +9,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::arguments::parse_issuer;
-use super::jwt::{Expected, Jwt, Keys};
 use crate::http::{Method, Route, StatusCode};
+use crate::jwt::{Expected, Jwt, Keys};
 use crate::oauth::{Client, Grant, secure_url};
 use crate::token_id;
 

@@ -5,7 +5,6 @@ mod check;
 mod ci;
 mod held;
 mod issuer;
-mod jwt;
 mod login;
 mod wanted;
 

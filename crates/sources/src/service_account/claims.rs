@@ -1,8 +1,8 @@
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kubecred_protocol::{Moment, Secret};
 use serde_json::Value;
 
 use super::Name;
+use crate::jwt::Jwt;
 
 /// What a token says of itself. Nothing is verified: the API server decides what a token is worth.
 #[derive(Clone, Debug, Default)]
@@ -20,10 +20,7 @@ pub struct Claims {
 impl Claims {
     /// Empty for a token that is not a JWT.
     pub fn of(token: &Secret) -> Self {
-        let mut parts = token.expose().split('.').map(|part| {
-            serde_json::from_slice::<Value>(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?).ok()
-        });
-        let (Some(Some(header)), Some(Some(body))) = (parts.next(), parts.next()) else {
+        let Some(Jwt { header, claims: body, .. }) = Jwt::parse(token) else {
             return Self::default();
         };
         let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(str::to_owned);
