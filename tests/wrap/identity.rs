@@ -59,6 +59,11 @@ fn arguments_cluster_key_env_and_key_file_count() {
         call("wrap -- cloud --in=settings", &[], "a"),
         call("wrap -- cloud --in=settings", &[], "b")
     );
+    let relative = [("WHO", "./settings")];
+    assert_ne!(call("wrap -- cloud", &relative, "a"), call("wrap -- cloud", &relative, "b"));
+    for slip in ["--key-env=", "--key-env=*_PROFILE", "--key-env=A B", "--key-file=a"] {
+        person.plugin(&["wrap", slip, "--", "cloud"]).failure();
+    }
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let on = |path| {
         let server = format!("https://{}/{path}", listener.local_addr().unwrap());

@@ -34,7 +34,7 @@ impl Call {
             additions: Vec::new(),
         };
         let all: Vec<_> = env::vars_os().collect();
-        call.environment = environment::digest(arguments, &all);
+        call.environment = environment::digest(arguments, &all, call.directory.as_deref());
         for (name, value) in &all {
             if let Some(name) = name.to_str().filter(|name| variables::is_forwarded(name)) {
                 call.variables.insert(name.to_owned(), value.to_string_lossy().as_ref().into());

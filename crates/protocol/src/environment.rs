@@ -58,7 +58,11 @@ const VOLATILE: &[&str] = &[
 
 /// `None` for a command that runs no other plugin. `--key-env` narrows the digest to the
 /// variables that it names.
-pub fn digest(arguments: &[String], variables: &[(OsString, OsString)]) -> Option<Key> {
+pub fn digest(
+    arguments: &[String],
+    variables: &[(OsString, OsString)],
+    folder: Option<&str>,
+) -> Option<Key> {
     if !matches!(arguments.first()?.as_str(), "wrap" | "service-account") {
         return None;
     }
@@ -72,7 +76,14 @@ pub fn digest(arguments: &[String], variables: &[(OsString, OsString)]) -> Optio
     };
     let mut counted: Vec<_> = variables.iter().filter(|(name, _)| counts(name)).collect();
     counted.sort_unstable();
-    let key = counted.into_iter().fold(Key::of("environment"), |key, (name, value)| {
+    // A relative path means another file in another folder.
+    let is_relative = |(name, value): &&(OsString, OsString)| match name.to_str() {
+        Some("PATH") => std::env::split_paths(value).any(|folder| folder.is_relative()),
+        _ => [&b"./"[..], b"../"].iter().any(|start| value.as_encoded_bytes().starts_with(start)),
+    };
+    let start =
+        Key::of("environment").and_maybe(folder.filter(|_| counted.iter().any(is_relative)));
+    let key = counted.into_iter().fold(start, |key, (name, value)| {
         key.and(name.as_encoded_bytes()).and(value.as_encoded_bytes())
     });
     Some(key.finish())
@@ -100,7 +111,7 @@ mod tests {
     fn key(arguments: &str, variables: &[(&str, &str)]) -> Option<Key> {
         let arguments: Vec<_> = arguments.split(' ').map(str::to_owned).collect();
         let variables: Vec<_> = variables.iter().map(|(n, v)| (n.into(), v.into())).collect();
-        digest(&arguments, &variables)
+        digest(&arguments, &variables, None)
     }
 
     #[test]

@@ -52,6 +52,12 @@ pub const GCLOUD_CONFIG: &str = "CLOUDSDK_CONFIG";
 pub const GCLOUD_ACTIVE: &str = "CLOUDSDK_ACTIVE_CONFIG_NAME";
 pub const GOOGLE_CREDENTIALS: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 pub const AZURE_CONFIG: &str = "AZURE_CONFIG_DIR";
+/// Name files whose contents are the identity.
+pub const CLOUD_TOKEN_FILES: [&str; 3] = [
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_FEDERATED_TOKEN_FILE",
+    "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
+];
 pub const APP_DATA: &str = "APPDATA";
 
 /// Secrets that may also be given as `NAME_FILE`.
@@ -90,6 +96,7 @@ pub fn is_forwarded(name: &str) -> bool {
             | AZURE_CONFIG
             | APP_DATA
     ) || HTTPS_PROXY.contains(&name)
+        || CLOUD_TOKEN_FILES.contains(&name)
         || NO_PROXY.contains(&name)
         || USER_HOME.contains(&name)
         || FROM_FILE.contains(&name.strip_suffix("_FILE").unwrap_or(name))
@@ -97,7 +104,7 @@ pub fn is_forwarded(name: &str) -> bool {
 
 /// All that the daemon inherits from whoever starts it: its own settings, and what the keyring
 /// and desktop notifications need.
-pub const DAEMON_INHERITS: [&str; 9] = [
+pub const DAEMON_INHERITS: [&str; 8] = [
     STORE,
     LOG,
     NOTIFY,
@@ -106,5 +113,4 @@ pub const DAEMON_INHERITS: [&str; 9] = [
     "DBUS_SESSION_BUS_ADDRESS",
     "XDG_RUNTIME_DIR",
     "SYSTEMROOT",
-    "PROGRAMDATA",
 ];

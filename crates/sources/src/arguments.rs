@@ -64,6 +64,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// What to start for a command's name. On Windows, only a search finds `gcloud.cmd` and its like.
+pub fn program(name: &std::ffi::OsStr) -> std::path::PathBuf {
+    cfg!(windows).then(|| which::which(name).ok()).flatten().unwrap_or_else(|| name.into())
+}
+
 /// Arguments as they would be typed into a shell.
 pub fn shell_words(arguments: &[String]) -> String {
     let quote = |word: &String| {

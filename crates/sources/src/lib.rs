@@ -21,7 +21,7 @@ pub mod service_account;
 mod source;
 mod wrap;
 
-pub use arguments::{LifeArguments, Output, parse_duration, shell_words};
+pub use arguments::{LifeArguments, Output, parse_duration, program, shell_words};
 pub use cluster::ClusterApi;
 pub use context::{
     Authentication, Context, Plugin, kubeconfig_files, kubeconfig_problem, load_kubeconfig,

@@ -22,15 +22,20 @@ pub fn key(wrapped: &Wrapped) -> Result<Key, Problem> {
         key = key.and("variable").and(name).and(value.expose());
     }
     for word in &arguments.command {
-        // The folder counts only where a word names something in it.
-        let value = word.split_once('=').map_or(word.as_str(), |(_, value)| value);
-        let is_relative =
-            !value.is_empty() && !value.starts_with('-') && Path::new(value).is_relative();
-        let path = is_relative.then(|| call.path(value)).filter(|path| path.exists());
-        key = key
-            .and("word")
-            .and(word)
-            .and_maybe(path.as_ref().map(|it| it.as_os_str().as_encoded_bytes()));
+        key = key.and("word").and(word);
+    }
+    // The folder counts only where a word, or a part of one as in `sh -c`, names something in it.
+    let parts = arguments.command.iter().flat_map(|word| {
+        let inner = word.split([' ', '=', '\'', '"']).filter(|part| part.len() < word.len());
+        inner.chain([word.as_str()])
+    });
+    let mut relative =
+        parts.filter(|it| !it.is_empty() && !it.starts_with('-') && Path::new(it).is_relative());
+    key = key
+        .and_maybe(call.directory.as_ref().filter(|_| relative.any(|it| call.path(it).exists())));
+    if let Some(folder) = arguments.key_file.iter().find(|path| call.path(path).is_dir()) {
+        return Err(Problem::lasting(format!("--key-file {} is a folder", folder.display()))
+            .hint("name each file that decides the identity"));
     }
     let chosen = arguments.key_file.iter().map(|path| call.path(path));
     Ok(account_files(call)
@@ -50,6 +55,7 @@ fn account_files(call: &Call) -> Vec<PathBuf> {
     files
         .extend(named_or(variables::AZURE_CONFIG, ".azure").map(|it| it.join("azureProfile.json")));
     files.extend(named(variables::GOOGLE_CREDENTIALS));
+    files.extend(variables::CLOUD_TOKEN_FILES.into_iter().filter_map(named));
     let on_windows =
         named(variables::APP_DATA).filter(|_| cfg!(windows)).map(|it| it.join("gcloud"));
     let gcloud = named(variables::GCLOUD_CONFIG)

@@ -20,7 +20,7 @@ pub struct Wrap;
 #[derive(clap::Args)]
 struct Arguments {
     /// Let only this variable, and others so named, tell identities apart; `AWS_*` matches many
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_names)]
     key_env: Vec<String>,
     /// Treat a change in this file as a change of identity
     #[arg(long, value_name = "FILE")]
@@ -31,6 +31,18 @@ struct Arguments {
     /// The plugin and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<String>,
+}
+
+/// A pattern that matched nothing would silently leave its variable out of the identity.
+fn parse_names(text: &str) -> Result<String, &'static str> {
+    let is_pattern = |pattern: &str| {
+        let name = pattern.trim().strip_suffix('*').unwrap_or(pattern.trim());
+        !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "_-.".contains(it))
+    };
+    text.split(',')
+        .all(is_pattern)
+        .then(|| text.into())
+        .ok_or("write names between commas; only the end may be `*`")
 }
 
 /// The particulars of a wrap order.

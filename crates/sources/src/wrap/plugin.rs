@@ -41,7 +41,12 @@ pub async fn run(wrapped: &Wrapped, person: &dyn Person) -> Result<Lease, Proble
     let usual = if person.is_present() { person.patience() } else { UNATTENDED_TIMEOUT };
     let limit = wrapped.arguments.timeout.unwrap_or(usual);
     let mut output = Zeroizing::new(Vec::new());
-    let problem = match timeout(limit, collect(&mut child, &mut output)).await {
+    let finished = tokio::select! {
+        finished = timeout(limit, collect(&mut child, &mut output)) => finished,
+        // In a group of its own, the plugin would not hear of it.
+        Ok(()) = cancelled(), if !person.is_present() => Ok(Err(io::Error::other("the call was cancelled"))),
+    };
+    let problem = match finished {
         Ok(Ok(status)) if status.success() => return read(wrapped, &output, issued_at),
         Ok(Ok(status)) => {
             let problem = Problem::passing(format!("`{name}` failed ({status})"));
@@ -63,9 +68,7 @@ pub async fn run(wrapped: &Wrapped, person: &dyn Person) -> Result<Lease, Proble
 
 fn command(wrapped: &Wrapped, person: &dyn Person) -> Command {
     let (program, arguments) = wrapped.arguments.command.split_first().expect("clap requires one");
-    // On Windows, only a search finds `gcloud.cmd` and its like.
-    let found = which::which(program).ok().filter(|_| cfg!(windows));
-    let mut command = std::process::Command::new(found.unwrap_or_else(|| program.into()));
+    let mut command = std::process::Command::new(crate::program(program.as_ref()));
     command
         .args(arguments)
         .envs(wrapped.call.additions.iter().map(|(name, value)| (name, value.expose())));
@@ -93,6 +96,19 @@ fn command(wrapped: &Wrapped, person: &dyn Person) -> Command {
         .stdout(Stdio::piped());
     command.into()
 }
+
+#[cfg(unix)]
+async fn cancelled() -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminated = signal(SignalKind::terminate())?;
+    tokio::select! {
+        _ = terminated.recv() => Ok(()),
+        interrupted = tokio::signal::ctrl_c() => interrupted,
+    }
+}
+
+#[cfg(windows)]
+use tokio::signal::ctrl_c as cancelled;
 
 async fn collect(child: &mut Child, output: &mut Vec<u8>) -> io::Result<ExitStatus> {
     let mut stdout = child.stdout.take().expect("it is piped").take(FILE_LIMIT + 1);

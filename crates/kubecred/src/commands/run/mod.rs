@@ -56,7 +56,7 @@ async fn supervise(command: &[OsString]) -> Result<io::Result<ExitStatus>, Probl
     })?;
     let places = Places::under(folder.path());
     let daemon = JobDaemon::start(&places)?;
-    let mut job = Command::new(&command[0]);
+    let mut job = Command::new(kubecred_sources::program(&command[0]));
     let mut child = match job.args(&command[1..]).env(variables::JOB, places.root()).spawn() {
         Ok(child) => child,
         Err(error) => return Ok(Err(error)),
