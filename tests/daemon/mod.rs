@@ -59,7 +59,7 @@ fn a_home_too_long_for_a_socket_name_works() {
 fn a_daemon_that_cannot_start_says_why() {
     for name in ["KUBECRED_STORE", "KUBECRED_DAEMON", "KUBECRED_LOG"] {
         let mut person = person();
-        person.set_env(name, "a=b=c");
+        person.set_env(name, "verbose");
         assert_has(&person.kubecred(&["status"]).failure().stderr, name);
     }
 }

@@ -182,3 +182,30 @@ fn a_rejected_password_is_sent_once() {
         assert_eq!(owner(&scene, &scene.token(&[])), scene.ann.name);
     }
 }
+
+#[test]
+fn an_empty_secret_never_gets_the_persons_login() {
+    for (server, secret) in [
+        ("KUBECRED_RANCHER_SERVER", "KUBECRED_RANCHER_TOKEN"),
+        ("RANCHER_URL", "RANCHER_TOKEN_KEY"),
+    ] {
+        let mut scene = Scene::new().logged_in();
+        scene.person.set_env(server, scene.rancher.url());
+        scene.person.set_env(secret, "");
+        assert_has(&scene.call(&[]).failure().stderr, &format!("{secret} is set, but empty"));
+        scene.person.kubecred(&["logout"]).failure();
+        assert_eq!(scene.rancher.live_tokens().len(), 1);
+    }
+}
+
+#[test]
+fn a_password_job_logs_in_again_to_keep_its_min_ttl() {
+    let scene = password_job();
+    scene.rancher.set_setting(kubecred_testbed::rancher::settings::SESSION_TTL, 1);
+    kubecred_testbed::wait_until("a second login", kubecred_testbed::PATIENCE, || {
+        let token = scene.token(&["--min-ttl=40s"]);
+        assert!(scene.rancher.remaining_life(&token).as_secs() >= 30);
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        scene.rancher.login_attempts() == 2
+    });
+}

@@ -1,10 +1,10 @@
 use std::fs;
 use std::time::Duration;
 
-use kubecred_testbed::rancher::{ApiKey, Switch, settings};
-use kubecred_testbed::{Generation, Outcome, Terminal};
+use kubecred_testbed::rancher::{Ace, ApiKey, Cluster, Switch, settings};
+use kubecred_testbed::{Generation, Outcome, PATIENCE, Terminal, wait_until};
 
-use crate::support::{CLUSTER, Scene, assert_has};
+use crate::support::{CLUSTER, Scene, assert_has, distinct};
 
 fn log_in(scene: &Scene, input: &str, more: &[&str]) -> Outcome {
     let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
@@ -66,6 +66,7 @@ fn a_scoped_key_is_served_as_it_is() {
     scene.person.write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER));
     log_in(&scene, &key.bearer, &[]).success();
     assert_eq!([scene.token(&[]), scene.token(&["--cluster", CLUSTER])], [key.bearer.as_str(); 2]);
+    assert_has(&scene.call(&["--min-ttl=20m"]).failure().stderr, "cannot guarantee");
     assert_has(&scene.call(&["--cluster=other"]).failure().stderr, CLUSTER);
     scene.person.kubecred(&["logout"]).success();
     assert!(scene.rancher.token(&key.name).unwrap().live);
@@ -99,4 +100,44 @@ fn the_rancher_clis_key_is_offered_and_its_file_left_alone() {
     terminal.wait_success();
     assert_eq!(scene.rancher.token(&scene.token(&[])).unwrap().user, scene.ann.name);
     assert_eq!(fs::read_to_string(path).unwrap(), saved.to_string());
+}
+
+#[test]
+fn an_ext_key_outlives_being_refused_by_v3() {
+    let scene = Scene::of(Generation::V2_13).logged_in();
+    let earlier = scene.rancher.token(&scene.token(&[])).unwrap().name;
+    let key = scene.rancher.create_key(&scene.ann, &ApiKey { ext: true, ..ApiKey::default() });
+    log_in(&scene, &key.bearer, &[]).success();
+    assert_has(
+        &scene.person.kubecred(&["tokens", "delete", &earlier]).failure().stderr,
+        "v3 or ext",
+    );
+    assert_eq!(scene.status()["logins"][0]["state"], "active");
+    scene.token(&["--cluster", CLUSTER]);
+    scene.person.kubecred(&["logout"]).success();
+}
+
+#[test]
+fn renewals_on_a_cluster_with_node_endpoints_leave_no_token_behind() {
+    for ext in [false, true] {
+        let scene = Scene::of(Generation::V2_13);
+        scene.rancher.add_cluster(Cluster::new("c-edge", "edge").with_ace(Ace::Node));
+        let key = scene.rancher.create_key(&scene.ann, &ApiKey { ext, ..ApiKey::default() });
+        log_in(&scene, &key.bearer, &[]).success();
+        let mut leases = Vec::new();
+        wait_until("four leases", PATIENCE, || {
+            leases.push(scene.token(&["--cluster=c-edge", "--ttl=8s"]));
+            let scoped = scene.rancher.live_tokens().into_iter().filter(|it| it.cluster.is_some());
+            assert!(scoped.count() <= 3);
+            std::thread::sleep(Duration::from_millis(500));
+            distinct(&leases) >= 4
+        });
+        assert!(
+            scene
+                .rancher
+                .tokens()
+                .iter()
+                .all(|it| it.name == key.name || it.ttl < Some(Duration::from_mins(1)))
+        );
+    }
 }

@@ -1,9 +1,9 @@
 //! Each failure names its cause, and leaves stdout empty.
 
 use kubecred_testbed::rancher::{Fault, User};
-use kubecred_testbed::{Generation, Outcome, Rancher};
+use kubecred_testbed::{Generation, Outcome, Pki, Rancher, TlsServer};
 
-use crate::support::{Scene, assert_has};
+use crate::support::{Scene, assert_has, person};
 
 #[track_caller]
 fn assert_fails(outcome: Outcome, cause: &str) {
@@ -73,4 +73,22 @@ fn a_key_in_the_wrong_place_is_not_repeated() {
     for arguments in [&["login", "r.test", key][..], &["login", key], &["token", "--server", key]] {
         assert!(!scene.person.kubecred(arguments).failure().stderr.contains("verysecret"));
     }
+}
+
+#[test]
+fn a_clients_wrong_flag_shows_in_status_without_its_value() {
+    let mut scene = Scene::new();
+    scene.person.set_env("KUBERNETES_EXEC_INFO", "{}");
+    assert_eq!(scene.call(&["--clustr=s3cret"]).code, 2);
+    let failure = scene.status()["failures"][0].to_string();
+    assert!(failure.contains("--clustr") && !failure.contains("s3cret"), "{failure}");
+}
+
+#[test]
+fn a_reply_past_the_limit_is_refused() {
+    let (person, pki) = (person(), Pki::generate());
+    let server =
+        TlsServer::start(&pki, |_| axum::Router::new().fallback(|| async { vec![b' '; 65 << 20] }));
+    let ca = format!("--cacerts={}", pki.ca_file().display());
+    assert_fails(person.kubecred(&["login", &server.url(), &ca]), "limit of 64 MiB");
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use kubecred_testbed::rancher::{Provider, Switch, settings};
-use kubecred_testbed::{Generation, PATIENCE, wait_until};
+use kubecred_testbed::{ConnectProxy, Generation, PATIENCE, Running, wait_until};
 
 use crate::support::{CLUSTER, Scene, assert_has};
 
@@ -61,7 +61,8 @@ fn accounts_sit_side_by_side_and_a_new_user_drops_the_leases() {
     });
     scene.person.login(&scene.rancher, &admin);
     assert_eq!(user(&[]), admin.name);
-    assert!(scene.rancher.token(&lease).unwrap().live, "a client may still hold it");
+    wait_until("the last user's logout", PATIENCE, || scene.rancher.token(&lease).is_none());
+    assert!(scene.rancher.token(&scene.token(&[])).unwrap().live);
 }
 
 fn short_logins() -> Scene {
@@ -76,8 +77,14 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
     scene.rancher.set_setting(settings::SESSION_TTL, 120);
     let scene = scene.logged_in();
     let first = scene.rancher.tokens().remove(0);
+    // The last call's proxy is of no use to the roll.
+    scene.token(&[]);
+    let closed = ConnectProxy::start().url();
+    let mut astray = scene.person.command("kubecred-exec");
+    Running::start(astray.args(scene.arguments(&[])).env("HTTPS_PROXY", closed)).wait().success();
     wait_until("the roll", PATIENCE, || scene.rancher.token(&first.name).is_none());
-    let successor = scene.rancher.live_tokens().remove(0);
+    let successor =
+        scene.rancher.token(scene.status()["logins"][0]["id"].as_str().unwrap()).unwrap();
     let chain = successor.expires.unwrap().duration_since(first.created).unsigned_abs();
     assert!(
         chain <= Duration::from_hours(2) + Duration::from_secs(1)

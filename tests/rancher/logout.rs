@@ -61,3 +61,24 @@ fn logout_takes_one_account_unless_told_all() {
     }
     assert_has(&scene.person.kubecred(&["logout"]).success().stderr, "nothing to log out of");
 }
+
+#[test]
+fn a_login_that_was_refused_for_a_while_is_still_revoked() {
+    let scene = Scene::new().logged_in();
+    scene.token(&[]);
+    scene.rancher.deactivate_user(&scene.ann);
+    assert_has(&scene.call(&["--cluster=new"]).failure().stderr, "has ended");
+    scene.rancher.reactivate_user(&scene.ann);
+    scene.person.kubecred(&["logout"]).success();
+    assert_eq!(scene.rancher.live_tokens().len(), 0);
+}
+
+#[test]
+fn with_a_jobs_variables_set_logout_says_that_the_person_stays() {
+    let mut scene = Scene::new().logged_in();
+    scene.person.set_env("RANCHER_URL", scene.rancher.url());
+    scene.person.set_env("RANCHER_TOKEN_KEY", "token-a:b");
+    assert_has(&scene.person.kubecred(&["logout"]).success().stderr, "add --account default");
+    scene.person.kubecred(&["logout", "--account", "default"]).success();
+    assert_eq!(scene.rancher.live_tokens().len(), 0);
+}

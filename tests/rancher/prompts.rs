@@ -148,3 +148,25 @@ fn kubectl_prompts_once_even_if_the_answer_is_no() {
     );
     terminal.expect(&scene.ann.id);
 }
+
+#[test]
+fn a_suspended_prompt_blocks_no_login_and_hides_the_password_when_resumed() {
+    let scene = Scene::new();
+    let mut shell = Terminal::start(scene.person.on_terminal("bash", &["--norc", "-i"]));
+    shell.send_line(&format!(
+        "kubecred {} --cacerts {}",
+        scene.arguments(&[]).join(" "),
+        scene.rancher.ca_file()
+    ));
+    answer(&mut shell, &[("Username: ", "ann")]);
+    shell.expect("Password for ann: ");
+    shell.send("\u{1a}");
+    shell.expect("Stopped");
+    scene.person.login(&scene.rancher, &scene.ann);
+    shell.send_line("fg");
+    shell.expect("--cacerts");
+    wait_until("a hidden prompt", PATIENCE, || !shell.is_raw() && !shell.echo_is_on());
+    shell.send_line(&scene.ann.password);
+    shell.expect("ExecCredential");
+    assert!(!shell.transcript().contains(&scene.ann.password));
+}

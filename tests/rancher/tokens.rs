@@ -105,3 +105,25 @@ fn settings_say_when_the_next_login_is() {
         (5, &"43200".into())
     );
 }
+
+#[test]
+fn prune_leaves_other_logins_and_tokens_whose_use_is_unknown() {
+    for (generation, planned) in
+        [(Generation::V2_8, "Nothing to prune"), (Generation::V2_12, "delete 1 of 3")]
+    {
+        let scene = Scene::of(generation);
+        scene.rancher.set_clock_offset(-3 * 86_400);
+        for description in [
+            "kubecred login on a, first login b, chain c",
+            "kubecred lease on a, first login b, chain c",
+        ] {
+            scene.rancher.create_key(&scene.ann, &ApiKey { description, ..ApiKey::default() });
+        }
+        scene.rancher.set_clock_offset(0);
+        let scene = scene.logged_in();
+        assert_has(
+            &scene.person.kubecred(&["tokens", "prune", "--dry-run"]).success().stdout,
+            planned,
+        );
+    }
+}

@@ -83,4 +83,18 @@ fn the_proxy_is_the_callers_not_the_daemons() {
     scene.person.set_env("https_proxy", address);
     let complaint = scene.call(&["--cluster=c"]).failure().stderr;
     assert!(complaint.contains("proxy") && !complaint.contains("hunter2"), "{complaint}");
+    scene.person.set_env("NO_PROXY", "127.0.0.1");
+    scene.rancher.stop();
+    assert!(!scene.call(&["--cluster=d"]).failure().stderr.contains("proxy"));
+    scene.rancher.resume();
+    scene.person.kubecred(&["logout"]).success();
+}
+
+#[test]
+fn an_unverified_login_says_so() {
+    let scene = Scene::new();
+    let arguments =
+        ["login", &scene.rancher.host(), "-u", "ann", "--password-stdin", "--skip-verify"];
+    scene.person.kubecred_with_stdin(&arguments, &scene.ann.password).success();
+    assert_has(&scene.person.kubecred(&["status"]).success().stdout, "not verified");
 }

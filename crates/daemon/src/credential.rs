@@ -31,7 +31,7 @@ pub enum Obtained {
 }
 
 impl Agent {
-    pub async fn wish(&self, placed: Placed, call: &Call, asker: Asker) -> Wish {
+    pub async fn wish(self: &Arc<Self>, placed: Placed, call: &Call, asker: Asker) -> Wish {
         let (arrived, order) = (Moment::now(), &placed.order);
         let (mut key, mut basis) = (order.key, order.basis);
         if order.guessable {
@@ -42,6 +42,11 @@ impl Agent {
                 Basis::Personal(_) => Basis::Personal(slow),
                 Basis::Supplied(_) => Basis::Supplied(slow),
             };
+        }
+        if basis == Basis::Nothing
+            && let Some(parent) = &order.parent
+        {
+            key = Key::of("descendant").and(key.0).and_maybe(self.chain_behind(parent)).finish();
         }
         let want = Want {
             key,
@@ -56,6 +61,17 @@ impl Agent {
             arrived,
         };
         Wish { placed: Arc::new(placed), want }
+    }
+
+    /// The chain of the person's login that a call depends on. It changes with a logout or a new
+    /// user, after which what was made with it must not be served.
+    fn chain_behind(self: &Arc<Self>, call: &Call) -> Option<String> {
+        let order = Placed::read(call)?.ok()?.order;
+        match order.basis {
+            Basis::Personal(key) => Some(self.with(|state, _| state.lifecycle.login(&key))?.1),
+            Basis::Supplied(_) => None,
+            Basis::Nothing => self.chain_behind(order.parent.as_ref()?),
+        }
     }
 
     pub async fn obtain(self: &Arc<Self>, wish: &Wish) -> Result<Obtained, Problem> {

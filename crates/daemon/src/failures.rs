@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kubecred_protocol::{FailureStatus, Label, Moment, Problem, Selection};
+use kubecred_protocol::{FailureStatus, Kind, Label, Moment, Problem, Selection};
 
 const KEPT: usize = 200;
 const KEPT_FOR: Duration = Duration::from_hours(24);
@@ -44,7 +44,8 @@ impl Failures {
 
     pub fn recover(&mut self, label: &Label) {
         if let Some((failure, _)) = self.last.get_mut(label) {
-            failure.recovered = true;
+            // Jobs share a label, and one job's password does not mend another's.
+            failure.recovered = failure.problem.kind != Kind::PasswordRejected;
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_lifecycle::{Job, Outcome, Task, Unsaved};
-use kubecred_protocol::{Moment, Problem, Verdict, printable};
+use kubecred_protocol::{Kind, Moment, Problem, Retirement, Verdict, printable};
 use kubecred_sources::{Issued, Work, source_named};
 use tokio::sync::Semaphore;
 
@@ -61,7 +61,11 @@ impl Agent {
         let saved = self.save(Unsaved::Logins).await;
         match &job.task {
             Task::Establish => source.establish(work).await.map(Outcome::Login),
-            Task::Roll => source.roll(work).await.map(Outcome::Login),
+            Task::Roll => {
+                either_way(self.mode, work, |work| async move { source.roll(&work).await })
+                    .await
+                    .map(Outcome::Login)
+            }
             Task::Issue(_) => {
                 let Issued { lease, login } = source.issue(work).await?;
                 match (lease, login.map(Box::new)) {
@@ -70,13 +74,36 @@ impl Agent {
                 }
             }
             Task::Check(lease) => source.check(work, lease).await.map(Outcome::Verdict),
+            Task::Retire(Retirement::Rolled) if self.store.is_copy() => Ok(Outcome::Retired(0)),
             Task::Retire(why) => {
-                if !matches!(why, kubecred_protocol::Retirement::LoggedOut(_)) {
+                if !matches!(why, Retirement::LoggedOut(_)) {
                     saved?;
                 }
-                source.retire(work, why).await.map(Outcome::Retired)
+                either_way(self.mode, work, |work| async move { source.retire(&work, why).await })
+                    .await
+                    .map(Outcome::Retired)
             }
         }
+    }
+}
+
+/// Tries the latest caller's way to the network, then the login's own: one call from a shell with
+/// the wrong proxy must not cost a login its renewal or its revocation.
+async fn either_way<T, F>(
+    mode: Mode,
+    work: &Work,
+    attempt: impl Fn(Work) -> F,
+) -> Result<T, Problem>
+where
+    F: Future<Output = Result<T, Problem>>,
+{
+    match attempt(work.clone()).await {
+        Err(problem)
+            if problem.kind == Kind::Passing && work.order.is_some() && mode == Mode::Daemon =>
+        {
+            attempt(Work { order: None, ..work.clone() }).await.or(Err(problem))
+        }
+        result => result,
     }
 }
 

@@ -20,9 +20,15 @@ pub fn files(places: &Places) -> [PathBuf; 2] {
 /// Starts logging to the file, and with `echo` to stderr too. Only the store's owner may.
 pub fn start(places: &Places, echo: bool) -> Result<(), Problem> {
     let filter = env::var(variables::LOG).ok().filter(|filter| !filter.is_empty());
-    let filter: Targets = filter.as_deref().unwrap_or("info").parse().map_err(|_| {
-        Problem::lasting("KUBECRED_LOG is not a log filter").hint("try warn, info, debug or trace")
-    })?;
+    // Any bare word parses as a target, which would silence the log.
+    let is_for_us = |filter: &Targets| {
+        filter.default_level().is_some() || filter.iter().any(|(it, _)| it.starts_with("kubecred"))
+    };
+    let filter =
+        filter.as_deref().unwrap_or("info").parse().ok().filter(is_for_us).ok_or_else(|| {
+            Problem::lasting("KUBECRED_LOG is not a log filter")
+                .hint("try warn, info, debug or trace")
+        })?;
     let writer = Mutex::new(BoundedLog { paths: files(places), open: None, echo });
     let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
     // Libraries make no promise to keep secrets out of their traces.

@@ -82,11 +82,18 @@ impl Session {
     }
 
     async fn credential(&mut self, call: &Call, asker: Asker) -> Result<Answer, Problem> {
-        let Some(placed) = Placed::read(call) else { return Ok(Answer::NotForYou) };
-        let placed = placed.inspect_err(|problem| {
+        let record = |problem: &Problem| {
             let source = call.arguments[0].expose().to_owned();
             self.agent.record_failure(&Label { source, ..Label::default() }, problem);
-        })?;
+        };
+        let Some(placed) = Placed::read(call) else {
+            // A client may hide what `kubecred` is about to say.
+            call.variable(variables::EXEC_INFO)
+                .and_then(|_| Placed::complaint(call))
+                .inspect(record);
+            return Ok(Answer::NotForYou);
+        };
+        let placed = placed.inspect_err(record)?;
         let wish = self.agent.wish(placed, call, asker).await;
         Ok(match self.agent.obtain(&wish).await? {
             Obtained::Credential { credential, until, renew } => {
@@ -110,13 +117,11 @@ impl Session {
             return Err(Problem::lasting("this credential needs no login").hint("just use it"));
         };
         wish.want.parent = None;
-        let memory =
-            self.agent.until(|state, _| match state.lifecycle.take_turn(key, &wish.want.label) {
-                Turn::Yours => Ok(state.lifecycle.memory(&key)),
-                _ => Err(None),
-            });
-        let memory = memory.await;
-        self.turn = Some((wish, None));
+        let (turn, memory) = self.agent.with(|state, _| {
+            (state.lifecycle.take_turn(key, &wish.want.label), state.lifecycle.memory(&key))
+        });
+        // The pending login may be a forgotten prompt, so one that is asked for goes on without.
+        self.turn = (turn == Turn::Yours).then_some((wish, None));
         Ok(memory)
     }
 

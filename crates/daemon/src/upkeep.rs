@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{Task, Unsaved};
+use kubecred_lifecycle::{Job, Task, Unsaved};
 use kubecred_protocol::{Moment, Problem, StoreKind};
+use kubecred_sources::{Source, source_named};
 
 use crate::Mode;
 use crate::agent::{Agent, State};
@@ -17,6 +18,9 @@ const SUSPEND_WATCH: Duration = Duration::from_secs(30);
 const FORGET_EVERY: Duration = Duration::from_mins(1);
 const SAVE_PAUSE: Duration = Duration::from_millis(250);
 const SAVE_RETRY: Duration = Duration::from_secs(5);
+/// How long a process that is ending waits for work that it can do without.
+const CHECK_PATIENCE: Duration = Duration::from_secs(1);
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
 
 impl Agent {
     /// Returns when the daemon has been at rest for long enough to exit.
@@ -106,18 +110,33 @@ impl Agent {
         result
     }
 
-    /// Lets the work that makes or deletes tokens finish, then saves. A check that takes longer
-    /// than a moment is not worth waiting for.
+    /// Lets the work that makes or deletes tokens finish, then saves.
     pub async fn wind_down(self: &Arc<Self>, patience: Duration) {
         let began = Moment::now();
+        let wait = |job: &Job| match job.task {
+            Task::Check(_) => CHECK_PATIENCE,
+            // The caller has a valid lease, and is kept waiting until this process ends.
+            Task::Issue(Some(_))
+                if source_named(&job.label.source).is_some_and(Source::can_abandon_issue) =>
+            {
+                RENEWAL_PATIENCE
+            }
+            _ => patience,
+        };
         self.until(|state, now| {
-            let ours = state.lifecycle.jobs_under_way().filter(|job| !job.is_callers);
-            let wait = |task: &Task| {
-                if matches!(task, Task::Check(_)) { Duration::from_secs(1) } else { patience }
-            };
-            let deadline = ours.map(|job| began + wait(&job.task)).max().filter(|it| now < *it);
-            state.closing = deadline.is_none();
-            deadline.map_or(Ok(()), |deadline| Err(Some(deadline)))
+            let ours: Vec<_> =
+                state.lifecycle.jobs_under_way().filter(|it| !it.is_callers).cloned().collect();
+            if let Some(deadline) =
+                ours.iter().map(|job| began + wait(job)).max().filter(|it| now < *it)
+            {
+                return Err(Some(deadline));
+            }
+            state.closing = true;
+            // The next process then backs off instead of waiting all over again.
+            for job in ours.iter().filter(|job| matches!(job.task, Task::Issue(Some(_)))) {
+                state.land(now, job, Err(Problem::passing("the renewal took too long")));
+            }
+            Ok(())
         })
         .await;
         let _ = self.save(Unsaved::Times).await;

@@ -134,6 +134,9 @@ fn usage(error: &clap::Error, words: &[OsString]) -> ExitCode {
         .map(|key| key.secret().clone())
         .fold(error.to_string(), hide);
     text.lines().for_each(output::note);
+    if let Ok(arguments) = self::text(words.get(1..).unwrap_or_default()) {
+        credential::record_misuse(&arguments);
+    }
     ExitCode::from(2)
 }
 

@@ -44,6 +44,9 @@ pub enum Standing {
         reason: String,
         identity: String,
         trust: String,
+        /// A token that the server refused. It works again if its user is reactivated, so it is
+        /// still to be given up.
+        refused: Option<Arc<Login>>,
     },
     Rejected(Problem),
 }
@@ -61,12 +64,16 @@ pub struct Chore {
     pub flight: Option<JobId>,
 }
 
+pub fn new_chain(random: &mut fastrand::Rng) -> String {
+    format!("{:012x}", random.u64(..1 << 48))
+}
+
 impl LoginEntry {
     pub fn new(now: Moment, label: &Label, supplied: bool, random: &mut fastrand::Rng) -> Self {
         Self {
             label: Label { scope: String::new(), ..label.clone() },
             supplied,
-            chain: format!("{:012x}", random.u64(..1 << 48)),
+            chain: new_chain(random),
             standing: Standing::Absent,
             last_used: now,
             backoff: None,
@@ -88,6 +95,14 @@ impl LoginEntry {
     /// Whether `login` is the held token. Its times may differ, as the clock can be set back.
     pub fn holds(&self, login: &Login) -> bool {
         self.held().is_some_and(|held| held.id == login.id && held.held == login.held)
+    }
+
+    /// The token that a logout or a new login gives up.
+    pub fn revocable(&self) -> Option<&Arc<Login>> {
+        match &self.standing {
+            Standing::Ended { refused, .. } => refused.as_ref(),
+            _ => self.held(),
+        }
     }
 
     pub fn hold(&mut self, now: Moment, login: Login, random: &mut fastrand::Rng) {

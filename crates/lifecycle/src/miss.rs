@@ -1,11 +1,11 @@
 //! What to do for a caller when there is no login or no token to serve.
 
-use kubecred_protocol::{Key, Kind, Moment, Problem, Worker};
+use kubecred_protocol::{Basis, Key, Kind, Moment, Problem, Worker};
 
 use crate::backoff::Backoff;
 use crate::lease::Token;
 use crate::login::{LoginEntry, Standing};
-use crate::timing::{ACTIVE, SLACK, THROTTLE_WAIT};
+use crate::timing::{ACTIVE, SLACK, THROTTLE_WAIT, margin};
 use crate::{Decision, Lifecycle, Task, Unsaved, Want};
 
 impl Lifecycle {
@@ -36,13 +36,21 @@ impl Lifecycle {
         login_end: Option<Moment>,
     ) -> Decision {
         if let (Some(key), Some(end)) = (want.basis.key(), login_end) {
-            if end < now + SLACK {
+            if end < now + SLACK
+                || self.logins.get(&key).is_some_and(|it| is_worth_remaking(now, want, it))
+            {
                 self.end_login(now, key, "it reached its time limit".into(), true);
                 return self.decide(now, want);
             }
             if end < now + want.min_ttl {
                 let cause = format!("the login ends in {}s", end.since(now).as_secs());
-                return Decision::Fail(too_short(want, &cause, "log in again, or ask for less"));
+                let hint = match want.basis {
+                    Basis::Supplied(_) => {
+                        "ask for less, or give the job an API key that lasts longer"
+                    }
+                    _ => "log in again, or ask for less",
+                };
+                return Decision::Fail(too_short(want, &cause, hint));
             }
         }
         let quiet_until = self.quiet_for_issue(want);
@@ -66,6 +74,18 @@ impl Lifecycle {
         held_back(now, want, entry.backoff.as_ref().filter(recent), quiet_until)
             .unwrap_or_else(|| self.begin_issue(now, want, None))
     }
+}
+
+/// Whether a job's chain ends too soon for this caller, while a new one would not.
+fn is_worth_remaking(now: Moment, want: &Want, entry: &LoginEntry) -> bool {
+    let needed = want.min_ttl + margin(want.min_ttl) + SLACK;
+    let login =
+        entry.held().filter(|login| entry.supplied && login.issued_at + SLACK < want.arrived);
+    login.and_then(|login| login.rolling).is_some_and(|rolling| {
+        !want.min_ttl.is_zero()
+            && rolling.until.is_some_and(|until| until < now + needed)
+            && rolling.idle.is_some_and(|fresh_life| needed < fresh_life)
+    })
 }
 
 /// Whether a token just made was already too short, so that asking again would only add tokens.

@@ -6,7 +6,7 @@ use kubecred_protocol::{Key, Label, Login, Memory, Moment, Problem, Selection};
 
 use crate::backoff::Backoff;
 use crate::lease::LeaseEntry;
-use crate::login::{Chore, LoginEntry, Standing};
+use crate::login::{Chore, LoginEntry, Standing, new_chain};
 use crate::schedule::Subject;
 use crate::timing::PROBATION;
 use crate::{JobId, Lifecycle, Notice, Retirement, Unsaved};
@@ -27,14 +27,18 @@ impl Lifecycle {
         let fresh = || LoginEntry::new(now, label, false, &mut self.random);
         let entry = self.logins.entry(key).or_insert_with(fresh);
         let same_person = entry.character() == Some((&login.identity, &login.trust));
+        let other_user = entry.character().is_some_and(|(identity, _)| identity != login.identity);
         (entry.last_used, entry.saved_use, entry.warned, entry.flight) = (now, now, false, None);
         self.habits.insert(key, login.details.clone());
         self.missed.remove(&key);
         self.prompts.remove(&key);
-        if !same_person {
-            self.drop_leases_of(key);
+        let dropped = if same_person { Vec::new() } else { self.drop_leases_of(key) };
+        // The new login could never revoke another user's leases, so that user is logged out now.
+        let why = if other_user { Retirement::LoggedOut(dropped) } else { Retirement::Superseded };
+        self.replace_token(now, key, login, why);
+        if other_user && let Some(entry) = self.logins.get_mut(&key) {
+            entry.chain = new_chain(&mut self.random);
         }
-        self.replace_token(now, key, login, Retirement::Superseded);
         self.tend(now, Subject::Login(key));
         let mut kept = Vec::new();
         for (lease_key, lease) in self.leases.iter_mut().filter(|(_, it)| it.login == Some(key)) {
@@ -68,7 +72,7 @@ impl Lifecycle {
         let chosen = self.logins.extract_if(.., |key, entry| picks(Some(*key), &entry.label));
         for (key, entry) in chosen.collect::<Vec<_>>() {
             let leases = Retirement::LoggedOut(self.drop_leases_of(key));
-            let job = entry.held().map(|login| {
+            let job = entry.revocable().map(|login| {
                 let (label, chain) = (entry.label.clone(), entry.chain.clone());
                 self.add_chore(now, key, label, chain, login.clone(), leases)
             });
@@ -141,7 +145,7 @@ impl Lifecycle {
 
     pub(crate) fn replace_token(&mut self, now: Moment, key: Key, login: Login, why: Retirement) {
         let Some(entry) = self.logins.get_mut(&key) else { return };
-        let before = entry.held().filter(|held| held.id != login.id).cloned();
+        let before = entry.revocable().filter(|held| held.id != login.id).cloned();
         let id = login.id.clone();
         entry.hold(now, login, &mut self.random);
         let (label, chain) = (entry.label.clone(), entry.chain.clone());
@@ -161,7 +165,8 @@ impl Lifecycle {
         let Some(entry) = self.logins.get_mut(&key) else { return };
         let Some(login) = entry.held().cloned() else { return };
         let (identity, trust) = (login.identity.clone(), login.trust.clone());
-        entry.standing = Standing::Ended { reason: reason.clone(), identity, trust };
+        let refused = (!retire && !entry.supplied).then(|| login.clone());
+        entry.standing = Standing::Ended { reason: reason.clone(), identity, trust, refused };
         entry.flight = None;
         // A supplied login is made again on demand, which must not turn into a loop.
         if entry.unproven_since.take().is_some_and(|since| now < since + PROBATION) {

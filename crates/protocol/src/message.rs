@@ -45,7 +45,7 @@ const fn number(digits: &str) -> u32 {
 pub enum Ask {
     /// [`Answer`].
     Credential { call: Call, asker: Asker },
-    /// [`Memory`], once this connection holds the one pending login that the call needs.
+    /// [`Memory`]. This connection then holds the turn of the call's login, unless another does.
     BeginLogin(Call),
     /// Ends the turn that this connection holds. If a lease could not be kept, what to print for
     /// it this once.
@@ -53,7 +53,7 @@ pub enum Ask {
     /// Whatever the source answers. `call` is a credential call that names the login.
     Query { call: Call, question: serde_json::Value },
     /// A list of [`LoggedOut`]. With `force`, a login that cannot be revoked is forgotten.
-    /// `call` narrows it to one job's login, and brings the secret that the store does not have.
+    /// `call` narrows it to one login, and brings the proxy, or a job's secret, to revoke with.
     Logout { selection: Selection, force: bool, call: Option<Call> },
     /// The number of leases dropped. Nothing is revoked.
     DropLeases(Selection),

@@ -83,6 +83,24 @@ impl Placed {
         }))
     }
 
+    /// What is wrong with the flags of a call that [`Placed::read`] could not read. Values may be
+    /// secrets, so only a flag's name is given.
+    pub fn complaint(call: &Call) -> Option<Problem> {
+        let words = || call.arguments.iter().map(Secret::expose);
+        let source =
+            *SOURCES.iter().find(|source| words().next() == Some(source.command_name()))?;
+        let error = Self::command(source).try_get_matches_from(words()).err()?;
+        let flag = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
+        let flag = flag
+            .as_deref()
+            .and_then(|it| it.split([' ', '=']).next())
+            .filter(|it| it.starts_with("--"));
+        let flag = flag.map(|flag| format!(" ({flag})")).unwrap_or_default();
+        let problem =
+            Problem::lasting(format!("its arguments are wrong: {}{flag}", error.kind().as_str()?));
+        Some(problem.hint("run the exec entry's command by hand to see more"))
+    }
+
     /// The exact command that makes this order's login.
     pub fn login_command(&self, memory: &kubecred_protocol::Memory) -> String {
         let arguments = self.source.login_arguments(&self.order, memory);

@@ -34,6 +34,11 @@ pub trait Source: Send + Sync {
     /// Makes a lease that ends no later than `work.not_after`.
     async fn issue(&self, work: &Work) -> Result<Issued, Problem>;
 
+    /// Whether nothing is lost if the process ends in the middle of [`Source::issue`].
+    fn can_abandon_issue(&self) -> bool {
+        false
+    }
+
     /// Asks whether a lease still works. An error leaves the lease in place.
     async fn check(&self, _work: &Work, _lease: &Lease) -> Result<Verdict, Problem> {
         Ok(Verdict::Good)
@@ -78,6 +83,7 @@ pub trait Source: Send + Sync {
 }
 
 /// What a source is given for one job.
+#[derive(Clone)]
 pub struct Work {
     /// The latest order for this key, if there has been one since the daemon started.
     pub order: Option<Arc<Order>>,

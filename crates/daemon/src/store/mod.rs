@@ -23,6 +23,8 @@ use seal::{Seal, Sealed};
 const FORMAT: u32 = 1;
 const PLAIN: &str = "store.json";
 const SEALED: &str = "store.sealed";
+/// Marks a store that began as a copy.
+const COPIED: &str = "copied";
 const DRAFT_PREFIX: &str = ".draft";
 
 #[derive(Serialize, Deserialize)]
@@ -162,6 +164,11 @@ impl Store {
         self.seal.is_some() && self.folder.as_ref().is_some_and(|it| it.join(PLAIN).exists())
     }
 
+    /// Whether a store in a read-only home has the same logins, and cannot learn of successors.
+    pub fn is_copy(&self) -> bool {
+        self.folder.as_ref().is_some_and(|folder| folder.join(COPIED).exists())
+    }
+
     pub fn kind(&self) -> StoreKind {
         match (&self.folder, &self.seal) {
             (None, _) => StoreKind::Memory,
@@ -224,7 +231,8 @@ pub fn copy_store(from: &Places, to: &Places) {
     for name in names {
         if let Ok(bytes) = fs::read(from.store().join(name)).map(Zeroizing::new) {
             // Without the copy the call says that a login is needed, which is then true.
-            let _ = write_atomically(&to.store().join(name), &bytes);
+            let _ = write_atomically(&to.store().join(COPIED), b"")
+                .and_then(|()| write_atomically(&to.store().join(name), &bytes));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The commands that print a credential: `token`, `service-account`, `oidc` and `wrap`.
 
 use clap::{Arg, ArgMatches};
-use kubecred_protocol::{Answer, Ask, Asker, Call, Connection, Problem, Selection};
+use kubecred_protocol::{Answer, Ask, Asker, Call, Connection, Problem, Selection, variables};
 use kubecred_sources::rancher::{self, Server, UNSCOPED};
 use kubecred_sources::{Nobody, Placed};
 
@@ -28,6 +28,14 @@ pub fn renew(arguments: &[String]) -> Result<(), Problem> {
             .exchange::<Option<kubecred_protocol::Secret>>(&Ask::Deliver { call, result });
     }
     Ok(())
+}
+
+/// Shows a client's wrong command line to the daemon, so that `status` and the log have it.
+pub fn record_misuse(arguments: &[String]) {
+    let call = Call::here(arguments);
+    if call.variable(variables::EXEC_INFO).is_some() && Placed::complaint(&call).is_some() {
+        let _ = client::ask::<Answer>(Ask::Credential { call, asker: Asker::Plugin });
+    }
 }
 
 pub fn add_delete(token: clap::Command) -> clap::Command {

@@ -58,7 +58,7 @@ pub fn run(arguments: Arguments) -> Result<(), Problem> {
     let placed = Placed::require(&login.call)?;
     let mut link = Link::new();
     refuse_if_forgotten(&mut link, arguments.rotate)?;
-    let memory = begin(&mut link, &login.call, &placed, &person)?;
+    let memory: Memory = link.ask(Ask::BeginLogin(login.call.clone()))?;
     let mut plan = LoginPlan::new(&placed.order);
     let offers_contexts = person.is_present() && given.is_none();
     (plan.username, plan.ca_fingerprint) = (arguments.username, arguments.ca_fingerprint);
@@ -76,7 +76,7 @@ pub fn run_for_source(words: &[String]) -> Result<(), Problem> {
     let (call, person, mut link) = (Call::here(words), Terminal::open()?, Link::new());
     let placed = Placed::require(&call)?;
     refuse_if_forgotten(&mut link, false)?;
-    let memory = begin(&mut link, &call, &placed, &person)?;
+    let memory: Memory = link.ask(Ask::BeginLogin(call.clone()))?;
     link.deliver(&call, block_on(placed.source.attend(&placed.order, &memory, &person)))?;
     report(link, &placed)
 }
@@ -128,21 +128,12 @@ fn refuse_if_forgotten(link: &mut Link, rotate: bool) -> Result<(), Problem> {
         } else {
             "unset KUBECRED_STORE"
         })),
+        _ if rotate && client::existing_places() != Places::find() => Err(Problem::lasting(
+            "--rotate needs a lasting store, but kubecred's folder cannot be written",
+        )
+        .hint("set KUBECRED_HOME to a folder that is kept")),
         _ => Ok(()),
     }
-}
-
-fn begin(
-    link: &mut Link,
-    call: &Call,
-    placed: &Placed,
-    person: &dyn Person,
-) -> Result<Memory, Problem> {
-    let status: Status = link.ask(Ask::Status)?;
-    if own(&status, placed).any(|login| login.state == kubecred_protocol::LoginState::Pending) {
-        person.tell("Another login to this server is pending. Waiting for it to end.");
-    }
-    link.ask(Ask::BeginLogin(call.clone()))
 }
 
 fn own<'a>(status: &'a Status, placed: &Placed) -> impl Iterator<Item = &'a LoginStatus> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kubecred_protocol::{Ask, Call, Kind, Label, LoggedOut, Problem, Selection, Status};
-use kubecred_sources::rancher::{self, DEFAULT_ACCOUNT, Server};
+use kubecred_sources::rancher::{self, DEFAULT_ACCOUNT, JOB_ACCOUNT, Server};
 
 use crate::client::{self, RancherLogin};
 use crate::output;
@@ -33,17 +33,24 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
         let selection = Selection { server: Some(job.server.to_string()), ..Selection::default() };
         reports.extend(log_out(selection, Some(job.call.clone()))?);
     }
-    if arguments.all {
-        reports.extend(log_out(Selection::default(), None)?);
-    } else if job.is_none() {
-        for Label { source, server, account, .. } in arguments.choose(&client::ask(Ask::Status)?)? {
-            let selection = Selection {
-                source: Some(source),
-                server: Some(server),
-                account: Some(account),
-                scope: None,
-            };
-            reports.extend(log_out(selection, None)?);
+    let status = client::ask(Ask::Status)?;
+    if job.is_some() && !arguments.all {
+        for label in arguments.held(&status)?.iter().filter(|it| it.account != JOB_ACCOUNT) {
+            output::note(&format!(
+                "Your own login to {} stays, as a job's variables are set; add --account {} to end it.",
+                label.server, label.account
+            ));
+        }
+    } else {
+        for label in arguments.choose(&status)? {
+            // The call brings this shell's proxy.
+            let is_personal = label.source == rancher::NAME && label.account != JOB_ACCOUNT;
+            let server = label.server.parse().ok().filter(|_| is_personal);
+            let call =
+                server.map(|it| rancher::without_job(RancherLogin::new(it, &label.account).call));
+            let (source, server, account) =
+                (Some(label.source), Some(label.server), Some(label.account));
+            reports.extend(log_out(Selection { source, server, account, scope: None }, call)?);
         }
     }
     if reports.is_empty() {
@@ -53,11 +60,17 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
 }
 
 /// Reports each logout, and fails if tokens are left that should not be.
-pub fn tell(reports: &[LoggedOut]) -> Result<(), Problem> {
-    let mut failure = None;
+fn tell(reports: &[LoggedOut]) -> Result<(), Problem> {
+    let (mut failure, mut told) = (None, BTreeSet::new());
     for LoggedOut { label, revoked, pending } in reports {
         let name = format!("{} ({})", label.server, label.account.trim_matches(['(', ')']));
         match revoked {
+            Ok(0) if !told.insert(name.clone()) => {}
+            Ok(0) if label.source != rancher::NAME => {
+                output::note(&format!(
+                    "Forgot {name}. Its tokens were not revoked, and work until they expire."
+                ));
+            }
             Ok(0) => output::note(&format!("Logged out of {name}.")),
             Ok(count) => output::note(&format!(
                 "Logged out of {name}, and revoked {}.",
@@ -93,7 +106,8 @@ impl Arguments {
         Ok((is_meant && login.is_jobs()?).then_some(login))
     }
 
-    fn choose(&self, status: &Status) -> Result<BTreeSet<Label>, Problem> {
+    /// The accounts at the server named, or at all of them.
+    fn held(&self, status: &Status) -> Result<BTreeSet<Label>, Problem> {
         let labels = status
             .logins
             .iter()
@@ -109,17 +123,23 @@ impl Arguments {
                 let server: Server = host.parse()?;
                 labels.retain(|label| label.server.parse().as_ref() == Ok(&server));
             }
-            None => {
-                let servers: BTreeSet<_> =
-                    labels.iter().map(|label| label.server.as_str()).collect();
-                if servers.len() > 1 {
-                    let servers = Vec::from_iter(servers).join(", ");
-                    return Err(Problem::lasting(format!(
-                        "there are credentials for several servers: {servers}"
-                    ))
-                    .hint("name one, or add --all"));
-                }
-            }
+            None => {}
+        }
+        Ok(labels)
+    }
+
+    fn choose(&self, status: &Status) -> Result<BTreeSet<Label>, Problem> {
+        let labels = self.held(status)?;
+        if self.all {
+            return Ok(labels);
+        }
+        let servers: BTreeSet<_> = labels.iter().map(|label| label.server.as_str()).collect();
+        if self.host.is_none() && servers.len() > 1 {
+            let servers = Vec::from_iter(servers).join(", ");
+            return Err(Problem::lasting(format!(
+                "there are credentials for several servers: {servers}"
+            ))
+            .hint("name one, or add --all"));
         }
         let is_only = self.host.is_none() && labels.len() == 1;
         let (chosen, kept): (BTreeSet<_>, BTreeSet<_>) =

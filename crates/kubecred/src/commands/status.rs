@@ -23,7 +23,7 @@ pub fn run(format: Format) -> Result<(), Problem> {
             let user =
                 login.details.get("username").or(login.id.as_ref()).map_or("-", String::as_str);
             let end = match (login.state, login.ends_at) {
-                (LoginState::Active, end) => end.map_or("no limit".into(), left),
+                (LoginState::Active, end) => end.map_or("no known end".into(), left),
                 _ => "-".into(),
             };
             [
@@ -91,7 +91,7 @@ fn notes(status: &Status) -> BTreeSet<String> {
     of_logins.chain(of_leases).chain(status.daemon.store_notes.iter().cloned()).collect()
 }
 
-/// Scripts read this, so a field may be added but never changed. See docs/commands.md.
+/// Scripts read this, so a field may be added but never changed. See docs/configuration.md.
 fn to_json(status: &Status) -> Value {
     let seconds_left = |end: Moment| end.since(Moment::now()).as_secs();
     let logins = status.logins.iter().map(|login| {

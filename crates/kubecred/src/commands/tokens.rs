@@ -48,7 +48,7 @@ pub struct Prune {
     host: Option<String>,
     #[command(flatten)]
     target: Target,
-    /// Also consider tokens that kubecred did not create, except Rancher's own
+    /// Also consider other machines' logins, and tokens that kubecred did not create
     #[arg(long)]
     all: bool,
     /// A live token counts as abandoned after this long without use; 0s takes them all
@@ -173,10 +173,16 @@ fn prune(arguments: &Prune) -> Result<(), Problem> {
         .filter_map(|it| it.id.as_ref())
         .chain(status.leases.iter().map(|it| &it.id))
         .collect();
+    let records_use = list.tokens.iter().any(|token| token.last_used.is_some());
+    if !records_use && !arguments.unused_for.is_zero() {
+        output::note(
+            "This Rancher does not record use, so live tokens are taken only with --unused-for 0s.",
+        );
+    }
     let plan: Vec<_> = list
         .tokens
         .iter()
-        .filter(|it| !held.contains(&&it.id) && arguments.takes(it, &list))
+        .filter(|it| !held.contains(&&it.id) && arguments.takes(it, &list, records_use))
         .collect();
     if plan.is_empty() {
         return line(&format!("Nothing to prune among {}.", count(list.tokens.len(), "token")));
@@ -207,11 +213,14 @@ fn prune(arguments: &Prune) -> Result<(), Problem> {
 }
 
 impl Prune {
-    fn takes(&self, token: &TokenRecord, list: &TokenList) -> bool {
-        let is_eligible = token.kind.is_ours() || self.all && token.kind != TokenKind::System;
+    fn takes(&self, token: &TokenRecord, list: &TokenList, records_use: bool) -> bool {
+        // Another machine's login may be the only copy of a rotating key.
+        let is_spare =
+            token.kind == TokenKind::KubecredLease || token.kind.is_ours() && !token.is_live();
+        let is_eligible = is_spare || self.all && token.kind != TokenKind::System;
         // A superseded lease of this login was promised to a client until it expires.
         let is_promised = token.kind == TokenKind::KubecredLease && token.is_of_chain(&list.chain);
-        let last_seen = token.last_used.max(token.created).map(moment);
+        let last_seen = token.last_used.max(token.created).map(moment).filter(|_| records_use);
         let is_abandoned = self.unused_for.is_zero()
             || last_seen.is_some_and(|it| it + self.unused_for <= Moment::now());
         is_eligible && token.id != list.login && (!token.is_live() || is_abandoned && !is_promised)

@@ -2,6 +2,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kubecred_protocol::Secret;
@@ -13,6 +14,7 @@ const FATAL_SIGNALS: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGH
 
 /// The terminal and its modes from before the first hidden prompt, for the signal handler.
 static ORIGINAL: OnceLock<(OwnedFd, Termios)> = OnceLock::new();
+static IS_HIDDEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Console(File);
 
@@ -71,22 +73,39 @@ struct Hidden;
 impl Hidden {
     #[expect(unsafe_code, reason = "the handler must run while this thread is blocked")]
     fn begin(terminal: &File) -> io::Result<Self> {
-        let mut modes = termios::tcgetattr(terminal)?;
-        if ORIGINAL.set((terminal.as_fd().try_clone_to_owned()?, modes.clone())).is_ok() {
+        let modes = termios::tcgetattr(terminal)?;
+        if ORIGINAL.set((terminal.as_fd().try_clone_to_owned()?, modes)).is_ok() {
             for signal in FATAL_SIGNALS {
                 // SAFETY: the handler makes only async-signal-safe calls.
                 unsafe { libc::signal(signal, restore_and_die as *const () as libc::sighandler_t) };
             }
+            // SAFETY: as above.
+            unsafe { libc::signal(libc::SIGCONT, hide_again as *const () as libc::sighandler_t) };
         }
-        modes.local_modes.remove(LocalModes::ECHO);
-        termios::tcsetattr(terminal, OptionalActions::Now, &modes)?;
+        IS_HIDDEN.store(true, Ordering::SeqCst);
+        hide()?;
         Ok(Self)
     }
 }
 
 impl Drop for Hidden {
     fn drop(&mut self) {
+        IS_HIDDEN.store(false, Ordering::SeqCst);
         restore();
+    }
+}
+
+fn hide() -> rustix::io::Result<()> {
+    let Some((terminal, modes)) = ORIGINAL.get() else { return Ok(()) };
+    let mut modes = modes.clone();
+    modes.local_modes.remove(LocalModes::ECHO);
+    termios::tcsetattr(terminal, OptionalActions::Now, &modes)
+}
+
+/// After Ctrl-Z and `fg`, the shell has turned echo back on.
+extern "C" fn hide_again(_: libc::c_int) {
+    if IS_HIDDEN.load(Ordering::SeqCst) {
+        let _ = hide();
     }
 }
 

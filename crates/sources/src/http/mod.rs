@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use kubecred_protocol::{Call, Key, Moment, Problem, Secret, variables};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use serde::{Deserialize, Serialize};
@@ -52,9 +53,12 @@ impl Network {
         }
     }
 
-    /// The proxy's address without its password.
-    pub fn proxy_name(&self) -> Option<&str> {
-        self.proxy.as_ref()?.expose().rsplit('@').next()
+    /// The address, without its password, of the proxy that a request to `url` goes through.
+    pub fn proxy_for(&self, url: &url::Url) -> Option<&str> {
+        let proxy = self.proxy.as_ref()?.expose().trim();
+        let rules = Matcher::builder().all(proxy).no(self.no_proxy.clone().unwrap_or_default());
+        rules.build().intercept(&url.as_str().parse().ok()?)?;
+        proxy.rsplit('@').next()
     }
 }
 
@@ -73,7 +77,7 @@ pub struct Route {
 #[derive(Clone)]
 pub struct Http {
     client: reqwest::Client,
-    proxy_name: Option<String>,
+    network: Network,
 }
 
 static CLIENTS: LazyLock<Mutex<HashMap<Key, (Http, Moment)>>> = LazyLock::new(Mutex::default);
@@ -115,7 +119,7 @@ impl Route {
             builder = builder.proxy(proxy.no_proxy(exceptions));
         }
         let client = builder.build().map_err(|error| diagnosis::setup(&error))?;
-        Ok(Http { client, proxy_name: self.network.proxy_name().map(str::to_owned) })
+        Ok(Http { client, network: self.network.clone() })
     }
 }
 
@@ -143,7 +147,8 @@ impl Http {
         let (method, path) = (request.method().clone(), request.url().path().to_owned());
         let bearer = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
         let bearer = bearer.map(|bytes| Secret::from(String::from_utf8_lossy(bytes).as_ref()));
-        let diagnose = |error| diagnosis::connection(&error, &host, self.proxy_name.as_deref());
+        let url = request.url().clone();
+        let diagnose = |error| diagnosis::connection(&error, &host, self.network.proxy_for(&url));
         let reply = self.client.execute(request).await.map_err(diagnose)?;
         tracing::debug!("{method} {host}{path}: {}", reply.status().as_u16());
         let mut response = Response::read(reply, &host, diagnose).await?;

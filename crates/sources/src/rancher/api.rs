@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+use super::tokens::{EXT, V3};
 use super::{Bearer, Server};
 use crate::http::{Http, Method, Response, Route, StatusCode};
 
@@ -33,6 +34,11 @@ impl Api {
         url: Url,
         body: Option<&Value>,
     ) -> Result<Response, Problem> {
+        // Until 2.15, v3's token API refuses a valid ext key.
+        let is_foreign = match &self.bearer {
+            Some(bearer) if bearer.is_ext() => url.path().starts_with(V3),
+            _ => url.path().starts_with(EXT),
+        };
         let request = self.http.request(method, url, self.bearer.as_ref().map(Bearer::secret));
         let request = body.into_iter().fold(request, crate::http::RequestBuilder::json);
         let response = self.http.send(request).await.map_err(|problem| match problem.kind {
@@ -43,6 +49,10 @@ impl Api {
             _ => problem,
         })?;
         if self.bearer.is_some() && response.is_definitely(StatusCode::UNAUTHORIZED) {
+            if is_foreign {
+                return Err(Problem::lasting("this Rancher does not let a token of one API (v3 or ext) manage those of the other")
+                    .hint("log in with a password, or a key of the other kind, to do this"));
+            }
             let reason =
                 "Rancher refused its token, which was deleted, was disabled or has expired";
             return Err(Problem::new(Kind::LoginEnded, reason));

@@ -13,6 +13,7 @@ use url::Url;
 
 use super::Bearer;
 use super::api::Api;
+use super::retire::insist;
 use super::tokens::PAGE_LIMIT;
 use crate::http::{Method, Network, Route, Trust};
 use crate::{ClusterApi, kubeconfig_problem};
@@ -148,15 +149,25 @@ impl Api {
         struct Generated {
             config: Secret,
         }
+        // Unless told not to, Rancher puts a new month-long token in it, which we must be able to
+        // delete. Asking v3 for a token that does not exist shows whether it takes this ext key.
+        if self.holds_ext() && self.embeds_tokens().await? {
+            self.read_token("none")
+                .await
+                .map_err(|it| it.context("cannot find the cluster's nodes"))?;
+        }
         let mut url = self.server.url(CLUSTERS, &[&cluster.id]);
         url.set_query(Some("action=generateKubeconfig"));
         let generated: Generated = self.send(Method::POST, url, None).await?.json()?;
         let config =
             Kubeconfig::parse(generated.config.expose(), Path::new("Rancher's kubeconfig"))
                 .map_err(|error| kubeconfig_problem(&error))?;
-        // Unless told not to, Rancher puts a new month-long token in it.
         for token in config.users.values().filter_map(|user| user.token.as_ref()) {
-            self.delete_token(Bearer::parse(token.expose())?.id()).await?;
+            let token = Bearer::parse(token.expose())?;
+            // Failing here would only make the next try generate another.
+            if let Err(problem) = insist(|| self.delete_token(token.id())).await {
+                tracing::warn!("{problem}; it came with a generated kubeconfig, and is not used");
+            }
         }
         let direct = config.clusters.values().filter(|it| !it.server.contains("/k8s/clusters/"));
         let prefix = format!("{}-", cluster.name());

@@ -12,7 +12,7 @@ use super::retire::insist;
 use super::token_record::TokenKind;
 use super::tokens::Token;
 use super::{Bearer, Server};
-use crate::http::{Network, Route};
+use crate::http::{Network, Route, Trust};
 use crate::{Policy, Work};
 
 /// All that a killed job may leave behind.
@@ -78,7 +78,7 @@ impl Held {
             expires_at: token.expires_at,
             rolling: None,
             details,
-            note: None,
+            note: (api.route.trust == Trust::Unverified).then(|| UNVERIFIED.to_owned()),
         }
     }
 }
@@ -124,10 +124,12 @@ impl Fresh {
         }
         let note = (rolls && !may_roll).then(|| FORBIDDEN.to_owned());
         let rolling = (rolls && may_roll).then_some(rolling);
-        Ok(Login { rolling, note, ..held.login(api, &token, details) })
+        let login = held.login(api, &token, details);
+        Ok(Login { rolling, note: login.note.clone().or(note), ..login })
     }
 }
 
+const UNVERIFIED: &str = "the server's certificate is not verified (--skip-verify)";
 const FORBIDDEN: &str = "this machine's policy forbids renewing this login";
 
 pub async fn roll(work: &Work) -> Result<Login, Problem> {

@@ -17,6 +17,8 @@ pub enum JobSecret {
 
 const OWN_SECRETS: [&str; 3] =
     [names::RANCHER_TOKEN, names::RANCHER_USERNAME, names::RANCHER_PASSWORD];
+const TERRAFORM_SECRETS: [&str; 3] =
+    [names::TERRAFORM_TOKEN, names::TERRAFORM_ACCESS_KEY, names::TERRAFORM_SECRET_KEY];
 
 /// The server that the caller's variables name, if any.
 pub fn named_server(call: &Call) -> Option<Server> {
@@ -25,8 +27,8 @@ pub fn named_server(call: &Call) -> Option<Server> {
 
 /// The call with no job's secret, so that it means the person's own login.
 pub fn without_job(mut call: Call) -> Call {
-    let theirs = [names::TERRAFORM_TOKEN, names::TERRAFORM_ACCESS_KEY, names::TERRAFORM_SECRET_KEY];
-    call.variables.retain(|name, _| !is_own_secret(name) && !theirs.contains(&name.as_str()));
+    call.variables
+        .retain(|name, _| !is_own_secret(name) && !TERRAFORM_SECRETS.contains(&name.as_str()));
     call
 }
 
@@ -65,7 +67,7 @@ impl JobSecret {
             }
         }
         if !names_server(call, names::TERRAFORM_URL, server) {
-            return Ok(None);
+            return refuse_empty(server, call);
         }
         let pair = [names::TERRAFORM_ACCESS_KEY, names::TERRAFORM_SECRET_KEY];
         match (call.variable(names::TERRAFORM_TOKEN), pair.map(|name| call.variable(name))) {
@@ -74,7 +76,7 @@ impl JobSecret {
                 let key = Secret::from(format!("{}:{}", name.trim(), secret.trim()));
                 Self::key(key.expose(), &pair.join(" with ")).map(Some)
             }
-            (None, [None, None]) => Ok(None),
+            (None, [None, None]) => refuse_empty(server, call),
             (None, _) => Err(half_a_pair(pair)),
         }
     }
@@ -115,6 +117,20 @@ impl JobSecret {
             }
         }
     }
+}
+
+/// For a call with no secret. A pipeline makes a secret that it withholds empty, and such a job
+/// must not go on as the person who is logged in.
+fn refuse_empty(server: &Server, call: &Call) -> Result<Option<JobSecret>, Problem> {
+    let is_for_server = |name: &&String| {
+        is_own_secret(name) && names_server(call, names::RANCHER_SERVER, server)
+            || TERRAFORM_SECRETS.contains(&name.as_str())
+                && names_server(call, names::TERRAFORM_URL, server)
+    };
+    call.variables.keys().find(is_for_server).map_or(Ok(None), |name| {
+        Err(Problem::lasting(format!("{name} is set, but empty"))
+            .hint("give the job its secret, or unset the variable"))
+    })
 }
 
 fn half_a_pair([first, second]: [&str; 2]) -> Problem {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use kubecred_protocol::{Credential, Details, Lease, Moment, Problem, Verdict};
+use kubecred_protocol::{Credential, Details, Kind, Lease, Moment, Problem, Verdict};
 
 use super::api::Api;
 use super::arguments::Wanted;
@@ -19,11 +19,12 @@ const COPY_WAIT_IN_BACKGROUND: Duration = Duration::from_secs(90);
 const COPY_POLL: Duration = Duration::from_millis(400);
 /// An endpoint that takes longer is taken to be out of this machine's reach, and so not in use.
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a scoped key is taken to go on working after it has been seen to work.
+const VOUCHED: Duration = Duration::from_mins(1);
 
 const UNSCOPED_NOTE: &str = "it is not limited to a cluster, so it can create other tokens; \
     `kubecred kubeconfig convert` gives each cluster its own";
-pub const SCOPED_KEY_NOTE: &str =
-    "this API key is limited to one cluster, so it is served as it is and cannot be renewed";
+pub const SCOPED_KEY_NOTE: &str = "this API key is limited to one cluster, so it is served as it is and cannot be renewed; its expiry is unknown";
 
 pub async fn issue(work: &Work) -> Result<Lease, Problem> {
     let (held, api) = Held::open(work)?;
@@ -96,7 +97,7 @@ async fn scoped_key(api: &Api, own: &str, wanted: &Wanted) -> Result<Lease, Prob
         credential: Credential::bearer(key.secret().clone()),
         id: key.id().into(),
         issued_at,
-        expires_at: issued_at + wanted.ttl,
+        expires_at: issued_at + wanted.ttl.min(VOUCHED),
         details: Details::from([("cluster".into(), own.into())]),
         note: Some(SCOPED_KEY_NOTE.into()),
     })
@@ -108,6 +109,13 @@ pub async fn check(work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
     if let Some(own) = &held.only_cluster {
         return api.reach_cluster(own).await.map(|()| Verdict::Good);
     }
-    let is_live = api.read_token(&lease.id).await?.is_some_and(|(token, _)| token.is_live());
-    Ok(if is_live { Verdict::Good } else { Verdict::Revoked })
+    match api.read_token(&lease.id).await {
+        Ok(Some((token, _))) if token.is_live() => Ok(Verdict::Good),
+        Ok(_) => Ok(Verdict::Revoked),
+        // An earlier login made it, and this one cannot watch over it.
+        Err(problem) if problem.kind == Kind::Lasting && api.is_of_other_api(&lease.id) => {
+            Ok(Verdict::Outdated)
+        }
+        Err(problem) => Err(problem),
+    }
 }

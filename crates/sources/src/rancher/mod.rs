@@ -60,6 +60,10 @@ impl Source for Rancher {
         lease::issue(work).await.map(Issued::from)
     }
 
+    fn can_abandon_issue(&self) -> bool {
+        true
+    }
+
     async fn check(&self, work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
         lease::check(work, lease).await
     }

@@ -47,7 +47,11 @@ async fn retire_once(work: &Work, why: &Retirement) -> Result<usize, Problem> {
             ids.extend(leases.iter().cloned());
         }
         ids.remove(&login.id);
-        let mut revoked = api.delete_tokens(ids.into_iter().collect()).await?;
+        let (foreign, own) = ids.into_iter().partition(|id| api.is_of_other_api(id));
+        let mut revoked = api.delete_tokens(own).await?;
+        // A lease of an earlier login that this one may not touch is left to expire.
+        let out_of_reach = |it: Problem| if it.kind == Kind::Lasting { Ok(0) } else { Err(it) };
+        revoked += api.delete_tokens(foreign).await.or_else(out_of_reach)?;
         // A user's own key goes only when they chose to have it rotated.
         if held.ours || *why == Retirement::Rolled {
             revoked += usize::from(api.delete_own_token().await?);

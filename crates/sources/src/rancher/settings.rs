@@ -62,6 +62,10 @@ impl Api {
         Ok(self.setting(KUBECONFIG_TTL).await?.and_then(|setting| setting.limit()))
     }
 
+    pub async fn embeds_tokens(&self) -> Result<bool, Problem> {
+        Ok(self.setting(GENERATE_TOKEN).await?.is_none_or(|setting| setting.value != "false"))
+    }
+
     async fn setting(&self, name: &str) -> Result<Option<Setting>, Problem> {
         self.find("/v3/settings", name).await
     }

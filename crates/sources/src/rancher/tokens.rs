@@ -12,8 +12,8 @@ use super::api::Api;
 use super::token_record::{TokenRecord, WireToken};
 use crate::http::{Method, Response, StatusCode};
 
-const V3: &str = "/v3/tokens";
-const EXT: &str = "/apis/ext.cattle.io/v1/tokens";
+pub const V3: &str = "/v3/tokens";
+pub const EXT: &str = "/apis/ext.cattle.io/v1/tokens";
 /// Stops a server that pages for ever.
 pub const PAGE_LIMIT: usize = 1000;
 
@@ -131,8 +131,7 @@ impl Api {
             let mut url = self.server.url(path, &[]);
             for _ in 0..PAGE_LIMIT {
                 let page: Page = match self.send(Method::GET, url.clone(), None).await {
-                    // Until 2.15, v3 refuses ext keys; a v3 key is no less valid for the reverse.
-                    Err(it) if it.kind == Kind::LoginEnded && self.holds_ext() != (path == EXT) => {
+                    Err(it) if it.kind == Kind::Lasting && self.holds_ext() != (path == EXT) => {
                         break;
                     }
                     Ok(reply) if reply.status == 404 || reply.status == 403 => break,
@@ -153,7 +152,12 @@ impl Api {
         Ok(records)
     }
 
-    fn holds_ext(&self) -> bool {
+    /// Whether the token is not of the same API as the caller's, which may then be refused.
+    pub fn is_of_other_api(&self, id: &str) -> bool {
+        self.holds_ext() != id.starts_with("ext/")
+    }
+
+    pub fn holds_ext(&self) -> bool {
         self.bearer.as_ref().is_some_and(Bearer::is_ext)
     }
 

@@ -15,6 +15,7 @@ const LONGEST_CHAIN: usize = 8;
 
 thread_local! {
     /// The contexts whose exec entries are being read, outermost first, each with its file.
+    #[cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "it is const"))]
     static CHAIN: RefCell<Vec<(PathBuf, String)>> = const { RefCell::new(Vec::new()) };
 }
 

@@ -34,7 +34,7 @@ pub fn check_route(visit: &Visit, report: &mut Report) -> Result<(), Broken> {
             Broken(Step::Connection, problem)
         }
     })?;
-    if let Some(proxy) = network.proxy_name() {
+    if let Some(proxy) = network.proxy_for(&cluster.server) {
         let exceptions = network.no_proxy.as_ref().map(|it| format!(", except for {it}"));
         report.pass(Step::Proxy, format!("{proxy}{}", exceptions.unwrap_or_default()));
     }

@@ -103,6 +103,7 @@ impl AdoptedKey {
     fn login(&self, api: &Api, held: &Held) -> Login {
         let details = Details::from([("api_key".into(), self.0.record.id.clone())]);
         let note = held.only_cluster.as_ref().map(|_| SCOPED_KEY_NOTE.to_owned());
-        Login { note, ..held.login(api, &self.0, details) }
+        let login = held.login(api, &self.0, details);
+        Login { note: login.note.clone().or(note), ..login }
     }
 }

@@ -61,7 +61,8 @@ impl<'a> LoginPlan<'a> {
             return Err(Problem::lasting("this machine's policy forbids --rotate")
                 .hint("log in without it, or ask the machine's administrator"));
         }
-        let is_new = memory.details.is_empty() && self.username.is_none();
+        // Rotating the Rancher CLI's key would delete it.
+        let is_new = memory.details.is_empty() && self.username.is_none() && !self.rotate;
         let is_open = self.given.is_none() && self.wanted.entrance.auth_provider.is_none();
         if is_new
             && is_open

@@ -61,7 +61,7 @@ pub(super) async fn converse(
             Err(problem)
                 if problem.kind == Kind::PasswordRejected && rejected.len() + 1 < TRIES =>
             {
-                person.tell("Wrong user name or password. Try again, or press Ctrl-C.");
+                person.tell("Wrong password. Try again, or for another user name press Ctrl-C and run `kubecred login`.");
                 rejected.push((password, problem));
             }
             result => return Ok((username, result?)),
