@@ -149,3 +149,41 @@ fn each_file_of_a_list_still_works_alone() {
     person.set_env("KUBECONFIG", second);
     assert_has(&command_line(&person, "two"), "--cluster=c-2 --account=admin");
 }
+
+#[test]
+fn a_token_of_another_user_does_not_become_the_one_logged_in() {
+    if !has_kubectl() {
+        return;
+    }
+    let Scene { person, rancher, ann } = &Scene::new();
+    let bob = &rancher.add_user("bob");
+    let address = format!("{}/k8s/clusters/{CLUSTER}", rancher.url());
+    let server = format!("{address}\n    certificate-authority: {}", rancher.ca_file());
+    let embedded = |user, kind| {
+        let key = rancher.create_key(user, &ApiKey { kind, ..ApiKey::default() });
+        format!("{{token: '{}'}}", key.bearer)
+    };
+    let original = kubeconfig_of(&[
+        ("admin", &server, &embedded(ann, Some("kubeconfig"))),
+        ("readonly", &server, &embedded(bob, Some("kubeconfig"))),
+        ("key", &server, &embedded(bob, None)),
+    ]);
+    person.write_kubeconfig(&original);
+    let said = edit(person, &["convert", "--context", "admin", "--context", "readonly"]).stderr;
+    assert_has(&said, "`--context admin --account NAME`");
+    assert_has(&said, "`--context readonly --account NAME`");
+    assert_eq!(text(person), original);
+
+    person.login(rancher, ann);
+    let said = edit(person, &["convert"]).stderr;
+    assert_has(&said, "of Rancher user u-bob, but account default is logged in as u-ann");
+    assert_has(&said, "context key will act as whoever is logged in");
+    assert!(!said.contains("context admin will act"), "{said}");
+    assert_has(&command_line(person, "admin"), "kubecred-exec token");
+    assert_eq!([user_in(person, "admin"), user_in(person, "readonly")], [&*ann.id, &*bob.id]);
+
+    let said = edit(person, &["convert", "--context", "readonly", "--account", "bob"]).stderr;
+    run_advice(person, &said, "kubecred login", "-u bob --password-stdin", &bob.password);
+    assert_has(&command_line(person, "readonly"), "--account=bob");
+    assert_eq!(user_in(person, "readonly"), bob.id);
+}

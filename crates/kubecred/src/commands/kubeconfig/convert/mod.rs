@@ -1,6 +1,7 @@
 //! `kubeconfig convert`.
 
 mod advice;
+mod owners;
 mod plugins;
 mod rancher;
 
@@ -16,6 +17,7 @@ use super::record::{Record, Step, real_path};
 use super::{Editing, Explained, Summary, plugin_command};
 use crate::output;
 use advice::Advice;
+use owners::Owners;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,10 +44,12 @@ struct Conversion<'a> {
     steps: Vec<Step>,
     summary: Summary,
     advice: Advice,
+    owners: Owners,
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Problem> {
     let editing = &arguments.editing;
+    let owners = Owners::new(&editing.files()?);
     let keeps_record = !editing.dry_run && !arguments.no_undo;
     let mut record = keeps_record.then(Record::lock).transpose()?;
     let mut conversion = Conversion {
@@ -55,6 +59,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
         steps: Vec::new(),
         summary: Summary::default(),
         advice: Advice::default(),
+        owners,
     };
     conversion.convert_all()?;
     let Conversion { edit, steps, summary, advice, .. } = conversion;
@@ -112,7 +117,11 @@ impl Conversion<'_> {
         for name in &self.arguments.context {
             config.resolve(Some(name)).explained()?;
         }
-        for (name, contexts) in self.contexts_by_user(&config) {
+        let by_user = self.contexts_by_user(&config);
+        for (name, contexts) in &by_user {
+            self.note_owner(&config.users[*name], contexts);
+        }
+        for (name, contexts) in by_user {
             let user = &config.users[name];
             if contexts.iter().any(|it| self.is_chosen(it))
                 && !self.convert_rancher(user, &contexts)?

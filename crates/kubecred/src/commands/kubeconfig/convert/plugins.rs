@@ -24,6 +24,13 @@ impl Conversion<'_> {
                 self.leave(user, "its token or certificate wins over its exec entry");
                 return Ok(());
             }
+            _ if user.username.is_some() || user.auth_provider.is_some() => {
+                self.leave(
+                    user,
+                    "its `username` or `auth-provider` keeps its exec entry from running",
+                );
+                return Ok(());
+            }
             Some(oidc) if is_accepted("oidc", &oidc) => (oidc, "kubelogin to `oidc`".to_owned()),
             Some(_) => {
                 (wrapped(exec)?, "kubelogin wrapped, as `oidc` lacks one of its flags".into())

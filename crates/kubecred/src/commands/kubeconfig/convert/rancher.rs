@@ -4,10 +4,11 @@
 
 use kubecred_kubeconfig::{Resolved, Section, User};
 use kubecred_protocol::Problem;
-use kubecred_sources::Plugin;
-use kubecred_sources::rancher::{self, Bearer, Server, is_token_id};
+use kubecred_sources::rancher::{self, Bearer, DEFAULT_ACCOUNT, Server, is_token_id};
+use kubecred_sources::{Plugin, shell_words};
 use serde_json::Value;
 
+use super::owners::Verdict;
 use super::{Conversion, is_accepted, redirect};
 use crate::commands::kubeconfig::{Explained, free_name, new_exec};
 
@@ -29,7 +30,10 @@ impl Conversion<'_> {
             Plugin::of(exec) != Plugin::Other && exec.args.first().is_some_and(|it| it == "token")
         });
         let token = user.token.as_ref().map(|token| Bearer::parse(token.expose()));
-        let is_shadowed = user.token_file.is_some() || user.client_certificate.is_some();
+        let is_shadowed = user.token_file.is_some()
+            || user.client_certificate.is_some()
+            || user.username.is_some()
+            || user.auth_provider.is_some();
         let token = match (token, stanza) {
             _ if is_shadowed => return Ok(false),
             (Some(Err(_)), _) | (None, None) => return Ok(false),
@@ -48,6 +52,9 @@ impl Conversion<'_> {
         }
         let count = groups.len();
         groups.retain(|group| group.contexts.iter().any(|it| self.is_chosen(it)));
+        if let Some(token) = &token {
+            groups.retain(|group| self.may_use_login(user, token, group, &arguments));
+        }
         let (old, takes_all) = (self.value_of(Section::Users, &user.name), groups.len() == count);
         for (index, group) in groups.iter().enumerate() {
             let arguments = self.arguments_for(&arguments, group);
@@ -73,6 +80,44 @@ impl Conversion<'_> {
                 .extend(token.iter().filter(|_| takes_all).map(|it| it.id().to_owned()));
         }
         Ok(true)
+    }
+
+    /// A named account is meant for the chosen contexts alone, so only their owners must agree.
+    pub(super) fn note_owner(&mut self, user: &User, contexts: &[Resolved<'_>]) {
+        if self.arguments.account.is_none() || contexts.iter().any(|it| self.is_chosen(it)) {
+            for (server, _) in contexts.iter().filter_map(proxied_cluster) {
+                self.owners.add(&server, user);
+            }
+        }
+    }
+
+    /// Tells the person unless the group is known to stay the same Rancher user.
+    fn may_use_login(
+        &mut self,
+        user: &User,
+        token: &Bearer,
+        group: &Group<'_>,
+        old: &[String],
+    ) -> bool {
+        let arguments = self.arguments_for(old, group);
+        let account = flag(&arguments, "account").unwrap_or(DEFAULT_ACCOUNT);
+        let (server, context) = (&group.server, &group.contexts[0].context.name);
+        match self.owners.judge(token, server, account) {
+            Verdict::Same => true,
+            Verdict::Unknown => {
+                self.summary.notes.push(format!(
+                    "context {context} will act as whoever is logged in to {server} (account \
+                     {account}), who need not be the owner of its old token"
+                ));
+                true
+            }
+            Verdict::Other(why) => {
+                let context = shell_words(std::slice::from_ref(context));
+                let flags = format!("--context {context} --account NAME");
+                self.leave(user, &format!("{why}; for a login of its own, convert with `{flags}`"));
+                false
+            }
+        }
     }
 
     fn arguments_for(&self, old: &[String], group: &Group<'_>) -> Vec<String> {
