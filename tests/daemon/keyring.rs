@@ -4,7 +4,7 @@ use std::fs;
 
 use kubecred_testbed::{PATIENCE, Person, Running, tools, wait_until};
 
-use crate::support::{Scene, assert_has, files_under};
+use crate::support::{CLUSTER, Scene, assert_has, files_under};
 
 /// With no service folders, so that nothing starts by itself.
 const BUS: &str = r#"<busconfig><type>session</type><listen>unix:tmpdir=/tmp</listen>
@@ -68,6 +68,13 @@ fn the_store_is_sealed_and_outlasts_a_locked_keyring() {
     drop(keyring);
     let locked = start_keyring(&scene.person, None);
     assert_has(&scene.call(&[]).failure().stderr, "the keyring is locked");
+    let downloaded = scene.rancher.exec_kubeconfig(CLUSTER);
+    scene
+        .person
+        .write_kubeconfig(&downloaded.replace("command: rancher", "command: kubecred-exec"));
+    let report = scene.person.kubecred(&["doctor"]).failure().stdout;
+    assert_has(&report, "the keyring is locked");
+    assert_has(&report, "The first broken step is: store.");
     drop(locked);
     assert_has(&scene.call(&[]).failure().stderr, "keyring");
     assert_eq!(fs::read(&path).unwrap(), sealed);

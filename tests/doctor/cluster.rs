@@ -25,6 +25,10 @@ fn the_proxy_the_connection_and_the_certificate() {
 
     let (good, stranger) = (kubeconfig(person), Pki::generate());
     let line = good.lines().find(|line| line.contains("certificate-authority-data")).unwrap();
+    let both = format!("{}\n{line}", line.replace(line.trim(), "insecure-skip-tls-verify: true"));
+    person.write_kubeconfig(&good.replace(line, &both));
+    assert_broken(person, "certificate", "which kubectl refuses", "remove `insecure-skip");
+    assert_has(&person.kubecred(&["whoami"]).failure().stderr, "which kubectl refuses");
     let other = format!("certificate-authority: {}", stranger.ca_file().display());
     person.write_kubeconfig(&good.replace(line.trim(), &other));
     assert_broken(person, "certificate", "unknown authority", "kubeconfig sync");
@@ -57,6 +61,15 @@ fn a_refused_token_is_told_from_a_lack_of_access() {
 }
 
 #[test]
+fn a_deactivated_users_login_has_ended() {
+    let scene = synced();
+    assert_works(&scene.person);
+    scene.rancher.deactivate_user(&scene.ann);
+    assert_broken(&scene.person, "login", "Rancher refused its token", "kubecred login");
+    assert_eq!(scene.status()["logins"][0]["state"], "ended");
+}
+
+#[test]
 fn a_real_cluster_says_who_one_is_and_what_one_may_do() {
     let Some(lab) = Lab::start() else { return };
     let Scene { person, rancher, ann } = &synced();
@@ -64,7 +77,12 @@ fn a_real_cluster_says_who_one_is_and_what_one_may_do() {
     let identity = person.kubecred(&["whoami", "-o", "json"]).success().json();
     assert_eq!(identity["username"], ann.id);
     assert_has(&identity["groups"].to_string(), "system:cattle:authenticated");
-    assert_broken(person, "access", "no rights in namespace default", "--namespace");
+    assert_broken(
+        person,
+        "access",
+        "no rights in namespace default",
+        "set-context prod --namespace NAME",
+    );
     lab.grant_cluster_admin(&ann.id);
     assert_has(&assert_works(person).to_string(), "you have rights in namespace default");
 

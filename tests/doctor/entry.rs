@@ -24,10 +24,16 @@ fn a_working_context_passes_every_step_and_shows_no_secret() {
 fn a_missing_or_damaged_kubeconfig_or_context() {
     let person = &person();
     assert_broken(person, "kubeconfig", "no such file", "kubecred login");
+    assert_has(&person.kubecred(&["whoami"]).failure().stderr, "hint: run `kubecred login HOST`");
     person.write_kubeconfig("clusters: [\n");
     assert_broken(person, "kubeconfig", "line", "correct the YAML");
     person.write_kubeconfig("current-context: gone\n");
     assert_broken(person, "context", "no context \"gone\"", "get-contexts");
+    person.write_kubeconfig(
+        "{current-context: a b, contexts: [{name: a b, context: {cluster: c}}],
+          clusters: [{name: c, cluster: {server: 'https://c.test'}}]}",
+    );
+    assert_broken(person, "user", "names no user", "set-context 'a b' --user NAME");
 }
 
 #[test]
@@ -39,6 +45,8 @@ fn faults_of_the_user_entry() {
     for (old, new, step, cause, fix) in [
         ("exec:", "token: abc\n    exec:", "user", "a `token` beside `exec`", "remove it"),
         ("exec:", &certificate, "user", "a client certificate beside", "remove it"),
+        ("exec:", "username: a\n    exec:", "user", "a `username` beside", "remove `username`"),
+        ("exec:", "auth-provider: {name: oidc}\n    exec:", "user", "refuses", "`auth-provider`"),
         ("exec:", "x-exec:", "user", "has no token", "add one"),
         ("v1beta1", "v1alpha1", "exec", "v1alpha1", "v1beta1"),
         ("v1beta1", "v1", "exec", "needs an `interactiveMode`", "IfAvailable"),
@@ -49,6 +57,9 @@ fn faults_of_the_user_entry() {
     ] {
         person.write_kubeconfig(&good.replace(old, new));
         assert_broken(person, step, cause, fix);
+        if cause.contains("`username`") || cause == "refuses" {
+            assert_has(&person.kubecred(&["whoami"]).failure().stderr, cause);
+        }
     }
 }
 
@@ -56,6 +67,7 @@ fn faults_of_the_user_entry() {
 fn a_rancher_that_is_not_the_shim() {
     let Scene { person, rancher, .. } = &Scene::new().logged_in();
     person.write_kubeconfig(&rancher.exec_kubeconfig(CLUSTER));
+    assert_has(&person.kubecred(&["whoami"]).failure().stderr, "`kubecred shim install`");
     let other = person.add_script("rancher", "exit 3");
     assert_broken(person, "command", "not kubecred's shim", "shim install");
     assert_has(&person.kubecred(&["whoami"]).failure().stderr, "`rancher` failed");
@@ -113,10 +125,48 @@ fn a_missing_login_is_reported_without_a_prompt_even_on_a_terminal() {
 #[test]
 fn another_programs_plugin_that_fails() {
     let Scene { person, rancher, .. } = &Scene::new();
-    person.add_script("mine", "exit 3");
+    person.add_script("mine", "echo no session >&2; exit 3");
     person.write_kubeconfig(
         &rancher.exec_kubeconfig(CLUSTER).replace("command: rancher", "command: mine"),
     );
-    assert_broken(person, "credential", "`mine` failed", "by itself");
+    assert_broken(person, "credential", "`mine` failed (exit status: 3): no session", "by itself");
+    assert_eq!(person.daemon_pid(), None);
+}
+
+#[test]
+fn the_entrys_own_program_runs() {
+    let Scene { person, .. } = &synced();
+    let good = kubeconfig(person);
+    let naming = |command: &str| {
+        person.write_kubeconfig(&good.replace("kubecred-exec", command));
+    };
+    naming("/nope/kubecred-exec");
+    assert_has(&person.kubecred(&["whoami"]).failure().stderr, "not a program that can be run");
+
+    let alone = person.home().join("kubecred-exec");
+    person.run("cp", &[env!("CARGO_BIN_EXE_kubecred-exec"), alone.to_str().unwrap()]).success();
+    naming(alone.to_str().unwrap());
+    assert_broken(person, "command", "cannot run `kubecred`", "in the same folder");
+
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kubecred"), person.bin().join("kubectl-cred"))
+        .unwrap();
+    naming("kubectl-cred");
+    assert_has(&assert_works(person).to_string(), "account default");
+}
+
+#[test]
+fn the_entrys_own_home_decides_who_one_is() {
+    let (other, Scene { person, rancher, .. }) = (&person(), &Scene::new().logged_in());
+    let home = other.kubecred_home().display().to_string();
+    let entry =
+        format!("command: kubecred-exec\n      env: [{{name: KUBECRED_HOME, value: {home}}}]");
+    person.write_kubeconfig(&rancher.exec_kubeconfig(CLUSTER).replace("command: rancher", &entry));
+    assert_broken(person, "login", &rancher.host(), &home);
+
+    let bob = rancher.add_user("bob");
+    other.login(rancher, &bob);
+    person.kubecred(&["daemon", "stop"]).success();
+    assert_has(&assert_works(person).to_string(), &format!("accepted as {}", bob.id));
+    assert_eq!(person.kubecred(&["whoami", "-o", "json"]).success().json()["username"], bob.id);
     assert_eq!(person.daemon_pid(), None);
 }

@@ -39,7 +39,7 @@ impl Plugin {
     pub fn of(exec: &Exec) -> Self {
         let name = exec.command.file_stem().and_then(OsStr::to_str).unwrap_or_default();
         match name.to_lowercase().as_str() {
-            "kubecred" | "kubecred-exec" | "kubectl-kubecred" => Self::Kubecred,
+            "kubecred" | "kubecred-exec" | "kubectl-cred" => Self::Kubecred,
             "rancher" if exec.args.first().is_some_and(|first| first == "token") => Self::Rancher,
             _ => Self::Other,
         }
@@ -100,9 +100,22 @@ fn authentication_of(
         client_certificate_data: certificate.map(|pem| pem.expose().to_owned()),
         client_key_data: user.client_key.as_ref().map(text).transpose()?,
     };
+    let unusable = |what: &str| {
+        Err(Problem::lasting(format!("user `{}` has {what}", user.name))
+            .hint(format!("remove one of them from that user in {}", user.file.display())))
+    };
     match &user.exec {
-        // As in client-go, a token or certificate beside `exec` wins.
+        Some(_) if user.auth_provider.is_some() => {
+            unusable("an `auth-provider` beside `exec`, which kubectl refuses")
+        }
+        _ if user.token.is_some() && (user.username.is_some() || user.password.is_some()) => {
+            unusable("a `username` or `password` beside `token`, which kubectl refuses")
+        }
+        // As in client-go, a token, certificate or user name beside `exec` wins.
         _ if fixed != Credential::default() => Ok(Authentication::Fixed(fixed)),
+        Some(_) if user.username.is_some() => {
+            unusable("a `username` beside `exec`, so the plugin never runs")
+        }
         Some(exec) => Ok(Authentication::Call(exec_call(exec, info, call))),
         None if user.auth_provider.is_some() || user.username.is_some() => Err(Problem::lasting(
             format!("user `{}` has no token, certificate or exec entry", user.name),

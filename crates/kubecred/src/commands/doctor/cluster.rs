@@ -5,7 +5,7 @@ use std::time::Duration;
 use kubecred_protocol::{Credential, Kind, Problem};
 use kubecred_sources::http::{Method, Response, StatusCode, Trust};
 use kubecred_sources::rancher::Bearer;
-use kubecred_sources::{Authentication, ClusterApi};
+use kubecred_sources::{Authentication, ClusterApi, shell_words};
 use serde_json::{Value, json};
 
 use super::report::{Broken, OrBroken, Report, Step};
@@ -28,7 +28,7 @@ pub fn check_route(visit: &Visit, report: &mut Report) -> Result<(), Broken> {
             Broken(Step::Certificate, problem.hint(fix))
         } else if problem.message.starts_with("TLS") {
             Broken(Step::Certificate, problem)
-        } else if network.proxy.is_some() {
+        } else if problem.message.contains("(proxy ") {
             Broken(Step::Proxy, problem)
         } else {
             Broken(Step::Connection, problem)
@@ -77,18 +77,35 @@ fn check_clock(reply: &Response, report: &mut Report) {
     }
 }
 
+/// The cluster's reply to a credential.
+pub struct Answer {
+    reply: Response,
+    /// Whether the reply is to a `SelfSubjectReview`, which an old cluster lacks.
+    is_review: bool,
+}
+
+impl Answer {
+    pub fn is_refusal(&self) -> bool {
+        ClusterApi::refuses(&self.reply)
+    }
+}
+
+pub fn present(visit: &Visit, credential: &Credential) -> Result<Answer, Problem> {
+    let reply = visit.review(credential)?;
+    let is_review = reply.status != StatusCode::NOT_FOUND;
+    let reply = if is_review { reply } else { get(&visit.context.cluster, credential, "api")? };
+    Ok(Answer { reply, is_review })
+}
+
 pub fn check_answer(
     visit: &Visit,
     credential: &Credential,
+    answer: &Answer,
     report: &mut Report,
 ) -> Result<(), Broken> {
-    let mut reply = visit.review(credential).or_broken(Step::Authentication)?;
-    let can_review = reply.status != StatusCode::NOT_FOUND;
-    if !can_review {
-        reply = get(&visit.context.cluster, credential, "api").or_broken(Step::Authentication)?;
-    }
-    if ClusterApi::refuses(&reply) {
-        return Err(refusal(visit, credential, &reply));
+    let reply = &answer.reply;
+    if answer.is_refusal() {
+        return Err(refusal(visit, credential, reply));
     }
     if reply.status == StatusCode::FORBIDDEN {
         report.pass(Step::Authentication, "the credential is accepted");
@@ -98,7 +115,7 @@ pub fn check_answer(
     if !reply.status.is_success() {
         return Err(Broken(Step::Connection, reply.unexpected()));
     }
-    let identity = can_review.then(|| Identity::of(&reply)).transpose();
+    let identity = answer.is_review.then(|| Identity::of(reply)).transpose();
     let identity = identity.or_broken(Step::Authentication)?;
     let name = identity.map(|it| format!(" as {}", it.username)).unwrap_or_default();
     report.pass(Step::Authentication, format!("accepted{name}"));
@@ -141,7 +158,10 @@ fn check_access(visit: &Visit, credential: &Credential, report: &mut Report) -> 
     } else if review["status"]["incomplete"] == false {
         return Err(Step::Access.broken(
             format!("you have no rights in namespace {namespace}"),
-            "choose another with `kubectl config set-context --namespace`, or ask for a role",
+            format!(
+                "choose another with `kubectl config set-context {} --namespace NAME`, or ask for a role",
+                shell_words(std::slice::from_ref(&visit.context.name))
+            ),
         ));
     } else {
         report.pass(Step::Access, "the cluster lets you in, but does not list your rights");

@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 use kubecred_kubeconfig::{Exec, PluginPolicy, Resolved, User};
 use kubecred_protocol::{Call, Problem};
 use kubecred_sources::rancher::{self, Server, UNSCOPED};
-use kubecred_sources::{Authentication, Placed, Plugin, kubeconfig_problem};
+use kubecred_sources::{Authentication, Placed, kubeconfig_problem, shell_words};
 
 use super::report::{Broken, OrBroken, Report, Step};
-use crate::commands::shim::plugin_path;
-use crate::commands::whoami::Visit;
+use crate::commands::whoami::{Program, Visit};
 
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
-const MOVE_OVER: &str = "run `kubecred kubeconfig convert`, or `kubecred shim install`";
+const BASIC: &str = "`username` and `password`";
 
 pub fn check(resolved: &Resolved<'_>, visit: &Visit, report: &mut Report) -> Result<(), Broken> {
     let user = resolved.user.ok_or_else(|| {
-        Step::User.broken("the context names no user", "run `kubectl config set-context --user`")
+        let context = shell_words(std::slice::from_ref(&resolved.context.name));
+        let fix = format!("run `kubectl config set-context {context} --user NAME`");
+        Step::User.broken("the context names no user", fix)
     })?;
     let Some(exec) = check_user(user, report)? else { return Ok(()) };
     check_fields(exec, report)?;
@@ -26,24 +27,54 @@ pub fn check(resolved: &Resolved<'_>, visit: &Visit, report: &mut Report) -> Res
         check_arguments(call, visit, report)?;
     }
     report.pass(Step::Exec, exec.api_version.as_deref().unwrap_or_default());
-    let program = find_program(exec, visit)?;
-    report.pass(Step::Command, program.display().to_string());
-    check_kuberc(&exec.command, &program, report)
+    let program = Program::find(exec).or_broken(Step::Command)?;
+    // A program that kubectl may not run is not run here either.
+    let policy = check_kuberc(&exec.command, &program.path);
+    if policy.is_ok() {
+        program.check_installation().or_broken(Step::Command)?;
+    }
+    report.pass(Step::Command, program.path.display().to_string());
+    if let Some(path) = policy? {
+        report.pass(Step::Kuberc, format!("{} allows it", path.display()));
+    }
+    Ok(())
 }
 
-fn check_user<'a>(user: &'a User, report: &mut Report) -> Result<Option<&'a Exec>, Broken> {
+/// Fields that kubectl refuses together, or of which one silences `exec`.
+pub fn conflict(user: &User) -> Option<Broken> {
+    let is_basic = user.username.is_some() || user.password.is_some();
+    let (cause, surplus) = match (&user.exec, fixed_credential(user)) {
+        (Some(_), _) if user.auth_provider.is_some() => {
+            ("an `auth-provider` beside `exec`, which kubectl refuses".into(), "`auth-provider`")
+        }
+        (Some(_), Some(what)) => (format!("{what} beside `exec`, so the plugin never runs"), "it"),
+        (Some(_), None) if user.username.is_some() => {
+            ("a `username` beside `exec`, so the plugin never runs".into(), BASIC)
+        }
+        _ if is_basic && user.token.is_some() => {
+            ("a `username` or `password` beside `token`, which kubectl refuses".into(), BASIC)
+        }
+        _ => return None,
+    };
+    Some(Step::User.broken(
+        format!("user {} has {cause}", user.name),
+        format!("remove {surplus} from that user in {}", user.file.display()),
+    ))
+}
+
+fn fixed_credential(user: &User) -> Option<&'static str> {
     let fixed = [
         (user.token.is_some(), "a `token`"),
         (user.token_file.is_some(), "a `tokenFile`"),
         (user.client_certificate.is_some(), "a client certificate"),
     ];
-    let fixed = fixed.into_iter().find_map(|(is_set, what)| is_set.then_some(what));
+    fixed.into_iter().find_map(|(is_set, what)| is_set.then_some(what))
+}
+
+fn check_user<'a>(user: &'a User, report: &mut Report) -> Result<Option<&'a Exec>, Broken> {
+    conflict(user).map_or(Ok(()), Err)?;
     let (name, file) = (&user.name, user.file.display());
-    match (fixed, &user.exec) {
-        (Some(what), Some(_)) => Err(Step::User.broken(
-            format!("user {name} has {what} beside `exec`, so the plugin never runs"),
-            format!("remove it from that user in {file}"),
-        )),
+    match (fixed_credential(user), &user.exec) {
         (None, None) => Err(Step::User.broken(
             format!("user {name} has no token, certificate or exec entry"),
             format!("add one in {file}, or run `kubecred kubeconfig sync`"),
@@ -95,31 +126,9 @@ fn check_arguments(call: &Call, visit: &Visit, report: &mut Report) -> Result<()
     }
 }
 
-fn find_program(exec: &Exec, visit: &Visit) -> Result<PathBuf, Broken> {
-    let (command, plugin) = (exec.command.display(), Plugin::of(exec));
-    match which::which(&exec.command) {
-        Ok(found) if plugin == Plugin::Rancher && visit.is_foreign => Err(Step::Command.broken(
-            format!("{} is not kubecred's shim, so kubecred's login is not used", found.display()),
-            MOVE_OVER,
-        )),
-        Ok(found) => Ok(found),
-        Err(_) => {
-            let is_bare = exec.command.components().count() <= 1;
-            let cause = if is_bare { "is not on PATH" } else { "is not a program that can be run" };
-            let fix = match (plugin, plugin_path()) {
-                (Plugin::Rancher, _) => MOVE_OVER.to_owned(),
-                (Plugin::Kubecred, Ok(path)) => {
-                    format!("set `command: {}`, or put its folder on PATH", path.display())
-                }
-                _ => "install it, or give its full path in `command`".to_owned(),
-            };
-            Err(Step::Command.broken(format!("`{command}` {cause}"), fix))
-        }
-    }
-}
-
-fn check_kuberc(command: &Path, program: &Path, report: &mut Report) -> Result<(), Broken> {
-    let Some(path) = kuberc_path().filter(|path| path.exists()) else { return Ok(()) };
+/// Returns the file whose policy allows the command, if there is one.
+fn check_kuberc(command: &Path, program: &Path) -> Result<Option<PathBuf>, Broken> {
+    let Some(path) = kuberc_path().filter(|path| path.exists()) else { return Ok(None) };
     let policy = PluginPolicy::load(&path).map_err(|error| kubeconfig_problem(&error));
     let allows = |entry: &String| {
         Path::new(entry) == command || which::which(entry).is_ok_and(|found| found == program)
@@ -128,10 +137,7 @@ fn check_kuberc(command: &Path, program: &Path, report: &mut Report) -> Result<(
     let fix = match policy.or_broken(Step::Kuberc)? {
         PluginPolicy::DenyAll => "set `credentialPluginPolicy: Allowlist`, and add",
         PluginPolicy::Allowlist(entries) if !entries.iter().any(allows) => "add",
-        PluginPolicy::Allowlist(_) | PluginPolicy::AllowAll => {
-            report.pass(Step::Kuberc, format!("{file} allows it"));
-            return Ok(());
-        }
+        PluginPolicy::Allowlist(_) | PluginPolicy::AllowAll => return Ok(Some(path)),
     };
     Err(Step::Kuberc.broken(
         format!("{file} forbids kubectl 1.35 and later to run `{command}`"),

@@ -1,22 +1,23 @@
 //! `whoami`, and the steps that `doctor` shares with it.
 
+mod program;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use kubecred_kubeconfig::{Exec, Kubeconfig};
-use kubecred_protocol::{Call, Credential, Delivery, ExecCredential, Memory, Problem};
+use kubecred_kubeconfig::{Cluster, Exec, Kubeconfig};
+use kubecred_protocol::{Call, Credential, Problem};
 use kubecred_sources::http::{Method, Response, StatusCode};
 use kubecred_sources::{
-    Authentication, ClusterApi, Context, Person, Placed, Plugin, load_kubeconfig,
+    Authentication, ClusterApi, Context, Plugin, kubeconfig_problem, load_kubeconfig,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::shim::is_ours;
 use crate::block_on;
-use crate::client::Link;
 use crate::output::{self, Format};
-use crate::terminal::Terminal;
+pub use program::{Program, Prompts};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,6 +34,7 @@ pub struct Arguments {
 /// A context, used as kubectl would use it.
 pub struct Visit {
     pub context: Context,
+    exec: Option<Exec>,
     /// Whether another program's plugin gives the credential.
     pub is_foreign: bool,
 }
@@ -47,8 +49,10 @@ pub struct Identity {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Problem> {
-    let visit = Visit::new(&arguments.load()?, arguments.context.as_deref())?;
-    let reply = visit.review(&visit.credential(&Terminal::open()?)?)?;
+    let (config, name) = (arguments.load()?, arguments.context.as_deref());
+    let visit = Visit::new(&config, name)?;
+    check_trust(config.resolve(name).map_err(|error| kubeconfig_problem(&error))?.cluster)?;
+    let reply = visit.review(&visit.credential(Prompts::Allowed)?)?;
     let (context, server) = (&visit.context.name, visit.context.cluster.server.as_str());
     let next = format!(
         "run `kubecred doctor --context {}`",
@@ -83,46 +87,38 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
 
 impl Arguments {
     pub fn load(&self) -> Result<Kubeconfig, Problem> {
-        load_kubeconfig(&Call::here(&[]), self.kubeconfig.as_deref())
+        let config = load_kubeconfig(&Call::here(&[]), self.kubeconfig.as_deref())?;
+        if let (true, Err(error)) = (config.files.is_empty(), config.resolve(None)) {
+            return Err(Problem::lasting(error.to_string().split(';').next().unwrap_or_default())
+                .hint("run `kubecred login HOST` to make one, or name one in KUBECONFIG"));
+        }
+        Ok(config)
     }
 }
 
 impl Visit {
     pub fn new(config: &Kubeconfig, name: Option<&str>) -> Result<Self, Problem> {
         // Only a call that may run a plugin has the digest of the environment that one needs.
-        let mut context = Context::resolve(config, name, &Call::here(&["wrap".into()]))?;
-        let exec = config.resolve(name).ok().and_then(|it| it.user?.exec.as_ref());
-        let mut is_foreign = false;
-        if let (Authentication::Call(call), Some(exec)) = (&mut context.authentication, exec) {
-            is_foreign = !runs_kubecred(exec);
-            if is_foreign && Plugin::of(exec) == Plugin::Rancher {
-                let command = exec.command.to_string_lossy();
-                call.arguments.splice(..0, ["wrap", "--", &command].map(Into::into));
-            }
-        }
-        Ok(Self { context, is_foreign })
+        let context = Context::resolve(config, name, &Call::here(&["wrap".into()]))?;
+        let exec = config.resolve(name).ok().and_then(|it| it.user?.exec.clone());
+        let is_foreign = exec.as_ref().is_some_and(|it| !runs_kubecred(it));
+        Ok(Self { context, exec, is_foreign })
     }
 
-    pub fn credential(&self, person: &dyn Person) -> Result<Credential, Problem> {
-        let call = match &self.context.authentication {
-            Authentication::Fixed(credential) => return Ok(credential.clone()),
-            Authentication::Call(call) => call,
-        };
-        let not_one = || {
-            Problem::lasting("the exec entry prints no ExecCredential")
-                .hint("remove `-o token` from it")
-        };
-        if self.is_foreign {
-            // kubectl would run it afresh, so nothing is cached.
-            let Placed { source, order, .. } = Placed::require(call)?;
-            return match block_on(source.attend(&order, &Memory::default(), person))? {
-                Delivery::Lease(lease) => Ok(lease.credential),
-                Delivery::Login(_) => Err(not_one()),
-            };
+    pub fn credential(&self, prompts: Prompts) -> Result<Credential, Problem> {
+        match (&self.context.authentication, &self.exec) {
+            (Authentication::Fixed(credential), _) => Ok(credential.clone()),
+            (Authentication::Call(call), Some(exec)) => {
+                Program::find(exec)?.credential(call, prompts)
+            }
+            (Authentication::Call(_), None) => unreachable!("a call is made of an exec entry"),
         }
-        let (printed, _) = Link::new().obtain(call, person)?;
-        let printed = serde_json::from_str::<ExecCredential>(printed.expose());
-        printed.map(|it| it.credential().clone()).map_err(|_| not_one())
+    }
+
+    /// The value that the entry's `env` gives a variable.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let found = self.exec.as_ref()?.env.iter().rfind(|(it, _)| it == name);
+        found.map(|(_, value)| value.expose())
     }
 
     /// The reply to a `SelfSubjectReview`, which was in beta in Kubernetes 1.27.
@@ -159,8 +155,19 @@ impl Identity {
     }
 }
 
+pub fn check_trust(cluster: &Cluster) -> Result<(), Problem> {
+    if !cluster.insecure_skip_tls_verify || cluster.certificate_authority.is_none() {
+        return Ok(());
+    }
+    Err(Problem::lasting(format!(
+        "cluster {} has a CA beside `insecure-skip-tls-verify`, which kubectl refuses",
+        cluster.name
+    ))
+    .hint(format!("remove `insecure-skip-tls-verify` from it in {}", cluster.file.display())))
+}
+
 /// Whether this entry's command is kubecred, by its own name or as the shim.
-pub fn runs_kubecred(exec: &Exec) -> bool {
+fn runs_kubecred(exec: &Exec) -> bool {
     match Plugin::of(exec) {
         Plugin::Kubecred => true,
         Plugin::Rancher => which::which(&exec.command).is_ok_and(|found| is_ours(&found)),
