@@ -29,7 +29,7 @@ class Kubecred < Formula
   def install
     bin.install "bin/kubecred", "bin/kubecred-exec"
     man1.install Dir["share/man/man1/*"]
-    doc.install "share/doc/kubecred/LICENSE"
+    doc.install Dir["share/doc/kubecred/*"]
     bash_completion.install "share/bash-completion/completions/kubecred"
     fish_completion.install "share/fish/vendor_completions.d/kubecred.fish"
     zsh_completion.install "share/zsh/site-functions/_kubecred"

@@ -22,6 +22,7 @@ spec:
       files:
         - {from: "*/bin/*", to: .}
         - {from: "*/share/doc/kubecred/LICENSE", to: .}
+        - {from: "*/share/doc/kubecred/THIRD-PARTY-NOTICES", to: .}
       bin: kubecred
     - selector:
         matchLabels: {os: linux, arch: arm64}
@@ -30,6 +31,7 @@ spec:
       files:
         - {from: "*/bin/*", to: .}
         - {from: "*/share/doc/kubecred/LICENSE", to: .}
+        - {from: "*/share/doc/kubecred/THIRD-PARTY-NOTICES", to: .}
       bin: kubecred
     - selector:
         matchLabels: {os: darwin, arch: amd64}
@@ -38,6 +40,7 @@ spec:
       files:
         - {from: "*/bin/*", to: .}
         - {from: "*/share/doc/kubecred/LICENSE", to: .}
+        - {from: "*/share/doc/kubecred/THIRD-PARTY-NOTICES", to: .}
       bin: kubecred
     - selector:
         matchLabels: {os: darwin, arch: arm64}
@@ -46,6 +49,7 @@ spec:
       files:
         - {from: "*/bin/*", to: .}
         - {from: "*/share/doc/kubecred/LICENSE", to: .}
+        - {from: "*/share/doc/kubecred/THIRD-PARTY-NOTICES", to: .}
       bin: kubecred
     - selector:
         matchLabels: {os: windows, arch: amd64}
@@ -54,4 +58,5 @@ spec:
       files:
         - {from: "*/bin/*", to: .}
         - {from: "*/share/doc/kubecred/LICENSE", to: .}
+        - {from: "*/share/doc/kubecred/THIRD-PARTY-NOTICES", to: .}
       bin: kubecred.exe

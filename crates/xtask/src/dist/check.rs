@@ -10,7 +10,7 @@ use kubecred_testbed::{Person, Running, Tool, tools};
 use tempfile::TempDir;
 
 use super::main_job::{MainJob, step};
-use super::{file_names, output};
+use super::{file_names, notices, output};
 use crate::workspace;
 
 const BINARIES: [&str; 2] = ["kubecred", "kubecred-exec"];
@@ -37,6 +37,7 @@ pub fn packages(archive: &Path, deb: Option<&Path>) -> Result<()> {
     let prefix = TempDir::new()?;
     let mut tar = Command::new("tar");
     output(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&prefix))?;
+    notices::check(prefix.path())?;
     use_installation(prefix.path(), &IN_ARCHIVE)?;
     ensure!(is_static(&prefix.path().join("bin/kubecred-exec"))?, "the plugin is not static");
     step("the plugin works with no HOME", || call_without_home(&prefix.path().join("bin")));
@@ -45,6 +46,7 @@ pub fn packages(archive: &Path, deb: Option<&Path>) -> Result<()> {
     println!("The Debian package:");
     let root = TempDir::new()?;
     output(dpkg(root.path())?.arg("--install").arg(deb))?;
+    notices::check(&root.path().join("usr"))?;
     use_installation(&root.path().join("usr"), &IN_DEB)?;
     output(dpkg(root.path())?.args(["--purge", "kubecred"]))?;
     ensure!(!root.path().join("usr").exists(), "removing the package left files behind");

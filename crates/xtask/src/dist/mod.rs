@@ -4,6 +4,7 @@ mod check;
 mod deb;
 pub mod main_job;
 mod manifests;
+mod notices;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -49,9 +50,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     fs::create_dir_all(&folder)?;
 
     let host = format!("{}-unknown-linux-gnu", env::consts::ARCH);
-    let archive = Tree::new([&command, &plugin], &command)?.archive(&host, &folder)?;
-    let deb =
-        deb::build(Tree::new([&command, &plugin], &command)?, &arguments.maintainer, &folder)?;
+    let tree = || Tree::new(&host, [&command, &plugin], &command);
+    let archive = tree()?.archive(&host, &folder)?;
+    let deb = deb::build(tree()?, &arguments.maintainer, &folder)?;
     for entry in arguments.foreign.iter().map(fs::read_dir).collect::<Result<Vec<_>, _>>()? {
         for built in entry {
             archive_foreign(&built?.path(), &command, &folder)?;
@@ -86,7 +87,7 @@ fn archive_foreign(built: &Path, own_command: &Path, folder: &Path) -> Result<Pa
     let suffix = if target.contains("windows") { ".exe" } else { "" };
     let [command, plugin] =
         ["kubecred", "kubecred-exec"].map(|name| built.join(format!("{name}{suffix}")));
-    Tree::new([&command, &plugin], own_command)?.archive(&target, folder)
+    Tree::new(&target, [&command, &plugin], own_command)?.archive(&target, folder)
 }
 
 fn archive_name(target: &str) -> String {

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{VERSION, archive_name, output};
+use super::{VERSION, archive_name, notices, output};
 use crate::workspace;
 
 const COMPLETIONS: [(&str, &str); 4] = [
@@ -28,7 +28,7 @@ pub struct Tree(TempDir);
 
 impl Tree {
     /// `describer` is a kubecred that runs here, which writes the completions and manual pages.
-    pub fn new(binaries: [&Path; 2], describer: &Path) -> Result<Self> {
+    pub fn new(target: &str, binaries: [&Path; 2], describer: &Path) -> Result<Self> {
         let tree = Self(TempDir::new()?);
         for binary in binaries {
             let name = binary.file_name().unwrap_or_default().display();
@@ -38,6 +38,7 @@ impl Tree {
         for (source, place) in COPIES {
             tree.copy(&workspace::root().join(source), place)?;
         }
+        fs::write(tree.place(notices::PLACE)?, notices::text(target)?)?;
         for (shell, place) in COMPLETIONS {
             let script = output(Command::new(describer).args(["completions", shell]))?;
             fs::write(tree.place(place)?, script)?;
