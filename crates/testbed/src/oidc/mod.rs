@@ -3,6 +3,8 @@
 //! Its clients are `kube` (public), `confidential`, and `robot` (client credentials, whose tokens
 //! are for the audience `kube`). The first two take a redirect to any port of `http://localhost`.
 
+mod node;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
@@ -48,9 +50,10 @@ pub struct Seen {
     pub secrets: Vec<String>,
 }
 
-/// Installs the pinned issuer if the cache lacks it. A failure is reported on stderr, and the
+/// Installs the pinned issuer and Node if the cache lacks them. A failure is reported on stderr, and the
 /// tests that need it are then skipped.
 pub fn install() {
+    node::install();
     if let Err(error) = try_install() {
         let _ = writeln!(io::stderr(), "could not install {} with npm: {error:#}", PACKAGES[0]);
     }
@@ -63,16 +66,14 @@ fn prefix() -> PathBuf {
 fn try_install() -> anyhow::Result<PathBuf> {
     let flags = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"];
     tools::cached(prefix(), |prefix| {
-        tools::run(Command::new("npm").args(flags).arg(prefix).args(PACKAGES))
+        tools::run(node::npm()?.args(flags).arg(prefix).args(PACKAGES))
     })
 }
 
 impl Issuer {
     /// Its tokens last `life`. `None`, announced as a skip, when it or node is missing.
     pub fn start(life: Duration) -> Option<Self> {
-        let Some(node) =
-            which::which("node").ok().filter(|_| prefix().join(tools::INSTALLED).exists())
-        else {
+        let Some(node) = node::find().filter(|_| prefix().join(tools::INSTALLED).exists()) else {
             tools::skip("node and oidc-provider");
             return None;
         };
