@@ -167,11 +167,6 @@ impl Person {
         self.run("kubectl", args)
     }
 
-    #[track_caller]
-    pub fn kubectl_with_stdin(&self, args: &[&str], input: &str) -> Outcome {
-        self.run_with_stdin("kubectl", args, input)
-    }
-
     /// Logs in with a password, and asserts that it worked.
     #[track_caller]
     pub fn login(&self, rancher: &Rancher, user: &User) -> Outcome {

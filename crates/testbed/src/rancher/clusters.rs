@@ -50,11 +50,6 @@ impl Cluster {
         Self { members: Some(users.iter().map(|user| user.id.clone()).collect()), ..self }
     }
 
-    /// Its state is `provisioning`, and its proxy answers 503.
-    pub fn unprovisioned(self) -> Self {
-        Self { provisioned: false, ..self }
-    }
-
     pub(super) fn admits(&self, user: &User) -> bool {
         self.members.as_ref().is_none_or(|members| members.contains(&user.id))
     }
@@ -138,7 +133,7 @@ fn render(state: &State, Registered { cluster, endpoint }: &Registered) -> Value
         "name": cluster.name,
         "type": "cluster",
         "baseType": "cluster",
-        "state": if cluster.provisioned { "active" } else { "provisioning" },
+        "state": "active",
         "localClusterAuthEndpoint": ace,
         "links": {"self": own},
         "actions": {"generateKubeconfig": format!("{own}?action=generateKubeconfig")},

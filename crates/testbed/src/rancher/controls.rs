@@ -33,11 +33,6 @@ impl Rancher {
         self.state().providers.insert(provider);
     }
 
-    /// Disables a provider, which invalidates its users' tokens.
-    pub fn remove_provider(&self, provider: Provider) {
-        self.state().providers.remove(&provider);
-    }
-
     /// A local user with a random password.
     pub fn add_user(&self, name: &str) -> User {
         self.add_user_with(name, &format!("pw-{}", random_text(20)), Provider::Local)
