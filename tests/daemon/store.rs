@@ -1,6 +1,8 @@
 use std::fs;
 
-use crate::support::{Scene, assert_has, files_under};
+use kubecred_testbed::{ConnectProxy, Person};
+
+use crate::support::{Scene, assert_has, files_under, person};
 
 #[test]
 fn with_no_keyring_the_store_is_a_file_and_status_says_so() {
@@ -49,4 +51,37 @@ fn a_memory_store_writes_no_secret_and_no_other_store_stands_in_for_it() {
         assert!(scene.rancher.secrets().iter().all(|secret| !text.contains(secret)));
     }
     scene.call(&[]).failure();
+}
+
+/// The file is what 0.1.0 wrote against the double, with its ends moved to 2100. Never change it.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let (mut person, server) = (person(), "127.0.0.1:46375");
+    let stored = include_str!("stores/format-1.json");
+    person.write(".kubecred/store/store.json", stored);
+    // That double is gone, so its checks go to a proxy that never answers.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    person.set_env("HTTPS_PROXY", format!("http://{}", silent.local_addr().unwrap()));
+    let token = |person: &Person, more: &[&str]| {
+        person.plugin(&[&["token", "--server", server], more].concat()).success().token()
+    };
+    assert_eq!(
+        token(&person, &["--cluster=c-1"]),
+        "token-bh9sg:c4p5zxg4sflgd9cn6mqc4r5btlrl6cp42dx9x7gxhgb5smxpvklthc"
+    );
+    // Only a login that could be read gets as far as the network.
+    person.set_env("HTTPS_PROXY", ConnectProxy::start().url());
+    assert_has(&person.plugin(&["token", "--server", server]).failure().stderr, "cannot reach");
+
+    let stored: serde_json::Value = serde_json::from_str(stored).unwrap();
+    let trust =
+        &stored["contents"]["lifecycle"]["logins"][0][1]["standing"]["held"]["login"]["trust"];
+    person.set_env("KUBECRED_RANCHER_CACERTS", person.write("ca.pem", trust.as_str().unwrap()));
+    person.set_env("KUBECRED_RANCHER_SERVER", server);
+    person.set_env("KUBECRED_RANCHER_USERNAME", "bob");
+    person.set_env("KUBECRED_RANCHER_PASSWORD", "pw-bob");
+    assert_eq!(
+        token(&person, &[]),
+        "token-npssl:bxmtp5krqlf28rrk84s6bn5lv4mlcj84fp942xn5gqq2phrl5vvc88"
+    );
 }

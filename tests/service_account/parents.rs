@@ -89,5 +89,9 @@ fn through_rancher(world: &mut World) {
         assert_eq!(world.token(arguments), token);
         rancher.requests().iter().filter(|it| it.path.ends_with("/app/token")).count() >= 2
     });
+    world.person.kubecred(&["logout", &rancher.host()]).success();
+    assert_has(&world.call(arguments).failure().stderr, "kubecred login");
+    world.person.login(&rancher, &ann);
+    assert_ne!(world.token(arguments), token);
     world.person.kubecred(&["logout", "--all"]).success();
 }

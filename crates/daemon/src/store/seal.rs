@@ -102,6 +102,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn format_1_is_plain_aes_gcm_over_the_key_id() {
+        let sealed =
+            r#"{"key_id":"id","nonce":"AgICAgICAgICAgIC","data":"c7miLCTjPwJdXENoP0XucsBGC/f7"}"#;
+        let seal = Seal::new("id", &BASE64_STANDARD.encode([1; 32])).unwrap();
+        let opened = seal.open(&serde_json::from_str(sealed).unwrap());
+        assert_eq!(opened.as_deref(), Some(&b"token".to_vec()));
+    }
+
+    #[test]
     fn only_its_own_key_opens_an_untouched_seal() {
         let seal = |byte| Seal::new("id", &BASE64_STANDARD.encode([byte; 32])).unwrap();
         let mut sealed = seal(1).close(b"token".to_vec().into()).unwrap();

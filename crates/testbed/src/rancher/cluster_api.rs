@@ -75,9 +75,6 @@ pub(super) async fn proxy(shared: &Shared, call: &Call, id: &str) -> Reply {
     };
     let reply = match cluster.filter(|cluster| cluster.admits(&caller.user)) {
         None => Reply::proxy_error(403, "Forbidden", &forbidden(id, &caller.user.id)),
-        Some(cluster) if !cluster.provisioned => {
-            Reply::proxy_error(503, "ClusterUnavailable", "cluster not provisioned")
-        }
         Some(cluster) => answer(&cluster, call, target, &caller.user).await,
     };
     reply.with_header("x-api-cattle-auth", "true")

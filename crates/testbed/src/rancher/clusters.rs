@@ -26,14 +26,13 @@ pub struct Cluster {
     pub(super) name: String,
     pub(super) ace: Option<Ace>,
     pub(super) backend: Option<Backend>,
-    pub(super) provisioned: bool,
     members: Option<Vec<String>>,
 }
 
 impl Cluster {
     pub fn new(id: &str, name: &str) -> Self {
         let (id, name) = (id.to_owned(), name.to_owned());
-        Self { id, name, ace: None, backend: None, provisioned: true, members: None }
+        Self { id, name, ace: None, backend: None, members: None }
     }
 
     /// Requests go on to `lab` as the caller's user id.

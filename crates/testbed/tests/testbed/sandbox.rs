@@ -12,7 +12,18 @@ fn a_person_has_a_bare_environment_and_no_terminal() {
     let person = person();
     let environment = person.run("env", &[]).success().stdout;
     let names: Vec<_> = environment.lines().filter_map(|line| line.split('=').next()).collect();
-    assert_eq!(names, ["BROWSER", "HOME", "KUBECONFIG", "KUBECRED_HOME", "KUBECRED_STORE", "PATH"]);
+    assert_eq!(
+        names,
+        [
+            "BROWSER",
+            "DBUS_SESSION_BUS_ADDRESS",
+            "HOME",
+            "KUBECONFIG",
+            "KUBECRED_HOME",
+            "KUBECRED_STORE",
+            "PATH"
+        ]
+    );
     person.run("sh", &["-c", "echo > /dev/tty"]).failure();
     person.run("sh", &["-c", "\"$BROWSER\" 'https://localhost/?a=1&b=%20'"]).success();
     assert_eq!(person.opened_urls(), ["https://localhost/?a=1&b=%20"]);
