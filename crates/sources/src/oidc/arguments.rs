@@ -72,6 +72,9 @@ pub struct Arguments {
     /// Which of your logins to this issuer
     #[arg(long, value_name = "NAME", default_value = DEFAULT_ACCOUNT, value_parser = parse_account)]
     pub account: String,
+    /// Nothing is stored there, but as in kubelogin each folder has logins of its own.
+    #[arg(long, hide = true)]
+    pub token_cache_dir: Option<String>,
     #[command(flatten)]
     pub browser: Redirection,
     #[command(flatten)]
@@ -149,8 +152,6 @@ pub struct Job {
 /// kubecred has its own store and its own log.
 #[derive(Debug, clap::Args)]
 struct WithoutEffect {
-    #[arg(long, hide = true)]
-    token_cache_dir: Option<String>,
     #[arg(long, hide = true, value_parser = ["auto", "disk", "keyring", "none"])]
     token_cache_storage: Option<String>,
     #[arg(short, long, hide = true)]

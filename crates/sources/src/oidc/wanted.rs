@@ -1,6 +1,7 @@
 //! The order that the flags of `oidc` make, for a person or a client.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -52,12 +53,15 @@ impl Wanted {
             account: wanted.flags.account.clone(),
             scope: wanted.client_id.clone(),
         };
-        let identity = Key::of("oidc")
+        let mut identity = Key::of("oidc")
             .and(&wanted.issuer)
             .and(&wanted.client_id)
             .and(serde_json::json!([wanted.scopes, wanted.parameters]).to_string())
             .and([u8::from(wanted.flags.oidc_use_access_token)])
             .and(&label.account);
+        if let Some(folder) = wanted.cache_folder() {
+            identity = identity.and("folder").and(folder.as_os_str().as_encoded_bytes());
+        }
         let trust = wanted.trust.as_ref().map(|trust| trust.canonical().to_owned());
         if wanted.flags.grant_type == GrantType::ClientCredentials {
             let secret = wanted.client_secret.as_ref().ok_or_else(|| {
@@ -80,6 +84,12 @@ impl Wanted {
     /// The issuer, as messages name it.
     pub fn place(&self) -> &str {
         self.issuer.trim_start_matches("https://")
+    }
+
+    /// `--token-cache-dir`, in one spelling.
+    fn cache_folder(&self) -> Option<PathBuf> {
+        let given = self.flags.token_cache_dir.as_ref().filter(|it| !it.is_empty());
+        given.map(|folder| self.call.path(folder).components().collect())
     }
 
     /// The flags again, without the secret, and fit to be run from any folder.
@@ -110,6 +120,7 @@ impl Wanted {
         let optional = [
             ("grant-type", &grant.map(|it| it.get_name().to_owned())),
             ("account", &Some(account.clone()).filter(|it| it != DEFAULT_ACCOUNT)),
+            ("token-cache-dir", &self.cache_folder().map(|it| it.display().to_string())),
             ("oidc-redirect-url", &browser.oidc_redirect_url),
             ("oidc-redirect-url-hostname", &browser.oidc_redirect_url_hostname),
             ("oidc-redirect-url-authcode-keyboard", &browser.oidc_redirect_url_authcode_keyboard),
@@ -170,13 +181,14 @@ mod tests {
             "--oidc-use-access-token --oidc-use-access-token=false",
             "--grant-type=auto --grant-type device-code --oidc-client-secret -s",
             "--listen-address=localhost:1,[::1]:2 --listen-address 127.0.0.1:3",
-            "--token-cache-dir=~/x --token-cache-storage=keyring -v1 --v=2 -v 3 --logtostderr",
+            "--token-cache-dir= --token-cache-storage=keyring -v1 --v=2 -v 3 --logtostderr",
             "--oidc-extra-scope=openid --oidc-extra-scope= --certificate-authority=",
             "--authentication-timeout-sec=60 --ttl=10m --oidc-client-secret=",
         ] {
             assert_eq!(key(more), key(""), "{more}");
         }
         assert_eq!(key("--oidc-extra-scope=a,b"), key("--oidc-extra-scope b --oidc-extra-scope a"));
+        assert_eq!(key("--token-cache-dir=/a/b"), key("--token-cache-dir=/a/./b/"));
     }
 
     #[test]
@@ -184,6 +196,8 @@ mod tests {
         let keys = [
             "",
             "--account=admin",
+            "--token-cache-dir=/ann",
+            "--token-cache-dir=/admin",
             "--oidc-client-id=other",
             "--oidc-issuer-url=https://id.example.com/b",
             "--oidc-extra-scope=groups",
@@ -225,7 +239,8 @@ mod tests {
         let placed = read(&format!(
             "{BASE} --oidc-client-secret=hunter2 --oidc-extra-scope=a,b --account=admin \
              --oidc-auth-request-extra-params=x=1,y=2 --oidc-auth-request-extra-params=z=3,4 \
-             --oidc-use-access-token --insecure-skip-tls-verify --grant-type=device-code"
+             --oidc-use-access-token --insecure-skip-tls-verify --grant-type=device-code \
+             --token-cache-dir=cache"
         ));
         let placed = placed.unwrap();
         let command = placed.login_command(&kubecred_protocol::Memory::default());
