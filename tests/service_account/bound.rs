@@ -48,7 +48,7 @@ fn failures_name_the_next_step(world: &mut World) {
     world.add_context("posing", json!({"token": world.lab.admin_token(), "as": "nobody"}));
     for (arguments, expected) in [
         ("default/absent", "serviceaccounts \"absent\" not found"),
-        ("default/app --context weak", "grant context `weak` `create` on serviceaccounts/token"),
+        ("default/app --context weak", "grant the account default/default `create` on"),
         ("default/app --context posing", "User \"nobody\" cannot create"),
         ("default/app --context stale", "does not accept context `stale`"),
         ("default/app --context typo", "typo"),

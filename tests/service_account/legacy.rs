@@ -30,7 +30,7 @@ fn a_secret_is_read_again_when_it_changes(world: &World) {
         ("--secret default/opaque", "is not of type kubernetes.io/service-account-token"),
         ("--secret shared", "write NAMESPACE/NAME"),
         ("default/app --secret shared", "belongs to default/default"),
-        ("default/default --secret shared", "`create` on serviceaccounts/token"),
+        ("default/default --secret shared", "grant the account default/default `create` on"),
     ] {
         assert_has(&world.call(arguments).failure().stderr, expected);
     }

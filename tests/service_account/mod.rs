@@ -3,6 +3,7 @@
 
 mod bound;
 mod files;
+mod keys;
 mod legacy;
 mod parents;
 mod rotation;

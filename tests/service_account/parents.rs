@@ -16,7 +16,7 @@ fn a_cycle_is_an_error_that_names_it() {
         (name.to_owned(), exec(&format!("kubecred-exec service-account ci/app {flags}")))
     };
     let users = [
-        entry("current", ""),
+        entry("current", "--context current"),
         entry("a", "--context b"),
         entry("b", "--context a"),
         entry("outside", "--context a"),
@@ -31,6 +31,23 @@ fn a_cycle_is_an_error_that_names_it() {
         );
         person.kubecred(&["daemon", "start"]).success();
     }
+}
+
+#[test]
+fn an_exec_entry_does_not_act_as_whichever_context_is_current() {
+    let mut person = person();
+    let users = [("other".into(), json!({"token": "of-another-cluster"}))];
+    person.write_kubeconfig(&kubeconfig(&json!({"server": "https://cluster.invalid"}), &users));
+    let info = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "spec": {"interactive": false},
+    });
+    person.set_env("KUBERNETES_EXEC_INFO", info.to_string());
+    for arguments in ["ci/app", "ci/app --secret app", "--secret ci/app"] {
+        assert_has(&call(&person, arguments).failure().stderr, "add --context NAME");
+    }
+    person.write("token", "opaque");
+    assert_eq!(call(&person, "--token-file token").success().token(), "opaque");
 }
 
 #[test]
@@ -82,6 +99,10 @@ fn through_rancher(world: &mut World) {
     world.person.login(&rancher, &ann);
     let token = world.token(arguments);
     assert!(world.accepts(&token));
+
+    world.add_legacy_secret("app", "app");
+    let stderr = world.call(&format!("{arguments} --secret app")).failure().stderr;
+    assert_has(&stderr, "reaches the API server directly");
 
     // Rancher's proxy refuses the account's token, which must not pass for a revocation.
     rancher.clear_requests();

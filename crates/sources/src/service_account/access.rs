@@ -21,7 +21,7 @@ thread_local! {
 /// The flags that choose a cluster and a user.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Place {
-    /// The kubeconfig context to act as [default: the current one, or else this pod]
+    /// The kubeconfig context to act as [default: the current one, except in an exec entry; else this pod]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// The file that holds that context [default: as for kubectl]
@@ -58,6 +58,15 @@ impl Place {
         let (context, file, token_file) = match self.find(call)? {
             Found::Pod(folder) => {
                 return Ok(Access::by_file(pod_cluster(&folder, call)?, &folder.join("token")));
+            }
+            // The client may be talking to any cluster, and would send it the current one's token.
+            Found::Context { .. }
+                if !self.is_given() && call.variable(variables::EXEC_INFO).is_some() =>
+            {
+                return Err(Problem::lasting(
+                    "this exec entry names no context, and the current one may be another cluster's",
+                )
+                .hint("add --context NAME to its args, naming a context of the same cluster"));
             }
             Found::Context { context, file, token_file } => (context, file, token_file),
         };

@@ -115,6 +115,16 @@ impl Api {
         Ok(Some(keys.iter().filter_map(|key| Some(key["kid"].as_str()?.to_owned())).collect()))
     }
 
+    /// Fails if the namespace is known not to exist. Many users may not ask.
+    pub async fn require_namespace(&self, namespace: &str) -> Result<(), Problem> {
+        let response = self.send(Method::GET, self.url(&[namespace]), None).await?;
+        if response.is_definitely(StatusCode::NOT_FOUND) {
+            return Err(Problem::lasting(format!("there is no namespace {namespace}"))
+                .hint("check the namespace and the cluster"));
+        }
+        Ok(())
+    }
+
     /// The URL of something in a namespace, which comes first in `names`.
     pub(super) fn url(&self, names: &[&str]) -> Url {
         self.cluster.url("api/v1/namespaces", names)
@@ -132,13 +142,24 @@ impl Api {
     /// Explains the failure of a request that needs this RBAC `right`.
     pub(super) fn explain(&self, response: &Response, right: &str) -> Problem {
         let (problem, origin) = (response.unexpected(), &self.origin);
+        let account = self.credential.token.as_ref().and_then(|token| Claims::of(token).account);
+        let is_from_proxy = response.header("x-api-cattle-auth") == Some("false")
+            || response.parse::<Value>().is_none_or(|it| it["kind"] != "Status");
         match response.status {
             _ if problem.is_passing() => problem,
+            _ if ClusterApi::refuses(response) && is_from_proxy && account.is_some() => {
+                Problem::lasting(format!("a proxy, such as Rancher's, does not accept {origin}"))
+                    .hint("use a --context that reaches the API server directly")
+            }
             _ if ClusterApi::refuses(response) => Problem::lasting(format!(
                 "the cluster does not accept {origin}"
             ))
             .hint("it has expired, was revoked or lost its signing key; give it a new credential"),
-            StatusCode::FORBIDDEN => problem.hint(format!("grant {origin} {right}")),
+            // With impersonation, the right is not the token's own to hold.
+            StatusCode::FORBIDDEN => match account.filter(|_| self.cluster.headers.is_empty()) {
+                Some(account) => problem.hint(format!("grant the account {account} {right}")),
+                None => problem.hint(format!("grant {origin} {right}")),
+            },
             StatusCode::NOT_FOUND => problem.hint("check the name, the namespace and the cluster"),
             _ => problem,
         }

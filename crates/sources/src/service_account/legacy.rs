@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::List;
 use k8s_openapi::api::core::v1 as core;
-use kubecred_protocol::{Moment, Problem, Secret};
+use kubecred_protocol::{Problem, Secret};
 use serde_json::{Value, json};
 
 use super::{Api, Claims, Name};
@@ -92,22 +92,39 @@ impl Api {
     }
 
     /// Removes the Secret's token, which has the controller manager sign another, and returns
-    /// that. If none comes, the old token is put back and the answer is `None`.
-    pub async fn sign_again(&self, secret: &LegacySecret) -> Result<Option<LegacySecret>, Problem> {
+    /// that. If none comes in time, or before `stop`, the old token is put back and the answer is
+    /// `None`.
+    pub async fn sign_again(
+        &self,
+        secret: &LegacySecret,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Option<LegacySecret>, Problem> {
         let emptied = self.set_token(secret, Value::Null).await?;
-        let deadline = Moment::now() + REFILL_WAIT;
-        while Moment::now() < deadline {
+        tokio::select! {
+            filled = self.refilled(&secret.name) => return filled.map(Some),
+            () = tokio::time::sleep(REFILL_WAIT) => {}
+            () = stop => {}
+        }
+        let old = secret.token.as_ref().map(|it| k8s_openapi::ByteString(it.expose().into()));
+        let Err(problem) = self.set_token(&emptied, json!(old)).await else { return Ok(None) };
+        // The controller manager may have come first after all.
+        match self.secret(&secret.name).await {
+            Ok(Some(now)) if now.token == secret.token => Ok(None),
+            Ok(Some(now)) if now.token.is_some() => Ok(Some(now)),
+            _ => Err(problem.context("cannot put its old token back")),
+        }
+    }
+
+    async fn refilled(&self, name: &Name) -> Result<LegacySecret, Problem> {
+        loop {
             tokio::time::sleep(REFILL_POLL).await;
             // A failure to look must not skip putting the token back.
-            match self.secret(&secret.name).await {
-                Ok(Some(filled)) if filled.token.is_some() => return Ok(Some(filled)),
+            match self.secret(name).await {
+                Ok(Some(filled)) if filled.token.is_some() => return Ok(filled),
                 Ok(None) => return Err(Problem::lasting("it was deleted meanwhile")),
                 _ => {}
             }
         }
-        let old = secret.token.as_ref().map(|it| k8s_openapi::ByteString(it.expose().into()));
-        let restored = self.set_token(&emptied, json!(old)).await;
-        restored.map(|_| None).map_err(|it| it.context("cannot put its old token back"))
     }
 
     /// Fails if the Secret has changed since it was read.

@@ -25,7 +25,7 @@ pub use claims::Claims;
 pub use legacy::LegacySecret;
 pub use name::Name;
 pub use signers::{EARLIER_KEY, KEY};
-pub use unchanged::secret_scope;
+pub use unchanged::{FILE, READ_FROM, SECRET, secret_scope};
 
 use crate::{Issued, Order, Source, Work};
 use arguments::{Arguments, Wanted};

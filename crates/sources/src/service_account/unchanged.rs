@@ -14,6 +14,11 @@ const NEARLY_OVER: Duration = Duration::from_secs(5);
 /// How long a projected token past its intended end is vouched for at a time.
 const OVERDUE_LIFE: Duration = Duration::from_mins(1);
 
+/// In details, where a token that kubecred did not make came from: [`FILE`] or [`SECRET`].
+pub const READ_FROM: &str = "read_from";
+pub const FILE: &str = "file";
+pub const SECRET: &str = "secret";
+
 pub struct FromSecret {
     pub access: Access,
     pub name: Name,
@@ -41,7 +46,7 @@ impl FromSecret {
             return Err(Problem::lasting(cause)
                 .hint("if its signing key was removed, run `kubecred keys refresh-legacy`"));
         }
-        Ok(lease(token, Moment::now() + self.life, None))
+        Ok(lease(token, SECRET, Moment::now() + self.life, None))
     }
 
     /// A Secret's token is valid only while the Secret holds it.
@@ -82,7 +87,7 @@ impl FromFile {
             end => (end, None),
         };
         let ends = [claims.expires_at, intended].into_iter().flatten();
-        Ok(lease(self.token.clone(), ends.fold(now + self.life, Moment::min), note))
+        Ok(lease(self.token.clone(), FILE, ends.fold(now + self.life, Moment::min), note))
     }
 }
 
@@ -103,10 +108,11 @@ pub async fn token_of(api: &Api, name: &Name) -> Result<Secret, Problem> {
     })
 }
 
-fn lease(token: Secret, expires_at: Moment, note: Option<&str>) -> Lease {
+fn lease(token: Secret, from: &str, expires_at: Moment, note: Option<&str>) -> Lease {
+    let key = Claims::of(&token).key.map(|key| (KEY.into(), key));
     Lease {
         id: token_id(token.expose()),
-        details: Claims::of(&token).key.map(|key| (KEY.into(), key)).into_iter().collect(),
+        details: key.into_iter().chain([(READ_FROM.into(), from.into())]).collect(),
         credential: Credential::bearer(token),
         issued_at: Moment::now(),
         expires_at,

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kubecred_protocol::{Key, Problem};
 use serde::{Deserialize, Serialize};
@@ -20,22 +20,25 @@ pub struct History {
 }
 
 impl History {
+    pub fn load(server: &str) -> Self {
+        let stored = file_of(server).ok().and_then(|path| fs::read(path).ok());
+        stored.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default()
+    }
+
+    /// Every key that the cluster is known to have had.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.signers.iter().chain(self.first_accepted.iter().flatten())
+    }
+
     /// Adds one look to the cluster's file, and returns all that is known.
     pub fn update(server: &str, accepted: Option<&[String]>, signers: BTreeSet<String>) -> Self {
-        let path = client::prepared_places().map(|places| {
-            places
-                .root()
-                .join(format!("keys-{}.json", Key::of("keys").and(server).finish().prefix()))
-        });
-        let stored = path.as_ref().ok().and_then(|path| fs::read(path).ok());
-        let before: Self =
-            stored.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        let before = Self::load(server);
         let mut history = before.clone();
         history.signers.extend(signers);
         let accepted = accepted.map(|keys| keys.iter().cloned().collect());
         history.first_accepted = history.first_accepted.or(accepted);
         if history != before
-            && let Err(problem) = path.and_then(|path| history.save(&path))
+            && let Err(problem) = file_of(server).and_then(|path| history.save(&path))
         {
             output::note(&format!("This look at the keys will not be remembered: {problem}"));
         }
@@ -51,4 +54,9 @@ impl History {
         };
         write().map_err(|it| Problem::lasting(format!("cannot write {}: {it}", path.display())))
     }
+}
+
+fn file_of(server: &str) -> Result<PathBuf, Problem> {
+    let name = format!("keys-{}.json", Key::of("keys").and(server).finish().prefix());
+    Ok(client::prepared_places()?.root().join(name))
 }

@@ -1,6 +1,7 @@
 //! `keys`: following a rotation of the service-account signing key.
 
 mod history;
+mod interruption;
 mod phase;
 mod refresh;
 mod status;

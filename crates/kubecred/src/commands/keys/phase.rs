@@ -1,5 +1,6 @@
 //! Where a rotation stands.
 
+use kubecred_protocol::Problem;
 use serde::Serialize;
 
 use super::history::History;
@@ -38,6 +39,19 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// A mistyped `--old-key` would pass for a key that has gone. The history holds the signer,
+    /// and the keys of all leases and Secrets.
+    pub fn require_known_old(&self) -> Result<(), Problem> {
+        let mut known = self.history.keys().chain(self.accepted.iter().flatten());
+        match &self.named_old {
+            Some(start) if !known.any(|key| self.is_named_old(key)) => Err(Problem::lasting(
+                format!("--old-key {start} matches no key that this cluster is known to have had"),
+            )
+            .hint("run `kubecred keys status` without it to see the ids")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn role(&self, key: &str) -> Role {
         let first = self.history.first_accepted.as_ref();
         match () {
@@ -86,14 +100,19 @@ mod tests {
     use super::*;
 
     /// Each key is one character.
-    fn phase(signer: char, accepted: &str, first: &str, seen: &str, old: &str) -> Phase {
+    fn keys(signer: char, accepted: &str, first: &str, seen: &str, old: &str) -> Keys {
         let set = |keys: &str| keys.chars().map(String::from).collect();
-        let keys = Keys {
+        Keys {
             signer: signer.into(),
             accepted: (!accepted.is_empty()).then(|| accepted.chars().map(String::from).collect()),
             history: History { first_accepted: Some(set(first)), signers: set(seen) },
             named_old: (!old.is_empty()).then(|| old.into()),
-        };
+        }
+    }
+
+    fn phase(signer: char, accepted: &str, first: &str, seen: &str, old: &str) -> Phase {
+        let keys = keys(signer, accepted, first, seen, old);
+        keys.require_known_old().unwrap();
         keys.phase()
     }
 
@@ -113,12 +132,14 @@ mod tests {
         assert_eq!(phase('2', "12", "12", "2", ""), Phase::Undetermined);
         assert_eq!(phase('1', "12", "12", "1", "1"), Phase::Staged);
         assert_eq!(phase('2', "12", "12", "2", "1"), Phase::Overlap);
-        assert_eq!(phase('2', "2", "2", "2", "1"), Phase::Complete);
+        assert_eq!(phase('2', "2", "12", "2", "1"), Phase::Complete);
     }
 
     #[test]
     fn a_mistyped_old_key_does_not_make_a_rotation_complete() {
-        assert_eq!(phase('1', "12", "12", "1", "x"), Phase::Undetermined);
+        for accepted in ["", "1", "12"] {
+            assert!(keys('1', accepted, accepted, "1", "x").require_known_old().is_err());
+        }
     }
 
     #[test]

@@ -4,8 +4,9 @@ use kubecred_protocol::{Ask, Problem, Selection};
 use kubecred_sources::Person;
 use kubecred_sources::service_account::{LegacySecret, NAME, secret_scope};
 
+use super::interruption::Interruption;
 use super::short;
-use super::survey::{Survey, Target};
+use super::survey::{Survey, Target, within};
 use crate::output::{self, count, line, table};
 use crate::terminal::Terminal;
 use crate::{block_on, client};
@@ -31,8 +32,14 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
     let is_stale = |secret: &&LegacySecret| survey.keys.is_stale(secret.claims.key.as_deref());
     let mut plan: Vec<_> = secrets.iter().filter(is_stale).collect();
     let signer = short(&survey.keys.signer);
+    if let Some(remark) = survey.remark_on_empty() {
+        line(&remark)?;
+    }
     if plan.is_empty() {
-        return line(&format!("No legacy Secret needs signing again: the signer is {signer}."));
+        let place = within(survey.namespace.as_deref());
+        return line(&format!(
+            "No legacy Secret{place} needs signing again: the signer is {signer}."
+        ));
     }
     // The token that does the work must be the last to go.
     let is_in_use = |secret: &LegacySecret| secret.token == survey.api.credential.token;
@@ -61,15 +68,24 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
     if !arguments.yes && !person.confirm("Replace these tokens?", false)? {
         return line("Nothing was changed.");
     }
-    refresh(&survey, &plan)
+    block_on(refresh(&survey, &plan))
 }
 
 /// One at a time, so that a controller manager that is not doing its part spoils no more than one.
-fn refresh(survey: &Survey, plan: &[&LegacySecret]) -> Result<(), Problem> {
+async fn refresh(survey: &Survey, plan: &[&LegacySecret]) -> Result<(), Problem> {
+    let mut interruption = Interruption::listen()
+        .map_err(|error| Problem::passing(format!("cannot listen for signals: {error}")))?;
+    let interrupted = |how: String| {
+        Problem::lasting(format!("interrupted: {how}")).hint("run this again to go on")
+    };
+    output::note("Waiting for the controller manager, up to 30 seconds for each Secret.");
     let mut failed = 0;
     for secret in plan {
         let name = &secret.name;
-        let result = block_on(survey.api.sign_again(secret));
+        if interruption.has_come().await {
+            return Err(interrupted(format!("{name} and any after it were not changed")));
+        }
+        let result = survey.api.sign_again(secret, interruption.wait()).await;
         let (source, scope) = (Some(NAME.into()), Some(secret_scope(name)));
         client::ask::<usize>(Ask::DropLeases(Selection { source, scope, ..Selection::default() }))?;
         match result {
@@ -81,6 +97,9 @@ fn refresh(survey: &Survey, plan: &[&LegacySecret]) -> Result<(), Problem> {
                 return Err(Problem::lasting(cause).hint(
                     "give kube-controller-manager the new --service-account-private-key-file first",
                 ));
+            }
+            Ok(None) if interruption.has_come().await => {
+                return Err(interrupted(format!("the old token of {name} was put back")));
             }
             Ok(None) => {
                 let cause =
@@ -94,7 +113,7 @@ fn refresh(survey: &Survey, plan: &[&LegacySecret]) -> Result<(), Problem> {
         }
     }
     if failed > 0 {
-        return Err(Problem::lasting(format!("{} kept an old token", count(failed, "Secret")))
+        return Err(Problem::lasting(format!("{} got no new token", count(failed, "Secret")))
             .hint("mend the causes above, then run this again"));
     }
     Ok(())

@@ -4,15 +4,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use kubecred_protocol::{Moment, Problem};
+use kubecred_sources::service_account::{FILE, SECRET};
 use serde::Serialize;
 
 use super::phase::{Keys, Phase, Role};
 use super::short;
-use super::survey::{Survey, Target};
+use super::survey::{Survey, Target, within};
 use crate::output::{self, Format, count, line, table};
 
 pub const EXIT_STATUS: &str = "Exit status: 0 when nothing depends on an old key and no new key \
-    waits to sign, 3 until then, 1 if the cluster could not be asked.";
+    waits to sign, 3 until then, 1 if the cluster could not be asked or lacks the key or \
+    namespace named.";
 const NOT_YET: u8 = 3;
 const WATCH_EVERY: Duration = Duration::from_secs(5);
 /// An API server that is starting refuses requests until it has loaded its roles.
@@ -47,7 +49,10 @@ struct Report {
     accepted: Option<Vec<AcceptedKey>>,
     logins: Vec<Token>,
     leases: Vec<Token>,
+    /// The only one whose Secrets were listed.
+    namespace: Option<String>,
     secrets: Option<Vec<Token>>,
+    empty_secrets: Vec<String>,
     advice: Vec<String>,
 }
 
@@ -64,6 +69,8 @@ struct Token {
     id: Option<String>,
     key: Option<String>,
     state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    read_from: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -124,12 +131,13 @@ impl Token {
             () if key.is_some_and(|key| keys.is_removed(key)) => State::Dead,
             () => State::Old,
         };
-        Self { name, id, key: key.map(str::to_owned), state }
+        Self { name, id, key: key.map(str::to_owned), state, read_from: None }
     }
 }
 
-fn waiting(tokens: &[Token]) -> usize {
-    tokens.iter().filter(|token| matches!(token.state, State::Old | State::Dead)).count()
+fn waiting(tokens: &[Token], read_from: Option<&str>) -> usize {
+    let tokens = tokens.iter().filter(|token| token.read_from.as_deref() == read_from);
+    tokens.filter(|token| matches!(token.state, State::Old | State::Dead)).count()
 }
 
 impl Report {
@@ -140,7 +148,8 @@ impl Report {
             let tokens = chosen.map(|it| {
                 let name = format!("{} {}", it.label.account, it.label.scope).trim_end().into();
                 let is_idle = it.last_used.is_some_and(|used| used + CLIENT_HOLDS < now);
-                Token::new(keys, name, Some(it.id.clone()), it.key.as_deref(), is_idle)
+                let token = Token::new(keys, name, Some(it.id.clone()), it.key.as_deref(), is_idle);
+                Token { read_from: it.read_from.clone(), ..token }
             });
             tokens.collect()
         };
@@ -159,12 +168,15 @@ impl Report {
             accepted,
             logins: ours(false),
             leases: ours(true),
+            namespace: survey.namespace.clone(),
             secrets,
+            empty_secrets: survey.empty.iter().map(ToString::to_string).collect(),
             advice: Vec::new(),
         };
         report.advice = report.obstacles(keys, skips_secrets);
         report.ready = report.advice.is_empty();
         report.advice.extend(report.remarks(keys));
+        report.advice.extend(survey.remark_on_empty());
         report
     }
 
@@ -178,16 +190,22 @@ impl Report {
             obstacles
                 .push("Nothing shows which key is the old one. Name it with --old-key.".into());
         }
-        for (tokens, kind, advice) in [
-            (&self.logins[..], "login", "Logins move within 5 minutes while the daemon runs."),
-            (&self.leases, "lease", "A lease in use moves within a minute of its source."),
+        let secrets = self.secrets.as_deref().unwrap_or_default();
+        let refresh = "Run `kubecred keys refresh-legacy`.";
+        let replace = "Replace the file; its old token counts for 10 minutes after its last use.";
+        for (tokens, read_from, kind, advice) in [
             (
-                self.secrets.as_deref().unwrap_or_default(),
-                "legacy Secret",
-                "Run `kubecred keys refresh-legacy`.",
+                &self.logins[..],
+                None,
+                "login",
+                "Logins move within 5 minutes while the daemon runs.",
             ),
+            (&self.leases, None, "lease", "A lease in use moves within a minute."),
+            (&self.leases, Some(FILE), "token-file lease", replace),
+            (&self.leases, Some(SECRET), "Secret lease", refresh),
+            (secrets, None, "legacy Secret", refresh),
         ] {
-            let number = waiting(tokens);
+            let number = waiting(tokens, read_from);
             if number > 0 {
                 obstacles.push(format!("On an old key: {}. {advice}", count(number, kind)));
             }
@@ -246,7 +264,8 @@ impl Report {
         line(&format!("Accepted:  {}", accepted.map_or("unknown".into(), |it| it.join(", "))))?;
         let secrets = self.secrets.as_deref().unwrap_or_default();
         let total = self.secrets.as_ref().map(|all| count(all.len(), "legacy token"));
-        line(&format!("Secrets:   {}", total.as_deref().unwrap_or("not listed")))?;
+        let place = within(self.namespace.as_deref());
+        line(&format!("Secrets:   {}{place}", total.as_deref().unwrap_or("not listed")))?;
         let logins = self.logins.iter().map(|it| it.row("login"));
         let leases = self.leases.iter().map(|it| it.row("lease"));
         let secrets = secrets.iter().filter(|it| it.state != State::Current);

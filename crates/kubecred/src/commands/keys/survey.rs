@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use kubecred_protocol::{Ask, Call, Details, Label, LoginState, Moment, Problem, Status};
 use kubecred_sources::service_account::{
-    Api, Authority, Claims, EARLIER_KEY, KEY, LegacySecret, Minted, NAME, Name, Place, Request,
+    Api, Authority, Claims, EARLIER_KEY, KEY, LegacySecret, Minted, NAME, Name, Place, READ_FROM,
+    Request,
 };
 
 use super::history::History;
@@ -31,6 +32,10 @@ pub struct Survey {
     pub held: Vec<Held>,
     /// `None` if they were not listed.
     pub secrets: Option<Vec<LegacySecret>>,
+    /// The listed Secrets that have no token.
+    pub empty: Vec<Name>,
+    /// The only one whose Secrets were listed.
+    pub namespace: Option<String>,
 }
 
 /// One of our leases or logins.
@@ -40,7 +45,26 @@ pub struct Held {
     pub key: Option<String>,
     /// `None` for a login.
     pub last_used: Option<Moment>,
+    /// `None` for a token that kubecred made.
+    pub read_from: Option<String>,
     earlier_key: Option<String>,
+}
+
+impl Survey {
+    pub fn remark_on_empty(&self) -> Option<String> {
+        let names: Vec<_> = self.empty.iter().map(Name::to_string).collect();
+        (!names.is_empty()).then(|| {
+            format!(
+                "Legacy Secrets with no token: {}. Check that kube-controller-manager runs.",
+                names.join(", ")
+            )
+        })
+    }
+}
+
+/// The words that say where Secrets were looked for, if not everywhere.
+pub fn within(namespace: Option<&str>) -> String {
+    namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default()
 }
 
 impl Target {
@@ -53,6 +77,9 @@ impl Target {
         });
         let (server, mut held) = (access.server(), held(client::ask(Ask::Status)?));
         let (signer, accepted, mut secrets) = block_on(async {
+            if let Some(namespace) = &self.namespace {
+                api.require_namespace(namespace).await?;
+            }
             let fresh = self.fresh_token(&api, &server, &held).await?;
             let signer = fresh.claims.key.ok_or_else(|| {
                 Problem::lasting("this cluster's tokens do not name their signing key")
@@ -66,12 +93,16 @@ impl Target {
                 if with_secrets { api.secrets(self.namespace.as_deref()).await? } else { None };
             Ok((signer, accepted, secrets))
         })?;
+        let empty = secrets.iter().flatten().filter(|secret| secret.token.is_none());
+        let empty = empty.map(|secret| secret.name.clone()).collect();
         if let Some(secrets) = &mut secrets {
             secrets.retain(|secret| secret.token.is_some() && !secret.is_invalidated);
         }
-        // A cluster may have several addresses, but its keys are its own.
-        let is_its_key =
-            |key: &String| *key == signer || accepted.iter().flatten().any(|it| it == key);
+        // A cluster may have several addresses, but its keys are its own, even once removed.
+        let earlier = History::load(&server);
+        let is_its_key = |key: &String| {
+            *key == signer || accepted.iter().flatten().chain(earlier.keys()).any(|it| it == key)
+        };
         held.retain(|it| it.label.server == server || it.key.as_ref().is_some_and(is_its_key));
         let of_ours = held.iter().flat_map(|it| [&it.key, &it.earlier_key]);
         let of_secrets = secrets.iter().flatten().map(|secret| &secret.claims.key);
@@ -79,7 +110,8 @@ impl Target {
         signers.insert(signer.clone());
         let history = History::update(&server, accepted.as_deref(), signers);
         let keys = Keys { signer, accepted, history, named_old };
-        Ok(Survey { api, server, keys, held, secrets })
+        keys.require_known_old()?;
+        Ok(Survey { api, server, keys, held, secrets, empty, namespace: self.namespace.clone() })
     }
 
     async fn fresh_token(&self, api: &Api, server: &str, held: &[Held]) -> Result<Minted, Problem> {
@@ -114,6 +146,7 @@ fn held(status: Status) -> Vec<Held> {
         id,
         key: details.remove(KEY),
         earlier_key: details.remove(EARLIER_KEY),
+        read_from: details.remove(READ_FROM),
         last_used,
     };
     let logins = status.logins.into_iter().filter(|login| login.state == LoginState::Active);

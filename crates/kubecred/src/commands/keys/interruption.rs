@@ -1,0 +1,48 @@
+//! The signals that would end this process, held back so that a Secret is not left empty.
+
+use std::io;
+use std::time::Duration;
+
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
+
+pub struct Interruption {
+    #[cfg(unix)]
+    signals: (Signal, Signal, Signal),
+    #[cfg(windows)]
+    signals: (CtrlC, CtrlBreak, CtrlClose),
+    has_come: bool,
+}
+
+impl Interruption {
+    /// From here on, these signals no longer end the process.
+    pub fn listen() -> io::Result<Self> {
+        #[cfg(unix)]
+        let signals = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        );
+        #[cfg(windows)]
+        let signals = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
+        Ok(Self { signals, has_come: false })
+    }
+
+    pub async fn wait(&mut self) {
+        if !self.has_come {
+            tokio::select! {
+                _ = self.signals.0.recv() => {}
+                _ = self.signals.1.recv() => {}
+                _ = self.signals.2.recv() => {}
+            }
+            self.has_come = true;
+        }
+    }
+
+    /// Waits a moment, as the runtime sees a signal only while it is idle.
+    pub async fn has_come(&mut self) -> bool {
+        tokio::time::timeout(Duration::from_millis(5), self.wait()).await.is_ok()
+    }
+}
