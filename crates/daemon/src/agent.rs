@@ -185,8 +185,9 @@ impl State {
     }
 }
 
+/// Straight from the system: aws-lc first gathers entropy for 20 ms, which a first call would wait for.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system has a random source");
+    getrandom::fill(&mut bytes).expect("the system has a random source");
     bytes
 }
