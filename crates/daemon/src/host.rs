@@ -44,6 +44,8 @@ impl Daemon {
     /// Opens the store and listens.
     pub fn open(places: &Places, lock: Lock, mode: Mode) -> Result<Self, Problem> {
         crate::sys::allow_many_connections();
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        crate::sys::give_back_large_buffers();
         let front = runtime(&mut Builder::new_current_thread())?;
         let background = runtime(Builder::new_multi_thread().worker_threads(1))?;
         let entered = front.enter();

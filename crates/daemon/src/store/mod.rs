@@ -7,7 +7,7 @@ mod seal;
 
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use kubecred_lifecycle::Snapshot;
@@ -143,14 +143,13 @@ impl Store {
             if self.is_lost() {
                 return Err(io::Error::other("its folder was removed"));
             }
-            let bytes = Zeroizing::new(match &self.seal {
+            match &self.seal {
                 Some(seal) => {
-                    let contents = seal.close(Zeroizing::new(serde_json::to_vec(contents)?))?;
-                    serde_json::to_vec(&Versioned { format: FORMAT, contents })?
+                    let sealed = seal.close(Zeroizing::new(serde_json::to_vec(contents)?))?;
+                    write_versioned(&path, &sealed)?;
                 }
-                None => serde_json::to_vec(&Versioned { format: FORMAT, contents })?,
-            });
-            write_atomically(&path, &bytes)?;
+                None => write_versioned(&path, contents)?,
+            }
             if self.has_unsealed_copy() {
                 fs::remove_file(folder.join(PLAIN))?;
             }
@@ -199,14 +198,27 @@ impl Store {
     }
 }
 
+/// Streamed, because thousands of leases are megabytes of text.
+fn write_versioned(path: &Path, contents: &impl Serialize) -> io::Result<()> {
+    replace(path, |file| {
+        let mut writer = BufWriter::new(file);
+        serde_json::to_writer(&mut writer, &Versioned { format: FORMAT, contents })?;
+        writer.flush()
+    })
+}
+
 /// Replaces a private file so that a crash leaves the old one or the new one, whole.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, |file| file.write_all(bytes))
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let private = |path: &Path| {
         kubecred_protocol::sys::private_file(path, File::options().write(true).create_new(true))
     };
     let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, private)?;
-    draft.as_file_mut().write_all(bytes)?;
+    fill(draft.as_file_mut())?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     // Windows cannot open a folder, and journals the rename by itself.

@@ -8,6 +8,14 @@ pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
     Ok(zbus_secret_service_keyring_store::Store::new()?)
 }
 
+/// Left alone, glibc keeps freed buffers as large as the largest so far, and a save's are megabytes.
+#[cfg(target_env = "gnu")]
+#[expect(unsafe_code, reason = "no safe wrapper has mallopt")]
+pub fn give_back_large_buffers() {
+    // SAFETY: it takes two integers, and only changes where later allocations come from.
+    unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024) };
+}
+
 pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {
     const SERVICE: &str = "org.freedesktop.Notifications";
     // Notification servers read the body as markup.

@@ -105,6 +105,7 @@ pub struct Wanted {
     pub trust: Option<Trust>,
     pub entrance: Entrance,
     pub job: Option<JobSecret>,
+    /// For the caller's variables and folder. Every lease keeps one, so the rest is left out.
     pub call: Call,
     access: Access,
 }
@@ -146,8 +147,8 @@ impl Wanted {
         let basis = if job.is_some() { Basis::Supplied(login) } else { Basis::Personal(login) };
         let guessable = job.as_ref().is_some_and(JobSecret::is_password);
         let insisted = trust.as_ref().map(|trust| trust.canonical().to_owned());
-        let wanted =
-            Self { server, cluster, ttl, trust, entrance, job, call: call.clone(), access };
+        let call = call.derive(&[], Vec::new());
+        let wanted = Self { server, cluster, ttl, trust, entrance, job, call, access };
         let mut order = Order::new(key.and(ttl.as_secs().to_le_bytes()).finish(), label, wanted);
         (order.basis, order.guessable, order.trust) = (basis, guessable, insisted);
         Ok(order)

@@ -203,7 +203,7 @@ impl Bench {
         let [with_many, with_few] =
             race(ROUNDS, [&many, &few].map(|it| self.call(it, &self.plugin, &["--cluster=c-0"])))?;
         let (renewals, memory) =
-            (self.rancher.tokens_created() - before, Daemon::of(&many)?.resident_megabytes()?);
+            (self.rancher.tokens_created() - before, Daemon::of(&many)?.peak_megabytes()?);
         let status = many.kubecred(&["status", "-o", "json"]).success().json();
         let held = status["leases"].as_array().context("status has no leases")?.len();
         ensure!(
@@ -212,7 +212,7 @@ impl Bench {
         );
         report.ratio("warm call with 5,000 leases / with 10", &with_many, &with_few, 1.2);
         report.figure(
-            "resident memory with 5,000 leases",
+            "peak resident memory with 5,000 leases",
             memory,
             40.0,
             " MB",

@@ -13,8 +13,16 @@ impl Daemon {
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {
-        Ok(field(&fs::read_to_string(format!("/proc/{}/status", self.0))?, "VmRSS:")? * 1024.0
-            / 1e6)
+        self.megabytes("VmRSS:")
+    }
+
+    /// The most that has been resident at once.
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, name: &str) -> Result<f64> {
+        Ok(field(&fs::read_to_string(format!("/proc/{}/status", self.0))?, name)? * 1024.0 / 1e6)
     }
 
     /// How often its threads have been taken off a processor, and so had been woken.
