@@ -16,12 +16,13 @@ use kubecred_testbed::{Generation, Lab, Person, Rancher, Tool, tools};
 
 use crate::{dist, workspace};
 use process::Daemon;
-use race::{entrant, median, race, time};
+use race::{entrant, race, time};
 use report::Report;
 
 const CLUSTER: &str = "c-m-bench";
 const ROUNDS: usize = 3000;
 const MANY_LEASES: usize = 5000;
+const STATIC_C: &str = "cc -O2 -static -s";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -87,8 +88,7 @@ impl Bench {
         // The release profile, spelt out.
         let rust = "rustc -Copt-level=s -Clto -Ccodegen-units=1 -Cpanic=abort -Cstrip=symbols";
         let empty_rust = compile(&person, "empty.rs", "fn main() {}", rust)?;
-        let empty_c =
-            compile(&person, "empty.c", "int main(void) { return 0; }", "cc -O2 -static -s")?;
+        let empty_c = compile(&person, "empty.c", "int main(void) { return 0; }", STATIC_C)?;
         let printed = r#"{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"t"}}"#;
         person.add_script("cloud", &format!("sleep 0.8; echo '{printed}'"));
         let wrap = ["wrap", "--", "cloud", "get-token", "--cluster-name", "prod"];
@@ -123,31 +123,41 @@ impl Bench {
         self.rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&lab));
         let person = self.logged_in();
         person.kubecred(&["shim", "install", "--dir", "bin"]).success();
-        let configs =
-            [self.rancher.exec_kubeconfig(CLUSTER), self.rancher.kubeconfig(&self.ann, CLUSTER)];
+        let (downloaded, shim) = (self.rancher.exec_kubeconfig(CLUSTER), "command: rancher");
+        let least = self.least_plugin(&person)?;
+        let configs = [
+            downloaded.clone(),
+            downloaded.replace(shim, &format!("command: {}", least.display())),
+            self.rancher.kubeconfig(&self.ann, CLUSTER),
+        ];
         ensure!(
-            configs[0].contains("exec:") && !configs[1].contains("exec:"),
+            downloaded.contains(shim) && !configs[2].contains("exec:"),
             "the kubeconfigs are alike"
         );
-        let [ours, fixed] = race(
+        let [ours, least, fixed] = race(
             600,
-            [0, 1].map(|index| {
+            [0, 1, 2].map(|index| {
                 let mut command =
                     entrant(&person, &kubectl, &["get", "--raw=/version", "--kubeconfig"]);
                 command.arg(person.write(&format!("config-{index}"), &configs[index]));
                 command
             }),
         )?;
-        let ratios: Vec<_> = ours.iter().zip(&fixed).map(|(ours, fixed)| ours / fixed).collect();
-        let detail = format!("{:.1} ms / {:.1} ms", median(&ours) * 1e3, median(&fixed) * 1e3);
-        report.figure(
-            "kubectl through kubecred / with a static token",
-            median(&ratios),
-            1.03,
-            "x",
-            &detail,
+        report.pairs("kubectl through kubecred / with a static token", &ours, &fixed, Some(1.03));
+        report.pairs(
+            "kubectl through the least plugin / with a static token",
+            &least,
+            &fixed,
+            None,
         );
         Ok(())
+    }
+
+    /// A plugin that only prints a token. What it costs kubectl, any plugin does.
+    fn least_plugin(&self, person: &Person) -> Result<PathBuf> {
+        let printed = person.kubecred(&["token", &self.server]).success().stdout;
+        let source = format!("#include <stdio.h>\nint main(void) {{ puts({printed:?}); }}");
+        compile(person, "least.c", &source, STATIC_C)
     }
 
     fn cold(&self, report: &mut Report) -> Result<()> {
