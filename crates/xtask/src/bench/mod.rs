@@ -124,19 +124,21 @@ impl Bench {
         let person = self.logged_in();
         person.kubecred(&["shim", "install", "--dir", "bin"]).success();
         let (downloaded, shim) = (self.rancher.exec_kubeconfig(CLUSTER), "command: rancher");
-        let least = self.least_plugin(&person)?;
+        let with =
+            |plugin: PathBuf| downloaded.replace(shim, &format!("command: {}", plugin.display()));
         let configs = [
             downloaded.clone(),
-            downloaded.replace(shim, &format!("command: {}", least.display())),
+            with(dist::static_plugin()?),
+            with(self.least_plugin(&person)?),
             self.rancher.kubeconfig(&self.ann, CLUSTER),
         ];
         ensure!(
-            downloaded.contains(shim) && !configs[2].contains("exec:"),
+            downloaded.contains(shim) && !configs[3].contains("exec:"),
             "the kubeconfigs are alike"
         );
-        let [ours, least, fixed] = race(
+        let [ours, packaged, least, fixed] = race(
             600,
-            [0, 1, 2].map(|index| {
+            [0, 1, 2, 3].map(|index| {
                 let mut command =
                     entrant(&person, &kubectl, &["get", "--raw=/version", "--kubeconfig"]);
                 command.arg(person.write(&format!("config-{index}"), &configs[index]));
@@ -144,12 +146,8 @@ impl Bench {
             }),
         )?;
         report.pairs("kubectl through kubecred / with a static token", &ours, &fixed, Some(1.03));
-        report.pairs(
-            "kubectl through the least plugin / with a static token",
-            &least,
-            &fixed,
-            None,
-        );
+        report.pairs("  the same, static plugin", &packaged, &fixed, Some(1.03));
+        report.pairs("  the same, a plugin that only prints a token", &least, &fixed, None);
         Ok(())
     }
 
