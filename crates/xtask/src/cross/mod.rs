@@ -72,6 +72,8 @@ fn cargo(toolchain: &Path, task: &str, target: &str) -> Result<Command> {
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_TARGET_DIR", folder())
         .env_remove("CARGO")
+        // rustup points this at its own compiler's library, which decides where rustc looks for std.
+        .env_remove("LD_LIBRARY_PATH")
         // Nothing is linked for macOS, so its C code need not be compiled.
         .env("CC_aarch64_apple_darwin", "true")
         .env("AR_aarch64_apple_darwin", "true");
