@@ -43,10 +43,11 @@ fn an_exec_entry_does_not_act_as_whichever_context_is_current() {
         "spec": {"interactive": false},
     });
     person.set_env("KUBERNETES_EXEC_INFO", info.to_string());
-    for arguments in ["ci/app", "ci/app --secret app", "--secret ci/app"] {
+    person.write("token", "opaque");
+    let entries = ["ci/app", "ci/app --secret app", "--secret ci/app", "ci/app --token-file token"];
+    for arguments in entries {
         assert_has(&call(&person, arguments).failure().stderr, "add --context NAME");
     }
-    person.write("token", "opaque");
     assert_eq!(call(&person, "--token-file token").success().token(), "opaque");
 }
 

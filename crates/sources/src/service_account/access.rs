@@ -60,15 +60,6 @@ impl Place {
             Found::Pod(folder) => {
                 return Ok(Access::by_file(pod_cluster(&folder, call)?, &folder.join("token")));
             }
-            // The client may be talking to any cluster, and would send it the current one's token.
-            Found::Context { .. }
-                if !self.is_given() && call.variable(variables::EXEC_INFO).is_some() =>
-            {
-                return Err(Problem::lasting(
-                    "this exec entry names no context, and the current one may be another cluster's",
-                )
-                .hint("add --context NAME to its args, naming a context of the same cluster"));
-            }
             Found::Context { context, file, token_file } => (context, file, token_file),
         };
         let (key, mut guessable) = (Key::of("service-account authority"), false);
@@ -113,6 +104,13 @@ impl Place {
         let has_files = config.as_ref().is_ok_and(|it| it.paths().iter().any(|it| it.exists()));
         if !self.is_given() && !has_files && call.variable(variables::SERVICE_HOST).is_some() {
             return Ok(Found::Pod(POD_FOLDER.into()));
+        }
+        // The client may be talking to any cluster, and one's token must not reach another.
+        if !self.is_given() && call.variable(variables::EXEC_INFO).is_some() {
+            return Err(Problem::lasting(
+                "this exec entry names no context, and the current one may be another cluster's",
+            )
+            .hint("add --context NAME to its args, naming a context of the same cluster"));
         }
         let (config, name) = (parsed::load(&config?)?, self.context.as_deref());
         let entries = config.resolve(name).map_err(|error| {
