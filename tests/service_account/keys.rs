@@ -2,11 +2,12 @@
 
 use kubecred_testbed::lab::Phase;
 use kubecred_testbed::process::Signal;
-use kubecred_testbed::{Outcome, PATIENCE, wait_until};
+use kubecred_testbed::rancher::{Cluster, Fault};
+use kubecred_testbed::{Generation, Outcome, PATIENCE, Rancher, wait_until};
 use serde_json::json;
 
 use super::world::{NAMESPACE, World, words};
-use crate::support::assert_has;
+use crate::support::{CLUSTER, assert_has, person};
 
 fn keys(world: &World, arguments: &str) -> Outcome {
     world.person.kubecred(&words(&format!("keys {arguments}")))
@@ -26,7 +27,45 @@ fn nothing_on_an_old_key_is_passed_over() {
     world.lab.stop_controllers();
     dead_leases_show_with_their_own_advice(&world);
     an_interruption_puts_the_token_back(&world, &old);
+    nohup_keeps_it_going(&world);
     an_empty_secret_is_listed(&world);
+}
+
+/// Through Rancher's proxy, where requests can be made to fail, and with no daemon.
+#[test]
+fn an_outage_empties_at_most_one_secret() {
+    let Some(mut world) = World::start(&[]) else { return };
+    world.add_account("app");
+    let names = ["first", "second"];
+    let old = names.map(|name| world.add_legacy_secret(name, "app"));
+    let rancher = Rancher::start(Generation::V2_12);
+    let ann = rancher.add_user("ann");
+    let binding = json!({
+        "metadata": {"name": "ann"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "User", "name": ann.id}],
+    });
+    world.lab.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding);
+    world.lab.rotate(Phase::Three);
+    world.lab.stop_controllers();
+    rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&world.lab));
+    let mut person = person();
+    person.set_env("KUBECRED_DAEMON", "off");
+    person.write_kubeconfig(&rancher.kubeconfig(&ann, CLUSTER));
+    let refresh = || {
+        let arguments = words("keys refresh-legacy --yes --service-account default/app");
+        person.kubecred(&arguments).failure().stderr
+    };
+
+    rancher.inject(Fault::LoseReply.on("PATCH").times(1));
+    rancher.inject(Fault::BadGateway.on("PATCH").times(1));
+    assert_has(&refresh(), "stopped at default/first: it keeps its old token");
+    assert_eq!(names.map(|name| world.secret_token(name)), old);
+
+    rancher.inject(Fault::LoseReply.on("PATCH").times(1));
+    rancher.inject(Fault::BadGateway.on("PATCH"));
+    assert_has(&refresh(), "stopped at default/first: it may have no token now");
+    assert_eq!(names.map(|name| world.secret_token(name)), ["", &old[1]]);
 }
 
 fn mistyped_names_are_errors(world: &World) {
@@ -64,6 +103,14 @@ fn an_interruption_puts_the_token_back(world: &World, old: &str) {
         assert_has(&stderr, "interrupted: the old token of default/app was put back");
         assert_eq!(world.secret_token("app"), old);
     }
+}
+
+fn nohup_keeps_it_going(world: &World) {
+    let arguments = words("kubecred keys refresh-legacy --yes --service-account default/app");
+    let mut refresh = world.person.spawn("nohup", &arguments);
+    wait_until("the token to be removed", PATIENCE, || world.secret_token("app").is_empty());
+    refresh.signal(Signal::HUP);
+    assert_has(&refresh.wait().failure().stderr, "stopped: default/app got no new token");
 }
 
 fn an_empty_secret_is_listed(world: &World) {

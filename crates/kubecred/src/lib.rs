@@ -4,6 +4,8 @@ mod cli;
 mod client;
 mod commands;
 mod output;
+#[cfg(unix)]
+mod signals;
 mod terminal;
 
 use std::io::{self, Write};

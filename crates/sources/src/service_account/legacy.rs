@@ -16,6 +16,22 @@ const INVALID_LABEL: &str = "kubernetes.io/legacy-token-invalid-since";
 /// The controller manager takes a tenth of a second, or a leader election's time after a restart.
 const REFILL_WAIT: Duration = Duration::from_secs(30);
 const REFILL_POLL: Duration = Duration::from_millis(200);
+const PUT_BACK_TRIES: u32 = 5;
+const PUT_BACK_PAUSE: Duration = Duration::from_secs(1);
+
+/// The ways in which signing a Secret again can end without leaving it empty.
+pub enum Signing {
+    Signed(LegacySecret),
+    PutBack,
+    /// For a reason that is this Secret's own.
+    Refused(Problem),
+}
+
+impl Signing {
+    fn deleted() -> Self {
+        Self::Refused(Problem::lasting("it was deleted meanwhile"))
+    }
+}
 
 pub struct LegacySecret {
     pub name: Name,
@@ -91,40 +107,75 @@ impl Api {
         }
     }
 
-    /// Removes the Secret's token, which has the controller manager sign another, and returns
-    /// that. If none comes in time, or before `stop`, the old token is put back and the answer is
-    /// `None`.
+    /// Removes the Secret's token, which has the controller manager sign another. If none comes in
+    /// time, or before `stop`, the old token is put back. After an error, the same could befall the
+    /// next Secret.
     pub async fn sign_again(
         &self,
         secret: &LegacySecret,
         stop: impl Future<Output = ()>,
-    ) -> Result<Option<LegacySecret>, Problem> {
-        let emptied = self.set_token(secret, Value::Null).await?;
+    ) -> Result<Signing, Problem> {
+        let emptied = match self.set_token(secret, Value::Null).await {
+            Ok(emptied) => emptied,
+            Err(problem) if !problem.is_passing() => return Ok(Signing::Refused(problem)),
+            // Only the reply may have been lost.
+            Err(problem) => {
+                return match self.put_back(secret, None).await? {
+                    Signing::PutBack => Err(problem.context("it keeps its old token")),
+                    signing => Ok(signing),
+                };
+            }
+        };
         tokio::select! {
-            filled = self.refilled(&secret.name) => return filled.map(Some),
+            signing = self.refilled(secret) => return Ok(signing),
             () = tokio::time::sleep(REFILL_WAIT) => {}
             () = stop => {}
         }
-        let old = secret.token.as_ref().map(|it| k8s_openapi::ByteString(it.expose().into()));
-        let Err(problem) = self.set_token(&emptied, json!(old)).await else { return Ok(None) };
-        // The controller manager may have come first after all.
-        match self.secret(&secret.name).await {
-            Ok(Some(now)) if now.token == secret.token => Ok(None),
-            Ok(Some(now)) if now.token.is_some() => Ok(Some(now)),
-            _ => Err(problem.context("cannot put its old token back")),
-        }
+        self.put_back(secret, Some(emptied)).await
     }
 
-    async fn refilled(&self, name: &Name) -> Result<LegacySecret, Problem> {
+    async fn refilled(&self, secret: &LegacySecret) -> Signing {
         loop {
             tokio::time::sleep(REFILL_POLL).await;
             // A failure to look must not skip putting the token back.
-            match self.secret(name).await {
-                Ok(Some(filled)) if filled.token.is_some() => return Ok(filled),
-                Ok(None) => return Err(Problem::lasting("it was deleted meanwhile")),
+            match self.secret(&secret.name).await {
+                Ok(Some(filled)) if filled.token.is_some() => return Signing::Signed(filled),
+                Ok(None) => return Signing::deleted(),
                 _ => {}
             }
         }
+    }
+
+    /// Gives the Secret its old token, unless the controller manager came first after all.
+    async fn put_back(
+        &self,
+        old: &LegacySecret,
+        mut emptied: Option<LegacySecret>,
+    ) -> Result<Signing, Problem> {
+        let token = json!(old.token.as_ref().map(|it| k8s_openapi::ByteString(it.expose().into())));
+        let mut attempt = async || {
+            let now = match emptied.take() {
+                None => self.secret(&old.name).await?,
+                known => known,
+            };
+            match now {
+                None => Ok(Signing::deleted()),
+                Some(now) if now.token == old.token => Ok(Signing::PutBack),
+                Some(now) if now.token.is_some() => Ok(Signing::Signed(now)),
+                Some(now) => self.set_token(&now, token.clone()).await.map(|_| Signing::PutBack),
+            }
+        };
+        for _ in 1..PUT_BACK_TRIES {
+            if let Ok(signing) = attempt().await {
+                return Ok(signing);
+            }
+            tokio::time::sleep(PUT_BACK_PAUSE).await;
+        }
+        attempt().await.map_err(|problem| {
+            problem
+                .context("it may have no token now, as its old one could not be put back")
+                .hint("kube-controller-manager fills an empty Secret: check that it runs")
+        })
     }
 
     /// Fails if the Secret has changed since it was read.

@@ -22,7 +22,7 @@ use kubecred_protocol::{Call, Lease, Login, Problem, Verdict};
 pub use access::{Access, Authority, Place};
 pub use api::{Api, Minted, Request};
 pub use claims::Claims;
-pub use legacy::LegacySecret;
+pub use legacy::{LegacySecret, Signing};
 pub use name::Name;
 pub use signers::{EARLIER_KEY, KEY};
 pub use unchanged::{FILE, READ_FROM, SECRET, secret_scope};

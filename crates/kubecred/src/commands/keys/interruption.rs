@@ -4,13 +4,16 @@ use std::io;
 use std::time::Duration;
 
 #[cfg(unix)]
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use rustix::process::Signal;
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
+#[cfg(unix)]
+use crate::signals::Caught;
+
 pub struct Interruption {
     #[cfg(unix)]
-    signals: (Signal, Signal, Signal),
+    signals: Caught,
     #[cfg(windows)]
     signals: (CtrlC, CtrlBreak, CtrlClose),
     has_come: bool,
@@ -20,11 +23,7 @@ impl Interruption {
     /// From here on, these signals no longer end the process.
     pub fn listen() -> io::Result<Self> {
         #[cfg(unix)]
-        let signals = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        );
+        let signals = Caught::new(&[Signal::INT, Signal::TERM, Signal::HUP])?;
         #[cfg(windows)]
         let signals = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
         Ok(Self { signals, has_come: false })
@@ -32,6 +31,9 @@ impl Interruption {
 
     pub async fn wait(&mut self) {
         if !self.has_come {
+            #[cfg(unix)]
+            std::future::poll_fn(|context| self.signals.poll(context)).await;
+            #[cfg(windows)]
             tokio::select! {
                 _ = self.signals.0.recv() => {}
                 _ = self.signals.1.recv() => {}

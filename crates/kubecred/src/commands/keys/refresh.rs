@@ -2,7 +2,7 @@
 
 use kubecred_protocol::{Ask, Problem, Selection};
 use kubecred_sources::Person;
-use kubecred_sources::service_account::{LegacySecret, NAME, secret_scope};
+use kubecred_sources::service_account::{LegacySecret, NAME, Signing, secret_scope};
 
 use super::interruption::Interruption;
 use super::short;
@@ -86,35 +86,43 @@ async fn refresh(survey: &Survey, plan: &[&LegacySecret]) -> Result<(), Problem>
             return Err(interrupted(format!("{name} and any after it were not changed")));
         }
         let result = survey.api.sign_again(secret, interruption.wait()).await;
-        let (source, scope) = (Some(NAME.into()), Some(secret_scope(name)));
-        client::ask::<usize>(Ask::DropLeases(Selection { source, scope, ..Selection::default() }))?;
-        match result {
-            Ok(Some(new)) if new.claims.key.as_ref() == Some(&survey.keys.signer) => {
+        let dropped = drop_leases(secret).await;
+        match result.map_err(|problem| problem.context(format!("stopped at {name}")))? {
+            Signing::Signed(new) if new.claims.key.as_ref() == Some(&survey.keys.signer) => {
                 line(&format!("Signed {name} again."))?;
             }
-            Ok(Some(_)) => {
+            Signing::Signed(_) => {
                 let cause = format!("stopped: {name} was not signed with the API server's key");
                 return Err(Problem::lasting(cause).hint(
                     "give kube-controller-manager the new --service-account-private-key-file first",
                 ));
             }
-            Ok(None) if interruption.has_come().await => {
+            Signing::PutBack if interruption.has_come().await => {
                 return Err(interrupted(format!("the old token of {name} was put back")));
             }
-            Ok(None) => {
+            Signing::PutBack => {
                 let cause =
                     format!("stopped: {name} got no new token, so its old one was put back");
                 return Err(Problem::lasting(cause).hint("check that kube-controller-manager runs"));
             }
-            Err(problem) => {
+            Signing::Refused(problem) => {
                 failed += 1;
                 problem.context(name).report().lines().for_each(output::note);
             }
         }
+        dropped?;
     }
     if failed > 0 {
         return Err(Problem::lasting(format!("{} got no new token", count(failed, "Secret")))
             .hint("mend the causes above, then run this again"));
     }
     Ok(())
+}
+
+/// On a thread of its own, because with no daemon the request runs a runtime.
+async fn drop_leases(secret: &LegacySecret) -> Result<usize, Problem> {
+    let (source, scope) = (Some(NAME.into()), Some(secret_scope(&secret.name)));
+    let ask = Ask::DropLeases(Selection { source, scope, ..Selection::default() });
+    let dropped = tokio::task::spawn_blocking(|| client::ask(ask)).await;
+    dropped.map_err(|error| Problem::passing(error.to_string()))?
 }

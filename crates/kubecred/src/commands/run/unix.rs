@@ -9,12 +9,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-use std::{future, io, mem, ptr};
+use std::{future, io, mem};
 
 use rustix::process::{self, Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
-use tokio::signal::unix::{self, SignalKind};
+
+use crate::signals::Caught;
 
 const RELAYED: [Signal; 7] = [
     Signal::HUP,
@@ -32,15 +33,12 @@ const ONE_CANCEL: Duration = Duration::from_millis(100);
 const WITNESS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Relay {
-    caught: Vec<(Signal, unix::Signal)>,
+    caught: Caught,
 }
 
 impl Relay {
     pub fn new() -> io::Result<Self> {
-        // What `nohup` ignores stays ignored, for the job too.
-        let wanted = RELAYED.into_iter().filter(|signal| !is_ignored(*signal));
-        let catch = |it: Signal| Ok((it, unix::signal(SignalKind::from_raw(it.as_raw()))?));
-        Ok(Self { caught: wanted.map(catch).collect::<io::Result<_>>()? })
+        Ok(Self { caught: Caught::new(&RELAYED)? })
     }
 
     pub async fn wait(&mut self, job: &mut Child) -> io::Result<ExitStatus> {
@@ -49,10 +47,10 @@ impl Relay {
         let status = loop {
             let mut signals = tokio::select! {
                 status = job.wait() => break status,
-                signals = future::poll_fn(|context| self.poll(context)) => signals,
+                signals = future::poll_fn(|context| self.caught.poll(context)) => signals,
             };
             tokio::time::sleep(ONE_CANCEL).await;
-            if let Poll::Ready(more) = self.poll(&mut Context::from_waker(Waker::noop())) {
+            if let Poll::Ready(more) = self.caught.poll(&mut Context::from_waker(Waker::noop())) {
                 signals.extend(more);
                 signals.sort_by_key(|signal| signal.as_raw());
                 signals.dedup();
@@ -73,14 +71,6 @@ impl Relay {
         };
         witness.dismiss().await;
         status
-    }
-
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Vec<Signal>> {
-        let arrived = self.caught.iter_mut().filter_map(|(signal, arrivals)| {
-            arrivals.poll_recv(context).is_ready().then_some(*signal)
-        });
-        let arrived: Vec<_> = arrived.collect();
-        if arrived.is_empty() { Poll::Pending } else { Poll::Ready(arrived) }
     }
 }
 
@@ -125,14 +115,4 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
-}
-
-#[expect(unsafe_code, reason = "no safe wrapper reads a signal's action")]
-fn is_ignored(signal: Signal) -> bool {
-    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal.as_raw(), ptr::null(), &raw mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
 }
