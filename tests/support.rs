@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use kubecred_testbed::process::Signal;
-use kubecred_testbed::rancher::{Cluster, User};
+use kubecred_testbed::rancher::{Cluster, Switch, User};
 use kubecred_testbed::{Generation, Outcome, Person, Rancher};
 use serde_json::Value;
 
@@ -31,6 +31,12 @@ impl Scene {
         let ann = rancher.add_user("ann");
         rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
         Self { person: person(), rancher, ann }
+    }
+
+    /// The server keeps only a hash of each token made from here on.
+    pub fn hashing(self) -> Self {
+        self.rancher.switch_on(Switch::TokenHashing);
+        self
     }
 
     pub fn logged_in(self) -> Self {

@@ -15,7 +15,7 @@ fn direct_contexts_share_the_login_and_outlast_rancher() {
         return;
     }
     for (kind, direct) in [(Ace::Fqdn, "prod-fqdn"), (Ace::Node, "prod-node1")] {
-        let Scene { person, rancher, ann } = &Scene::new().logged_in();
+        let Scene { person, rancher, ann } = &Scene::new().hashing().logged_in();
         rancher.add_cluster(Cluster::new(CLUSTER, "prod").with_ace(kind));
         rancher.set_ace_delay(Duration::from_secs(1));
         edit(person, &["sync"]);

@@ -30,7 +30,7 @@ fn kubectl_works(scene: &Scene) -> String {
 #[test]
 fn kubectl_keeps_working_while_every_token_expires() {
     let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
-    let scene = Scene::new();
+    let scene = Scene::new().hashing();
     scene.rancher.remove_cluster(CLUSTER);
     scene.rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&lab));
     scene.rancher.set_setting(settings::MAX_TTL, 1);

@@ -9,7 +9,7 @@ use crate::support::{CLUSTER, Scene, assert_has};
 
 #[test]
 fn the_list_has_both_apis_and_flags_what_matters() {
-    let scene = Scene::of(Generation::V2_14).logged_in();
+    let scene = Scene::of(Generation::V2_14).hashing().logged_in();
     scene.rancher.set_setting(settings::MAX_TTL, 0);
     let create = |key| scene.rancher.create_key(&scene.ann, &key).name;
     let eternal = create(ApiKey { description: "\u{1b}[2J", ..ApiKey::default() });
@@ -54,7 +54,7 @@ fn the_list_has_both_apis_and_flags_what_matters() {
 
 #[test]
 fn prune_shows_its_plan_asks_and_keeps_to_our_tokens() {
-    let scene = Scene::new().logged_in();
+    let scene = Scene::new().hashing().logged_in();
     let key = |description, seconds, kind| {
         let key = ApiKey {
             description,
