@@ -79,10 +79,13 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode, Problem> {
     let names_source = |word: &OsString| SOURCES.iter().any(|source| word == source.command_name());
     let logs_in =
         words.get(1).is_some_and(|word| word == "login") && words.get(2).is_some_and(names_source);
+    let mut command = command();
     if logs_in {
         words.remove(1);
+        let about = |it: clap::Command| it.about("Make the login that this credential needs");
+        command = command.bin_name("kubecred login").mut_subcommands(about);
     }
-    let matches = match command().try_get_matches_from(&words) {
+    let matches = match command.try_get_matches_from(&words) {
         Ok(matches) => matches,
         Err(error) => return Ok(usage(&error, &words)),
     };

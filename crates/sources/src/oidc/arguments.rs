@@ -72,8 +72,8 @@ pub struct Arguments {
     /// Which of your logins to this issuer
     #[arg(long, value_name = "NAME", default_value = DEFAULT_ACCOUNT, value_parser = parse_account)]
     pub account: String,
-    /// Nothing is stored there, but as in kubelogin each folder has logins of its own.
-    #[arg(long, hide = true)]
+    /// As in kubelogin, each folder has logins of its own; nothing is stored there
+    #[arg(long, value_name = "FOLDER")]
     pub token_cache_dir: Option<String>,
     #[command(flatten)]
     pub browser: Redirection,
