@@ -21,7 +21,8 @@ const PUT_BACK_PAUSE: Duration = Duration::from_secs(1);
 
 /// The ways in which signing a Secret again can end without leaving it empty.
 pub enum Signing {
-    Signed(LegacySecret),
+    /// With the id of the new token's key.
+    Signed(Option<String>),
     PutBack,
     /// For a reason that is this Secret's own.
     Refused(Problem),
@@ -139,7 +140,9 @@ impl Api {
             tokio::time::sleep(REFILL_POLL).await;
             // A failure to look must not skip putting the token back.
             match self.secret(&secret.name).await {
-                Ok(Some(filled)) if filled.token.is_some() => return Signing::Signed(filled),
+                Ok(Some(filled)) if filled.token.is_some() => {
+                    return Signing::Signed(filled.claims.key);
+                }
                 Ok(None) => return Signing::deleted(),
                 _ => {}
             }
@@ -161,7 +164,7 @@ impl Api {
             match now {
                 None => Ok(Signing::deleted()),
                 Some(now) if now.token == old.token => Ok(Signing::PutBack),
-                Some(now) if now.token.is_some() => Ok(Signing::Signed(now)),
+                Some(now) if now.token.is_some() => Ok(Signing::Signed(now.claims.key)),
                 Some(now) => self.set_token(&now, token.clone()).await.map(|_| Signing::PutBack),
             }
         };

@@ -88,7 +88,7 @@ async fn refresh(survey: &Survey, plan: &[&LegacySecret]) -> Result<(), Problem>
         let result = survey.api.sign_again(secret, interruption.wait()).await;
         let dropped = drop_leases(secret).await;
         match result.map_err(|problem| problem.context(format!("stopped at {name}")))? {
-            Signing::Signed(new) if new.claims.key.as_ref() == Some(&survey.keys.signer) => {
+            Signing::Signed(Some(key)) if key == survey.keys.signer => {
                 line(&format!("Signed {name} again."))?;
             }
             Signing::Signed(_) => {
