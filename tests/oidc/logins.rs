@@ -30,6 +30,28 @@ fn a_device_code_logs_in() {
 }
 
 #[test]
+fn a_device_that_is_told_to_slow_down_adds_five_seconds() {
+    let Some(setting) = Setting::new(HOUR, &["--grant-type=device-code"]) else { return };
+    setting.issuer.set_fault(Some("slow-down"));
+    let mut terminal = setting.start_login(&[]);
+    wait_until("a poll", PATIENCE, || !setting.issuer.seen().device_polls.is_empty());
+    assert_has(&setting.finish(&mut terminal), "as ann");
+    let polls = setting.issuer.seen().device_polls;
+    assert!(polls[1] - polls[0] >= 10_000, "{polls:?}");
+}
+
+#[test]
+fn the_client_secret_goes_in_the_form_where_the_issuer_takes_no_other_way() {
+    let secret = format!("--oidc-client-secret={CLIENT_SECRET}");
+    let flags = [OFFLINE, "--oidc-client-id=confidential", &secret];
+    let Some(setting) = Setting::new(BRIEF, &flags) else { return };
+    setting.issuer.take_secrets_in_form_only();
+    setting.log_in();
+    assert_eq!(claim(&setting.next_token(&setting.token()), "aud"), "confidential");
+    assert_has(&setting.person.kubecred(&["logout"]).success().stderr, "revoked 1 token");
+}
+
+#[test]
 fn a_code_or_its_whole_address_can_be_pasted() {
     let flags = ["--grant-type=authcode-keyboard", "--oidc-redirect-url=http://localhost:8000"];
     let Some(setting) = Setting::new(HOUR, &flags) else { return };

@@ -48,6 +48,8 @@ pub struct Seen {
     pub job_tokens: usize,
     /// Every refresh token that was handed out.
     pub secrets: Vec<String>,
+    /// When each poll for a device's login came, in milliseconds.
+    pub device_polls: Vec<u64>,
 }
 
 /// Installs the pinned issuer and Node if the cache lacks them. A failure is reported on stderr, and the
@@ -163,8 +165,13 @@ impl Issuer {
         id.as_str().expect("a key id").to_owned()
     }
 
-    /// `keys-down`; or, after a refresh token is spent, `bad-signature`, `no-id-token` or
-    /// `lost-reply`.
+    /// From now on it offers `client_secret_post`, and refuses a secret in a header.
+    pub fn take_secrets_in_form_only(&self) {
+        self.control("secrets-in-form", &json!({}));
+    }
+
+    /// `keys-down`, `slow-down`; or, after a refresh token is spent, `bad-signature`,
+    /// `no-id-token` or `lost-reply`.
     pub fn set_fault(&self, fault: Option<&str>) {
         self.control("set", &json!({"fault": fault}));
     }

@@ -8,8 +8,10 @@ import Provider from 'oidc-provider';
 
 const { port, certificate, key, life, secret } = JSON.parse(process.env.SETTINGS);
 const issuer = `https://127.0.0.1:${port}`;
-const seen = { logins: 0, refreshes: [], revoked: 0, clientTokens: 0, jobTokens: 0, secrets: [] };
-const controls = { user: 'ann', fault: null };
+const seen = {
+  logins: 0, refreshes: [], revoked: 0, clientTokens: 0, jobTokens: 0, secrets: [], devicePolls: [],
+};
+const controls = { user: 'ann', fault: null, secretsInForm: false };
 const records = new Map();
 let keys = [newKey()];
 let provider = newProvider();
@@ -45,12 +47,15 @@ function newProvider() {
     grant_types: ['authorization_code', 'refresh_token', 'urn:ietf:params:oauth:grant-type:device_code'],
   };
   const robot = { grant_types: ['client_credentials'], redirect_uris: [], response_types: [] };
+  const method = controls.secretsInForm ? 'client_secret_post' : 'client_secret_basic';
+  const secretive = { client_secret: secret, token_endpoint_auth_method: method };
   const made = new Provider(issuer, {
     adapter,
+    ...(controls.secretsInForm && { clientAuthMethods: ['none', method] }),
     clients: [
       { ...personal, client_id: 'kube', token_endpoint_auth_method: 'none' },
-      { ...personal, client_id: 'confidential', client_secret: secret },
-      { ...robot, client_id: 'robot', client_secret: secret },
+      { ...personal, ...secretive, client_id: 'confidential' },
+      { ...robot, ...secretive, client_id: 'robot' },
     ],
     jwks: { keys },
     cookies: { keys: [secret] },
@@ -78,10 +83,19 @@ async function observe(ctx, next) {
     ctx.status = 503;
     return;
   }
+  // oidc-provider itself takes either way, whatever it offers.
+  if (controls.secretsInForm && ctx.get('authorization')) {
+    Object.assign(ctx, { status: 401, body: { error: 'invalid_client' } });
+    return;
+  }
   await next();
   const { route, params } = ctx.oidc ?? {};
   if (route === 'revocation' && ctx.status === 200) seen.revoked += 1;
   if (route !== 'token') return;
+  if (params?.device_code) seen.devicePolls.push(Date.now());
+  if (controls.fault === 'slow-down' && ctx.body.error === 'authorization_pending') {
+    ctx.body = { error: 'slow_down' };
+  }
   if (ctx.body.refresh_token) seen.secrets.push(ctx.body.refresh_token);
   if (params?.grant_type === 'refresh_token') {
     seen.refreshes.push(params.refresh_token);
@@ -115,6 +129,10 @@ const actions = {
     keys = [newKey(), ...(keepOld ? keys : [])];
     provider = newProvider();
     return keys[0].kid;
+  },
+  'secrets-in-form'() {
+    controls.secretsInForm = true;
+    provider = newProvider();
   },
   'end-grants': () => records.clear(),
   rename({ accountId }) {
