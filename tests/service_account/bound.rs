@@ -16,6 +16,7 @@ fn tokens_are_made_as_the_flags_say() {
     the_servers_limits_count(&world);
     failures_name_the_next_step(&mut world);
     a_pod_uses_its_own_account(&mut world);
+    a_token_dies_with_its_pod_or_node(&world);
     only_a_revoked_token_is_replaced(&world);
 }
 
@@ -68,6 +69,22 @@ fn a_pod_uses_its_own_account(world: &mut World) {
     let token = world.token("default/default --in-cluster=pod");
     assert_eq!(claims(&token)["sub"], "system:serviceaccount:default:default");
     assert!(world.accepts(&token));
+}
+
+fn a_token_dies_with_its_pod_or_node(world: &World) {
+    let spec = json!({"serviceAccountName": "app", "containers": [{"name": "a", "image": "a"}]});
+    let (pods, nodes) = (format!("{NAMESPACE}/pods"), "/api/v1/nodes".to_owned());
+    for (kind, path, spec) in [("Pod", pods, spec), ("Node", nodes, json!({}))] {
+        let made = world.lab.create(&path, &json!({"metadata": {"name": "anchor"}, "spec": spec}));
+        let call = format!("default/app --bound-object-kind {kind} --bound-object-name anchor");
+        let token = world.token(&call);
+        let anchor = &claims(&token)["kubernetes.io"][kind.to_lowercase()];
+        assert_eq!(anchor["uid"], made["metadata"]["uid"]);
+        assert_eq!(world.lab.request("DELETE", &format!("{path}/anchor"), None).0, 200);
+        wait_until("the token to be given up", A_MINUTE, || {
+            world.call(&call).stderr.contains("\"anchor\" not found")
+        });
+    }
 }
 
 fn only_a_revoked_token_is_replaced(world: &World) {

@@ -1,12 +1,15 @@
 //! Contexts that have an exec entry themselves.
 
 use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
+use kubecred_testbed::lab::Phase;
 use kubecred_testbed::rancher::Cluster;
-use kubecred_testbed::{Generation, Rancher};
+use kubecred_testbed::{Generation, PATIENCE, Rancher, wait_until};
 use serde_json::json;
 
-use super::world::{World, call, exec, kubeconfig};
+use super::world::{A_MINUTE, World, call, exec, key_of, kubeconfig};
 use crate::support::{assert_has, person};
 
 #[test]
@@ -107,7 +110,7 @@ fn through_rancher(world: &mut World) {
 
     // Rancher's proxy refuses the account's token, which must not pass for a revocation.
     rancher.clear_requests();
-    kubecred_testbed::wait_until("two checks", kubecred_testbed::PATIENCE, || {
+    wait_until("two checks", PATIENCE, || {
         assert_eq!(world.token(arguments), token);
         rancher.requests().iter().filter(|it| it.path.ends_with("/app/token")).count() >= 2
     });
@@ -116,4 +119,35 @@ fn through_rancher(world: &mut World) {
     world.person.login(&rancher, &ann);
     assert_ne!(world.token(arguments), token);
     world.person.kubecred(&["logout", "--all"]).success();
+}
+
+/// The daemon cannot run the context's plugin, so only a caller can get the lease replaced.
+#[test]
+fn a_plugin_whose_token_has_ended_runs_again_only_for_a_rotation() {
+    let Some(mut world) = World::start(&[]) else { return };
+    world.add_account("app");
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": {"token": world.lab.admin_token(), "expirationTimestamp": "%s"},
+    });
+    let end = "$(date -u -d '15 seconds' +%FT%TZ)";
+    world
+        .person
+        .add_script("cloud", &format!("echo >> \"$HOME/runs\"; printf '{credential}' {end}"));
+    world.add_context("cloud", exec("cloud get-token"));
+    let runs = || fs::read_to_string(world.person.home().join("runs")).unwrap().lines().count();
+    let token = |world: &World| world.token("default/app --context cloud");
+
+    let (first, began) = (token(&world), Instant::now());
+    while began.elapsed() < Duration::from_secs(35) {
+        assert_eq!(token(&world), first);
+        sleep(Duration::from_secs(2));
+    }
+    assert_eq!(runs(), 1);
+
+    world.lab.rotate(Phase::Two);
+    wait_until("the new key", A_MINUTE, || key_of(&token(&world)) != key_of(&first));
+    assert!(runs() > 1);
+    world.lab.rotate(Phase::Three);
+    assert!(world.accepts(&token(&world)) && !world.accepts(&first));
 }
