@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::http::{Method, Network, Response, Route, StatusCode, Trust};
+use crate::http::{Http, Method, Network, RequestBuilder, Response, Route, StatusCode, Trust};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClusterApi {
@@ -63,15 +63,26 @@ impl ClusterApi {
         url: Url,
         body: Option<&Value>,
     ) -> Result<Response, Problem> {
-        let certificate = credential.client_certificate_data.clone();
-        let identity = certificate.zip(credential.client_key_data.clone());
-        let http = Route { identity, ..self.route.clone() }.open()?;
-        let mut request = http.request(method.clone(), url, credential.token.as_ref());
+        let (http, mut request) = self.prepare(credential, method.clone(), url)?;
         if method == Method::PATCH {
             request = request.header("content-type", "application/merge-patch+json");
         }
+        http.send(body.into_iter().fold(request, RequestBuilder::json)).await
+    }
+
+    /// A request that carries the credential and the impersonation, and the client to send it.
+    pub(crate) fn prepare(
+        &self,
+        credential: &Credential,
+        method: Method,
+        url: Url,
+    ) -> Result<(Http, RequestBuilder), Problem> {
+        let certificate = credential.client_certificate_data.clone();
+        let identity = certificate.zip(credential.client_key_data.clone());
+        let http = Route { identity, ..self.route.clone() }.open()?;
+        let request = http.request(method, url, credential.token.as_ref());
         let request = self.headers.iter().fold(request, |it, (name, value)| it.header(name, value));
-        http.send(body.into_iter().fold(request, crate::http::RequestBuilder::json)).await
+        Ok((http, request))
     }
 
     /// `GET /api` is the cheapest request that anonymous access cannot pass.

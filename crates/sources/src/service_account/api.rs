@@ -11,7 +11,7 @@ use url::Url;
 use super::access::without_impersonation;
 use super::{Claims, Name};
 use crate::ClusterApi;
-use crate::http::{Method, Response, Route, StatusCode};
+use crate::http::{Method, Response, StatusCode};
 
 /// The API server refuses to make a shorter token.
 pub const SHORTEST_LIFE: Duration = Duration::from_mins(10);
@@ -95,18 +95,11 @@ impl Api {
 
     /// The ids of the keys that the cluster accepts, or `None` if it does not show them to us.
     pub async fn accepted_keys(&self) -> Result<Option<Vec<String>>, Problem> {
-        let Self { cluster, credential, .. } = self;
-        let certificate = credential.client_certificate_data.clone();
-        let identity = certificate.zip(credential.client_key_data.clone());
-        let http = Route { identity, ..cluster.route.clone() }.open()?;
-        let url = cluster.url("openid/v1/jwks", &[]);
+        let url = self.cluster.url("openid/v1/jwks", &[]);
+        let (http, request) = self.cluster.prepare(&self.credential, Method::GET, url)?;
         // This one path does not serve `application/json`.
         let accept = [(ACCEPT, HeaderValue::from_static("application/jwk-set+json"))];
-        let request = http.request(Method::GET, url, credential.token.as_ref());
-        let request = request.headers(accept.into_iter().collect());
-        let request =
-            cluster.headers.iter().fold(request, |it, (name, value)| it.header(name, value));
-        let response = http.send(request).await?;
+        let response = http.send(request.headers(accept.into_iter().collect())).await?;
         if matches!(response.status.as_u16(), 401 | 403 | 404) {
             return Ok(None);
         }
