@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Key, Secret, environment, sys, variables};
 
 /// One run of the plugin, as far as the daemon may know it.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     /// Kept as secrets because kubelogin's flags can hold a client secret.
     pub arguments: Vec<Secret>,

@@ -21,8 +21,27 @@ const PATIENCE: Duration = Duration::from_secs(45);
 pub struct Sealed {
     /// Names the keyring's entry, so that the store can be moved.
     pub key_id: String,
-    nonce: String,
-    data: String,
+    #[serde(with = "as_base64")]
+    nonce: Vec<u8>,
+    #[serde(with = "as_base64")]
+    data: Vec<u8>,
+}
+
+/// Written as it is encoded, because thousands of leases are megabytes.
+mod as_base64 {
+    use base64::display::Base64Display;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{BASE64_STANDARD, Engine};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&Base64Display::new(bytes, &BASE64_STANDARD))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(from)?).map_err(Error::custom)
+    }
 }
 
 pub struct Seal {
@@ -59,14 +78,13 @@ impl Seal {
 
     pub fn close(&self, mut bytes: Zeroizing<Vec<u8>>) -> io::Result<Sealed> {
         let nonce = self.key.seal_in_place_append_tag(Aad::from(&self.key_id), &mut *bytes);
-        let nonce = BASE64_STANDARD.encode(nonce.map_err(io::Error::other)?.as_ref());
-        Ok(Sealed { key_id: self.key_id.clone(), nonce, data: BASE64_STANDARD.encode(&bytes) })
+        let nonce = nonce.map_err(io::Error::other)?.as_ref().to_vec();
+        Ok(Sealed { key_id: self.key_id.clone(), nonce, data: std::mem::take(&mut bytes) })
     }
 
     pub fn open(&self, sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {
-        let nonce =
-            Nonce::try_assume_unique_for_key(&BASE64_STANDARD.decode(&sealed.nonce).ok()?).ok()?;
-        let mut bytes = Zeroizing::new(BASE64_STANDARD.decode(&sealed.data).ok()?);
+        let nonce = Nonce::try_assume_unique_for_key(&sealed.nonce).ok()?;
+        let mut bytes = Zeroizing::new(sealed.data.clone());
         let length = self.key.open_in_place(nonce, Aad::from(&self.key_id), &mut bytes).ok()?.len();
         bytes.truncate(length);
         Some(bytes)
@@ -106,8 +124,9 @@ mod tests {
         let sealed =
             r#"{"key_id":"id","nonce":"AgICAgICAgICAgIC","data":"c7miLCTjPwJdXENoP0XucsBGC/f7"}"#;
         let seal = Seal::new("id", &BASE64_STANDARD.encode([1; 32])).unwrap();
-        let opened = seal.open(&serde_json::from_str(sealed).unwrap());
-        assert_eq!(opened.as_deref(), Some(&b"token".to_vec()));
+        let read: Sealed = serde_json::from_str(sealed).unwrap();
+        assert_eq!(seal.open(&read).as_deref(), Some(&b"token".to_vec()));
+        assert_eq!(serde_json::to_string(&read).unwrap(), sealed);
     }
 
     #[test]
@@ -116,7 +135,7 @@ mod tests {
         let mut sealed = seal(1).close(b"token".to_vec().into()).unwrap();
         assert_eq!(seal(1).open(&sealed).as_deref(), Some(&b"token".to_vec()));
         assert!(seal(2).open(&sealed).is_none());
-        sealed.data.insert_str(0, "AAAA");
+        sealed.data[0] ^= 1;
         assert!(seal(1).open(&sealed).is_none());
     }
 }

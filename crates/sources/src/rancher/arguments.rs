@@ -1,6 +1,7 @@
 //! The flags of `token`, and the order that they make.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use clap::FromArgMatches;
@@ -105,8 +106,8 @@ pub struct Wanted {
     pub trust: Option<Trust>,
     pub entrance: Entrance,
     pub job: Option<JobSecret>,
-    /// For the caller's variables and folder. Every lease keeps one, so the rest is left out.
-    pub call: Call,
+    /// For the caller's variables and folder.
+    pub call: Arc<Call>,
     access: Access,
 }
 
@@ -147,7 +148,7 @@ impl Wanted {
         let basis = if job.is_some() { Basis::Supplied(login) } else { Basis::Personal(login) };
         let guessable = job.as_ref().is_some_and(JobSecret::is_password);
         let insisted = trust.as_ref().map(|trust| trust.canonical().to_owned());
-        let call = call.derive(&[], Vec::new());
+        let call = surroundings(call);
         let wanted = Self { server, cluster, ttl, trust, entrance, job, call, access };
         let mut order = Order::new(key.and(ttl.as_secs().to_le_bytes()).finish(), label, wanted);
         (order.basis, order.guessable, order.trust) = (basis, guessable, insisted);
@@ -159,5 +160,32 @@ impl Wanted {
         arguments.extend(self.access.to_arguments());
         arguments.extend(self.entrance.to_arguments());
         arguments
+    }
+}
+
+/// The call without its arguments. Every lease keeps this, so a run of equal ones shares a copy.
+fn surroundings(call: &Call) -> Arc<Call> {
+    static LATEST: Mutex<Weak<Call>> = Mutex::new(Weak::new());
+    let call = call.derive(&[], Vec::new());
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    let shared = latest.upgrade().filter(|it| **it == call).unwrap_or_else(|| Arc::new(call));
+    *latest = Arc::downgrade(&shared);
+    shared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_caller_keeps_its_own_variables_and_folder() {
+        let call = |proxy: &str, folder: &str| Call {
+            variables: [("HTTPS_PROXY".to_owned(), proxy.into())].into(),
+            directory: Some(folder.into()),
+            ..Call::default()
+        };
+        let calls = [call("a", "/x"), call("b", "/x"), call("b", "/y"), call("a", "/x")];
+        let kept = calls.each_ref().map(surroundings);
+        assert!(kept.iter().map(Arc::as_ref).eq(&calls));
     }
 }
