@@ -5,6 +5,8 @@
 //! and stop when dropped. A fault in the set-up panics, and every wait has a deadline.
 
 pub mod connect_proxy;
+#[cfg(unix)]
+pub mod desktop;
 pub mod lab;
 #[cfg(unix)]
 pub mod oidc;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kubecred_testbed::rancher::{Cluster, User};
-use kubecred_testbed::{Generation, Lab, Person, Rancher, Tool, tools};
+use kubecred_testbed::{Generation, Lab, Person, Rancher, Tool, desktop, tools};
 
 use crate::{dist, workspace};
 use process::Daemon;
@@ -38,6 +38,7 @@ enum Part {
     Cold,
     Idle,
     Many,
+    Sealed,
 }
 
 struct Bench {
@@ -61,7 +62,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Part::Kubectl => bench.kubectl(&mut report)?,
             Part::Cold => bench.cold(&mut report)?,
             Part::Idle => bench.idle(&mut report)?,
-            Part::Many => bench.many(&mut report)?,
+            Part::Many => bench.many(&mut report, "file store", &bench.logged_in())?,
+            Part::Sealed => bench.sealed(&mut report)?,
         }
     }
     report.finish()
@@ -69,7 +71,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 impl Bench {
     fn logged_in(&self) -> Person {
-        let mut person = Person::new(&self.binaries);
+        self.log_in(Person::new(&self.binaries))
+    }
+
+    fn log_in(&self, mut person: Person) -> Person {
         person.set_env("KUBERNETES_EXEC_INFO", r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta1","spec":{"interactive":false}}"#);
         // About as many as a desktop's shell has, since the plugin looks at each.
         for index in 0..40 {
@@ -193,10 +198,17 @@ impl Bench {
         Ok(())
     }
 
-    fn many(&self, report: &mut Report) -> Result<()> {
-        let (few, many) = (self.logged_in(), self.logged_in());
-        let began = Instant::now();
-        for (person, count) in [(&few, 10), (&many, MANY_LEASES)] {
+    fn sealed(&self, report: &mut Report) -> Result<()> {
+        let mut person = Person::new(&self.binaries);
+        let Some(_bus) = desktop::start_bus(&mut person) else { return Ok(()) };
+        let _keyring = desktop::start_keyring(&person, Some("open sesame"));
+        person.set_env("KUBECRED_STORE", "keyring");
+        self.many(report, "sealed store", &self.log_in(person))
+    }
+
+    fn many(&self, report: &mut Report, store: &str, many: &Person) -> Result<()> {
+        let (few, began) = (self.logged_in(), Instant::now());
+        for (person, count) in [(&few, 10), (many, MANY_LEASES)] {
             for index in 0..count {
                 time(&mut self.call(
                     person,
@@ -209,18 +221,19 @@ impl Bench {
         sleep(Duration::from_secs(115).saturating_sub(began.elapsed()));
         let before = self.rancher.tokens_created();
         let [with_many, with_few] =
-            race(ROUNDS, [&many, &few].map(|it| self.call(it, &self.plugin, &["--cluster=c-0"])))?;
+            race(ROUNDS, [many, &few].map(|it| self.call(it, &self.plugin, &["--cluster=c-0"])))?;
         let (renewals, memory) =
-            (self.rancher.tokens_created() - before, Daemon::of(&many)?.peak_megabytes()?);
+            (self.rancher.tokens_created() - before, Daemon::of(many)?.peak_megabytes()?);
         let status = many.kubecred(&["status", "-o", "json"]).success().json();
         let held = status["leases"].as_array().context("status has no leases")?.len();
         ensure!(
             held >= MANY_LEASES && renewals > 50,
             "only {held} leases were held, and {renewals} renewed"
         );
-        report.ratio("warm call with 5,000 leases / with 10", &with_many, &with_few, 1.2);
+        let what = format!("warm call with 5,000 leases / with 10, {store}");
+        report.ratio(&what, &with_many, &with_few, 1.2);
         report.figure(
-            "peak resident memory with 5,000 leases",
+            &format!("peak resident memory with 5,000 leases, {store}"),
             memory,
             40.0,
             " MB",
