@@ -40,12 +40,7 @@ fn an_outage_empties_at_most_one_secret() {
     let old = names.map(|name| world.add_legacy_secret(name, "app"));
     let rancher = Rancher::start(Generation::V2_12);
     let ann = rancher.add_user("ann");
-    let binding = json!({
-        "metadata": {"name": "ann"},
-        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"kind": "User", "name": ann.id}],
-    });
-    world.lab.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding);
+    world.lab.grant_cluster_admin(&ann.id);
     world.lab.rotate(Phase::Three);
     world.lab.stop_controllers();
     rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&world.lab));
