@@ -170,15 +170,16 @@ impl Screen {
 #[expect(unsafe_code, reason = "std has no stable way to start a session")]
 pub(crate) fn in_new_session(command: &mut Command, terminal: Option<File>) {
     let enter = move || {
-        if rustix::process::getsid(None)? != rustix::process::getpid() {
-            rustix::process::setsid()?;
-        }
+        // It fails only in a leader, and a new child leads only what an earlier hook started.
+        let _ = rustix::process::setsid();
         if let Some(terminal) = &terminal {
             rustix::process::ioctl_tiocsctty(terminal)?;
         }
-        // A suite started in the background inherits an ignored SIGINT, which would mute Ctrl-C.
-        // SAFETY: restoring a default disposition installs no handler.
-        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+        // A suite started in the background or under nohup inherits some of these as ignored.
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+            // SAFETY: restoring a default disposition installs no handler.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
         Ok(())
     };
     // SAFETY: the closure makes only async-signal-safe system calls, and does not allocate.
