@@ -10,6 +10,8 @@ mod jobs;
 mod kubeconfig;
 mod oidc;
 mod rancher;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod service_account;
 mod support;
 mod wrap;

@@ -47,7 +47,7 @@ impl Lock {
             OpenOptions::new().write(true).truncate(true),
         );
         // Without it, on a full disk, a lost socket is mended by stopping the daemon.
-        let _ = file.and_then(|mut file| write!(file, "{}", std::process::id()));
+        let _ = file.and_then(|mut file| write!(file, "{} {}", std::process::id(), namespace()));
     }
 
     pub(crate) fn release(&self) {
@@ -99,11 +99,20 @@ impl Ownership {
     }
 }
 
-/// Resumes the daemon that owns the store and has it mend its socket. Returns its process id.
+/// Resumes the daemon that owns the store and has it mend its socket. Returns its process id,
+/// unless it is in another PID namespace: that id would be some other process's here.
 pub fn nudge_owner(places: &Places) -> Option<u32> {
-    let owner = fs::read_to_string(owner_file(&lock_file(places))).ok()?.parse().ok()?;
+    let signature = fs::read_to_string(owner_file(&lock_file(places))).ok()?;
+    let (owner, _) = signature.split_once(' ').filter(|(_, theirs)| *theirs == namespace())?;
+    let owner = owner.parse().ok()?;
     sys::nudge(owner);
     Some(owner)
+}
+
+/// Names this process's PID namespace. Empty where there are none.
+fn namespace() -> String {
+    let link = cfg!(target_os = "linux").then(|| fs::read_link("/proc/self/ns/pid").ok());
+    link.flatten().unwrap_or_default().display().to_string()
 }
 
 fn lock_file(places: &Places) -> PathBuf {

@@ -1,12 +1,16 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use std::{ptr, thread};
 
 use kubecred_protocol::Secret;
 use rustix::event::{FdSetElement, Timespec, fd_set_insert, fd_set_num_elements, select};
+use rustix::fs::{Mode, OFlags, open};
+use rustix::io::Errno;
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use zeroize::Zeroizing;
 
@@ -23,9 +27,8 @@ impl Console {
     /// background job, or while a full-screen program such as k9s has the terminal in raw mode.
     pub fn open() -> Option<Self> {
         let file = File::options().read(true).write(true).open("/dev/tty").ok()?;
-        let in_foreground = termios::tcgetpgrp(&file).ok()? == rustix::process::getpgrp();
         let takes_lines = termios::tcgetattr(&file).ok()?.local_modes.contains(LocalModes::ICANON);
-        (in_foreground && takes_lines).then_some(Self(file))
+        (is_in_foreground(&file) && takes_lines).then_some(Self(file))
     }
 
     pub fn write(&self, text: &str) {
@@ -56,6 +59,33 @@ impl Console {
         let text = str::from_utf8(&line[..length?]).map_err(io::Error::other)?;
         Ok((!text.is_empty()).then(|| text.trim_end_matches(['\r', '\n']).into()))
     }
+}
+
+#[expect(unsafe_code, reason = "rustix cannot name a group outside this PID namespace")]
+fn is_in_foreground(terminal: &File) -> bool {
+    // SAFETY: neither call takes a pointer.
+    let (foreground, ours) = unsafe { (libc::tcgetpgrp(terminal.as_raw_fd()), libc::getpgrp()) };
+    // All groups outside the namespace read as 0, so only the terminal can tell them apart.
+    foreground == ours && (ours != 0 || terminal_allows_reading())
+}
+
+/// With SIGTTIN blocked, a read from the background fails instead of stopping the process. An
+/// empty one takes nothing that was typed.
+#[expect(unsafe_code, reason = "std cannot block a signal")]
+fn terminal_allows_reading() -> bool {
+    let try_reading = || {
+        let mut signals = MaybeUninit::uninit();
+        // SAFETY: the first call initialises the set. The mask ends with this thread.
+        unsafe {
+            libc::sigemptyset(signals.as_mut_ptr());
+            libc::sigaddset(signals.as_mut_ptr(), libc::SIGTTIN);
+            libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
+        }
+        // Not blocking, since another caller may be in the middle of a prompt.
+        let terminal = open("/dev/tty", OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+        rustix::io::read(terminal, &mut [0; 0])
+    };
+    matches!(thread::spawn(try_reading).join(), Ok(Ok(_) | Err(Errno::AGAIN)))
 }
 
 #[expect(unsafe_code, reason = "macOS cannot poll a terminal")]

@@ -1,5 +1,6 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -55,14 +56,23 @@ pub fn with_short_path<T>(
 }
 
 #[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "rustix cannot describe a peer outside this PID namespace")]
 fn peer_user(stream: &UnixStream) -> io::Result<u32> {
-    Ok(rustix::net::sockopt::socket_peercred(stream)?.uid.as_raw())
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut size = libc::socklen_t::try_from(size_of_val(&peer)).map_err(io::Error::other)?;
+    let (socket, answer) = (stream.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the descriptor is open, and `size` is that of the live structure behind `answer`.
+    match unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, answer, &raw mut size)
+    } {
+        0 => Ok(peer.uid),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
 #[expect(unsafe_code, reason = "no safe wrapper has getpeereid")]
 fn peer_user(stream: &UnixStream) -> io::Result<u32> {
-    use std::os::fd::AsRawFd;
     let (mut user, mut group) = (0, 0);
     // SAFETY: the descriptor is open, and both pointers are to live integers.
     match unsafe { libc::getpeereid(stream.as_raw_fd(), &raw mut user, &raw mut group) } {

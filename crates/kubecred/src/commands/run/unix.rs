@@ -63,7 +63,7 @@ impl Relay {
             let Some(id) = job.id().and_then(|id| Pid::from_raw(id.cast_signed())) else {
                 continue;
             };
-            if !group_had_it || process::getpgid(Some(id)) != Ok(process::getpgrp()) {
+            if !group_had_it || !is_in_our_group(id) {
                 for signal in signals {
                     let _ = process::kill_process(id, signal);
                 }
@@ -72,6 +72,12 @@ impl Relay {
         witness.dismiss().await;
         status
     }
+}
+
+#[expect(unsafe_code, reason = "rustix cannot name a group outside this PID namespace")]
+fn is_in_our_group(job: Pid) -> bool {
+    // SAFETY: neither call takes a pointer.
+    unsafe { libc::getpgid(job.as_raw_pid()) == libc::getpgrp() }
 }
 
 /// A `cat`, which also ends if this process is killed. In an image that has none, every signal is
