@@ -96,6 +96,19 @@ pub fn signal(process: u32, signal: Signal) {
     rustix::process::kill_process(process, signal).unwrap();
 }
 
+/// The flags that have `unshare` make the namespaces of `letters`. `None` if it may not, and the
+/// test is then skipped. Root does without a user namespace, which a chroot forbids.
+#[cfg(target_os = "linux")]
+pub fn unshare_flags(letters: &str) -> Option<String> {
+    let as_root = if rustix::process::geteuid().is_root() { "" } else { "r" };
+    let flags = format!("-{as_root}{letters}");
+    if person().run("sh", &["-c", &format!("unshare {flags} true")]).code != 0 {
+        kubecred_testbed::tools::skip(&format!("leave to run `unshare {flags}`"));
+        return None;
+    }
+    Some(flags)
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, expected: &str) {
     assert!(text.contains(expected), "expected {expected:?} in:\n{text}");

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use kubecred_testbed::process::Signal;
-use kubecred_testbed::{PATIENCE, Running, tools, wait_until};
+use kubecred_testbed::{PATIENCE, Running, wait_until};
 
 use crate::support::{Scene, assert_has, borrowed, files_under, signal};
 
@@ -102,9 +102,10 @@ fn stopping_the_daemon_under_load_fails_no_call() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_full_disk_costs_no_credential_and_no_login() {
+    let Some(flags) = crate::support::unshare_flags("m") else { return };
     let scene = Scene::new();
-    if scene.person.run("sh", &["-c", "unshare -rm mount -t tmpfs none bin"]).code != 0 {
-        return tools::skip("unshare, and leave to mount a tmpfs");
+    if scene.person.run("unshare", &[&flags, "mount", "-t", "tmpfs", "none", "bin"]).code != 0 {
+        return kubecred_testbed::tools::skip("leave to mount a tmpfs");
     }
     let script = r#"set -e
         host=$1 ca=$2 password=$3
@@ -127,6 +128,6 @@ fn a_full_disk_costs_no_credential_and_no_login() {
     let arguments = [scene.rancher.host(), scene.rancher.ca_file(), scene.ann.password.clone()];
     let outcome = scene
         .person
-        .run("unshare", &[&["-rm", "sh", "-c", script, "sh"][..], &borrowed(&arguments)].concat());
+        .run("unshare", &[&[&flags, "sh", "-c", script, "sh"][..], &borrowed(&arguments)].concat());
     assert_has(&outcome.success().stdout, "No space left on device");
 }

@@ -88,8 +88,9 @@ impl Ownership {
             if matches!(Connection::open(places), Ok(_) | Err(Unanswered::Silent)) {
                 return Ok(Self::Daemons);
             }
-            let patience =
-                if nudge_owner(places).is_some() { DAEMON_PATIENCE } else { COMMAND_PATIENCE };
+            nudge_owner(places);
+            let is_daemons = owner_file(&path).exists();
+            let patience = if is_daemons { DAEMON_PATIENCE } else { COMMAND_PATIENCE };
             if began.elapsed() > patience {
                 return Err(Problem::passing(format!("another kubecred holds {} and does not answer", path.display()))
                     .hint("end that process; if machines share this home folder, give each its own KUBECRED_HOME"));
