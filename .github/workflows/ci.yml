@@ -17,9 +17,6 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The install check clones the checkout, which a shallow one does not allow.
-          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
       - run: .ci/run

@@ -59,7 +59,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
       - uses: actions/download-artifact@v4

@@ -45,7 +45,9 @@ fn another_user_can_neither_use_our_socket_nor_plant_one() {
     }
     let (scene, theirs) = (Scene::new().logged_in(), tempfile::tempdir().unwrap());
     set_mode(theirs.path(), 0o777);
-    fs::copy(env!("CARGO_BIN_EXE_kubecred"), theirs.path().join("kubecred")).unwrap();
+    // A copy written by this process could be held open by another test's fork, and so not run.
+    let copy = [env!("CARGO_BIN_EXE_kubecred"), theirs.path().to_str().unwrap()];
+    scene.person.run("cp", &copy).success();
     let as_nobody = |program: &str, arguments: &[&str]| {
         let mut command = scene.person.command("sh");
         command

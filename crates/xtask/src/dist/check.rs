@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -57,7 +57,7 @@ pub fn packages(archive: &Path, deb: Option<&Path>) -> Result<()> {
 pub fn cargo_install() -> Result<()> {
     println!("cargo install:");
     let (outside, repository) =
-        (TempDir::new()?, format!("file://{}", workspace::root().display()));
+        (TempDir::new()?, format!("file://{}", copy_last_commit()?.display()));
     let mut cargo = workspace::cargo(&["install", "--locked", "--git", &repository, "kubecred"]);
     cargo.arg("--root").arg(outside.path()).arg("--target-dir").arg(workspace::target());
     // Only dependencies may be shared. Cargo would take the checkout's crates for the commit's,
@@ -67,6 +67,19 @@ pub fn cargo_install() -> Result<()> {
     let installed = workspace::run(cargo.current_dir(&outside));
     clean().and(installed)?;
     use_installation(outside.path(), &[])
+}
+
+/// A repository of the last commit alone. Cargo cannot clone the checkout if that is shallow.
+fn copy_last_commit() -> Result<PathBuf> {
+    let copy = workspace::target().join("last-commit");
+    let _ = fs::remove_dir_all(&copy);
+    fs::create_dir_all(&copy)?;
+    // Under a git hook, these variables would send the commit to the checkout.
+    let script = r#"unset $(git rev-parse --local-env-vars)
+        git -C "$0" archive HEAD | tar -x; git init -q; git add --force .
+        git -c user.name=xtask -c user.email= -c commit.gpgSign=false commit -qm 'Last commit'"#;
+    output(Command::new("sh").args(["-ec", script]).arg(workspace::root()).current_dir(&copy))?;
+    Ok(copy)
 }
 
 /// Lints the workflows, and holds the dependencies to `deny.toml`.
