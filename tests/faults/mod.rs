@@ -62,7 +62,10 @@ fn a_daemon_whose_folder_was_deleted_never_writes_to_its_successors() {
     let scene = scene.logged_in();
     // Its renewal of this lease is what makes it look at the store.
     scene.token(&["--ttl=10s"]);
-    fs::remove_dir_all(scene.person.kubecred_home()).unwrap();
+    // A save that is under way can put a file back into a folder that was just emptied.
+    wait_until("the removal", PATIENCE, || {
+        fs::remove_dir_all(scene.person.kubecred_home()).is_ok()
+    });
     let bob = scene.rancher.add_user("bob");
     scene.person.login(&scene.rancher, &bob);
     wait_until("the old daemon's end", PATIENCE, || !old.is_running());
