@@ -1,10 +1,11 @@
 //! What most tests start from.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::{Cluster, Switch, User};
-use kubecred_testbed::{Generation, Outcome, Person, Rancher};
+use kubecred_testbed::{Generation, Outcome, Person, Rancher, Running};
 use serde_json::Value;
 
 pub const CLUSTER: &str = "c-m-abc123";
@@ -96,11 +97,21 @@ pub fn signal(process: u32, signal: Signal) {
     rustix::process::kill_process(process, signal).unwrap();
 }
 
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// A copy written by this process could be held open by another test's fork, and so not run.
+#[track_caller]
+pub fn copy_programs(programs: &[&str], to: &Path) {
+    Running::start(Command::new("cp").args(programs).arg(to)).wait().success();
+}
+
 /// The flags that have `unshare` make the namespaces of `letters`. `None` if it may not, and the
 /// test is then skipped. Root does without a user namespace, which a chroot forbids.
 #[cfg(target_os = "linux")]
 pub fn unshare_flags(letters: &str) -> Option<String> {
-    let as_root = if rustix::process::geteuid().is_root() { "" } else { "r" };
+    let as_root = if is_root() { "" } else { "r" };
     let flags = format!("-{as_root}{letters}");
     if person().run("sh", &["-c", &format!("unshare {flags} true")]).code != 0 {
         kubecred_testbed::tools::skip(&format!("leave to run `unshare {flags}`"));

@@ -8,17 +8,9 @@ use std::path::Path;
 use kubecred_testbed::rancher::{ApiKey, Fault, User};
 use kubecred_testbed::{Outcome, PATIENCE, Running, tools, wait_until};
 
-use crate::support::{CLUSTER, Scene, assert_has, files_under};
+use crate::support::{CLUSTER, Scene, assert_has, copy_programs, files_under, is_root};
 
 const NOBODY: u32 = 65_534;
-
-fn is_root() -> bool {
-    let is_root = rustix::process::geteuid().is_root();
-    if !is_root {
-        tools::skip("root, to act as a second user");
-    }
-    is_root
-}
 
 fn set_mode(path: impl AsRef<Path>, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
@@ -41,13 +33,11 @@ fn files_are_private_whatever_the_umask() {
 #[test]
 fn another_user_can_neither_use_our_socket_nor_plant_one() {
     if !is_root() {
-        return;
+        return tools::skip("root, to act as a second user");
     }
     let (scene, theirs) = (Scene::new().logged_in(), tempfile::tempdir().unwrap());
     set_mode(theirs.path(), 0o777);
-    // A copy written by this process could be held open by another test's fork, and so not run.
-    let copy = [env!("CARGO_BIN_EXE_kubecred"), theirs.path().to_str().unwrap()];
-    scene.person.run("cp", &copy).success();
+    copy_programs(&[env!("CARGO_BIN_EXE_kubecred")], theirs.path());
     let as_nobody = |program: &str, arguments: &[&str]| {
         let mut command = scene.person.command("sh");
         command
@@ -91,7 +81,7 @@ fn another_user_can_neither_use_our_socket_nor_plant_one() {
 #[cfg(target_os = "linux")]
 fn the_daemon_dumps_no_core_and_inherits_no_secret() {
     if !is_root() {
-        return;
+        return tools::skip("root, to act as a second user");
     }
     let mut scene = Scene::new();
     scene.person.set_env("AWS_SECRET_ACCESS_KEY", "s3cret");

@@ -3,7 +3,7 @@
 use kubecred_testbed::Terminal;
 
 use super::*;
-use crate::support::{CLUSTER, person};
+use crate::support::{CLUSTER, copy_programs, person};
 
 #[test]
 fn a_working_context_passes_every_step_and_shows_no_secret() {
@@ -144,7 +144,7 @@ fn the_entrys_own_program_runs() {
     assert_has(&person.kubecred(&["whoami"]).failure().stderr, "not a program that can be run");
 
     let alone = person.home().join("kubecred-exec");
-    person.run("cp", &[env!("CARGO_BIN_EXE_kubecred-exec"), alone.to_str().unwrap()]).success();
+    copy_programs(&[env!("CARGO_BIN_EXE_kubecred-exec")], &alone);
     naming(alone.to_str().unwrap());
     assert_broken(person, "command", "cannot run `kubecred`", "in the same folder");
 

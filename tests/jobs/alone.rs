@@ -5,14 +5,13 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use kubecred_testbed::{Outcome, PATIENCE, Running, wait_until};
 use tempfile::TempDir;
 
 use super::{held, key_job, password_job};
-use crate::support::{Scene, borrowed, files_under};
+use crate::support::{Scene, borrowed, copy_programs, files_under, is_root};
 
 /// Has no entry in the user database, as in many containers.
 const STRANGER: u32 = 54_321;
@@ -71,10 +70,6 @@ fn a_read_only_or_missing_home_is_no_obstacle() {
     }
 }
 
-fn is_root() -> bool {
-    kubecred_protocol::sys::user_id() == 0
-}
-
 /// A password job of a user whom file permissions bind.
 struct Guest {
     scene: Scene,
@@ -89,10 +84,9 @@ impl Guest {
             fs::create_dir_all(guest.path(name)).unwrap();
             fs::set_permissions(guest.path(name), Permissions::from_mode(mode)).unwrap();
         }
-        // The originals may be out of a stranger's reach. A copy written by this process could be
-        // held open by another test's fork, and so not run.
+        // The originals may be out of a stranger's reach.
         let programs = [env!("CARGO_BIN_EXE_kubecred"), env!("CARGO_BIN_EXE_kubecred-exec")];
-        Running::start(Command::new("cp").args(programs).arg(guest.path(""))).wait().success();
+        copy_programs(&programs, guest.folder.path());
         fs::write(guest.path("ca.pem"), guest.scene.rancher.pki().ca_pem()).unwrap();
         guest
     }

@@ -1,9 +1,9 @@
 //! Commands in a PID namespace, as under bubblewrap or Flatpak. There, the id of every process,
 //! group and session outside it reads as 0.
 
-use kubecred_testbed::Terminal;
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::terminal::Wiring;
+use kubecred_testbed::{Outcome, Terminal};
 
 use crate::jobs::password_job;
 use crate::support::{Scene, assert_has, borrowed, signal, unshare_flags};
@@ -14,13 +14,15 @@ fn sandboxed_call(flags: &str, scene: &Scene) -> Vec<String> {
     [start, scene.arguments(&["--cacerts", &scene.rancher.ca_file()])].concat()
 }
 
+fn call_inside(flags: &str, scene: &Scene) -> Outcome {
+    scene.person.run("unshare", &borrowed(&sandboxed_call(flags, scene)))
+}
+
 #[test]
 fn the_daemon_outside_answers() {
     let Some(flags) = unshare_flags("pf") else { return };
     let scene = Scene::new().logged_in();
-    let call = || {
-        scene.person.run("unshare", &borrowed(&sandboxed_call(&flags, &scene))).success().token()
-    };
+    let call = || call_inside(&flags, &scene).success().token();
     assert_eq!([call(), call()], [scene.token(&[]), scene.token(&[])]);
 }
 
@@ -29,8 +31,7 @@ fn a_stopped_daemon_outside_is_not_taken_for_a_process_inside() {
     let Some(flags) = unshare_flags("pf") else { return };
     let scene = Scene::new().logged_in();
     signal(scene.person.daemon_pid().unwrap(), Signal::STOP);
-    let inside = scene.person.run("unshare", &borrowed(&sandboxed_call(&flags, &scene)));
-    assert_has(&inside.failure().stderr, "the daemon does not answer");
+    assert_has(&call_inside(&flags, &scene).failure().stderr, "the daemon does not answer");
     scene.token(&[]);
 }
 
@@ -39,8 +40,7 @@ fn a_daemon_outside_that_lost_its_socket_is_not_awaited_like_a_prompt() {
     let Some(flags) = unshare_flags("pf") else { return };
     let scene = Scene::new().logged_in();
     std::fs::remove_file(scene.person.kubecred_home().join("run/daemon.sock")).unwrap();
-    let inside = scene.person.run("unshare", &borrowed(&sandboxed_call(&flags, &scene)));
-    assert_has(&inside.failure().stderr, "does not answer");
+    assert_has(&call_inside(&flags, &scene).failure().stderr, "does not answer");
     scene.token(&[]);
 }
 
