@@ -7,7 +7,7 @@ use super::*;
 use crate::support::CLUSTER;
 
 #[test]
-fn the_proxy_the_connection_and_the_certificate() {
+fn an_outage_is_reported_under_the_proxy_or_the_connection() {
     let Scene { person, rancher, .. } = &mut synced();
     let proxy = ConnectProxy::start();
     person.set_env("HTTPS_PROXY", proxy.url().replace("://", "://ann:hunter2@"));
@@ -21,8 +21,11 @@ fn the_proxy_the_connection_and_the_certificate() {
     rancher.resume();
     rancher.inject(Fault::HtmlPage);
     assert_broken(person, "connection", "HTML page", "sign-in page");
-    rancher.clear_faults();
+}
 
+#[test]
+fn wrong_tls_settings_are_reported_under_the_certificate() {
+    let Scene { person, .. } = &synced();
     let (good, stranger) = (kubeconfig(person), Pki::generate());
     let line = good.lines().find(|line| line.contains("certificate-authority-data")).unwrap();
     let both = format!("{}\n{line}", line.replace(line.trim(), "insecure-skip-tls-verify: true"));
@@ -70,7 +73,7 @@ fn a_deactivated_users_login_has_ended() {
 }
 
 #[test]
-fn a_real_cluster_says_who_one_is_and_what_one_may_do() {
+fn a_real_cluster_reports_the_user_and_their_rights() {
     let Some(lab) = Lab::start() else { return };
     let Scene { person, rancher, ann } = &synced();
     rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&lab));

@@ -134,7 +134,16 @@ fn another_programs_plugin_that_fails() {
 }
 
 #[test]
-fn the_entrys_own_program_runs() {
+fn an_older_kubecreds_text_error_is_quoted() {
+    let Scene { person, .. } = &synced();
+    let script = "[ \"$2\" = --help ] && exit; echo 'kubecred: no keyring answers' >&2; exit 1";
+    let older = person.add_script("kubectl-cred", script);
+    person.write_kubeconfig(&kubeconfig(person).replace("kubecred-exec", older.to_str().unwrap()));
+    assert_broken(person, "credential", "kubecred: no keyring answers", "by itself");
+}
+
+#[test]
+fn the_program_that_the_entry_names_is_run() {
     let Scene { person, .. } = &synced();
     let good = kubeconfig(person);
     let naming = |command: &str| {
@@ -143,9 +152,9 @@ fn the_entrys_own_program_runs() {
     naming("/nope/kubecred-exec");
     assert_has(&person.kubecred(&["whoami"]).failure().stderr, "not a program that can be run");
 
-    let alone = person.home().join("kubecred-exec");
-    copy_programs(&[env!("CARGO_BIN_EXE_kubecred-exec")], &alone);
-    naming(alone.to_str().unwrap());
+    let lone_plugin = person.home().join("kubecred-exec");
+    copy_programs(&[env!("CARGO_BIN_EXE_kubecred-exec")], &lone_plugin);
+    naming(lone_plugin.to_str().unwrap());
     assert_broken(person, "command", "cannot run `kubecred`", "in the same folder");
 
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kubecred"), person.bin().join("kubectl-cred"))
@@ -155,7 +164,7 @@ fn the_entrys_own_program_runs() {
 }
 
 #[test]
-fn the_entrys_own_home_decides_who_one_is() {
+fn the_entrys_kubecred_home_decides_the_user() {
     let (other, Scene { person, rancher, .. }) = (&person(), &Scene::new().logged_in());
     let home = other.kubecred_home().display().to_string();
     let entry =

@@ -42,14 +42,14 @@ contexts:
 current-context: one
 "#;
 
-fn run_advice(person: &Person, said: &str, start: &str, more: &str, input: &str) {
-    let line = said.lines().find(|line| line.trim().starts_with(start));
-    let line = line.unwrap_or_else(|| panic!("no `{start}` in:\n{said}"));
+fn run_suggested_command(person: &Person, stderr: &str, start: &str, more: &str, input: &str) {
+    let line = stderr.lines().find(|line| line.trim().starts_with(start));
+    let line = line.unwrap_or_else(|| panic!("no `{start}` in:\n{stderr}"));
     person.run_with_stdin("sh", &["-c", &format!("{line} {more}")], input).success();
 }
 
 #[test]
-fn an_embedded_token_gives_way_and_the_advice_works_as_printed() {
+fn an_embedded_token_is_replaced_and_the_suggested_commands_work() {
     if !has_kubectl() {
         return;
     }
@@ -62,22 +62,28 @@ fn an_embedded_token_gives_way_and_the_advice_works_as_printed() {
     let download = download.replace(&rancher.tokens().last().unwrap().bearer, &endless.bearer);
     person.write_kubeconfig(&download);
 
-    let trial = edit(person, &["convert", "--dry-run"]);
-    assert_has(&trial.stdout, "-    token: REDACTED");
+    let dry_run = edit(person, &["convert", "--dry-run"]);
+    assert_has(&dry_run.stdout, "-    token: REDACTED");
     assert!(text(person) == download && !person.kubecred_home().exists());
-    let said = edit(person, &["convert"]).stderr;
-    let all = [trial.stdout, trial.stderr, said.clone(), text(person)].concat();
+    let stderr = edit(person, &["convert"]).stderr;
+    let all = [dry_run.stdout, dry_run.stderr, stderr.clone(), text(person)].concat();
     assert!(rancher.secrets().iter().all(|secret| !all.contains(secret)));
 
-    run_advice(person, &said, "kubecred login", "-u ann --password-stdin", &ann.password);
-    run_advice(person, &said, "kubecred tokens delete", "", "");
+    run_suggested_command(
+        person,
+        &stderr,
+        "kubecred login",
+        "-u ann --password-stdin",
+        &ann.password,
+    );
+    run_suggested_command(person, &stderr, "kubecred tokens delete", "", "");
     assert!(rancher.token(&endless.name).is_none());
     assert_eq!(user_in(person, "prod"), ann.id);
     assert_eq!(user_in(person, "prod-node1"), ann.id);
 }
 
 #[test]
-fn a_stanza_gets_its_cluster_and_a_second_convert_changes_nothing() {
+fn an_exec_entry_gets_its_cluster_and_a_second_convert_changes_nothing() {
     if !has_kubectl() {
         return;
     }
@@ -92,7 +98,7 @@ fn a_stanza_gets_its_cluster_and_a_second_convert_changes_nothing() {
 }
 
 #[test]
-fn a_shared_user_is_split_and_its_empty_server_mended() {
+fn a_shared_user_is_split_and_its_empty_server_filled_in() {
     if !has_kubectl() {
         return;
     }
@@ -117,7 +123,7 @@ fn a_shared_user_is_split_and_its_empty_server_mended() {
 }
 
 #[test]
-fn what_is_not_ranchers_is_left_alone() {
+fn what_is_not_ranchers_is_unchanged() {
     let (person, proxied) = (&person(), "https://r.test/k8s/clusters/c-1");
     let original = kubeconfig_of(&[
         ("jwt", proxied, "{token: eyJh.eyJz.c2ln}"),
@@ -126,16 +132,16 @@ fn what_is_not_ranchers_is_left_alone() {
         ("newer", proxied, &exec_user("rancher", "token, --server=r.test, --unheard-of")),
     ]);
     person.write_kubeconfig(&original);
-    let said = edit(person, &["convert"]).stderr;
-    assert_has(&said, "user direct was left as it is: none of its contexts tells");
-    assert_has(&said, "user newer was left as it is: its exec entry has a flag");
+    let stderr = edit(person, &["convert"]).stderr;
+    assert_has(&stderr, "user direct was left as it is: none of its contexts tells");
+    assert_has(&stderr, "user newer was left as it is: its exec entry has a flag");
     assert_eq!(text(person), original);
-    let slip = person.kubecred(&["kubeconfig", "convert", "--context", "jtw"]).failure();
-    assert_has(&slip.stderr, "there is no context \"jtw\"");
+    let typo = person.kubecred(&["kubeconfig", "convert", "--context", "jtw"]).failure();
+    assert_has(&typo.stderr, "there is no context \"jtw\"");
 }
 
 #[test]
-fn each_file_of_a_list_still_works_alone() {
+fn each_file_of_a_list_still_works_by_itself() {
     if !has_kubectl() {
         return;
     }
@@ -169,21 +175,27 @@ fn a_token_of_another_user_does_not_become_the_one_logged_in() {
         ("key", &server, &embedded(bob, None)),
     ]);
     person.write_kubeconfig(&original);
-    let said = edit(person, &["convert", "--context", "admin", "--context", "readonly"]).stderr;
-    assert_has(&said, "`--context admin --account NAME`");
-    assert_has(&said, "`--context readonly --account NAME`");
+    let stderr = edit(person, &["convert", "--context", "admin", "--context", "readonly"]).stderr;
+    assert_has(&stderr, "`--context admin --account NAME`");
+    assert_has(&stderr, "`--context readonly --account NAME`");
     assert_eq!(text(person), original);
 
     person.login(rancher, ann);
-    let said = edit(person, &["convert"]).stderr;
-    assert_has(&said, "of Rancher user u-bob, but account default is logged in as u-ann");
-    assert_has(&said, "context key will act as whoever is logged in");
-    assert!(!said.contains("context admin will act"), "{said}");
+    let stderr = edit(person, &["convert"]).stderr;
+    assert_has(&stderr, "of Rancher user u-bob, but account default is logged in as u-ann");
+    assert_has(&stderr, "context key will act as whoever is logged in");
+    assert!(!stderr.contains("context admin will act"), "{stderr}");
     assert_has(&command_line(person, "admin"), "kubecred-exec token");
     assert_eq!([user_in(person, "admin"), user_in(person, "readonly")], [&*ann.id, &*bob.id]);
 
-    let said = edit(person, &["convert", "--context", "readonly", "--account", "bob"]).stderr;
-    run_advice(person, &said, "kubecred login", "-u bob --password-stdin", &bob.password);
+    let stderr = edit(person, &["convert", "--context", "readonly", "--account", "bob"]).stderr;
+    run_suggested_command(
+        person,
+        &stderr,
+        "kubecred login",
+        "-u bob --password-stdin",
+        &bob.password,
+    );
     assert_has(&command_line(person, "readonly"), "--account=bob");
     assert_eq!(user_in(person, "readonly"), bob.id);
 }

@@ -1,3 +1,5 @@
+//! The offer to sync that follows a login.
+
 use kubecred_testbed::Terminal;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! `kubeconfig restore`, and the record that it reads.
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -32,8 +34,8 @@ fn two_conversions_are_undone_byte_for_byte_however_the_file_was_saved() {
             edit(person, &["convert", "--context", "one"]);
             edit(person, &["convert", "--account", "admin"]);
             assert_eq!(fs::metadata(record(person)).unwrap().permissions().mode() & 0o777, 0o600);
-            let trial = edit(person, &["restore", "--dry-run"]).stdout;
-            assert!(trial.contains("kubecred-exec") && !trial.contains("s3cret"), "{trial}");
+            let dry_run = edit(person, &["restore", "--dry-run"]).stdout;
+            assert!(dry_run.contains("kubecred-exec") && !dry_run.contains("s3cret"), "{dry_run}");
             edit(person, &["restore"]);
             assert_eq!(super::text(person), original);
             assert!(!record(person).exists());
@@ -51,9 +53,9 @@ fn what_the_user_changed_stays_but_kubectls_rewriting_is_no_change() {
     person.write_kubeconfig(SHARED_USER);
     edit(person, &["convert"]);
     person.kubectl(&["config", "set-context", "two", "--namespace=team"]).success();
-    let said = edit(person, &["restore"]).stderr;
-    assert_has(&said, "context two was left as it is: it has changed since");
-    assert_has(&said, "user rancher-c-2 was left as it is: context two uses it");
+    let stderr = edit(person, &["restore"]).stderr;
+    assert_has(&stderr, "context two was left as it is: it has changed since");
+    assert_has(&stderr, "user rancher-c-2 was left as it is: context two uses it");
     assert_has(&command_line(person, "two"), "--cluster=c-2");
     assert_eq!(command_line(person, "one"), "rancher token --server= --user=rancher");
     edit(person, &["restore", "--force"]);
@@ -72,16 +74,20 @@ fn the_record_is_per_file_and_can_be_forgotten() {
 }
 
 #[test]
-fn nothing_is_converted_if_the_record_cannot_be_kept() {
-    let mut person = person();
+fn nothing_is_converted_if_the_record_is_from_a_newer_version() {
+    let person = person();
     person.write_kubeconfig(&embedded());
     let newer = r#"{"format": 2, "steps": []}"#;
     edit(&person, &["restore"]);
     fs::write(record(&person), newer).unwrap();
     assert_has(&person.kubecred(&["kubeconfig", "convert"]).failure().stderr, "newer kubecred");
     assert_eq!(fs::read_to_string(record(&person)).unwrap(), newer);
-    fs::remove_file(record(&person)).unwrap();
+}
 
+#[test]
+fn a_policy_against_unsealed_files_requires_no_undo() {
+    let mut person = person();
+    person.write_kubeconfig(&embedded());
     person.set_env("KUBECRED_POLICY", person.write("policy.toml", "allow-unsealed-store = false"));
     assert_has(&person.kubecred(&["kubeconfig", "convert"]).failure().stderr, "--no-undo");
     assert_eq!(text(&person), embedded());

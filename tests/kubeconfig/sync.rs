@@ -1,3 +1,5 @@
+//! `kubeconfig sync`.
+
 use kubecred_testbed::rancher::{Ace, Cluster, Fault};
 use kubecred_testbed::{Generation, Rancher};
 
@@ -5,14 +7,14 @@ use super::*;
 use crate::support::{CLUSTER, Scene, assert_has};
 
 #[test]
-fn a_synced_context_gets_a_lease_for_its_cluster_alone() {
+fn a_synced_context_gets_a_token_for_only_its_cluster() {
     if !has_kubectl() {
         return;
     }
     let Scene { person, rancher, ann } = &Scene::new().logged_in();
     rancher.add_cluster(Cluster::new("local", "local"));
-    let trial = edit(person, &["sync", "--dry-run"]);
-    assert_has(&trial.stdout, &format!("--cluster={CLUSTER}"));
+    let dry_run = edit(person, &["sync", "--dry-run"]);
+    assert_has(&dry_run.stdout, &format!("--cluster={CLUSTER}"));
     assert!(!person.kubeconfig().exists());
 
     assert_has(&edit(person, &["sync"]).stderr, "add     prod");
@@ -83,7 +85,7 @@ fn other_peoples_entries_and_the_users_changes_stay() {
 }
 
 #[test]
-fn contexts_follow_renames_and_namesakes_stay_apart() {
+fn contexts_follow_renames_and_duplicate_names_stay_apart() {
     if !has_kubectl() {
         return;
     }
@@ -123,8 +125,8 @@ fn a_filter_removes_only_what_it_matches() {
     rancher.remove_cluster(CLUSTER);
     edit(person, &["sync", "--cluster", "dev-??"]);
     assert_eq!(contexts(person), ["dev-us", "prod"]);
-    let slip = person.kubecred(&["kubeconfig", "sync", "--cluster", "tset"]).failure();
-    assert_has(&slip.stderr, "matches `tset`");
+    let typo = person.kubecred(&["kubeconfig", "sync", "--cluster", "tset"]).failure();
+    assert_has(&typo.stderr, "matches `tset`");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `--token-file` alone, which needs no cluster.
+//! `--token-file` without an account, which needs no cluster.
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -1,4 +1,4 @@
-//! What `keys` must not pass over: mistyped names, tokens that cannot move, and interruptions.
+//! How `keys` handles mistyped names, tokens that are stuck on an old key, and interruptions.
 
 use kubecred_testbed::lab::Phase;
 use kubecred_testbed::process::Signal;

@@ -25,7 +25,7 @@ fn a_cycle_is_an_error_that_names_it() {
         entry("outside", "--context a"),
     ];
     person.write_kubeconfig(&kubeconfig(&json!({"server": "https://cluster.invalid"}), &users));
-    // Alone first, then in the daemon.
+    // First with the daemon off, then with it on.
     for _ in 0..2 {
         assert_has(&call(&person, "ci/app").failure().stderr, "cycle: current -> current");
         assert_has(
@@ -108,7 +108,7 @@ fn through_rancher(world: &mut World) {
     let stderr = world.call(&format!("{arguments} --secret app")).failure().stderr;
     assert_has(&stderr, "reaches the API server directly");
 
-    // Rancher's proxy refuses the account's token, which must not pass for a revocation.
+    // Rancher's proxy refuses the account's token, which must not be taken for a revocation.
     rancher.clear_requests();
     wait_until("two checks", PATIENCE, || {
         assert_eq!(world.token(arguments), token);

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::world::{A_MINUTE, World, claims, exec, key_of, now, words};
 use crate::support::{assert_has, person};
 
-const MINTED: &str = "default/app --context admin";
+const VIA_ADMIN: &str = "default/app --context admin";
 const RENEWING: &str = "default/robot --context start";
 /// Runs kubectl as each context in turn, until the file `stop` exists.
-const LOOP: &str = "while [ -d .kube ] && [ ! -e stop ]; do for context in minted renewing; do
+const LOOP: &str = "while [ -d .kube ] && [ ! -e stop ]; do for context in via-admin renewing; do
     kubectl --context $context get --raw /api >/dev/null && echo $context; done; sleep 1; done";
 
 /// The exit status, phase and whole report of `keys status`.
@@ -30,12 +30,12 @@ fn assert_phase(person: &Person, flags: &str, code: i32, phase: &str) -> Value {
     found.2
 }
 
-/// Waits until the loop has got through as both contexts in the present phase.
+/// Waits until the loop has succeeded as both contexts in the current phase.
 fn await_success(kubectl: &Running) {
     let before = kubectl.stdout_so_far().len();
     wait_until("kubectl to succeed", PATIENCE, || {
         let since = kubectl.stdout_so_far().split_off(before);
-        since.contains("minted") && since.contains("renewing")
+        since.contains("via-admin") && since.contains("renewing")
     });
 }
 
@@ -45,7 +45,7 @@ fn kubectl_has_no_401_through_a_rotation() {
     world.add_account("app");
     let start = world.add_self_renewing("robot");
     world.add_context("start", json!({"token": start}));
-    world.add_context("minted", exec(&format!("kubecred-exec service-account {MINTED}")));
+    world.add_context("via-admin", exec(&format!("kubecred-exec service-account {VIA_ADMIN}")));
     world.add_context("renewing", exec(&format!("kubecred-exec service-account {RENEWING}")));
     let kubectl = world.person.spawn("sh", &["-c", LOOP]);
     await_success(&kubectl);
@@ -86,7 +86,7 @@ fn kubectl_has_no_401_through_a_rotation() {
     await_success(&kubectl);
     assert_phase(&world.person, "", 0, "complete");
     assert!(!world.accepts(&start) && world.accepts(&world.secret_token("robot")));
-    for arguments in [MINTED, RENEWING] {
+    for arguments in [VIA_ADMIN, RENEWING] {
         assert!(claims(&world.token(arguments))["exp"].as_i64().unwrap() > now() + 900);
     }
     world.person.write("stop", "");
@@ -123,7 +123,7 @@ fn an_idle_account_follows_the_signer_within_five_minutes() {
     let start = world.add_self_renewing("robot");
     world.add_context("start", json!({"token": start}));
     world.token(RENEWING);
-    // A restarted daemon has no order, and checks no lease.
+    // A restarted daemon has no credential request, so it checks no lease.
     world.person.kubecred(&["daemon", "stop"]).success();
     world.person.kubecred(&["daemon", "start"]).success();
     world.lab.rotate(Phase::Two);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::person;
 
 pub const NAMESPACE: &str = "/api/v1/namespaces/default";
-/// The promise for a lease in use.
+/// The time within which a lease in use must move to a new key.
 pub const A_MINUTE: Duration = Duration::from_mins(1);
 
 pub struct World {

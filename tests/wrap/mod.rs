@@ -139,7 +139,7 @@ fn output_is_passed_on_or_refused_as_a_client_would() {
     person.run("sh", &["-c", "kill $(cat sleeper)"]).success();
     assert_has(
         &wrap("half", &printing(json!({"clientKeyData": "key"}))).failure().stderr,
-        "a key alone",
+        "a key without its certificate",
     );
     assert_has(&wrap("empty", &printing(json!({"token": ""}))).failure().stderr, "neither");
     assert_has(&wrap("endless", "exec yes").failure().stderr, "limit of 1 MiB");

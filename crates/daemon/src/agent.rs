@@ -1,159 +1,193 @@
-//! The lifecycle with a clock: the state that all connections and jobs share.
+//! The agent: the lifecycle joined to a clock, the sources and the store.
+//!
+//! It is the same in the daemon and in a command that works without one. Every change to the state
+//! goes through [`Agent::update`], which passes on the work that the change causes.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{JobId, Lifecycle, Unsaved};
-use kubecred_protocol::{DaemonStatus, Key, Moment, Problem, Status};
-use kubecred_sources::Placed;
+use kubecred_lifecycle::{Lifecycle, Task, Unsaved};
+use kubecred_protocol::{DaemonStatus, Key, LoginKey, Status, Timestamp};
+use kubecred_sources::{CallerSettings, CredentialRequest, Sources};
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, mpsc};
 
-use crate::Mode;
 use crate::failures::Failures;
+use crate::notifications;
+use crate::password_hasher::PasswordHasher;
+use crate::random::random_bytes;
+use crate::state::State;
 use crate::store::{Contents, Store};
-use crate::stretch::Stretcher;
 
-/// The wall clock losing this much against the monotonic one means that it was set back.
-const CLOCK_STEP: Duration = Duration::from_secs(1);
+/// The kind of process that an agent runs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// The user's daemon.
+    User,
+    /// The private daemon of `kubecred run`.
+    Job,
+    /// One command, with `KUBECRED_DAEMON=off`.
+    InProcess,
+}
 
 pub struct Agent {
     state: Mutex<State>,
+    pub sources: Sources,
     pub store: Store,
-    pub stretcher: Stretcher,
+    pub password_hasher: PasswordHasher,
     pub mode: Mode,
-    started_at: Moment,
-    /// Where upstream work runs, away from the thread that answers callers.
+    started_at: Timestamp,
+    /// The runtime for tasks and saves. It is not the one that answers callers.
     pub background: Handle,
-    /// A job has landed or a turn has ended, so waiting callers should look again.
+    task_queue: mpsc::UnboundedSender<QueuedTask>,
+    /// Signalled when a task completes or a lock is released, so that waiting callers try again.
     pub progress: Notify,
-    pub earlier_deadline: Notify,
-    pub needs_saving: Notify,
-    pub stop_asked: Notify,
-    pub saving: tokio::sync::Mutex<()>,
+    pub deadline_moved_earlier: Notify,
+    pub save_needed: Notify,
+    pub stop_requested: Notify,
+    /// Held during a save, so that an older snapshot cannot overwrite a newer one.
+    pub save_lock: tokio::sync::Mutex<()>,
 }
 
-pub struct State {
-    pub lifecycle: Lifecycle,
-    /// The latest order for each lease and login key.
-    pub orders: HashMap<Key, Arc<Placed>>,
-    pub failures: Failures,
-    /// What came of the revocations that logouts are waiting for.
-    pub revocations: HashMap<JobId, Option<Result<usize, Problem>>>,
-    /// Limits the jobs under way at each server.
-    pub lanes: HashMap<(String, String), Arc<Semaphore>>,
-    pub last_request: Moment,
-    /// When the timer will next look at the lifecycle.
-    pub alarm: Option<Moment>,
-    pub save_failure: Option<Problem>,
-    /// No new job starts once the agent is closing.
-    pub closing: bool,
-    clock: (Moment, Instant),
+/// A task of the lifecycle, with what the latest caller sent for its key.
+pub struct QueuedTask {
+    pub task: Task,
+    pub request: Option<Arc<CredentialRequest>>,
+    pub caller: Option<CallerSettings>,
+}
+
+/// The result of one attempt in [`Agent::wait_for`].
+pub enum Attempt<T> {
+    Done(T),
+    /// Try again when there is progress, and at this time at the latest.
+    Wait(Option<Timestamp>),
 }
 
 impl Agent {
-    pub fn new(store: Store, stored: Vec<Contents>, mode: Mode, background: Handle) -> Arc<Self> {
-        let now = Moment::now();
-        let mut lifecycle = Lifecycle::new(u64::from_le_bytes(random()));
-        let (mut failures, mut salt) = (Failures::default(), Key(random()));
-        let to_rewrite = store.has_unsealed_copy();
+    /// Returns the agent, and the queue from which the task runner takes its tasks.
+    pub fn new(
+        sources: Sources,
+        store: Store,
+        stored: Vec<Contents>,
+        mode: Mode,
+        background: Handle,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<QueuedTask>) {
+        let now = Timestamp::now();
+        let mut lifecycle = Lifecycle::new(u64::from_le_bytes(random_bytes()));
+        let (mut failures, mut salt) = (Failures::default(), Key(random_bytes()));
         for contents in stored {
             lifecycle.restore(now, contents.lifecycle);
             (failures, salt) = (Failures::from(contents.failures), contents.salt);
         }
-        if to_rewrite {
-            lifecycle.keep_unsaved(Unsaved::Logins);
+        if store.has_unsealed_copy() {
+            lifecycle.mark_unsaved(Unsaved::Logins);
         }
-        Arc::new(Self {
-            state: Mutex::new(State {
-                lifecycle,
-                orders: HashMap::new(),
-                failures,
-                revocations: HashMap::new(),
-                lanes: HashMap::new(),
-                last_request: now,
-                alarm: None,
-                save_failure: None,
-                closing: false,
-                clock: (now, Instant::now()),
-            }),
+        let (task_queue, tasks) = mpsc::unbounded_channel();
+        let agent = Self {
+            state: Mutex::new(State::new(now, lifecycle, failures)),
+            sources,
             store,
-            stretcher: Stretcher::new(salt),
+            password_hasher: PasswordHasher::new(salt),
             mode,
             started_at: now,
             background,
+            task_queue,
             progress: Notify::new(),
-            earlier_deadline: Notify::new(),
-            needs_saving: Notify::new(),
-            stop_asked: Notify::new(),
-            saving: tokio::sync::Mutex::new(()),
-        })
+            deadline_moved_earlier: Notify::new(),
+            save_needed: Notify::new(),
+            stop_requested: Notify::new(),
+            save_lock: tokio::sync::Mutex::new(()),
+        };
+        (Arc::new(agent), tasks)
     }
 
-    /// Acts on the state, then starts whatever work that brought about.
-    pub fn with<T>(self: &Arc<Self>, action: impl FnOnce(&mut State, Moment) -> T) -> T {
+    /// Runs `change` with the state and the current time. Then queues any new tasks, shows any new
+    /// notices, and wakes the timer or the saver if they have work.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State, Timestamp) -> T) -> T {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = state.read_clock();
-        let result = action(&mut state, now);
-        while !state.closing
-            && let Some(job) = state.lifecycle.next_job()
+        let result = change(&mut state, now);
+        while !state.is_shutting_down
+            && let Some(task) = state.lifecycle.poll_task()
         {
-            self.start(&mut state, job);
+            let request = state.requests.get(&task.key).cloned();
+            let caller = task.login_key.and_then(|key| state.callers.get(&key).cloned());
+            // The queue is closed only while the process exits.
+            let _ = self.task_queue.send(QueuedTask { task, request, caller });
         }
         for notice in state.lifecycle.take_notices() {
-            self.announce(&state, now, &notice);
+            notifications::announce(&state, now, &notice, self.mode == Mode::User);
         }
         let deadline = state.lifecycle.next_deadline();
-        if Moment::earliest(deadline, state.alarm) != state.alarm {
-            state.alarm = deadline;
-            self.earlier_deadline.notify_one();
+        if Timestamp::earliest(deadline, state.timer_deadline) != state.timer_deadline {
+            state.timer_deadline = deadline;
+            self.deadline_moved_earlier.notify_one();
         }
         if state.lifecycle.unsaved() >= Unsaved::Leases {
-            self.needs_saving.notify_one();
+            self.save_needed.notify_one();
         }
         result
     }
 
-    /// Repeats `step` whenever there is progress, until it gives a result. Otherwise it gives the
-    /// time at which to look again in any case.
-    pub async fn until<T>(
-        self: &Arc<Self>,
-        mut step: impl FnMut(&mut State, Moment) -> Result<T, Option<Moment>>,
+    /// Repeats `attempt`, as an [`Self::update`], until it is done.
+    pub async fn wait_for<T>(
+        &self,
+        mut attempt: impl FnMut(&mut State, Timestamp) -> Attempt<T>,
     ) -> T {
         loop {
             let progress = self.progress.notified();
-            match self.with(|state, now| step(state, now).map_err(|at| at.map(|at| at.since(now))))
-            {
-                Ok(result) => return result,
-                Err(Some(wait)) => drop(tokio::time::timeout(wait, progress).await),
-                Err(None) => progress.await,
+            match self.update(|state, now| (attempt(state, now), now)) {
+                (Attempt::Done(result), _) => return result,
+                (Attempt::Wait(None), _) => progress.await,
+                (Attempt::Wait(Some(deadline)), now) => {
+                    let _ = tokio::time::timeout(deadline.since(now), progress).await;
+                }
             }
         }
     }
 
-    pub fn daemon_status(self: &Arc<Self>) -> DaemonStatus {
-        let mut store_notes = self.store.notes().to_vec();
-        store_notes.extend(self.with(|state, _| {
-            state
-                .save_failure
-                .as_ref()
-                .map(|problem| format!("{problem}; what has changed since is held in memory only"))
-        }));
+    /// Gives a parsed request the keys under which its lease and login are stored.
+    pub async fn finalize_keys(&self, mut request: CredentialRequest) -> Arc<CredentialRequest> {
+        let spec = &mut request.spec;
+        if request.key_covers_password {
+            let slow = self.password_hasher.hash(spec.login_key().unwrap_or(spec.key)).await;
+            spec.key = Key::builder("stretched").part(slow.0).part(spec.key.0).finish();
+            if let Some(LoginKey::Interactive(key) | LoginKey::Unattended(key)) = &mut spec.login {
+                *key = slow;
+            }
+        }
+        // A lease made with a parent's login must not be served after that login is logged out or
+        // replaced by another user's. Both change the login's chain id, so the key includes it.
+        if let (None, Some(parent)) = (spec.login, &request.parent) {
+            let login = |key| self.update(|state, _| state.lifecycle.login(&key));
+            let chain_id = parent.interactive_login.and_then(login).map(|(_, chain_id)| chain_id);
+            spec.key = Key::builder("descendant").part(spec.key.0).optional_part(chain_id).finish();
+        }
+        Arc::new(request)
+    }
+
+    pub fn daemon_status(&self) -> DaemonStatus {
+        let save_error = self.update(|state, _| state.save_error.clone());
+        let unsaved = |error| format!("{error}; what has changed since is held in memory only");
         DaemonStatus {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: self.started_at,
             store: self.store.kind(),
             store_path: self.store.path(),
-            store_notes,
+            store_notes: self
+                .store
+                .notes()
+                .iter()
+                .cloned()
+                .chain(save_error.map(unsaved))
+                .collect(),
         }
     }
 
-    pub fn status(self: &Arc<Self>) -> Status {
+    pub fn status(&self) -> Status {
         let daemon = self.daemon_status();
-        self.with(|state, now| {
-            state.lifecycle.advance(now);
+        self.update(|state, now| {
+            state.lifecycle.handle_timeout(now);
             Status {
                 daemon,
                 logins: state.lifecycle.login_statuses(),
@@ -162,32 +196,4 @@ impl Agent {
             }
         })
     }
-}
-
-impl State {
-    /// Lets go of callers' secrets that nothing needs any more.
-    pub fn forget_orders(&mut self) {
-        let Self { orders, lifecycle, lanes, .. } = self;
-        orders.retain(|key, _| lifecycle.knows(key));
-        lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-    }
-
-    /// A clock that jumps forward looks like a suspend, and is treated as one.
-    fn read_clock(&mut self) -> Moment {
-        let (monotonic, now) = (Instant::now(), Moment::now());
-        let lost = (self.clock.0 + monotonic.duration_since(self.clock.1)).since(now);
-        self.clock = (now, monotonic);
-        if lost > CLOCK_STEP {
-            tracing::warn!("the clock was set back by {}s", lost.as_secs());
-            self.lifecycle.set_clock_back(now, lost);
-        }
-        now
-    }
-}
-
-/// Straight from the system: aws-lc first gathers entropy for 20 ms, which a first call would wait for.
-pub fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the system has a random source");
-    bytes
 }

@@ -4,39 +4,39 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kubecred_lifecycle::{Decision, JobId, Turn, Unsaved, Want};
-use kubecred_protocol::{
-    Asker, Basis, Call, Credential, ExecCredential, Key, Kind, Label, Memory, Moment, Problem,
+use kubecred_protocol::{Result, 
+    Asker, Basis, Invocation, Credential, ExecCredential, Key, ErrorKind, Label, LoginDefaults, Timestamp, Error,
     Secret,
 };
-use kubecred_sources::{Broker, Output, Placed};
+use kubecred_sources::{Broker, Output, CredentialRequest};
 
 use crate::agent::{Agent, State};
 
 /// A call, read and ready for the lifecycle.
 #[derive(Clone)]
 pub struct Wish {
-    pub placed: Arc<Placed>,
+    pub placed: Arc<CredentialRequest>,
     pub want: Want,
 }
 
 pub enum Obtained {
     Credential {
         credential: Credential,
-        until: Moment,
+        until: Timestamp,
         renew: bool,
     },
     NotForYou,
     /// The caller holds the login's turn, or with a job's id, the lease's.
-    Turn(Option<JobId>, Memory),
+    Turn(Option<JobId>, LoginDefaults),
 }
 
 impl Agent {
-    pub async fn wish(self: &Arc<Self>, placed: Placed, call: &Call, asker: Asker) -> Wish {
-        let (arrived, order) = (Moment::now(), &placed.order);
+    pub async fn wish(self: &Arc<Self>, placed: CredentialRequest, invocation: &Invocation, asker: Asker) -> Wish {
+        let (arrived, order) = (Timestamp::now(), &placed.order);
         let (mut key, mut basis) = (order.key, order.basis);
         if order.guessable {
             let slow = self.stretcher.stretch(basis.key().unwrap_or(key)).await;
-            key = Key::of("stretched").and(slow.0).and(key.0).finish();
+            key = Key::builder("stretched").part(slow.0).part(key.0).finish();
             basis = match basis {
                 Basis::Nothing => Basis::Nothing,
                 Basis::Personal(_) => Basis::Personal(slow),
@@ -46,7 +46,7 @@ impl Agent {
         if basis == Basis::Nothing
             && let Some(parent) = &order.parent
         {
-            key = Key::of("descendant").and(key.0).and_maybe(self.chain_behind(parent)).finish();
+            key = Key::builder("descendant").part(key.0).optional_part(self.chain_behind(parent)).finish();
         }
         let want = Want {
             key,
@@ -57,7 +57,7 @@ impl Agent {
             trust: order.trust.clone(),
             min_ttl: placed.min_ttl,
             asker,
-            parent: call.parent,
+            parent: invocation.parent,
             arrived,
         };
         Wish { placed: Arc::new(placed), want }
@@ -65,8 +65,8 @@ impl Agent {
 
     /// The chain of the person's login that a call depends on. It changes with a logout or a new
     /// user, after which what was made with it must not be served.
-    fn chain_behind(self: &Arc<Self>, call: &Call) -> Option<String> {
-        let order = Placed::read(call)?.ok()?.order;
+    fn chain_behind(self: &Arc<Self>, invocation: &Invocation) -> Option<String> {
+        let order = CredentialRequest::read(invocation)?.ok()?.order;
         match order.basis {
             Basis::Personal(key) => Some(self.with(|state, _| state.lifecycle.login(&key))?.1),
             Basis::Supplied(_) => None,
@@ -74,7 +74,7 @@ impl Agent {
         }
     }
 
-    pub async fn obtain(self: &Arc<Self>, wish: &Wish) -> Result<Obtained, Problem> {
+    pub async fn obtain(self: &Arc<Self>, wish: &Wish) -> Result<Obtained> {
         let (want, mut has_arrived) = (&wish.want, false);
         let result = self
             .until(|state, now| {
@@ -90,25 +90,25 @@ impl Agent {
                     }),
                     Decision::Wait(until) => return Err(until),
                     Decision::NotForYou => Ok(Obtained::NotForYou),
-                    Decision::Work(job) => Ok(Obtained::Turn(Some(job), Memory::default())),
+                    Decision::RunPlugin(job) => Ok(Obtained::Turn(Some(job), LoginDefaults::default())),
                     Decision::LoginNeeded(reason) => {
                         state.arrange_login(now, wish, reason).ok_or(None)?
                     }
-                    Decision::Fail(problem) => Err(problem),
+                    Decision::Fail(error) => Err(error),
                 })
             })
             .await;
         match result {
-            Err(problem) if problem.kind == Kind::NeedsCaller && want.asker == Asker::Plugin => {
+            Err(error) if error.kind == ErrorKind::ParentNeeded && want.asker == Asker::Plugin => {
                 Ok(Obtained::NotForYou)
             }
-            result => result.inspect_err(|problem| self.record_failure(&want.label, problem)),
+            result => result.inspect_err(|error| self.record_failure(&want.label, error)),
         }
     }
 
-    pub fn record_failure(self: &Arc<Self>, label: &Label, problem: &Problem) {
+    pub fn record_failure(self: &Arc<Self>, label: &Label, error: &Error) {
         self.with(|state, now| {
-            state.failures.record(now, label, problem);
+            state.failures.record(now, label, error);
             state.lifecycle.keep_unsaved(Unsaved::Times);
         });
     }
@@ -124,10 +124,10 @@ impl State {
     /// `None` while somebody else is logging in.
     fn arrange_login(
         &mut self,
-        now: Moment,
+        now: Timestamp,
         wish: &Wish,
         reason: Option<String>,
-    ) -> Option<Result<Obtained, Problem>> {
+    ) -> Option<Result<Obtained>> {
         let (want, key) = (&wish.want, wish.want.basis.key()?);
         let turn = match want.asker {
             Asker::Plugin | Asker::Resigned | Asker::Background => {
@@ -144,14 +144,14 @@ impl State {
         match turn {
             Turn::Yours => Some(Ok(Obtained::Turn(None, self.lifecycle.memory(&key)))),
             Turn::Wait => None,
-            Turn::Refused(problem) => {
-                Some(Err(problem.unwrap_or_else(|| self.login_needed(wish, reason))))
+            Turn::Refused(error) => {
+                Some(Err(error.unwrap_or_else(|| self.login_needed(wish, reason))))
             }
         }
     }
 
     /// The one message for a missing login, with the command that mends it.
-    pub fn login_needed(&self, wish: &Wish, reason: Option<String>) -> Problem {
+    pub fn login_needed(&self, wish: &Wish, reason: Option<String>) -> Error {
         let (key, server) =
             (wish.want.basis.key().unwrap_or(wish.want.key), &wish.want.label.server);
         let message = match reason {
@@ -162,16 +162,16 @@ impl State {
             None => format!("not logged in to {server}"),
         };
         let command = wish.placed.login_command(&self.lifecycle.memory(&key));
-        Problem::new(Kind::LoginNeeded, message).hint(format!("run `{command}`"))
+        Error::new(ErrorKind::LoginNeeded, message).hint(format!("run `{command}`"))
     }
 }
 
 /// What the caller prints.
-pub fn render(placed: &Placed, credential: Credential, until: Moment) -> Result<Secret, Problem> {
+pub fn render(placed: &CredentialRequest, credential: Credential, until: Timestamp) -> Result<Secret> {
     let mut text = match placed.output {
         Output::Token => {
             credential.token.map(|token| token.expose().to_owned()).ok_or_else(|| {
-                Problem::lasting("this credential is a certificate, not a token")
+                Error::permanent("this credential is a certificate, not a token")
                     .hint("leave out `-o token`")
             })?
         }
@@ -190,18 +190,18 @@ pub struct AgentBroker(pub Arc<Agent>);
 
 #[async_trait]
 impl Broker for AgentBroker {
-    async fn credential(&self, call: &Call) -> Result<Credential, Problem> {
-        let wish = self.0.wish(Placed::require(call)?, call, Asker::Resigned).await;
+    async fn credential(&self, invocation: &Invocation) -> Result<Credential> {
+        let wish = self.0.wish(CredentialRequest::require(invocation)?, invocation, Asker::Resigned).await;
         match self.0.obtain(&wish).await {
             Ok(Obtained::Credential { credential, .. }) => Ok(credential),
-            Ok(_) => Err(Problem::new(
-                Kind::NeedsCaller,
+            Ok(_) => Err(Error::new(
+                ErrorKind::ParentNeeded,
                 format!("it waits for the credential of {}", wish.want.label),
             )
             .hint("the next command that uses it will fetch that")),
             // What ended or rejected the other credential says nothing about this one's login.
-            Err(problem) if problem.is_passing() => Err(problem),
-            Err(problem) => Err(Problem { kind: Kind::Lasting, ..problem }),
+            Err(error) if error.is_transient() => Err(error),
+            Err(error) => Err(Error { kind: ErrorKind::Permanent, ..error }),
         }
     }
 }

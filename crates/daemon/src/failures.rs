@@ -1,59 +1,57 @@
-//! Each credential's last failure. Terraform hides a plugin's stderr, so this is where to look.
+//! The last failure under each label, for `status`. Terraform hides a plugin's stderr, so this may
+//! be the only place where a user can see it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kubecred_protocol::{FailureStatus, Kind, Label, Moment, Problem, Selection};
+use kubecred_protocol::{Error, ErrorKind, FailureStatus, Label, Selection, Timestamp};
 
-const KEPT: usize = 200;
-const KEPT_FOR: Duration = Duration::from_hours(24);
-/// k9s and Lens call in a loop, which must not push everything else out of the log.
-const LOG_AGAIN: Duration = Duration::from_mins(1);
+const MAX_FAILURES: usize = 200;
+const RETENTION: Duration = Duration::from_hours(24);
+/// The same failure is logged at most this often. k9s and Lens call in a loop, which would push
+/// everything else out of the log.
+const REPEAT_LOG_INTERVAL: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Failures {
-    last: BTreeMap<Label, (FailureStatus, Moment)>,
+    /// Each failure, with the time at which it was last logged.
+    last: BTreeMap<Label, (FailureStatus, Timestamp)>,
 }
 
 impl Failures {
-    pub fn record(&mut self, now: Moment, label: &Label, problem: &Problem) {
+    pub fn record(&mut self, now: Timestamp, label: &Label, error: &Error) {
         let repeated = self.last.get(label).filter(|(last, logged_at)| {
-            last.problem == *problem && !last.recovered && now < *logged_at + LOG_AGAIN
+            last.error == *error && !last.recovered && now < *logged_at + REPEAT_LOG_INTERVAL
         });
         let logged_at = repeated.map_or(now, |(_, logged_at)| *logged_at);
         if repeated.is_none() {
-            let hint = problem.hint.as_deref().map(kubecred_protocol::printable);
+            let hint = error.hint.as_deref().map(kubecred_protocol::printable);
             tracing::warn!(
-                "{label}: {problem}{}",
+                "{label}: {error}{}",
                 hint.map(|it| format!("; {it}")).unwrap_or_default()
             );
         }
-        let failure = FailureStatus {
-            label: label.clone(),
-            at: now,
-            problem: problem.clone(),
-            recovered: false,
-        };
+        let failure =
+            FailureStatus { label: label.clone(), at: now, error: error.clone(), recovered: false };
         self.last.insert(label.clone(), (failure, logged_at));
-        if self.last.len() > KEPT {
+        if self.last.len() > MAX_FAILURES {
             let oldest =
                 self.last.values().min_by_key(|(it, _)| it.at).map(|(it, _)| it.label.clone());
             oldest.and_then(|label| self.last.remove(&label));
         }
     }
 
-    pub fn recover(&mut self, label: &Label) {
+    pub fn mark_recovered(&mut self, label: &Label) {
         if let Some((failure, _)) = self.last.get_mut(label) {
-            // Jobs share a label, and one job's password does not mend another's.
-            failure.recovered = failure.problem.kind != Kind::PasswordRejected;
+            // Jobs share a label, and one job's success does not correct another job's password.
+            failure.recovered = failure.error.kind != ErrorKind::PasswordRejected;
         }
     }
 
-    /// A new login mends whatever stood in the way of its leases.
-    pub fn recover_account(&mut self, login: &Label) {
+    /// Marks the failures of all of an account's leases as recovered, after a new login.
+    pub fn mark_account_recovered(&mut self, login: &Label) {
         for (failure, _) in self.last.values_mut() {
-            failure.recovered |=
-                Label { scope: login.scope.clone(), ..failure.label.clone() } == *login;
+            failure.recovered |= failure.label.without_scope() == login.without_scope();
         }
     }
 
@@ -61,9 +59,9 @@ impl Failures {
         self.last.retain(|label, _| !selection.matches(label));
     }
 
-    pub fn recent(&self, now: Moment) -> Vec<FailureStatus> {
+    pub fn recent(&self, now: Timestamp) -> Vec<FailureStatus> {
         let all = self.last.values().map(|(failure, _)| failure);
-        all.filter(|failure| now < failure.at + KEPT_FOR).cloned().collect()
+        all.filter(|failure| now < failure.at + RETENTION).cloned().collect()
     }
 }
 

@@ -1,42 +1,42 @@
 //! kubecred's socket server, the driver of its lifecycle, and its store.
 //!
-//! One process at a time owns the store: the daemon, or with `KUBECRED_DAEMON=off` a command.
+//! One process at a time owns the store: the daemon, or with `KUBECRED_DAEMON=off` one command.
+//! A request travels `server` → `session` → `agent`; the lifecycle's tasks run in `task_runner`.
+//!
+//! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
+//! any release.
 
 mod agent;
-mod credential;
+mod daemon;
 mod failures;
-mod host;
-mod jobs;
+mod file_lock;
+mod files;
+mod in_process;
 mod logout;
 pub mod logs;
-mod notices;
-mod ownership;
+mod notifications;
+mod output;
+mod parent_credentials;
+mod password_hasher;
+mod query;
+mod random;
+mod saving;
 mod server;
 mod session;
+mod shutdown;
+mod state;
 mod store;
-mod stretch;
+mod store_lock;
 mod sys;
-mod upkeep;
+mod task_runner;
+#[cfg(test)]
+mod tests;
+mod timer;
 
-pub use host::{Alone, Daemon, Mode};
-pub use ownership::{Lock, Ownership, nudge_owner};
-pub use store::{copy_store, write_atomically};
-
-use std::io;
-use std::path::Path;
-
-use kubecred_protocol::{Kind, Problem};
-
-/// Explains a failure to use one of kubecred's own files.
-pub fn file_problem(action: &str, path: &Path, error: &io::Error) -> Problem {
-    // The system's refusals may pass, or be worked around. kubecred's own are about trust.
-    let kind = if error.kind() == io::ErrorKind::Other { Kind::Lasting } else { Kind::Passing };
-    let problem = Problem::new(kind, format!("cannot {action} {}: {error}", path.display()));
-    match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            problem.hint("free some disk space")
-        }
-        _ => problem
-            .hint("check its owner and permissions, or set KUBECRED_HOME to a folder of yours"),
-    }
-}
+pub use agent::Mode;
+pub use daemon::Daemon;
+pub use file_lock::FileLock;
+pub use files::{file_error, write_atomically};
+pub use in_process::InProcess;
+pub use store::copy_store;
+pub use store_lock::{StoreLock, resume_daemon};

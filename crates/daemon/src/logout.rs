@@ -1,70 +1,108 @@
+//! Logging out: stop serving at once, then wait for the servers to revoke.
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_lifecycle::{Farewell, Unsaved};
-use kubecred_protocol::{Asker, Call, LoggedOut, Problem, Selection};
-use kubecred_sources::Placed;
+use kubecred_lifecycle::{LoggedOut, Unsaved};
+use kubecred_protocol::requests::{Logout, LogoutResult};
+use kubecred_protocol::{Error, Result, Revocation, Selection};
+use kubecred_sources::network_config;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Attempt};
+use crate::state::State;
 
-/// After this the revocation goes on in the background, and the command says so.
-const PATIENCE: Duration = Duration::from_mins(2);
+/// After this the revocation continues in the background, and the command says so.
+const REVOCATION_TIMEOUT: Duration = Duration::from_mins(2);
 
 impl Agent {
-    /// Stops serving at once, then waits for the servers to revoke.
-    pub async fn log_out(
+    pub async fn handle_logout(self: &Arc<Self>, message: Logout) -> Result<Vec<LogoutResult>> {
+        let Logout { selection, only_own_job, force, invocation } = message;
+        let mut job_request = None;
+        if only_own_job {
+            let Some(request) = self.sources.job_request(&invocation)? else {
+                return Ok(Vec::new());
+            };
+            job_request = Some(self.finalize_keys(request).await);
+        }
+        let logged_out = self.update(|state, now| {
+            let job_request = job_request.take().inspect(|request| state.remember(request));
+            let only = job_request.and_then(|request| request.spec.login_key());
+            let logged_out = state.lifecycle.log_out(now, &selection, only);
+            for key in logged_out.iter().filter_map(|entry| entry.login_key) {
+                state.callers.entry(key).or_default().network = network_config(&invocation);
+            }
+            state.await_revocations(logged_out)
+        });
+        Ok(self.finish_logout(logged_out, &selection, force).await)
+    }
+
+    /// Ends every login of a job's daemon.
+    pub async fn log_out_all(self: &Arc<Self>) -> Vec<LogoutResult> {
+        let all = Selection::default();
+        let logged_out = self.update(|state, now| {
+            let logged_out = state.lifecycle.log_out(now, &all, None);
+            state.await_revocations(logged_out)
+        });
+        self.finish_logout(logged_out, &all, true).await
+    }
+
+    /// Waits for the revocations, then drops every secret that is no longer needed.
+    async fn finish_logout(
         self: &Arc<Self>,
+        logged_out: Vec<LoggedOut>,
         selection: &Selection,
         force: bool,
-        call: Option<&Call>,
-    ) -> Vec<LoggedOut> {
-        let wish = match call.and_then(|call| Some((Placed::read(call)?.ok()?, call))) {
-            Some((placed, call)) => Some(self.wish(placed, call, Asker::Unattended).await),
-            None if call.is_some() => return Vec::new(),
-            None => None,
-        };
-        let only = wish.as_ref().and_then(|wish| wish.want.basis.key());
-        let (farewells, deadline) = self.with(|state, now| {
-            if let Some(wish) = &wish {
-                state.keep_order(wish);
-            }
-            let farewells = state.lifecycle.log_out(now, selection, only);
-            state.revocations.extend(farewells.iter().filter_map(|it| Some((it.job?, None))));
-            (farewells, now + PATIENCE)
-        });
+    ) -> Vec<LogoutResult> {
         self.progress.notify_waiters();
-        self.until(|state, now| {
-            let is_awaited = |id| {
-                state.lifecycle.is_revoking(id) && matches!(state.revocations.get(&id), Some(None))
-            };
-            let is_busy = farewells.iter().filter_map(|farewell| farewell.job).any(is_awaited)
-                || state
-                    .lifecycle
-                    .jobs_under_way()
-                    .any(|job| selection.matches(&job.label) && !job.is_callers);
-            if is_busy && now < deadline { Err(Some(deadline)) } else { Ok(()) }
+        let deadline = self.update(|_, now| now + REVOCATION_TIMEOUT);
+        self.wait_for(|state, now| {
+            let is_busy = now < deadline && state.is_logging_out(&logged_out, selection);
+            if is_busy { Attempt::Wait(Some(deadline)) } else { Attempt::Done(()) }
         })
         .await;
-        let reports = self.with(|state, _| {
-            let report = |Farewell { label, job }| {
-                let unfinished = job.is_some_and(|id| state.lifecycle.is_revoking(id));
-                let revoked = match job.and_then(|id| state.revocations.remove(&id)?) {
-                    None if unfinished => {
-                        Err(Problem::passing("the server has not finished revoking"))
-                    }
-                    result => result.unwrap_or(Ok(0)),
-                };
-                LoggedOut { label, revoked, pending: unfinished && !force }
-            };
-            let reports = farewells.into_iter().map(report).collect();
+        let results = self.update(|state, _| {
+            let results = logged_out.into_iter().map(|it| state.logout_result(it, force)).collect();
             if force {
-                state.lifecycle.forget_revocations(selection);
+                state.lifecycle.cancel_revocations(selection);
             }
             state.failures.forget(selection);
-            state.forget_orders();
-            reports
+            state.forget_unused_requests();
+            results
         });
+        self.sources.clear_caches();
+        self.password_hasher.clear_cache();
         let _ = self.save(Unsaved::Times).await;
-        reports
+        results
+    }
+}
+
+impl State {
+    fn await_revocations(&mut self, logged_out: Vec<LoggedOut>) -> Vec<LoggedOut> {
+        let tasks = logged_out.iter().filter_map(|entry| entry.revocation);
+        self.awaited_revocations.extend(tasks.map(|task| (task, None)));
+        logged_out
+    }
+
+    /// Whether a revocation has yet to report, or any other task for these labels still runs.
+    fn is_logging_out(&self, logged_out: &[LoggedOut], selection: &Selection) -> bool {
+        let has_no_result = |task| {
+            self.lifecycle.is_revoking(task)
+                && matches!(self.awaited_revocations.get(&task), Some(None))
+        };
+        let mut running = self.lifecycle.running_tasks().filter(|task| !task.runs_in_caller);
+        logged_out.iter().filter_map(|entry| entry.revocation).any(has_no_result)
+            || running.any(|task| selection.matches(&task.label))
+    }
+
+    fn logout_result(&mut self, entry: LoggedOut, force: bool) -> LogoutResult {
+        let is_pending = entry.revocation.is_some_and(|task| self.lifecycle.is_revoking(task));
+        let revocation =
+            match entry.revocation.and_then(|task| self.awaited_revocations.remove(&task)?) {
+                Some(result) => result,
+                None if is_pending => Err(Error::transient("the server has not finished revoking")),
+                None if entry.login_key.is_some() => Ok(Revocation::Revoked(0)),
+                None => Ok(Revocation::Unsupported),
+            };
+        LogoutResult { label: entry.label, revocation, will_retry: is_pending && !force }
     }
 }

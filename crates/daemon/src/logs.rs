@@ -1,4 +1,4 @@
-//! The log: two files of a megabyte at most.
+//! The daemon's log: two files of at most a megabyte each.
 
 use std::env;
 use std::fs::{self, File, OpenOptions};
@@ -6,56 +6,60 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use kubecred_protocol::{Places, Problem, sys, variables};
+use kubecred_protocol::{Error, Paths, Result, sys, variables};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
-const FILE_LIMIT: u64 = 1 << 20;
+const MAX_FILE_SIZE: u64 = 1 << 20;
 
 /// The older file, then the current one.
-pub fn files(places: &Places) -> [PathBuf; 2] {
-    ["daemon.log.1", "daemon.log"].map(|name| places.logs().join(name))
+pub fn files(paths: &Paths) -> [PathBuf; 2] {
+    ["daemon.log.1", "daemon.log"].map(|name| paths.logs().join(name))
 }
 
-/// Starts logging to the file, and with `echo` to stderr too. Only the store's owner may.
-pub fn start(places: &Places, echo: bool) -> Result<(), Problem> {
+/// Starts logging to the file, and with `echo` to stderr too. Only the process that holds the
+/// store's lock may call this.
+pub fn start(paths: &Paths, echo: bool) -> Result<()> {
     let filter = env::var(variables::LOG).ok().filter(|filter| !filter.is_empty());
-    // Any bare word parses as a target, which would silence the log.
-    let is_for_us = |filter: &Targets| {
+    // Any bare word parses as a target, so a typing mistake would silence the log.
+    let covers_kubecred = |filter: &Targets| {
         filter.default_level().is_some() || filter.iter().any(|(it, _)| it.starts_with("kubecred"))
     };
     let filter =
-        filter.as_deref().unwrap_or("info").parse().ok().filter(is_for_us).ok_or_else(|| {
-            Problem::lasting("KUBECRED_LOG is not a log filter")
-                .hint("try warn, info, debug or trace")
-        })?;
-    let writer = Mutex::new(BoundedLog { paths: files(places), open: None, echo });
+        filter.as_deref().unwrap_or("info").parse().ok().filter(covers_kubecred).ok_or_else(
+            || {
+                Error::permanent("KUBECRED_LOG is not a log filter")
+                    .hint("try warn, info, debug or trace")
+            },
+        )?;
+    let writer = Mutex::new(RotatingLog { paths: files(paths), open: None, echo });
     let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
     // Libraries make no promise to keep secrets out of their traces.
-    let ours = filter_fn(|event| event.target().starts_with("kubecred"));
-    let layer = layer.log_internal_errors(false).with_filter(filter).with_filter(ours);
+    let only_kubecred = filter_fn(|event| event.target().starts_with("kubecred"));
+    let layer = layer.log_internal_errors(false).with_filter(filter).with_filter(only_kubecred);
     let _ = tracing_subscriber::registry().with(layer).try_init();
     Ok(())
 }
 
-struct BoundedLog {
+struct RotatingLog {
     paths: [PathBuf; 2],
+    /// The current file and its length, once it has been opened.
     open: Option<(File, u64)>,
     echo: bool,
 }
 
-impl Write for BoundedLog {
+impl Write for RotatingLog {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         if self.echo {
             let _ = io::stderr().write_all(line);
         }
         let [older, current] = &self.paths;
         let open = || {
-            let file = sys::private_file(current, OpenOptions::new().append(true))?;
+            let file = sys::open_private_file(current, OpenOptions::new().append(true))?;
             io::Result::Ok((file.try_clone()?, file.metadata()?.len()))
         };
         let (mut file, mut length) = self.open.take().map_or_else(open, Ok)?;
-        if length + line.len() as u64 > FILE_LIMIT {
+        if length + line.len() as u64 > MAX_FILE_SIZE {
             drop(file);
             fs::rename(current, older)?;
             (file, length) = open()?;
@@ -78,12 +82,12 @@ mod tests {
     fn the_log_stays_bounded_and_keeps_its_end() {
         let folder = tempfile::tempdir().unwrap();
         let paths = ["old", "new"].map(|name| folder.path().join(name));
-        let mut log = BoundedLog { paths: paths.clone(), open: None, echo: false };
+        let mut log = RotatingLog { paths: paths.clone(), open: None, echo: false };
         for number in 0..5000 {
             log.write_all(format!("{number:>999}\n").as_bytes()).unwrap();
         }
         let [old, new] = paths.map(|path| fs::read_to_string(path).unwrap());
-        assert!(old.len() as u64 <= FILE_LIMIT && new.len() as u64 <= FILE_LIMIT);
+        assert!(old.len() as u64 <= MAX_FILE_SIZE && new.len() as u64 <= MAX_FILE_SIZE);
         assert!(new.ends_with(" 4999\n"));
     }
 }

@@ -1,143 +1,167 @@
-//! The daemon's end of the socket.
+//! The daemon's end of the socket: reading requests and writing responses.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use kubecred_protocol::{Ask, Greeting, HEARTBEAT, Problem, REQUEST_LIMIT, Reply, Request};
+use kubecred_protocol::requests::Message;
+use kubecred_protocol::{
+    Error, HEARTBEAT_INTERVAL, Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, Version,
+};
+use kubecred_sources::SourceQuery;
 use serde::de::IgnoredAny;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
 use tokio::time::timeout;
-use zeroize::Zeroizing;
 
-use crate::agent::Agent;
-use crate::session::{Done, Session};
+use crate::agent::{Agent, Mode};
+use crate::session::Session;
 use crate::sys::Stream;
 
-/// A client writes its request as soon as it has connected, and reads the reply at once.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
-/// Longer than any prompt. It frees the turn of a caller that was suspended.
-const TURN_PATIENCE: Duration = Duration::from_mins(30);
+/// A client writes its request as soon as it has connected, and reads the response at once.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than any prompt. It releases the lock of a caller that was suspended.
+const LOCK_TIMEOUT: Duration = Duration::from_mins(30);
 /// Past this many connections that have sent nothing, the oldest is closed.
-const IDLE_CONNECTIONS: usize = 200;
+const MAX_IDLE_CONNECTIONS: usize = 200;
+/// How protocol 1's `kubecred-exec` ends its request, and the response that makes it hand over to
+/// `kubecred`. On Windows the shim is a copy of `kubecred-exec`, which an upgrade does not replace.
+const PROTOCOL_1_PLUGIN: (&[u8], &[u8]) =
+    (br#""asker":"plugin"}}}"#, b"{\"done\":\"not_for_you\"}\n");
 
-#[derive(Default)]
 pub struct Server {
-    idle: AtomicUsize,
-    make_room: Notify,
+    agent: Arc<Agent>,
+    idle_connections: AtomicUsize,
+    close_oldest_idle: Notify,
 }
 
 impl Server {
-    /// Answers one request, and the next ones for as long as the client holds a turn.
-    pub async fn converse(self: Arc<Self>, agent: Arc<Agent>, stream: Stream) -> Option<()> {
+    pub fn new(agent: Arc<Agent>) -> Self {
+        Self { agent, idle_connections: AtomicUsize::new(0), close_oldest_idle: Notify::new() }
+    }
+
+    /// Answers one request, and further ones for as long as the session holds a lock. `None`
+    /// means that the connection failed.
+    pub async fn serve(self: Arc<Self>, stream: Stream) -> Option<()> {
         let mut stream = BufReader::with_capacity(2048, stream);
-        let mut session = Session::new(agent.clone());
-        let mut line = self.first_line(&mut stream).await?;
+        let mut session = Session::new(self.agent.clone());
+        let mut line = self.read_first_line(&mut stream).await?;
         loop {
-            let ask = match parse(&line) {
-                Ok(ask) => ask,
-                Err(reply) => return send(&mut stream, &reply).await,
+            let message = match decode(&line) {
+                Ok(message) => message,
+                Err(response) => return write_line(&mut stream, &response).await,
             };
-            let stops = matches!(ask, Ask::Stop);
-            let result = {
-                let mut answer = std::pin::pin!(session.answer(ask));
-                loop {
-                    match timeout(HEARTBEAT, &mut answer).await {
-                        Ok(result) => break result,
-                        Err(_) => send(&mut stream, &Reply::Working).await?,
-                    }
-                }
-            };
-            let stops = stops && result.is_ok();
-            send(&mut stream, &result.map_or_else(Reply::Failed, Reply::Done)).await?;
-            if stops {
-                // The client learns that the store is free when the connection closes.
+            let is_stopping = matches!(message, Message::Stop) && self.agent.mode != Mode::Job;
+            let response = with_heartbeats(&mut stream, session.handle(message)).await?;
+            write_line(&mut stream, &response).await?;
+            if is_stopping {
+                // The connection stays open until the process has unlocked the store and exits.
                 std::future::pending::<()>().await;
             }
-            if !session.holds_turn() {
+            if !session.holds_lock() {
                 return Some(());
             }
-            line = timeout(TURN_PATIENCE, read_line(&mut stream)).await.ok()??;
+            line = timeout(LOCK_TIMEOUT, read_line(&mut stream)).await.ok()??;
         }
     }
 
-    async fn first_line(&self, stream: &mut BufReader<Stream>) -> Option<Zeroizing<Vec<u8>>> {
-        if self.idle.fetch_add(1, Ordering::Relaxed) >= IDLE_CONNECTIONS {
-            self.make_room.notify_one();
+    async fn read_first_line(&self, stream: &mut BufReader<Stream>) -> Option<Line> {
+        if self.idle_connections.fetch_add(1, Ordering::Relaxed) >= MAX_IDLE_CONNECTIONS {
+            self.close_oldest_idle.notify_one();
         }
         let line = tokio::select! {
             biased;
-            line = timeout(CLIENT_PATIENCE, read_line(stream)) => line.ok().flatten(),
-            () = self.make_room.notified() => None,
+            line = timeout(CLIENT_TIMEOUT, read_line(stream)) => line.ok().flatten(),
+            () = self.close_oldest_idle.notified() => None,
         };
-        self.idle.fetch_sub(1, Ordering::Relaxed);
+        self.idle_connections.fetch_sub(1, Ordering::Relaxed);
         line
     }
 }
 
-async fn read_line(stream: &mut BufReader<Stream>) -> Option<Zeroizing<Vec<u8>>> {
-    let mut line = Zeroizing::new(Vec::new());
-    let length = stream.take(REQUEST_LIMIT + 1).read_until(b'\n', &mut line).await.ok()?;
-    (length > 0).then_some(line)
-}
-
-/// Errors never quote the request, which may hold secrets.
-fn parse(line: &[u8]) -> Result<Ask, Box<Reply<Done>>> {
-    let refuse =
-        |message: &str, hint: &str| Box::new(Reply::Failed(Problem::lasting(message).hint(hint)));
-    if line.len() as u64 > REQUEST_LIMIT {
-        return Err(refuse("the request is larger than the limit of 4 MiB", "send less"));
+/// The error is the response to send. It never quotes the request, which may hold secrets.
+fn decode(line: &[u8]) -> Result<Message<SourceQuery>, Line> {
+    let refuse = |message: &str, hint: &str| {
+        Err(ResponseEnvelope::<()>::Err(Error::permanent(message).hint(hint)).encode())
+    };
+    if line.len() > MAX_REQUEST_SIZE {
+        return refuse("the request is larger than the limit of 4 MiB", "send less");
     }
-    let (from, ask) = match serde_json::from_slice::<Request<Ask>>(line) {
-        Ok(request) => (request.from, Some(request.ask)),
-        Err(_) => match serde_json::from_slice::<Request<IgnoredAny>>(line) {
-            Ok(request) => (request.from, None),
+    let (version, message) = match serde_json::from_slice::<RequestEnvelope<_>>(line) {
+        Ok(request) => (request.version, Some(request.message)),
+        Err(_) => match serde_json::from_slice::<RequestEnvelope<IgnoredAny>>(line) {
+            Ok(request) => (request.version, None),
             Err(_) => {
-                return Err(refuse(
-                    "the request cannot be read",
-                    "use kubecred to talk to this socket",
-                ));
+                return refuse("the request cannot be read", "use kubecred to talk to this socket");
             }
         },
     };
-    match ask {
-        Some(Ask::Stop) => Ok(Ask::Stop),
-        _ if from > Greeting::CURRENT => Err(Box::new(Reply::Outdated)),
-        Some(ask) => Ok(ask),
-        None => Err(refuse(
+    let (plugin_request_end, hand_over) = PROTOCOL_1_PLUGIN;
+    match message {
+        Some(Message::Stop) => Ok(Message::Stop),
+        _ if version > Version::CURRENT => Err(ResponseEnvelope::<()>::Outdated.encode()),
+        Some(message) => Ok(message),
+        None if line.trim_ascii_end().ends_with(plugin_request_end) => {
+            Err(hand_over.to_vec().into())
+        }
+        None => refuse(
             "the running daemon is newer than this kubecred, and cannot read its request",
             "upgrade this copy of kubecred, or run `kubecred daemon stop`",
-        )),
+        ),
     }
 }
 
-async fn send(stream: &mut BufReader<Stream>, reply: &Reply<Done>) -> Option<()> {
-    let mut line = Zeroizing::new(Vec::with_capacity(512));
-    serde_json::to_writer(&mut *line, reply).ok()?;
-    line.push(b'\n');
-    timeout(CLIENT_PATIENCE, stream.get_mut().write_all(&line)).await.ok()?.ok()
+/// Waits for a response, and meanwhile tells the client that the daemon is not stuck.
+async fn with_heartbeats(
+    stream: &mut BufReader<Stream>,
+    response: impl Future<Output = Line>,
+) -> Option<Line> {
+    let mut response = std::pin::pin!(response);
+    loop {
+        match timeout(HEARTBEAT_INTERVAL, &mut response).await {
+            Ok(line) => return Some(line),
+            Err(_) => write_line(stream, &ResponseEnvelope::<()>::Heartbeat.encode()).await?,
+        }
+    }
+}
+
+async fn read_line(stream: &mut BufReader<Stream>) -> Option<Line> {
+    let mut line = Line::default();
+    let length =
+        stream.take(MAX_REQUEST_SIZE as u64 + 1).read_until(b'\n', &mut line).await.ok()?;
+    (length > 0).then_some(line)
+}
+
+async fn write_line(stream: &mut BufReader<Stream>, line: &[u8]) -> Option<()> {
+    timeout(CLIENT_TIMEOUT, stream.get_mut().write_all(line)).await.ok()?.ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn outcome(protocol: u32, ask: &str) -> &'static str {
-        let line = format!(r#"{{"from":{{"protocol":{protocol},"version":[0,0,0]}},"ask":{ask}}}"#);
-        match parse(line.as_bytes()).map_err(|reply| *reply) {
-            Ok(_) => "answered",
-            Err(Reply::Outdated) => "outdated",
-            Err(_) => "refused",
+    /// `None` if the request would be handled, or else the response to it.
+    fn early_response(protocol: u32, message: &str) -> Option<String> {
+        let line =
+            format!(r#"{{"from":{{"protocol":{protocol},"version":[0,0,0]}},"ask":{message}}}"#);
+        decode(line.as_bytes()).err().map(|line| String::from_utf8(line.to_vec()).unwrap())
+    }
+
+    #[test]
+    fn a_newer_client_is_told_that_the_daemon_is_outdated() {
+        for message in [r#"{"get_status":null}"#, r#"{"from_the_future":1}"#] {
+            assert_eq!(early_response(99, message).as_deref(), Some("\"outdated\"\n"));
         }
     }
 
     #[test]
-    fn a_newer_client_can_always_replace_this_daemon() {
-        assert_eq!(outcome(1, r#""status""#), "answered");
-        assert_eq!(outcome(99, r#""status""#), "outdated");
-        assert_eq!(outcome(99, r#"{"from_the_future":1}"#), "outdated");
-        assert_eq!(outcome(99, r#""stop""#), "answered");
-        assert_eq!(outcome(0, r#"{"from_the_past":1}"#), "refused");
+    fn a_client_of_any_version_can_stop_the_daemon() {
+        assert_eq!([1, 99].map(|protocol| early_response(protocol, r#""stop""#)), [None, None]);
+    }
+
+    #[test]
+    fn an_older_clients_request_is_handled_if_it_can_be_read() {
+        assert_eq!(early_response(0, r#"{"get_status":null}"#), None);
+        assert!(early_response(0, r#"{"from_the_past":1}"#).unwrap().contains("is newer than"));
     }
 }

@@ -1,27 +1,25 @@
-//! The `kubecred` command: its subcommands, its prompts, and its way to the daemon.
+//! The `kubecred` command: its subcommands, its prompts, and its client for the daemon.
+//!
+//! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
+//! any release.
 
 mod cli;
 mod client;
 mod commands;
+mod exec_plugin;
+mod installation;
 mod output;
+mod runtime;
+mod selected_context;
 #[cfg(unix)]
 mod signals;
 mod terminal;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use kubecred_protocol::Problem;
+use kubecred_protocol::Error;
 
 pub fn main() -> ExitCode {
-    cli::run(std::env::args_os().collect()).unwrap_or_else(|problem| {
-        let _ = io::stderr().write_all(problem.report().as_bytes());
-        ExitCode::FAILURE
-    })
-}
-
-/// Runs a source's part of a command.
-fn block_on<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| Problem::passing(format!("cannot start: {error}")))?.block_on(work)
+    let words: Vec<_> = std::env::args_os().collect();
+    cli::run(&words).inspect_err(Error::print).unwrap_or(ExitCode::FAILURE)
 }

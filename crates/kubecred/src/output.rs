@@ -4,16 +4,15 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use kubecred_protocol::{Moment, Problem, printable};
+use kubecred_protocol::{Error, Result, Timestamp, printable};
 use serde::Serialize;
 
 /// The `-o` flag of listing commands.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Format {
-    /// How to print
-    #[arg(short, long, value_enum, default_value_t)]
+    /// The output format
+    #[arg(short, long, value_enum, default_value_t, display_order = 910)]
     output: Style,
 }
 
@@ -30,35 +29,35 @@ impl Format {
     }
 }
 
-/// Writes to stdout as it is. A reader that has had enough, such as `head`, is no failure.
-pub fn bytes(bytes: &[u8]) -> Result<(), Problem> {
+/// Writes to stdout without escaping. A closed pipe, as `| head` leaves, is not an error.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
     match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Problem::lasting(format!("cannot write the output: {error}")))
+            Err(Error::permanent(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }
 }
 
-pub fn line(text: &str) -> Result<(), Problem> {
+/// Writes a line to stdout.
+pub fn line(text: &str) -> Result<()> {
     bytes(format!("{}\n", printable(text)).as_bytes())
 }
 
-/// A line on stderr.
-pub fn note(text: &str) {
+/// Writes a line to stderr.
+pub fn message(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
 }
 
-pub fn json(value: &impl Serialize) -> Result<(), Problem> {
-    let text =
-        serde_json::to_string_pretty(value).map_err(|it| Problem::lasting(it.to_string()))?;
-    bytes(format!("{text}\n").as_bytes())
+pub fn json(value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(value);
+    bytes((text.map_err(|error| Error::permanent(error.to_string()))? + "\n").as_bytes())
 }
 
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
-) -> Result<(), Problem> {
+) -> Result<()> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
@@ -68,9 +67,9 @@ pub fn table<const N: usize>(
     bytes(format!("{}\n", table.trim_fmt()).as_bytes())
 }
 
-/// A span in its two largest units, such as `29d 23h` or `45s`.
-pub fn span(span: Duration) -> String {
-    let seconds = span.as_secs();
+/// A duration in its two largest units, such as `29d 23h` or `45s`.
+pub fn duration(duration: Duration) -> String {
+    let seconds = duration.as_secs();
     let parts = [
         (seconds / 86_400, 'd'),
         (seconds / 3600 % 24, 'h'),
@@ -83,27 +82,27 @@ pub fn span(span: Duration) -> String {
     if shown.is_empty() { "0s".into() } else { shown.join(" ") }
 }
 
-/// How far off a moment is, such as `in 5m` or `2h ago`.
-pub fn relative(moment: Moment) -> String {
-    match Moment::now() {
-        now if now < moment => format!("in {}", span(moment.since(now))),
-        now => format!("{} ago", span(now.since(moment))),
+/// A time relative to now, such as `in 5m` or `2h ago`.
+pub fn relative(time: Timestamp) -> String {
+    match Timestamp::now() {
+        now if now < time => format!("in {}", duration(time.since(now))),
+        now => format!("{} ago", duration(now.since(time))),
     }
 }
 
-/// In whole seconds, for JSON.
-pub fn timestamp(moment: Moment) -> Timestamp {
-    Timestamp::from_millisecond(moment.whole_second().0).unwrap_or(Timestamp::MAX)
+/// A time that serialises as RFC 3339, in whole seconds.
+pub fn json_time(time: Timestamp) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(time.floor_to_second().0).unwrap_or(jiff::Timestamp::MAX)
 }
 
-/// In the local time zone.
-pub fn date(moment: Moment) -> String {
-    timestamp(moment).to_zoned(TimeZone::system()).strftime("%a %-d %b %Y at %H:%M %Z").to_string()
+/// A date and time in the local time zone.
+pub fn date(time: Timestamp) -> String {
+    json_time(time).to_zoned(TimeZone::system()).strftime("%a %-d %b %Y at %H:%M %Z").to_string()
 }
 
-/// `1 token`, `2 tokens`.
-pub fn count(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+/// A number with its noun: `1 token`, `2 tokens`.
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
@@ -111,8 +110,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spans_show_their_two_largest_units() {
-        let shown = [0, 45, 3600, 3661, 86_460, 2_591_999].map(|it| span(Duration::from_secs(it)));
+    fn a_duration_shows_its_two_largest_units() {
+        let shown = [0, 45, 3600, 3661, 86_460, 2_591_999].map(Duration::from_secs).map(duration);
         assert_eq!(shown, ["0s", "45s", "1h", "1h 1m", "1d", "29d 23h"]);
     }
 }

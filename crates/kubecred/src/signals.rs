@@ -1,4 +1,4 @@
-//! Catching signals without undoing `nohup`.
+//! Listening for Unix signals.
 
 use std::task::{Context, Poll};
 use std::{io, mem, ptr};
@@ -6,21 +6,23 @@ use std::{io, mem, ptr};
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
-pub struct Caught(Vec<(Signal, unix::Signal)>);
+pub struct SignalListener(Vec<(Signal, unix::Signal)>);
 
-impl Caught {
-    /// Those that this process was started to ignore stay ignored, for its children too.
+impl SignalListener {
+    /// Listens for these signals, except any that this process inherited as ignored. A handler for
+    /// such a signal would undo `nohup`, for child processes too.
     pub fn new(signals: &[Signal]) -> io::Result<Self> {
-        let wanted = signals.iter().copied().filter(|signal| !is_ignored(*signal));
-        let catch = |it: Signal| Ok((it, unix::signal(SignalKind::from_raw(it.as_raw()))?));
-        wanted.map(catch).collect::<io::Result<_>>().map(Self)
+        let handled = signals.iter().copied().filter(|signal| !is_ignored(*signal));
+        let listen = |it: Signal| Ok((it, unix::signal(SignalKind::from_raw(it.as_raw()))?));
+        handled.map(listen).collect::<io::Result<_>>().map(Self)
     }
 
-    /// The signals that have come since the last look.
+    /// The signals that have arrived since the last poll.
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Vec<Signal>> {
-        let arrived = self.0.iter_mut().filter_map(|(signal, arrivals)| {
-            arrivals.poll_recv(context).is_ready().then_some(*signal)
-        });
+        let arrived = self
+            .0
+            .iter_mut()
+            .filter_map(|(signal, stream)| stream.poll_recv(context).is_ready().then_some(*signal));
         let arrived: Vec<_> = arrived.collect();
         if arrived.is_empty() { Poll::Pending } else { Poll::Ready(arrived) }
     }

@@ -1,57 +1,59 @@
+//! Exponential backoff after failures, and servers' `Retry-After`.
+
 use std::time::Duration;
 
-use kubecred_protocol::{Kind, Moment, Problem};
+use kubecred_protocol::{Error, ErrorKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
-const FIRST: Duration = Duration::from_secs(1);
-const LONGEST: Duration = Duration::from_mins(5);
-/// A caller with nothing to be served should not fail for long after an outage has ended.
-const LONGEST_FOR_CALLERS: Duration = Duration::from_secs(5);
-/// A `Retry-After` beyond this is taken to be a mistake.
-const LONGEST_ASKED: Duration = Duration::from_hours(1);
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_mins(5);
+/// A caller with no token should not keep failing for long after an outage has ended.
+const MAX_DELAY_FOR_CALLERS: Duration = Duration::from_secs(5);
+/// A longer `Retry-After` is taken to be a mistake.
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 
-/// A run of failures, and when to try again.
+/// Consecutive failures, and when to try again. Part of the store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Backoff {
-    pub problem: Problem,
+    #[serde(rename = "problem")]
+    pub error: Error,
     pub failures: u32,
-    pub failed_at: Moment,
-    pub retry_at: Moment,
+    pub failed_at: Timestamp,
+    pub retry_at: Timestamp,
 }
 
 impl Backoff {
-    /// Adds a failure to `run`. `deadline` is when the thing being renewed would be lost: tries
-    /// come closer together as it nears.
-    pub fn extend(
-        run: &mut Option<Self>,
-        now: Moment,
-        problem: Problem,
-        deadline: Option<Moment>,
+    /// Records a failure. Retries come closer together as the token being renewed nears `expiry`.
+    pub fn record(
+        backoff: &mut Option<Self>,
+        now: Timestamp,
+        error: Error,
+        expiry: Option<Timestamp>,
         random: &mut fastrand::Rng,
     ) {
-        let failures = run.as_ref().map_or(1, |run| run.failures.saturating_add(1));
-        let room = deadline.map_or(LONGEST, |deadline| deadline.since(now) / 4);
-        let delay = (FIRST * (1 << (failures - 1).min(10))).min(room.clamp(FIRST, LONGEST));
-        let delay = delay / 100 * random.u32(75..=100);
-        let retry_at = (now + delay).max(quiet_until(now, &problem));
-        *run = Some(Self { problem, failures, failed_at: now, retry_at });
+        let failures = backoff.as_ref().map_or(1, |last| last.failures.saturating_add(1));
+        let cap = expiry.map_or(MAX_DELAY, |at| (at.since(now) / 4).clamp(FIRST_DELAY, MAX_DELAY));
+        let delay = (FIRST_DELAY * (1 << (failures - 1).min(10))).min(cap);
+        let retry_at = (now + delay / 100 * random.u32(75..=100)).max(retry_after(now, &error));
+        *backoff = Some(Self { error, failures, failed_at: now, retry_at });
     }
 
-    /// When a caller with nothing to be served may cause another try.
-    pub fn callers_retry_at(&self) -> Moment {
-        let soon = self.retry_at.min(self.failed_at + LONGEST_FOR_CALLERS);
-        soon.max(quiet_until(self.failed_at, &self.problem))
+    /// When a caller with no token may cause a retry.
+    pub fn caller_retry_at(&self) -> Timestamp {
+        let soon = self.retry_at.min(self.failed_at + MAX_DELAY_FOR_CALLERS);
+        soon.max(retry_after(self.failed_at, &self.error))
     }
 
-    pub fn retry_at(run: Option<&Self>) -> Moment {
-        run.map_or(Moment::default(), |run| run.retry_at)
+    /// Postpones `due` to the next retry, if there is a backoff.
+    pub fn postpone(backoff: Option<&Self>, due: Timestamp) -> Timestamp {
+        backoff.map_or(due, |backoff| due.max(backoff.retry_at))
     }
 }
 
-/// The end of the pause that a server asked for at `now`, or the distant past.
-pub fn quiet_until(now: Moment, problem: &Problem) -> Moment {
-    match problem.kind {
-        Kind::Throttled(seconds) => now + Duration::from_secs(seconds).min(LONGEST_ASKED),
-        _ => Moment::default(),
+/// When the `Retry-After` of an error received at `now` passes. The distant past if it has none.
+pub fn retry_after(now: Timestamp, error: &Error) -> Timestamp {
+    match error.kind {
+        ErrorKind::Throttled(seconds) => now + Duration::from_secs(seconds).min(MAX_RETRY_AFTER),
+        _ => Timestamp::default(),
     }
 }

@@ -1,94 +1,105 @@
-//! Following a wall clock that is set back, which would otherwise make tokens seem to last longer.
+//! Following the clock: deadlines that pass, and a wall clock that is set back. Without a
+//! correction, setting the clock back would make tokens seem to last longer than they do.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Lease, Login, Moment};
+use kubecred_protocol::{Lease, Login, Timestamp};
 
 use crate::backoff::Backoff;
-use crate::job::Flight;
-use crate::lease::LeaseEntry;
-use crate::login::{LoginEntry, Standing};
-use crate::schedule::Subject;
-use crate::{Lifecycle, Outcome, Unsaved};
+use crate::lease_entry::LeaseEntry;
+use crate::login_entry::{LoginEntry, LoginPhase};
+use crate::state::{Lifecycle, Unsaved};
+use crate::task::{RunningTask, TaskOutput};
+use crate::timers::TimerId;
 
 impl Lifecycle {
-    /// Moves every time that is held back by `by`, and sets all timers anew.
-    pub fn set_clock_back(&mut self, now: Moment, by: Duration) {
+    /// When to call [`Self::handle_timeout`]. `None` means that there is nothing to wake up for.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.timers.next_work()
+    }
+
+    /// Starts the tasks that are due, and removes what has expired.
+    pub fn handle_timeout(&mut self, now: Timestamp) {
+        self.reschedule(now, self.timers.due(now));
+    }
+
+    /// Moves all recorded times back by `by`, and sets every timer again.
+    pub fn set_clock_back(&mut self, now: Timestamp, by: Duration) {
         if !by.is_zero() {
             self.logins.values_mut().for_each(|entry| shift_login_entry(entry, by));
             self.leases.values_mut().for_each(|entry| shift_lease_entry(entry, by));
-            for chore in self.chores.values_mut() {
-                shift_backoff(&mut chore.backoff, by);
+            self.revocations.values_mut().for_each(|it| shift_backoff(&mut it.backoff, by));
+            for running in self.running.values_mut() {
+                running.started_at = running.started_at - by;
+                running.clock_set_back += by;
             }
-            for flight in self.flights.values_mut() {
-                flight.started = flight.started - by;
-                flight.set_back += by;
-            }
-            self.prompts.values_mut().for_each(|prompts| prompts.set_clock_back(by));
-            self.set_back_at = now;
-            // A restart cannot tell that the times in the store are those of another clock.
-            self.changed(Unsaved::Logins);
+            let failures = self.login_attempts.values_mut().flat_map(|it| &mut it.last_failure);
+            shift(failures.map(|failure| &mut failure.at), by);
+            self.clock_set_back_at = now;
+            // Save now: after a restart, nothing would show that the stored times are too late.
+            self.mark_unsaved(Unsaved::Logins);
         }
-        let logins = self.logins.keys().copied().map(Subject::Login);
-        let leases = self.leases.keys().copied().map(Subject::Lease);
-        let chores = self.chores.keys().copied().map(Subject::Chore);
-        for subject in logins.chain(leases).chain(chores).collect::<Vec<_>>() {
-            self.tend(now, subject);
-        }
+        let logins = self.logins.keys().copied().map(TimerId::Login);
+        let leases = self.leases.keys().copied().map(TimerId::Lease);
+        let revocations = self.revocations.keys().copied().map(TimerId::Revocation);
+        self.reschedule(now, logins.chain(leases).chain(revocations).collect::<Vec<_>>());
     }
 
-    /// A waiting caller's time of arrival. One in the future was read before the clock's last step.
-    pub(crate) fn arrival(&self, now: Moment, arrived: Moment) -> Moment {
-        if arrived > now { self.set_back_at.min(now) } else { arrived }
+    fn reschedule(&mut self, now: Timestamp, timers: impl IntoIterator<Item = TimerId>) {
+        for timer in timers {
+            match timer {
+                TimerId::Login(key) => self.reschedule_login(now, key),
+                TimerId::Lease(key) => self.reschedule_lease(now, key),
+                TimerId::Revocation(id) => self.reschedule_revocation(now, id),
+            }
+        }
     }
 }
 
-impl Flight {
-    /// Corrects a result whose source may have read the clock before it was set back. In doubt, a
-    /// token counts as made when the flight started.
-    pub fn correct(&self, outcome: &mut Outcome) {
-        match outcome {
-            Outcome::Login(login) => self.correct_login(login),
-            Outcome::Spent(_, login) => self.correct_login(login),
-            Outcome::Lease(lease, successor) => {
-                shift_lease(lease, self.excess(lease.issued_at));
-                if let Some(login) = successor {
-                    self.correct_login(login);
-                }
+impl RunningTask {
+    /// Corrects an output whose source may have read the clock before it was set back.
+    pub fn correct_times(&self, output: &mut TaskOutput) {
+        match output {
+            TaskOutput::Login(login) => self.correct_login(login),
+            TaskOutput::Issued(issued) => {
+                issued
+                    .lease
+                    .iter_mut()
+                    .for_each(|it| shift_lease(it, self.correction(it.issued_at)));
+                issued.renewed_login.iter_mut().for_each(|login| self.correct_login(login));
             }
-            Outcome::Verdict(_) | Outcome::Retired(_) => {}
+            TaskOutput::Checked(_) | TaskOutput::Revoked(_) => {}
         }
     }
 
     fn correct_login(&self, login: &mut Login) {
-        // What is copied from the predecessor is always by the clock as it was.
-        let excess = self.excess(login.issued_at);
-        match &self.job.login {
-            Some(used) if used.issued_at == login.issued_at => {
-                shift_login(login, self.set_back, self.set_back);
-            }
-            Some(_) => shift_login(login, excess, self.set_back),
-            None => shift_login(login, excess, excess),
+        // Times that the source copied from the task's login are from before the clock changed.
+        let (copied, new) = (self.clock_set_back, self.correction(login.issued_at));
+        match &self.task.login {
+            Some(used) if used.issued_at == login.issued_at => shift_login(login, copied, copied),
+            Some(_) => shift_login(login, new, copied),
+            None => shift_login(login, new, new),
         }
     }
 
-    fn excess(&self, issued_at: Moment) -> Duration {
-        issued_at.since(self.started).min(self.set_back)
+    /// How far to move a new token's times back. In doubt, it counts as made when the task started.
+    fn correction(&self, issued_at: Timestamp) -> Duration {
+        issued_at.since(self.started_at).min(self.clock_set_back)
     }
 }
 
-fn shift<'a>(times: impl IntoIterator<Item = &'a mut Moment>, by: Duration) {
+fn shift<'a>(times: impl IntoIterator<Item = &'a mut Timestamp>, by: Duration) {
     times.into_iter().for_each(|time| *time = *time - by);
 }
 
 fn shift_backoff(backoff: &mut Option<Backoff>, by: Duration) {
-    shift(backoff.iter_mut().flat_map(|run| [&mut run.failed_at, &mut run.retry_at]), by);
+    shift(backoff.iter_mut().flat_map(|it| [&mut it.failed_at, &mut it.retry_at]), by);
 }
 
-fn shift_login(login: &mut Login, token_by: Duration, chain_by: Duration) {
+fn shift_login(login: &mut Login, token_by: Duration, time_limit_by: Duration) {
     shift([&mut login.issued_at].into_iter().chain(&mut login.expires_at), token_by);
-    shift(login.rolling.iter_mut().flat_map(|rolling| &mut rolling.until), chain_by);
+    shift(login.renewal.iter_mut().flat_map(|renewal| &mut renewal.until), time_limit_by);
 }
 
 fn shift_lease(lease: &mut Lease, by: Duration) {
@@ -96,23 +107,24 @@ fn shift_lease(lease: &mut Lease, by: Duration) {
 }
 
 fn shift_login_entry(entry: &mut LoginEntry, by: Duration) {
-    shift([&mut entry.last_used, &mut entry.saved_use, &mut entry.quiet_until], by);
-    shift(&mut entry.unproven_since, by);
+    shift([&mut entry.last_used, &mut entry.saved_last_used, &mut entry.throttled_until], by);
+    shift(&mut entry.without_lease_since, by);
     shift_backoff(&mut entry.backoff, by);
-    if let Standing::Held { login, roll_at } = &mut entry.standing {
-        shift([roll_at], by);
+    if let LoginPhase::Active { login, renew_at } = &mut entry.phase {
+        shift([renew_at], by);
         shift_login(Arc::make_mut(login), by, by);
     }
 }
 
 fn shift_lease_entry(entry: &mut LeaseEntry, by: Duration) {
-    shift([&mut entry.last_used, &mut entry.quiet_until, &mut entry.live.child_expected_until], by);
-    shift(entry.live.issuing.iter_mut().chain(&mut entry.live.checking).map(|(_, at)| at), by);
+    let LeaseEntry { last_used, throttled_until, runtime, .. } = entry;
+    shift([last_used, throttled_until, &mut runtime.renewal_reserved_until], by);
+    shift(runtime.issuing.iter_mut().chain(&mut runtime.checking).map(|(_, at)| at), by);
     shift_backoff(&mut entry.backoff, by);
     if let Some(token) = &mut entry.token {
         shift_lease(Arc::make_mut(&mut token.lease), by);
         shift([&mut token.received_at, &mut token.checked_at], by);
         shift([&mut token.renew_at, &mut token.fresh_until], by);
-        token.promised_until = (token.promised_until - by).whole_second();
+        token.serve_until = (token.serve_until - by).floor_to_second();
     }
 }

@@ -1,244 +1,225 @@
-//! What to do for a caller who wants a credential.
+//! What to do for a caller that asks for a credential.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use kubecred_protocol::{Asker, Basis, Key, Kind, Label, Lease, Moment, Problem, Worker};
+use kubecred_protocol::{Capabilities, ErrorKind, IssuedIn, Key, LeaseSpec, Timestamp};
 
 use crate::backoff::Backoff;
-use crate::lease::LeaseEntry;
-use crate::login::Standing;
-use crate::schedule::Subject;
-use crate::timing::{
-    BACKGROUND_TRIES, CHECK_STALE, CHECK_WAIT, CHILD_START, LEAST_RENEWAL_WAIT, RENEWAL_WAIT,
-    REPEAT_CHECK_EVERY,
-};
-use crate::{JobId, Lifecycle, Unsaved};
-
-/// One caller's wish. Pass it to [`Lifecycle::arrive`] once, then to [`Lifecycle::decide`] until
-/// the decision is not to wait.
-#[derive(Clone, Debug)]
-pub struct Want {
-    pub key: Key,
-    pub label: Label,
-    pub basis: Basis,
-    pub worker: Worker,
-    /// Whether the source can tell if a lease still works.
-    pub checkable: bool,
-    /// Trust settings that the caller insists on.
-    pub trust: Option<String>,
-    pub min_ttl: Duration,
-    pub asker: Asker,
-    pub parent: Option<u32>,
-    pub arrived: Moment,
-}
-
-#[derive(Debug)]
-pub enum Decision {
-    /// With `renew`, the caller should start a background renewal.
-    Serve {
-        lease: Arc<Lease>,
-        until: Moment,
-        renew: bool,
-    },
-    /// Decide again when a job lands, or at this time.
-    Wait(Option<Moment>),
-    /// With the reason, if there was a login before.
-    LoginNeeded(Option<String>),
-    /// The caller makes the lease, and lands this flight.
-    Work(JobId),
-    /// There is work, but not for this caller.
-    NotForYou,
-    Fail(Problem),
-}
+use crate::decision::{Caller, Decision, LoginUnavailable, RenewalDecision};
+use crate::lease_request::LeaseRequest;
+use crate::login_entry::{LoginEntry, LoginPhase, TIME_LIMIT_REACHED};
+use crate::logins::EndedBy;
+use crate::state::{Lifecycle, Unsaved};
+use crate::task::Operation;
+use crate::timing::{CHECK_STALE_AFTER, CHECK_WAIT, REPEAT_CHECK_INTERVAL};
 
 impl Lifecycle {
-    /// Counts a call as use.
-    pub fn arrive(&mut self, now: Moment, want: &Want) {
-        if want.asker == Asker::Background || self.use_login(now, want).is_err() {
+    /// Counts a request as a use of its login and lease, and starts a check if the token is in
+    /// doubt. Call this once for each request, before [`Self::decide`].
+    pub fn record_use(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) {
+        if self.use_login(now, spec, caller).is_err() {
             return;
         }
-        let quiet_until = self.quiet_for_lease(want.key);
-        let entry = self.lease_entry(now, want);
+        let is_throttled = now < self.lease_throttled_until(spec.key);
+        let entry = self.lease_entry(now, spec);
         entry.last_used = now;
-        let token = entry.token.as_ref().filter(|token| token.lasts(now, want.min_ttl));
-        let suspicious = token.is_some_and(|token| {
-            want.parent.is_some_and(|parent| token.parents.contains(&parent))
-                && now >= token.checked_at + REPEAT_CHECK_EVERY
-        });
-        let stale = token.is_some_and(|token| now > token.checked_at + CHECK_STALE);
-        if (stale || suspicious) && entry.can_check() && now >= quiet_until {
-            self.start_check(now, want.key, stale);
+        let token = entry.token.as_ref().filter(|token| token.lasts(now, spec.min_ttl));
+        if let Some(token) = token.filter(|_| entry.can_start_check() && !is_throttled) {
+            // A client calls again when its token is refused, so a repeat is a reason to check.
+            let is_repeat = caller.parent_pid.is_some_and(|pid| token.parent_pids.contains(&pid));
+            if now > token.checked_at + CHECK_STALE_AFTER {
+                self.start_check(now, spec.key, now + CHECK_WAIT);
+            } else if is_repeat && now >= token.checked_at + REPEAT_CHECK_INTERVAL {
+                self.start_check(now, spec.key, now);
+            }
         }
-        self.tend(now, Subject::Lease(want.key));
+        self.reschedule_lease(now, spec.key);
     }
 
-    pub fn decide(&mut self, now: Moment, want: &Want) -> Decision {
-        let arrived = self.arrival(now, want.arrived);
-        if arrived != want.arrived {
-            return self.decide(now, &Want { arrived, ..want.clone() });
+    /// Decides what to do for a caller now. After [`Decision::Wait`], call this again.
+    pub fn decide(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) -> Decision {
+        let request = LeaseRequest { now, spec, caller: &self.correct_arrival(now, *caller) };
+        if let Err(unavailable) = self.require_login(request) {
+            return unavailable.into();
         }
-        if let Err(decision) = self.login_for(now, want) {
-            return decision;
-        }
-        let decision = match want.asker {
-            Asker::Background => self.decide_background(now, want),
-            _ => self.decide_foreground(now, want),
+        let entry = self.lease_entry(now, spec);
+        let has_token = entry.token.as_ref().is_some_and(|token| token.lasts(now, spec.min_ttl));
+        let decision = match entry.runtime.checking {
+            _ if !has_token => self.decide_without_token(request),
+            Some((_, wait_until)) if now < wait_until => Decision::Wait(Some(wait_until)),
+            _ => self.renew_before_serving(request).unwrap_or_else(|| self.serve(request)),
         };
-        self.tend(now, Subject::Lease(want.key));
+        self.reschedule_lease(now, spec.key);
         decision
     }
 
-    fn decide_foreground(&mut self, now: Moment, want: &Want) -> Decision {
-        let login_end = want.basis.key().and_then(|key| self.logins.get(&key)?.ends_at());
-        let quiet_until = self.quiet_for_issue(want);
-        let entry = self.lease_entry(now, want);
-        let Some(token) = entry.token.as_ref().filter(|token| token.lasts(now, want.min_ttl))
-        else {
-            return self.decide_miss(now, want, login_end);
+    /// Decides for the background process that a [`Decision::Serve`] asked a caller to start.
+    pub fn decide_background_renewal(
+        &mut self,
+        now: Timestamp,
+        spec: &LeaseSpec,
+        caller: &Caller,
+    ) -> RenewalDecision {
+        let request = LeaseRequest { now, spec, caller: &self.correct_arrival(now, *caller) };
+        if spec.issued_in == IssuedIn::Daemon || self.require_login(request).is_err() {
+            return RenewalDecision::NotNeeded;
+        }
+        let entry = self.leases.get(&spec.key).filter(|entry| entry.runtime.issuing.is_none());
+        let due = entry.and_then(|entry| {
+            let token = entry.token.as_ref().filter(|it| !request.waited_for(it.received_at))?;
+            Some(Backoff::postpone(entry.backoff.as_ref(), token.renew_at))
+        });
+        let decision = match due {
+            None => RenewalDecision::NotNeeded,
+            Some(due) if now < due => RenewalDecision::Wait(due),
+            Some(_) => {
+                // After a restart, this may be the first request that says who issues the lease.
+                self.lease_entry(now, spec);
+                RenewalDecision::RunPlugin(self.start_issue(now, spec.key))
+            }
         };
-        if let Some((_, until)) = entry.live.checking.filter(|(_, until)| now < *until) {
-            return Decision::Wait(Some(until));
-        }
-        // A renewal that only waits for the caller's help is not failing.
-        let unaided = entry
-            .backoff
-            .as_ref()
-            .filter(|run| run.problem.kind == Kind::NeedsCaller && want.asker != Asker::Resigned);
-        let good_enough = now <= token.fresh_until
-            || token.received_at >= want.arrived
-            || entry.backoff.is_some() && unaided.is_none()
-            || !entry.successor_ends_later(login_end);
-        if good_enough {
-            return self.serve(now, want);
-        }
-        if let Some(run) = unaided.filter(|run| run.failed_at >= want.arrived) {
-            return Decision::Fail(run.problem.clone());
-        }
-        let last_chance = token.promised_until - want.min_ttl - CHECK_WAIT;
-        let patience = |since| last_chance.clamp(since + LEAST_RENEWAL_WAIT, since + RENEWAL_WAIT);
-        match entry.live.issuing {
-            Some((_, since)) => match patience(since) {
-                until if now < until => Decision::Wait(Some(until)),
-                _ => self.serve(now, want),
-            },
-            None if now < quiet_until => self.serve(now, want),
-            None => self.begin_issue(now, want, Some(patience(now))),
-        }
+        self.reschedule_lease(now, spec.key);
+        decision
     }
 
-    /// Counts a use of the login alone, and makes sure that it is held.
-    pub fn use_login(&mut self, now: Moment, want: &Want) -> Result<(), Decision> {
-        self.login_for(now, want)?;
-        let Some(key) = want.basis.key() else { return Ok(()) };
+    /// Makes sure that the login of `spec` is active, and counts a use of it but not of the lease.
+    pub fn use_login(
+        &mut self,
+        now: Timestamp,
+        spec: &LeaseSpec,
+        caller: &Caller,
+    ) -> Result<(), LoginUnavailable> {
+        self.require_login(LeaseRequest { now, spec, caller })?;
+        let Some(key) = spec.login_key() else { return Ok(()) };
         let Some(entry) = self.logins.get_mut(&key) else { return Ok(()) };
         entry.last_used = now;
-        let idle = entry.held().and_then(|login| login.rolling?.idle);
-        // A crash then shortens an idle limit by a twentieth at most.
-        let matters = idle.is_some_and(|idle| now > entry.saved_use + idle / 20);
-        if matters {
-            entry.saved_use = now;
+        // Save often enough that a crash shortens an idle limit by a twentieth at most.
+        let idle_limit = entry.active().and_then(|login| login.renewal?.idle_limit);
+        if idle_limit.is_some_and(|limit| now > entry.saved_last_used + limit / 20) {
+            entry.saved_last_used = now;
+            self.mark_unsaved(Unsaved::Leases);
         }
-        self.changed(if matters { Unsaved::Leases } else { Unsaved::Times });
-        self.tend(now, Subject::Login(key));
+        self.mark_unsaved(Unsaved::Times);
+        self.reschedule_login(now, key);
         Ok(())
     }
 
-    /// The decision for this caller, unless its login is held or it needs none.
-    fn login_for(&mut self, now: Moment, want: &Want) -> Result<(), Decision> {
-        let Some(key) = want.basis.key() else { return Ok(()) };
-        self.tend(now, Subject::Login(key));
-        let supplied = matches!(want.basis, Basis::Supplied(_));
-        match self.logins.get(&key).map(|entry| &entry.standing) {
-            Some(Standing::Held { login, .. }) => match &want.trust {
-                Some(trust) if *trust != login.trust => Err(Decision::Fail(other_trust(want))),
-                _ => Ok(()),
-            },
-            _ if supplied => Err(self.establish(now, key, want)),
-            Some(Standing::Ended { reason, .. }) => {
-                Err(Decision::LoginNeeded(Some(reason.clone())))
+    /// Succeeds if no login is needed, or the login is active and has the right trust settings.
+    fn require_login(&mut self, request: LeaseRequest) -> Result<(), LoginUnavailable> {
+        let Some(key) = request.spec.login_key() else { return Ok(()) };
+        self.reschedule_login(request.now, key);
+        let reason = match self.logins.get(&key).map(|entry| &entry.phase) {
+            Some(LoginPhase::Active { login, .. }) => {
+                return request.check_trust(login).map_err(LoginUnavailable::Failed);
             }
-            _ => Err(Decision::LoginNeeded(None)),
-        }
+            _ if request.is_unattended() => return Err(self.log_in_unattended(key, request)),
+            Some(LoginPhase::Ended { reason, .. }) => Some(reason.clone()),
+            _ => None,
+        };
+        Err(LoginUnavailable::Needed(reason))
     }
 
-    fn decide_background(&mut self, now: Moment, want: &Want) -> Decision {
-        let Some(entry) = self.leases.get(&want.key) else { return Decision::NotForYou };
-        match &entry.token {
-            Some(token) if entry.live.issuing.is_none() && token.received_at < want.arrived => {
-                match token.renew_at.max(Backoff::retry_at(entry.backoff.as_ref())) {
-                    due if now < due => Decision::Wait(Some(due)),
-                    _ => self.begin_issue(now, want, None),
-                }
+    /// Starts to log in with the caller's secret, unless that is under way or has just failed.
+    fn log_in_unattended(&mut self, key: Key, request: LeaseRequest) -> LoginUnavailable {
+        let entry = self.logins.entry(key).or_insert_with(|| LoginEntry {
+            is_unattended: true,
+            ..LoginEntry::new(request.now, &request.spec.label, &mut self.random)
+        });
+        entry.last_used = request.now;
+        if let LoginPhase::PasswordRejected(error) = &entry.phase {
+            self.unsaved = self.unsaved.max(Unsaved::Times);
+            return LoginUnavailable::Failed(error.clone());
+        }
+        if entry.task.is_none() {
+            match request.retry_time(entry.backoff.as_ref(), entry.throttled_until) {
+                Ok(None) => self.start_login_task(request.now, key, Operation::LogIn),
+                Ok(until) => return LoginUnavailable::Wait(until),
+                Err(error) => return LoginUnavailable::Failed(error),
             }
-            _ => Decision::NotForYou,
+        }
+        LoginUnavailable::Wait(None)
+    }
+
+    /// Gives a token near its expiry a short time to be renewed. `None` means serve it now.
+    fn renew_before_serving(&mut self, request: LeaseRequest) -> Option<Decision> {
+        let LeaseRequest { now, spec, caller } = request;
+        let entry = self.leases.get(&spec.key)?;
+        let token = entry.token.as_ref()?;
+        let is_fresh = now <= token.fresh_until || request.waited_for(token.received_at);
+        if is_fresh || !token.is_worth_renewing(self.login_ends_at(spec.login_key())) {
+            return None;
+        }
+        if let Some(Backoff { error, failed_at, .. }) = &entry.backoff {
+            // While renewal is failing, serve the old token. The exception is a renewal that only
+            // lacks a parent credential, which this caller can get.
+            if error.kind != ErrorKind::ParentNeeded || caller.capabilities == Capabilities::NONE {
+                return None;
+            } else if request.waited_for(*failed_at) {
+                return Some(Decision::Fail(error.clone()));
+            }
+        }
+        if let Some((_, started_at)) = entry.runtime.issuing {
+            let deadline = request.renewal_deadline(token, started_at);
+            return (now < deadline).then_some(Decision::Wait(Some(deadline)));
+        }
+        let deadline = request.renewal_deadline(token, now);
+        (now >= self.issue_throttled_until(spec)).then(|| self.issue(request, Some(deadline)))
+    }
+
+    /// Decides when there is no token that lasts as long as the caller needs.
+    fn decide_without_token(&mut self, request: LeaseRequest) -> Decision {
+        let LeaseRequest { now, spec, caller } = request;
+        let login = spec.login_key().and_then(|key| self.logins.get_key_value(&key));
+        if let Some((&key, _)) = login.filter(|(_, login)| request.needs_new_login(login)) {
+            self.end_login(now, key, TIME_LIMIT_REACHED.into(), EndedBy::Limit);
+            return self.decide(now, spec, caller);
+        }
+        let entry = &self.leases[&spec.key];
+        if let Err(error) = request.check_min_ttl(entry, self.login_ends_at(spec.login_key())) {
+            return Decision::Fail(error);
+        }
+        if entry.runtime.issuing.is_some() {
+            return Decision::Wait(None);
+        }
+        // Each new caller may run a wrapped plugin again, as the user may just have fixed it.
+        let backoff = entry.backoff.as_ref().filter(|backoff| {
+            spec.issued_in == IssuedIn::Daemon || request.waited_for(backoff.failed_at)
+        });
+        match request.retry_time(backoff, self.issue_throttled_until(spec)) {
+            Ok(None) => self.issue(request, None),
+            Ok(until) => Decision::Wait(until),
+            Err(error) => Decision::Fail(error),
         }
     }
 
-    pub(crate) fn begin_issue(
-        &mut self,
-        now: Moment,
-        want: &Want,
-        wait_until: Option<Moment>,
-    ) -> Decision {
-        if want.worker == Worker::Caller && matches!(want.asker, Asker::Plugin | Asker::Resigned) {
-            return Decision::NotForYou;
+    /// Starts issuing a token, in the daemon or in this caller.
+    fn issue(&mut self, request: LeaseRequest, wait_until: Option<Timestamp>) -> Decision {
+        let LeaseRequest { now, spec, caller } = request;
+        if spec.issued_in == IssuedIn::Caller && !caller.capabilities.can_run_plugin {
+            return Decision::HandOver;
         }
-        // A restored lease does not know its worker, and a background child may be the first to ask.
-        self.lease_entry(now, want);
-        let flight = self.start_issue(now, want.key);
-        match want.worker {
-            Worker::Daemon => Decision::Wait(wait_until),
-            Worker::Caller => Decision::Work(flight),
+        let task = self.start_issue(now, spec.key);
+        match spec.issued_in {
+            IssuedIn::Daemon => Decision::Wait(wait_until),
+            IssuedIn::Caller => Decision::RunPlugin(task),
         }
     }
 
-    fn serve(&mut self, now: Moment, want: &Want) -> Decision {
-        let entry = self.lease_entry(now, want);
-        let token = entry.token.as_mut().expect("only a held token is served");
-        if let Some(parent) = want.parent {
-            token.remember_parent(parent);
+    fn serve(&mut self, LeaseRequest { now, spec, caller }: LeaseRequest) -> Decision {
+        let entry = self.lease_entry(now, spec);
+        let start_renewal = spec.issued_in == IssuedIn::Caller && entry.reserve_renewal(now);
+        entry.runtime.was_served = true;
+        let token = entry.token.as_mut().expect("`decide` found a token");
+        if let Some(pid) = caller.parent_pid {
+            token.remember_parent(pid);
         }
-        // The child starts early and waits, so that a caller who comes now and then starts it too.
-        let due = token.renew_at.max(Backoff::retry_at(entry.backoff.as_ref()));
-        let renew = want.worker == Worker::Caller
-            && now >= due - token.renew_at.since(token.received_at) / 3
-            && now >= entry.live.child_expected_until
-            && entry.live.issuing.is_none()
-            && entry
-                .backoff
-                .as_ref()
-                .is_none_or(|run| run.problem.is_passing() && run.failures < BACKGROUND_TRIES);
-        if renew {
-            entry.live.child_expected_until = due.max(now) + CHILD_START;
-        }
-        let (lease, until) = (token.lease.clone(), token.printed_expiry(now, want.min_ttl));
-        entry.live.handed_out = true;
-        Decision::Serve { lease, until, renew }
+        let expires_at = token.printed_expiry(now, spec.min_ttl);
+        Decision::Serve { lease: token.lease.clone(), expires_at, start_renewal }
     }
 
-    /// A wrapped plugin does not ask the server that checks its tokens.
-    pub(crate) fn quiet_for_issue(&self, want: &Want) -> Moment {
-        let of_login = self.quiet_until(want.basis.key());
-        match want.worker {
-            Worker::Daemon => of_login.max(self.quiet_for_lease(want.key)),
-            Worker::Caller => of_login,
+    /// A `Retry-After` from checking a wrapped plugin's token does not delay running that plugin.
+    fn issue_throttled_until(&self, spec: &LeaseSpec) -> Timestamp {
+        match spec.issued_in {
+            IssuedIn::Daemon => self.lease_throttled_until(spec.key),
+            IssuedIn::Caller => self.login_throttled_until(spec.login_key()),
         }
     }
-
-    pub(crate) fn lease_entry(&mut self, now: Moment, want: &Want) -> &mut LeaseEntry {
-        let fresh = || LeaseEntry::new(now, want.label.clone(), want.basis.key());
-        let entry = self.leases.entry(want.key).or_insert_with(fresh);
-        entry.live.worker = Some(want.worker);
-        entry.live.checkable = want.checkable;
-        entry
-    }
-}
-
-fn other_trust(want: &Want) -> Problem {
-    Problem::lasting(format!(
-        "the login to {} was made with other TLS trust settings than this call asks for",
-        want.label.server
-    ))
-    .hint("drop the call's CA and skip-verify flags to use the login's, or log in again with them")
 }

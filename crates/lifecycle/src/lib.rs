@@ -1,109 +1,40 @@
 //! When to serve, renew, check, back off and drop a credential.
 //!
-//! Nothing here reads a clock, a socket or a file. The driver passes `now` and events in, then
-//! takes [`Job`]s out and asks for the next deadline. What must stay true:
+//! This crate is internal to the `kubecred` program: its items may change in any release.
 //!
-//! - A lease is served only before its promised time, and only while its login stands.
-//! - A key has at most one flight of each kind, and a late result never overwrites newer state.
-//! - A login's token is retired only after the flights that use it have landed. Leases are
-//!   revoked only by a logout.
+//! Nothing here reads a clock, a socket or a file. The daemon passes `now` and events to a
+//! [`Lifecycle`], runs the [`Task`]s that it starts, and wakes it at its next deadline. Start
+//! reading at [`Lifecycle::decide`]. What must stay true:
+//!
+//! - A lease is served only before the expiry printed with it, and only while its login is active.
+//! - A key has at most one running task of each kind. A late result never overwrites newer state.
+//! - A login's token is revoked only after the tasks that use it have completed. Leases are revoked
+//!   only by a logout.
 
 mod backoff;
 mod clock;
+mod complete;
 mod decide;
-mod job;
-mod landing;
-mod lease;
-mod login;
-mod miss;
-mod prompts;
-mod schedule;
-mod sessions;
+mod decision;
+mod lease_entry;
+mod lease_request;
+mod leases;
+mod login_attempts;
+mod login_entry;
+mod login_logout;
+mod logins;
+mod revocations;
 mod snapshot;
+mod state;
+mod status;
+mod task;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod timing;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-
-use kubecred_protocol::{Details, Key, Moment, Retirement, Verdict, Worker};
-
-pub use decide::{Decision, Want};
-pub use job::{Job, JobId, Notice, Outcome, Task};
-pub use prompts::Turn;
-pub use sessions::Farewell;
-pub use snapshot::{Snapshot, Unsaved};
-
-use job::Flight;
-use lease::LeaseEntry;
-use login::{Chore, LoginEntry};
-use prompts::Prompts;
-use schedule::Timers;
-
-/// All logins and leases, and the work that they need.
-pub struct Lifecycle {
-    logins: BTreeMap<Key, LoginEntry>,
-    leases: BTreeMap<Key, LeaseEntry>,
-    chores: BTreeMap<JobId, Chore>,
-    /// The details of each account's last login.
-    habits: BTreeMap<Key, Details>,
-    flights: BTreeMap<JobId, Flight>,
-    prompts: HashMap<Key, Prompts>,
-    /// Logins whose absence the person has been told of.
-    missed: BTreeSet<Key>,
-    timers: Timers,
-    jobs: VecDeque<Job>,
-    notices: Vec<Notice>,
-    unsaved: Unsaved,
-    /// When the clock was last set back, by the clock as it is now.
-    set_back_at: Moment,
-    last_id: u64,
-    random: fastrand::Rng,
-}
-
-impl Lifecycle {
-    /// `seed` decides jitter and the names of chains.
-    pub fn new(seed: u64) -> Self {
-        Self {
-            logins: BTreeMap::new(),
-            leases: BTreeMap::new(),
-            chores: BTreeMap::new(),
-            habits: BTreeMap::new(),
-            flights: BTreeMap::new(),
-            prompts: HashMap::new(),
-            missed: BTreeSet::new(),
-            timers: Timers::default(),
-            jobs: VecDeque::new(),
-            notices: Vec::new(),
-            unsaved: Unsaved::Nothing,
-            set_back_at: Moment::default(),
-            last_id: 0,
-            random: fastrand::Rng::with_seed(seed),
-        }
-    }
-
-    /// The next piece of upstream work. Report its end to [`Self::land`].
-    pub fn next_job(&mut self) -> Option<Job> {
-        self.jobs.pop_front()
-    }
-
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
-    }
-
-    /// Whether a login or lease of this key still needs what its caller sent.
-    pub fn knows(&self, key: &Key) -> bool {
-        self.leases.contains_key(key)
-            || self.logins.contains_key(key)
-            || self.chores.values().any(|chore| chore.key == *key)
-    }
-
-    fn next_id(&mut self) -> JobId {
-        self.last_id += 1;
-        JobId(self.last_id)
-    }
-
-    fn changed(&mut self, what: Unsaved) {
-        self.unsaved = self.unsaved.max(what);
-    }
-}
+pub use decision::{Caller, Decision, LoginLock, LoginUnavailable, RenewalDecision};
+pub use login_logout::LoggedOut;
+pub use snapshot::Snapshot;
+pub use state::{Lifecycle, Notice, Unsaved};
+pub use task::{Operation, Task, TaskId, TaskOutput};

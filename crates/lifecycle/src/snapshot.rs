@@ -1,149 +1,67 @@
-//! The lifecycle as it is stored and shown.
+//! Saving and restoring the lifecycle.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kubecred_protocol::{Details, Key, LeaseStatus, LoginState, LoginStatus, Moment};
+use kubecred_protocol::{Details, Key, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::lease::LeaseEntry;
-use crate::login::{Chore, LoginEntry, Standing};
-use crate::{Lifecycle, Retirement};
+use crate::lease_entry::{LeaseEntry, RuntimeState};
+use crate::login_entry::{LoginEntry, PendingRevocation};
+use crate::state::{Lifecycle, Unsaved};
 
-/// What a restart keeps. Its serialised form is the store's format.
+/// What a restart keeps. Its serialised form is part of the store's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub taken_at: Moment,
+    pub taken_at: Timestamp,
     logins: Vec<(Key, LoginEntry)>,
     leases: Vec<(Key, LeaseEntry)>,
-    chores: Vec<Chore>,
-    habits: BTreeMap<Key, Details>,
-    missed: BTreeSet<Key>,
-}
-
-/// The most important thing that has changed since the last snapshot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Unsaved {
-    Nothing,
-    /// Worth saving on the way out.
-    Times,
-    /// Worth saving soon.
-    Leases,
-    /// To be saved now.
-    Logins,
+    #[serde(rename = "chores")]
+    revocations: Vec<PendingRevocation>,
+    #[serde(rename = "habits")]
+    last_login_details: BTreeMap<Key, Details>,
+    #[serde(rename = "missed")]
+    reported_missing: BTreeSet<Key>,
 }
 
 impl Lifecycle {
-    pub fn unsaved(&self) -> Unsaved {
-        self.unsaved
-    }
-
-    pub fn snapshot(&mut self, now: Moment) -> Snapshot {
+    /// Counts everything as saved. If saving the snapshot fails, call [`Self::mark_unsaved`].
+    pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
         self.unsaved = Unsaved::Nothing;
         let storable = self.leases.iter().filter(|(_, entry)| !self.is_supplied_secret(entry));
         Snapshot {
             taken_at: now,
             logins: self.logins.iter().map(|(key, entry)| (*key, entry.clone())).collect(),
             leases: storable.map(|(key, entry)| (*key, entry.clone())).collect(),
-            chores: self.chores.values().cloned().collect(),
-            habits: self.habits.clone(),
-            missed: self.missed.clone(),
+            revocations: self.revocations.values().cloned().collect(),
+            last_login_details: self.last_login_details.clone(),
+            reported_missing: self.reported_missing.clone(),
         }
     }
 
-    /// Whether a lease is the very secret that its caller supplied, which is never stored.
+    /// Whether a lease's token is the secret that its caller supplied, which is never stored.
     fn is_supplied_secret(&self, lease: &LeaseEntry) -> bool {
-        let login = lease.login.and_then(|key| self.logins.get(&key)).filter(|it| it.supplied);
-        let both = login.and_then(LoginEntry::held).zip(lease.token.as_ref());
-        both.is_some_and(|(login, token)| login.id == token.lease.id)
+        let entry = lease.login_key.and_then(|key| self.logins.get(&key));
+        let login = entry.filter(|entry| entry.is_unattended).and_then(LoginEntry::active);
+        login.zip(lease.token.as_ref()).is_some_and(|(login, token)| login.id == token.lease.id)
     }
 
-    /// Notes that a snapshot could not be saved.
-    pub fn keep_unsaved(&mut self, what: Unsaved) {
-        self.changed(what);
-    }
-
-    /// Takes in a stored snapshot. Its logins replace those of the same key.
-    pub fn restore(&mut self, now: Moment, snapshot: Snapshot) {
+    /// Adds a snapshot's contents. Its logins replace those with the same key.
+    pub fn restore(&mut self, now: Timestamp, snapshot: Snapshot) {
         for (key, mut entry) in snapshot.logins {
-            (entry.flight, entry.saved_use) = (None, entry.last_used);
-            self.drop_leases_of(key);
+            (entry.task, entry.saved_last_used) = (None, entry.last_used);
+            self.remove_leases_of(key);
             self.logins.insert(key, entry);
         }
         for (key, entry) in snapshot.leases {
-            self.leases.insert(key, LeaseEntry { live: crate::lease::Live::default(), ..entry });
+            self.leases.insert(key, LeaseEntry { runtime: RuntimeState::default(), ..entry });
         }
-        for chore in snapshot.chores {
-            let id = self.next_id();
-            self.chores.insert(id, Chore { flight: None, ..chore });
+        for revocation in snapshot.revocations {
+            let id = self.next_task_id();
+            self.revocations.insert(id, revocation);
         }
-        self.habits.extend(snapshot.habits);
-        self.missed.extend(snapshot.missed);
+        self.last_login_details.extend(snapshot.last_login_details);
+        self.reported_missing.extend(snapshot.reported_missing);
+        // A snapshot from the future means that the clock was set back. This also sets the timers.
         self.set_clock_back(now, snapshot.taken_at.since(now));
-    }
-
-    /// Whether there is a login or a token to lose.
-    pub fn holds_anything(&self) -> bool {
-        self.logins.values().any(|entry| entry.held().is_some())
-            || self.leases.values().any(|entry| entry.token.is_some())
-    }
-
-    pub fn login_statuses(&self) -> Vec<LoginStatus> {
-        let bare = |label: &kubecred_protocol::Label, state| LoginStatus {
-            label: label.clone(),
-            state,
-            id: None,
-            ends_at: None,
-            token_expires_at: None,
-            rolling: false,
-            details: Details::new(),
-            note: None,
-        };
-        let mut statuses = Vec::new();
-        for (key, entry) in &self.logins {
-            let ended = |note: &String| LoginStatus {
-                note: Some(note.clone()),
-                details: self.habits.get(key).cloned().unwrap_or_default(),
-                ..bare(&entry.label, LoginState::Ended)
-            };
-            statuses.push(match &entry.standing {
-                Standing::Held { login, .. } => LoginStatus {
-                    id: Some(login.id.clone()),
-                    ends_at: entry.ends_at(),
-                    token_expires_at: login.expires_at,
-                    rolling: login.rolling.is_some(),
-                    details: login.details.clone(),
-                    note: login.note.clone(),
-                    ..bare(&entry.label, LoginState::Active)
-                },
-                Standing::Ended { .. } if self.is_login_pending(key) => continue,
-                Standing::Ended { reason, .. } => ended(reason),
-                Standing::Rejected(problem) => ended(&problem.message),
-                Standing::Absent => continue,
-            });
-        }
-        let pending = self.prompts.values().filter_map(|prompts| prompts.pending.as_ref());
-        statuses.extend(pending.map(|label| bare(label, LoginState::Pending)));
-        let logouts = self.chores.values();
-        let logouts = logouts.filter(|it| matches!(it.retirement, Retirement::LoggedOut(_)));
-        statuses.extend(logouts.map(|chore| bare(&chore.label, LoginState::Revoking)));
-        statuses.sort_by(|first, second| first.label.cmp(&second.label));
-        statuses
-    }
-
-    pub fn lease_statuses(&self) -> Vec<LeaseStatus> {
-        let status = |entry: &LeaseEntry| {
-            let lease = &entry.token.as_ref()?.lease;
-            Some(LeaseStatus {
-                label: (*entry.label).clone(),
-                id: lease.id.clone(),
-                expires_at: lease.expires_at,
-                last_used: entry.last_used,
-                details: lease.details.clone(),
-                note: lease.note.clone(),
-            })
-        };
-        let mut statuses: Vec<_> = self.leases.values().filter_map(status).collect();
-        statuses.sort_by(|first, second| first.label.cmp(&second.label));
-        statuses
     }
 }

@@ -1,46 +1,47 @@
-//! The lifecycle's numbers, each with its reason.
+//! The lifecycle's time limits, each with its reason.
 
 use std::time::Duration;
 
-/// A printed expiry is at most this far away, so that long-running clients come back.
-pub const HORIZON: Duration = Duration::from_mins(10);
+/// A printed expiry is at most this far away, so that long-running clients call again.
+pub const MAX_PRINTED_TTL: Duration = Duration::from_mins(10);
 /// With a second for the check itself, a revocation is noticed within half a minute.
-pub const CHECK_EVERY: Duration = Duration::from_secs(29);
-/// A little over [`CHECK_EVERY`], so that a steady caller never waits for a check.
-pub const CHECK_STALE: Duration = Duration::from_secs(31);
+pub const CHECK_INTERVAL: Duration = Duration::from_secs(29);
+/// A little over [`CHECK_INTERVAL`], so that a steady caller never waits for a check.
+pub const CHECK_STALE_AFTER: Duration = Duration::from_secs(31);
+/// How long a caller waits for the check of a lease whose last check is stale.
 pub const CHECK_WAIT: Duration = Duration::from_secs(1);
-/// Some clients repeat calls without any 401, so repeats must not flood the server.
-pub const REPEAT_CHECK_EVERY: Duration = Duration::from_secs(5);
-/// A lease is in active use for this long after a call.
-pub const ACTIVE: Duration = Duration::from_mins(2);
-/// How long a caller waits for a renewal while an ageing lease could be served instead.
-pub const RENEWAL_WAIT: Duration = Duration::from_secs(3);
-/// The least of that wait, even if the ageing lease runs out meanwhile.
-pub const LEAST_RENEWAL_WAIT: Duration = Duration::from_secs(1);
-/// How long a caller with no lease waits out a server's `Retry-After`.
-pub const THROTTLE_WAIT: Duration = Duration::from_secs(10);
-/// Servers round to seconds, so ends closer than this count as the same.
-pub const SLACK: Duration = Duration::from_secs(5);
-/// Time for a caller's detached child to start and claim a renewal.
-pub const CHILD_START: Duration = Duration::from_secs(10);
+/// Some clients repeat calls without any 401, so checks caused by repeats are this far apart.
+pub const REPEAT_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// A lease counts as in use for this long after a call.
+pub const IN_USE_WINDOW: Duration = Duration::from_mins(2);
+/// How long a caller waits for a renewal while the old token could be served instead.
+pub const MAX_RENEWAL_WAIT: Duration = Duration::from_secs(3);
+/// A caller waits this long for a renewal even if the old token expires meanwhile.
+pub const MIN_RENEWAL_WAIT: Duration = Duration::from_secs(1);
+/// How long a caller with no token waits for a server's `Retry-After` to pass.
+pub const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(10);
+/// Servers round to seconds, so times closer than this count as the same.
+pub const TOLERANCE: Duration = Duration::from_secs(5);
+/// Time for a caller's background process to start and ask to renew.
+pub const BACKGROUND_START_TIMEOUT: Duration = Duration::from_secs(10);
 /// A wrapped plugin that keeps failing in the background probably needs a person.
 pub const BACKGROUND_TRIES: u32 = 2;
-/// How long a job's login is kept after its last call.
-pub const SUPPLIED_IDLE: Duration = Duration::from_hours(1);
-/// A job's login that ends this soon without giving a lease counts as a failure to log in.
-pub const PROBATION: Duration = Duration::from_mins(2);
-/// How long a rejected password is remembered after a job last offered it.
-pub const REJECTION_MEMORY: Duration = Duration::from_hours(30 * 24);
-/// How long before a login's end the person is told.
-pub const WARNING: Duration = Duration::from_mins(10);
+/// A login unused for this long gets no expiry warning, and is forgotten if it is unattended.
+pub const LOGIN_IDLE_AFTER: Duration = Duration::from_hours(1);
+/// An unattended login that ends this soon, with no lease issued, counts as a failure to log in.
+pub const EARLY_END_WINDOW: Duration = Duration::from_mins(2);
+/// How long a rejected password is remembered after a caller last supplied it.
+pub const REJECTION_RETENTION: Duration = Duration::from_hours(30 * 24);
+/// How long before a login's end the user is warned.
+pub const WARNING_LEAD: Duration = Duration::from_mins(10);
 
-/// How far into `life` to renew: a little before two thirds, spread so that leases made together
-/// do not renew together.
+/// The age at which to renew a token: a little before two thirds of its `life`, with jitter so
+/// that tokens made together are not renewed together.
 pub fn renewal_age(life: Duration, random: &mut fastrand::Rng) -> Duration {
     life / 1000 * random.u32(600..=650)
 }
 
-/// How long before its real end a token is said to end: time for a request to arrive.
-pub fn margin(life: Duration) -> Duration {
+/// How much earlier than the real expiry the printed one is, so that a last request can arrive.
+pub fn expiry_margin(life: Duration) -> Duration {
     (life / 40).clamp(Duration::from_millis(500), Duration::from_secs(30))
 }

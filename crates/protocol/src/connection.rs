@@ -1,82 +1,78 @@
-//! The client's end of the socket.
+//! The client's end of the daemon's socket.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use zeroize::Zeroizing;
+use crate::requests::Request;
+use crate::{Line, Paths, RequestEnvelope, ResponseEnvelope, Result, sys};
 
-use crate::{Greeting, Places, Problem, Reply, Request, sys};
-
-/// How often a busy daemon says [`Reply::Working`].
-pub const HEARTBEAT: Duration = Duration::from_millis(500);
-/// A real request is a few kilobytes, most of it a CA certificate.
-pub const REQUEST_LIMIT: u64 = 4 << 20;
+/// How often a busy daemon sends [`ResponseEnvelope::Heartbeat`].
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// Four missed heartbeats mean that the daemon is suspended or stuck.
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// A list of 100,000 tokens fits.
-const REPLY_LIMIT: u64 = 64 << 20;
-/// Silence for this long means that the daemon is stopped or stuck.
-const SILENCE: Duration = Duration::from_secs(2);
+const MAX_RESPONSE_SIZE: u64 = 64 << 20;
 
 pub struct Connection {
     stream: BufReader<sys::Stream>,
 }
 
-/// Why the daemon gave no answer.
+/// Why no response came from the daemon.
 #[derive(Debug)]
-pub enum Unanswered {
-    /// Nothing listens, or the daemon went away.
-    Absent,
-    Silent,
+pub enum ConnectionError {
+    /// Nothing listens on the socket, or the daemon exited before it answered.
+    NotRunning,
+    TimedOut,
+    /// The daemon is older than this client.
     Outdated,
-    /// The socket cannot be used, or cannot be trusted.
+    /// The socket cannot be used, or belongs to another user.
     Unusable(io::Error),
 }
 
 impl Connection {
-    /// Connects, and makes sure that the other end runs as this user.
-    pub fn open(places: &Places) -> Result<Self, Unanswered> {
-        Ok(Self { stream: BufReader::new(sys::connect(places, SILENCE)?) })
+    /// Connects, and checks that the daemon runs as this user.
+    pub fn open(paths: &Paths) -> Result<Self, ConnectionError> {
+        Ok(Self { stream: BufReader::new(sys::connect(&paths.socket(), TIMEOUT)?) })
     }
 
-    pub fn exchange<T: DeserializeOwned>(
+    /// Sends a request and waits for its response. The inner result is the daemon's.
+    pub fn send<R: Request>(&mut self, request: R) -> Result<Result<R::Response>, ConnectionError> {
+        match RequestEnvelope::encode(request) {
+            Ok(line) => self.send_encoded::<R>(&line),
+            Err(error) => Ok(Err(error)),
+        }
+    }
+
+    /// Like [`Self::send`], for a caller that may have to send the same request again.
+    pub fn send_encoded<R: Request>(
         &mut self,
-        ask: &impl Serialize,
-    ) -> Result<Result<T, Problem>, Unanswered> {
-        let mut line = Zeroizing::new(Vec::with_capacity(1024));
-        serde_json::to_writer(&mut *line, &Request { from: Greeting::CURRENT, ask })
-            .map_err(io::Error::other)?;
-        line.push(b'\n');
-        if line.len() as u64 > REQUEST_LIMIT {
-            let problem = Problem::lasting("the request is larger than the limit of 4 MiB");
-            return Ok(Err(problem.hint("look for an oversized argument, variable or CA file")));
-        }
-        self.stream.get_mut().write_all(&line)?;
+        request: &Line,
+    ) -> Result<Result<R::Response>, ConnectionError> {
+        self.stream.get_mut().write_all(request)?;
         loop {
-            line.clear();
-            self.stream.by_ref().take(REPLY_LIMIT).read_until(b'\n', &mut line)?;
+            let mut line = Line::new(Vec::with_capacity(1024));
+            self.stream.by_ref().take(MAX_RESPONSE_SIZE).read_until(b'\n', &mut line)?;
             if line.last() != Some(&b'\n') {
-                return Err(Unanswered::Absent);
+                return Err(ConnectionError::NotRunning);
             }
-            // The parser's own message could quote a token.
-            let unreadable = |_| io::Error::other("the daemon's reply cannot be read");
-            match serde_json::from_slice(&line).map_err(unreadable)? {
-                Reply::Working => {}
-                Reply::Outdated => return Err(Unanswered::Outdated),
-                Reply::Done(answer) => return Ok(Ok(answer)),
-                Reply::Failed(problem) => return Ok(Err(problem)),
+            let unreadable = || io::Error::other("the daemon's response cannot be read");
+            match ResponseEnvelope::decode(&line).ok_or_else(unreadable)? {
+                ResponseEnvelope::Heartbeat => {}
+                ResponseEnvelope::Outdated => return Err(ConnectionError::Outdated),
+                ResponseEnvelope::Ok(response) => return Ok(Ok(response)),
+                ResponseEnvelope::Err(error) => return Ok(Err(error)),
             }
         }
     }
 
-    /// Whether the daemon hung up before it fell silent.
-    pub fn has_closed(&mut self) -> bool {
-        let read = self.stream.read(&mut [0]).map_err(Unanswered::from);
-        matches!(read, Ok(0) | Err(Unanswered::Absent))
+    /// Waits up to two seconds for the daemon to close the connection, and says whether it did.
+    pub fn wait_for_close(&mut self) -> bool {
+        let read = self.stream.read(&mut [0]).map_err(ConnectionError::from);
+        matches!(read, Ok(0) | Err(ConnectionError::NotRunning))
     }
 }
 
-impl From<io::Error> for Unanswered {
+impl From<io::Error> for ConnectionError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::NotFound
@@ -84,8 +80,8 @@ impl From<io::Error> for Unanswered {
             | ErrorKind::ConnectionRefused
             | ErrorKind::ConnectionReset
             | ErrorKind::NotConnected
-            | ErrorKind::BrokenPipe => Self::Absent,
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => Self::Silent,
+            | ErrorKind::BrokenPipe => Self::NotRunning,
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => Self::TimedOut,
             _ => Self::Unusable(error),
         }
     }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Secret};
+use crate::{Error, Result, Secret};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ApiVersion {
     #[serde(rename = "client.authentication.k8s.io/v1")]
     V1,
-    /// What Rancher's kubeconfigs use, and so the answer when a client does not say.
+    /// What Rancher's kubeconfigs use, and so the default when a client names no version.
     #[default]
     #[serde(rename = "client.authentication.k8s.io/v1beta1")]
     V1Beta1,
@@ -43,10 +43,10 @@ pub struct ClusterInfo {
 }
 
 impl ExecInfo {
-    pub fn parse(variable: Option<&str>) -> Result<Self, Problem> {
+    pub fn parse(variable: Option<&str>) -> Result<Self> {
         let Some(text) = variable else { return Ok(Self::default()) };
         serde_json::from_str(text).map_err(|_| {
-            Problem::lasting("KUBERNETES_EXEC_INFO is not a v1 or v1beta1 ExecCredential")
+            Error::permanent("KUBERNETES_EXEC_INFO is not a v1 or v1beta1 ExecCredential")
                 .hint("set the exec entry's apiVersion to client.authentication.k8s.io/v1")
         })
     }
@@ -100,6 +100,10 @@ impl ExecCredential {
     pub fn new(api_version: ApiVersion, credential: Credential, expiration: String) -> Self {
         let status = ExecStatus { credential, expiration_timestamp: Some(expiration) };
         Self { api_version, kind: ExecKind::ExecCredential, status }
+    }
+
+    pub fn api_version(&self) -> ApiVersion {
+        self.api_version
     }
 
     pub fn credential(&self) -> &Credential {

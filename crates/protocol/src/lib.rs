@@ -1,36 +1,37 @@
-//! What kubecred's plugin, command and daemon say to each other, and where they meet.
+//! The types that kubecred's plugin, command and daemon share, and the socket between them.
 //!
-//! `kubecred-exec` links this crate, so its dependencies stay light.
+//! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
+//! any release. `kubecred-exec` links it, so its dependencies stay light.
 
-mod call;
 mod connection;
-mod environment;
+mod envelope;
+mod error;
 mod exec_credential;
-mod grant;
+mod invocation;
 mod key;
-mod message;
-mod moment;
-mod places;
-mod problem;
+mod label;
+mod lease;
+mod login;
+mod paths;
+pub mod requests;
 mod secret;
 mod status;
 pub mod sys;
-mod terms;
+mod timestamp;
 pub mod variables;
 
-pub use call::Call;
-pub use connection::{Connection, HEARTBEAT, REQUEST_LIMIT, Unanswered};
+pub use connection::{Connection, ConnectionError, HEARTBEAT_INTERVAL};
+pub use envelope::{Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, Version};
+pub use error::{Component, Error, ErrorKind, Result, printable};
 pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, ExecInfo};
-pub use grant::{Details, Label, Lease, Login, Rolling};
+pub use invocation::{Capabilities, Invocation};
 pub use key::{Key, KeyBuilder};
-pub use message::{
-    Answer, Ask, Asker, Delivery, Greeting, LoggedOut, Memory, PROTOCOL, Reply, Request, Selection,
-};
-pub use moment::Moment;
-pub use places::Places;
-pub use problem::{Kind, Problem, printable};
+pub use label::{Details, Label, Selection};
+pub use lease::{Issued, IssuedIn, Lease, LeaseSpec, Validity};
+pub use login::{Login, LoginDefaults, LoginKey, LoginRenewal, Revocation, RevocationReason};
+pub use paths::Paths;
 pub use secret::Secret;
 pub use status::{
     DaemonStatus, FailureStatus, LeaseStatus, LoginState, LoginStatus, Status, StoreKind,
 };
-pub use terms::{Basis, Retirement, Verdict, Worker};
+pub use timestamp::Timestamp;

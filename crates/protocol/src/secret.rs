@@ -1,3 +1,5 @@
+//! Text that must stay out of logs and errors.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,10 +1,10 @@
-//! What the daemon tells about itself and what it holds. None of it is secret.
+//! The responses that describe the daemon and what it holds. None of it is secret.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Label, Moment, Problem};
+use crate::{Details, Error, Label, Result, Timestamp};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -18,7 +18,7 @@ pub struct Status {
 pub struct DaemonStatus {
     pub pid: u32,
     pub version: String,
-    pub started_at: Moment,
+    pub started_at: Timestamp,
     pub store: StoreKind,
     pub store_path: Option<PathBuf>,
     /// Why the store is not sealed, could not be read, or cannot be saved.
@@ -35,14 +35,14 @@ pub enum StoreKind {
 
 impl StoreKind {
     /// Reads the value of `KUBECRED_STORE`.
-    pub fn parse(value: Option<&str>) -> Result<Option<Self>, Problem> {
+    pub fn parse(value: Option<&str>) -> Result<Option<Self>> {
         let Some(value) = value.map(str::trim).filter(|value| !value.is_empty()) else {
             return Ok(None);
         };
         let kinds = [Self::Keyring, Self::File, Self::Memory];
         let kind = kinds.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(value));
         kind.map(Some).ok_or_else(|| {
-            Problem::lasting(format!("KUBECRED_STORE is `{value}`, which is not a store"))
+            Error::permanent(format!("KUBECRED_STORE is `{value}`, which is not a store"))
                 .hint("set it to keyring, file or memory")
         })
     }
@@ -62,9 +62,9 @@ pub struct LoginStatus {
     pub state: LoginState,
     pub id: Option<String>,
     /// When a new login will be needed.
-    pub ends_at: Option<Moment>,
-    /// When the token held now stops working.
-    pub token_expires_at: Option<Moment>,
+    pub ends_at: Option<Timestamp>,
+    /// When the login's current token stops working.
+    pub token_expires_at: Option<Timestamp>,
     pub rolling: bool,
     pub details: Details,
     pub note: Option<String>,
@@ -77,7 +77,7 @@ pub enum LoginState {
     /// Somebody is at a prompt or in a browser.
     Pending,
     Ended,
-    /// Logged out here, but the server has yet to be told.
+    /// Logged out here, but not yet revoked at the server.
     Revoking,
 }
 
@@ -85,17 +85,19 @@ pub enum LoginState {
 pub struct LeaseStatus {
     pub label: Label,
     pub id: String,
-    pub expires_at: Moment,
-    pub last_used: Moment,
+    pub expires_at: Timestamp,
+    pub last_used: Timestamp,
     pub details: Details,
     pub note: Option<String>,
 }
 
+/// The last failure under one label. It is part of the store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailureStatus {
     pub label: Label,
-    pub at: Moment,
-    pub problem: Problem,
+    pub at: Timestamp,
+    #[serde(rename = "problem")]
+    pub error: Error,
     /// Whether a credential has been obtained since.
     pub recovered: bool,
 }

@@ -1,7 +1,8 @@
 //! Seeded property tests of what crosses the socket or reaches a terminal.
 
+use kubecred_protocol::requests::{GetCredential, Message};
 use kubecred_protocol::{
-    Ask, Asker, Call, ExecInfo, Greeting, Key, KeyBuilder, Request, printable,
+    Capabilities, ExecInfo, Invocation, Key, KeyBuilder, RequestEnvelope, printable,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -14,20 +15,20 @@ proptest! {
     })]
 
     #[test]
-    fn any_call_crosses_the_socket_whole_on_one_line(words in prop::collection::vec("(?s).{0,12}", 0..5)) {
-        let call = Call::default().derive(&words, Vec::new());
-        let ask = Ask::Credential { call, asker: Asker::Plugin };
-        let line = serde_json::to_string(&Request { from: Greeting::CURRENT, ask }).unwrap();
-        prop_assert!(!line.contains('\n'));
-        let Request { ask: Ask::Credential { call, .. }, .. } = serde_json::from_str(&line).unwrap() else {
+    fn any_invocation_crosses_the_socket_whole_on_one_line(words in prop::collection::vec("(?s).{0,12}", 0..5)) {
+        let invocation = Invocation::default().for_exec_entry(&words, Vec::new());
+        let line = RequestEnvelope::encode(GetCredential { invocation, capabilities: Capabilities::EXEC }).unwrap();
+        prop_assert_eq!(line.iter().position(|byte| *byte == b'\n'), Some(line.len() - 1));
+        let envelope: RequestEnvelope<Message<()>> = serde_json::from_slice(&line).unwrap();
+        let Message::GetCredential(request) = envelope.message else {
             panic!("another request came back");
         };
-        prop_assert!(call.arguments.iter().map(kubecred_protocol::Secret::expose).eq(&words));
+        prop_assert!(request.invocation.arguments.iter().map(kubecred_protocol::Secret::expose).eq(&words));
     }
 
     #[test]
     fn different_parts_make_different_keys(parts in [(); 2].map(|()| prop::collection::vec("a{0,2}", 0..4))) {
-        let [first, second] = parts.each_ref().map(|it| it.iter().fold(Key::of(""), KeyBuilder::and).finish());
+        let [first, second] = parts.each_ref().map(|it| it.iter().fold(Key::builder(""), KeyBuilder::part).finish());
         prop_assert_eq!(first == second, parts[0] == parts[1]);
     }
 

@@ -1,41 +1,45 @@
 //! Where kubecred's credentials come from.
 //!
-//! A source is one folder that implements [`Source`], and one line in [`SOURCES`]. It decides
-//! nothing about time: the lifecycle says when to issue, check, roll and retire.
+//! A [`Source`] parses an invocation into a [`CredentialRequest`], which carries the code that
+//! logs in, issues a lease and checks it. A source decides nothing about time: the lifecycle says
+//! when to issue, check, renew and revoke. A new source is one folder and one line in
+//! [`Sources::new`].
+//!
+//! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
+//! any release.
 
-mod arguments;
-mod cluster;
-mod context;
-pub mod http;
+mod account;
+mod browser_login;
+mod caller;
+mod flags;
 pub mod input;
-mod jwt;
-mod oauth;
+pub mod kube_context;
 pub mod oidc;
-mod order;
-mod person;
+mod operations;
 mod policy;
+mod prompter;
 #[cfg(test)]
 mod properties;
 pub mod rancher;
+mod registry;
+mod request;
 pub mod service_account;
+mod shell;
 mod source;
+mod task_context;
 mod wrap;
 
-pub use arguments::{LifeArguments, Output, parse_duration, program, shell_words};
-pub use cluster::ClusterApi;
-pub use context::{
-    Authentication, Context, Plugin, kubeconfig_files, kubeconfig_problem, load_kubeconfig,
+pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
+pub use caller::{CallerSettings, network_config};
+pub use flags::{CommonFlags, Output, parse_duration, parse_flags};
+pub use operations::{
+    CheckLease, InteractiveLogin, IssueLease, LoginContext, RenewLogin, RevokeLogin, RunPlugin,
+    UnattendedLogin,
 };
-pub use order::{Order, Placed};
-pub use person::{Nobody, Person};
 pub use policy::Policy;
-pub use source::{Broker, Issued, Source, Work, token_id};
-
-/// Every source, in the order of `kubecred --help`.
-pub static SOURCES: &[&dyn Source] =
-    &[&rancher::Rancher, &service_account::ServiceAccount, &oidc::Oidc, &wrap::Wrap];
-
-/// The source that a [`Label`](kubecred_protocol::Label) names.
-pub fn source_named(name: &str) -> Option<&'static dyn Source> {
-    SOURCES.iter().copied().find(|source| source.name() == name)
-}
+pub use prompter::{NoPrompter, Prompter};
+pub use registry::{SourceQuery, Sources};
+pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
+pub use shell::{program, shell_words};
+pub use source::{ContextName, ParseContext, ParseRequest, Source};
+pub use task_context::{JOB_TOKEN_LIFETIME, ParentCredentials, TaskContext, to_json, token_id};

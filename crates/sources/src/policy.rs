@@ -1,9 +1,9 @@
-//! What the machine's administrator forbids.
+//! The policy file, in which the machine's administrator can forbid features.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
-use kubecred_protocol::{Problem, variables};
+use kubecred_protocol::{Component, Error, Result, variables};
 use serde::Deserialize;
 
 use crate::input;
@@ -28,7 +28,7 @@ impl Default for Policy {
 
 impl Policy {
     /// The system's policy, tightened by the file in `KUBECRED_POLICY`.
-    pub fn load() -> Result<Self, Problem> {
+    pub fn load() -> Result<Self> {
         let system =
             Some(Self::system_path()).filter(|path| !matches!(path.try_exists(), Ok(false)));
         let extra = env::var_os(variables::POLICY).filter(|path| !path.is_empty());
@@ -50,14 +50,20 @@ impl Policy {
         }
     }
 
-    fn read(path: &Path) -> Result<Self, Problem> {
-        toml::from_str(input::read_file(path, "the policy file")?.expose()).map_err(|error| {
-            Problem::lasting(format!(
+    fn read(path: &Path) -> Result<Self> {
+        toml::from_str(
+            input::read_file(path, "the policy file")
+                .map_err(|it| it.component(Component::Store))?
+                .expose(),
+        )
+        .map_err(|error| {
+            Error::permanent(format!(
                 "{} is not a valid policy: {}",
                 path.display(),
                 error.message()
             ))
             .hint("ask the machine's administrator to correct it")
+            .component(Component::Store)
         })
     }
 }

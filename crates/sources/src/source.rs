@@ -1,151 +1,89 @@
-use std::sync::Arc;
+//! The trait that every source implements.
 
-use async_trait::async_trait;
-use kubecred_protocol::{
-    Call, Credential, Delivery, Lease, Login, Memory, Moment, Problem, Retirement, Secret, Verdict,
-};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use std::path::PathBuf;
 
-use crate::{Order, Person};
+use kubecred_protocol::{Error, Invocation, Result};
 
-/// One kind of credential. All but [`Source::attend`] runs in the daemon.
+use crate::{CommonFlags, CredentialRequest, RenewLogin, RevokeLogin};
+
+/// One kind of credential, with the subcommand that asks for it.
 ///
-/// The [`Kind`](kubecred_protocol::Kind) of a returned problem steers the lifecycle: an outage
-/// must be `Passing`, and only a definite refusal of the login may be `LoginEnded`.
-#[async_trait]
+/// Operations that need a caller's request are part of the [`CredentialRequest`]. Those that must
+/// also work after a restart, when only the stored login is known, are found here.
 pub trait Source: Send + Sync {
-    /// The `source` of its labels.
+    /// The `source` in its labels. It is stored, so it never changes.
     fn name(&self) -> &'static str;
 
-    /// The subcommand that asks for its credentials.
     fn command_name(&self) -> &'static str {
         self.name()
     }
 
-    /// Adds help and flags to that subcommand.
-    fn describe(&self, command: clap::Command) -> clap::Command;
+    /// Adds help and flags to the source's subcommand, which already has the [`CommonFlags`].
+    fn define_command(&self, command: clap::Command) -> clap::Command;
 
-    /// Works out what a call asks for. It runs on every warm call, so it may read a small file
-    /// but not the network.
-    fn order(&self, arguments: &clap::ArgMatches, call: &Call) -> Result<Order, Problem>;
+    /// Turns parsed arguments into a request. This runs on every call, so it may read a small
+    /// file but must not use the network.
+    fn parse(
+        &self,
+        arguments: &clap::ArgMatches,
+        flags: &CommonFlags,
+        context: &ParseContext<'_>,
+    ) -> Result<CredentialRequest>;
 
-    /// Makes a lease that ends no later than `work.not_after`.
-    async fn issue(&self, work: &Work) -> Result<Issued, Problem>;
+    /// `Some` if the source makes rolling logins.
+    fn login_renewer(&self) -> Option<&dyn RenewLogin> {
+        None
+    }
 
-    /// Whether nothing is lost if the process ends in the middle of [`Source::issue`].
-    fn can_abandon_issue(&self) -> bool {
+    /// `Some` if the source's logins can be revoked.
+    fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
+        None
+    }
+
+    /// A request for the login that a CI job's variables supply, if they supply one.
+    fn job_request(&self, _invocation: &Invocation) -> Result<Option<CredentialRequest>> {
+        Ok(None)
+    }
+
+    /// Whether `logout HOST` ends only the default account, and not all accounts at that host.
+    fn logs_out_by_account(&self) -> bool {
         false
     }
 
-    /// Asks whether a lease still works. An error leaves the lease in place.
-    async fn check(&self, _work: &Work, _lease: &Lease) -> Result<Verdict, Problem> {
-        Ok(Verdict::Good)
-    }
+    /// Empties every cache that could hold a secret. The daemon calls this after a logout.
+    fn clear_caches(&self) {}
+}
 
-    /// Makes the login of an order whose basis is `Supplied`. The login is stored, so it must not
-    /// hold the supplied secret.
-    async fn establish(&self, _work: &Work) -> Result<Login, Problem> {
-        Err(unsupported(self.name(), "log in unattended"))
-    }
+#[derive(Clone, Copy)]
+pub struct ParseContext<'a> {
+    pub invocation: &'a Invocation,
+    /// The kubeconfig contexts whose exec entries led to this invocation, outermost first. A
+    /// source that follows a context looks here to detect a cycle.
+    pub visited: &'a [ContextName],
+    /// Parses the invocation of a parent credential, which may be for any source.
+    pub parser: &'a dyn ParseRequest,
+}
 
-    /// Makes the successor of a rolling login. After a restart there is no order.
-    async fn roll(&self, _work: &Work) -> Result<Login, Problem> {
-        Err(unsupported(self.name(), "renew a login"))
+impl ParseContext<'_> {
+    /// The error for an exec entry for which [`ParseRequest::try_parse`] returns `None`.
+    pub fn invalid_arguments() -> Error {
+        Error::permanent("these arguments do not ask kubecred for a credential")
+            .hint("run the exec entry's command by hand to see what is wrong with them")
     }
+}
 
-    /// Gives up `work.login` at the server, and says how many tokens that revoked.
-    async fn retire(&self, _work: &Work, _why: &Retirement) -> Result<usize, Problem> {
-        Ok(0)
-    }
+/// A kubeconfig context, and the file that defines it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ContextName {
+    pub file: PathBuf,
+    pub name: String,
+}
 
-    /// Answers one of the source's own commands with the login, which stays in the daemon.
-    async fn query(&self, _work: &Work, _question: Value) -> Result<Value, Problem> {
-        Err(unsupported(self.name(), "answer questions"))
-    }
-
-    /// The caller's part, in the caller's process: a `Personal` login, or the lease of an order
-    /// whose worker is `Caller`.
-    async fn attend(
+pub trait ParseRequest {
+    /// `None` if the arguments are not a valid command line of any source.
+    fn try_parse(
         &self,
-        _order: &Order,
-        _memory: &Memory,
-        _person: &dyn Person,
-    ) -> Result<Delivery, Problem> {
-        Err(unsupported(self.name(), "log a person in"))
-    }
-
-    /// What follows `kubecred login` to make the `Personal` login of this order.
-    fn login_arguments(&self, _order: &Order, _memory: &Memory) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-/// What a source is given for one job.
-#[derive(Clone)]
-pub struct Work {
-    /// The latest order for this key, if there has been one since the daemon started.
-    pub order: Option<Arc<Order>>,
-    pub login: Option<Arc<Login>>,
-    /// Marks every token made under this login, so that a logout can find them all.
-    pub chain: String,
-    /// The end of the login.
-    pub not_after: Option<Moment>,
-    /// Until when the lease being replaced can still be served.
-    pub predecessor_until: Option<Moment>,
-    /// Under `kubecred run`, which may be killed: nothing may last longer than an hour.
-    pub brief: bool,
-    pub broker: Arc<dyn Broker>,
-}
-
-/// Gets the credential of another call, such as an order's parent.
-#[async_trait]
-pub trait Broker: Send + Sync {
-    async fn credential(&self, call: &Call) -> Result<Credential, Problem>;
-}
-
-pub struct Issued {
-    /// An error only with a successor, which must not be lost with the lease.
-    pub lease: Result<Lease, Problem>,
-    /// The login's successor, if issuing replaced it. It is saved before it is used.
-    pub login: Option<Login>,
-}
-
-impl Work {
-    pub fn order(&self) -> Result<&Order, Problem> {
-        self.order.as_deref().ok_or_else(|| Problem::lasting("no call has asked for this yet"))
-    }
-
-    pub fn login(&self) -> Result<&Login, Problem> {
-        self.login.as_deref().ok_or_else(|| Problem::lasting("there is no login"))
-    }
-
-    /// The source's own part of the login, as [`Work::hold`] packed it.
-    pub fn held<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        serde_json::from_str(self.login()?.held.expose()).map_err(|_| {
-            Problem::new(kubecred_protocol::Kind::LoginEnded, "the stored login cannot be read")
-        })
-    }
-
-    /// Packs a source's own part of a login.
-    pub fn hold(held: &impl Serialize) -> Secret {
-        serde_json::to_string(held).expect("logins are plain data").into()
-    }
-}
-
-impl From<Lease> for Issued {
-    fn from(lease: Lease) -> Self {
-        Self { lease: Ok(lease), login: None }
-    }
-}
-
-/// Names a token that has no name of its own, by a prefix of its SHA-256.
-pub fn token_id(token: &str) -> String {
-    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, token.as_bytes());
-    format!("sha256:{}", hex::encode(&digest.as_ref()[..6]))
-}
-
-fn unsupported(source: &str, what: &str) -> Problem {
-    Problem::lasting(format!("the {source} source cannot {what}"))
+        invocation: &Invocation,
+        visited: &[ContextName],
+    ) -> Option<Result<CredentialRequest>>;
 }

@@ -1,4 +1,4 @@
-//! AES-256-GCM with a key that lives in the OS keyring.
+//! Sealing the store with AES-256-GCM, under a key that is kept in the OS keyring.
 
 use std::io;
 use std::sync::mpsc;
@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, Nonce, RandomizedNonceKey};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keyring_core::{Entry, Error};
-use kubecred_protocol::Problem;
+use keyring_core::Entry;
+use kubecred_protocol::{Error, Result};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::agent::random;
+use crate::random::random_bytes;
 
 const SERVICE: &str = "kubecred";
-/// A locked keyring may put up a dialog. This is the time to answer it.
-const PATIENCE: Duration = Duration::from_secs(45);
+/// Leaves time to answer the dialog that a locked keyring may show.
+const KEYRING_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Serialize, Deserialize)]
 pub struct Sealed {
-    /// Names the keyring's entry, so that the store can be moved.
+    /// The name of the keyring's entry. It does not depend on the store's path, so the store can move.
     pub key_id: String,
     #[serde(with = "as_base64")]
     nonce: Vec<u8>,
@@ -27,7 +27,7 @@ pub struct Sealed {
     data: Vec<u8>,
 }
 
-/// Written as it is encoded, because thousands of leases are megabytes.
+/// Base64 that is streamed to the writer, because thousands of leases are megabytes.
 mod as_base64 {
     use base64::display::Base64Display;
     use serde::de::Error;
@@ -44,25 +44,25 @@ mod as_base64 {
     }
 }
 
-pub struct Seal {
+pub struct SealingKey {
     key_id: String,
     key: RandomizedNonceKey,
 }
 
-impl Seal {
+impl SealingKey {
     /// `None` if the keyring answers, but has no such key.
-    pub fn find(key_id: &str) -> Result<Option<Self>, Problem> {
+    pub fn find(key_id: &str) -> Result<Option<Self>> {
         let text = with_entry(key_id, |entry| match entry.get_password() {
-            Err(Error::NoEntry) => Ok(None),
+            Err(keyring_core::Error::NoEntry) => Ok(None),
             other => other.map(|text| Some(Zeroizing::new(text))),
         })?;
         Ok(text.and_then(|text| Self::new(key_id, &text)))
     }
 
-    pub fn create() -> Result<Self, Problem> {
-        let key_id = format!("store-{}", hex::encode(random::<8>()));
-        // Text, because KWallet takes nothing else.
-        let text = Zeroizing::new(BASE64_STANDARD.encode(Zeroizing::new(random::<32>())));
+    pub fn create() -> Result<Self> {
+        let key_id = format!("store-{}", hex::encode(random_bytes::<8>()));
+        // The key is stored as text, because KWallet accepts nothing else.
+        let text = Zeroizing::new(BASE64_STANDARD.encode(Zeroizing::new(random_bytes::<32>())));
         let seal = Self::new(&key_id, &text).expect("32 bytes are a key");
         with_entry(&key_id, move |entry| entry.set_password(&text))?;
         Ok(seal)
@@ -76,7 +76,7 @@ impl Seal {
         })
     }
 
-    pub fn close(&self, mut bytes: Zeroizing<Vec<u8>>) -> io::Result<Sealed> {
+    pub fn seal(&self, mut bytes: Zeroizing<Vec<u8>>) -> io::Result<Sealed> {
         let nonce = self.key.seal_in_place_append_tag(Aad::from(&self.key_id), &mut *bytes);
         let nonce = nonce.map_err(io::Error::other)?.as_ref().to_vec();
         Ok(Sealed { key_id: self.key_id.clone(), nonce, data: std::mem::take(&mut bytes) })
@@ -91,27 +91,27 @@ impl Seal {
     }
 }
 
-/// Keyring calls block, perhaps for ever, so each gets a thread.
+/// Runs a keyring call on a thread of its own, because it may block for ever.
 fn with_entry<T: Send + 'static>(
     key_id: &str,
-    action: impl FnOnce(&Entry) -> Result<T, Error> + Send + 'static,
-) -> Result<T, Problem> {
+    action: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,
+) -> Result<T> {
     let (key_id, (sender, receiver)) = (key_id.to_owned(), mpsc::channel());
     std::thread::spawn(move || {
         let entry = crate::sys::keyring().and_then(|keyring| keyring.build(SERVICE, &key_id, None));
         sender.send(entry.and_then(|entry| action(&entry)))
     });
-    let message = match receiver.recv_timeout(PATIENCE) {
+    let message = match receiver.recv_timeout(KEYRING_TIMEOUT) {
         Ok(Ok(result)) => return Ok(result),
-        Ok(Err(Error::NoStorageAccess(_))) | Err(_) => "the keyring is locked",
+        Ok(Err(keyring_core::Error::NoStorageAccess(_))) | Err(_) => "the keyring is locked",
         Ok(Err(error)) => {
             tracing::debug!("keyring: {error}");
             "no keyring answers"
         }
     };
-    Err(Problem::passing(message).hint(
+    Err(Error::transient(message).hint(
         "unlock or start the keyring, which holds the store's key; or set KUBECRED_STORE=file or \
-         memory to work apart from that store",
+         memory to use a separate store",
     ))
 }
 
@@ -123,7 +123,7 @@ mod tests {
     fn format_1_is_plain_aes_gcm_over_the_key_id() {
         let sealed =
             r#"{"key_id":"id","nonce":"AgICAgICAgICAgIC","data":"c7miLCTjPwJdXENoP0XucsBGC/f7"}"#;
-        let seal = Seal::new("id", &BASE64_STANDARD.encode([1; 32])).unwrap();
+        let seal = SealingKey::new("id", &BASE64_STANDARD.encode([1; 32])).unwrap();
         let read: Sealed = serde_json::from_str(sealed).unwrap();
         assert_eq!(seal.open(&read).as_deref(), Some(&b"token".to_vec()));
         assert_eq!(serde_json::to_string(&read).unwrap(), sealed);
@@ -131,8 +131,8 @@ mod tests {
 
     #[test]
     fn only_its_own_key_opens_an_untouched_seal() {
-        let seal = |byte| Seal::new("id", &BASE64_STANDARD.encode([byte; 32])).unwrap();
-        let mut sealed = seal(1).close(b"token".to_vec().into()).unwrap();
+        let seal = |byte| SealingKey::new("id", &BASE64_STANDARD.encode([byte; 32])).unwrap();
+        let mut sealed = seal(1).seal(b"token".to_vec().into()).unwrap();
         assert_eq!(seal(1).open(&sealed).as_deref(), Some(&b"token".to_vec()));
         assert!(seal(2).open(&sealed).is_none());
         sealed.data[0] ^= 1;

@@ -1,3 +1,5 @@
+//! The keyring, notifications and allocator settings on Linux.
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
@@ -8,10 +10,11 @@ pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
     Ok(zbus_secret_service_keyring_store::Store::new()?)
 }
 
-/// Left alone, glibc keeps freed buffers as large as the largest so far, and a save's are megabytes.
+/// Makes glibc return large buffers to the system when they are freed. By default it keeps them,
+/// and a save uses several megabytes.
 #[cfg(target_env = "gnu")]
 #[expect(unsafe_code, reason = "no safe wrapper has mallopt")]
-pub fn give_back_large_buffers() {
+pub fn return_large_buffers_on_free() {
     // SAFETY: it takes two integers, and only changes where later allocations come from.
     unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024) };
 }

@@ -1,3 +1,5 @@
+//! The keyring and notifications on macOS.
+
 use std::error::Error;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -12,7 +14,7 @@ pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
     Ok(apple_native_keyring_store::keychain::Store::new()?)
 }
 
-/// The notification centre takes requests only from an application bundle, which this is not.
+/// Uses `osascript`, because the notification centre accepts only application bundles.
 pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {
     let mut command = Command::new("/usr/bin/osascript");
     let output = command.args(["-e", NOTIFY, "--", title, body]).stdin(Stdio::null()).output()?;

@@ -4,6 +4,7 @@
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod signal_event;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -13,14 +14,8 @@ mod windows;
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
+pub use signal_event::SignalEvent;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
-
-pub enum Event {
-    Terminate,
-    /// A client could not reach the daemon.
-    #[cfg_attr(windows, expect(dead_code, reason = "a pipe cannot be deleted"))]
-    Nudge,
-}

@@ -1,33 +1,35 @@
+//! The daemon's socket, signals and limits on Unix.
+
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use kubecred_protocol::{Places, sys};
+use kubecred_protocol::{Paths, sys};
 use rustix::process::{Resource, Rlimit};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Event;
+use super::SignalEvent;
 
 pub type Stream = UnixStream;
 
 pub struct Listener {
     socket: UnixListener,
-    places: Places,
+    paths: Paths,
     inode: u64,
 }
 
 impl Listener {
-    /// Only the store's owner may call this, so any socket already there is stale.
-    pub fn bind(places: &Places) -> io::Result<Self> {
-        let path = places.socket();
-        sys::private_folder(&places.run())?;
+    /// Only the holder of the store's lock calls this, so any existing socket is stale.
+    pub fn bind(paths: &Paths) -> io::Result<Self> {
+        let path = paths.socket();
+        sys::create_private_folder(&paths.run())?;
         let _ = fs::remove_file(&path);
         let socket = sys::with_short_path(&path, |path| UnixListener::bind(path))?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-        Ok(Self { socket, places: places.clone(), inode: fs::metadata(&path)?.ino() })
+        Ok(Self { socket, paths: paths.clone(), inode: fs::metadata(&path)?.ino() })
     }
 
     /// The next connection from this user.
@@ -47,58 +49,62 @@ impl Listener {
         }
     }
 
-    /// Listens anew if the socket's file was deleted.
-    pub fn mend(&mut self) {
-        if !fs::metadata(self.places.socket()).is_ok_and(|file| file.ino() == self.inode) {
-            match Self::bind(&self.places) {
+    /// Listens again if the socket's file was deleted.
+    pub fn rebind_if_deleted(&mut self) {
+        if !fs::metadata(self.paths.socket()).is_ok_and(|file| file.ino() == self.inode) {
+            match Self::bind(&self.paths) {
                 Ok(listener) => *self = listener,
                 Err(error) => tracing::error!("cannot make the socket again: {error}"),
             }
         }
     }
 
-    /// `is_ours` is false if the socket's name may be another daemon's by now.
-    pub fn close(self, is_ours: bool) {
-        if is_ours {
-            let _ = fs::remove_file(self.places.socket());
+    /// Pass `false` if the socket's file may be another daemon's by now.
+    pub fn close(self, remove_socket: bool) {
+        if remove_socket {
+            let _ = fs::remove_file(self.paths.socket());
         }
     }
 }
 
 pub struct Signals {
-    nudge: Signal,
-    endings: Vec<Signal>,
+    resume: Signal,
+    terminations: Vec<Signal>,
 }
 
 impl Signals {
-    /// A job's daemon leaves the ending signals to whoever runs the job.
+    /// Without `ends_on_signal`, termination signals are left to `kubecred run`, which relays them.
     pub fn new(ends_on_signal: bool) -> io::Result<Self> {
-        let endings = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
-        let endings = endings.into_iter().filter(|_| ends_on_signal).map(signal);
-        let nudge = signal(SignalKind::from_raw(rustix::process::Signal::CONT.as_raw()))?;
-        Ok(Self { nudge, endings: endings.collect::<io::Result<_>>()? })
+        let terminations = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
+        let terminations = terminations.into_iter().filter(|_| ends_on_signal).map(signal);
+        let resume = signal(SignalKind::from_raw(rustix::process::Signal::CONT.as_raw()))?;
+        Ok(Self { resume, terminations: terminations.collect::<io::Result<_>>()? })
     }
 
-    pub async fn next(&mut self) -> Event {
+    pub async fn next(&mut self) -> SignalEvent {
         std::future::poll_fn(|context| {
-            if self.endings.iter_mut().any(|ending| ending.poll_recv(context).is_ready()) {
-                return Event::Terminate.into();
+            if self
+                .terminations
+                .iter_mut()
+                .any(|termination| termination.poll_recv(context).is_ready())
+            {
+                return SignalEvent::Terminate.into();
             }
-            self.nudge.poll_recv(context).map(|_| Event::Nudge)
+            self.resume.poll_recv(context).map(|_| SignalEvent::Resume)
         })
         .await
     }
 }
 
 /// macOS starts processes with room for 256 descriptors.
-pub fn allow_many_connections() {
+pub fn raise_open_file_limit() {
     let limit = rustix::process::getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_000);
     let current = limit.current.map(|current| current.max(wanted));
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
-pub fn is_file_at(file: &File, path: &Path) -> bool {
+pub fn is_same_file(file: &File, path: &Path) -> bool {
     let identity = |file: fs::Metadata| (file.dev(), file.ino());
     file.metadata().is_ok_and(|open| fs::metadata(path).map(identity).ok() == Some(identity(open)))
 }

@@ -1,99 +1,101 @@
-//! Picking a Rancher login, and putting questions to it.
+//! Selecting one of the user's Rancher logins, and querying Rancher with it through the daemon.
 
-use kubecred_protocol::{Ask, Call, LoginState, LoginStatus, Problem, Status};
-use kubecred_sources::Placed;
-use kubecred_sources::rancher::{
-    self, DEFAULT_ACCOUNT, JOB_ACCOUNT, Question, Server, parse_account,
-};
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use kubecred_api::rancher::Server;
+use kubecred_plugin::current_invocation;
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{Error, Label, LoginState, LoginStatus, Result, Status};
+use kubecred_sources::rancher::{self, Operation, Query};
+use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
+
+use super::transport::send;
 
 /// The flags that say which login a command is about.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Target {
+pub struct LoginSelector {
     /// The Rancher server [default: the only one that you are logged in to]
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", display_order = 900)]
     pub server: Option<String>,
     /// Which of your logins to that server [default: default]
-    #[arg(long, value_name = "NAME", value_parser = parse_account)]
+    #[arg(long, value_name = "NAME", value_parser = parse_account, display_order = 901)]
     pub account: Option<String>,
 }
 
+/// Names a login in the daemon. If a CI job's variables supply a secret for this server, it names
+/// the job's login instead of the account's.
 pub struct RancherLogin {
     pub server: Server,
     pub account: String,
-    /// The `token` call that uses this login, or the job's if its variables are set.
-    pub call: Call,
 }
 
-impl Target {
+impl LoginSelector {
     /// `host` is the positional form of `--server`.
-    pub fn resolve(&self, host: Option<&str>) -> Result<RancherLogin, Problem> {
-        let typed = host.or(self.server.as_deref()).map(str::parse).transpose()?;
-        let account = self.account.as_deref();
-        if let Some(server) = typed.or_else(|| rancher::named_server(&Call::here(&[]))) {
-            return Ok(RancherLogin::new(server, account.unwrap_or(DEFAULT_ACCOUNT)));
+    pub fn resolve(&self, host: Option<&str>) -> Result<RancherLogin> {
+        let server = host.or(self.server.as_deref()).map(str::parse).transpose()?;
+        let server = server.or_else(|| rancher::server_from_variables(&current_invocation(&[])));
+        if let Some(server) = server {
+            let account = self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
+            return Ok(RancherLogin::new(server, account));
         }
-        let mut logins = super::ask::<Status>(Ask::Status)?.logins;
-        logins.retain(|login| {
-            let label = &login.label;
-            label.source == rancher::NAME
-                && label.account != JOB_ACCOUNT
-                && account.is_none_or(|it| it == label.account)
-        });
-        // A working login goes before an ended one, and the default account before the others.
-        let is_active = |login: &LoginStatus| login.state == LoginState::Active;
-        let rules: [&dyn Fn(&LoginStatus) -> bool; 2] =
-            [&is_active, &|it| it.label.account == DEFAULT_ACCOUNT];
-        for (index, wins) in rules.into_iter().enumerate() {
-            let is_unanimous =
-                logins.iter().all(|login| login.label.server == logins[0].label.server);
-            if logins.iter().any(wins) && (index == 0 || is_unanimous) {
-                logins.retain(wins);
-            }
-        }
-        logins.dedup_by(|first, second| first.label == second.label);
-        match logins.as_slice() {
-            [only] => Ok(RancherLogin::new(only.label.server.parse()?, &only.label.account)),
-            [] => Err(Problem::lasting("not logged in to any Rancher server")
+        match self.candidates(send(GetStatus)?.logins).as_slice() {
+            [only] => Ok(RancherLogin::new(only.server.parse()?, &only.account)),
+            [] => Err(Error::permanent("not logged in to any Rancher server")
                 .hint("run `kubecred login HOST`")),
             several => {
-                let names =
-                    several.iter().map(|it| format!("{} ({})", it.label.server, it.label.account));
-                Err(Problem::lasting(format!(
-                    "there are several logins: {}",
-                    names.collect::<Vec<_>>().join(", ")
-                ))
-                .hint("name the server, and if need be the --account"))
+                let names = several.iter().map(|it| format!("{} ({})", it.server, it.account));
+                let names = names.collect::<Vec<_>>().join(", ");
+                Err(Error::permanent(format!("there are several logins: {names}"))
+                    .hint("name the server, and if need be the --account"))
             }
         }
+    }
+
+    /// The logins that the user could mean when no server is named. Active logins are preferred,
+    /// and then, among logins to a single server, the default account.
+    fn candidates(&self, mut logins: Vec<LoginStatus>) -> Vec<Label> {
+        logins.retain(|LoginStatus { label, .. }| {
+            label.source == rancher::NAME
+                && label.account != JOB_ACCOUNT
+                && self.account.as_ref().is_none_or(|account| *account == label.account)
+        });
+        prefer(&mut logins, |login| login.state == LoginState::Active);
+        if logins.iter().all(|login| login.label.server == logins[0].label.server) {
+            prefer(&mut logins, |login| login.label.account == DEFAULT_ACCOUNT);
+        }
+        logins.dedup_by(|first, second| first.label == second.label);
+        logins.into_iter().map(|login| login.label).collect()
+    }
+}
+
+/// Keeps only the preferred logins, unless there are none.
+fn prefer(logins: &mut Vec<LoginStatus>, is_preferred: fn(&LoginStatus) -> bool) {
+    if logins.iter().any(is_preferred) {
+        logins.retain(is_preferred);
     }
 }
 
 impl RancherLogin {
     pub fn new(server: Server, account: &str) -> Self {
-        let arguments =
-            ["token".into(), format!("--server={server}"), format!("--account={account}")];
-        Self { call: Call::here(&arguments), server, account: account.into() }
+        Self { server, account: account.into() }
     }
 
-    pub fn ask<T: DeserializeOwned>(&self, question: &Question) -> Result<T, Problem> {
-        super::ask(Ask::Query { call: self.call.clone(), question: json!(question) })
+    /// Has the daemon run an operation against Rancher with this login.
+    pub fn query<O: Operation>(&self, operation: O) -> Result<O::Response> {
+        let (server, account) = (self.server.clone(), self.account.clone());
+        send(Query { server, account, invocation: current_invocation(&[]), operation })
     }
 
-    /// Whether the caller's variables supply it.
-    pub fn is_jobs(&self) -> Result<bool, Problem> {
-        Ok(Placed::require(&self.call)?.order.label.account == JOB_ACCOUNT)
+    /// Whether a CI job's variables supply this login.
+    pub fn is_from_job(&self) -> Result<bool> {
+        rancher::uses_job_secret(&self.server, &current_invocation(&[]))
     }
 
-    /// Its line in `status`, if it is active.
-    pub fn find<'a>(&self, status: &'a Status) -> Option<&'a LoginStatus> {
-        let account = if self.is_jobs().ok()? { JOB_ACCOUNT } else { &self.account };
-        status.logins.iter().find(|login| {
-            let label = &login.label;
-            login.state == LoginState::Active
-                && (label.server.as_str(), label.account.as_str())
-                    == (self.server.as_str(), account)
+    /// This login's entry in the daemon's status, if the login is active.
+    pub fn find_in<'a>(&self, status: &'a Status) -> Option<&'a LoginStatus> {
+        let account = if self.is_from_job().ok()? { JOB_ACCOUNT } else { &self.account };
+        status.logins.iter().find(|LoginStatus { label, state, .. }| {
+            *state == LoginState::Active
+                && label.server == self.server.as_str()
+                && label.account == account
         })
     }
 }

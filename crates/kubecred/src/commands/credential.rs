@@ -1,75 +1,38 @@
 //! The commands that print a credential: `token`, `service-account`, `oidc` and `wrap`.
 
-use clap::{Arg, ArgMatches};
-use kubecred_protocol::{Answer, Ask, Asker, Call, Connection, Problem, Selection, variables};
-use kubecred_sources::rancher::{self, Server, UNSCOPED};
-use kubecred_sources::{Nobody, Placed};
+use kubecred_plugin::{current_invocation, print_credential};
+use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, SubmitLease};
+use kubecred_protocol::{Capabilities, Connection, Result, variables};
+use kubecred_sources::{NoPrompter, Sources};
 
-use crate::client::{self, Link};
+use crate::client::{self, Client};
 use crate::terminal::Terminal;
-use crate::{block_on, output};
 
-pub fn print(arguments: &[String]) -> Result<(), Problem> {
-    let mut link = Link::new();
-    let (output, renew) = link.obtain(&Call::here(arguments), &Terminal::open()?)?;
-    kubecred_plugin::serve(&output, renew, arguments)
+pub fn print(arguments: &[String]) -> Result<()> {
+    let (mut client, invocation) = (Client::new(), current_invocation(arguments));
+    let output = client::get_credential(&mut client, &invocation, &Terminal::open()?)?;
+    print_credential(&output.text, output.start_renewal, arguments)
 }
 
-/// Waits for the daemon's word, then runs a wrapped plugin. It starts no daemon: with none, there
-/// is nothing to renew.
-pub fn renew(arguments: &[String]) -> Result<(), Problem> {
-    let call = Call::here(arguments);
-    let Ok(mut connection) = Connection::open(&client::existing_places()) else { return Ok(()) };
-    let ask = Ask::Credential { call: call.clone(), asker: Asker::Background };
-    if let Ok(Ok(Answer::YourTurn(memory))) = connection.exchange(&ask) {
-        let placed = Placed::require(&call)?;
-        let result = Box::new(block_on(placed.source.attend(&placed.order, &memory, &Nobody)));
-        let _ = connection
-            .exchange::<Option<kubecred_protocol::Secret>>(&Ask::Deliver { call, result });
+/// Waits until the daemon says that a wrapped plugin's lease is due, then runs the plugin. This
+/// never starts a daemon, and reports its result only to the daemon.
+pub fn renew(arguments: &[String]) -> Result<()> {
+    let invocation = current_invocation(arguments);
+    let Ok(mut connection) = Connection::open(&client::existing_paths()) else { return Ok(()) };
+    let response = connection.send(BeginRenewal { invocation: invocation.clone() });
+    if let Ok(Ok(RenewalResponse::RunPlugin)) = response {
+        let result = client::run_plugin(&Sources::new().parse(&invocation)?, &NoPrompter);
+        let _ = connection.send(SubmitLease { invocation, result });
     }
     Ok(())
 }
 
-/// Shows a client's wrong command line to the daemon, so that `status` and the log have it.
-pub fn record_misuse(arguments: &[String]) {
-    let call = Call::here(arguments);
-    if call.variable(variables::EXEC_INFO).is_some() && Placed::complaint(&call).is_some() {
-        let _ = client::ask::<Answer>(Ask::Credential { call, asker: Asker::Plugin });
+/// Sends an exec entry's invalid arguments to the daemon, which records them for `status` and the
+/// log. Some Kubernetes clients hide what a plugin writes to stderr.
+pub fn record_usage_error(arguments: &[String], sources: &Sources) {
+    let invocation = current_invocation(arguments);
+    let is_exec_entry = invocation.variable(variables::EXEC_INFO).is_some();
+    if is_exec_entry && sources.usage_error(&invocation).is_some() {
+        let _ = client::send(GetCredential { invocation, capabilities: Capabilities::EXEC });
     }
-}
-
-pub fn add_delete(token: clap::Command) -> clap::Command {
-    let keys = Arg::new("keys").value_name("KEY").num_args(1..).required(true);
-    let delete = clap::Command::new("delete")
-        .about("Drop held Rancher leases, as `rancher token delete` does; nothing is revoked")
-        .arg(keys.help("`all`, or USER_CLUSTER, where the cluster id may be empty"));
-    token.subcommand(delete).subcommand_negates_reqs(true).disable_help_subcommand(true)
-}
-
-pub fn delete(token: &ArgMatches, delete: &ArgMatches) -> Result<(), Problem> {
-    let server = token.get_one::<String>("server").map(|it| it.parse::<Server>()).transpose()?;
-    let mut dropped = 0;
-    for key in delete.get_many::<String>("keys").into_iter().flatten() {
-        let scope = match key.rsplit_once('_') {
-            None if key == "all" => None,
-            None => {
-                return Err(Problem::lasting("a key is `all`, or USER_CLUSTER")
-                    .hint("to delete a token on the server, use `kubecred tokens delete`"));
-            }
-            Some((_, "")) => Some(UNSCOPED.to_owned()),
-            Some((_, cluster)) => Some(cluster.to_owned()),
-        };
-        let (source, server) = (Some(rancher::NAME.into()), server.as_ref().map(Server::to_string));
-        dropped += client::ask::<usize>(Ask::DropLeases(Selection {
-            source,
-            server,
-            account: None,
-            scope,
-        }))?;
-    }
-    output::note(&format!(
-        "Dropped {}. Nothing was revoked; `kubecred logout` does that.",
-        output::count(dropped, "lease")
-    ));
-    Ok(())
 }

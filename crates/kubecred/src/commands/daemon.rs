@@ -3,57 +3,61 @@
 use std::fs;
 use std::process::ExitCode;
 
-use kubecred_daemon::{Daemon, Mode, Ownership, logs};
-use kubecred_protocol::{Ask, Connection, DaemonStatus, Problem, Unanswered, sys};
+use kubecred_daemon::{Daemon, Mode, StoreLock, logs};
+use kubecred_protocol::requests::GetDaemonStatus;
+use kubecred_protocol::{Connection, ConnectionError, DaemonStatus, Error, Paths, Result, sys};
 use serde_json::json;
 
 use crate::client;
-use crate::output::{self, Format};
+use crate::output::{self, Format, line};
 
 /// What `systemctl status` returns for a service that is not running.
 const NOT_RUNNING: u8 = 3;
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  kubecred daemon status")]
 pub enum Command {
     /// Run the daemon in the foreground
+    #[command(after_help = "Example:\n  KUBECRED_LOG=debug kubecred daemon run")]
     Run {
-        /// Report the outcome of starting on standard output
+        /// Print the result of starting as a line of JSON, for the process that started the daemon
         #[arg(long, hide = true)]
         detached: bool,
     },
-    /// Start the daemon, which any call would also do
+    /// Start the daemon; any command that needs it also does this
+    #[command(after_help = "Example:\n  kubecred daemon start")]
     Start,
     /// Stop the daemon; logins in a store on disk are kept
+    #[command(after_help = "Example:\n  kubecred daemon stop")]
     Stop,
     /// Say whether the daemon runs; the exit status is 3 if it does not
+    #[command(after_help = "Example:\n  kubecred daemon status -o json")]
     Status(Format),
     /// Print the daemon's log
+    #[command(after_help = "Example:\n  kubecred daemon logs -n 20")]
     Logs {
-        /// Only the last so many lines
+        /// Print only the last COUNT lines
         #[arg(short = 'n', long, value_name = "COUNT")]
         lines: Option<usize>,
     },
 }
 
-pub fn run(command: &Command) -> Result<ExitCode, Problem> {
+pub fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::Run { detached } => serve(*detached)?,
+        Command::Start if client::daemon_is_off()? => {
+            return Err(
+                Error::permanent("KUBECRED_DAEMON is off").hint("unset it to start a daemon")
+            );
+        }
         Command::Start => {
-            if client::daemon_is_off()? {
-                return Err(
-                    Problem::lasting("KUBECRED_DAEMON is off").hint("unset it to start a daemon")
-                );
-            }
-            let status: DaemonStatus = client::ask(Ask::Daemon)?;
-            output::note(&format!("The daemon is running as process {}.", status.pid));
+            let pid = client::send(GetDaemonStatus)?.pid;
+            output::message(&format!("The daemon is running as process {pid}."));
         }
         Command::Stop => {
-            let ran = client::stop(&client::existing_places(), false)?;
-            output::note(if ran {
-                "The daemon has stopped."
-            } else {
-                "The daemon was not running."
-            });
+            let was_running = client::stop_daemon(&client::existing_paths())?;
+            let state = if was_running { "has stopped" } else { "was not running" };
+            output::message(&format!("The daemon {state}."));
         }
         Command::Status(format) => return status(*format),
         Command::Logs { lines } => print_log(lines.unwrap_or(usize::MAX))?,
@@ -61,18 +65,17 @@ pub fn run(command: &Command) -> Result<ExitCode, Problem> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn serve(detached: bool) -> Result<(), Problem> {
+fn serve(detached: bool) -> Result<()> {
     let opened = open(detached);
     if detached {
-        let report = opened.as_ref().map(drop);
-        // The starter may have been interrupted, which is no reason to stop.
-        let _ = output::bytes(format!("{}\n", json!(report)).as_bytes());
+        // The process that started the daemon may have exited, which is no reason to stop.
+        let _ = output::bytes(format!("{}\n", json!(opened.as_ref().map(drop))).as_bytes());
     }
     match opened? {
         Some(daemon) => drop(daemon.serve(std::future::pending::<()>())),
         None if detached => {}
         None => {
-            return Err(Problem::lasting("a daemon is already running")
+            return Err(Error::permanent("a daemon is already running")
                 .hint("run `kubecred daemon stop` first"));
         }
     }
@@ -80,62 +83,63 @@ fn serve(detached: bool) -> Result<(), Problem> {
 }
 
 /// `None` if another daemon is running.
-fn open(detached: bool) -> Result<Option<Daemon>, Problem> {
-    sys::protect_memory()
-        .map_err(|error| Problem::lasting(format!("cannot turn off core dumps: {error}")))?;
-    let places = client::prepared_places()?;
-    let Ownership::Ours(lock) = Ownership::settle(&places)? else { return Ok(None) };
-    logs::start(&places, !detached)?;
-    Daemon::open(&places, lock, Mode::Daemon).map(Some)
+fn open(detached: bool) -> Result<Option<Daemon>> {
+    sys::disable_core_dumps()
+        .map_err(|error| Error::permanent(format!("cannot turn off core dumps: {error}")))?;
+    let paths = client::prepared_paths()?;
+    let Some(lock) = StoreLock::acquire(&paths)? else { return Ok(None) };
+    logs::start(&paths, !detached)?;
+    Daemon::open(&paths, lock, Mode::User).map(Some)
 }
 
-fn status(format: Format) -> Result<ExitCode, Problem> {
-    let places = client::existing_places();
-    let status = match Connection::open(&places)
-        .and_then(|mut it| it.exchange::<DaemonStatus>(&Ask::Daemon))
-    {
+/// Starts no daemon, except to replace an outdated one.
+fn status(format: Format) -> Result<ExitCode> {
+    let paths = client::existing_paths();
+    let status = match Connection::open(&paths).and_then(|mut it| it.send(GetDaemonStatus)) {
         Ok(status) => status?,
-        Err(Unanswered::Absent) => {
+        Err(ConnectionError::Outdated) => client::send(GetDaemonStatus)?,
+        Err(ConnectionError::NotRunning) => {
             if format.is_json() {
                 output::json(&json!({"running": false, "pid": null}))?;
             } else {
-                output::line("The daemon is not running. The next call starts it.")?;
+                line("The daemon is not running. The next call starts it.")?;
             }
             return Ok(NOT_RUNNING.into());
         }
-        Err(Unanswered::Outdated) => client::ask(Ask::Daemon)?,
-        Err(unanswered) => return Err(client::explain(&unanswered, &places)),
+        Err(error) => return Err(client::connection_error(&error, &paths)),
     };
-    let (socket, [_, log]) = (places.socket(), logs::files(&places));
-    if format.is_json() {
-        output::json(&json!({
-            "running": true,
-            "pid": status.pid,
-            "version": status.version,
-            "started_at": output::timestamp(status.started_at),
-            "socket": socket,
-            "log": log,
-            "store": {"kind": status.store, "path": status.store_path, "notes": status.store_notes},
-        }))?;
-    } else {
-        let (pid, version, started) =
-            (status.pid, status.version, output::relative(status.started_at));
-        output::line(&format!(
-            "The daemon is running as process {pid}: version {version}, started {started}."
-        ))?;
-        output::line(&format!("Socket: {}", socket.display()))?;
-        output::line(&format!("Log:    {}", log.display()))?;
-        output::line(&format!("Store:  {}", status.store.name()))?;
-    }
-    Ok(ExitCode::SUCCESS)
+    print_status(&status, &paths, format).map(|()| ExitCode::SUCCESS)
 }
 
-fn print_log(last: usize) -> Result<(), Problem> {
-    let files = logs::files(&client::existing_places());
+fn print_status(status: &DaemonStatus, paths: &Paths, format: Format) -> Result<()> {
+    let DaemonStatus { pid, version, started_at, store, store_path, store_notes } = status;
+    let (socket, [_, log]) = (paths.socket(), logs::files(paths));
+    if format.is_json() {
+        return output::json(&json!({
+            "running": true,
+            "pid": pid,
+            "version": version,
+            "started_at": output::json_time(*started_at),
+            "socket": socket,
+            "log": log,
+            "store": {"kind": store, "path": store_path, "notes": store_notes},
+        }));
+    }
+    let started = output::relative(*started_at);
+    line(&format!(
+        "The daemon is running as process {pid}: version {version}, started {started}."
+    ))?;
+    line(&format!("Socket: {}", socket.display()))?;
+    line(&format!("Log:    {}", log.display()))?;
+    line(&format!("Store:  {}", store.name()))
+}
+
+fn print_log(max_lines: usize) -> Result<()> {
+    let files = logs::files(&client::existing_paths());
     let bytes: Vec<u8> = files.iter().flat_map(|path| fs::read(path).unwrap_or_default()).collect();
     if bytes.is_empty() {
-        output::note("Nothing has been logged yet.");
+        output::message("Nothing has been logged yet.");
     }
     let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
-    output::bytes(&lines[lines.len().saturating_sub(last)..].concat())
+    output::bytes(&lines[lines.len().saturating_sub(max_lines)..].concat())
 }

@@ -1,160 +1,195 @@
-//! `logout`.
+//! `logout`: choosing which logins to end, and reporting what was revoked.
 
 use std::collections::BTreeSet;
 
-use kubecred_protocol::{Ask, Call, Kind, Label, LoggedOut, Problem, Selection, Status};
-use kubecred_sources::rancher::{self, DEFAULT_ACCOUNT, JOB_ACCOUNT, Server};
+use kubecred_plugin::current_invocation;
+use kubecred_protocol::requests::{GetStatus, Logout, LogoutResult};
+use kubecred_protocol::{Error, ErrorKind, Invocation, Label, Result, Revocation, Selection};
+use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources};
+use url::Url;
 
-use crate::client::{self, RancherLogin};
-use crate::output;
+use crate::{client, output};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kubecred logout rancher.example.com\n  kubecred logout --all")]
 pub struct Arguments {
     /// The server, as `status` shows it [default: the only one]
     host: Option<String>,
     /// Log out of everything
     #[arg(long, conflicts_with_all = ["host", "account"])]
     all: bool,
-    /// Which of your logins to that server [default: default]
+    /// The account to log out of [default: default]
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// If the server cannot be reached, do not keep the login for revoking later
+    /// If the server cannot be reached, forget the login instead of revoking it later
     #[arg(long)]
     force: bool,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(), Problem> {
-    let log_out = |selection, call| {
-        client::ask::<Vec<LoggedOut>>(Ask::Logout { selection, force: arguments.force, call })
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (sources, invocation) = (Sources::new(), current_invocation(&[]));
+    let log_out = |Label { source, server, account, .. }, only_own_job| {
+        let (source, server, account) = (Some(source), Some(server), Some(account));
+        let selection = Selection { source, server, account, scope: None };
+        let invocation = invocation.clone();
+        client::send(Logout { selection, only_own_job, force: arguments.force, invocation })
     };
-    let mut reports = Vec::new();
-    let job = arguments.job()?;
-    if let Some(job) = &job {
-        let selection = Selection { server: Some(job.server.to_string()), ..Selection::default() };
-        reports.extend(log_out(selection, Some(job.call.clone()))?);
-    }
-    let status = client::ask(Ask::Status)?;
-    if job.is_some() && !arguments.all {
-        for label in arguments.held(&status)?.iter().filter(|it| it.account != JOB_ACCOUNT) {
-            output::note(&format!(
-                "Your own login to {} stays, as a job's variables are set; add --account {} to end it.",
-                label.server, label.account
+    let job = arguments.job_login(&sources, &invocation)?;
+    let ends_only_job = job.is_some() && !arguments.all;
+    let mut results = job.map(|label| log_out(label, true)).transpose()?.unwrap_or_default();
+    let accounts = arguments.accounts_at_host()?;
+    if ends_only_job {
+        for Label { server, account, .. } in accounts.iter().filter(|it| it.account != JOB_ACCOUNT)
+        {
+            output::message(&format!(
+                "Your own login to {server} stays, as a job's variables are set; \
+                 add --account {account} to end it."
             ));
         }
     } else {
-        for label in arguments.choose(&status)? {
-            // The call brings this shell's proxy.
-            let is_personal = label.source == rancher::NAME && label.account != JOB_ACCOUNT;
-            let server = label.server.parse().ok().filter(|_| is_personal);
-            let call =
-                server.map(|it| rancher::without_job(RancherLogin::new(it, &label.account).call));
-            let (source, server, account) =
-                (Some(label.source), Some(label.server), Some(label.account));
-            reports.extend(log_out(Selection { source, server, account, scope: None }, call)?);
+        for label in arguments.choose(accounts, &sources)? {
+            results.extend(log_out(label, false)?);
         }
     }
-    if reports.is_empty() {
-        output::note("There was nothing to log out of.");
-    }
-    tell(&reports)
-}
-
-/// Reports each logout, and fails if tokens are left that should not be.
-fn tell(reports: &[LoggedOut]) -> Result<(), Problem> {
-    let (mut failure, mut told) = (None, BTreeSet::new());
-    for LoggedOut { label, revoked, pending } in reports {
-        let name = format!("{} ({})", label.server, label.account.trim_matches(['(', ')']));
-        match revoked {
-            Ok(0) if !told.insert(name.clone()) => {}
-            Ok(0) if label.source != rancher::NAME => {
-                output::note(&format!(
-                    "Forgot {name}. Its tokens were not revoked, and work until they expire."
-                ));
-            }
-            Ok(0) => output::note(&format!("Logged out of {name}.")),
-            Ok(count) => output::note(&format!(
-                "Logged out of {name}, and revoked {}.",
-                output::count(*count, "token")
-            )),
-            Err(problem) if problem.kind == Kind::LoginEnded => {
-                output::note(&format!(
-                    "Logged out of {name}. {problem}, so its leases are left to expire."
-                ));
-            }
-            Err(problem) => {
-                let problem = problem
-                    .clone()
-                    .context(format!("logged out of {name} here, but its tokens are not revoked"));
-                let later = "kubecred keeps trying; run `kubecred logout` to try now, or add --force to give up";
-                let problem = if *pending { problem.hint(later) } else { problem };
-                if let Some(earlier) = failure.replace(problem) {
-                    output::note(&earlier.to_string());
-                }
-            }
-        }
-    }
-    failure.map_or(Ok(()), Err)
+    report(results)
 }
 
 impl Arguments {
-    /// A job logs out of its own login, and nobody else's.
-    fn job(&self) -> Result<Option<RancherLogin>, Problem> {
-        let Some(server) = rancher::named_server(&Call::here(&[])) else { return Ok(None) };
-        let is_meant = self.account.is_none()
-            && self.host.as_ref().is_none_or(|it| it.parse().as_ref() == Ok(&server));
-        let login = RancherLogin::new(server, DEFAULT_ACCOUNT);
-        Ok((is_meant && login.is_jobs()?).then_some(login))
+    /// The login that a CI job's variables supply, unless the arguments name another.
+    fn job_login(&self, sources: &Sources, invocation: &Invocation) -> Result<Option<Label>> {
+        if self.account.is_some() {
+            return Ok(None);
+        }
+        let is_selected = |server: &str| self.host.as_ref().is_none_or(|it| same_host(it, server));
+        let variables_name_host = invocation.variables.values().any(|it| is_selected(it.expose()));
+        // A mistake in one server's variables must not prevent a logout from another server.
+        let request = if variables_name_host { sources.job_request(invocation)? } else { None };
+        Ok(request.map(|request| request.spec.label).filter(|label| is_selected(&label.server)))
     }
 
-    /// The accounts at the server named, or at all of them.
-    fn held(&self, status: &Status) -> Result<BTreeSet<Label>, Problem> {
-        let labels = status
-            .logins
-            .iter()
-            .map(|it| &it.label)
-            .chain(status.leases.iter().map(|it| &it.label));
-        let mut labels: BTreeSet<_> =
-            labels.map(|it| Label { scope: String::new(), ..it.clone() }).collect();
+    /// Every account that has a login or a lease at the named host, or else at any host.
+    fn accounts_at_host(&self) -> Result<BTreeSet<Label>> {
+        let status = client::send(GetStatus)?;
+        let labels = status.logins.iter().map(|login| &login.label);
+        let labels = labels.chain(status.leases.iter().map(|lease| &lease.label));
+        let mut accounts: BTreeSet<_> = labels.map(Label::without_scope).collect();
         match &self.host {
-            Some(host) if labels.iter().any(|label| label.server == *host) => {
-                labels.retain(|it| it.server == *host);
+            // Two OIDC issuers can share a host, so an exact match comes first.
+            Some(host) if accounts.iter().any(|label| label.server == *host) => {
+                accounts.retain(|label| label.server == *host);
             }
-            Some(host) => {
-                let server: Server = host.parse()?;
-                labels.retain(|label| label.server.parse().as_ref() == Ok(&server));
+            // The text is not repeated, because it may be a token passed by mistake.
+            Some(host) if host_and_port(host).is_none() => {
+                return Err(Error::permanent(
+                    "the server's address is not a host name or https URL",
+                )
+                .hint("name the server as `kubecred status` shows it"));
             }
+            Some(host) => accounts.retain(|label| same_host(host, &label.server)),
             None => {}
         }
-        Ok(labels)
+        Ok(accounts)
     }
 
-    fn choose(&self, status: &Status) -> Result<BTreeSet<Label>, Problem> {
-        let labels = self.held(status)?;
+    /// Picks the accounts to log out of, and tells the user which ones stay.
+    fn choose(&self, accounts: BTreeSet<Label>, sources: &Sources) -> Result<BTreeSet<Label>> {
         if self.all {
-            return Ok(labels);
+            return Ok(accounts);
         }
-        let servers: BTreeSet<_> = labels.iter().map(|label| label.server.as_str()).collect();
+        let servers: BTreeSet<_> = accounts.iter().map(|label| label.server.as_str()).collect();
         if self.host.is_none() && servers.len() > 1 {
             let servers = Vec::from_iter(servers).join(", ");
-            return Err(Problem::lasting(format!(
-                "there are credentials for several servers: {servers}"
-            ))
-            .hint("name one, or add --all"));
+            let message = format!("there are credentials for several servers: {servers}");
+            return Err(Error::permanent(message).hint("name one, or add --all"));
         }
-        let is_only = self.host.is_none() && labels.len() == 1;
+        let is_only_account = self.host.is_none() && accounts.len() == 1;
+        let must_be_named = |label: &Label| {
+            label.account != DEFAULT_ACCOUNT
+                && sources.named(&label.source).is_some_and(Source::logs_out_by_account)
+        };
         let (chosen, kept): (BTreeSet<_>, BTreeSet<_>) =
-            labels.into_iter().partition(|label| match &self.account {
+            accounts.into_iter().partition(|label| match &self.account {
                 Some(account) => label.account == *account,
-                None => {
-                    is_only || label.source != rancher::NAME || label.account == DEFAULT_ACCOUNT
-                }
+                None => is_only_account || !must_be_named(label),
             });
-        for label in kept {
-            output::note(&format!(
-                "Account {} on {} stays; name it with --account, or use --all.",
-                label.account, label.server
+        for Label { server, account, .. } in kept {
+            output::message(&format!(
+                "Account {account} on {server} stays; name it with --account, or use --all."
             ));
         }
         Ok(chosen)
+    }
+}
+
+fn same_host(first: &str, second: &str) -> bool {
+    host_and_port(first).is_some_and(|first| Some(first) == host_and_port(second))
+}
+
+/// Normalises a host name or URL: lower case, with no scheme, path or default port.
+fn host_and_port(address: &str) -> Option<String> {
+    let (scheme, rest) = address.trim().split_once("://").unwrap_or(("https", address.trim()));
+    let is_http = ["https", "http"].iter().any(|known| known.eq_ignore_ascii_case(scheme));
+    let url = Url::parse(&format!("https://{rest}")).ok()?;
+    (is_http && !rest.starts_with('/') && !rest.contains('@')).then(|| url.authority().to_owned())
+}
+
+/// Reports each logout, and fails if a server did not revoke its tokens.
+fn report(results: Vec<LogoutResult>) -> Result<()> {
+    if results.is_empty() {
+        output::message("There was nothing to log out of.");
+    }
+    let (mut last_error, mut reported) = (None, BTreeSet::new());
+    for LogoutResult { label, revocation, will_retry } in results {
+        let name = format!("{} ({})", label.server, label.account.trim_matches(['(', ')']));
+        output::message(&match revocation {
+            // An account without a login has one result for each lease.
+            Ok(Revocation::Unsupported | Revocation::Revoked(0))
+                if !reported.insert(name.clone()) =>
+            {
+                continue;
+            }
+            Ok(Revocation::Unsupported) => {
+                format!("Forgot {name}. Its tokens were not revoked, and work until they expire.")
+            }
+            Ok(Revocation::Revoked(0)) => format!("Logged out of {name}."),
+            Ok(Revocation::Revoked(count)) => {
+                format!("Logged out of {name}, and revoked {}.", output::count(count, "token"))
+            }
+            Err(error) if error.kind == ErrorKind::LoginEnded => {
+                format!("Logged out of {name}. {error}, so its tokens are left to expire.")
+            }
+            // The last error is the command's own, and is printed with its hint.
+            Err(error) => match last_error.replace(revocation_error(error, &name, will_retry)) {
+                Some(earlier) => earlier.to_string(),
+                None => continue,
+            },
+        });
+    }
+    last_error.map_or(Ok(()), Err)
+}
+
+fn revocation_error(error: Error, name: &str, will_retry: bool) -> Error {
+    let error = error.context(format!("logged out of {name} here, but its tokens are not revoked"));
+    let hint = "kubecred keeps trying; run `kubecred logout` to try now, or add --force to give up";
+    if will_retry { error.hint(hint) } else { error }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_the_same_however_it_is_typed() {
+        for typed in [" HTTPS://R.Example.com:443/ ", "http://r.example.com/v3", "r.example.com/x"]
+        {
+            assert!(same_host(typed, "r.example.com"), "{typed}");
+        }
+    }
+
+    #[test]
+    fn another_port_or_an_invalid_address_is_not_the_same_host() {
+        for typed in ["r.test:8443", "ftp://r.test", "ann@r.test", "/r.test", ""] {
+            assert!(!same_host(typed, "r.test"), "{typed}");
+        }
     }
 }

@@ -1,19 +1,19 @@
-//! Completions and manual pages, made from the command line's definition.
+//! `completions` and `man`: both are generated from the command line's definition.
 
 use std::path::Path;
 
-use kubecred_protocol::Problem;
+use kubecred_protocol::{Error, Result};
 
-use crate::{cli, output};
+use crate::output;
 
-pub fn print_completions(shell: clap_complete::Shell) -> Result<(), Problem> {
+pub fn print_completions(mut command: clap::Command, shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut cli::command(), "kubecred", &mut script);
+    clap_complete::generate(shell, &mut command, "kubecred", &mut script);
     output::bytes(&script)
 }
 
-pub fn write_pages(folder: &Path) -> Result<(), Problem> {
+pub fn write_pages(command: clap::Command, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(cli::command(), folder))
-        .map_err(|error| Problem::lasting(format!("cannot write to {}: {error}", folder.display())))
+        .and_then(|()| clap_mangen::generate_to(command, folder))
+        .map_err(|error| Error::permanent(format!("cannot write to {}: {error}", folder.display())))
 }

@@ -12,5 +12,6 @@ pub mod run;
 pub mod settings;
 pub mod shim;
 pub mod status;
+pub mod token_delete;
 pub mod tokens;
 pub mod whoami;

@@ -1,31 +1,33 @@
 //! `settings`: a Rancher server's token settings, and what they mean for this login.
 
-use kubecred_protocol::{Ask, LoginStatus, Problem, Status};
-use kubecred_sources::rancher::Question;
-use kubecred_sources::rancher::settings::{
+use kubecred_api::rancher::settings::{
     GENERATE_TOKEN, KUBECONFIG_TTL, MAX_TTL, SESSION_IDLE, SESSION_TTL, Setting,
 };
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{LoginStatus, Result};
+use kubecred_sources::rancher::GetSettings;
 use serde_json::{Value, json};
 
-use crate::client::{self, Target};
-use crate::output::{self, Format, line, span};
+use crate::client::{self, LoginSelector};
+use crate::output::{self, Format, duration, line};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  kubecred settings rancher.example.com")]
 pub struct Arguments {
     /// The same as --server
     #[arg(conflicts_with = "server")]
     host: Option<String>,
     #[command(flatten)]
-    target: Target,
+    selector: LoginSelector,
     #[command(flatten)]
     format: Format,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(), Problem> {
-    let login = arguments.target.resolve(arguments.host.as_deref())?;
-    let settings: Vec<Setting> = login.ask(&Question::Settings)?;
-    let status: Status = client::ask(Ask::Status)?;
-    let login = login.find(&status);
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let login = arguments.selector.resolve(arguments.host.as_deref())?;
+    let settings = login.query(GetSettings)?;
+    let status = client::send(GetStatus)?;
+    let login = login.find_in(&status);
     let rows = [KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, SESSION_IDLE, GENERATE_TOKEN].map(|name| {
         let setting = settings.iter().find(|setting| setting.id == name);
         (name, setting, setting.map_or("this Rancher does not have it".into(), meaning))
@@ -37,7 +39,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
         });
         return output::json(&json!({
             "settings": rows.collect::<Value>(),
-            "login_ends_at": login.and_then(|login| login.ends_at).map(output::timestamp),
+            "login_ends_at": login.and_then(|login| login.ends_at).map(output::json_time),
             "login_rolls": login.is_some_and(|login| login.rolling),
         }));
     }
@@ -46,7 +48,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Problem> {
     });
     output::table(["SETTING", "VALUE", "MEANING"], rows)?;
     line("")?;
-    login.map_or(Ok(()), |login| line(&consequence(login)))
+    login.map_or(Ok(()), |login| line(&describe_end(login)))
 }
 
 fn meaning(setting: &Setting) -> String {
@@ -56,24 +58,26 @@ fn meaning(setting: &Setting) -> String {
         }
         GENERATE_TOKEN => return "downloaded kubeconfigs hold a token".into(),
         KUBECONFIG_TTL => (
-            "a login's first token, and any lease, lasts at most",
-            "sets no limit on logins or leases",
+            "a login's first token, and any token for kubectl, lasts at most",
+            "sets no limit on kubecred's tokens",
         ),
         MAX_TTL => ("any token lasts at most", "tokens may last for ever"),
         SESSION_TTL => ("a rolling login ends after", "a rolling login has no fixed end"),
         _ => ("a rolling login ends if unused for", "a rolling login may go unused"),
     };
-    setting.limit().map_or(unlimited.into(), |limit| format!("{limited} {}", span(limit)))
+    setting.limit().map_or(unlimited.into(), |limit| format!("{limited} {}", duration(limit)))
 }
 
-fn consequence(login: &LoginStatus) -> String {
+/// Says when the user will have to log in again.
+fn describe_end(login: &LoginStatus) -> String {
     let Some(end) = login.ends_at else {
         return "Your login has no end that kubecred knows of.".into();
     };
     let again = format!("will log in again on {} ({})", output::date(end), output::relative(end));
     if login.rolling {
         format!(
-            "Your login rolls: kubecred replaces its token in the background. If you stop using it now, you {again}."
+            "You have a rolling login: kubecred renews its token in the background. \
+             If you stop using it now, you {again}."
         )
     } else {
         format!("You {again}.")

@@ -3,25 +3,27 @@
 use std::env::{self, consts::EXE_SUFFIX};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::{fs, io};
 #[cfg(unix)]
 use std::{fs::remove_file as remove_link, os::unix::fs::symlink as make_link};
 
 #[cfg(windows)]
 use kubecred_protocol::sys::{copy_with_note as make_link, remove_with_note as remove_link};
-use kubecred_protocol::{Call, Problem, sys};
+use kubecred_protocol::{Error, Result, sys};
 
-use crate::{cli, output};
-
-const PLUGIN: &str = "kubecred-exec";
+use crate::installation::{is_kubecred, plugin_path};
+use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  kubecred shim install")]
 pub enum Command {
     /// Make a link named `rancher` to kubecred-exec; no file is overwritten
+    #[command(after_help = "Example:\n  kubecred shim install --dir ~/bin")]
     Install(Folder),
-    /// Remove that link
+    /// Remove the link that `shim install` made
+    #[command(after_help = "Example:\n  kubecred shim remove")]
     Remove(Folder),
+    /// Run a command that the shim received
     #[command(hide = true)]
     Forward {
         #[arg(last = true)]
@@ -36,147 +38,115 @@ pub struct Folder {
     dir: Option<PathBuf>,
 }
 
-pub fn run(command: Command) -> Result<ExitCode, Problem> {
+/// For `rancher token ...`, returns the kubecred command line to run instead.
+pub fn run(command: Command) -> Result<Option<Vec<OsString>>> {
     match command {
-        Command::Install(folder) => install(&folder.link()?)?,
-        Command::Remove(folder) => remove(&folder)?,
-        Command::Forward { arguments } => return forward(arguments),
+        Command::Install(folder) => install(&folder.link()?).map(|()| None),
+        Command::Remove(folder) => remove(&folder).map(|()| None),
+        Command::Forward { arguments } => forward(&arguments).map(Some),
     }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// Whether this program is some copy of kubecred, or a link to one that has since moved.
-pub fn is_ours(program: &Path) -> bool {
-    let target = program.canonicalize().or_else(|_| fs::read_link(program));
-    let by_name = target
-        .is_ok_and(|it| it.file_stem().is_some_and(|stem| stem == PLUGIN || stem == "kubecred"));
-    #[cfg(windows)]
-    let by_name = by_name || sys::is_noted_copy(program);
-    let length = |path: &Path| fs::metadata(path).map(|file| file.len()).ok();
-    by_name
-        || kubecred_plugin::sibling(PLUGIN).is_ok_and(|plugin| {
-            length(&plugin).is_some_and(|it| Some(it) == length(program))
-                && fs::read(plugin).ok() == fs::read(program).ok()
-        })
-}
-
-/// The path by which a kubeconfig or link should name the plugin. The one on PATH outlasts
-/// upgrades, where package managers move the file itself.
-pub fn plugin_path() -> Result<PathBuf, Problem> {
-    let plugin =
-        kubecred_plugin::sibling(PLUGIN).ok().filter(|path| path.exists()).ok_or_else(|| {
-            Problem::lasting("kubecred-exec is not beside kubecred")
-                .hint("install both in the same folder")
-        })?;
-    let on_path = which::which(PLUGIN)
-        .ok()
-        .filter(|found| found.canonicalize().ok().as_ref() == Some(&plugin));
-    let on_path = on_path.and_then(|path| std::path::absolute(path).ok());
-    Ok(on_path.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
 }
 
 impl Folder {
-    fn link(&self) -> Result<PathBuf, Problem> {
-        let call = Call::here(&[]);
-        let folder = match (&self.dir, call.home()) {
-            (Some(folder), _) => call.path(folder),
-            (None, Some(home)) => {
-                let usual = home.join(".local").join("bin");
-                let own = plugin_path()?.parent().map(Path::to_owned);
-                let own = own
-                    .filter(|own| own.starts_with(home) && is_on_path(own) && !is_on_path(&usual));
-                own.unwrap_or(usual)
-            }
-            (None, None) => {
-                return Err(Problem::lasting("there is no home folder").hint("add --dir DIR"));
-            }
+    /// The path of the link named `rancher`.
+    fn link(&self) -> Result<PathBuf> {
+        let invocation = kubecred_plugin::current_invocation(&[]);
+        let folder = match (&self.dir, invocation.home()) {
+            (Some(folder), _) => invocation.path(folder),
+            (None, Some(home)) => default_folder(home)?,
+            (None, None) => Err(Error::permanent("there is no home folder").hint("add --dir DIR"))?,
         };
         Ok(folder.join(format!("rancher{EXE_SUFFIX}")))
     }
 }
 
-fn install(link: &Path) -> Result<(), Problem> {
+fn default_folder(home: &Path) -> Result<PathBuf> {
+    let local_bin = home.join(".local").join("bin");
+    let is_better = |it: &&Path| it.starts_with(home) && is_on_path(it) && !is_on_path(&local_bin);
+    Ok(plugin_path()?.parent().filter(is_better).unwrap_or(&local_bin).to_owned())
+}
+
+fn install(link: &Path) -> Result<()> {
     let (plugin, folder) = (plugin_path()?, link.parent().unwrap_or(link));
     let failed = |error: io::Error| {
-        Problem::lasting(format!("cannot make {}: {error}", link.display()))
+        Error::permanent(format!("cannot make {}: {error}", link.display()))
             .hint("name another folder with --dir")
     };
     if link.symlink_metadata().is_ok() {
-        if !is_ours(link) {
-            return Err(Problem::lasting(format!("{} exists and is not kubecred's, so it was left alone", link.display()))
-                .hint("name a folder that comes earlier on PATH with --dir; that `rancher` then still gets its own commands"));
+        if !is_kubecred(link) {
+            let hint = "name a folder that comes earlier on PATH with --dir; \
+                        that `rancher` then still gets its own commands";
+            return Err(foreign_file(link).hint(hint));
         }
         remove_link(link).map_err(failed)?;
     }
     fs::create_dir_all(folder).and_then(|()| make_link(&plugin, link)).map_err(failed)?;
-    output::note(&format!("Installed {}.", link.display()));
+    output::message(&format!("Installed {}.", link.display()));
     match which::which("rancher") {
-        Ok(winner) if is_ours(&winner) => {}
-        Ok(winner) => output::note(&format!(
+        Ok(found) if is_kubecred(&found) => {}
+        Ok(found) => output::message(&format!(
             "warning: {} comes first on PATH and would be used instead; put {} before it.",
-            winner.display(),
+            found.display(),
             folder.display()
         )),
-        Err(_) => output::note(&format!("warning: {} is not on PATH; add it.", folder.display())),
+        Err(_) => {
+            output::message(&format!("warning: {} is not on PATH; add it.", folder.display()));
+        }
     }
     Ok(())
 }
 
-fn remove(folder: &Folder) -> Result<(), Problem> {
-    let named = folder.link()?;
+fn remove(folder: &Folder) -> Result<()> {
+    let expected = folder.link()?;
     let on_path =
         which::which_all("rancher").into_iter().flatten().filter(|_| folder.dir.is_none());
     let mut removed = false;
-    for link in [named.clone()].into_iter().chain(on_path).filter(|link| is_ours(link)) {
+    for link in [expected.clone()].into_iter().chain(on_path).filter(|link| is_kubecred(link)) {
         remove_link(&link)
-            .map_err(|it| Problem::lasting(format!("cannot remove {}: {it}", link.display())))?;
-        output::note(&format!("Removed {}.", link.display()));
+            .map_err(|it| Error::permanent(format!("cannot remove {}: {it}", link.display())))?;
+        output::message(&format!("Removed {}.", link.display()));
         removed = true;
     }
-    if !removed && named.exists() {
-        return Err(Problem::lasting(format!(
-            "{} is not kubecred's, so it was left alone",
-            named.display()
-        ))
-        .hint("if the shim is in another folder, name it with --dir"));
+    if !removed && expected.exists() {
+        return Err(
+            foreign_file(&expected).hint("if the shim is in another folder, name it with --dir")
+        );
     }
     if !removed {
-        output::note("There is no shim to remove.");
+        output::message("There is no shim to remove.");
     }
     Ok(())
 }
 
-fn forward(arguments: Vec<OsString>) -> Result<ExitCode, Problem> {
-    if let Some(index) = token_position(&arguments) {
-        return cli::run(
-            [OsString::from("kubecred")]
-                .into_iter()
-                .chain(arguments.into_iter().skip(index))
-                .collect(),
-        );
-    }
-    let real = which::which_all("rancher").into_iter().flatten().find(|program| !is_ours(program));
-    let real = real.ok_or_else(|| {
-        Problem::lasting("this `rancher` is kubecred's shim, which has only `token`, and the Rancher CLI is not on PATH")
-            .hint("install the Rancher CLI in another folder on PATH")
-    })?;
-    let error = sys::hand_over(std::process::Command::new(&real).args(arguments));
-    Err(Problem::lasting(format!("cannot run {}: {error}", real.display())))
+fn foreign_file(path: &Path) -> Error {
+    Error::permanent(format!("{} is not kubecred's, so it was left alone", path.display()))
 }
 
-/// Where `token` stands after the CLI's global flags, if it is the command.
+/// Returns kubecred's command line for `token`. For any other command, it replaces this process
+/// with the real Rancher CLI.
+fn forward(arguments: &[OsString]) -> Result<Vec<OsString>> {
+    if let Some(index) = token_position(arguments) {
+        return Ok([&["kubecred".into()], &arguments[index..]].concat());
+    }
+    let real = which::which_all("rancher").into_iter().flatten().find(|it| !is_kubecred(it));
+    let real = real.ok_or_else(|| {
+        let message = "this `rancher` is kubecred's shim, which has only `token`, \
+                       and the Rancher CLI is not on PATH";
+        Error::permanent(message).hint("install the Rancher CLI in another folder on PATH")
+    })?;
+    let error = sys::exec(std::process::Command::new(&real).args(arguments));
+    Err(Error::permanent(format!("cannot run {}: {error}", real.display())))
+}
+
+/// The index of `token`, if that is the first word after the Rancher CLI's global flags.
 fn token_position(arguments: &[OsString]) -> Option<usize> {
     let mut index = 0;
     loop {
         index += match arguments.get(index)?.to_str()? {
             "token" => return Some(index),
             "--config" | "-c" => 2,
-            flag if flag == "--debug"
-                || flag.starts_with("--config=")
-                || flag.starts_with("-c=") =>
-            {
-                1
-            }
+            "--debug" => 1,
+            flag if flag.starts_with("--config=") || flag.starts_with("-c=") => 1,
             _ => return None,
         };
     }

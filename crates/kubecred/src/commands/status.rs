@@ -1,72 +1,72 @@
-//! `status`.
+//! `status`: the daemon's logins, leases and recent failures, as tables or JSON.
 
 use std::collections::BTreeSet;
 
-use kubecred_protocol::{Ask, Label, LoginState, LoginStatus, Moment, Problem, Status};
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{
+    FailureStatus, Label, LeaseStatus, LoginState, LoginStatus, Result, Status, Timestamp,
+};
 use serde_json::{Value, json};
 
 use crate::client;
-use crate::output::{self, Format, line, relative, span, table, timestamp};
+use crate::output::{self, Format, json_time, line, relative, table};
 
-pub fn run(format: Format) -> Result<(), Problem> {
-    let status: Status = client::ask(Ask::Status)?;
+pub fn run(format: Format) -> Result<()> {
+    let status = client::send(GetStatus)?;
     if format.is_json() {
         return output::json(&to_json(&status));
     }
-    let left = |end: Moment| span(end.since(Moment::now()));
     if status.logins.is_empty() && status.leases.is_empty() {
-        line("Nothing is held. Run `kubecred login HOST` to log in to Rancher.")?;
+        line("There are no logins or tokens. Run `kubecred login HOST` to log in to Rancher.")?;
         line("")?;
     }
     if !status.logins.is_empty() {
-        let rows = status.logins.iter().map(|login| {
-            let user =
-                login.details.get("username").or(login.id.as_ref()).map_or("-", String::as_str);
-            let end = match (login.state, login.ends_at) {
-                (LoginState::Active, end) => end.map_or("no known end".into(), left),
-                _ => "-".into(),
-            };
-            [
-                login.label.server.clone(),
-                login.label.account.clone(),
-                user.into(),
-                state(login).into(),
-                end,
-            ]
-        });
-        table(["LOGIN", "ACCOUNT", "USER", "STATE", "TIME LEFT"], rows)?;
+        let header = ["LOGIN", "ACCOUNT", "USER", "STATE", "TIME LEFT"];
+        table(header, status.logins.iter().map(login_row))?;
         line("")?;
     }
     if !status.leases.is_empty() {
-        let rows = status.leases.iter().map(|lease| {
-            let Label { server, account, scope, .. } = lease.label.clone();
-            [
-                server,
-                account,
-                scope,
-                lease.id.clone(),
-                left(lease.expires_at),
-                relative(lease.last_used),
-            ]
-        });
-        table(["LEASE", "ACCOUNT", "SCOPE", "TOKEN", "TIME LEFT", "LAST USED"], rows)?;
+        let header = ["LEASE", "ACCOUNT", "SCOPE", "TOKEN", "TIME LEFT", "LAST USED"];
+        table(header, status.leases.iter().map(lease_row))?;
         line("")?;
     }
-    for failure in &status.failures {
-        let since = if failure.recovered { ", and has worked since" } else { "" };
-        line(&format!(
-            "{} failed {}{since}: {}",
-            failure.label,
-            relative(failure.at),
-            failure.problem.message
-        ))?;
-        if let Some(hint) = failure.problem.hint.as_ref().filter(|_| !failure.recovered) {
-            line(&format!("  hint: {hint}"))?;
-        }
-    }
+    status.failures.iter().try_for_each(print_failure)?;
     notes(&status).iter().try_for_each(|note| line(&format!("note: {note}")))?;
-    let place = status.daemon.store_path.as_ref().map(|path| format!(" ({})", path.display()));
-    line(&format!("Store: {}{}", status.daemon.store.name(), place.unwrap_or_default()))
+    let path = status.daemon.store_path.as_ref().map(|path| format!(" ({})", path.display()));
+    line(&format!("Store: {}{}", status.daemon.store.name(), path.unwrap_or_default()))
+}
+
+fn login_row(login: &LoginStatus) -> [String; 5] {
+    let Label { server, account, .. } = login.label.clone();
+    let user = login.details.get("username").or(login.id.as_ref()).map_or("-", String::as_str);
+    let left = match login.state {
+        LoginState::Active => login.ends_at.map_or("no known end".into(), time_left),
+        _ => "-".into(),
+    };
+    [server, account, user.into(), state(login).into(), left]
+}
+
+fn lease_row(lease: &LeaseStatus) -> [String; 6] {
+    let Label { server, account, scope, .. } = lease.label.clone();
+    [
+        server,
+        account,
+        scope,
+        lease.id.clone(),
+        time_left(lease.expires_at),
+        relative(lease.last_used),
+    ]
+}
+
+fn print_failure(FailureStatus { label, at, error, recovered }: &FailureStatus) -> Result<()> {
+    let since = if *recovered { ", and has worked since" } else { "" };
+    line(&format!("{label} failed {}{since}: {}", relative(*at), error.message))?;
+    let hint = error.hint.as_ref().filter(|_| !recovered);
+    hint.map_or(Ok(()), |hint| line(&format!("  hint: {hint}")))
+}
+
+fn time_left(end: Timestamp) -> String {
+    output::duration(end.since(Timestamp::now()))
 }
 
 fn state(login: &LoginStatus) -> &'static str {
@@ -87,13 +87,13 @@ fn notes(status: &Status) -> BTreeSet<String> {
     let of_leases = status
         .leases
         .iter()
-        .filter_map(|lease| Some(format!("lease {}: {}", lease.id, lease.note.as_ref()?)));
+        .filter_map(|lease| Some(format!("token {}: {}", lease.id, lease.note.as_ref()?)));
     of_logins.chain(of_leases).chain(status.daemon.store_notes.iter().cloned()).collect()
 }
 
 /// Scripts read this, so a field may be added but never changed. See docs/configuration.md.
 fn to_json(status: &Status) -> Value {
-    let seconds_left = |end: Moment| end.since(Moment::now()).as_secs();
+    let seconds_left = |end: Timestamp| end.since(Timestamp::now()).as_secs();
     let logins = status.logins.iter().map(|login| {
         json!({
             "source": login.label.source,
@@ -102,9 +102,9 @@ fn to_json(status: &Status) -> Value {
             "state": login.state,
             "id": login.id,
             "rolling": login.rolling,
-            "ends_at": login.ends_at.map(timestamp),
+            "ends_at": login.ends_at.map(json_time),
             "seconds_left": login.ends_at.map(seconds_left),
-            "token_expires_at": login.token_expires_at.map(timestamp),
+            "token_expires_at": login.token_expires_at.map(json_time),
             "details": login.details,
             "note": login.note,
         })
@@ -116,9 +116,9 @@ fn to_json(status: &Status) -> Value {
             "account": lease.label.account,
             "scope": lease.label.scope,
             "id": lease.id,
-            "expires_at": timestamp(lease.expires_at),
+            "expires_at": json_time(lease.expires_at),
             "seconds_left": seconds_left(lease.expires_at),
-            "last_used_at": timestamp(lease.last_used),
+            "last_used_at": json_time(lease.last_used),
             "details": lease.details,
             "note": lease.note,
         })
@@ -129,9 +129,9 @@ fn to_json(status: &Status) -> Value {
             "server": failure.label.server,
             "account": failure.label.account,
             "scope": failure.label.scope,
-            "at": timestamp(failure.at),
-            "message": failure.problem.message,
-            "hint": failure.problem.hint,
+            "at": json_time(failure.at),
+            "message": failure.error.message,
+            "hint": failure.error.hint,
             "recovered": failure.recovered,
         })
     });

@@ -3,85 +3,93 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::Timestamp;
-use kubecred_protocol::{Ask, Moment, Problem, Status};
-use kubecred_sources::rancher::{Question, TokenKind, TokenList, TokenRecord, is_token_id};
-use kubecred_sources::{Person, parse_duration};
+use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{Error, Result, Timestamp};
+use kubecred_sources::rancher::{DeleteTokens, ListTokens, TokenList};
+use kubecred_sources::{Prompter, parse_duration};
 use serde_json::{Value, json};
 
-use crate::client::{self, RancherLogin, Target};
+use crate::client::{self, LoginSelector, RancherLogin};
 use crate::output::{self, Format, count, line};
 use crate::terminal::Terminal;
 
 /// Deletions per request to the daemon, and so per step of progress.
-const BATCH: usize = 100;
+const BATCH_SIZE: usize = 100;
 /// A longer plan is cut short unless it is a dry run.
-const PLAN_ROWS: usize = 30;
+const MAX_PLAN_ROWS: usize = 30;
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  kubecred tokens list")]
 pub enum Command {
     /// List your tokens on the server
+    #[command(after_help = "Example:\n  kubecred tokens list rancher.example.com")]
     List {
         /// The same as --server
         #[arg(conflicts_with = "server")]
         host: Option<String>,
         #[command(flatten)]
-        target: Target,
+        selector: LoginSelector,
         #[command(flatten)]
         format: Format,
     },
     /// Delete tokens by name
+    #[command(after_help = "Example:\n  kubecred tokens delete token-x7k2p")]
     Delete {
+        /// A token's name, as `kubecred tokens list` shows it
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
-        target: Target,
+        selector: LoginSelector,
     },
-    /// Delete kubecred's dead and abandoned tokens, after showing the plan and asking
-    Prune(Prune),
+    /// Delete kubecred's expired and unused tokens, after showing them and asking
+    Prune(PruneArguments),
 }
 
 #[derive(clap::Args)]
-pub struct Prune {
+#[command(after_help = "Examples:
+  kubecred tokens prune --dry-run
+  kubecred tokens prune --unused-for 7d --yes")]
+pub struct PruneArguments {
     /// The same as --server
     #[arg(conflicts_with = "server")]
     host: Option<String>,
     #[command(flatten)]
-    target: Target,
+    selector: LoginSelector,
     /// Also consider other machines' logins, and tokens that kubecred did not create
     #[arg(long)]
     all: bool,
-    /// A live token counts as abandoned after this long without use; 0s takes them all
+    /// Delete a working token that has been unused for this long; 0s deletes them all
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = parse_duration)]
     unused_for: Duration,
     /// Show the plan, and delete nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }
 
-pub fn run(command: &Command) -> Result<(), Problem> {
+pub fn run(command: &Command) -> Result<()> {
     match command {
-        Command::List { host, target, format } => {
-            list(&fetch(&target.resolve(host.as_deref())?)?, *format)
+        Command::List { host, selector, format } => {
+            list(&fetch(&selector.resolve(host.as_deref())?)?, *format)
         }
-        Command::Delete { names, target } => delete(names, &target.resolve(None)?),
+        Command::Delete { names, selector } => delete(names, &selector.resolve(None)?),
         Command::Prune(arguments) => prune(arguments),
     }
 }
 
-fn fetch(login: &RancherLogin) -> Result<TokenList, Problem> {
-    let mut list: TokenList = login.ask(&Question::Tokens)?;
+fn fetch(login: &RancherLogin) -> Result<TokenList> {
+    let mut list = login.query(ListTokens)?;
     list.tokens
         .sort_by(|first, second| (first.created, &first.id).cmp(&(second.created, &second.id)));
     Ok(list)
 }
 
-fn list(list: &TokenList, format: Format) -> Result<(), Problem> {
+fn list(list: &TokenList, format: Format) -> Result<()> {
     if !format.is_json() {
-        return show(list.tokens.iter(), &list.login);
+        return print_table(&list.tokens, &list.login_id);
     }
     let entry = |token: &TokenRecord| {
         json!({
@@ -95,156 +103,158 @@ fn list(list: &TokenList, format: Format) -> Result<(), Problem> {
             "never_expires": token.ttl.is_none(),
             "expired": token.expired,
             "enabled": token.enabled,
-            "is_login": token.id == list.login,
+            "is_login": token.id == list.login_id,
         })
     };
     output::json(&list.tokens.iter().map(entry).collect::<Value>())
 }
 
-fn show<'a>(tokens: impl Iterator<Item = &'a TokenRecord>, login: &str) -> Result<(), Problem> {
-    let relative = |time: Option<Timestamp>, absent: &str| {
-        time.map_or(absent.into(), |it| output::relative(moment(it)))
-    };
-    let rows = tokens.map(|token| {
-        let flags = [
-            (token.id == login, "this login"),
+fn print_table<'a>(
+    tokens: impl IntoIterator<Item = &'a TokenRecord>,
+    login_id: &str,
+) -> Result<()> {
+    let relative = |time: Option<_>| time.map(to_timestamp).map(output::relative);
+    let age = |created| output::duration(Timestamp::now().since(to_timestamp(created)));
+    let rows = tokens.into_iter().map(|token| {
+        let notes = [
+            (token.id == login_id, "this login"),
             (token.ttl.is_none(), "never expires"),
             (token.kind == TokenKind::System, "Rancher's own"),
             (token.expired, "expired"),
             (!token.enabled, "disabled"),
         ];
+        let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
         [
             token.id.clone(),
             token.kind.name().into(),
-            token.cluster.clone().unwrap_or_else(|| "all clusters".into()),
-            token
-                .created
-                .map_or("-".into(), |time| output::span(Moment::now().since(moment(time)))),
-            relative(token.expires(), "never"),
-            relative(token.last_used, "-"),
-            flags
-                .iter()
-                .filter(|(applies, _)| *applies)
-                .map(|(_, flag)| *flag)
-                .collect::<Vec<_>>()
-                .join(", "),
+            token.cluster.clone().unwrap_or("all clusters".into()),
+            token.created.map_or("-".into(), age),
+            relative(token.expires()).unwrap_or("never".into()),
+            relative(token.last_used).unwrap_or("-".into()),
+            notes.collect::<Vec<_>>().join(", "),
         ]
     });
     output::table(["NAME", "KIND", "SCOPE", "AGE", "EXPIRES", "LAST USED", "NOTE"], rows)
 }
 
-fn delete(names: &[String], login: &RancherLogin) -> Result<(), Problem> {
-    // A whole bearer may have been pasted.
+fn delete(names: &[String], login: &RancherLogin) -> Result<()> {
+    // The user may have pasted a whole token, `NAME:SECRET`.
     let ids: Vec<&str> =
         names.iter().map(|name| name.split(':').next().unwrap_or_default().trim()).collect();
     if let Some(id) = ids.iter().find(|id| !is_token_id(id)) {
-        return Err(Problem::lasting(format!("`{id}` is not a token's name"))
+        return Err(Error::permanent(format!("`{id}` is not a token's name"))
             .hint("see `kubecred tokens list`"));
     }
-    let status: Status = client::ask(Ask::Status)?;
-    if let Some(own) =
-        login.find(&status).and_then(|it| it.id.as_deref()).filter(|own| ids.contains(own))
-    {
-        return Err(Problem::lasting(format!(
-            "{own} is the login that kubecred is using, so nothing was deleted"
-        ))
-        .hint(format!("end it with `kubecred logout {}`", login.server)));
+    let status = client::send(GetStatus)?;
+    let login_id = login.find_in(&status).and_then(|login| login.id.as_deref());
+    if let Some(id) = login_id.filter(|id| ids.contains(id)) {
+        let message = format!("{id} is the login that kubecred is using, so nothing was deleted");
+        let hint = format!("end it with `kubecred logout {}`", login.server);
+        return Err(Error::permanent(message).hint(hint));
     }
     let mut missing = Vec::new();
     for id in ids {
-        match login.ask(&Question::Delete(vec![id.to_owned()]))? {
-            0_usize => missing.push(id),
-            _ => output::note(&format!("Deleted {id}.")),
+        match login.query(DeleteTokens(vec![id.to_owned()]))? {
+            0 => missing.push(id),
+            _ => output::message(&format!("Deleted {id}.")),
         }
     }
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Problem::lasting(format!("you have no token named {}", missing.join(", ")))
+    Err(Error::permanent(format!("you have no token named {}", missing.join(", ")))
         .hint("see `kubecred tokens list`"))
 }
 
-fn prune(arguments: &Prune) -> Result<(), Problem> {
-    let login = arguments.target.resolve(arguments.host.as_deref())?;
-    let (list, status) = (fetch(&login)?, client::ask::<Status>(Ask::Status)?);
-    let held: Vec<_> = status
-        .logins
-        .iter()
-        .filter_map(|it| it.id.as_ref())
-        .chain(status.leases.iter().map(|it| &it.id))
-        .collect();
-    let records_use = list.tokens.iter().any(|token| token.last_used.is_some());
-    if !records_use && !arguments.unused_for.is_zero() {
-        output::note(
-            "This Rancher does not record use, so live tokens are taken only with --unused-for 0s.",
-        );
-    }
-    let plan: Vec<_> = list
-        .tokens
-        .iter()
-        .filter(|it| !held.contains(&&it.id) && arguments.takes(it, &list, records_use))
-        .collect();
+fn prune(arguments: &PruneArguments) -> Result<()> {
+    let login = arguments.selector.resolve(arguments.host.as_deref())?;
+    let list = fetch(&login)?;
+    let plan = arguments.plan(&list)?;
     if plan.is_empty() {
         return line(&format!("Nothing to prune among {}.", count(list.tokens.len(), "token")));
     }
-    let shown = if arguments.dry_run { plan.len() } else { PLAN_ROWS.min(plan.len()) };
-    show(plan[..shown].iter().copied(), &list.login)?;
-    if shown < plan.len() {
-        line(&format!("... and {} more; --dry-run shows them all.", plan.len() - shown))?;
-    }
-    let live = plan.iter().filter(|token| token.is_live()).count();
-    line(&format!(
-        "Plan: delete {} of {}; {live} of them still work.",
-        plan.len(),
-        count(list.tokens.len(), "token")
-    ))?;
+    print_plan(&plan, &list, if arguments.dry_run { usize::MAX } else { MAX_PLAN_ROWS })?;
     if arguments.dry_run {
         return Ok(());
     }
-    let person = Terminal::open()?;
-    if !arguments.yes && !person.is_present() {
-        return Err(Problem::lasting("nothing was deleted, as there is no terminal to ask on")
+    let terminal = Terminal::open()?;
+    if !arguments.yes && !terminal.can_prompt() {
+        return Err(Error::permanent("nothing was deleted, as there is no terminal to ask on")
             .hint("add --yes"));
     }
-    if !arguments.yes && !person.confirm("Delete them?", false)? {
+    if !arguments.yes && !terminal.confirm("Delete them?", false)? {
         return line("Nothing was deleted.");
     }
-    delete_all(&login, &plan)
+    delete_with_progress(&login, &plan)
 }
 
-impl Prune {
-    fn takes(&self, token: &TokenRecord, list: &TokenList, records_use: bool) -> bool {
-        // Another machine's login may be the only copy of a rotating key.
-        let is_spare =
-            token.kind == TokenKind::KubecredLease || token.kind.is_ours() && !token.is_live();
-        let is_eligible = is_spare || self.all && token.kind != TokenKind::System;
-        // A superseded lease of this login was promised to a client until it expires.
-        let is_promised = token.kind == TokenKind::KubecredLease && token.is_of_chain(&list.chain);
-        let last_seen = token.last_used.max(token.created).map(moment).filter(|_| records_use);
-        let is_abandoned = self.unused_for.is_zero()
-            || last_seen.is_some_and(|it| it + self.unused_for <= Moment::now());
-        is_eligible && token.id != list.login && (!token.is_live() || is_abandoned && !is_promised)
+impl PruneArguments {
+    /// The tokens to delete. None of them is in use by this machine's daemon.
+    fn plan<'a>(&self, list: &'a TokenList) -> Result<Vec<&'a TokenRecord>> {
+        let status = client::send(GetStatus)?;
+        let logins = status.logins.iter().filter_map(|login| login.id.as_ref());
+        let leases = status.leases.iter().map(|lease| &lease.id);
+        let in_use: Vec<_> = logins.chain(leases).chain([&list.login_id]).collect();
+        let records_use = list.tokens.iter().any(|token| token.last_used.is_some());
+        if !records_use && !self.unused_for.is_zero() {
+            output::message(
+                "This Rancher does not record use, so working tokens are pruned only with \
+                 --unused-for 0s.",
+            );
+        }
+        let is_unneeded = |token: &&TokenRecord| {
+            // A client may use a replaced lease of this login until that lease expires.
+            let may_be_cached =
+                token.kind == TokenKind::KubecredLease && token.is_of_chain(&list.chain_id);
+            !token.is_live() || self.is_abandoned(token, records_use) && !may_be_cached
+        };
+        let candidates =
+            list.tokens.iter().filter(|it| self.covers(it) && !in_use.contains(&&it.id));
+        Ok(candidates.filter(is_unneeded).collect())
+    }
+
+    /// Whether pruning considers this token. Another machine's working login needs `--all`,
+    /// because it may be the only copy of a rotated API key.
+    fn covers(&self, token: &TokenRecord) -> bool {
+        token.kind == TokenKind::KubecredLease
+            || token.kind.is_ours() && !token.is_live()
+            || self.all && token.kind != TokenKind::System
+    }
+
+    fn is_abandoned(&self, token: &TokenRecord, server_records_use: bool) -> bool {
+        let last_seen = token.last_used.max(token.created).filter(|_| server_records_use);
+        self.unused_for.is_zero()
+            || last_seen.is_some_and(|it| to_timestamp(it) + self.unused_for <= Timestamp::now())
     }
 }
 
-fn delete_all(login: &RancherLogin, plan: &[&TokenRecord]) -> Result<(), Problem> {
+fn print_plan(plan: &[&TokenRecord], list: &TokenList, max_rows: usize) -> Result<()> {
+    print_table(plan.iter().copied().take(max_rows), &list.login_id)?;
+    if plan.len() > max_rows {
+        line(&format!("... and {} more; --dry-run shows them all.", plan.len() - max_rows))?;
+    }
+    let working = plan.iter().filter(|token| token.is_live()).count();
+    let total = count(list.tokens.len(), "token");
+    line(&format!("Plan: delete {} of {total}; {working} of them still work.", plan.len()))
+}
+
+fn delete_with_progress(login: &RancherLogin, plan: &[&TokenRecord]) -> Result<()> {
     let style =
         ProgressStyle::with_template("{bar:40} {pos}/{len}").expect("the template is valid");
     let (progress, mut deleted) = (ProgressBar::new(plan.len() as u64).with_style(style), 0);
-    for batch in plan.chunks(BATCH) {
-        let question = Question::Delete(batch.iter().map(|token| token.id.clone()).collect());
-        let stopped =
-            |it: Problem| it.context(format!("stopped after {}", count(deleted, "token")));
-        deleted += login.ask::<usize>(&question).map_err(stopped)?;
+    for batch in plan.chunks(BATCH_SIZE) {
+        deleted += login
+            .query(DeleteTokens(batch.iter().map(|token| token.id.clone()).collect()))
+            .map_err(|error| error.context(format!("stopped after {}", count(deleted, "token"))))?;
         progress.inc(batch.len() as u64);
-        if progress.is_hidden() && plan.len() > BATCH {
-            output::note(&format!("{}/{}", progress.position(), plan.len()));
+        if progress.is_hidden() && plan.len() > BATCH_SIZE {
+            output::message(&format!("{}/{}", progress.position(), plan.len()));
         }
     }
     progress.finish_and_clear();
     line(&format!("Deleted {}.", count(deleted, "token")))
 }
 
-fn moment(time: Timestamp) -> Moment {
-    Moment(time.as_millisecond())
+fn to_timestamp(time: jiff::Timestamp) -> Timestamp {
+    Timestamp(time.as_millisecond())
 }

@@ -1,4 +1,4 @@
-//! Prompts, on the controlling terminal only: stdin and stdout belong to the client.
+//! Prompts, on the controlling terminal only: stdin and stdout belong to kubectl.
 
 #[cfg(unix)]
 mod unix;
@@ -10,8 +10,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
-use kubecred_protocol::{Kind, Problem, Secret, printable, sys, variables};
-use kubecred_sources::{Nobody, Person, parse_duration};
+use kubecred_protocol::{Error, ErrorKind, Result, Secret, printable, sys, variables};
+use kubecred_sources::{NoPrompter, Prompter, parse_duration};
 
 use crate::output;
 #[cfg(unix)]
@@ -19,74 +19,73 @@ use unix::Console;
 #[cfg(windows)]
 use windows::Console;
 
-/// The daemon frees a turn after half an hour.
-const LONGEST_PATIENCE: Duration = Duration::from_mins(25);
+/// A prompt must time out before the daemon releases the login lock, which it does after 30 minutes.
+const MAX_TIMEOUT: Duration = Duration::from_mins(25);
 
 pub struct Terminal {
     /// `None` when there is nobody to ask.
     console: Option<Console>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Terminal {
-    pub fn open() -> Result<Self, Problem> {
+    pub fn open() -> Result<Self> {
         let setting = env::var(variables::PROMPT).unwrap_or_default();
-        let patience = match setting.trim() {
-            "" | "off" => Nobody.patience(),
+        let timeout = match setting.trim() {
+            "" | "off" => NoPrompter.timeout(),
             text => parse_duration(text).map_err(|_| {
-                Problem::lasting(format!("KUBECRED_PROMPT is `{text}`"))
+                Error::permanent(format!("KUBECRED_PROMPT is `{text}`"))
                     .hint("set it to off, or a duration such as 2m")
             })?,
         };
         let console = (setting.trim() != "off").then(Console::open).flatten();
-        Ok(Self { console, patience: patience.min(LONGEST_PATIENCE) })
+        Ok(Self { console, timeout: timeout.min(MAX_TIMEOUT) })
     }
 
-    fn read(&self, question: &str, suffix: &str, echo: bool) -> Result<Secret, Problem> {
-        let console = self.console.as_ref().ok_or_else(|| Nobody::cannot_answer(question))?;
-        match console.read_line(&printable(&format!("{question}{suffix}")), echo, self.patience) {
+    fn read(&self, question: &str, suffix: &str, echo: bool) -> Result<Secret> {
+        let console = self.console.as_ref().ok_or_else(|| NoPrompter::cannot_answer(question))?;
+        match console.read_line(&printable(&format!("{question}{suffix}")), echo, self.timeout) {
             Ok(Some(line)) => Ok(line),
-            Ok(None) => Err(Problem::lasting("the prompt was closed without an answer")),
+            Ok(None) => Err(Error::permanent("the prompt was closed without an answer")),
             Err(error) if error.kind() == std::io::ErrorKind::TimedOut => {
                 let message =
-                    format!("nobody answered the prompt in {}", output::span(self.patience));
-                Err(Problem::new(Kind::LoginNeeded, message)
+                    format!("nobody answered the prompt in {}", output::duration(self.timeout));
+                Err(Error::new(ErrorKind::LoginNeeded, message)
                     .hint("run `kubecred login` when you are back"))
             }
-            Err(error) => Err(Problem::lasting(format!("cannot read from the terminal: {error}"))),
+            Err(error) => Err(Error::permanent(format!("cannot read from the terminal: {error}"))),
         }
     }
 }
 
-impl Person for Terminal {
-    fn is_present(&self) -> bool {
+impl Prompter for Terminal {
+    fn can_prompt(&self) -> bool {
         self.console.is_some()
     }
 
-    fn patience(&self) -> Duration {
-        self.patience
+    fn timeout(&self) -> Duration {
+        self.timeout
     }
 
-    fn tell(&self, line: &str) {
+    fn show(&self, line: &str) {
         match &self.console {
             Some(console) => console.write(&format!("{}\n", printable(line))),
-            None => output::note(line),
+            None => output::message(line),
         }
     }
 
-    fn ask(&self, question: &str, default: Option<&str>) -> Result<String, Problem> {
+    fn ask(&self, question: &str, default: Option<&str>) -> Result<String> {
         let suffix = default.map_or(": ".into(), |default| format!(" [{default}]: "));
         loop {
             let answer = self.read(question, &suffix, true)?;
-            if let Some(answer) =
-                Some(answer.expose().trim()).filter(|it| !it.is_empty()).or(default)
-            {
+            let typed = Some(answer.expose().trim()).filter(|it| !it.is_empty());
+            if let Some(answer) = typed.or(default) {
                 return Ok(answer.to_owned());
             }
         }
     }
 
-    fn ask_secret(&self, question: &str) -> Result<Secret, Problem> {
+    fn ask_secret(&self, question: &str) -> Result<Secret> {
         loop {
             let answer = self.read(question, ": ", false)?;
             if !answer.expose().is_empty() {
@@ -95,9 +94,9 @@ impl Person for Terminal {
         }
     }
 
-    fn choose(&self, question: &str, options: &[String], default: usize) -> Result<usize, Problem> {
+    fn choose(&self, question: &str, options: &[String], default: usize) -> Result<usize> {
         for (index, option) in options.iter().enumerate() {
-            self.tell(&format!("  {}) {option}", index + 1));
+            self.show(&format!("  {}) {option}", index + 1));
         }
         loop {
             let answer = self.ask(question, Some(&options[default]))?;
@@ -106,19 +105,19 @@ impl Person for Terminal {
             let named = options.iter().position(|option| option.eq_ignore_ascii_case(&answer));
             match named.or(numbered.map(|number| number - 1)) {
                 Some(index) => return Ok(index),
-                None => self.tell("Type one of those names or numbers."),
+                None => self.show("Type one of those names or numbers."),
             }
         }
     }
 
-    fn confirm(&self, question: &str, default: bool) -> Result<bool, Problem> {
+    fn confirm(&self, question: &str, default: bool) -> Result<bool> {
         loop {
             let answer = self.read(question, if default { " [Y/n] " } else { " [y/N] " }, true)?;
             match answer.expose().trim().to_lowercase().as_str() {
                 "" => return Ok(default),
                 "y" | "yes" => return Ok(true),
                 "n" | "no" => return Ok(false),
-                _ => self.tell("Type y or n."),
+                _ => self.show("Type y or n."),
             }
         }
     }
@@ -129,12 +128,12 @@ impl Person for Terminal {
         let has_desktop =
             !cfg!(target_os = "linux") || desktop.iter().any(|it| env::var_os(it).is_some());
         if has_desktop && let Ok(program) = env::current_exe() {
-            // The address is on the screen too, so a failure needs no word.
+            // The address is on the screen too, so a failure is not reported.
             let _ = sys::detach(Command::new(program).args(["browse", "--", address])).spawn();
         }
     }
 
-    fn wait(&self, what: &str) -> Box<dyn Send> {
+    fn spinner(&self, what: &str) -> Box<dyn Send> {
         let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
         spinner.set_message(printable(what));
         spinner.enable_steady_tick(Duration::from_millis(120));
@@ -142,7 +141,8 @@ impl Person for Terminal {
     }
 }
 
-pub fn browse(address: &str) -> Result<(), Problem> {
+/// The hidden `browse` command, which [`Terminal::open_browser`] runs as a detached process.
+pub fn browse(address: &str) -> Result<()> {
     webbrowser::open(address)
-        .map_err(|error| Problem::lasting(format!("cannot open a browser: {error}")))
+        .map_err(|error| Error::permanent(format!("cannot open a browser: {error}")))
 }

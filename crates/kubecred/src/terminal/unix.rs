@@ -1,3 +1,5 @@
+//! Reading a line from the Unix terminal, with a timeout and optionally without echo.
+
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
@@ -16,9 +18,10 @@ use zeroize::Zeroizing;
 
 const FATAL_SIGNALS: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
-/// The terminal and its modes from before the first hidden prompt, for the signal handler.
+/// The terminal and its modes from before the first hidden prompt, for the signal handlers.
+/// These are statics because a signal handler can reach nothing else.
 static ORIGINAL: OnceLock<(OwnedFd, Termios)> = OnceLock::new();
-static IS_HIDDEN: AtomicBool = AtomicBool::new(false);
+static IS_ECHO_OFF: AtomicBool = AtomicBool::new(false);
 
 pub struct Console(File);
 
@@ -27,26 +30,26 @@ impl Console {
     /// background job, or while a full-screen program such as k9s has the terminal in raw mode.
     pub fn open() -> Option<Self> {
         let file = File::options().read(true).write(true).open("/dev/tty").ok()?;
-        let takes_lines = termios::tcgetattr(&file).ok()?.local_modes.contains(LocalModes::ICANON);
-        (is_in_foreground(&file) && takes_lines).then_some(Self(file))
+        let is_line_mode = termios::tcgetattr(&file).ok()?.local_modes.contains(LocalModes::ICANON);
+        (is_in_foreground(&file) && is_line_mode).then_some(Self(file))
     }
 
     pub fn write(&self, text: &str) {
         let _ = (&self.0).write_all(text.as_bytes());
     }
 
-    /// `None` at end of input. The terminal stays in line mode, so that other callers on it still
-    /// count as attended and wait for this login.
+    /// `None` at end of input. The terminal stays in line mode, so that other callers on it can
+    /// still prompt, and therefore wait for this login instead of failing.
     pub fn read_line(
         &self,
         prompt: &str,
         echo: bool,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<Option<Secret>> {
-        let _hidden = (!echo).then(|| Hidden::begin(&self.0)).transpose()?;
+        let _guard = (!echo).then(|| EchoGuard::disable_echo(&self.0)).transpose()?;
         self.write(prompt);
-        let patience = patience.try_into().map_err(io::Error::other)?;
-        let wait = || wait_for_input(&self.0, &patience);
+        let timeout = timeout.try_into().map_err(io::Error::other)?;
+        let wait = || wait_for_input(&self.0, &timeout);
         // One read gives one line, and leaves what was typed ahead for the next prompt.
         let mut line = Zeroizing::new(vec![0; 8192]);
         let length = match rustix::io::retry_on_intr(wait)? {
@@ -69,8 +72,8 @@ fn is_in_foreground(terminal: &File) -> bool {
     foreground == ours && (ours != 0 || terminal_allows_reading())
 }
 
-/// With SIGTTIN blocked, a read from the background fails instead of stopping the process. An
-/// empty one takes nothing that was typed.
+/// Tests for the foreground by reading zero bytes, which consumes no input. With SIGTTIN blocked,
+/// a read from the background fails instead of suspending the process.
 #[expect(unsafe_code, reason = "std cannot block a signal")]
 fn terminal_allows_reading() -> bool {
     let try_reading = || {
@@ -89,20 +92,20 @@ fn terminal_allows_reading() -> bool {
 }
 
 #[expect(unsafe_code, reason = "macOS cannot poll a terminal")]
-fn wait_for_input(terminal: &File, patience: &Timespec) -> rustix::io::Result<i32> {
+fn wait_for_input(terminal: &File, timeout: &Timespec) -> rustix::io::Result<i32> {
     let bound = terminal.as_raw_fd() + 1;
     let mut set = vec![FdSetElement::default(); fd_set_num_elements(1, bound)];
     fd_set_insert(&mut set, terminal.as_raw_fd());
     // SAFETY: the set's one descriptor is open.
-    unsafe { select(bound, Some(&mut set), None, None, Some(patience)) }
+    unsafe { select(bound, Some(&mut set), None, None, Some(timeout)) }
 }
 
 /// Echo is off while this lives, and comes back even if a signal ends the process.
-struct Hidden;
+struct EchoGuard;
 
-impl Hidden {
+impl EchoGuard {
     #[expect(unsafe_code, reason = "the handler must run while this thread is blocked")]
-    fn begin(terminal: &File) -> io::Result<Self> {
+    fn disable_echo(terminal: &File) -> io::Result<Self> {
         let modes = termios::tcgetattr(terminal)?;
         if ORIGINAL.set((terminal.as_fd().try_clone_to_owned()?, modes)).is_ok() {
             for signal in FATAL_SIGNALS {
@@ -110,22 +113,24 @@ impl Hidden {
                 unsafe { libc::signal(signal, restore_and_die as *const () as libc::sighandler_t) };
             }
             // SAFETY: as above.
-            unsafe { libc::signal(libc::SIGCONT, hide_again as *const () as libc::sighandler_t) };
+            unsafe {
+                libc::signal(libc::SIGCONT, turn_echo_off_again as *const () as libc::sighandler_t)
+            };
         }
-        IS_HIDDEN.store(true, Ordering::SeqCst);
-        hide()?;
+        IS_ECHO_OFF.store(true, Ordering::SeqCst);
+        turn_echo_off()?;
         Ok(Self)
     }
 }
 
-impl Drop for Hidden {
+impl Drop for EchoGuard {
     fn drop(&mut self) {
-        IS_HIDDEN.store(false, Ordering::SeqCst);
+        IS_ECHO_OFF.store(false, Ordering::SeqCst);
         restore();
     }
 }
 
-fn hide() -> rustix::io::Result<()> {
+fn turn_echo_off() -> rustix::io::Result<()> {
     let Some((terminal, modes)) = ORIGINAL.get() else { return Ok(()) };
     let mut modes = modes.clone();
     modes.local_modes.remove(LocalModes::ECHO);
@@ -133,9 +138,9 @@ fn hide() -> rustix::io::Result<()> {
 }
 
 /// After Ctrl-Z and `fg`, the shell has turned echo back on.
-extern "C" fn hide_again(_: libc::c_int) {
-    if IS_HIDDEN.load(Ordering::SeqCst) {
-        let _ = hide();
+extern "C" fn turn_echo_off_again(_: libc::c_int) {
+    if IS_ECHO_OFF.load(Ordering::SeqCst) {
+        let _ = turn_echo_off();
     }
 }
 
@@ -151,14 +156,14 @@ extern "C" fn restore_and_die(signal: libc::c_int) {
     // after the shell has already taken it back.
     unsafe {
         libc::signal(libc::SIGTTOU, libc::SIG_IGN);
-        restore_if_still_hidden();
+        restore_if_in_line_mode();
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }
 }
 
-/// A shell that has taken the terminal back has set its own modes, which must stay.
-fn restore_if_still_hidden() {
+/// If the terminal has left line mode, the shell has taken it back, and its modes must stay.
+fn restore_if_in_line_mode() {
     let modes = ORIGINAL.get().and_then(|(terminal, _)| termios::tcgetattr(terminal).ok());
     if modes.is_some_and(|modes| modes.local_modes.contains(LocalModes::ICANON)) {
         restore();

@@ -1,3 +1,5 @@
+//! Reading a line from the Windows console, with a timeout and optionally without echo.
+
 #![expect(unsafe_code, reason = "std reaches the console only through stdin and stdout")]
 
 use std::fs::File;
@@ -23,6 +25,7 @@ const LINE_LIMIT: u32 = 8192;
 const END_OF_INPUT: char = '\x1a';
 
 /// The console and its mode from before the first hidden prompt, for the Ctrl-C handler.
+/// It is a static because that handler can reach nothing else.
 static ORIGINAL: OnceLock<(Arc<File>, CONSOLE_MODE)> = OnceLock::new();
 
 pub struct Console {
@@ -38,9 +41,9 @@ impl Console {
         let open = |name| File::options().read(true).write(true).open(name).ok();
         let (input, output) = (open("CONIN$")?, open("CONOUT$")?);
         // SAFETY: the call takes nothing, and its result is only compared.
-        let is_seen = !unsafe { GetConsoleWindow() }.is_null();
-        let takes_lines = mode(&input).ok()? & ENABLE_LINE_INPUT != 0;
-        (is_seen && takes_lines).then(|| Self { input: Arc::new(input), output })
+        let has_window = !unsafe { GetConsoleWindow() }.is_null();
+        let is_line_mode = mode(&input).ok()? & ENABLE_LINE_INPUT != 0;
+        (has_window && is_line_mode).then(|| Self { input: Arc::new(input), output })
     }
 
     pub fn write(&self, text: &str) {
@@ -51,20 +54,20 @@ impl Console {
         unsafe { WriteConsoleW(handle, units.as_ptr(), length, &raw mut written, null()) };
     }
 
-    /// `None` at end of input. The console stays in line mode, so that other callers on it still
-    /// count as attended and wait for this login.
+    /// `None` at end of input. The console stays in line mode, so that other callers on it can
+    /// still prompt, and therefore wait for this login instead of failing.
     pub fn read_line(
         &self,
         prompt: &str,
         echo: bool,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<Option<Secret>> {
-        let _hidden = (!echo).then(|| Hidden::begin(&self.input)).transpose()?;
+        let _guard = (!echo).then(|| EchoGuard::disable_echo(&self.input)).transpose()?;
         self.write(prompt);
         // A wait on the console would end at the first key, not the first line.
         let (input, (sender, receiver)) = (self.input.clone(), mpsc::channel());
         std::thread::spawn(move || sender.send(read(&input)));
-        let line = receiver.recv_timeout(patience).unwrap_or_else(|_| {
+        let line = receiver.recv_timeout(timeout).unwrap_or_else(|_| {
             // SAFETY: the handle is open. The reading thread owns the buffer of what is cancelled.
             unsafe { CancelIoEx(self.input.as_raw_handle(), null()) };
             Err(io::ErrorKind::TimedOut.into())
@@ -88,10 +91,10 @@ fn read(input: &File) -> io::Result<Zeroizing<String>> {
 }
 
 /// Echo is off while this lives, and comes back even if Ctrl-C ends the process.
-struct Hidden;
+struct EchoGuard;
 
-impl Hidden {
-    fn begin(input: &Arc<File>) -> io::Result<Self> {
+impl EchoGuard {
+    fn disable_echo(input: &Arc<File>) -> io::Result<Self> {
         let mode = mode(input)?;
         if ORIGINAL.set((input.clone(), mode)).is_ok() {
             // SAFETY: the handler is an ordinary function, which Windows runs on a new thread.
@@ -101,7 +104,7 @@ impl Hidden {
     }
 }
 
-impl Drop for Hidden {
+impl Drop for EchoGuard {
     fn drop(&mut self) {
         restore();
     }
@@ -112,7 +115,7 @@ extern "system" fn restore_and_pass_on(_event: u32) -> BOOL {
     FALSE
 }
 
-/// A shell that has taken the console back has set its own mode, which must stay.
+/// If the console has left line mode, the shell has taken it back, and its mode must stay.
 fn restore() {
     if let Some((input, original)) = ORIGINAL.get()
         && mode(input).is_ok_and(|mode| mode & ENABLE_LINE_INPUT != 0)

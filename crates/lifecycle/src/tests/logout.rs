@@ -1,54 +1,69 @@
 //! Logging out.
 
-use kubecred_protocol::{Kind, LoginState, Selection};
+use kubecred_protocol::{ErrorKind, Login, LoginState, RevocationReason, Selection};
 
-use super::rig::{Rig, key};
-use crate::{Decision, JobId, Retirement, Task};
+use super::harness::{Harness, START, issued, key, lease, login, seconds};
+use crate::{Decision, Operation, TaskId};
 
-fn log_out(rig: &mut Rig) -> JobId {
-    rig.lifecycle.log_out(rig.now, &Selection::default(), None)[0].job.unwrap()
+fn log_out(harness: &mut Harness) -> TaskId {
+    harness.lifecycle.log_out(harness.now, &Selection::default(), None)[0].revocation.unwrap()
 }
 
 #[test]
-fn serving_stops_at_once_and_revoking_waits_for_flights_and_covers_their_leases() {
-    let mut rig = Rig::new(3600);
-    let (held, _) = rig.get();
-    rig.want.key = key(1);
-    rig.ask();
-    let late = rig.job();
-    let revocation = log_out(&mut rig);
-    assert!(matches!(rig.decide(), Decision::LoginNeeded(None)));
-    assert!(rig.lifecycle.next_job().is_none());
-    rig.answer(&late);
-    let job = rig.job();
-    let both = Retirement::LoggedOut(vec![held, rig.leases[1].id.clone()]);
-    assert!(matches!(&job.task, Task::Retire(why) if *why == both));
-    rig.answer(&job);
-    assert!(!rig.lifecycle.is_revoking(revocation) && !rig.lifecycle.holds_anything());
-    assert_eq!(rig.lifecycle.next_deadline(), None);
+fn serving_stops_at_once_and_revoking_waits_for_running_tasks_and_covers_their_leases() {
+    let mut harness = Harness::new(3600);
+    let (first, _) = harness.get();
+    harness.spec.key = key(1);
+    harness.start_call();
+    let late = harness.only_task();
+    let revocation = log_out(&mut harness);
+    assert!(matches!(harness.decide(), Decision::LoginNeeded(None)));
+    assert!(harness.lifecycle.poll_task().is_none());
+    harness.answer(&late);
+    let task = harness.only_task();
+    let both = RevocationReason::LoggedOut(vec![first, harness.leases[1].id.clone()]);
+    assert!(matches!(&task.operation, Operation::Revoke(why) if *why == both));
+    harness.answer(&task);
+    assert!(!harness.lifecycle.is_revoking(revocation) && !harness.lifecycle.holds_anything());
+    assert_eq!(harness.lifecycle.next_deadline(), None);
+}
+
+#[test]
+fn a_logout_during_a_refresh_revokes_the_new_refresh_token() {
+    let mut harness = Harness::new(3600);
+    harness.start_call();
+    let refresh = harness.only_task();
+    let revocation = log_out(&mut harness);
+    let renewed = Login { source_data: "new".into(), ..login("first", START, None, None) };
+    let output = issued(lease("late", START, START + seconds(60)), Some(renewed));
+    harness.lifecycle.complete(harness.now, refresh.id, Ok(output));
+    let task = harness.only_task();
+    assert_eq!(task.id, revocation);
+    assert!(matches!(task.operation, Operation::Revoke(RevocationReason::LoggedOut(_))));
+    assert_eq!(task.login.unwrap().source_data.expose(), "new");
 }
 
 #[test]
 fn revoking_goes_on_through_an_outage_and_a_restart() {
-    let mut rig = Rig::new(3600);
-    rig.failure = Some(Kind::Passing);
-    log_out(&mut rig);
-    rig.pass(3600);
-    rig.restart();
-    assert_eq!(rig.lifecycle.login_statuses()[0].state, LoginState::Revoking);
-    (rig.failure, rig.log) = (None, Vec::new());
-    rig.pass(300);
-    assert_eq!(rig.retired(), ["first"]);
-    assert!(rig.lifecycle.login_statuses().is_empty());
+    let mut harness = Harness::new(3600);
+    harness.failure = Some(ErrorKind::Transient);
+    log_out(&mut harness);
+    harness.run_for(3600);
+    harness.restart();
+    assert_eq!(harness.lifecycle.login_statuses()[0].state, LoginState::Revoking);
+    (harness.failure, harness.log) = (None, Vec::new());
+    harness.run_for(300);
+    assert_eq!(harness.revoked_logins(), ["first"]);
+    assert!(harness.lifecycle.login_statuses().is_empty());
 }
 
 #[test]
-fn giving_up_on_revoking_leaves_nothing_to_do() {
-    let mut rig = Rig::new(3600);
-    rig.failure = Some(Kind::Passing);
-    let revocation = log_out(&mut rig);
-    rig.answer_all();
-    rig.lifecycle.forget_revocations(&Selection::default());
-    assert!(!rig.lifecycle.is_revoking(revocation));
-    assert_eq!(rig.lifecycle.next_deadline(), None);
+fn cancelling_a_revocation_leaves_nothing_to_do() {
+    let mut harness = Harness::new(3600);
+    harness.failure = Some(ErrorKind::Transient);
+    let revocation = log_out(&mut harness);
+    harness.answer_all();
+    harness.lifecycle.cancel_revocations(&Selection::default());
+    assert!(!harness.lifecycle.is_revoking(revocation));
+    assert_eq!(harness.lifecycle.next_deadline(), None);
 }

@@ -1,12 +1,14 @@
+//! Tests of the public interface, on a simulated clock.
+
 mod checks;
 mod clock;
-mod flights;
+mod harness;
+mod idle;
+mod login_lock;
 mod logout;
 mod outages;
-mod prompts;
 mod renewal;
-mod rest;
-mod rig;
 mod rolling;
 mod simulation;
+mod tasks;
 mod wrapped;

@@ -1,110 +1,120 @@
-//! Leases that callers make.
+//! Leases that a caller gets by running a wrapped plugin.
 
-use kubecred_protocol::{Asker, Problem, Worker};
+use kubecred_protocol::{Capabilities, Error, IssuedIn};
 
-use super::rig::{Rig, lease, seconds};
-use crate::{Decision, JobId, Outcome, Want};
+use super::harness::{Harness, caller, issued, lease, seconds};
+use crate::{Caller, Decision, RenewalDecision, TaskId};
 
-fn cold() -> Rig {
-    let mut rig = Rig::without_login(600);
-    (rig.want.worker, rig.want.checkable) = (Worker::Caller, false);
-    rig
+fn without_token() -> Harness {
+    let mut harness = Harness::without_login(600);
+    (harness.spec.issued_in, harness.spec.can_check) = (IssuedIn::Caller, false);
+    harness
 }
 
-fn warm() -> Rig {
-    let mut rig = cold();
-    let flight = work(&rig.ask());
-    deliver(&mut rig, flight, "first");
-    rig
+fn with_token() -> Harness {
+    let mut harness = without_token();
+    let task_id = plugin_task(&harness.start_call());
+    complete_with(&mut harness, task_id, "first");
+    harness
 }
 
 #[track_caller]
-fn work(decision: &Decision) -> JobId {
-    let Decision::Work(flight) = decision else { panic!("no work: {decision:?}") };
-    *flight
+fn plugin_task(decision: &Decision) -> TaskId {
+    let Decision::RunPlugin(task_id) = decision else { panic!("no plugin to run: {decision:?}") };
+    *task_id
 }
 
-fn deliver(rig: &mut Rig, flight: JobId, id: &str) {
-    let lease = lease(id, rig.now, rig.now + seconds(600));
-    rig.lifecycle.land(rig.now, flight, Ok(Outcome::Lease(lease, None)));
+fn complete_with(harness: &mut Harness, task_id: TaskId, id: &str) {
+    let lease = lease(id, harness.now, harness.now + seconds(600));
+    harness.lifecycle.complete(harness.now, task_id, Ok(issued(lease, None)));
 }
 
-fn child(rig: &Rig) -> Want {
-    Want { asker: Asker::Background, arrived: rig.now, ..rig.want.clone() }
+fn decide_in_background(harness: &mut Harness, process: &Caller) -> RenewalDecision {
+    harness.lifecycle.decide_background_renewal(harness.now, &harness.spec, process)
 }
 
-fn starts_child(rig: &mut Rig) -> bool {
-    matches!(rig.ask(), Decision::Serve { renew: true, .. })
+#[track_caller]
+fn background_task(harness: &mut Harness, process: &Caller) -> TaskId {
+    match decide_in_background(harness, process) {
+        RenewalDecision::RunPlugin(task_id) => task_id,
+        other => panic!("no plugin to run: {other:?}"),
+    }
 }
 
-#[test]
-fn one_caller_works_and_another_takes_over_if_it_hangs_up() {
-    let mut rig = cold();
-    let flight = work(&rig.ask());
-    assert!((0..49).all(|_| matches!(rig.ask(), Decision::Wait(None))));
-    rig.lifecycle.abandon(rig.now, flight);
-    let flight = work(&rig.decide());
-    deliver(&mut rig, flight, "first");
-    assert!(matches!(rig.decide(), Decision::Serve { renew: false, .. }));
-    rig.pass(3600);
-    assert!(rig.log.is_empty());
+fn starts_renewal(harness: &mut Harness) -> bool {
+    matches!(harness.start_call(), Decision::Serve { start_renewal: true, .. })
 }
 
 #[test]
-fn the_thin_plugin_is_never_given_work() {
-    let mut rig = cold();
-    rig.want.asker = Asker::Plugin;
-    assert!(matches!(rig.ask(), Decision::NotForYou));
-    assert_eq!(rig.lifecycle.jobs_under_way().count(), 0);
+fn one_caller_runs_the_plugin_and_another_takes_over_if_it_disconnects() {
+    let mut harness = without_token();
+    let task_id = plugin_task(&harness.start_call());
+    assert!((0..49).all(|_| matches!(harness.start_call(), Decision::Wait(None))));
+    harness.lifecycle.abandon(harness.now, task_id);
+    let task_id = plugin_task(&harness.decide());
+    complete_with(&mut harness, task_id, "first");
+    assert!(matches!(harness.decide(), Decision::Serve { start_renewal: false, .. }));
+    harness.run_for(3600);
+    assert!(harness.log.is_empty());
+}
+
+#[test]
+fn a_caller_that_cannot_run_plugins_gets_no_task() {
+    let mut harness = without_token();
+    harness.caller.capabilities = Capabilities::EXEC;
+    assert!(matches!(harness.start_call(), Decision::HandOver));
+    assert_eq!(harness.lifecycle.running_tasks().count(), 0);
 }
 
 #[test]
 fn a_failure_reaches_those_who_waited_but_not_the_next_call() {
-    let mut rig = cold();
-    let flight = work(&rig.ask());
-    rig.lifecycle.land(rig.now, flight, Err(Problem::lasting("exit status 1")));
-    assert!(matches!(rig.decide(), Decision::Fail(_)));
-    rig.now = rig.now + seconds(1) / 100;
-    work(&rig.ask());
+    let mut harness = without_token();
+    let task_id = plugin_task(&harness.start_call());
+    harness.lifecycle.complete(harness.now, task_id, Err(Error::permanent("exit status 1")));
+    assert!(matches!(harness.decide(), Decision::Fail(_)));
+    harness.now = harness.now + seconds(1) / 100;
+    plugin_task(&harness.start_call());
 }
 
 #[test]
-fn one_child_is_started_early_and_renews_on_time() {
-    let mut rig = warm();
-    rig.pass(300);
-    assert_eq!((0..50).filter(|_| starts_child(&mut rig)).count(), 1);
-    let child = child(&rig);
-    let Decision::Wait(Some(due)) = rig.lifecycle.decide(rig.now, &child) else { panic!() };
-    assert!((60..=100).contains(&due.since(rig.now).as_secs()));
-    rig.now = due;
-    let flight = work(&rig.lifecycle.decide(due, &child));
-    assert!(matches!(rig.ask(), Decision::Serve { renew: false, .. }));
-    deliver(&mut rig, flight, "second");
-    assert_eq!(rig.get().0, "second");
-    assert!(matches!(rig.lifecycle.decide(due, &child), Decision::NotForYou));
+fn one_background_process_is_started_early_and_renews_on_time() {
+    let mut harness = with_token();
+    harness.run_for(300);
+    assert_eq!((0..50).filter(|_| starts_renewal(&mut harness)).count(), 1);
+    let process = caller(harness.now);
+    let RenewalDecision::Wait(due) = decide_in_background(&mut harness, &process) else { panic!() };
+    assert!((60..=100).contains(&due.since(harness.now).as_secs()));
+    harness.now = due;
+    let task_id = background_task(&mut harness, &process);
+    assert!(matches!(harness.start_call(), Decision::Serve { start_renewal: false, .. }));
+    complete_with(&mut harness, task_id, "second");
+    assert_eq!(harness.get().0, "second");
+    assert!(matches!(decide_in_background(&mut harness, &process), RenewalDecision::NotNeeded));
 }
 
 #[test]
 fn a_plugin_that_keeps_failing_is_tried_twice_while_its_token_is_still_served() {
-    let (mut rig, mut children) = (warm(), 0);
-    rig.pass(400);
+    let (mut harness, mut renewals) = (with_token(), 0);
+    harness.run_for(400);
     for _ in 0..18 {
-        if starts_child(&mut rig) {
-            children += 1;
-            let flight = work(&rig.lifecycle.decide(rig.now, &child(&rig)));
-            rig.lifecycle.land(rig.now, flight, Err(Problem::passing("timed out")));
+        if starts_renewal(&mut harness) {
+            renewals += 1;
+            let process = caller(harness.now);
+            let task_id = background_task(&mut harness, &process);
+            harness.lifecycle.complete(harness.now, task_id, Err(Error::transient("timed out")));
         }
-        rig.pass(10);
+        harness.run_for(10);
     }
-    assert_eq!(rig.get().0, "first");
-    assert_eq!(children, 2);
+    assert_eq!(harness.get().0, "first");
+    assert_eq!(renewals, 2);
 }
 
 #[test]
-fn a_child_that_outlives_its_daemon_does_the_work_alone() {
-    let mut rig = warm();
-    rig.pass(400);
-    rig.restart();
-    work(&rig.lifecycle.decide(rig.now, &child(&rig)));
-    assert!(rig.lifecycle.next_job().is_none());
+fn a_background_process_that_outlives_its_daemon_still_runs_the_plugin_itself() {
+    let mut harness = with_token();
+    harness.run_for(400);
+    harness.restart();
+    let process = caller(harness.now);
+    background_task(&mut harness, &process);
+    assert!(harness.lifecycle.poll_task().is_none());
 }

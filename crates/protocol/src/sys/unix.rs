@@ -1,3 +1,5 @@
+//! Sockets, private files and processes on Unix.
+
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -12,24 +14,20 @@ use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 use rustix::process::{Pid, Signal};
 
-use crate::Places;
-
 pub type Stream = UnixStream;
 
 /// The longest socket path that every Unix takes.
 const SOCKET_PATH_LIMIT: usize = 100;
 
-/// Connects to a daemon of this user. No read or write waits for longer than `patience`.
-pub fn connect(places: &Places, patience: Duration) -> io::Result<Stream> {
-    // Made by hand because `connect` itself blocks once a stopped daemon's backlog is full.
+/// Connects to a daemon of this user. No read or write waits for longer than `timeout`.
+pub fn connect(path: &Path, timeout: Duration) -> io::Result<Stream> {
+    // The timeouts are set before connecting, because `connect` itself blocks once a stopped daemon's backlog is full.
     let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
     rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
     let stream = UnixStream::from(socket);
-    stream.set_write_timeout(Some(patience))?;
-    stream.set_read_timeout(Some(patience))?;
-    with_short_path(&places.socket(), |path| {
-        Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?)
-    })?;
+    stream.set_write_timeout(Some(timeout))?;
+    stream.set_read_timeout(Some(timeout))?;
+    with_short_path(path, |path| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?))?;
     if peer_user(&stream)? != user_id() {
         return Err(io::Error::other("it belongs to another user"));
     }
@@ -48,7 +46,7 @@ pub fn with_short_path<T>(
     let back = rustix::fs::open(".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
     std::env::set_current_dir(folder)?;
     let result = action(Path::new(name));
-    // A folder that we could not open was of no use to relative paths either.
+    // If the old working directory cannot be opened, no relative path worked in it anyway.
     if let Ok(back) = back {
         rustix::process::fchdir(back)?;
     }
@@ -85,7 +83,7 @@ pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-/// Tells this user from others in a file name.
+/// A name for this user that is safe in a file name: their uid.
 pub fn user_name() -> String {
     user_id().to_string()
 }
@@ -96,9 +94,9 @@ pub fn parent_process() -> Option<u32> {
 }
 
 /// Makes `path` a folder that only this user can enter, whatever the umask.
-pub fn private_folder(path: &Path) -> io::Result<()> {
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
-        private_folder(parent)?;
+        create_private_folder(parent)?;
     }
     match DirBuilder::new().mode(0o700).create(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
@@ -118,7 +116,7 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Opens, or creates, a file that only this user can read, whatever the umask.
-pub fn private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+pub fn open_private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.create(true).mode(0o600).open(path)?;
     file.set_permissions(Permissions::from_mode(0o600))?;
     Ok(file)
@@ -138,32 +136,33 @@ pub fn detach(command: &mut Command) -> &mut Command {
     }
 }
 
-/// Puts a command and its children in a group of their own, for [`end_group`].
-pub fn lead_group(command: &mut Command) {
+/// Puts a command and its children in a group of their own, for [`kill_process_group`].
+pub fn start_process_group(command: &mut Command) {
     command.process_group(0);
 }
 
 /// Kills the group that a child of this process leads, if it leads one.
-pub fn end_group(leader: u32) {
+pub fn kill_process_group(leader: u32) {
     if let Some(leader) = leader.try_into().ok().and_then(Pid::from_raw) {
         let _ = rustix::process::kill_process_group(leader, Signal::KILL);
     }
 }
 
 /// Replaces this process with `command`. It returns only if that fails.
-pub fn hand_over(command: &mut Command) -> io::Error {
+pub fn exec(command: &mut Command) -> io::Error {
     command.exec()
 }
 
-/// Resumes a stopped daemon and has it look at its socket. Harmless to any other process.
-pub fn nudge(process: u32) {
+/// Sends `SIGCONT`, which resumes a suspended daemon and makes it recreate a deleted socket. The
+/// signal is harmless to any other process.
+pub fn resume_process(process: u32) {
     if let Some(process) = process.try_into().ok().and_then(Pid::from_raw) {
         let _ = rustix::process::kill_process(process, Signal::CONT);
     }
 }
 
 /// Keeps this process's memory out of core dumps and away from the user's debuggers.
-pub fn protect_memory() -> io::Result<()> {
+pub fn disable_core_dumps() -> io::Result<()> {
     let none = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
     rustix::process::setrlimit(rustix::process::Resource::Core, none)?;
     #[cfg(target_os = "linux")]

@@ -1,49 +1,84 @@
-//! Whether a lease still works. An ID token cannot be revoked, but it dies with its signing key.
+//! Checking whether a lease still works. An ID token cannot be revoked, but it stops working when
+//! the issuer withdraws the key that signed it.
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kubecred_protocol::{Call, ExecInfo, Key, Lease, Problem, Verdict, variables};
+use async_trait::async_trait;
+use kubecred_api::kubernetes::ClusterEndpoint;
+use kubecred_api::oauth::jwt::Jwt;
+use kubecred_protocol::{ExecInfo, Invocation, Key, Lease, Result, Validity, variables};
+use url::Url;
 
-use super::Particulars;
-use super::held::Held;
-use crate::jwt::Jwt;
-use crate::{ClusterApi, Work};
+use super::stored_login::StoredOidcLogin;
+use crate::kube_context::{check_with_cluster, cluster_endpoint};
+use crate::{CheckLease, CredentialRequest, TaskContext};
 
-/// Each lease key and cluster whose last check was a refusal.
-static REFUSING: Mutex<BTreeSet<Key>> = Mutex::new(BTreeSet::new());
+/// The lease key and the cluster of each check whose latest result was a rejection.
+#[derive(Clone, Default)]
+pub struct RecentRejections(Arc<Mutex<HashSet<(Key, Url)>>>);
 
-pub fn names_cluster(call: &Call) -> bool {
-    ExecInfo::parse(call.variable(variables::EXEC_INFO)).is_ok_and(|it| it.cluster().is_some())
+impl RecentRejections {
+    pub fn clear(&self) {
+        self.lock().clear();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashSet<(Key, Url)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-pub async fn check(work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-    let order = work.order()?;
-    let call = order.particulars::<Particulars>().call();
-    let info = ExecInfo::parse(call.variable(variables::EXEC_INFO))?;
-    let Some(cluster) = info.cluster() else { return by_keys(work, lease).await };
-    let verdict = ClusterApi::new(cluster, call)?.check(&lease.credential).await?;
-    let pair = Key::of("oidc check").and(order.key.0).and(&cluster.server).finish();
-    let mut refusing = REFUSING.lock().unwrap_or_else(PoisonError::into_inner);
-    if verdict != Verdict::Revoked {
-        refusing.remove(&pair);
-        return Ok(verdict);
-    }
-    // Clusters share a lease. One that refuses the replacement too does not trust this issuer or
-    // client, and gets no more say until it accepts a token.
-    Ok(if refusing.insert(pair) { Verdict::Revoked } else { Verdict::Good })
+struct OidcChecker {
+    lease_key: Key,
+    /// `None` if the caller did not name its cluster. An error fails the check, not the call.
+    cluster: Option<Result<ClusterEndpoint>>,
+    rejections: RecentRejections,
 }
 
-async fn by_keys(work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-    // A login with an end has no refresh token, and so nothing better to offer.
-    if work.login.as_ref().is_none_or(|login| login.expires_at.is_some()) {
-        return Ok(Verdict::Good);
+/// Adds a checker if there is a cluster to ask, or a login whose issuer's keys can be fetched.
+pub fn add_checker(
+    request: CredentialRequest,
+    invocation: &Invocation,
+    rejections: &RecentRejections,
+) -> Result<CredentialRequest> {
+    let exec_info = ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?;
+    let cluster = exec_info.cluster().map(|cluster| cluster_endpoint(cluster, invocation));
+    if cluster.is_none() && request.spec.login.is_none() {
+        return Ok(request);
     }
-    let held = Held::of(work)?;
-    let token = lease.credential.token.as_ref().filter(|_| !held.uses_access_token);
-    match token.and_then(Jwt::parse) {
-        // The cluster may still have the old key, so the token serves until it is replaced.
-        Some(token) if !token.is_signed_by(&held.issuer.keys().await?) => Ok(Verdict::Outdated),
-        _ => Ok(Verdict::Good),
+    let (lease_key, rejections) = (request.spec.key, rejections.clone());
+    Ok(request.with_checker(Arc::new(OidcChecker { lease_key, cluster, rejections })))
+}
+
+#[async_trait]
+impl CheckLease for OidcChecker {
+    async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
+        let Some(cluster) = self.cluster.clone().transpose()? else {
+            return check_signing_key(context, lease).await;
+        };
+        let validity = check_with_cluster(&context.http, &cluster, &lease.credential).await?;
+        let (mut rejections, entry) = (self.rejections.lock(), (self.lease_key, cluster.server));
+        if validity != Validity::Revoked {
+            rejections.remove(&entry);
+            return Ok(validity);
+        }
+        // Several clusters can share a lease. A cluster that also rejects the replacement does not
+        // trust this issuer or client, so its rejections are ignored until it accepts a token.
+        let is_first_rejection = rejections.insert(entry);
+        Ok(if is_first_rejection { Validity::Revoked } else { Validity::Valid })
     }
+}
+
+/// Checks that the issuer still publishes the key that signed the lease's ID token.
+async fn check_signing_key(context: &TaskContext, lease: &Lease) -> Result<Validity> {
+    // A login that has an expiry cannot be refreshed, so the lease could not be replaced.
+    if context.login()?.expires_at.is_some() {
+        return Ok(Validity::Valid);
+    }
+    let stored = StoredOidcLogin::load(context)?;
+    let id_token = lease.credential.token.as_ref().filter(|_| !stored.uses_access_token);
+    let Some(id_token) = id_token.and_then(Jwt::parse) else { return Ok(Validity::Valid) };
+    let is_key_published = id_token.is_signed_by(&stored.issuer.fetch_keys(&context.http).await?);
+    // Not `Revoked`: the cluster may have cached the old key, and so still accept the token.
+    Ok(if is_key_published { Validity::Valid } else { Validity::NeedsRenewal })
 }

@@ -1,142 +1,152 @@
-//! A CI job's own identity token. The cluster checks it; kubecred only reads its expiry.
+//! A CI job's identity token. The cluster verifies it; kubecred only reads its claims.
 
-use kubecred_protocol::{Call, Key, Label, Lease, Moment, Problem, Secret, variables};
-use serde::Deserialize;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kubecred_api::http::{ConnectionConfig, Trust};
+use kubecred_api::oauth::jwt::Jwt;
+use kubecred_api::oauth::{github_actions, https_url};
+use kubecred_protocol::{Error, Invocation, Issued, Key, Label, Lease, Result, Secret, Timestamp};
 use url::Url;
 
-use super::arguments::Arguments;
-use super::issuer::lease;
-use super::{NAME, Particulars};
-use crate::http::{Method, Network, Route, Trust};
-use crate::jwt::Jwt;
-use crate::oauth::Clock;
-use crate::rancher::JOB_ACCOUNT;
-use crate::{Order, input};
+use super::flags::{NAME, OidcFlags};
+use super::lease::bearer_lease;
+use crate::{
+    CredentialRequest, IssueLease, IssueMethod, JOB_ACCOUNT, TaskContext, input, network_config,
+};
 
-pub struct Job {
-    pub call: Call,
+const ID_TOKEN_VARIABLE: &str = "KUBECRED_ID_TOKEN";
+const GITHUB_URL_VARIABLE: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
+const GITHUB_BEARER_VARIABLE: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
+
+pub struct JobToken {
     audience: Option<String>,
-    origin: Origin,
+    provider: TokenProvider,
 }
 
-enum Origin {
-    /// From a variable or a file, which is read at every call.
-    Given {
+enum TokenProvider {
+    /// The token is in the variable or file that `location` names, which is read at every call.
+    Supplied {
         token: Secret,
-        from: String,
+        location: String,
     },
     GitHub {
-        url: Box<Url>,
+        url: Url,
         bearer: Secret,
-        trust: Trust,
+        connection: Box<ConnectionConfig>,
     },
 }
 
-pub fn order(flags: &Arguments, call: &Call) -> Result<Order, Problem> {
-    let audience = flags.job.audience.clone().filter(|it| !it.is_empty());
-    let origin = Origin::of(flags, audience.as_deref(), call)?;
-    // The key covers the job's own secret, so jobs that share a daemon or a path share no token.
-    let key = Key::of("oidc job").and_maybe(audience.as_ref());
-    let (key, server, checkable) = match &origin {
-        Origin::Given { token, .. } => (key.and(token.expose()), "ci", false),
-        Origin::GitHub { url, bearer, trust } => (
-            key.and(url.as_str()).and(bearer.expose()).and(trust.canonical()),
-            "github-actions",
-            super::check::names_cluster(call),
-        ),
-    };
-    let label = Label {
-        source: NAME.into(),
-        server: server.into(),
-        account: JOB_ACCOUNT.into(),
-        scope: audience.clone().unwrap_or_default(),
-    };
-    let job = Job { call: call.clone(), audience, origin };
-    let mut order = Order::new(key.finish(), label, Particulars::Job(job));
-    order.checkable = checkable;
-    Ok(order)
+impl JobToken {
+    /// Tries `--id-token-file`, then `KUBECRED_ID_TOKEN`, then the variables of GitHub Actions.
+    pub fn find(flags: &OidcFlags, invocation: &Invocation) -> Result<Self> {
+        let audience = flags.job.audience.clone().filter(|it| !it.is_empty());
+        let provider =
+            if let Some(path) = flags.job.id_token_file.as_ref().map(|it| invocation.path(it)) {
+                TokenProvider::supplied(
+                    &input::read_file(&path, "the token file")?,
+                    path.display().to_string(),
+                )
+            } else if let Some(token) = input::secret_variable(invocation, ID_TOKEN_VARIABLE)? {
+                let suffix =
+                    if invocation.variable(ID_TOKEN_VARIABLE).is_some() { "" } else { "_FILE" };
+                TokenProvider::supplied(&token, format!("{ID_TOKEN_VARIABLE}{suffix}"))
+            } else {
+                TokenProvider::github(flags, audience.as_deref(), invocation)?
+            };
+        Ok(Self { audience, provider })
+    }
+
+    /// Whether kubecred can get a new token if the cluster rejects this one.
+    pub fn is_renewable(&self) -> bool {
+        matches!(self.provider, TokenProvider::GitHub { .. })
+    }
+
+    pub fn into_request(self) -> CredentialRequest {
+        // The key covers the job's secret, so jobs that share a daemon or a path share no token.
+        let key = Key::builder("oidc job").optional_part(self.audience.as_ref());
+        let (key, server) = match &self.provider {
+            TokenProvider::Supplied { token, .. } => (key.part(token.expose()), "ci"),
+            TokenProvider::GitHub { url, bearer, connection } => (
+                key.part(url.as_str()).part(bearer.expose()).part(connection.trust.canonical()),
+                "github-actions",
+            ),
+        };
+        let label = Label {
+            source: NAME.into(),
+            server: server.into(),
+            account: JOB_ACCOUNT.into(),
+            scope: self.audience.clone().unwrap_or_default(),
+        };
+        CredentialRequest::new(key.finish(), label, IssueMethod::InDaemon(Arc::new(self)))
+    }
+
+    fn lease_from_supplied(&self, token: &Secret, location: &str) -> Result<Lease> {
+        let parsed = Jwt::parse(token).and_then(|jwt| Some((jwt.time_claim("exp")?, jwt)));
+        let (expires_at, jwt) = parsed.ok_or_else(|| {
+            Error::permanent(format!("{location} does not hold a JSON Web Token with an expiry"))
+                .hint("it must hold the job's identity token and nothing else")
+        })?;
+        let now = Timestamp::now();
+        if expires_at <= now {
+            let ago = humantime::format_duration(
+                now.floor_to_second().since(expires_at.floor_to_second()),
+            );
+            return Err(Error::permanent(format!("the token in {location} expired {ago} ago")).hint(
+                "kubecred cannot renew it: supply a new one, or on GitLab raise the job's timeout",
+            ));
+        }
+        if let Some(expected) = self.audience.as_ref().filter(|it| !jwt.has_audience(it)) {
+            let actual = &jwt.claims["aud"];
+            let message =
+                format!("the token in {location} is for audience {actual}, not \"{expected}\"");
+            return Err(Error::permanent(message)
+                .hint("set the audience where the token is made, such as `aud` in `id_tokens`"));
+        }
+        Ok(bearer_lease(token, now, expires_at))
+    }
 }
 
-impl Origin {
-    fn of(flags: &Arguments, audience: Option<&str>, call: &Call) -> Result<Self, Problem> {
-        let given = |token: Secret, from| Self::Given { token: token.expose().trim().into(), from };
-        if let Some(path) = flags.job.id_token_file.as_ref().map(|it| call.path(it)) {
-            let text = input::read_file(&path, "the token file")?;
-            return Ok(given(text, path.display().to_string()));
+#[async_trait]
+impl IssueLease for JobToken {
+    async fn issue(&self, context: &TaskContext) -> Result<Issued> {
+        match &self.provider {
+            TokenProvider::Supplied { token, location } => {
+                self.lease_from_supplied(token, location).map(Issued::from)
+            }
+            TokenProvider::GitHub { url, bearer, connection } => {
+                let (http, issued_at) = (context.http.client(connection)?, Timestamp::now());
+                let (token, expires_at) = github_actions::request_id_token(&http, url, bearer)
+                    .await
+                    .map_err(|it| it.context("cannot get the job's identity token from GitHub"))?;
+                Ok(bearer_lease(&token, issued_at, expires_at).into())
+            }
         }
-        if let Some(token) = input::secret_variable(call, variables::ID_TOKEN)? {
-            let suffix = if call.variable(variables::ID_TOKEN).is_some() { "" } else { "_FILE" };
-            return Ok(given(token, format!("{}{suffix}", variables::ID_TOKEN)));
-        }
-        let address = call.variable(variables::GITHUB_REQUEST_URL);
-        let Some((address, bearer)) = address.zip(call.variable(variables::GITHUB_REQUEST_TOKEN))
-        else {
-            return Err(Problem::lasting("this job has no identity token").hint(
+    }
+}
+
+impl TokenProvider {
+    fn supplied(token: &Secret, location: String) -> Self {
+        Self::Supplied { token: token.expose().trim().into(), location }
+    }
+
+    fn github(flags: &OidcFlags, audience: Option<&str>, invocation: &Invocation) -> Result<Self> {
+        let url = invocation.variable(GITHUB_URL_VARIABLE);
+        let Some((url, bearer)) = url.zip(invocation.variable(GITHUB_BEARER_VARIABLE)) else {
+            return Err(Error::permanent("this job has no identity token").hint(
                 "on GitHub Actions add `permissions: id-token: write`; on GitLab put \
                  KUBECRED_ID_TOKEN under `id_tokens`; elsewhere set KUBECRED_ID_TOKEN_FILE",
             ));
         };
-        let url = Url::parse(address).ok().filter(|url| url.scheme() == "https");
-        let mut url = url.ok_or_else(|| {
-            Problem::lasting("ACTIONS_ID_TOKEN_REQUEST_URL is not an https URL")
+        let mut url = https_url(url).ok_or_else(|| {
+            Error::permanent(format!("{GITHUB_URL_VARIABLE} is not an https URL"))
                 .hint("leave it as the runner sets it")
         })?;
         if let Some(audience) = audience {
             url.query_pairs_mut().append_pair("audience", audience);
         }
-        let trust = flags.tls.trust(call)?.unwrap_or(Trust::System);
-        Ok(Self::GitHub { url: Box::new(url), bearer: bearer.trim().into(), trust })
-    }
-}
-
-impl Job {
-    pub async fn issue(&self) -> Result<Lease, Problem> {
-        match &self.origin {
-            Origin::Given { token, from } => self.adopt(token, from),
-            Origin::GitHub { url, bearer, trust } => self
-                .request(url, bearer, trust)
-                .await
-                .map_err(|it| it.context("cannot get the job's identity token from GitHub")),
-        }
-    }
-
-    fn adopt(&self, token: &Secret, from: &str) -> Result<Lease, Problem> {
-        let read = Jwt::parse(token).and_then(|jwt| Some((jwt.time("exp")?, jwt)));
-        let (end, jwt) = read.ok_or_else(|| {
-            Problem::lasting(format!("{from} does not hold a JSON Web Token with an expiry"))
-                .hint("it must hold the job's identity token and nothing else")
-        })?;
-        let now = Moment::now();
-        if end <= now {
-            let ago = humantime::format_duration(now.whole_second().since(end.whole_second()));
-            return Err(Problem::lasting(format!("the token in {from} expired {ago} ago")).hint(
-                "kubecred cannot renew it: supply a new one, or on GitLab raise the job's timeout",
-            ));
-        }
-        if let Some(audience) = self.audience.as_ref().filter(|it| !jwt.is_for(it)) {
-            let named = &jwt.claims["aud"];
-            return Err(Problem::lasting(format!(
-                "the token in {from} is for audience {named}, not \"{audience}\""
-            ))
-            .hint("set the audience where the token is made, such as `aud` in `id_tokens`"));
-        }
-        Ok(lease(token, now, end))
-    }
-
-    async fn request(&self, url: &Url, bearer: &Secret, trust: &Trust) -> Result<Lease, Problem> {
-        #[derive(Deserialize)]
-        struct Reply {
-            value: Secret,
-        }
-        let http = Route::new(trust.clone(), Network::of(&self.call)).open()?;
-        let asked_at = Moment::now();
-        let response = http.send(http.request(Method::GET, url.clone(), Some(bearer))).await?;
-        if matches!(response.status.as_u16(), 401 | 403) {
-            return Err(Problem::lasting(format!("it answered {}", response.status))
-                .hint("the job may have ended, or may lack `permissions: id-token: write`"));
-        }
-        let token = response.json::<Reply>()?.value;
-        let end = Jwt::parse(&token).and_then(|jwt| jwt.end(Clock::of(&response, asked_at)));
-        Ok(lease(&token, asked_at, end.ok_or_else(|| response.unexpected())?))
+        let trust = flags.tls.trust(invocation)?.unwrap_or(Trust::System);
+        let connection = Box::new(ConnectionConfig::new(trust, network_config(invocation)));
+        Ok(Self::GitHub { url, bearer: bearer.trim().into(), connection })
     }
 }

@@ -1,96 +1,99 @@
-//! Tokens of an `OpenID` Connect issuer: a person's, a client's own, or a CI job's.
+//! Tokens from an `OpenID` Connect issuer: for a user, for a client, or for a CI job.
 
-mod arguments;
 mod check;
 mod ci;
-mod held;
-mod issuer;
+mod client_credentials;
+mod flags;
+mod lease;
 mod login;
-mod wanted;
+mod params;
+mod refresh;
+mod revoke;
+mod stored_login;
+#[cfg(test)]
+mod tests;
 
-use async_trait::async_trait;
-use clap::{Args, FromArgMatches};
-use kubecred_protocol::{Call, Delivery, Lease, Memory, Problem, Retirement, Verdict};
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::{Issued, Order, Person, Source, Work};
-use arguments::Arguments;
-use wanted::Wanted;
+use clap::Args;
+use kubecred_protocol::Result;
 
-pub const NAME: &str = "oidc";
+use crate::{
+    CommonFlags, CredentialRequest, IssueMethod, LoginMethod, ParseContext, RevokeLogin, Source,
+    parse_flags,
+};
+use check::RecentRejections;
+pub use flags::NAME;
+use flags::{GrantType, OidcFlags};
+use params::OidcParams;
+use refresh::RefreshTokenGrant;
 
-pub struct Oidc;
-
-/// The particulars of an OIDC order.
-enum Particulars {
-    Person(Wanted),
-    Client(Wanted),
-    Job(ci::Job),
+#[derive(Default)]
+pub struct Oidc {
+    rejections: RecentRejections,
 }
 
-#[async_trait]
 impl Source for Oidc {
     fn name(&self) -> &'static str {
         NAME
     }
 
-    fn describe(&self, command: clap::Command) -> clap::Command {
-        Arguments::augment_args(command.next_display_order(0))
-            .about("Print an OIDC credential; takes the flags of `kubectl oidc-login get-token`")
+    fn define_command(&self, command: clap::Command) -> clap::Command {
+        OidcFlags::augment_args(command.next_display_order(0))
+            .about("Print an OIDC token; takes the flags of `kubectl oidc-login get-token`")
+            .after_help(
+                "Examples:\n  \
+                 kubecred oidc --oidc-issuer-url https://id.example.com --oidc-client-id kubernetes\n  \
+                 kubecred oidc --ci --audience kubernetes",
+            )
             .args_override_self(true)
-            // The issuer alone decides how long its tokens last.
+            // Only the issuer decides how long its tokens last.
             .mut_arg("ttl", |ttl| ttl.hide(true))
     }
 
-    fn order(&self, matches: &clap::ArgMatches, call: &Call) -> Result<Order, Problem> {
-        let arguments = Arguments::from_arg_matches(matches)
-            .map_err(|error| Problem::lasting(error.to_string()))?;
-        if arguments.job.ci {
-            return ci::order(&arguments, call);
-        }
-        Wanted::order(arguments, matches.get_one("min_ttl").copied().unwrap_or_default(), call)
-    }
-
-    async fn issue(&self, work: &Work) -> Result<Issued, Problem> {
-        match work.order()?.particulars() {
-            Particulars::Person(wanted) => held::issue(work, wanted).await,
-            Particulars::Client(wanted) => login::as_client(wanted).await.map(Issued::from),
-            Particulars::Job(job) => job.issue().await.map(Issued::from),
-        }
-    }
-
-    async fn check(&self, work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-        check::check(work, lease).await
-    }
-
-    async fn retire(&self, work: &Work, why: &Retirement) -> Result<usize, Problem> {
-        held::retire(work, why).await
-    }
-
-    async fn attend(
+    fn parse(
         &self,
-        order: &Order,
-        memory: &Memory,
-        person: &dyn Person,
-    ) -> Result<Delivery, Problem> {
-        let Particulars::Person(wanted) = order.particulars() else {
-            return Err(Problem::lasting("this credential needs no login").hint("just use it"));
+        arguments: &clap::ArgMatches,
+        common: &CommonFlags,
+        context: &ParseContext<'_>,
+    ) -> Result<CredentialRequest> {
+        let (flags, invocation) = (parse_flags::<OidcFlags>(arguments)?, context.invocation);
+        let request = if flags.job.ci {
+            let token = ci::JobToken::find(&flags, invocation)?;
+            // Checking a token is pointless if kubecred cannot replace it.
+            if !token.is_renewable() {
+                return Ok(token.into_request());
+            }
+            token.into_request()
+        } else if flags.grant_type == GrantType::ClientCredentials {
+            client_credentials::request(OidcParams::new(flags, invocation)?)?
+        } else {
+            user_request(OidcParams::new(flags, invocation)?, common.min_ttl.unwrap_or_default())
         };
-        login::as_person(wanted, memory, person).await.map(Delivery::Login)
+        check::add_checker(request, invocation, &self.rejections)
     }
 
-    fn login_arguments(&self, order: &Order, _memory: &Memory) -> Vec<String> {
-        match order.particulars() {
-            Particulars::Person(wanted) => wanted.login_arguments(),
-            _ => Vec::new(),
-        }
+    fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
+        Some(&revoke::OidcRevoker)
+    }
+
+    fn clear_caches(&self) {
+        self.rejections.clear();
     }
 }
 
-impl Particulars {
-    fn call(&self) -> &Call {
-        match self {
-            Self::Person(wanted) | Self::Client(wanted) => &wanted.call,
-            Self::Job(job) => &job.call,
-        }
-    }
+/// A request for the token of a user who logs in with a browser.
+fn user_request(params: OidcParams, min_ttl: Duration) -> CredentialRequest {
+    // Each login has exactly one lease, and the lifecycle never issues a lease twice at once. So
+    // two tasks can never spend the same refresh token.
+    let login_key = params.identity_key().part("login").finish();
+    let lease_key = params.identity_key().part("lease").finish();
+    let grant = Arc::new(RefreshTokenGrant { issuer_url: params.issuer_url.clone(), min_ttl });
+    let mut request =
+        CredentialRequest::new(lease_key, params.label(), IssueMethod::InDaemon(grant));
+    request.spec.required_trust = params.trust.clone().map(String::from);
+    request.caller.network = params.network.clone();
+    request.caller.secret.clone_from(&params.client_secret);
+    request.with_login(login_key, LoginMethod::Interactive(Arc::new(params)))
 }

@@ -1,121 +1,151 @@
-//! Making and checking leases.
+//! Issuing and checking leases.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures_util::future::join_all;
-use kubecred_protocol::{Credential, Details, Kind, Lease, Moment, Problem, Verdict};
+use kubecred_api::rancher::{RancherClient, TokenKind};
+use kubecred_protocol::{
+    Credential, Details, Error, ErrorKind, Issued, Lease, Result, Timestamp, Validity,
+};
 
-use super::api::Api;
-use super::arguments::Wanted;
-use super::clusters::Endpoint;
-use super::held::{BRIEF, Held};
-use super::token_record::TokenKind;
-use crate::Work;
+use super::endpoints::{EndpointCache, wait_until_accepted};
+use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
+use crate::{CheckLease, IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
 
-/// How long a caller with no token waits for a new one to reach an authorized endpoint.
-const COPY_WAIT: Duration = Duration::from_secs(20);
-/// The same, while the token before it can still be served.
-const COPY_WAIT_IN_BACKGROUND: Duration = Duration::from_secs(90);
-const COPY_POLL: Duration = Duration::from_millis(400);
-/// An endpoint that takes longer is taken to be out of this machine's reach, and so not in use.
-const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a scoped key is taken to go on working after it has been seen to work.
-const VOUCHED: Duration = Duration::from_mins(1);
+/// How long to wait for authorized endpoints to accept a new token, if a caller is waiting too.
+const MIN_ENDPOINT_WAIT: Duration = Duration::from_secs(20);
+/// How long to wait for them if the old token can be served meanwhile.
+const MAX_ENDPOINT_WAIT: Duration = Duration::from_secs(90);
+/// How long a scoped API key is served after Rancher last accepted it.
+const SCOPED_KEY_TTL: Duration = Duration::from_mins(1);
 
 const UNSCOPED_NOTE: &str = "it is not limited to a cluster, so it can create other tokens; \
     `kubecred kubeconfig convert` gives each cluster its own";
-pub const SCOPED_KEY_NOTE: &str = "this API key is limited to one cluster, so it is served as it is and cannot be renewed; its expiry is unknown";
+const SCOPE_IGNORED_NOTE: &str =
+    "it is not limited to its cluster: this Rancher cannot limit ext tokens";
 
-pub async fn issue(work: &Work) -> Result<Lease, Problem> {
-    let (held, api) = Held::open(work)?;
-    let wanted: &Wanted = work.order()?.particulars();
-    if let Some(own) = &held.only_cluster {
-        return scoped_key(&api, own, wanted).await;
-    }
-    let (limit, endpoints) = tokio::join!(api.lease_limit(), async {
-        let Some(id) = &wanted.cluster else { return Vec::new() };
-        // Without them the token is handed out at once, which suits Rancher's proxy.
-        api.recent_endpoints(id).await.unwrap_or_default()
-    });
-    let left = work.not_after.map(|end| end.since(Moment::now()));
-    let limits = [limit?, left, work.brief.then_some(BRIEF)];
-    let ttl = limits.into_iter().flatten().fold(wanted.ttl, Duration::min);
-    let description = TokenKind::KubecredLease.description(&held.first, &work.chain);
-    let token = api.create_token(ttl, wanted.cluster.as_deref(), &description).await?;
-    let credential = Credential::bearer(token.bearer.secret().clone());
-    let expires_at = token.expires_at.unwrap_or(token.issued_at + ttl);
-    let note = match (&wanted.cluster, &token.record.cluster) {
-        (None, _) => Some(UNSCOPED_NOTE),
-        (Some(_), None) => {
-            Some("it is not limited to its cluster: this Rancher cannot limit ext tokens")
-        }
-        (Some(_), Some(_)) => {
-            let now = Moment::now();
-            let spare = work.predecessor_until.map_or(Duration::ZERO, |until| until.since(now));
-            let wait =
-                spare.clamp(COPY_WAIT, COPY_WAIT_IN_BACKGROUND).min(expires_at.since(now) / 2);
-            join_all(endpoints.iter().map(|it| await_copy(&api, it, &credential, now + wait)))
-                .await;
-            None
-        }
-    };
-    Ok(Lease {
-        credential,
-        id: token.record.id,
-        issued_at: token.issued_at,
-        expires_at,
-        details: token.record.cluster.map(|id| ("cluster".into(), id)).into_iter().collect(),
-        note: note.map(str::to_owned),
-    })
+pub struct RancherIssuer {
+    /// The cluster to scope the token to.
+    pub cluster: Option<String>,
+    pub ttl: Duration,
+    pub endpoints: Arc<EndpointCache>,
 }
 
-/// Rancher copies a new token to an authorized endpoint some time after creating it, and does not
-/// say when it has.
-async fn await_copy(api: &Api, endpoint: &Endpoint, credential: &Credential, deadline: Moment) {
-    let Some(cluster) = endpoint.api(&api.route.network) else { return };
-    let probe = || tokio::time::timeout(ENDPOINT_TIMEOUT, cluster.check(credential));
-    while matches!(probe().await, Ok(Ok(Verdict::Revoked))) {
-        if Moment::now() >= deadline {
-            return tracing::warn!("{} does not accept the new token yet", endpoint.server);
-        }
-        tokio::time::sleep(COPY_POLL).await;
+#[async_trait]
+impl IssueLease for RancherIssuer {
+    async fn issue(&self, context: &TaskContext) -> Result<Issued> {
+        let (stored, client) = StoredRancherLogin::load(context)?;
+        let lease = match &stored.only_cluster {
+            Some(key_cluster) => self.serve_scoped_key(&client, key_cluster).await,
+            None => self.create_token(&stored, &client, context).await,
+        };
+        lease.map(Issued::from)
+    }
+
+    fn is_safe_to_interrupt(&self) -> bool {
+        true
     }
 }
 
-/// A scoped key cannot even read its own expiry, so it is vouched for a little at a time.
-async fn scoped_key(api: &Api, own: &str, wanted: &Wanted) -> Result<Lease, Problem> {
-    if let Some(other) = wanted.cluster.as_ref().filter(|id| *id != own) {
-        return Err(Problem::lasting(format!("the API key is for cluster {own}, not {other}"))
-            .hint(
-                "log in with a key that has no scope, or keep this one under another --account",
-            ));
+#[async_trait]
+impl CheckLease for RancherIssuer {
+    /// Reads the token's record with the login. Trying the token itself would prove nothing,
+    /// because Rancher's cluster proxy answers a deleted token with 403, not 401.
+    async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
+        let (stored, client) = StoredRancherLogin::load(context)?;
+        if let Some(key_cluster) = &stored.only_cluster {
+            return client.check_cluster_access(key_cluster).await.map(|()| Validity::Valid);
+        }
+        match client.read_token(&lease.id).await {
+            Ok(Some(token)) if token.is_live() => Ok(Validity::Valid),
+            Ok(_) => Ok(Validity::Revoked),
+            // An earlier login created the lease, and this login may not read its record.
+            Err(error)
+                if error.kind == ErrorKind::Permanent && client.is_of_other_api(&lease.id) =>
+            {
+                Ok(Validity::NeedsRenewal)
+            }
+            Err(error) => Err(error),
+        }
     }
-    let issued_at = Moment::now();
-    api.reach_cluster(own).await?;
-    let key = api.bearer.as_ref().expect("a login's API has a bearer");
-    Ok(Lease {
-        credential: Credential::bearer(key.secret().clone()),
-        id: key.id().into(),
-        issued_at,
-        expires_at: issued_at + wanted.ttl.min(VOUCHED),
-        details: Details::from([("cluster".into(), own.into())]),
-        note: Some(SCOPED_KEY_NOTE.into()),
-    })
 }
 
-/// Asks with the login, because Rancher's proxy answers a dead token with 403, not 401.
-pub async fn check(work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-    let (held, api) = Held::open(work)?;
-    if let Some(own) = &held.only_cluster {
-        return api.reach_cluster(own).await.map(|()| Verdict::Good);
+impl RancherIssuer {
+    async fn create_token(
+        &self,
+        stored: &StoredRancherLogin,
+        client: &RancherClient,
+        context: &TaskContext,
+    ) -> Result<Lease> {
+        let (server_limit, endpoints) = tokio::join!(client.kubeconfig_ttl(), async {
+            let Some(cluster) = &self.cluster else { return Vec::new() };
+            // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
+            self.endpoints.get(client, cluster).await.unwrap_or_default()
+        });
+        let login_limit = context.login_ends_at.map(|end| end.since(Timestamp::now()));
+        let limits = [server_limit?, login_limit, context.in_job.then_some(JOB_TOKEN_LIFETIME)];
+        let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
+        let description =
+            TokenKind::KubecredLease.description(&stored.first_token_id, &context.chain_id);
+        let token = client.create_token(ttl, self.cluster.as_deref(), &description).await?;
+        let credential = Credential::bearer(token.bearer.secret().clone());
+        let expires_at = token.expires_at.unwrap_or(token.issued_at + ttl);
+        let note = match (&self.cluster, &token.record.cluster) {
+            (None, _) => Some(UNSCOPED_NOTE),
+            (Some(_), None) => Some(SCOPE_IGNORED_NOTE),
+            (Some(_), Some(_)) => {
+                let deadline = endpoint_deadline(context.old_lease_until, expires_at);
+                let waits = endpoints.iter().map(|endpoint| {
+                    wait_until_accepted(
+                        &context.http,
+                        &stored.network,
+                        endpoint,
+                        &credential,
+                        deadline,
+                    )
+                });
+                join_all(waits).await;
+                None
+            }
+        };
+        Ok(Lease {
+            credential,
+            id: token.record.id,
+            issued_at: token.issued_at,
+            expires_at,
+            details: token.record.cluster.map(|id| ("cluster".into(), id)).into_iter().collect(),
+            note: note.map(str::to_owned),
+        })
     }
-    match api.read_token(&lease.id).await {
-        Ok(Some((token, _))) if token.is_live() => Ok(Verdict::Good),
-        Ok(_) => Ok(Verdict::Revoked),
-        // An earlier login made it, and this one cannot watch over it.
-        Err(problem) if problem.kind == Kind::Lasting && api.is_of_other_api(&lease.id) => {
-            Ok(Verdict::Outdated)
+
+    /// A scoped API key can neither create tokens nor read its expiry. So the key itself is the
+    /// lease, for a short time after each check that it still works.
+    async fn serve_scoped_key(&self, client: &RancherClient, key_cluster: &str) -> Result<Lease> {
+        if let Some(other) = self.cluster.as_ref().filter(|id| *id != key_cluster) {
+            let message = format!("the API key is for cluster {key_cluster}, not {other}");
+            let hint =
+                "log in with a key that has no scope, or keep this one under another --account";
+            return Err(Error::permanent(message).hint(hint));
         }
-        Err(problem) => Err(problem),
+        let issued_at = Timestamp::now();
+        client.check_cluster_access(key_cluster).await?;
+        let key = client.bearer.as_ref().expect("a login's client has a bearer");
+        Ok(Lease {
+            credential: Credential::bearer(key.secret().clone()),
+            id: key.id().into(),
+            issued_at,
+            expires_at: issued_at + self.ttl.min(SCOPED_KEY_TTL),
+            details: Details::from([("cluster".into(), key_cluster.into())]),
+            note: Some(SCOPED_KEY_NOTE.into()),
+        })
     }
+}
+
+/// When to stop waiting for authorized endpoints. At most half of the new token's life is spent.
+fn endpoint_deadline(old_lease_until: Option<Timestamp>, expires_at: Timestamp) -> Timestamp {
+    let now = Timestamp::now();
+    let old_lease_left = old_lease_until.map_or(Duration::ZERO, |until| until.since(now));
+    now + old_lease_left.clamp(MIN_ENDPOINT_WAIT, MAX_ENDPOINT_WAIT).min(expires_at.since(now) / 2)
 }

@@ -1,43 +1,44 @@
-//! Rancher has no refresh call, but an unscoped token can create others. So the login is one
-//! unscoped token, and leases are short-lived tokens created with it.
+//! The `rancher` source, which is the `token` command.
+//!
+//! Rancher has no refresh tokens, but a token that is not scoped to a cluster can create other
+//! tokens. So the login is one unscoped token, and a lease is a short-lived token created with it.
 
-mod address;
-mod api;
-mod arguments;
-mod bearer;
-mod clusters;
-mod held;
-mod job;
+mod endpoints;
+mod flags;
 mod lease;
 mod login;
 mod query;
-mod retire;
-pub mod settings;
-mod token_record;
-mod tokens;
+mod renew;
+mod request;
+mod revoke;
+mod stored_login;
+mod variables;
 
-use async_trait::async_trait;
+use std::sync::Arc;
+
 use clap::Args;
-use kubecred_protocol::{Call, Delivery, Lease, Login, Memory, Problem, Retirement, Verdict};
-use serde_json::Value;
+use kubecred_protocol::{Invocation, Result};
 
-pub use address::Server;
-pub use arguments::{Access, DEFAULT_ACCOUNT, Entrance, JOB_ACCOUNT, UNSCOPED, parse_account};
-pub use bearer::{Bearer, is_token_id};
-pub use clusters::{Cluster, Endpoint};
-pub use job::{named_server, without_job};
-pub use login::{Given, LoginPlan};
-pub use query::{ClusterList, Question, TokenList};
-pub use token_record::{TokenKind, TokenRecord};
+pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
+pub use login::{LoginOptions, StdinSecret};
+pub use query::{
+    AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, ListClusters, ListEndpoints,
+    ListTokens, Operation, Query, TokenList,
+};
+pub use request::{NAME, UNSCOPED, login_request};
+pub use variables::{server_from_variables, uses_job_secret};
 
-use crate::{Issued, Order, Person, Source, Work};
-use arguments::{TokenArguments, Wanted};
+use crate::{
+    CommonFlags, CredentialRequest, ParseContext, RenewLogin, RevokeLogin, Source, parse_flags,
+};
+use endpoints::EndpointCache;
+use flags::TokenFlags;
 
-pub const NAME: &str = "rancher";
+#[derive(Default)]
+pub struct Rancher {
+    endpoints: Arc<EndpointCache>,
+}
 
-pub struct Rancher;
-
-#[async_trait]
 impl Source for Rancher {
     fn name(&self) -> &'static str {
         NAME
@@ -47,55 +48,44 @@ impl Source for Rancher {
         "token"
     }
 
-    fn describe(&self, command: clap::Command) -> clap::Command {
-        TokenArguments::augment_args(command)
-            .about("Print a Rancher credential; takes every flag of `rancher token`")
+    fn define_command(&self, command: clap::Command) -> clap::Command {
+        TokenFlags::augment_args(command.next_display_order(0))
+            .about("Print a Rancher token; takes every flag of `rancher token`")
+            .after_help(
+                "Example:\n  kubecred token --server rancher.example.com --cluster c-m-abc123",
+            )
     }
 
-    fn order(&self, arguments: &clap::ArgMatches, call: &Call) -> Result<Order, Problem> {
-        Wanted::order(arguments, call)
-    }
-
-    async fn issue(&self, work: &Work) -> Result<Issued, Problem> {
-        lease::issue(work).await.map(Issued::from)
-    }
-
-    fn can_abandon_issue(&self) -> bool {
-        true
-    }
-
-    async fn check(&self, work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-        lease::check(work, lease).await
-    }
-
-    async fn establish(&self, work: &Work) -> Result<Login, Problem> {
-        job::establish(work).await
-    }
-
-    async fn roll(&self, work: &Work) -> Result<Login, Problem> {
-        held::roll(work).await
-    }
-
-    async fn retire(&self, work: &Work, why: &Retirement) -> Result<usize, Problem> {
-        retire::retire(work, why).await
-    }
-
-    async fn query(&self, work: &Work, question: Value) -> Result<Value, Problem> {
-        query::answer(work, question).await
-    }
-
-    async fn attend(
+    fn parse(
         &self,
-        order: &Order,
-        memory: &Memory,
-        person: &dyn Person,
-    ) -> Result<Delivery, Problem> {
-        let mut plan = LoginPlan::new(order);
-        plan.as_before = true;
-        plan.log_in(memory, person).await.map(Delivery::Login)
+        arguments: &clap::ArgMatches,
+        common: &CommonFlags,
+        context: &ParseContext<'_>,
+    ) -> Result<CredentialRequest> {
+        let TokenFlags { server, flags, provider_flags, .. } = parse_flags(arguments)?;
+        let options = LoginOptions::new(server.parse()?, flags, provider_flags);
+        let (ttl, endpoints) = (common.requested_ttl()?, self.endpoints.clone());
+        request::token_request(options, ttl, endpoints, context.invocation)
     }
 
-    fn login_arguments(&self, order: &Order, _memory: &Memory) -> Vec<String> {
-        order.particulars::<Wanted>().login_arguments()
+    fn login_renewer(&self) -> Option<&dyn RenewLogin> {
+        Some(&renew::RancherRenewer)
+    }
+
+    fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
+        Some(&revoke::RancherRevoker)
+    }
+
+    fn job_request(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
+        let Some(server) = server_from_variables(invocation) else { return Ok(None) };
+        if !uses_job_secret(&server, invocation)? {
+            return Ok(None);
+        }
+        let options = LoginOptions::new(server, LoginFlags::default(), ProviderFlags::default());
+        request::query_request(options, invocation).map(Some)
+    }
+
+    fn logs_out_by_account(&self) -> bool {
+        true
     }
 }

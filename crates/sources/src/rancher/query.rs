@@ -1,71 +1,160 @@
-//! What commands may ask of a login. None of it gives a secret away.
+//! The Rancher operations that the daemon runs for a command, with a stored login. No response
+//! contains a secret.
 
-use kubecred_protocol::Problem;
+use kubecred_api::http::Trust;
+use kubecred_api::rancher::settings::Setting;
+use kubecred_api::rancher::{Cluster, Endpoint, Server, TokenRecord, is_token_id};
+use kubecred_protocol::{Error, Invocation, Line, ResponseEnvelope, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::held::Held;
-use super::{Cluster, TokenRecord, is_token_id};
-use crate::Work;
-use crate::http::Trust;
+use super::flags::{LoginFlags, ProviderFlags, TokenFlags};
+use super::login::LoginOptions;
+use super::request::query_request;
+use super::stored_login::StoredRancherLogin;
+use crate::{CredentialRequest, TaskContext};
 
-/// Each variant names its answer.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Question {
-    /// A list of [`Setting`](super::settings::Setting).
-    Settings,
-    /// [`ClusterList`].
-    Clusters,
-    /// A list of [`Endpoint`](super::Endpoint), for a cluster's id.
-    Endpoints(String),
-    /// [`TokenList`].
-    Tokens,
-    /// How many of these tokens there were to delete.
-    Delete(Vec<String>),
+/// An operation, and the login to run it with.
+#[derive(Serialize, Deserialize)]
+pub struct Query<O> {
+    pub server: Server,
+    pub account: String,
+    /// Supplies the caller's proxy, and a job's secret, which is used instead of the account. If it
+    /// is a `token` command, as from a kubeconfig's exec entry, its flags apply too.
+    pub invocation: Invocation,
+    pub operation: O,
 }
+
+pub trait Operation {
+    type Response: Serialize + DeserializeOwned;
+
+    fn into_any(self) -> AnyOperation;
+}
+
+macro_rules! operations {
+    ($($operation:ident => $response:ty;)*) => {
+        /// Any operation, as it is sent to the daemon.
+        #[derive(Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum AnyOperation {
+            $($operation($operation),)*
+        }
+
+        $(impl Operation for $operation {
+            type Response = $response;
+
+            fn into_any(self) -> AnyOperation {
+                AnyOperation::$operation(self)
+            }
+        })*
+    };
+}
+
+operations! {
+    CheckLogin => ();
+    GetSettings => Vec<Setting>;
+    ListClusters => ClusterList;
+    ListEndpoints => Vec<Endpoint>;
+    ListTokens => TokenList;
+    DeleteTokens => usize;
+}
+
+/// Checks that Rancher accepts the login that `kubecred token` would use with these flags. They
+/// matter for a job's login, which depends on the CA and the provider.
+#[derive(Serialize, Deserialize)]
+pub struct CheckLogin(pub LoginFlags, pub ProviderFlags);
+
+#[derive(Serialize, Deserialize)]
+pub struct GetSettings;
+
+#[derive(Serialize, Deserialize)]
+pub struct ListClusters;
+
+/// Lists the authorized endpoints of the cluster with this id.
+#[derive(Serialize, Deserialize)]
+pub struct ListEndpoints(pub String);
+
+#[derive(Serialize, Deserialize)]
+pub struct ListTokens;
+
+/// Deletes the tokens with these ids. The response is how many of them existed.
+#[derive(Serialize, Deserialize)]
+pub struct DeleteTokens(pub Vec<String>);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterList {
     pub clusters: Vec<Cluster>,
-    /// What the login trusts, and so what a context for this server should.
+    /// The login's trust settings, which kubeconfig entries for this server should copy.
     pub trust: Trust,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TokenList {
     pub tokens: Vec<TokenRecord>,
-    /// The id of the login's own token.
-    pub login: String,
-    /// For [`TokenRecord::is_of_chain`].
-    pub chain: String,
+    /// The id of the login's token.
+    pub login_id: String,
+    /// Identifies the tokens that were created from this login: see [`TokenRecord::is_of_chain`].
+    pub chain_id: String,
 }
 
-pub async fn answer(work: &Work, question: Value) -> Result<Value, Problem> {
-    let question =
-        serde_json::from_value(question).map_err(|it| Problem::lasting(it.to_string()))?;
-    let ((held, api), login) = (Held::open(work)?, work.login()?);
-    if let Some(cluster) = held.only_cluster {
-        return Err(Problem::lasting(format!("the API key works only inside cluster {cluster}"))
-            .hint(format!(
-                "log in to {} with a password or a key that has no scope",
-                held.server
-            )));
+impl<O: Operation> Query<O> {
+    pub(crate) fn into_any(self) -> Query<AnyOperation> {
+        let Self { server, account, invocation, operation } = self;
+        Query { server, account, invocation, operation: operation.into_any() }
     }
-    Ok(match question {
-        Question::Settings => json!(api.settings().await?),
-        Question::Clusters => {
-            json!(ClusterList { clusters: api.clusters().await?, trust: api.route.trust })
+}
+
+impl Query<AnyOperation> {
+    pub(crate) fn login_request(&self) -> Result<CredentialRequest> {
+        let (flags, provider_flags) = match &self.operation {
+            AnyOperation::CheckLogin(CheckLogin(flags, provider)) => {
+                (flags.clone(), provider.clone())
+            }
+            _ => TokenFlags::of(&self.invocation)
+                .map(|it| (it.flags, it.provider_flags))
+                .unwrap_or_default(),
+        };
+        let flags = LoginFlags { account: self.account.clone(), ..flags };
+        query_request(
+            LoginOptions::new(self.server.clone(), flags, provider_flags),
+            &self.invocation,
+        )
+    }
+
+    pub(crate) async fn run(self, context: &TaskContext) -> Result<Line> {
+        let ((stored, client), login) = (StoredRancherLogin::load(context)?, context.login()?);
+        if let Some(cluster) = stored.only_cluster {
+            let hint =
+                format!("log in to {} with a password or a key that has no scope", self.server);
+            let error =
+                Error::permanent(format!("the API key works only inside cluster {cluster}"));
+            return Err(error.hint(hint));
         }
-        Question::Endpoints(id) => json!(api.endpoints(&id).await?),
-        Question::Tokens => json!(TokenList {
-            tokens: api.list_tokens(&login.identity).await?,
-            login: login.id.clone(),
-            chain: work.chain.clone(),
-        }),
-        Question::Delete(ids) if ids.iter().all(|id| is_token_id(id)) => {
-            json!(api.delete_tokens(ids).await?)
-        }
-        Question::Delete(_) => return Err(Problem::lasting("that is not a token's name")),
-    })
+        Ok(match self.operation {
+            AnyOperation::CheckLogin(_) => encode::<CheckLogin>(client.settings().await.map(drop)?),
+            AnyOperation::GetSettings(_) => encode::<GetSettings>(client.settings().await?),
+            AnyOperation::ListClusters(_) => encode::<ListClusters>(ClusterList {
+                clusters: client.clusters().await?,
+                trust: client.connection.trust,
+            }),
+            AnyOperation::ListEndpoints(ListEndpoints(cluster)) => {
+                encode::<ListEndpoints>(client.endpoints(&cluster).await?)
+            }
+            AnyOperation::ListTokens(_) => encode::<ListTokens>(TokenList {
+                tokens: client.list_tokens(&login.identity).await?,
+                login_id: login.id.clone(),
+                chain_id: context.chain_id.clone(),
+            }),
+            AnyOperation::DeleteTokens(DeleteTokens(ids)) => {
+                if !ids.iter().all(|id| is_token_id(id)) {
+                    return Err(Error::permanent("that is not a token's name"));
+                }
+                encode::<DeleteTokens>(client.delete_tokens(ids).await?)
+            }
+        })
+    }
+}
+
+fn encode<O: Operation>(response: O::Response) -> Line {
+    ResponseEnvelope::Ok(response).encode()
 }

@@ -1,33 +1,41 @@
-//! The flags of `service-account`, and the order that they make.
+//! The flags of `kubecred service-account`, and the credential request that they make.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{ArgGroup, FromArgMatches};
-use k8s_openapi::api::authentication::v1::BoundObjectReference;
-use kubecred_protocol::{Basis, Call, ExecInfo, Key, Label, Problem, variables};
+use clap::ArgGroup;
+use kubecred_api::kubernetes::{
+    BoundObjectReference, ClusterEndpoint, NamespacedName, TokenClaims, TokenSpec,
+};
+use kubecred_protocol::{Error, ExecInfo, Key, KeyBuilder, Label, Result, variables};
 
-use super::access::{read_token, server_of};
-use super::bound::Bound;
-use super::unchanged::{FromFile, FromSecret};
-use super::{Access, Authority, Claims, NAME, Name, Place, Request, secret_scope};
-use crate::{ClusterApi, LifeArguments, Order, Policy, Work};
+use super::bound::BoundTokenRequest;
+use super::cluster_flags::ClusterFlags;
+use super::cluster_user::{ClusterUser, UserCredential, read_token_file};
+use super::existing_token::{FileTokenRequest, SecretTokenRequest};
+use super::kubeconfig_cache::KubeconfigCache;
+use super::labels::{NAME, secret_scope};
+use super::login::AccountLogins;
+use crate::kube_context::cluster_endpoint;
+use crate::{
+    CheckLease, CommonFlags, CredentialRequest, IssueLease, IssueMethod, LoginMethod, Parent,
+    ParseContext, Policy, to_json,
+};
 
-/// How long a token that kubecred did not make is vouched for, unless the caller says.
-const UNCHANGED_LIFE: Duration = Duration::from_mins(10);
+/// The default lifetime of a lease whose token is read from a Secret or a file.
+const EXISTING_TOKEN_TTL: Duration = Duration::from_mins(10);
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("what").args(["account", "secret", "token_file"]).required(true).multiple(true))]
+#[command(next_display_order = 0, group = ArgGroup::new("what").args(["account", "secret", "token_file"]).required(true).multiple(true))]
 pub struct Arguments {
-    /// The account to make tokens for
+    /// The service account to make tokens for
     #[arg(value_name = "NAMESPACE/NAME")]
-    account: Option<Name>,
-    #[command(flatten)]
-    place: Place,
-    /// Who the token is for; may be repeated [default: the API server]
+    account: Option<NamespacedName>,
+    /// The token's audience; may be repeated [default: the API server]
     #[arg(long, value_name = "AUDIENCE", requires = "account", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     audience: Vec<String>,
-    /// Let the token die with an object of this kind
+    /// Bind the token to an object of this kind: deleting the object revokes the token
     #[arg(long, value_name = "KIND", value_enum, ignore_case = true, requires_all = ["account", "bound_object_name"])]
     bound_object_kind: Option<ObjectKind>,
     /// The name of that object
@@ -36,15 +44,17 @@ pub struct Arguments {
     /// The uid that the object must have
     #[arg(long, value_name = "UID", requires = "bound_object_kind")]
     bound_object_uid: Option<String>,
-    /// Serve this legacy Secret's token; with an account, start from it and go on with bound tokens
+    /// Print this legacy Secret's token; with an account, use it to request that account's bound tokens
     #[arg(long, value_name = "[NAMESPACE/]NAME", conflicts_with = "token_file")]
     secret: Option<String>,
-    /// Serve the token in this file; with an account, make that account's tokens with it
+    /// Print the token in this file; with an account, use it to request that account's bound tokens
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    #[command(flatten)]
+    cluster_flags: ClusterFlags,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]
 enum ObjectKind {
     Pod,
@@ -52,138 +62,155 @@ enum ObjectKind {
     Node,
 }
 
-/// The particulars of a service-account order.
-pub enum Wanted {
-    Bound(Box<Bound>),
-    Secret(Box<FromSecret>),
-    File(FromFile),
+impl ObjectKind {
+    /// The Kubernetes `kind`. It is part of stored keys and labels.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Pod => "Pod",
+            Self::Secret => "Secret",
+            Self::Node => "Node",
+        }
+    }
 }
 
-impl Arguments {
-    pub fn order(matches: &clap::ArgMatches, call: &Call) -> Result<Order, Problem> {
-        let arguments =
-            Self::from_arg_matches(matches).map_err(|it| Problem::lasting(it.to_string()))?;
-        let ttl = LifeArguments::ttl_of(matches)?;
-        let is_chosen = matches.contains_id("ttl") || matches.contains_id("min_ttl");
-        let life = if is_chosen { ttl } else { UNCHANGED_LIFE };
-        match (&arguments.account, arguments.secret()?, &arguments.token_file) {
-            (Some(account), secret, _) => arguments.bound(account, secret, ttl, call),
-            (None, Some(name), _) => arguments.of_secret(name, life, call),
-            (None, None, Some(path)) => arguments.of_file(&call.path(path), life, call),
-            (None, None, None) => Err(Problem::lasting("name an account, a Secret or a file")),
+/// Turns one invocation's arguments into a request.
+pub struct RequestParser<'a> {
+    pub arguments: Arguments,
+    pub context: &'a ParseContext<'a>,
+    pub kubeconfigs: &'a KubeconfigCache,
+    pub logins: &'a AccountLogins,
+}
+
+impl RequestParser<'_> {
+    pub fn parse(&self, flags: &CommonFlags) -> Result<CredentialRequest> {
+        let ttl = flags.requested_ttl()?;
+        let existing_ttl = flags.ttl.or(flags.min_ttl).map_or(EXISTING_TOKEN_TTL, |_| ttl);
+        match (&self.arguments.account, self.secret_name()?, &self.arguments.token_file) {
+            (Some(account), secret, _) => self.bound_token(self.token_spec(account, ttl), secret),
+            (None, Some(name), _) => self.secret_token(name, existing_ttl),
+            (None, None, Some(path)) => self.file_token(path, existing_ttl),
+            (None, None, None) => Err(Error::permanent("name an account, a Secret or a file")),
         }
     }
 
-    fn bound(
+    fn bound_token(
         &self,
-        account: &Name,
-        secret: Option<Name>,
-        life: Duration,
-        call: &Call,
-    ) -> Result<Order, Problem> {
-        let access = match &self.token_file {
-            Some(path) => {
-                let cluster =
-                    self.named_cluster(call)?.map_or_else(|| self.place.cluster(call), Ok);
-                Access::by_file(cluster?, &call.path(path))
-            }
-            None => self.place.access(call)?,
-        };
-        let mut audiences = self.audience.clone();
+        spec: TokenSpec,
+        starting_secret: Option<NamespacedName>,
+    ) -> Result<CredentialRequest> {
+        let (user, account) = (self.user()?, spec.account.to_string());
+        let login_key = Key::builder("service-account login")
+            .part(user.key().0)
+            .part(&account)
+            .optional_part(starting_secret.as_ref().map(ToString::to_string))
+            .finish();
+        let renews_itself = (starting_secret.is_some() || user.is_account(&spec.account))
+            && Policy::load()?.rolling;
+        let key = Key::builder("service-account lease")
+            .part(login_key.0)
+            .part([u8::from(renews_itself)])
+            .part(to_json(&(&spec.audiences, &spec.bound_object, spec.ttl.as_secs())).expose());
+        let key = if renews_itself { key } else { user.add_credential_to(key)? };
+        let label = label(user.cluster.address(), account, self.scope(&spec));
+        let logins = self.logins.clone();
+        let bound = Arc::new(BoundTokenRequest { user, starting_secret, spec, logins });
+        let mut request = checked_request(&bound.user, key, label, &bound);
+        if renews_itself {
+            request = request.with_login(login_key, LoginMethod::Unattended(bound));
+        }
+        Ok(request)
+    }
+
+    fn secret_token(&self, name: NamespacedName, ttl: Duration) -> Result<CredentialRequest> {
+        let user = self.user()?;
+        let key = Key::builder("service-account secret").part(user.key().0).part(name.to_string());
+        let key = user.add_credential_to(key)?.part(ttl.as_secs().to_le_bytes());
+        let label = label(user.cluster.address(), "(legacy)".into(), secret_scope(&name));
+        let secret = Arc::new(SecretTokenRequest { user, name, ttl });
+        Ok(checked_request(&secret.user, key, label, &secret))
+    }
+
+    fn file_token(&self, path: &Path, ttl: Duration) -> Result<CredentialRequest> {
+        let path = self.context.invocation.path(path);
+        let (token, cluster) = (read_token_file(&path)?, self.named_cluster()?);
+        let server = cluster.as_ref().map_or("(file)", ClusterEndpoint::address);
+        let account =
+            TokenClaims::parse(&token).account.map_or("(file)".into(), |it| it.to_string());
+        let key = Key::builder("service-account file").part(server).part(token.expose());
+        let key = key.part(ttl.as_secs().to_le_bytes()).finish();
+        let label = label(server, account, path.display().to_string());
+        let issuer = Arc::new(FileTokenRequest { path, token, ttl });
+        Ok(CredentialRequest::new(key, label, IssueMethod::InDaemon(issuer)))
+    }
+
+    fn token_spec(&self, account: &NamespacedName, ttl: Duration) -> TokenSpec {
+        let mut audiences = self.arguments.audience.clone();
         audiences.sort();
         audiences.dedup();
-        let object = self.bound_object_kind.map(|kind| BoundObjectReference {
+        let bound_object = self.arguments.bound_object_kind.map(|kind| BoundObjectReference {
             api_version: Some("v1".into()),
-            kind: Some(format!("{kind:?}")),
-            name: self.bound_object_name.clone(),
-            uid: self.bound_object_uid.clone(),
+            kind: Some(kind.name().into()),
+            name: self.arguments.bound_object_name.clone(),
+            uid: self.arguments.bound_object_uid.clone(),
         });
-        let login = Key::of("service-account login").and(access.key().0).and(account.to_string());
-        let login = login.and_maybe(secret.as_ref().map(Name::to_string)).finish();
-        let renews_itself =
-            (secret.is_some() || is_own(&access, account)) && Policy::load()?.rolling;
-        let mut key = Key::of("service-account lease").and(login.0).and([u8::from(renews_itself)]);
-        key = key.and(Work::hold(&(&audiences, &object, life.as_secs())).expose());
-        if let (false, Authority::Fixed(credential)) = (renews_itself, &access.authority) {
-            // Whoever the file names now, and not whoever it named before, must have the right.
-            key = key.and(Work::hold(credential.as_ref().map_err(Clone::clone)?).expose());
+        TokenSpec { account: account.clone(), audiences, bound_object, ttl }
+    }
+
+    /// The label's scope: the audiences, then the bound object.
+    fn scope(&self, spec: &TokenSpec) -> String {
+        let Arguments { bound_object_kind: kind, bound_object_name: name, .. } = &self.arguments;
+        let object = kind.zip(name.as_ref()).map(|(kind, name)| format!("{}/{name}", kind.name()));
+        spec.audiences.iter().cloned().chain(object).collect::<Vec<_>>().join(",")
+    }
+
+    fn user(&self) -> Result<ClusterUser> {
+        let (flags, invocation) = (&self.arguments.cluster_flags, self.context.invocation);
+        let Some(path) = &self.arguments.token_file else {
+            return flags.user(self.context, self.kubeconfigs);
+        };
+        let default_cluster = || flags.cluster(invocation, self.kubeconfigs);
+        let cluster = self.named_cluster()?.map_or_else(default_cluster, Ok)?;
+        Ok(ClusterUser::from_token_file(cluster, &invocation.path(path)))
+    }
+
+    /// The cluster that the flags name, or else the one in `KUBERNETES_EXEC_INFO`.
+    fn named_cluster(&self) -> Result<Option<ClusterEndpoint>> {
+        let (flags, invocation) = (&self.arguments.cluster_flags, self.context.invocation);
+        if flags.is_any_set() {
+            return flags.cluster(invocation, self.kubeconfigs).map(Some);
         }
-        let bound_to = self.bound_object_kind.zip(self.bound_object_name.as_ref());
-        let scope = audiences.iter().cloned();
-        let scope: Vec<_> =
-            scope.chain(bound_to.map(|(kind, it)| format!("{kind:?}/{it}"))).collect();
-        let label = label(access.server(), account.to_string(), scope.join(","));
-        let request = Request { account: account.clone(), audiences, object, life };
-        let (parent, guessable) = (parent_of(&access), access.guessable);
-        let wanted = Wanted::Bound(Box::new(Bound { access, secret, request }));
-        let mut order = Order::new(key.finish(), label, wanted);
-        order.basis = if renews_itself { Basis::Supplied(login) } else { Basis::Nothing };
-        (order.parent, order.guessable) = (parent, guessable);
-        Ok(order)
+        let exec_info = ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?;
+        exec_info.cluster().map(|cluster| cluster_endpoint(cluster, invocation)).transpose()
     }
 
-    fn of_secret(&self, name: Name, life: Duration, call: &Call) -> Result<Order, Problem> {
-        let access = self.place.access(call)?;
-        let mut key = Key::of("service-account secret").and(access.key().0).and(name.to_string());
-        if let Authority::Fixed(credential) = &access.authority {
-            key = key.and(Work::hold(credential.as_ref().map_err(Clone::clone)?).expose());
-        }
-        let label = label(access.server(), "(legacy)".into(), secret_scope(&name));
-        let (parent, guessable) = (parent_of(&access), access.guessable);
-        let wanted = Wanted::Secret(Box::new(FromSecret { access, name, life }));
-        let mut order = Order::new(key.and(life.as_secs().to_le_bytes()).finish(), label, wanted);
-        (order.parent, order.guessable) = (parent, guessable);
-        Ok(order)
-    }
-
-    fn of_file(&self, path: &Path, life: Duration, call: &Call) -> Result<Order, Problem> {
-        let token = read_token(path)?;
-        let server = self.named_cluster(call)?.as_ref().map_or("(file)".into(), server_of);
-        let account = Claims::of(&token).account.map_or("(file)".into(), |it| it.to_string());
-        let key = Key::of("service-account file").and(&server).and(token.expose());
-        let label = label(server, account, path.display().to_string());
-        let wanted = Wanted::File(FromFile { path: path.into(), token, life });
-        let mut order = Order::new(key.and(life.as_secs().to_le_bytes()).finish(), label, wanted);
-        order.checkable = false;
-        Ok(order)
-    }
-
-    /// The cluster of a token file, if the flags or the client say.
-    fn named_cluster(&self, call: &Call) -> Result<Option<ClusterApi>, Problem> {
-        if self.place.is_given() {
-            return self.place.cluster(call).map(Some);
-        }
-        let request = ExecInfo::parse(call.variable(variables::EXEC_INFO))?;
-        request.cluster().map(|cluster| ClusterApi::new(cluster, call)).transpose()
-    }
-
-    fn secret(&self) -> Result<Option<Name>, Problem> {
-        let Some(text) = &self.secret else { return Ok(None) };
-        let beside = self.account.as_ref().and_then(|it| Name::new(&it.namespace, text.trim()));
-        let name = beside.map_or_else(|| text.parse(), Ok);
-        name.map(Some).map_err(|how| Problem::lasting("--secret does not name a Secret").hint(how))
+    /// The value of `--secret`. Its namespace defaults to the account's.
+    fn secret_name(&self) -> Result<Option<NamespacedName>> {
+        let Some(text) = &self.arguments.secret else { return Ok(None) };
+        let account = self.arguments.account.as_ref();
+        let name = account.and_then(|it| NamespacedName::new(&it.namespace, text.trim()));
+        let name = name.map_or_else(|| text.parse(), Ok);
+        name.map(Some).map_err(|fix| Error::permanent("--secret does not name a Secret").hint(fix))
     }
 }
 
-/// Whether the account asks for its own tokens. A starting token's file may be gone by now.
-fn is_own(access: &Access, account: &Name) -> bool {
-    match &access.authority {
-        Authority::Fixed(Ok(credential)) if access.cluster.headers.is_empty() => {
-            let claims = credential.token.as_ref().map(Claims::of);
-            claims.is_some_and(|claims| claims.account.as_ref() == Some(account))
-        }
-        Authority::Fixed(Err(_)) => true,
-        _ => false,
+/// A request whose lease is issued and checked with this user's credential.
+fn checked_request(
+    user: &ClusterUser,
+    key: KeyBuilder,
+    label: Label,
+    issuer: &Arc<impl IssueLease + CheckLease + 'static>,
+) -> CredentialRequest {
+    let method = IssueMethod::InDaemon(issuer.clone());
+    let mut request = CredentialRequest::new(key.finish(), label, method);
+    request.caller.network = user.cluster.connection.network.clone();
+    request.key_covers_password = user.key_covers_password;
+    if let UserCredential::Parent(Parent { invocation, interactive_login }) = &user.credential {
+        let (invocation, interactive_login) = (invocation.clone(), *interactive_login);
+        request.parent = Some(Box::new(Parent { invocation, interactive_login }));
     }
+    request.with_checker(issuer.clone())
 }
 
-fn parent_of(access: &Access) -> Option<Call> {
-    match &access.authority {
-        Authority::Parent(call) => Some(call.clone()),
-        Authority::Fixed(_) => None,
-    }
-}
-
-fn label(server: String, account: String, scope: String) -> Label {
-    Label { source: NAME.into(), server, account, scope }
+fn label(server: &str, account: String, scope: String) -> Label {
+    Label { source: NAME.into(), server: server.into(), account, scope }
 }

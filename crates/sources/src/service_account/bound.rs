@@ -1,135 +1,128 @@
-//! Leases made by `TokenRequest`.
+//! Leases of bound tokens, which come from the `TokenRequest` API.
 
 use std::time::Duration;
 
-use kubecred_protocol::{Credential, Kind, Lease, Problem, Verdict};
+use async_trait::async_trait;
+use kubecred_api::kubernetes::{
+    BoundToken, KubeClient, MIN_TOKEN_TTL, NamespacedName, TokenClaims, TokenRequestError,
+    TokenSpec,
+};
+use kubecred_protocol::{Credential, Error, ErrorKind, Issued, Lease, Login, Result, Validity};
 
-use super::access::without_impersonation;
-use super::api::SHORTEST_LIFE;
-use super::own::Held;
-use super::{Access, Api, Claims, KEY, Name, Request, signers, unchanged};
-use crate::http::{Response, StatusCode};
-use crate::{Issued, Work, token_id};
+use super::cluster_user::ClusterUser;
+use super::login::AccountLogins;
+use super::signing_keys::SIGNING_KEY;
+use crate::{
+    CheckLease, IssueLease, JOB_TOKEN_LIFETIME, RenewLogin, TaskContext, UnattendedLogin, token_id,
+};
 
-/// All that a killed job may leave behind.
-pub const BRIEF: Duration = Duration::from_hours(1);
-/// In details, when the server that made the token refused it while it was new: it is for another
-/// audience, or was made through a proxy. A later refusal then means nothing.
+/// The detail that marks a token which this server did not accept even when it was new, because it
+/// is for another audience or was made through a proxy. A later rejection does not mean revocation.
 const USED_ELSEWHERE: &str = "used_elsewhere";
 
-pub struct Bound {
-    pub access: Access,
-    /// A Secret, read through `access`, whose token makes the request.
-    pub secret: Option<Name>,
-    pub request: Request,
+pub struct BoundTokenRequest {
+    pub user: ClusterUser,
+    /// A legacy Secret whose token authenticates the first `TokenRequest`. `user` only reads it.
+    pub starting_secret: Option<NamespacedName>,
+    pub spec: TokenSpec,
+    pub logins: AccountLogins,
 }
 
-impl Bound {
-    pub async fn issue(&self, work: &Work) -> Result<Issued, Problem> {
-        let asked = self.request.life;
-        let life = if work.brief { asked.min(BRIEF) } else { asked };
-        let request = Request { life, ..self.request.clone() };
-        let (api, response) = self.ask(work, &request).await?;
-        let minted = api.read_minted(&request, &response)?;
-        let mut details = signers::details(&self.access.server(), &minted.claims);
-        let id = token_id(minted.token.expose());
-        let credential = Credential::bearer(minted.token);
-        if !matches!(self.try_token(&credential).await, Ok(Verdict::Good)) {
+#[async_trait]
+impl IssueLease for BoundTokenRequest {
+    async fn issue(&self, context: &TaskContext) -> Result<Issued> {
+        let ttl =
+            if context.in_job { self.spec.ttl.min(JOB_TOKEN_LIFETIME) } else { self.spec.ttl };
+        let BoundToken { token, claims, issued_at, expires_at, ttl: granted_ttl } =
+            self.request_token(context, ttl).await?;
+        let mut details = self.logins.signing_keys.record(self.user.cluster.address(), &claims);
+        let (id, credential) = (token_id(token.expose()), Credential::bearer(token));
+        if self.user.client_with(context, &credential).check_credential().await != Ok(true) {
             details.insert(USED_ELSEWHERE.into(), "true".into());
         }
-        let granted = humantime::format_duration(minted.life);
-        let note = match () {
-            () if life < SHORTEST_LIFE => {
-                Some(format!("it lasts {granted}, the cluster's minimum"))
+        // Move the login to a new signing key now. If that fails, its next renewal tries again.
+        let renewed_login = match &context.login {
+            Some(login) if login.details.get(SIGNING_KEY) != details.get(SIGNING_KEY) => {
+                self.logins.renew(context).await.ok()
             }
-            () if minted.life < life => Some(format!("it lasts {granted}, the cluster's maximum")),
-            () => None,
+            _ => None,
         };
-        let is_behind =
-            work.login.as_ref().is_some_and(|it| it.details.get(KEY) != details.get(KEY));
-        // If this fails, the next roll tries again.
-        let login = if is_behind { super::own::roll(work).await.ok() } else { None };
-        let (issued_at, expires_at) = (minted.issued_at, minted.expires_at);
-        Ok(Issued {
-            lease: Ok(Lease { credential, id, issued_at, expires_at, details, note }),
-            login,
-        })
+        let limit = if ttl < MIN_TOKEN_TTL {
+            Some("minimum")
+        } else {
+            (granted_ttl < ttl).then_some("maximum")
+        };
+        let granted_ttl = humantime::format_duration(granted_ttl);
+        let note = limit.map(|limit| format!("it lasts {granted_ttl}, the cluster's {limit}"));
+        let lease = Lease { credential, id, issued_at, expires_at, details, note };
+        Ok(Issued { lease: Ok(lease), renewed_login })
     }
+}
 
-    pub async fn check(&self, work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-        signers::recall(&self.access.server(), &lease.details);
-        let works_here = !lease.details.contains_key(USED_ELSEWHERE);
-        if works_here && self.try_token(&lease.credential).await? == Verdict::Revoked {
-            return Ok(Verdict::Revoked);
+#[async_trait]
+impl CheckLease for BoundTokenRequest {
+    async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
+        self.logins.signing_keys.restore(self.user.cluster.address(), &lease.details);
+        let lease_client = self.user.client_with(context, &lease.credential);
+        let is_for_this_server = !lease.details.contains_key(USED_ELSEWHERE);
+        if is_for_this_server && !lease_client.check_credential().await? {
+            return Ok(Validity::Revoked);
         }
-        let request = Request { life: SHORTEST_LIFE, ..self.request.clone() };
-        let (api, response) = match self.ask(work, &request).await {
-            Err(problem) if problem.kind == Kind::NeedsCaller => {
-                return self.check_without_parent(lease, works_here).await;
+        let current = lease.credential.token.as_ref().map(TokenClaims::parse).unwrap_or_default();
+        match self.request_token(context, MIN_TOKEN_TTL).await {
+            Ok(new) if new.claims.bound_uids != current.bound_uids => Ok(Validity::Revoked),
+            Ok(new) if new.claims.key_id != current.key_id => Ok(Validity::NeedsRenewal),
+            Ok(_) => Ok(Validity::Valid),
+            Err(TokenRequestError::ObjectGone(_)) => Ok(Validity::Revoked),
+            // Only a caller can get the parent credential. A renewal makes a caller do so, which is
+            // unnecessary while the cluster accepts no key but the one that signed this lease.
+            Err(TokenRequestError::Other(error)) if error.kind == ErrorKind::ParentNeeded => {
+                let is_valid =
+                    is_for_this_server && accepts_only_key_of(lease, &lease_client).await?;
+                Ok(if is_valid { Validity::Valid } else { Validity::NeedsRenewal })
             }
-            asked => asked?,
-        };
-        if self.is_gone(&response) {
-            return Ok(Verdict::Revoked);
-        }
-        let fresh = api.read_minted(&request, &response)?.claims;
-        let held = lease.credential.token.as_ref().map(Claims::of).unwrap_or_default();
-        Ok(match () {
-            () if fresh.owners != held.owners => Verdict::Revoked,
-            () if fresh.key != held.key => Verdict::Outdated,
-            () => Verdict::Good,
-        })
-    }
-
-    /// The API as whoever the call names, rather than as a login.
-    pub async fn open(&self, work: &Work) -> Result<Api, Problem> {
-        let api = self.access.open(work).await?;
-        let Some(name) = &self.secret else { return Ok(api) };
-        let token = unchanged::token_of(&api, name).await?;
-        match Claims::of(&token).account {
-            Some(owner) if owner != self.request.account => Err(Problem::lasting(format!(
-                "Secret {name} belongs to {owner}, not to {}",
-                self.request.account
-            ))
-            .hint("an account can only start from a Secret of its own")),
-            _ => Ok(api.as_bearer(&token, format!("the token in Secret {name}"))),
+            Err(error) => Err(error.into()),
         }
     }
+}
 
-    async fn ask(&self, work: &Work, request: &Request) -> Result<(Api, Response), Problem> {
-        if work.login.is_some() {
-            return Held::ask(work, request).await;
-        }
-        let api = self.open(work).await?;
-        let response = api.ask(request).await?;
-        Ok((api, response))
+#[async_trait]
+impl UnattendedLogin for BoundTokenRequest {
+    async fn log_in(&self, context: &TaskContext) -> Result<Login> {
+        self.logins.create(context, &self.starting_client(context).await?, &self.spec.account).await
     }
+}
 
-    async fn try_token(&self, credential: &Credential) -> Result<Verdict, Problem> {
-        without_impersonation(&self.access.cluster).check(credential).await
-    }
-
-    /// Whether the account or the bound object no longer exists.
-    fn is_gone(&self, response: &Response) -> bool {
-        let names_uid = self.request.object.as_ref().is_some_and(|it| it.uid.is_some());
-        response.is_definitely(StatusCode::NOT_FOUND)
-            || names_uid && response.is_definitely(StatusCode::CONFLICT)
-    }
-
-    /// Only a caller can fetch the parent's credential, so no token can be made to see the signer.
-    /// That is worth a caller's time only while the cluster accepts some other key.
-    async fn check_without_parent(
+impl BoundTokenRequest {
+    async fn request_token(
         &self,
-        lease: &Lease,
-        works_here: bool,
-    ) -> Result<Verdict, Problem> {
-        let (true, Some(token)) = (works_here, &lease.credential.token) else {
-            return Ok(Verdict::Outdated);
-        };
-        let api = self.access.with(Credential::default()).as_bearer(token, "the lease".into());
-        Ok(match api.accepted_keys().await?.as_deref() {
-            Some([only]) if Some(only) == lease.details.get(KEY) => Verdict::Good,
-            _ => Verdict::Outdated,
-        })
+        context: &TaskContext,
+        ttl: Duration,
+    ) -> Result<BoundToken, TokenRequestError> {
+        let spec = TokenSpec { ttl, ..self.spec.clone() };
+        match context.login {
+            Some(_) => self.logins.request_token(context, &spec).await,
+            None => self.starting_client(context).await?.request_token(&spec).await,
+        }
     }
+
+    /// The client to use when there is no login: the starting Secret's token, or else the user.
+    async fn starting_client(&self, context: &TaskContext) -> Result<KubeClient> {
+        let client = self.user.client(context).await?;
+        let Some(name) = &self.starting_secret else { return Ok(client) };
+        let client = client.with_token(&client.legacy_token(name).await?);
+        let account = &self.spec.account;
+        if let Some(owner) = client.service_account().filter(|owner| owner != account) {
+            let cause = format!("Secret {name} belongs to {owner}, not to {account}");
+            return Err(
+                Error::permanent(cause).hint("an account can only start from a Secret of its own")
+            );
+        }
+        Ok(client.described_as(format!("the token in Secret {name}")))
+    }
+}
+
+async fn accepts_only_key_of(lease: &Lease, client: &KubeClient) -> Result<bool> {
+    let accepted = client.accepted_key_ids().await?;
+    Ok(matches!(accepted.as_deref(), Some([only]) if Some(only) == lease.details.get(SIGNING_KEY)))
 }

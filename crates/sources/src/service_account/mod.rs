@@ -1,81 +1,66 @@
-//! Kubernetes service accounts: bound tokens by `TokenRequest`, legacy Secrets and token files.
+//! Kubernetes service accounts: bound tokens from `TokenRequest`, legacy Secrets and token files.
 //!
-//! A token dies with the key that signed it, and only a fresh token shows which key signs now.
-//! So every check makes one, and compares.
+//! A token stops working when its signing key is removed, and only a new token shows which key a
+//! cluster signs with now. So each check of a bound token requests a new one and compares the keys.
 
-mod access;
-mod api;
 mod arguments;
 mod bound;
-mod claims;
-mod legacy;
-mod name;
-mod own;
-mod parsed;
-mod signers;
-mod unchanged;
+mod cluster_flags;
+mod cluster_user;
+mod existing_token;
+mod kubeconfig_cache;
+mod labels;
+mod login;
+mod signing_keys;
 
-use async_trait::async_trait;
 use clap::Args;
-use kubecred_protocol::{Call, Lease, Login, Problem, Verdict};
+use kubecred_protocol::Result;
 
-pub use access::{Access, Authority, Place};
-pub use api::{Api, Minted, Request};
-pub use claims::Claims;
-pub use legacy::{LegacySecret, Signing};
-pub use name::Name;
-pub use signers::{EARLIER_KEY, KEY};
-pub use unchanged::{FILE, READ_FROM, SECRET, secret_scope};
+pub use cluster_flags::ClusterFlags;
+pub use cluster_user::UserCredential;
+pub use kubeconfig_cache::KubeconfigCache;
+pub use labels::{NAME, ReadFrom, secret_scope};
+pub use signing_keys::{EARLIER_SIGNING_KEY, SIGNING_KEY};
 
-use crate::{Issued, Order, Source, Work};
-use arguments::{Arguments, Wanted};
+use crate::{CommonFlags, CredentialRequest, ParseContext, RenewLogin, Source, parse_flags};
+use arguments::{Arguments, RequestParser};
+use login::AccountLogins;
 
-pub const NAME: &str = "service-account";
+#[derive(Default)]
+pub struct ServiceAccount {
+    kubeconfigs: KubeconfigCache,
+    logins: AccountLogins,
+}
 
-pub struct ServiceAccount;
-
-#[async_trait]
 impl Source for ServiceAccount {
     fn name(&self) -> &'static str {
         NAME
     }
 
-    fn describe(&self, command: clap::Command) -> clap::Command {
+    fn define_command(&self, command: clap::Command) -> clap::Command {
         Arguments::augment_args(command)
             .about("Print a service account's token, and keep it valid through key rotation")
+            .after_help("Example:\n  kubecred service-account ci/deployer --context admin -o token")
             .mut_arg("ttl", |ttl| {
                 ttl.help("How long a new token should last; at least 10m is granted [default: 1h]")
             })
     }
 
-    fn order(&self, arguments: &clap::ArgMatches, call: &Call) -> Result<Order, Problem> {
-        Arguments::order(arguments, call)
+    fn parse(
+        &self,
+        arguments: &clap::ArgMatches,
+        flags: &CommonFlags,
+        context: &ParseContext<'_>,
+    ) -> Result<CredentialRequest> {
+        let (arguments, kubeconfigs) = (parse_flags(arguments)?, &self.kubeconfigs);
+        RequestParser { arguments, context, kubeconfigs, logins: &self.logins }.parse(flags)
     }
 
-    async fn issue(&self, work: &Work) -> Result<Issued, Problem> {
-        match work.order()?.particulars() {
-            Wanted::Bound(bound) => bound.issue(work).await,
-            Wanted::Secret(secret) => secret.issue(work).await.map(Issued::from),
-            Wanted::File(file) => file.issue().map(Issued::from),
-        }
+    fn login_renewer(&self) -> Option<&dyn RenewLogin> {
+        Some(&self.logins)
     }
 
-    async fn check(&self, work: &Work, lease: &Lease) -> Result<Verdict, Problem> {
-        match work.order()?.particulars() {
-            Wanted::Bound(bound) => bound.check(work, lease).await,
-            Wanted::Secret(secret) => secret.check(work, lease).await,
-            Wanted::File(_) => Ok(Verdict::Good),
-        }
-    }
-
-    async fn establish(&self, work: &Work) -> Result<Login, Problem> {
-        match work.order()?.particulars() {
-            Wanted::Bound(bound) => own::establish(work, bound).await,
-            _ => Err(Problem::lasting("only an account that renews itself has a login")),
-        }
-    }
-
-    async fn roll(&self, work: &Work) -> Result<Login, Problem> {
-        own::roll(work).await
+    fn clear_caches(&self) {
+        self.kubeconfigs.clear();
     }
 }

@@ -1,104 +1,174 @@
 //! Running a wrapped plugin, and reading what it prints.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use jiff::Timestamp;
-use kubecred_protocol::{Details, ExecCredential, Lease, Moment, Problem, sys, variables};
+use async_trait::async_trait;
+use kubecred_protocol::{
+    Details, Error, ExecCredential, Invocation, Lease, Result, Secret, Timestamp, sys, variables,
+};
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use zeroize::Zeroizing;
 
-use super::Wrapped;
-use crate::input::FILE_LIMIT;
-use crate::{Person, token_id};
+use super::flags::WrapFlags;
+use crate::input::MAX_FILE_SIZE;
+use crate::{Prompter, RunPlugin, token_id};
 
 const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(1);
-/// A credential that states no expiry could end at any time.
-const UNSTATED_LIFE: Duration = Duration::from_mins(5);
-/// A child of the plugin may keep its output open, so the plugin's exit ends the reading.
-const LAST_OUTPUT: Duration = Duration::from_millis(100);
-/// A plugin may call kubecred in turn, but this many of them make a cycle.
-const DEEPEST: u32 = 4;
+/// How long to cache a credential that states no expiry, unless `--ttl` says otherwise.
+const DEFAULT_LIFETIME: Duration = Duration::from_mins(5);
+/// How long to keep reading after the plugin exits, since a child of it may keep stdout open.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
+/// Set for a wrapped plugin: the number of wrapped plugins that it runs inside, itself included.
+const DEPTH_VARIABLE: &str = "KUBECRED_WRAP_DEPTH";
+/// A wrapped plugin may call kubecred again. Nesting this deep is taken to be a cycle.
+const MAX_DEPTH: u32 = 4;
 
-pub async fn run(wrapped: &Wrapped, person: &dyn Person) -> Result<Lease, Problem> {
-    let (name, issued_at) = (wrapped.name(), Moment::now());
-    let depth: u32 =
-        std::env::var(variables::WRAP_DEPTH).ok().and_then(|it| it.parse().ok()).unwrap_or(0);
-    if depth >= DEEPEST {
-        return Err(Problem::lasting(format!("`{name}` leads back to itself through kubecred"))
-            .hint("make the contexts that it uses authenticate some other way"));
-    }
-    let mut command = command(wrapped, person);
-    let mut child =
-        command.env(variables::WRAP_DEPTH, (depth + 1).to_string()).spawn().map_err(|error| {
-            Problem::lasting(format!("cannot run `{name}`: {error}"))
-                .hint("install it, or correct the command after `--`")
-        })?;
-    let usual = if person.is_present() { person.patience() } else { UNATTENDED_TIMEOUT };
-    let limit = wrapped.arguments.timeout.unwrap_or(usual);
-    let mut output = Zeroizing::new(Vec::new());
-    let finished = tokio::select! {
-        finished = timeout(limit, collect(&mut child, &mut output)) => finished,
-        // In a group of its own, the plugin would not hear of it.
-        Ok(()) = cancelled(), if !person.is_present() => Ok(Err(io::Error::other("the call was cancelled"))),
-    };
-    let problem = match finished {
-        Ok(Ok(status)) if status.success() => return read(wrapped, &output, issued_at),
-        Ok(Ok(status)) => {
-            let problem = Problem::passing(format!("`{name}` failed ({status})"));
-            return Err(problem.hint("run the wrapped command by itself to see why"));
-        }
-        Ok(Err(error)) => Problem::lasting(format!("`{name}` was stopped: {error}")),
-        Err(_) => Problem::lasting(format!(
-            "`{name}` timed out after {}s and was stopped",
-            limit.as_secs()
-        ))
-        .hint("run it by itself to see what it waits for, or raise --timeout"),
-    };
-    if let Some(process) = child.id() {
-        sys::end_group(process);
-    }
-    let _ = child.kill().await;
-    Err(problem)
+pub struct WrappedPlugin {
+    flags: WrapFlags,
+    default_lifetime: Duration,
+    exec_env: Vec<(String, Secret)>,
+    exec_info: Option<Secret>,
 }
 
-fn command(wrapped: &Wrapped, person: &dyn Person) -> Command {
-    let (program, arguments) = wrapped.arguments.command.split_first().expect("clap requires one");
-    let mut command = std::process::Command::new(crate::program(program.as_ref()));
-    command
-        .args(arguments)
-        .envs(wrapped.call.additions.iter().map(|(name, value)| (name, value.expose())));
-    let mut request = wrapped
-        .call
-        .variable(variables::EXEC_INFO)
-        .and_then(|it| serde_json::from_str::<Value>(it).ok());
-    let allows_input = request.as_ref().is_none_or(|it| it["spec"]["interactive"] != false);
-    let takes_input = allows_input && person.is_present() && io::stdin().is_terminal();
-    if let Some(request) = &mut request {
-        if let Some(interactive) = request.pointer_mut("/spec/interactive") {
-            *interactive = takes_input.into();
+#[async_trait]
+impl RunPlugin for WrappedPlugin {
+    async fn run(&self, prompter: &dyn Prompter) -> Result<Lease> {
+        let (name, issued_at) = (self.name(), Timestamp::now());
+        let mut child = self.spawn(prompter)?;
+        let default_limit =
+            if prompter.can_prompt() { prompter.timeout() } else { UNATTENDED_TIMEOUT };
+        let limit = self.flags.timeout.unwrap_or(default_limit);
+        let mut output = Zeroizing::new(Vec::new());
+        let finished = tokio::select! {
+            finished = timeout(limit, read_until_exit(&mut child, &mut output)) => finished,
+            // Without a terminal the plugin is in another process group, which the signal misses.
+            Ok(()) = termination_signal(), if !prompter.can_prompt() => {
+                Ok(Err(io::Error::other("the call was cancelled")))
+            }
+        };
+        let error = match finished {
+            Ok(Ok(status)) if status.success() => return self.parse_output(&output, issued_at),
+            Ok(Ok(status)) => {
+                let error = Error::transient(format!("`{name}` failed ({status})"));
+                return Err(error.hint("run the wrapped command by itself to see why"));
+            }
+            Ok(Err(error)) => Error::permanent(format!("`{name}` was stopped: {error}")),
+            Err(_) => {
+                let seconds = limit.as_secs();
+                Error::permanent(format!("`{name}` timed out after {seconds}s and was stopped"))
+                    .hint("run it by itself to see what it waits for, or raise --timeout")
+            }
+        };
+        if let Some(pid) = child.id() {
+            sys::kill_process_group(pid);
         }
-        command.env(variables::EXEC_INFO, request.to_string());
+        let _ = child.kill().await;
+        Err(error)
     }
-    if person.is_background() {
-        command.env("BROWSER", "false").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+}
+
+impl WrappedPlugin {
+    pub fn new(flags: WrapFlags, ttl: Option<Duration>, invocation: &Invocation) -> Self {
+        Self {
+            flags,
+            default_lifetime: ttl.unwrap_or(DEFAULT_LIFETIME),
+            exec_env: invocation.exec_env.clone(),
+            exec_info: invocation.variable(variables::EXEC_INFO).map(Secret::from),
+        }
     }
-    // Only the terminal's own process group may read from it.
-    if !person.is_present() {
-        sys::lead_group(&mut command);
+
+    /// The program's file name. Its arguments are never shown, because they may hold secrets.
+    pub fn name(&self) -> String {
+        let program = Path::new(&self.flags.command[0]);
+        program.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
-    command
-        .stdin(if takes_input { Stdio::inherit() } else { Stdio::null() })
-        .stdout(Stdio::piped());
-    command.into()
+
+    fn spawn(&self, prompter: &dyn Prompter) -> Result<Child> {
+        let name = self.name();
+        let depth: u32 =
+            std::env::var(DEPTH_VARIABLE).ok().and_then(|it| it.parse().ok()).unwrap_or(0);
+        if depth >= MAX_DEPTH {
+            return Err(Error::permanent(format!(
+                "`{name}` leads back to itself through kubecred"
+            ))
+            .hint("make the contexts that it uses authenticate some other way"));
+        }
+        self.command(prompter).env(DEPTH_VARIABLE, (depth + 1).to_string()).spawn().map_err(
+            |error| {
+                Error::permanent(format!("cannot run `{name}`: {error}"))
+                    .hint("install it, or correct the command after `--`")
+            },
+        )
+    }
+
+    fn command(&self, prompter: &dyn Prompter) -> Command {
+        let (program, arguments) = self.flags.command.split_first().expect("clap requires one");
+        let mut command = std::process::Command::new(crate::program(program.as_ref()));
+        command
+            .args(arguments)
+            .envs(self.exec_env.iter().map(|(name, value)| (name, value.expose())));
+        // Untyped JSON, so that fields which kubecred does not know still reach the plugin.
+        let exec_info =
+            self.exec_info.as_ref().and_then(|it| serde_json::from_str::<Value>(it.expose()).ok());
+        let client_allows_stdin =
+            exec_info.as_ref().is_none_or(|it| it["spec"]["interactive"] != false);
+        let is_interactive =
+            client_allows_stdin && prompter.can_prompt() && io::stdin().is_terminal();
+        if let Some(mut exec_info) = exec_info {
+            if let Some(interactive) = exec_info.pointer_mut("/spec/interactive") {
+                *interactive = is_interactive.into();
+            }
+            command.env(variables::EXEC_INFO, exec_info.to_string());
+        }
+        // A background renewal must not open a browser.
+        if prompter.is_background() {
+            command.env("BROWSER", "false").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+        }
+        // A new process group can be killed as a whole, but it cannot read from the terminal.
+        if !prompter.can_prompt() {
+            sys::start_process_group(&mut command);
+        }
+        command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
+        command.stdout(Stdio::piped());
+        command.into()
+    }
+
+    /// Errors never quote the output, which may hold a token.
+    fn parse_output(&self, output: &[u8], issued_at: Timestamp) -> Result<Lease> {
+        let invalid = |what: &str| {
+            Error::permanent(format!("`{}` printed {what}", self.name()))
+                .hint("wrap only a command that works as a kubeconfig's exec plugin")
+        };
+        let printed: ExecCredential = serde_json::from_slice(output)
+            .map_err(|_| invalid("no v1 or v1beta1 ExecCredential"))?;
+        let mut credential = printed.credential().clone();
+        credential.token = credential.token.map(|it| it.expose().trim().into());
+        credential.token.take_if(|token| token.expose().is_empty());
+        credential.client_certificate_data.take_if(|pem| pem.is_empty());
+        credential.client_key_data.take_if(|pem| pem.expose().is_empty());
+        let certificate = credential.client_certificate_data.as_deref();
+        if certificate.is_some() != credential.client_key_data.is_some() {
+            return Err(invalid("a certificate without its key, or a key without its certificate"));
+        }
+        let id = credential.token.as_ref().map(Secret::expose).or(certificate).map(token_id);
+        let id = id.ok_or_else(|| invalid("neither a token nor a certificate"))?;
+        let expires_at = match printed.expiration().map(str::parse::<jiff::Timestamp>) {
+            Some(Ok(time)) => Timestamp(time.as_millisecond()),
+            Some(Err(_)) => return Err(invalid("an expirationTimestamp that is not RFC 3339")),
+            None => issued_at + self.default_lifetime,
+        };
+        Ok(Lease { credential, id, issued_at, expires_at, details: Details::new(), note: None })
+    }
 }
 
 #[cfg(unix)]
-async fn cancelled() -> io::Result<()> {
+async fn termination_signal() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminated = signal(SignalKind::terminate())?;
     tokio::select! {
@@ -108,53 +178,20 @@ async fn cancelled() -> io::Result<()> {
 }
 
 #[cfg(windows)]
-use tokio::signal::ctrl_c as cancelled;
+use tokio::signal::ctrl_c as termination_signal;
 
-async fn collect(child: &mut Child, output: &mut Vec<u8>) -> io::Result<ExitStatus> {
-    let mut stdout = child.stdout.take().expect("it is piped").take(FILE_LIMIT + 1);
+async fn read_until_exit(child: &mut Child, output: &mut Vec<u8>) -> io::Result<ExitStatus> {
+    let mut stdout = child.stdout.take().expect("it is piped").take(MAX_FILE_SIZE + 1);
     let mut reading = std::pin::pin!(async {
         while stdout.read_buf(output).await? > 0 {}
         if stdout.limit() == 0 {
-            Err(io::Error::other("it printed more than the limit of 1 MiB"))
-        } else {
-            Ok(())
+            return Err(io::Error::other("it printed more than the limit of 1 MiB"));
         }
+        Ok(())
     });
     tokio::select! {
         read = &mut reading => read?,
-        _ = child.wait() => timeout(LAST_OUTPUT, reading).await.unwrap_or(Ok(()))?,
+        _ = child.wait() => timeout(DRAIN_TIMEOUT, reading).await.unwrap_or(Ok(()))?,
     }
     child.wait().await
-}
-
-/// Errors never quote the output, which may hold a token.
-fn read(wrapped: &Wrapped, output: &[u8], issued_at: Moment) -> Result<Lease, Problem> {
-    let wrong = |what: &str| {
-        Problem::lasting(format!("`{}` printed {what}", wrapped.name()))
-            .hint("wrap only a command that works as a kubeconfig's exec plugin")
-    };
-    let printed: ExecCredential =
-        serde_json::from_slice(output).map_err(|_| wrong("no v1 or v1beta1 ExecCredential"))?;
-    let mut credential = printed.credential().clone();
-    credential.token = credential.token.map(|it| it.expose().trim().into());
-    credential.token.take_if(|token| token.expose().is_empty());
-    credential.client_certificate_data.take_if(|pem| pem.is_empty());
-    credential.client_key_data.take_if(|pem| pem.expose().is_empty());
-    let id =
-        match (&credential.token, &credential.client_certificate_data, &credential.client_key_data)
-        {
-            (_, Some(_), None) | (_, None, Some(_)) => {
-                return Err(wrong("a certificate without its key, or a key alone"));
-            }
-            (Some(token), ..) => token_id(token.expose()),
-            (None, Some(certificate), _) => token_id(certificate),
-            (None, None, _) => return Err(wrong("neither a token nor a certificate")),
-        };
-    let stated = printed.expiration().map(str::parse::<Timestamp>).transpose();
-    let expires_at =
-        match stated.map_err(|_| wrong("an expirationTimestamp that is not RFC 3339"))? {
-            Some(time) => Moment(time.as_millisecond()),
-            None => issued_at + wrapped.ttl.unwrap_or(UNSTATED_LIFE),
-        };
-    Ok(Lease { credential, id, issued_at, expires_at, details: Details::new(), note: None })
 }

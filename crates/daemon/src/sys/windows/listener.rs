@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kubecred_protocol::Places;
+use kubecred_protocol::Paths;
 use kubecred_protocol::sys::{self, UserOnly};
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 
@@ -18,9 +18,9 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Only the store's owner may call this, so any pipe of this user's already there is stale.
-    pub fn bind(places: &Places) -> io::Result<Self> {
-        let name = sys::pipe_name(places);
+    /// Only the holder of the store's lock calls this, so any existing pipe of this user is stale.
+    pub fn bind(paths: &Paths) -> io::Result<Self> {
+        let name = paths.socket();
         let waiting = match instance(&name, true) {
             // A dead daemon's pipe lasts for as long as one of its clients does.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => instance(&name, false),
@@ -47,10 +47,10 @@ impl Listener {
     }
 
     #[expect(clippy::unused_self, reason = "a pipe cannot be deleted")]
-    pub fn mend(&mut self) {}
+    pub fn rebind_if_deleted(&mut self) {}
 
-    /// The name goes with the pipe's last handle.
-    pub fn close(self, _is_ours: bool) {
+    /// The pipe's name disappears when its last handle is closed.
+    pub fn close(self, _remove_socket: bool) {
         drop(self.waiting);
     }
 }

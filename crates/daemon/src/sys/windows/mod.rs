@@ -1,3 +1,5 @@
+//! The daemon's named pipe, keyring, notifications and console events on Windows.
+
 mod listener;
 mod notification;
 
@@ -11,7 +13,7 @@ pub use notification::notify;
 use same_file::Handle;
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
-use super::Event;
+use super::SignalEvent;
 
 /// The user's Credential Manager.
 pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
@@ -19,32 +21,32 @@ pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
 }
 
 pub struct Signals {
-    endings: Option<(CtrlC, CtrlBreak, CtrlClose)>,
+    terminations: Option<(CtrlC, CtrlBreak, CtrlClose)>,
 }
 
 impl Signals {
-    /// A job's daemon leaves the ending signals to whoever runs the job.
+    /// Without `ends_on_signal`, console events are left to `kubecred run`.
     pub fn new(ends_on_signal: bool) -> io::Result<Self> {
         let listen = || io::Result::Ok((ctrl_c()?, ctrl_break()?, ctrl_close()?));
-        Ok(Self { endings: ends_on_signal.then(listen).transpose()? })
+        Ok(Self { terminations: ends_on_signal.then(listen).transpose()? })
     }
 
-    pub async fn next(&mut self) -> Event {
-        let Some((interrupted, broken, closed)) = &mut self.endings else {
+    pub async fn next(&mut self) -> SignalEvent {
+        let Some((interrupted, broken, closed)) = &mut self.terminations else {
             return std::future::pending().await;
         };
         tokio::select! {
-            _ = interrupted.recv() => Event::Terminate,
-            _ = broken.recv() => Event::Terminate,
-            _ = closed.recv() => Event::Terminate,
+            _ = interrupted.recv() => SignalEvent::Terminate,
+            _ = broken.recv() => SignalEvent::Terminate,
+            _ = closed.recv() => SignalEvent::Terminate,
         }
     }
 }
 
-/// A process may have millions of handles from the start.
-pub fn allow_many_connections() {}
+/// Does nothing: a Windows process may open millions of handles.
+pub fn raise_open_file_limit() {}
 
-pub fn is_file_at(file: &File, path: &Path) -> bool {
+pub fn is_same_file(file: &File, path: &Path) -> bool {
     let open = file.try_clone().and_then(Handle::from_file);
     open.is_ok_and(|open| Handle::from_path(path).is_ok_and(|named| named == open))
 }

@@ -1,5 +1,5 @@
-//! A toast needs a registered application. A balloon on a tray icon needs nothing, and Windows
-//! shows it as a toast.
+//! Desktop notifications on Windows, as a balloon on a tray icon. A toast would need a registered
+//! application, and Windows shows a balloon as a toast anyway.
 
 use std::error::Error;
 use std::ptr::{null, null_mut};
@@ -13,7 +13,7 @@ use windows_sys::Win32::UI::WindowsAndMessaging::{
 };
 use windows_sys::w;
 
-/// The balloon goes when its icon does.
+/// The balloon disappears when its icon is removed.
 const SHOWN_FOR: Duration = Duration::from_secs(30);
 
 /// Returns when the notification is gone.

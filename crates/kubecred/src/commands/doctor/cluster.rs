@@ -1,174 +1,158 @@
-//! The way to the cluster, and what it says to the credential.
+//! The steps that contact the cluster: connection, TLS, clock, authentication and authorization.
 
 use std::time::Duration;
 
-use kubecred_protocol::{Credential, Kind, Problem};
-use kubecred_sources::http::{Method, Response, StatusCode, Trust};
-use kubecred_sources::rancher::Bearer;
-use kubecred_sources::{Authentication, ClusterApi, shell_words};
-use serde_json::{Value, json};
+use kubecred_api::http::{Response, StatusCode, Trust};
+use kubecred_api::kubernetes::{KubeClient, RulesReview, UserInfo, is_unauthenticated};
+use kubecred_api::rancher::Bearer;
+use kubecred_protocol::{Component, Credential, Error, ErrorKind};
+use kubecred_sources::kube_context::{Authentication, KubeContext};
+use kubecred_sources::shell_words;
 
-use super::report::{Broken, OrBroken, Report, Step};
-use crate::commands::whoami::{Identity, Visit};
-use crate::{block_on, output};
+use super::report::{Report, Step, StepError, StepResult};
+use crate::output;
+use crate::runtime::block_on;
+use crate::selected_context::SelectedContext;
 
-/// More than a slow reply and the rounding of `Date` account for.
-const NOTABLE_SKEW: Duration = Duration::from_secs(30);
-/// Past the leeway that identity providers and API servers give.
-const HARMFUL_SKEW: Duration = Duration::from_mins(5);
+/// A smaller skew may be only a slow response and the rounding of the `Date` header.
+const SKEW_WARNING: Duration = Duration::from_secs(30);
+/// A larger skew exceeds the leeway that identity providers and API servers allow.
+const MAX_SKEW: Duration = Duration::from_mins(5);
 
-/// Any answer to a request with no credential shows that the way is open.
-pub fn check_route(visit: &Visit, report: &mut Report) -> Result<(), Broken> {
-    let cluster = &visit.context.cluster;
-    let network = &cluster.route.network;
-    let reply = get(cluster, &Credential::default(), "version").map_err(|problem| {
-        if problem.kind == Kind::UnknownAuthority {
-            let fix = "put the server's CA in the cluster's `certificate-authority-data`; for \
-                       Rancher, log in again and run `kubecred kubeconfig sync`";
-            Broken(Step::Certificate, problem.hint(fix))
-        } else if problem.message.starts_with("TLS") {
-            Broken(Step::Certificate, problem)
-        } else if problem.message.contains("(proxy ") {
-            Broken(Step::Proxy, problem)
-        } else {
-            Broken(Step::Connection, problem)
-        }
-    })?;
-    if let Some(proxy) = network.proxy_for(&cluster.server) {
-        let exceptions = network.no_proxy.as_ref().map(|it| format!(", except for {it}"));
-        report.pass(Step::Proxy, format!("{proxy}{}", exceptions.unwrap_or_default()));
+/// What the cluster says to a credential.
+pub enum AuthOutcome {
+    Refused(StatusCode),
+    /// The credential is accepted, but its user may not even send the review.
+    Forbidden(Error),
+    /// With the user's name, if the cluster can tell it.
+    Accepted(Option<String>),
+}
+
+/// Sends a request with no credential. Any response from the API, even a 401, passes.
+pub fn check_connection(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
+    Step::Certificate.check(selected.check_tls_settings())?;
+    let client = selected.client(Credential::default());
+    let response = block_on(client.get("version")).map_err(connection_error)?;
+    let (server, connection) = (&client.endpoint.server, &client.endpoint.connection);
+    if let Some(proxy) = connection.network.proxy_for(server) {
+        let except = connection.network.no_proxy.as_ref().map(|it| format!(", except for {it}"));
+        report.pass(Step::Proxy, format!("{proxy}{}", except.unwrap_or_default()));
     }
-    let is_page = reply.header("content-type").is_some_and(|kind| kind.contains("html"));
-    if reply.status.is_server_error()
-        || reply.status.is_redirection()
-        || is_page && reply.status.is_success()
-    {
-        return Err(Broken(Step::Connection, reply.unexpected()));
+    let status = response.status;
+    let is_html = response.header("content-type").is_some_and(|kind| kind.contains("html"));
+    if status.is_server_error() || status.is_redirection() || is_html && status.is_success() {
+        return Err(StepError(Step::Connection, response.to_error()));
     }
-    report.pass(Step::Connection, format!("{} answers", cluster.server.authority()));
-    match cluster.route.trust {
+    report.pass(Step::Connection, format!("{} answers", server.authority()));
+    match connection.trust {
         Trust::System => report.pass(Step::Certificate, "signed by a CA that the system trusts"),
-        Trust::Authorities(_) => report.pass(Step::Certificate, "signed by the kubeconfig's CA"),
-        Trust::Unverified => report.warn(
-            Step::Certificate,
-            Problem::lasting("not verified, so anyone on the network can take the credential")
-                .hint("replace `insecure-skip-tls-verify` with the server's CA"),
-        ),
+        Trust::CaCertificates(_) => report.pass(Step::Certificate, "signed by the kubeconfig's CA"),
+        Trust::Unverified => report.warn(Step::Certificate.error(
+            "not verified, so anyone on the network can take the credential",
+            "replace `insecure-skip-tls-verify` with the server's CA",
+        )),
     }
-    check_clock(&reply, report);
+    check_clock(&response, report);
     Ok(())
 }
 
-/// A wrong clock does not stop every kind of credential, so the later steps are still taken.
-fn check_clock(reply: &Response, report: &mut Report) {
-    let Some(server_time) = reply.server_time() else { return };
-    let lead = reply.received_at.0 - server_time.as_millisecond();
-    let skew = Duration::from_millis(lead.unsigned_abs());
-    let side = if lead > 0 { "ahead of" } else { "behind" };
-    let problem =
-        Problem::lasting(format!("this machine is {} {side} the server", output::span(skew)))
-            .hint("turn on time synchronization here; if this clock is right, tell the server's administrator");
-    if skew > HARMFUL_SKEW {
-        report.fail(Broken(Step::Clock, problem));
-    } else if skew > NOTABLE_SKEW {
-        report.warn(Step::Clock, problem);
+fn connection_error(error: Error) -> StepError {
+    let ca_hint = "put the server's CA in the cluster's `certificate-authority-data`; for \
+                   Rancher, log in again and run `kubecred kubeconfig sync`";
+    match (error.kind, error.component) {
+        (ErrorKind::UnknownCa, _) => StepError(Step::Certificate, error.hint(ca_hint)),
+        (_, Some(Component::Tls)) => StepError(Step::Certificate, error),
+        (_, Some(Component::Proxy)) => StepError(Step::Proxy, error),
+        _ => StepError(Step::Connection, error),
+    }
+}
+
+/// Some credentials work despite a wrong clock, so a failure here does not stop the later steps.
+fn check_clock(response: &Response, report: &mut Report) {
+    let Some(server_time) = response.server_time() else { return };
+    let offset = response.received_at.0 - server_time.as_millisecond();
+    let skew = Duration::from_millis(offset.unsigned_abs());
+    let direction = if offset > 0 { "ahead of" } else { "behind" };
+    let error = Step::Clock.error(
+        format!("this machine is {} {direction} the server", output::duration(skew)),
+        "turn on time synchronization here; if this clock is right, the server's needs it",
+    );
+    if skew > MAX_SKEW {
+        report.fail(error);
+    } else if skew > SKEW_WARNING {
+        report.warn(error);
     } else {
         report.pass(Step::Clock, "agrees with the server's");
     }
 }
 
-/// The cluster's reply to a credential.
-pub struct Answer {
-    reply: Response,
-    /// Whether the reply is to a `SelfSubjectReview`, which an old cluster lacks.
-    is_review: bool,
-}
-
-impl Answer {
-    pub fn is_refusal(&self) -> bool {
-        ClusterApi::refuses(&self.reply)
+/// Sends a `SelfSubjectReview`, or `GET /api` to a cluster that is too old to have that.
+pub fn authenticate(client: &KubeClient) -> StepResult<AuthOutcome> {
+    let mut response = Step::Authentication.check(block_on(client.self_subject_review()))?;
+    let has_review = response.status != StatusCode::NOT_FOUND;
+    if !has_review {
+        response = Step::Authentication.check(block_on(client.get("api")))?;
+    }
+    match response.status {
+        status if is_unauthenticated(&response) => Ok(AuthOutcome::Refused(status)),
+        StatusCode::FORBIDDEN => Ok(AuthOutcome::Forbidden(response.to_error())),
+        status if !status.is_success() => Err(StepError(Step::Connection, response.to_error())),
+        _ => {
+            let user = has_review.then(|| UserInfo::from_review(&response)).transpose();
+            Ok(AuthOutcome::Accepted(Step::Authentication.check(user)?.map(|user| user.username)))
+        }
     }
 }
 
-pub fn present(visit: &Visit, credential: &Credential) -> Result<Answer, Problem> {
-    let reply = visit.review(credential)?;
-    let is_review = reply.status != StatusCode::NOT_FOUND;
-    let reply = if is_review { reply } else { get(&visit.context.cluster, credential, "api")? };
-    Ok(Answer { reply, is_review })
-}
-
-pub fn check_answer(
-    visit: &Visit,
-    credential: &Credential,
-    answer: &Answer,
-    report: &mut Report,
-) -> Result<(), Broken> {
-    let reply = &answer.reply;
-    if answer.is_refusal() {
-        return Err(refusal(visit, credential, reply));
-    }
-    if reply.status == StatusCode::FORBIDDEN {
-        report.pass(Step::Authentication, "the credential is accepted");
-        let fix = "check the cluster's URL, then ask its administrator to make you a member";
-        return Err(Broken(Step::Access, reply.unexpected().hint(fix)));
-    }
-    if !reply.status.is_success() {
-        return Err(Broken(Step::Connection, reply.unexpected()));
-    }
-    let identity = answer.is_review.then(|| Identity::of(reply)).transpose();
-    let identity = identity.or_broken(Step::Authentication)?;
-    let name = identity.map(|it| format!(" as {}", it.username)).unwrap_or_default();
-    report.pass(Step::Authentication, format!("accepted{name}"));
-    check_access(visit, credential, report)
-}
-
-fn refusal(visit: &Visit, credential: &Credential, reply: &Response) -> Broken {
-    let cause = match reply.status {
-        StatusCode::FORBIDDEN => "Rancher refuses the token (403, with X-API-Cattle-Auth: false)",
-        _ => "the server refuses the credential (401)",
+pub fn report_outcome(outcome: AuthOutcome, refusal_hint: &str, report: &mut Report) -> StepResult {
+    let cause = match outcome {
+        AuthOutcome::Accepted(username) => {
+            let suffix = username.map(|name| format!(" as {name}")).unwrap_or_default();
+            report.pass(Step::Authentication, format!("accepted{suffix}"));
+            return Ok(());
+        }
+        AuthOutcome::Forbidden(error) => {
+            report.pass(Step::Authentication, "the credential is accepted");
+            let hint = "check the cluster's URL, then ask its administrator to make you a member";
+            return Err(StepError(Step::Authorization, error.hint(hint)));
+        }
+        AuthOutcome::Refused(StatusCode::FORBIDDEN) => {
+            "Rancher refuses the token (403, with X-API-Cattle-Auth: false)"
+        }
+        AuthOutcome::Refused(_) => "the server refuses the credential (401)",
     };
-    let is_ranchers =
-        credential.token.as_ref().is_some_and(|it| Bearer::parse(it.expose()).is_ok());
-    let fix = match (&visit.context.authentication, is_ranchers) {
-        (Authentication::Fixed(_), true) => {
+    Err(Step::Authentication.error(cause, refusal_hint))
+}
+
+pub fn refusal_hint(context: &KubeContext, credential: &Credential) -> &'static str {
+    let is_rancher = credential.token.as_ref().is_some_and(|it| Bearer::parse(it.expose()).is_ok());
+    match context.authentication {
+        Authentication::Static(_) if is_rancher => {
             "it has expired or was deleted; run `kubecred kubeconfig convert`, and log in"
         }
-        (Authentication::Fixed(_), false) => "it has expired or was revoked; get a new one",
-        (Authentication::Call(_), true) => {
+        Authentication::Static(_) => "it has expired or was revoked; get a new one",
+        Authentication::Exec(_) if is_rancher => {
             "run `kubecred token delete all` to get a new one; if that is refused too, check the \
              entry's --server and, for a direct context, its --cluster"
         }
-        (Authentication::Call(_), false) => {
+        Authentication::Exec(_) => {
             "check that the exec entry is for this cluster, and that the cluster trusts its issuer"
         }
-    };
-    Step::Authentication.broken(cause, fix)
-}
-
-fn check_access(visit: &Visit, credential: &Credential, report: &mut Report) -> Result<(), Broken> {
-    let namespace = visit.context.namespace.as_deref().unwrap_or("default");
-    let spec = Some(json!({"namespace": namespace}));
-    let reply = visit.create(credential, "authorization.k8s.io/v1", "SelfSubjectRulesReview", spec);
-    let review = reply.or_broken(Step::Access)?.json::<Value>().unwrap_or_default();
-    let rules = review["status"]["resourceRules"].as_array().into_iter().flatten();
-    let resources = rules.filter_map(|rule| rule["resources"].as_array()).flatten();
-    // Everybody may ask about themselves.
-    if resources.filter_map(Value::as_str).any(|it| !it.starts_with("selfsubject")) {
-        report.pass(Step::Access, format!("you have rights in namespace {namespace}"));
-    } else if review["status"]["incomplete"] == false {
-        return Err(Step::Access.broken(
-            format!("you have no rights in namespace {namespace}"),
-            format!(
-                "choose another with `kubectl config set-context {} --namespace NAME`, or ask for a role",
-                shell_words(std::slice::from_ref(&visit.context.name))
-            ),
-        ));
-    } else {
-        report.pass(Step::Access, "the cluster lets you in, but does not list your rights");
     }
-    Ok(())
 }
 
-fn get(cluster: &ClusterApi, credential: &Credential, path: &str) -> Result<Response, Problem> {
-    block_on(cluster.send(credential, Method::GET, cluster.url(path, &[]), None))
+/// Returns what to report if the user may have rights in the context's namespace.
+pub fn check_authorization(context: &KubeContext, client: &KubeClient) -> StepResult<String> {
+    let step = Step::Authorization;
+    let namespace = context.namespace.as_deref().unwrap_or("default");
+    match step.check(block_on(client.self_subject_rules_review(namespace)))? {
+        RulesReview::HasPermissions => Ok(format!("you have rights in namespace {namespace}")),
+        RulesReview::Incomplete => Ok("the cluster lets you in, but does not list rights".into()),
+        RulesReview::NoPermissions => {
+            let name = shell_words(std::slice::from_ref(&context.name));
+            let command = format!("kubectl config set-context {name} --namespace NAME");
+            let hint = format!("choose another with `{command}`, or ask for a role");
+            Err(step.error(format!("you have no rights in namespace {namespace}"), hint))
+        }
+    }
 }

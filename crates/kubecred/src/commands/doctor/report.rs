@@ -1,15 +1,16 @@
-//! The steps' results, printed as they come so that a slow step can be seen.
+//! The results of `doctor`'s steps. Each is printed at once, so that a slow step can be seen.
 
 use std::process::ExitCode;
 
-use kubecred_protocol::Problem;
+use kubecred_protocol::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::output::{self, Format};
 
-/// In the order in which they are taken.
-#[derive(Clone, Copy, Debug)]
+/// The steps, in the order in which they run. Their serialised names are part of the JSON output.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Step {
     Kubeconfig,
     Context,
@@ -26,24 +27,23 @@ pub enum Step {
     Login,
     Credential,
     Authentication,
-    Access,
+    #[serde(rename = "access")]
+    Authorization,
 }
 
-pub struct Broken(pub Step, pub Problem);
+/// An error, and the step under which it is reported.
+pub struct StepError(pub Step, pub Error);
 
-pub trait OrBroken<T> {
-    fn or_broken(self, step: Step) -> Result<T, Broken>;
-}
-
-impl<T> OrBroken<T> for Result<T, Problem> {
-    fn or_broken(self, step: Step) -> Result<T, Broken> {
-        self.map_err(|problem| Broken(step, problem))
-    }
-}
+pub type StepResult<T = ()> = Result<T, StepError>;
 
 impl Step {
-    pub fn broken(self, cause: impl Into<String>, fix: impl Into<String>) -> Broken {
-        Broken(self, Problem::lasting(cause).hint(fix))
+    pub fn error(self, cause: impl Into<String>, hint: impl Into<String>) -> StepError {
+        StepError(self, Error::permanent(cause).hint(hint))
+    }
+
+    /// Attributes the error of `result`, if any, to this step.
+    pub fn check<T>(self, result: Result<T>) -> StepResult<T> {
+        result.map_err(|error| StepError(self, error))
     }
 }
 
@@ -55,13 +55,19 @@ pub struct Report {
 
 #[derive(Serialize)]
 struct Finding {
-    step: String,
-    result: &'static str,
+    step: Step,
+    result: Severity,
     detail: String,
     fix: Option<String>,
 }
 
-const BROKEN: &str = "broken";
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Severity {
+    Ok,
+    Warning,
+    Broken,
+}
 
 impl Report {
     pub fn new(format: Format) -> Self {
@@ -69,45 +75,39 @@ impl Report {
     }
 
     pub fn pass(&mut self, step: Step, detail: impl Into<String>) {
-        self.add(step, "ok", detail.into(), None);
+        self.add(step, Severity::Ok, detail.into(), None);
     }
 
-    pub fn warn(&mut self, step: Step, problem: Problem) {
-        self.add(step, "warning", problem.message, problem.hint);
+    pub fn warn(&mut self, StepError(step, error): StepError) {
+        self.add(step, Severity::Warning, error.message, error.hint);
     }
 
-    pub fn fail(&mut self, Broken(step, problem): Broken) {
-        // A kubeconfig's errors have the next step after their last semicolon.
-        let (detail, fix) = match (problem.hint, problem.message.rsplit_once("; ")) {
-            (None, Some((cause, fix))) => (cause.to_owned(), Some(fix.to_owned())),
-            (hint, _) => (problem.message, hint),
-        };
-        self.add(step, BROKEN, detail, fix);
+    pub fn fail(&mut self, StepError(step, error): StepError) {
+        self.add(step, Severity::Broken, error.message, error.hint);
     }
 
-    pub fn finish(self) -> Result<ExitCode, Problem> {
-        let broken = self.findings.iter().find(|it| it.result == BROKEN).map(|it| &it.step);
-        if self.format.is_json() {
+    pub fn finish(self) -> Result<ExitCode> {
+        let Self { format, context, findings } = self;
+        let broken = findings.iter().find(|it| it.result == Severity::Broken).map(|it| it.step);
+        let ok = broken.is_none();
+        if format.is_json() {
             output::json(&json!({
-                "context": self.context,
-                "ok": broken.is_none(),
-                "first_broken": broken,
-                "steps": self.findings,
+                "context": context, "ok": ok, "first_broken": broken, "steps": findings,
             }))?;
         } else {
             output::line("")?;
             output::line(&match broken {
-                Some(step) => format!("The first broken step is: {step}."),
-                None => format!("Context {} works.", self.context.as_deref().unwrap_or_default()),
+                Some(step) => format!("The first broken step is: {}.", serialized_name(step)),
+                None => format!("Context {} works.", context.unwrap_or_default()),
             })?;
         }
-        Ok(if broken.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn add(&mut self, step: Step, result: &'static str, detail: String, fix: Option<String>) {
-        let step = format!("{step:?}").to_lowercase();
+    fn add(&mut self, step: Step, result: Severity, detail: String, fix: Option<String>) {
         if !self.format.is_json() {
-            // An output that cannot be written fails `finish` too.
+            let (result, step) = (serialized_name(result), serialized_name(step));
+            // If stdout cannot be written, `finish` reports that.
             let _ = output::line(&format!("{result:9}{step:16}{detail}"));
             if let Some(fix) = &fix {
                 let _ = output::line(&format!("{:25}fix: {fix}", ""));
@@ -115,4 +115,8 @@ impl Report {
         }
         self.findings.push(Finding { step, result, detail, fix });
     }
+}
+
+fn serialized_name(variant: impl Serialize) -> String {
+    json!(variant).as_str().unwrap_or_default().to_owned()
 }

@@ -1,62 +1,53 @@
-//! What earlier looks at a cluster have shown. One look cannot tell a key that is yet to sign
-//! from one that has stopped.
+//! The keys that earlier runs of `kubecred keys` saw on a cluster. A single run cannot tell a key
+//! that will sign next from a key that has stopped signing.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use kubecred_protocol::{Key, Problem};
+use kubecred_daemon::{file_error, write_atomically};
+use kubecred_protocol::{Key, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{client, output};
 
-/// Key ids only, which are public.
+/// Stored in one file for each cluster. It holds only key ids, which are public.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct History {
-    /// The keys that were accepted at the first look. Any other arrived since.
+pub struct KeyHistory {
+    /// The keys that the cluster accepted on the first run. Any other key was added since.
     pub first_accepted: Option<BTreeSet<String>>,
-    /// The keys known to have signed a token.
+    /// The keys that are known to have signed a token.
     pub signers: BTreeSet<String>,
 }
 
-impl History {
+impl KeyHistory {
     pub fn load(server: &str) -> Self {
-        let stored = file_of(server).ok().and_then(|path| fs::read(path).ok());
+        let stored = history_path(server).ok().and_then(|path| fs::read(path).ok());
         stored.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default()
     }
 
-    /// Every key that the cluster is known to have had.
-    pub fn keys(&self) -> impl Iterator<Item = &String> {
-        self.signers.iter().chain(self.first_accepted.iter().flatten())
-    }
-
-    /// Adds one look to the cluster's file, and returns all that is known.
-    pub fn update(server: &str, accepted: Option<&[String]>, signers: BTreeSet<String>) -> Self {
-        let before = Self::load(server);
-        let mut history = before.clone();
-        history.signers.extend(signers);
-        let accepted = accepted.map(|keys| keys.iter().cloned().collect());
-        history.first_accepted = history.first_accepted.or(accepted);
-        if history != before
-            && let Err(problem) = file_of(server).and_then(|path| history.save(&path))
-        {
-            output::note(&format!("This look at the keys will not be remembered: {problem}"));
+    /// Adds what this run saw, and saves the history if that changed it.
+    pub fn update(&mut self, server: &str, accepted: Option<&[String]>, signers: BTreeSet<String>) {
+        let before = self.clone();
+        self.signers.extend(signers);
+        if self.first_accepted.is_none() {
+            self.first_accepted = accepted.map(|keys| keys.iter().cloned().collect());
         }
-        history
+        if *self != before
+            && let Err(error) = self.save(server)
+        {
+            output::message(&format!("These keys will not be remembered: {error}"));
+        }
     }
 
-    fn save(&self, path: &Path) -> Result<(), Problem> {
-        let write = || -> std::io::Result<()> {
-            let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-            serde_json::to_writer(&file, self)?;
-            file.persist(path)?;
-            Ok(())
-        };
-        write().map_err(|it| Problem::lasting(format!("cannot write {}: {it}", path.display())))
+    fn save(&self, server: &str) -> Result<()> {
+        let (path, json) =
+            (history_path(server)?, serde_json::to_vec(self).expect("it is plain data"));
+        write_atomically(&path, &json).map_err(|error| file_error("write", &path, &error))
     }
 }
 
-fn file_of(server: &str) -> Result<PathBuf, Problem> {
-    let name = format!("keys-{}.json", Key::of("keys").and(server).finish().prefix());
-    Ok(client::prepared_places()?.root().join(name))
+fn history_path(server: &str) -> Result<PathBuf> {
+    let name = format!("keys-{}.json", Key::builder("keys").part(server).finish().prefix());
+    Ok(client::prepared_paths()?.root().join(name))
 }

@@ -1,4 +1,4 @@
-//! The signals that would end this process, held back so that a Secret is not left empty.
+//! Catching Ctrl-C and other termination signals, so that they cannot leave a Secret empty.
 
 use std::io;
 use std::time::Duration;
@@ -9,28 +9,28 @@ use rustix::process::Signal;
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
 #[cfg(unix)]
-use crate::signals::Caught;
+use crate::signals::SignalListener;
 
 pub struct Interruption {
     #[cfg(unix)]
-    signals: Caught,
+    signals: SignalListener,
     #[cfg(windows)]
     signals: (CtrlC, CtrlBreak, CtrlClose),
-    has_come: bool,
+    has_occurred: bool,
 }
 
 impl Interruption {
     /// From here on, these signals no longer end the process.
     pub fn listen() -> io::Result<Self> {
         #[cfg(unix)]
-        let signals = Caught::new(&[Signal::INT, Signal::TERM, Signal::HUP])?;
+        let signals = SignalListener::new(&[Signal::INT, Signal::TERM, Signal::HUP])?;
         #[cfg(windows)]
         let signals = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
-        Ok(Self { signals, has_come: false })
+        Ok(Self { signals, has_occurred: false })
     }
 
     pub async fn wait(&mut self) {
-        if !self.has_come {
+        if !self.has_occurred {
             #[cfg(unix)]
             std::future::poll_fn(|context| self.signals.poll(context)).await;
             #[cfg(windows)]
@@ -39,12 +39,12 @@ impl Interruption {
                 _ = self.signals.1.recv() => {}
                 _ = self.signals.2.recv() => {}
             }
-            self.has_come = true;
+            self.has_occurred = true;
         }
     }
 
-    /// Waits a moment, as the runtime sees a signal only while it is idle.
-    pub async fn has_come(&mut self) -> bool {
+    /// This waits briefly, because the runtime notices a signal only while it is idle.
+    pub async fn has_occurred(&mut self) -> bool {
         tokio::time::timeout(Duration::from_millis(5), self.wait()).await.is_ok()
     }
 }

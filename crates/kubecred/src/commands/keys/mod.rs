@@ -1,33 +1,30 @@
-//! `keys`: following a rotation of the service-account signing key.
+//! `kubecred keys`: following a rotation of a cluster's service account signing key.
 
 mod history;
 mod interruption;
-mod phase;
 mod refresh;
+mod report;
+mod rotation;
+mod snapshot;
 mod status;
-mod survey;
 
 use std::process::ExitCode;
 
-use kubecred_protocol::Problem;
+use kubecred_protocol::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show the accepted keys, the signer, and what still depends on an old key
-    #[command(after_help = status::EXIT_STATUS)]
+    /// Show the accepted keys, the signing key, and what still depends on an old key
+    #[command(after_help = status::AFTER_HELP)]
     Status(status::Arguments),
     /// Have legacy token Secrets signed again with the current key
+    #[command(after_help = "Example:\n  kubecred keys refresh-legacy --context admin --dry-run")]
     RefreshLegacy(refresh::Arguments),
 }
 
-pub fn run(command: &Command) -> Result<ExitCode, Problem> {
+pub fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::Status(arguments) => status::run(arguments),
         Command::RefreshLegacy(arguments) => refresh::run(arguments).map(|()| ExitCode::SUCCESS),
     }
-}
-
-/// Enough of a key's id to tell it from another.
-fn short(key: &str) -> String {
-    key.chars().take(12).collect()
 }

@@ -1,17 +1,19 @@
-//! `kubeconfig restore`.
+//! `kubeconfig restore`: puts back the entries that `convert` replaced.
 
 use std::collections::BTreeSet;
 
 use kubecred_kubeconfig::{Section, Transaction};
-use kubecred_protocol::Problem;
+use kubecred_protocol::Result;
 use kubecred_sources::shell_words;
 use serde_json::Value;
 
-use super::record::{Record, Step, real_path};
-use super::{Editing, Summary, referrer};
+use super::edit::{EditFlags, Summary};
+use super::entries::context_using;
+use super::record::{EntryChange, UndoRecord, canonical_path};
 use crate::output;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  kubecred kubeconfig restore --dry-run")]
 pub struct Arguments {
     /// Also put back entries that you have changed since, and lose those changes
     #[arg(long)]
@@ -20,116 +22,105 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["force", "dry_run"])]
     forget: bool,
     #[command(flatten)]
-    editing: Editing,
+    edit_flags: EditFlags,
 }
 
-enum Outcome {
-    Undone,
-    /// The entry is as it was before.
-    Needless,
-    Left(String),
-}
-
-pub fn run(arguments: &Arguments) -> Result<(), Problem> {
-    let editing = &arguments.editing;
-    let mut record = if editing.dry_run { Record::peek()? } else { Record::lock()? };
-    let files: Vec<_> = editing.files()?.paths().iter().map(|path| real_path(path)).collect();
-    let (steps, others): (Vec<_>, Vec<_>) =
-        record.steps.drain(..).partition(|step| files.contains(&step.file));
-    let elsewhere: BTreeSet<_> = others.iter().map(|it| it.file.display().to_string()).collect();
-    record.steps = others;
-    if steps.is_empty() {
-        output::note("Nothing to restore: no conversion of this kubeconfig is on record.");
-    } else if arguments.forget {
+pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
+    let mut record =
+        if edit_flags.dry_run { UndoRecord::read_only()? } else { UndoRecord::lock()? };
+    let files: Vec<_> = edit_flags.files()?.paths().iter().map(|it| canonical_path(it)).collect();
+    let changes: Vec<_> = record.changes.extract_if(.., |it| files.contains(&it.file)).collect();
+    let other_files: BTreeSet<_> = record.changes.iter().map(|it| it.file.clone()).collect();
+    if changes.is_empty() {
+        output::message("Nothing to restore: no conversion of this kubeconfig is on record.");
+    } else if *forget {
         record.save()?;
-        output::note("Deleted the old entries from the record. They can no longer be restored.");
+        output::message("Deleted the old entries from the record. They can no longer be restored.");
     } else {
-        let mut edit = editing.begin()?;
-        let (left, summary) = undo_all(&mut edit, steps, arguments.force);
-        if !editing.finish(edit, &summary)? {
-            output::note("Nothing was restored.");
+        let mut edit = edit_flags.begin()?;
+        let (skipped, summary) = undo_all(&mut edit, changes, *force);
+        if !edit_flags.finish(edit, summary)? {
+            output::message("Nothing was restored.");
         }
-        record.steps.extend(left);
-        if !editing.dry_run {
+        record.changes.extend(skipped);
+        if !edit_flags.dry_run {
             record.save()?;
         }
     }
-    for file in elsewhere {
-        let file = shell_words(&[file]);
-        output::note(&format!("note: another file was converted; for it, add --kubeconfig {file}"));
+    for file in other_files {
+        let flag = format!("--kubeconfig {}", shell_words(&[file.display().to_string()]));
+        output::message(&format!("note: another file was converted; to restore it, add {flag}"));
     }
     Ok(())
 }
 
-/// Returns the steps that stay on record.
-fn undo_all(edit: &mut Transaction, mut steps: Vec<Step>, force: bool) -> (Vec<Step>, Summary) {
-    // Old users come back first, then their contexts, and then the users split off can go.
-    steps.sort_by_key(|step| (step.before.is_some(), step.section == Section::Users));
-    let (mut left, mut summary) = (Vec::new(), Summary::default());
-    for step in steps.into_iter().rev() {
-        let entry = format!("{} {}", step.section, step.name);
-        let (lines, line) = match undo(edit, &step, force, &left) {
-            Outcome::Needless => continue,
-            Outcome::Undone if step.before.is_some() => {
-                (&mut summary.changes, format!("  restore {entry}"))
-            }
-            Outcome::Undone => (&mut summary.changes, format!("  remove  {entry}")),
-            Outcome::Left(why) => {
-                left.push(step);
-                (&mut summary.notes, format!("{entry} was left as it is: {why}"))
-            }
+/// Returns the changes that could not be undone, which stay on record, and the summary.
+fn undo_all(
+    edit: &mut Transaction,
+    mut changes: Vec<EntryChange>,
+    force: bool,
+) -> (Vec<EntryChange>, Summary) {
+    // The loop restores users, then the contexts that refer to them, then removes added users.
+    changes.sort_by_key(|change| (change.before.is_some(), change.section == Section::Users));
+    let (mut skipped, mut summary) = (Vec::new(), Summary::default());
+    for change in changes.into_iter().rev() {
+        let current = edit.get(change.section, &change.name).map(without_defaults);
+        if current == change.before.as_ref().map(|before| without_defaults(before.value())) {
+            continue;
+        }
+        let entry = format!("{} {}", change.section, change.name);
+        let (lines, line) = if let Some(reason) = reason_to_skip(edit, &change, force, &skipped) {
+            skipped.insert(0, change);
+            (&mut summary.notes, format!("{entry} was left as it is: {reason}"))
+        } else if let Some(before) = &change.before {
+            edit.restore(before);
+            (&mut summary.changes, format!("  restore {entry}"))
+        } else {
+            edit.remove(change.section, &change.name);
+            (&mut summary.changes, format!("  remove  {entry}"))
         };
         if !lines.contains(&line) {
             lines.push(line);
         }
     }
-    left.reverse();
-    (left, summary)
+    (skipped, summary)
 }
 
-fn undo(edit: &mut Transaction, step: &Step, force: bool, left: &[Step]) -> Outcome {
-    let Step { file, section, name, before, after } = step;
-    let now = edit.get(*section, name).map(essence);
-    if now == before.as_ref().map(|source| essence(source.value())) {
-        return Outcome::Needless;
-    }
-    if edit.file_of(*section, name).is_some_and(|owner| real_path(owner) != *file) {
+/// Why undoing this change would lose the user's edits or break a context, if it would.
+fn reason_to_skip(
+    edit: &Transaction,
+    change: &EntryChange,
+    force: bool,
+    skipped: &[EntryChange],
+) -> Option<String> {
+    let EntryChange { file, section, name, before, after } = change;
+    if edit.file_of(*section, name).is_some_and(|defining| canonical_path(defining) != *file) {
         let file = shell_words(&[file.display().to_string()]);
-        return Outcome::Left(format!("another file defines it first; add --kubeconfig {file}"));
+        return Some(format!("another file defines it first; add --kubeconfig {file}"));
     }
-    if !force && now != Some(essence(after)) {
-        let what = if now.is_some() { "changed" } else { "been removed" };
-        return Outcome::Left(format!("it has {what} since; --force puts the old one back"));
+    let current = edit.get(*section, name).map(without_defaults);
+    if !force && current != Some(without_defaults(after)) {
+        let what = if current.is_some() { "changed" } else { "been removed" };
+        return Some(format!("it has {what} since; --force puts the old one back"));
     }
-    match before {
-        Some(source) => {
-            let user = source.value()["user"].as_str().filter(|_| *section == Section::Contexts);
-            // A user that stays converted may be limited to another cluster.
-            let is_unfit = |user: &&str| {
-                edit.get(Section::Users, user).is_none()
-                    || left.iter().any(|it| it.section == Section::Users && it.name == *user)
-            };
-            if let Some(user) = user.filter(is_unfit) {
-                return Outcome::Left(format!("its old user {user} was not restored"));
-            }
-            edit.restore(source);
-        }
-        None => match referrer(edit, *section, name) {
-            Some(context) => return Outcome::Left(format!("context {context} uses it")),
-            None => drop(edit.remove(*section, name)),
-        },
-    }
-    Outcome::Undone
+    let Some(before) = before else {
+        return context_using(edit, *section, name).map(|it| format!("context {it} uses it"));
+    };
+    // A context must not return to a user that stays converted, perhaps for another cluster.
+    let user = before.value()["user"].as_str().filter(|_| *section == Section::Contexts)?;
+    let stays_converted = skipped.iter().any(|it| it.section == Section::Users && it.name == user);
+    (stays_converted || edit.get(Section::Users, user).is_none())
+        .then(|| format!("its old user {user} was not restored"))
 }
 
-/// An entry without the defaults that kubectl spells out whenever it saves a file.
-fn essence(value: &Value) -> Value {
-    let Value::Object(fields) = value else { return value.clone() };
+/// An entry without the default values that kubectl adds whenever it saves a file.
+fn without_defaults(entry: &Value) -> Value {
+    let Value::Object(fields) = entry else { return entry.clone() };
     let is_default = |key: &str, value: &Value| match value {
         Value::Null | Value::Bool(false) => true,
         Value::Array(items) => items.is_empty(),
         _ => value == "" || key == "interactiveMode" && value == "IfAvailable",
     };
-    let telling = fields.iter().filter(|(key, value)| !is_default(key, value));
-    telling.map(|(key, value)| (key.clone(), essence(value))).collect()
+    let fields = fields.iter().filter(|(key, value)| !is_default(key, value));
+    fields.map(|(key, value)| (key.clone(), without_defaults(value))).collect()
 }

@@ -1,9 +1,10 @@
-//! Passing signals on to the job, each exactly once: Terraform quits uncleanly on a second.
+//! Forwarding signals so that the job gets each exactly once: Terraform quits uncleanly on a
+//! second interrupt.
 //!
-//! The job stays in this process's group, so the terminal, job control and a runner's kill treat
-//! it as they would without kubecred. A signal to that group has then reached it already. No
-//! system says whether a signal was sent to a process or to its group, so a witness waits in the
-//! group: if the signal killed that too, it is not passed on.
+//! The job stays in this process's group, so that the terminal, job control and a CI runner treat
+//! it as they would without kubecred. A signal to that group reaches the job directly, and must
+//! not be forwarded. No system call tells whether a signal was sent to a process or to its group,
+//! so a [`GroupProbe`] process waits in the group: if the signal killed it, the group got the signal.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus, Stdio};
@@ -15,9 +16,9 @@ use rustix::process::{self, Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
-use crate::signals::Caught;
+use crate::signals::SignalListener;
 
-const RELAYED: [Signal; 7] = [
+const FORWARDED: [Signal; 7] = [
     Signal::HUP,
     Signal::INT,
     Signal::QUIT,
@@ -26,50 +27,50 @@ const RELAYED: [Signal; 7] = [
     Signal::USR1,
     Signal::USR2,
 ];
-/// `timeout` signals its child and then the group, and some runners walk the process tree. What
-/// comes within this time is one cancel.
-const ONE_CANCEL: Duration = Duration::from_millis(100);
-/// A witness that is silent for this long has been stopped, not killed.
-const WITNESS_PATIENCE: Duration = Duration::from_secs(2);
+/// Repeats of a signal within this time count as one. `timeout` signals its child and then the
+/// group, and some CI runners signal each process in the tree.
+const COALESCE_WINDOW: Duration = Duration::from_millis(100);
+/// A probe that does not answer in this time is suspended, not dead.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Relay {
-    caught: Caught,
+pub struct SignalForwarder {
+    listener: SignalListener,
 }
 
-impl Relay {
+impl SignalForwarder {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { caught: Caught::new(&RELAYED)? })
+        Ok(Self { listener: SignalListener::new(&FORWARDED)? })
     }
 
     pub async fn wait(&mut self, job: &mut Child) -> io::Result<ExitStatus> {
-        // It starts after the job, so it cannot die of a signal that came too early for the job.
-        let mut witness = Witness::start();
+        // The probe starts after the job, so any group signal that kills it also reached the job.
+        let mut probe = GroupProbe::start();
         let status = loop {
             let mut signals = tokio::select! {
                 status = job.wait() => break status,
-                signals = future::poll_fn(|context| self.caught.poll(context)) => signals,
+                signals = future::poll_fn(|context| self.listener.poll(context)) => signals,
             };
-            tokio::time::sleep(ONE_CANCEL).await;
-            if let Poll::Ready(more) = self.caught.poll(&mut Context::from_waker(Waker::noop())) {
+            tokio::time::sleep(COALESCE_WINDOW).await;
+            if let Poll::Ready(more) = self.listener.poll(&mut Context::from_waker(Waker::noop())) {
                 signals.extend(more);
                 signals.sort_by_key(|signal| signal.as_raw());
                 signals.dedup();
             }
-            let group_had_it = !witness.is_alive().await;
-            if group_had_it {
-                mem::replace(&mut witness, Witness::start()).dismiss().await;
+            let was_sent_to_group = !probe.is_alive().await;
+            if was_sent_to_group {
+                mem::replace(&mut probe, GroupProbe::start()).stop().await;
             }
             // Until the job is reaped, its id cannot be another process's.
             let Some(id) = job.id().and_then(|id| Pid::from_raw(id.cast_signed())) else {
                 continue;
             };
-            if !group_had_it || !is_in_our_group(id) {
+            if !was_sent_to_group || !is_in_our_group(id) {
                 for signal in signals {
                     let _ = process::kill_process(id, signal);
                 }
             }
         };
-        witness.dismiss().await;
+        probe.stop().await;
         status
     }
 }
@@ -80,17 +81,18 @@ fn is_in_our_group(job: Pid) -> bool {
     unsafe { libc::getpgid(job.as_raw_pid()) == libc::getpgrp() }
 }
 
-/// A `cat`, which also ends if this process is killed. In an image that has none, every signal is
-/// passed on, which suits a container: its runtime signals the first process only.
-struct Witness(Option<Child>);
+/// A `cat` process, which exits by itself if this process is killed. If `cat` is missing, as in a
+/// minimal container, every signal is forwarded: a container runtime signals only process 1.
+struct GroupProbe(Option<Child>);
 
-impl Witness {
+impl GroupProbe {
     fn start() -> Self {
         let mut cat = Command::new("cat");
         Self(cat.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok())
     }
 
-    /// A process with a fatal signal pending cannot echo, however slow the machine is.
+    /// Asks `cat` to echo a byte. Unlike checking for its exit, this has no race: a process with
+    /// a fatal signal pending cannot answer.
     async fn is_alive(&mut self) -> bool {
         let Some(Child { stdin: Some(input), stdout: Some(output), .. }) = &mut self.0 else {
             return true;
@@ -99,17 +101,18 @@ impl Witness {
             input.write_all(b"\n").await?;
             output.read_u8().await
         };
-        !matches!(tokio::time::timeout(WITNESS_PATIENCE, echo).await, Ok(Err(_)))
+        !matches!(tokio::time::timeout(PROBE_TIMEOUT, echo).await, Ok(Err(_)))
     }
 
-    async fn dismiss(self) {
+    async fn stop(self) {
         if let Some(mut cat) = self.0 {
             let _ = cat.kill().await;
         }
     }
 }
 
-/// Ends as the job did. A shell stops its script only if the command died of the Ctrl-C.
+/// Exits with the job's status, or dies of the same signal. A shell aborts its script after Ctrl-C
+/// only if the command died of SIGINT.
 #[expect(unsafe_code, reason = "tokio cannot give a signal its default action back")]
 pub fn exit_like(status: ExitStatus) -> ExitCode {
     if let Some(signal @ (libc::SIGHUP | libc::SIGINT | libc::SIGTERM)) = status.signal() {

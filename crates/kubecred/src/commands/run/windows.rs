@@ -1,5 +1,5 @@
-//! A console sends Ctrl-C and Ctrl-Break to all its processes, so there is nothing to pass on.
-//! This process only has to outlive them.
+//! Surviving Ctrl-C and Ctrl-Break until the job has ended. A console sends both to all its
+//! processes, so nothing has to be forwarded.
 
 use std::io;
 use std::process::{ExitCode, ExitStatus};
@@ -7,12 +7,12 @@ use std::process::{ExitCode, ExitStatus};
 use tokio::process::Child;
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 
-pub struct Relay {
+pub struct SignalForwarder {
     /// An event that nothing listens for ends the process.
     _listeners: (CtrlC, CtrlBreak),
 }
 
-impl Relay {
+impl SignalForwarder {
     pub fn new() -> io::Result<Self> {
         Ok(Self { _listeners: (ctrl_c()?, ctrl_break()?) })
     }
@@ -22,7 +22,7 @@ impl Relay {
     }
 }
 
-/// Ends as the job did. An `ExitCode` has only 8 of the 32 bits.
+/// Exits with the job's status. `ExitCode` could carry only 8 of its 32 bits.
 pub fn exit_like(status: ExitStatus) -> ExitCode {
     status.code().map_or(ExitCode::FAILURE, |code| std::process::exit(code))
 }

@@ -1,17 +1,17 @@
-//! What goes wrong.
+//! The faults that the simulation injects.
 
 use kubecred_protocol::Selection;
 
-use super::world::{Event, HOUR, JOB, MINUTE, PERSON, SECOND, Sabotage, World, span};
-use crate::tests::rig::restarted;
+use super::world::{Event, HOUR, JOB, MINUTE, PERSON, SECOND, Sabotage, World, duration};
+use crate::tests::harness::restarted;
 use crate::{Snapshot, Unsaved};
 
 /// A timeout, a `Retry-After` and a round of checks, after which a fault has no more effect.
-const AFTERMATH: i64 = 2 * MINUTE;
+const RECOVERY_TIME: i64 = 2 * MINUTE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weather {
-    Fine,
+pub enum Network {
+    Healthy,
     Outage,
     Slow,
     Lossy,
@@ -20,7 +20,7 @@ pub enum Weather {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    Network(Weather),
+    Network(Network),
     LeasesRevoked,
     LoginRevoked,
     Logout,
@@ -33,10 +33,10 @@ pub enum Fault {
 
 impl Fault {
     pub const ALL: [Self; 12] = [
-        Self::Network(Weather::Outage),
-        Self::Network(Weather::Slow),
-        Self::Network(Weather::Lossy),
-        Self::Network(Weather::Throttling),
+        Self::Network(Network::Outage),
+        Self::Network(Network::Slow),
+        Self::Network(Network::Lossy),
+        Self::Network(Network::Throttling),
         Self::LeasesRevoked,
         Self::LoginRevoked,
         Self::Logout,
@@ -49,24 +49,24 @@ impl Fault {
 }
 
 impl World {
-    pub fn plan_fault(&mut self, within: i64) {
+    pub fn schedule_fault(&mut self, within: i64) {
         let fault = Fault::ALL[self.random.usize(..Fault::ALL.len())];
-        self.plan(0..=within, Event::Fault(fault));
+        self.schedule(0..=within, Event::Fault(fault));
     }
 
-    /// Says that callers cannot expect the best until `length` and its aftermath have passed.
-    pub fn trouble(&mut self, length: i64) {
-        self.calm_from = self.calm_from.max(self.time + length + AFTERMATH);
+    /// Allows slow or failed calls until `length` and the recovery time have passed.
+    pub fn disturb(&mut self, length: i64) {
+        self.undisturbed_from = self.undisturbed_from.max(self.time + length + RECOVERY_TIME);
     }
 
-    pub fn strike(&mut self, fault: Fault) {
+    pub fn inject(&mut self, fault: Fault) {
         self.count(&format!("fault: {fault:?}"));
         let longest = [10 * SECOND, 3 * MINUTE, HOUR, 8 * HOUR][self.random.usize(..4)];
         let length = self.random.i64(2 * SECOND..=longest);
         match fault {
-            Fault::Network(weather) => {
-                self.weather = (weather, self.time + length.min(HOUR));
-                self.trouble(length.min(HOUR));
+            Fault::Network(network) => {
+                self.network = (network, self.time + length.min(HOUR));
+                self.disturb(length.min(HOUR));
             }
             Fault::LeasesRevoked => {
                 for token in self.server.tokens.values_mut().filter(|it| it.slot.is_some()) {
@@ -78,22 +78,23 @@ impl World {
                 let selection =
                     Selection { account: Some(PERSON.to_string()), ..Selection::default() };
                 self.lifecycle.log_out(self.now(), &selection, None);
-                (self.accounts[PERSON].doomed, self.accounts[PERSON].quiet_until) = (true, 0);
-                self.disown_leases(PERSON);
+                (self.accounts[PERSON].may_end_early, self.accounts[PERSON].throttled_until) =
+                    (true, 0);
+                self.expect_leases_unserved(PERSON);
                 self.wake_callers();
             }
             Fault::Suspend => {
                 self.time += length;
                 self.slept += length;
                 self.oversleeps_until = self.time + self.random.i64(0..30 * SECOND);
-                self.trouble(0);
+                self.disturb(0);
             }
             Fault::ClockForward => self.jump(length),
             Fault::ClockBack => {
                 self.jump(-length);
-                self.lifecycle.set_clock_back(self.now(), span(length));
-                if !self.flying.is_empty() {
-                    self.count("clock set back under a flight");
+                self.lifecycle.set_clock_back(self.now(), duration(length));
+                if !self.sent.is_empty() {
+                    self.count("clock set back during a task");
                 }
             }
             Fault::Restart => {
@@ -110,30 +111,30 @@ impl World {
             }
         }
         if self.one_in(5) {
-            self.plan_fault(MINUTE);
+            self.schedule_fault(MINUTE);
         }
     }
 
     fn revoke_login(&mut self) {
         let account = if self.one_in(2) { PERSON } else { JOB };
-        let own = self.server.tokens.values_mut().filter(|it| it.account == account);
-        for token in own.filter(|token| token.slot.is_none()) {
+        let tokens_of_account = self.server.tokens.values_mut().filter(|it| it.account == account);
+        for token in tokens_of_account.filter(|token| token.slot.is_none()) {
             token.revoked_at.get_or_insert(self.time);
         }
-        self.accounts[account].doomed = true;
+        self.accounts[account].may_end_early = true;
         if account == JOB {
-            self.trouble(0);
+            self.disturb(0);
         }
     }
 
     fn jump(&mut self, by: i64) {
         self.skew += by;
-        self.accounts[PERSON].doomed |= by > 0 || !self.flying.is_empty();
+        self.accounts[PERSON].may_end_early |= by > 0 || !self.sent.is_empty();
         if by > 0 {
             self.forget_retry_after();
-            self.lose_track();
+            self.mark_all_untracked();
         }
-        self.trouble(0);
+        self.disturb(0);
     }
 
     fn restart(&mut self) {
@@ -141,19 +142,19 @@ impl World {
             if self.is(Sabotage::ForgetsTheStore) { &Snapshot::default() } else { &self.stored };
         self.lifecycle = restarted(self.now(), stored);
         self.password_was_rejected &= !self.is(Sabotage::ForgetsTheStore);
-        self.events.retain(|_, event| !matches!(event, Event::Land(..)));
-        self.flying.clear();
-        self.lose_track();
-        self.trouble(0);
-        // Background children ask the new daemon too.
+        self.events.retain(|_, event| !matches!(event, Event::Complete(..)));
+        self.sent.clear();
+        self.mark_all_untracked();
+        self.disturb(0);
+        // Background processes ask the new daemon too.
         self.wake_callers();
     }
 
     fn forget_retry_after(&mut self) {
-        self.accounts.iter_mut().for_each(|account| account.quiet_until = 0);
+        self.accounts.iter_mut().for_each(|account| account.throttled_until = 0);
     }
 
-    fn lose_track(&mut self) {
-        self.server.tokens.values_mut().for_each(|token| token.is_stray = true);
+    fn mark_all_untracked(&mut self) {
+        self.server.tokens.values_mut().for_each(|token| token.is_untracked = true);
     }
 }

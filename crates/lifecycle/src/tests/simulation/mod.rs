@@ -1,9 +1,9 @@
 //! Months of calls and faults against a model server, decided by a seed.
 //!
-//! `KUBECRED_SIMULATION_SEEDS=500` runs that many seeds, and `17..18` runs seed 17 alone.
+//! `KUBECRED_SIMULATION_SEEDS=500` runs that many seeds, and `17..18` runs only seed 17.
 
 mod callers;
-mod driver;
+mod daemon;
 mod faults;
 mod server;
 mod world;
@@ -26,24 +26,24 @@ fn seeds() -> Range<u64> {
 #[test]
 #[expect(clippy::print_stdout, reason = "`--nocapture` shows what a run covered")]
 fn every_rule_holds_through_months_of_faults() {
-    let mut tally = BTreeMap::new();
+    let mut counts = BTreeMap::new();
     for seed in seeds() {
         let mut world = World::new(seed, None);
-        if let Err(breach) = world.run(DAYS) {
-            panic!("{breach:?}\nrepeat with KUBECRED_SIMULATION_SEEDS={seed}..{}", seed + 1);
+        if let Err(violation) = world.run(DAYS) {
+            panic!("{violation:?}\nrepeat with KUBECRED_SIMULATION_SEEDS={seed}..{}", seed + 1);
         }
-        for (what, count) in world.tally {
-            *tally.entry(what).or_insert(0_u64) += count;
+        for (what, count) in world.counts {
+            *counts.entry(what).or_insert(0_u64) += count;
         }
     }
-    println!("seeds {:?}, {DAYS} days each: {tally:#?}", seeds());
+    println!("seeds {:?}, {DAYS} days each: {counts:#?}", seeds());
     let faults = Fault::ALL.map(|fault| format!("fault: {fault:?}"));
     let effects = [
         "served",
-        "served in calm",
+        "served undisturbed",
         "served in an outage",
-        "background child",
-        "caller hung up",
+        "background renewal",
+        "caller disconnected",
         "reply failed",
         "reply lost",
         "reply slow",
@@ -51,13 +51,13 @@ fn every_rule_holds_through_months_of_faults() {
         "lease found revoked",
         "login found revoked",
         "login reached a limit",
-        "login rolled",
+        "login renewed",
         "password rejected",
         "unsaved state lost",
-        "clock set back under a flight",
+        "clock set back during a task",
     ];
     for what in faults.iter().map(String::as_str).chain(effects) {
-        assert!(tally.contains_key(what), "this never happened: {what}");
+        assert!(counts.contains_key(what), "this never happened: {what}");
     }
 }
 
@@ -66,7 +66,7 @@ fn a_seed_decides_the_whole_run() {
     let run = || {
         let mut world = World::new(1, None);
         world.run(3).unwrap();
-        world.tally
+        world.counts
     };
     assert_eq!(run(), run());
 }
@@ -76,23 +76,23 @@ macro_rules! caught {
         #[test]
         fn $name() {
             let run = |seed| World::new(seed, Some(Sabotage::$sabotage)).run(DAYS).err();
-            let breach = (0..4).find_map(run).expect("the sabotage went unnoticed");
-            assert_eq!(breach.rule, Rule::$rule, "{breach:?}");
+            let violation = (0..4).find_map(run).expect("the sabotage went unnoticed");
+            assert_eq!(violation.rule, Rule::$rule, "{violation:?}");
         }
     )*};
 }
 
 caught! {
     catches_an_expiry_that_is_not_true: OverstatesExpiry breaks TrueExpiry;
-    catches_a_revoked_token_being_served: IgnoresVerdicts breaks NothingRevoked;
+    catches_a_revoked_token_being_served: IgnoresChecks breaks NothingRevoked;
     catches_a_token_deleted_early: DeletesPredecessors breaks NoEarlyDeath;
-    catches_a_second_flight: RunsJobsTwice breaks OneFlight;
+    catches_a_duplicate_task: RunsTasksTwice breaks OneTask;
     catches_tokens_piling_up: KeepsNoLease breaks FewTokens;
-    catches_requests_while_idle: NeverRests breaks FewRequests;
-    catches_a_chain_that_outlives_its_limit: DropsSessionLimit breaks LoginLimit;
+    catches_requests_while_idle: NeverIdles breaks FewRequests;
+    catches_a_login_that_outlives_its_limit: DropsSessionLimit breaks LoginLimit;
     catches_a_caller_left_waiting: WakesNobody breaks Served;
     catches_a_login_lost_needlessly: ForgetsTheStore breaks Served;
-    catches_a_token_served_too_late: RenewsLate breaks Quarter;
+    catches_a_token_served_too_late: RenewsLate breaks QuarterOfLifeLeft;
     catches_an_ignored_retry_after: HidesRetryAfter breaks RetryAfter;
     catches_a_password_sent_again: HidesRejection breaks PasswordOnce;
 }

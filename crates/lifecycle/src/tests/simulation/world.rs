@@ -1,16 +1,18 @@
-//! The simulation's state, its clocks and its loop. Times and spans are milliseconds.
+//! The simulation's state, its clocks and its loop. Times and durations are milliseconds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use kubecred_protocol::{Basis, Key, Moment, Problem, Rolling, Worker};
+use kubecred_protocol::{
+    IssuedIn, Key, Label, LeaseSpec, LoginKey, LoginRenewal, Result, Timestamp,
+};
 
-use super::callers::{Caller, Habit};
-use super::driver::Flying;
-use super::faults::{Fault, Weather};
+use super::callers::{CallPattern, WaitingCaller};
+use super::daemon::SentTask;
+use super::faults::{Fault, Network};
 use super::server::Server;
-use crate::tests::rig::{START, key};
-use crate::{JobId, Lifecycle, Outcome, Snapshot};
+use crate::tests::harness::{START, key, spec};
+use crate::{Lifecycle, Snapshot, TaskId, TaskOutput};
 
 pub const SECOND: i64 = 1000;
 pub const MINUTE: i64 = 60 * SECOND;
@@ -30,25 +32,25 @@ pub enum Rule {
     TrueExpiry,
     NothingRevoked,
     NoEarlyDeath,
-    OneFlight,
+    OneTask,
     FewTokens,
     FewRequests,
     LoginLimit,
     Served,
-    Quarter,
+    QuarterOfLifeLeft,
     RetryAfter,
     PasswordOnce,
 }
 
-/// A way for the driver to be wrong, which the simulation must notice.
+/// A way for the daemon to be wrong, which the simulation must notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
     OverstatesExpiry,
-    IgnoresVerdicts,
+    IgnoresChecks,
     DeletesPredecessors,
-    RunsJobsTwice,
+    RunsTasksTwice,
     KeepsNoLease,
-    NeverRests,
+    NeverIdles,
     DropsSessionLimit,
     WakesNobody,
     ForgetsTheStore,
@@ -59,7 +61,7 @@ pub enum Sabotage {
 
 #[derive(Debug)]
 #[expect(dead_code, reason = "a failure prints every field")]
-pub struct Breach {
+pub struct Violation {
     pub rule: Rule,
     seed: u64,
     second: i64,
@@ -68,31 +70,31 @@ pub struct Breach {
 
 pub enum Event {
     Burst,
-    Call(Habit),
-    Look(u64),
+    Call(CallPattern),
+    Decide(u64),
     Overdue(u64),
-    /// With no result, the caller who did the work has hung up.
-    Land(JobId, Option<Box<Result<Outcome, Problem>>>),
+    /// With no result, the caller that ran the task has disconnected.
+    Complete(TaskId, Option<Box<Result<TaskOutput>>>),
     LogIn,
     Save,
     Fault(Fault),
 }
 
-/// What is really so for an account, to hold the lifecycle against.
+/// The true state of an account, with which the lifecycle is compared.
 #[derive(Default)]
 pub struct Account {
-    /// The login token that the lifecycle was last seen to hold.
-    pub held: Option<String>,
-    /// The true end of the last token that it held.
+    /// The login token that the lifecycle had when last observed.
+    pub active_login: Option<String>,
+    /// The true expiry of the last login token that the lifecycle had.
     pub token_end: i64,
-    /// Counts logins. Flights of an earlier one may overlap those of the next.
-    pub era: u32,
+    /// Counts logins. Tasks of an earlier login may overlap those of the next.
+    pub generation: u32,
     pub logged_in_at: i64,
     pub until: Option<i64>,
     pub used_at: i64,
-    /// It was revoked or logged out, or the clock jumped: the login may end early.
-    pub doomed: bool,
-    pub quiet_until: i64,
+    /// The login was revoked or logged out, or the clock jumped.
+    pub may_end_early: bool,
+    pub throttled_until: i64,
 }
 
 pub struct World {
@@ -103,7 +105,7 @@ pub struct World {
     pub time: i64,
     /// The local clock's error.
     pub skew: i64,
-    /// Time spent suspended, which the driver's timers do not count.
+    /// Time spent suspended, which the daemon's timers do not count.
     pub slept: i64,
     pub oversleeps_until: i64,
     pub events: BTreeMap<(i64, u64), Event>,
@@ -111,19 +113,19 @@ pub struct World {
     pub lifecycle: Lifecycle,
     pub stored: Snapshot,
     pub server: Server,
-    pub weather: (Weather, i64),
+    pub network: (Network, i64),
     /// Before this, a fault may still have its effects.
-    pub calm_from: i64,
+    pub undisturbed_from: i64,
     pub accounts: [Account; 5],
-    pub callers: BTreeMap<u64, Caller>,
-    pub flying: BTreeMap<JobId, Flying>,
+    pub callers: BTreeMap<u64, WaitingCaller>,
+    pub sent: BTreeMap<TaskId, SentTask>,
     pub known_revoked: BTreeSet<String>,
     pub called_at: [i64; SLOTS.len()],
     /// Each key's minute, and its requests in that minute.
     pub requests: BTreeMap<Key, (i64, u32)>,
     pub password_was_rejected: bool,
-    pub tally: BTreeMap<String, u64>,
-    breach: Option<Breach>,
+    pub counts: BTreeMap<String, u64>,
+    violation: Option<Violation>,
 }
 
 impl World {
@@ -147,29 +149,29 @@ impl World {
             lifecycle: Lifecycle::new(seed),
             stored: Snapshot::default(),
             server,
-            weather: (Weather::Fine, 0),
-            calm_from: 0,
+            network: (Network::Healthy, 0),
+            undisturbed_from: 0,
             accounts: Default::default(),
             callers: BTreeMap::new(),
-            flying: BTreeMap::new(),
+            sent: BTreeMap::new(),
             known_revoked: BTreeSet::new(),
             called_at: [0; SLOTS.len()],
             requests: BTreeMap::new(),
             password_was_rejected: false,
-            tally: BTreeMap::new(),
-            breach: None,
+            counts: BTreeMap::new(),
+            violation: None,
             random,
         }
     }
 
-    pub fn run(&mut self, days: i64) -> Result<(), Breach> {
+    pub fn run(&mut self, days: i64) -> Result<(), Violation> {
         while self.time < START.0 + days * DAY {
-            let (awake, _) = *self.events.keys().next().expect("a burst is always planned");
+            let (awake, _) = *self.events.keys().next().expect("a burst is always scheduled");
             let alarm = self.lifecycle.next_deadline();
             match alarm.map(|at| (at.0 - self.skew).max(self.oversleeps_until)) {
                 Some(alarm) if alarm <= awake + self.slept => {
                     self.time = self.time.max(alarm);
-                    self.lifecycle.advance(self.now());
+                    self.lifecycle.handle_timeout(self.now());
                     let spins = self.lifecycle.next_deadline().is_some_and(|at| at <= self.now());
                     self.require(Rule::FewRequests, !spins, "a deadline stays in the past");
                 }
@@ -179,39 +181,39 @@ impl World {
                     self.handle(event);
                 }
             }
-            self.settle();
-            self.breach.take().map_or(Ok(()), Err)?;
+            self.save_and_start_tasks();
+            self.violation.take().map_or(Ok(()), Err)?;
         }
         Ok(())
     }
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Burst => self.plan_burst(),
-            Event::Call(habit) => self.call(habit),
-            Event::Look(caller) => self.look(caller),
+            Event::Burst => self.schedule_burst(),
+            Event::Call(pattern) => self.call(pattern),
+            Event::Decide(caller) => self.decide(caller),
             Event::Overdue(caller) => {
                 let is_answered = !self.callers.contains_key(&caller);
                 self.require(Rule::Served, is_answered, "a caller is still waiting");
             }
-            Event::Land(id, result) => self.land(id, result.map(|result| *result)),
+            Event::Complete(id, result) => self.complete(id, result.map(|result| *result)),
             Event::LogIn => self.log_in(),
             Event::Save => self.save(crate::Unsaved::Leases),
-            Event::Fault(fault) => self.strike(fault),
+            Event::Fault(fault) => self.inject(fault),
         }
     }
 
     /// The local clock.
-    pub fn now(&self) -> Moment {
-        Moment(self.time + self.skew)
+    pub fn now(&self) -> Timestamp {
+        Timestamp(self.time + self.skew)
     }
 
     pub fn awake(&self) -> i64 {
         self.time - self.slept
     }
 
-    /// Plans an event for some time within `delay`.
-    pub fn plan(&mut self, delay: std::ops::RangeInclusive<i64>, event: Event) {
+    /// Schedules an event for some time within `delay`.
+    pub fn schedule(&mut self, delay: std::ops::RangeInclusive<i64>, event: Event) {
         self.serial += 1;
         let at = self.awake() + self.random.i64(delay);
         self.events.insert((at, self.serial), event);
@@ -226,28 +228,28 @@ impl World {
     }
 
     pub fn count(&mut self, what: &str) {
-        match self.tally.get_mut(what) {
+        match self.counts.get_mut(what) {
             Some(count) => *count += 1,
-            None => drop(self.tally.insert(what.into(), 1)),
+            None => drop(self.counts.insert(what.into(), 1)),
         }
     }
 
     pub fn require(&mut self, rule: Rule, holds: bool, detail: impl std::fmt::Display) {
-        if !holds && self.breach.is_none() {
+        if !holds && self.violation.is_none() {
             let second = (self.time - START.0) / SECOND;
-            self.breach =
-                Some(Breach { rule, seed: self.seed, second, detail: detail.to_string() });
+            self.violation =
+                Some(Violation { rule, seed: self.seed, second, detail: detail.to_string() });
         }
     }
 
     /// The limits of a login made now.
-    pub fn limits(&self) -> Option<Rolling> {
-        let until = Some(self.now() + span(self.server.session?));
-        Some(Rolling { until, idle: self.server.idle.map(span), every: None })
+    pub fn limits(&self) -> Option<LoginRenewal> {
+        let until = Some(self.now() + duration(self.server.session?));
+        Some(LoginRenewal { until, idle_limit: self.server.idle.map(duration), interval: None })
     }
 }
 
-pub fn span(milliseconds: i64) -> Duration {
+pub fn duration(milliseconds: i64) -> Duration {
     Duration::from_millis(milliseconds.try_into().unwrap_or(0))
 }
 
@@ -255,11 +257,14 @@ pub fn login_key(account: usize) -> Key {
     key(100 + account)
 }
 
-pub fn terms(account: usize) -> (Basis, Worker) {
-    match account {
-        PERSON => (Basis::Personal(login_key(account)), Worker::Daemon),
-        SERVICE => (Basis::Nothing, Worker::Daemon),
-        WRAPPED => (Basis::Nothing, Worker::Caller),
-        _ => (Basis::Supplied(login_key(account)), Worker::Daemon),
-    }
+pub fn slot_spec(slot: usize) -> LeaseSpec {
+    let account = SLOTS[slot];
+    let (login, issued_in) = match account {
+        PERSON => (Some(LoginKey::Interactive(login_key(account))), IssuedIn::Daemon),
+        SERVICE => (None, IssuedIn::Daemon),
+        WRAPPED => (None, IssuedIn::Caller),
+        _ => (Some(LoginKey::Unattended(login_key(account))), IssuedIn::Daemon),
+    };
+    let label = Label { account: account.to_string(), ..Label::default() };
+    LeaseSpec { key: key(slot), label, login, issued_in, ..spec() }
 }

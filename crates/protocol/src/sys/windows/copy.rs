@@ -1,4 +1,4 @@
-//! What stands in for a link to a program, since making a link takes a privilege.
+//! Copies of a program that act as links to it, because creating a real link needs a privilege.
 //!
 //! A note beside the copy has two lines: the original's path, and a digest of the copy. The digest
 //! tells a copy that an upgrade left behind from another program that took its name.
@@ -36,5 +36,5 @@ fn note_of(copy: &Path) -> PathBuf {
 }
 
 fn digest(program: &Path) -> io::Result<String> {
-    Ok(Key::of("program").and(fs::read(program)?).finish().prefix())
+    Ok(Key::builder("program").part(fs::read(program)?).finish().prefix())
 }

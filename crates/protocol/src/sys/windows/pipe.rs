@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
-use std::path::PathBuf;
+use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
@@ -20,8 +20,8 @@ use windows_sys::Win32::System::Pipes::WaitNamedPipeW;
 use windows_sys::Win32::System::Threading::{CreateEventW, WaitForSingleObject};
 use windows_sys::core::BOOL;
 
-use super::{check, check_owner, is_code, user_name, wide};
-use crate::Places;
+use super::ffi::{check, is_code, wide};
+use super::security::check_owner;
 
 /// A wait for a free instance does not end when the daemon does, so each one is short.
 const BUSY_WAIT_MILLISECONDS: u32 = 50;
@@ -30,53 +30,46 @@ const BUSY_WAIT_MILLISECONDS: u32 = 50;
 pub struct Stream {
     pipe: File,
     finished: OwnedHandle,
-    patience: Duration,
+    timeout: Duration,
 }
 
-/// All users share one namespace of pipes.
-pub fn pipe_name(places: &Places) -> PathBuf {
-    // A folder is the same in any letter case.
-    let folded = Places::under(places.root().as_os_str().to_ascii_lowercase());
-    format!(r"\\.\pipe\kubecred-{}-{}", user_name(), folded.key().prefix()).into()
-}
-
-/// Connects to a daemon of this user. No read or write waits for longer than `patience`.
-pub fn connect(places: &Places, patience: Duration) -> io::Result<Stream> {
-    let (name, began) = (pipe_name(places), Instant::now());
+/// Connects to a daemon of this user. No read or write waits for longer than `timeout`.
+pub fn connect(name: &Path, timeout: Duration) -> io::Result<Stream> {
+    let began = Instant::now();
     let mut options = File::options();
     options.read(true).write(true).custom_flags(FILE_FLAG_OVERLAPPED);
     // By default, whoever made the pipe could act as this user.
     options.security_qos_flags(SECURITY_IDENTIFICATION);
     let pipe = loop {
-        match options.open(&name) {
+        match options.open(name) {
             Err(error) if is_code(&error, ERROR_PIPE_BUSY) => {}
             opened => break opened?,
         }
-        if began.elapsed() > patience {
+        if began.elapsed() > timeout {
             return Err(ErrorKind::TimedOut.into());
         }
         // SAFETY: the name ends in a zero and outlives the call.
-        unsafe { WaitNamedPipeW(wide(&name).as_ptr(), BUSY_WAIT_MILLISECONDS) };
+        unsafe { WaitNamedPipeW(wide(name).as_ptr(), BUSY_WAIT_MILLISECONDS) };
     };
     check_owner(&pipe)?;
     // SAFETY: the call takes null for both pointers, and returns a new handle or null.
     let event = unsafe { HandleOrNull::from_raw_handle(CreateEventW(null(), TRUE, 0, null())) };
     let finished = event.try_into().map_err(|_| io::Error::last_os_error())?;
-    Ok(Stream { pipe, finished, patience })
+    Ok(Stream { pipe, finished, timeout })
 }
 
 impl Stream {
     /// Returns only when the transfer that `start` began has ended, one way or another.
     fn transfer(&self, start: impl FnOnce(HANDLE, *mut OVERLAPPED) -> BOOL) -> io::Result<usize> {
         let (pipe, event) = (self.pipe.as_raw_handle(), self.finished.as_raw_handle());
-        let patience = self.patience.as_millis().try_into().map_err(io::Error::other)?;
+        let timeout = self.timeout.as_millis().try_into().map_err(io::Error::other)?;
         let mut state = OVERLAPPED { hEvent: event, ..OVERLAPPED::default() };
         let (state, mut length) = (&raw mut state, 0);
         let ended = match check(start(pipe, state)) {
             Err(error) if !is_code(&error, ERROR_IO_PENDING) => Err(error),
             // SAFETY: both handles are open, and the last call waits until `state` is out of use.
             _ => check(unsafe {
-                if WaitForSingleObject(event, patience) != WAIT_OBJECT_0 {
+                if WaitForSingleObject(event, timeout) != WAIT_OBJECT_0 {
                     CancelIoEx(pipe, state);
                 }
                 GetOverlappedResult(pipe, state, &raw mut length, TRUE)

@@ -1,4 +1,4 @@
-//! Starting, ending and standing in for other processes.
+//! Starting, killing and replacing processes.
 
 use std::io;
 use std::os::windows::io::AsRawHandle;
@@ -50,17 +50,17 @@ pub fn detach(command: &mut Command) -> &mut Command {
     command.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP)
 }
 
-/// [`end_group`] finds a command's children by their parent, so there is nothing to prepare.
-pub fn lead_group(_: &mut Command) {}
+/// [`kill_process_group`] finds a command's children by their parent, so there is nothing to prepare.
+pub fn start_process_group(_: &mut Command) {}
 
 /// Kills a child of this process, and its children.
-pub fn end_group(leader: u32) {
+pub fn kill_process_group(leader: u32) {
     let _ =
         detach(Command::new("taskkill").args(["/T", "/F", "/PID", &leader.to_string()])).status();
 }
 
 /// Runs `command` and exits as it did. It returns only if the command cannot be started.
-pub fn hand_over(command: &mut Command) -> io::Error {
+pub fn exec(command: &mut Command) -> io::Error {
     extern "system" fn leave_it_to_the_child(_event: u32) -> BOOL {
         TRUE
     }
@@ -72,11 +72,11 @@ pub fn hand_over(command: &mut Command) -> io::Error {
     }
 }
 
-/// A pipe cannot be deleted and no shell stops a process, so a daemon has nothing to mend.
-pub fn nudge(_process: u32) {}
+/// Does nothing: on Windows no shell suspends a process, and a named pipe cannot be deleted.
+pub fn resume_process(_process: u32) {}
 
 /// Keeps this process's memory out of crash reports.
-pub fn protect_memory() -> io::Result<()> {
+pub fn disable_core_dumps() -> io::Result<()> {
     // SAFETY: these calls take and return plain numbers.
     unsafe {
         SetErrorMode(GetErrorMode() | SEM_NOGPFAULTERRORBOX);

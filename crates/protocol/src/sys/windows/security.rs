@@ -1,4 +1,4 @@
-//! Who this user is, and keeping things to them.
+//! The current user's identity, and access lists that admit only that user.
 
 use std::ffi::c_void;
 use std::fs::{File, OpenOptions};
@@ -24,15 +24,16 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
-use super::{check, wide};
+use super::ffi::{check, wide};
 
-/// They own what an elevated shell or a service makes, and can take any file in any case.
+/// Administrators and the system own what an elevated shell or a service creates. They can take
+/// over any file anyway, so their ownership is accepted.
 const ADMINISTRATORS_AND_SYSTEM: [&str; 2] = ["S-1-5-32-544", "S-1-5-18"];
 
 static USER: LazyLock<String> =
     LazyLock::new(|| process_user().expect("a process can read its own token"));
 
-/// Tells this user from others in a file name: their security identifier.
+/// A name for this user that is safe in a file name: their security identifier.
 pub fn user_name() -> String {
     USER.clone()
 }
@@ -44,9 +45,9 @@ pub fn check_owner(pipe: impl AsHandle) -> io::Result<()> {
 }
 
 /// Makes `path` a folder that only this user can enter, whatever its parent allows.
-pub fn private_folder(path: &Path) -> io::Result<()> {
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
-        private_folder(parent)?;
+        create_private_folder(parent)?;
     }
     let security = UserOnly::new()?;
     // SAFETY: the path ends in a zero, and it and the descriptor outlive the call.
@@ -67,7 +68,7 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Opens, or creates, a file that only this user can read, whatever its folder allows.
-pub fn private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+pub fn open_private_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = options.create(true).open(path)?;
     UserOnly::new()?.apply_to(path)?;
     Ok(file)
@@ -92,7 +93,7 @@ impl UserOnly {
         Ok(Self(descriptor))
     }
 
-    /// They point into this value, and so must not outlive it.
+    /// The attributes point into this value, so they must not outlive it.
     #[expect(clippy::cast_possible_truncation, reason = "the structure has three fields")]
     pub fn attributes(&self) -> SECURITY_ATTRIBUTES {
         let length = size_of::<SECURITY_ATTRIBUTES>() as u32;

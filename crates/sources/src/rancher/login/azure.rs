@@ -1,108 +1,107 @@
-//! Azure AD logins: an ID token from Azure, as a public client, which Rancher takes as proof.
+//! Azure AD logins. kubecred gets an ID token from Azure as a public OAuth client, and Rancher
+//! exchanges that for a Rancher token.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use kubecred_protocol::{Kind, Problem, variables};
-use serde_json::{Value, json};
+use clap::ValueEnum;
+use kubecred_api::http::{ConnectionConfig, Trust};
+use kubecred_api::oauth::{AuthorizationRequest, CallbackListener, OAuthClient, https_url};
+use kubecred_api::rancher::{Provider, RancherClient, Token};
+use kubecred_protocol::{Error, ErrorKind, Invocation, Result};
 
-use super::providers::Provider;
-use crate::Person;
-use crate::http::{Route, Trust};
-use crate::oauth::{Authorization, Callback, Client, Visit, secure_url};
-use crate::rancher::api::Api;
-use crate::rancher::arguments::Wanted;
-use crate::rancher::tokens::Token;
+use crate::LoginContext;
+use crate::browser_login::BrowserLogin;
+use crate::rancher::flags::AuthFlow;
 
-enum Flow {
-    DeviceCode,
-    /// With the callback's port. Azure takes any port on localhost, so 0 will do.
-    AuthCode(u16),
-}
+// Rancher's CLI reads the same two variables.
+const FLOW_VARIABLE: &str = "CATTLE_OAUTH_AUTH_FLOW";
+const PORT_VARIABLE: &str = "CATTLE_OAUTH_CALLBACK_PORT";
+const DEFAULT_SCOPE: &str = "openid profile email";
 
 pub async fn log_in(
-    api: &Api,
+    rancher: &RancherClient,
     provider: &Provider,
-    wanted: &Wanted,
-    person: &dyn Person,
-) -> Result<Token, Problem> {
-    let (flow, entry) = (Flow::of(wanted)?, &provider.entry);
-    let unlisted = || {
-        Problem::lasting(format!("{} does not say where to log in to Azure AD", api.server))
+    flow_flag: Option<AuthFlow>,
+    context: &LoginContext<'_>,
+) -> Result<Token> {
+    let flow = flow_flag.map_or_else(|| flow_from_variable(context.invocation), Ok)?;
+    let (server, connection) = (&rancher.server, &rancher.connection);
+    let missing_settings = || {
+        Error::permanent(format!("{server} does not say where to log in to Azure AD"))
             .hint("that needs Rancher 2.8.6 or later; log in with an API key and --token-stdin")
     };
-    let endpoint = |name: &str| secure_url(&entry[name]).ok_or_else(unlisted);
-    let client = Client {
-        id: entry["clientId"].as_str().ok_or_else(unlisted)?.to_owned(),
+    let endpoint = |url: Option<&str>| url.and_then(https_url).ok_or_else(missing_settings);
+    let settings = provider.azure_settings().ok_or_else(missing_settings)?;
+    let client = OAuthClient {
+        http: context.http.clone(),
+        id: settings.client_id,
         secret: None,
         secret_in_form: false,
-        token_url: endpoint("tokenUrl")?,
-        route: Route::new(Trust::System, api.route.network.clone()),
-        // A company's CA may stand before Azure too, but --skip-verify is about Rancher alone.
-        other_trust: Some(api.route.trust.clone()).filter(|it| matches!(it, Trust::Authorities(_))),
+        token_url: endpoint(Some(&settings.token_url))?,
+        connection: ConnectionConfig::new(Trust::System, connection.network.clone()),
+        // A company's TLS proxy may use Rancher's CA for Azure too. --skip-verify never applies.
+        fallback_trust: Some(connection.trust.clone())
+            .filter(|it| matches!(it, Trust::CaCertificates(_))),
     };
-    let listed = entry["scopes"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let scope = listed.collect::<Vec<_>>().join(" ");
-    let parameters = [("scope", if scope.is_empty() { "openid profile email" } else { &scope })];
-    let advice = format!(
-        "run `kubecred login {}` again; {}",
-        api.server,
-        match flow {
-            Flow::DeviceCode => "if your tenant blocks device codes, add --auth-flow authcode",
-            Flow::AuthCode(_) => "if the browser is on another machine, add --auth-flow devicecode",
+    let scope = settings.scopes.unwrap_or_default().join(" ");
+    let parameters = [("scope", if scope.is_empty() { DEFAULT_SCOPE } else { &scope })];
+    let other_flow_hint = match flow {
+        AuthFlow::DeviceCode => "if your tenant blocks device codes, add --auth-flow authcode",
+        AuthFlow::AuthCode => "if the browser is on another machine, add --auth-flow devicecode",
+    };
+    let browser = BrowserLogin {
+        client: &client,
+        prompter: context.prompter,
+        server_name: &format!("{server} with Azure AD"),
+        opens_browser: true,
+        timeout: context.prompter.timeout(),
+        timeout_hint: &format!("run `kubecred login {server}` again; {other_flow_hint}"),
+    };
+    let tokens = match flow {
+        AuthFlow::DeviceCode => {
+            browser
+                .with_device_code(&endpoint(settings.device_auth_url.as_deref())?, &parameters)
+                .await
         }
-    );
-    let place = format!("{} with Azure AD", api.server);
-    let patience = person.patience();
-    let visit = Visit { person, place: &place, opens_browser: true, patience, advice: &advice };
-    let grant = match flow {
-        Flow::DeviceCode => {
-            client.by_device_code(&endpoint("deviceAuthUrl")?, &parameters, &visit).await
-        }
-        Flow::AuthCode(port) => {
-            let callback = Callback::listen(&[SocketAddr::from((Ipv4Addr::LOCALHOST, port))]).await;
-            let callback = callback
-                .map_err(|it| it.hint("free that port, or change CATTLE_OAUTH_CALLBACK_PORT"))?;
-            let request = Authorization {
-                endpoint: &endpoint("authUrl")?,
-                redirect: &format!("http://localhost:{}", callback.port()),
+        AuthFlow::AuthCode => {
+            let listener = listen_for_redirect(context.invocation).await?;
+            let request = AuthorizationRequest {
+                endpoint: &endpoint(settings.auth_url.as_deref())?,
+                redirect_uri: &format!("http://localhost:{}", listener.port()),
                 uses_pkce: true,
                 parameters: &parameters,
             };
-            client.by_callback(&request, callback, &visit).await
+            browser.with_callback(&request, listener).await
         }
     };
-    let grant = grant.map_err(|problem| match problem.kind {
-        Kind::UnknownAuthority => {
-            problem.hint("add that CA to the system's, or name it in SSL_CERT_FILE")
+    let tokens = tokens.map_err(|error| match error.kind {
+        ErrorKind::UnknownCa => {
+            error.hint("add that CA to the system's, or name it in SSL_CERT_FILE")
         }
-        _ => problem,
+        _ => error,
     })?;
-    let proof = grant.id_token.ok_or_else(|| {
-        Problem::lasting("Azure AD gave no ID token").hint("ask a Rancher administrator")
+    let id_token = tokens.id_token.ok_or_else(|| {
+        Error::permanent("Azure AD gave no ID token").hint("ask a Rancher administrator")
     })?;
-    let token = api.log_in(provider, json!({"id_token": proof.expose()}), &proof).await;
-    token.map_err(|problem| match problem.kind {
-        Kind::PasswordRejected => Problem::lasting(problem.message)
-            .hint("use an account of the tenant that this Rancher is set up for"),
-        _ => problem,
+    rancher.log_in_with_id_token(provider, &id_token).await
+}
+
+fn flow_from_variable(invocation: &Invocation) -> Result<AuthFlow> {
+    let Some(name) = invocation.variable(FLOW_VARIABLE) else { return Ok(AuthFlow::DeviceCode) };
+    let name = name.trim().to_lowercase();
+    AuthFlow::from_str(&name, false).map_err(|_| {
+        Error::permanent(format!("{FLOW_VARIABLE} is `{name}`"))
+            .hint("set it to devicecode or authcode")
     })
 }
 
-impl Flow {
-    fn of(wanted: &Wanted) -> Result<Self, Problem> {
-        let variable = |name| wanted.call.variable(name).map(str::trim);
-        let named = wanted.entrance.auth_flow.as_deref().or(variable(variables::RANCHER_AUTH_FLOW));
-        match named.map(str::to_lowercase).as_deref() {
-            None | Some("devicecode") => Ok(Self::DeviceCode),
-            Some("authcode") => {
-                let port = variable(variables::RANCHER_CALLBACK_PORT).unwrap_or("0");
-                port.parse().map(Self::AuthCode).map_err(|_| {
-                    Problem::lasting(format!("CATTLE_OAUTH_CALLBACK_PORT is `{port}`"))
-                        .hint("set it to a port number, or unset it to use any free port")
-                })
-            }
-            Some(other) => Err(Problem::lasting(format!("CATTLE_OAUTH_AUTH_FLOW is `{other}`"))
-                .hint("set it to devicecode or authcode")),
-        }
-    }
+async fn listen_for_redirect(invocation: &Invocation) -> Result<CallbackListener> {
+    // Azure accepts any port on localhost, so by default the system picks a free one.
+    let port = invocation.variable(PORT_VARIABLE).map_or("0", str::trim);
+    let port: u16 = port.parse().map_err(|_| {
+        Error::permanent(format!("{PORT_VARIABLE} is `{port}`"))
+            .hint("set it to a port number, or unset it to use any free port")
+    })?;
+    let listener = CallbackListener::bind(&[SocketAddr::from((Ipv4Addr::LOCALHOST, port))]).await;
+    listener.map_err(|error| error.hint(format!("free that port, or change {PORT_VARIABLE}")))
 }

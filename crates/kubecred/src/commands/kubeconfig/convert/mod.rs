@@ -1,27 +1,29 @@
-//! `kubeconfig convert`.
+//! `kubeconfig convert`: makes existing kubeconfig users get their tokens from kubecred.
 
-mod advice;
+mod conversion;
+mod exec_args;
+mod next_steps;
 mod owners;
 mod plugins;
 mod rancher;
 
 use std::collections::BTreeMap;
 
-use kubecred_kubeconfig::{Kubeconfig, Resolved, Section, Transaction, User};
-use kubecred_protocol::{Places, Problem};
-use kubecred_sources::rancher::parse_account;
-use kubecred_sources::{Placed, Policy, shell_words, source_named};
-use serde_json::Value;
+use kubecred_kubeconfig::{Kubeconfig, Resolved};
+use kubecred_protocol::{Error, Paths, Result};
+use kubecred_sources::kube_context::kubeconfig_error;
+use kubecred_sources::{Policy, parse_account, shell_words};
 
-use super::record::{Record, Step, real_path};
-use super::{Editing, Explained, Summary, plugin_command};
+use super::edit::EditFlags;
+use super::record::UndoRecord;
 use crate::output;
-use advice::Advice;
-use owners::Owners;
+use conversion::Conversion;
+use rancher::RancherConverter;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  kubecred kubeconfig convert --context prod --dry-run")]
 pub struct Arguments {
-    /// Only the user of this context [default: all]. Can be repeated
+    /// Convert only the user of this context [default: all]. Can be repeated
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
     /// Also cache and renew every other exec plugin, with `kubecred-exec wrap`
@@ -34,169 +36,100 @@ pub struct Arguments {
     #[arg(long)]
     no_undo: bool,
     #[command(flatten)]
-    editing: Editing,
+    edit_flags: EditFlags,
 }
 
-struct Conversion<'a> {
-    arguments: &'a Arguments,
-    command: String,
-    edit: Transaction,
-    steps: Vec<Step>,
-    summary: Summary,
-    advice: Advice,
-    owners: Owners,
-}
-
-pub fn run(arguments: &Arguments) -> Result<(), Problem> {
-    let editing = &arguments.editing;
-    let owners = Owners::new(&editing.files()?);
-    let keeps_record = !editing.dry_run && !arguments.no_undo;
-    let mut record = keeps_record.then(Record::lock).transpose()?;
-    let mut conversion = Conversion {
-        arguments,
-        command: plugin_command()?,
-        edit: editing.begin()?,
-        steps: Vec::new(),
-        summary: Summary::default(),
-        advice: Advice::default(),
-        owners,
-    };
-    conversion.convert_all()?;
-    let Conversion { edit, steps, summary, advice, .. } = conversion;
-    record.take_if(|_| steps.is_empty());
-    let earlier = record.as_ref().map_or(0, |record| record.steps.len());
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (flags, files) = (&arguments.edit_flags, arguments.edit_flags.files()?);
+    let mut rancher = RancherConverter::new(&files, arguments.account.as_deref());
+    let mut record = (!flags.dry_run && !arguments.no_undo).then(UndoRecord::lock).transpose()?;
+    let mut conversion = Conversion::begin(flags, &arguments.context)?;
+    convert_users(arguments, &mut conversion, &mut rancher)?;
+    let Conversion { edit, changes, summary, .. } = conversion;
+    record.take_if(|_| changes.is_empty());
+    let first_new = record.as_ref().map_or(0, |record| record.changes.len());
     if let Some(record) = &mut record {
-        refuse_unfit_record()?;
-        // The record goes first: `restore` passes over a step that never reached the kubeconfig.
-        record.steps.extend(steps);
+        check_record_is_allowed()?;
+        // The record is saved before the kubeconfig, so that a crash loses no old entry.
+        record.changes.extend(changes);
         record.save()?;
     }
-    let has_changed = editing.finish(edit, &summary).inspect_err(|_| {
-        if let (Some(record), Ok(files)) = (&mut record, editing.files()) {
-            record.drop_unsaved(earlier, &files);
+    let has_changed = flags.finish(edit, summary).inspect_err(|_| {
+        if let Some(record) = &mut record {
+            record.drop_unsaved(first_new, &files);
         }
     })?;
     if !has_changed {
-        output::note("Nothing to convert.");
-    } else if !editing.dry_run {
-        if record.is_some() {
-            let file = editing.kubeconfig.as_ref().map(|path| path.display().to_string());
-            let flag = file.map(|it| format!(" --kubeconfig {}", shell_words(&[it])));
-            let restore = format!("kubecred kubeconfig restore{}", flag.unwrap_or_default());
-            output::note(&format!("To undo this, run `{restore}`."));
-            output::note("Add --forget to that to delete the copy of the old entries instead.");
+        output::message("Nothing to convert.");
+    } else if record.is_some() {
+        explain_undo(flags);
+    }
+    if has_changed && !flags.dry_run { rancher.next_steps.print() } else { Ok(()) }
+}
+
+fn convert_users(
+    arguments: &Arguments,
+    conversion: &mut Conversion<'_>,
+    rancher: &mut RancherConverter<'_>,
+) -> Result<()> {
+    let config = conversion.edit.view().map_err(kubeconfig_error)?;
+    if config.files.is_empty() {
+        let path = arguments.edit_flags.files()?.destination().display().to_string();
+        return Err(Error::permanent(format!("there is no kubeconfig at {path}"))
+            .hint("name one with --kubeconfig, or make one with `kubecred kubeconfig sync`"));
+    }
+    for name in &arguments.context {
+        config.resolve(Some(name)).map_err(kubeconfig_error)?;
+    }
+    let (contexts_by_user, errors) = group_by_user(&config);
+    if arguments.context.is_empty() {
+        conversion.summary.notes.extend(errors);
+    }
+    for (name, contexts) in &contexts_by_user {
+        // With `--account`, only the selected contexts share the login.
+        if arguments.account.is_none() || conversion.selects_any(contexts) {
+            rancher.add_token_owner(&config.users[*name], contexts);
         }
-        advice.give()?;
+    }
+    for (name, contexts) in contexts_by_user {
+        let user = &config.users[name];
+        if conversion.selects_any(&contexts) && !rancher.convert(conversion, user, &contexts)? {
+            plugins::convert(conversion, user, arguments.wrap)?;
+        }
     }
     Ok(())
 }
 
-fn refuse_unfit_record() -> Result<(), Problem> {
-    let reason = if Places::is_in_job() {
-        "it would end with this `kubecred run` job"
+/// The contexts of each user, and a message for each context that cannot be resolved.
+fn group_by_user(config: &Kubeconfig) -> (BTreeMap<&str, Vec<Resolved<'_>>>, Vec<String>) {
+    let (mut by_user, mut errors) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for name in config.contexts.keys().filter(|name| !name.is_empty()) {
+        match config.resolve(Some(name)) {
+            Ok(context @ Resolved { user: Some(user), .. }) => {
+                by_user.entry(user.name.as_str()).or_default().push(context);
+            }
+            Ok(_) => {}
+            Err(error) => errors.push(error.to_string()),
+        }
+    }
+    (by_user, errors)
+}
+
+fn check_record_is_allowed() -> Result<()> {
+    let reason = if Paths::is_in_job() {
+        "it would be deleted when this `kubecred run` job ends"
     } else if !Policy::load()?.unsealed_store {
         "this machine's policy forbids keeping tokens in an unsealed file"
     } else {
         return Ok(());
     };
-    Err(Problem::lasting(format!("no record can be kept for `restore`: {reason}"))
+    Err(Error::permanent(format!("no record can be kept for `restore`: {reason}"))
         .hint("add --no-undo to convert without one"))
 }
 
-impl Conversion<'_> {
-    fn convert_all(&mut self) -> Result<(), Problem> {
-        let config = self.edit.view().explained()?;
-        if config.files.is_empty() {
-            let files = self.arguments.editing.files()?;
-            return Err(Problem::lasting(format!(
-                "there is no kubeconfig at {}",
-                files.destination().display()
-            ))
-            .hint("name one with --kubeconfig, or make one with `kubecred kubeconfig sync`"));
-        }
-        for name in &self.arguments.context {
-            config.resolve(Some(name)).explained()?;
-        }
-        let by_user = self.contexts_by_user(&config);
-        for (name, contexts) in &by_user {
-            self.note_owner(&config.users[*name], contexts);
-        }
-        for (name, contexts) in by_user {
-            let user = &config.users[name];
-            if contexts.iter().any(|it| self.is_chosen(it))
-                && !self.convert_rancher(user, &contexts)?
-            {
-                self.convert_plugin(user)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn contexts_by_user<'a>(
-        &mut self,
-        config: &'a Kubeconfig,
-    ) -> BTreeMap<&'a str, Vec<Resolved<'a>>> {
-        let mut by_user = BTreeMap::<_, Vec<_>>::new();
-        for name in config.contexts.keys().filter(|name| !name.is_empty()) {
-            match config.resolve(Some(name)) {
-                Ok(resolved @ Resolved { user: Some(user), .. }) => {
-                    by_user.entry(user.name.as_str()).or_default().push(resolved);
-                }
-                Err(error) if self.arguments.context.is_empty() => {
-                    self.summary.notes.push(error.to_string());
-                }
-                _ => {}
-            }
-        }
-        by_user
-    }
-
-    fn is_chosen(&self, resolved: &Resolved<'_>) -> bool {
-        let named = &self.arguments.context;
-        named.is_empty() || named.contains(&resolved.context.name)
-    }
-
-    fn value_of(&self, section: Section, name: &str) -> Value {
-        self.edit.get(section, name).cloned().unwrap_or_default()
-    }
-
-    /// Sets an entry and notes the step. Says whether that changed it.
-    fn replace(&mut self, section: Section, name: &str, value: Value) -> Result<bool, Problem> {
-        if self.edit.get(section, name) == Some(&value) {
-            return Ok(false);
-        }
-        self.edit.set(section, name, value).explained()?;
-        self.note_step(section, name);
-        Ok(true)
-    }
-
-    fn note_step(&mut self, section: Section, name: &str) {
-        self.steps.push(Step {
-            file: self.edit.file_of(section, name).map(real_path).unwrap_or_default(),
-            section,
-            name: name.to_owned(),
-            before: self.edit.source(section, name),
-            after: self.value_of(section, name),
-        });
-    }
-
-    fn leave(&mut self, user: &User, why: &str) {
-        self.summary.notes.push(format!("user {} was left as it is: {why}", user.name));
-    }
-}
-
-/// Whether a source's command line, such as `token --server=HOST`, has only flags that it takes.
-fn is_accepted(source: &str, arguments: &[String]) -> bool {
-    source_named(source)
-        .is_some_and(|it| Placed::command(it).try_get_matches_from(arguments).is_ok())
-}
-
-/// Points an exec entry at kubecred. Its variables and other settings stay.
-fn redirect(exec: &mut Value, command: &str, arguments: &[String]) {
-    exec["command"] = command.into();
-    exec["args"] = arguments.into();
-    if let Some(fields) = exec.as_object_mut() {
-        // kubectl would show it when kubecred is missing.
-        fields.remove("installHint");
-    }
+fn explain_undo(flags: &EditFlags) {
+    let file = flags.kubeconfig.as_ref().map(|path| shell_words(&[path.display().to_string()]));
+    let flag = file.map(|file| format!(" --kubeconfig {file}")).unwrap_or_default();
+    output::message(&format!("To undo this, run `kubecred kubeconfig restore{flag}`."));
+    output::message("Add --forget to that to delete the copy of the old entries instead.");
 }

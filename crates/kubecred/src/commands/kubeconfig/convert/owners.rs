@@ -1,62 +1,63 @@
-//! Whose embedded tokens are. A converted entry acts as whoever is logged in, so a token of
-//! somebody else must not be converted along with the rest.
+//! Which Rancher user an embedded token belongs to. A converted entry acts as whoever is logged
+//! in, so converting another user's token would silently change the context's identity.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kubecred_api::rancher::{Bearer, Server};
 use kubecred_kubeconfig::{FileList, Kubeconfig, User};
-use kubecred_protocol::{Ask, Status};
-use kubecred_sources::rancher::{Bearer, Server};
+use kubecred_protocol::Status;
+use kubecred_protocol::requests::GetStatus;
 
 use crate::client::{self, RancherLogin};
 
-const PREFIX: &str = "kubeconfig-";
-const RANDOM_LETTERS: usize = 5;
+const ID_PREFIX: &str = "kubeconfig-";
+const RANDOM_SUFFIX_LENGTH: usize = 5;
 
-pub struct Owners {
-    status: Option<Status>,
+pub struct TokenOwners {
+    daemon_status: Option<Status>,
+    /// The ids of the Rancher users whose tokens the kubeconfig embeds.
     by_server: BTreeMap<String, BTreeSet<String>>,
 }
 
-pub enum Verdict {
-    /// The token is of the user who is logged in.
+/// Whether a token belongs to the Rancher user who is, or will be, logged in.
+pub enum OwnerMatch {
     Same,
     Unknown,
-    /// Why the entry must not use this login.
-    Other(String),
+    Different { reason: String },
 }
 
-impl Owners {
-    /// This may start the daemon, so it comes before the kubeconfig is locked.
+impl TokenOwners {
+    /// This may start the daemon, so call it before the kubeconfig is locked.
     pub fn new(files: &FileList) -> Self {
-        let has_owned = Kubeconfig::load(files)
-            .is_ok_and(|config| config.users.values().any(|user| embedded_owner(user).is_some()));
-        let is_needed = has_owned && client::existing_places().store().exists();
-        let status = is_needed.then(|| client::ask(Ask::Status).ok()).flatten();
-        Self { status, by_server: BTreeMap::new() }
+        let needs_status = Kubeconfig::load(files)
+            .is_ok_and(|config| config.users.values().any(|user| embedded_owner(user).is_some()))
+            && client::existing_paths().store().exists();
+        let daemon_status = needs_status.then(|| client::send(GetStatus).ok()).flatten();
+        Self { daemon_status, by_server: BTreeMap::new() }
     }
 
     pub fn add(&mut self, server: &Server, user: &User) {
         self.by_server.entry(server.to_string()).or_default().extend(embedded_owner(user));
     }
 
-    pub fn judge(&self, token: &Bearer, server: &Server, account: &str) -> Verdict {
+    pub fn compare(&self, token: &Bearer, server: &Server, account: &str) -> OwnerMatch {
         let login = RancherLogin::new(server.clone(), account);
-        let held = self.status.as_ref().and_then(|it| login.find(it)?.id.as_deref());
-        let mut others = self.by_server.get(server.as_str()).into_iter().flatten();
-        match (owner_in(token.id()), held.and_then(owner_in)) {
-            // Old versions of Rancher added no letters to the user's id.
-            (_, Some(user)) if token.id().strip_prefix(PREFIX) == Some(user) => Verdict::Same,
-            (None, _) => Verdict::Unknown,
-            (Some(owner), Some(user)) if owner == user => Verdict::Same,
-            (Some(owner), Some(user)) => Verdict::Other(format!(
-                "its token is of Rancher user {owner}, but account {account} is logged in as {user}"
-            )),
-            (Some(owner), None) => others.find(|it| *it != owner).map_or(Verdict::Unknown, |other| {
-                Verdict::Other(format!(
-                    "its token is of Rancher user {owner}, and another for {server} is of {other}"
-                ))
-            }),
+        let login_id = self.daemon_status.as_ref().and_then(|it| login.find_in(it)?.id.as_deref());
+        let logged_in = login_id.and_then(owner_in);
+        // Old versions of Rancher add no random suffix to the user's id.
+        let owners = [owner_in(token.id()), token.id().strip_prefix(ID_PREFIX)];
+        if logged_in.is_some() && owners.contains(&logged_in) {
+            return OwnerMatch::Same;
         }
+        let Some(owner) = owner_in(token.id()) else { return OwnerMatch::Unknown };
+        let mut embedded = self.by_server.get(server.as_str()).into_iter().flatten();
+        let conflict = match (logged_in, embedded.find(|other| *other != owner)) {
+            (Some(user), _) => format!("but account {account} is logged in as {user}"),
+            (None, Some(other)) => format!("and another token for {server} is that of {other}"),
+            (None, None) => return OwnerMatch::Unknown,
+        };
+        let reason = format!("its token is that of Rancher user {owner}, {conflict}");
+        OwnerMatch::Different { reason }
     }
 }
 
@@ -64,13 +65,13 @@ fn embedded_owner(user: &User) -> Option<String> {
     owner_in(Bearer::parse(user.token.as_ref()?.expose()).ok()?.id()).map(str::to_owned)
 }
 
-/// The user's id in `kubeconfig-<user>xxxxx` or `kubeconfig-<user>.<cluster>xxxxx`.
-fn owner_in(id: &str) -> Option<&str> {
-    let name = id.strip_prefix(PREFIX)?;
+/// The user's id in the token id `kubeconfig-<user>xxxxx` or `kubeconfig-<user>.<cluster>xxxxx`.
+fn owner_in(token_id: &str) -> Option<&str> {
+    let name = token_id.strip_prefix(ID_PREFIX)?;
     if let Some((user, _)) = name.split_once('.') {
         return Some(user);
     }
-    let user = name.get(..name.len().checked_sub(RANDOM_LETTERS)?)?;
+    let user = name.get(..name.len().checked_sub(RANDOM_SUFFIX_LENGTH)?)?;
     user.split_once('-').filter(|(_, rest)| !rest.is_empty()).map(|_| user)
 }
 

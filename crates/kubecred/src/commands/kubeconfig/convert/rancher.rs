@@ -1,198 +1,231 @@
-//! `rancher token` stanzas and embedded Rancher tokens.
+//! Converting `rancher token` exec entries and embedded Rancher tokens.
 //!
-//! A context's cluster comes from its URL. `--user` holds a display name, and says nothing.
+//! A context's cluster id comes from its URL. The `--user` flag is only a display name.
 
-use kubecred_kubeconfig::{Resolved, Section, User};
-use kubecred_protocol::Problem;
-use kubecred_sources::rancher::{self, Bearer, DEFAULT_ACCOUNT, Server, is_token_id};
-use kubecred_sources::{Plugin, shell_words};
+use kubecred_api::rancher::{Bearer, Server, is_token_id};
+use kubecred_kubeconfig::{Exec, FileList, Resolved, Section, User};
+use kubecred_protocol::Result;
+use kubecred_sources::kube_context::{PluginKind, kubeconfig_error};
+use kubecred_sources::{DEFAULT_ACCOUNT, rancher, shell_words};
 use serde_json::Value;
 
-use super::owners::Verdict;
-use super::{Conversion, is_accepted, redirect};
-use crate::commands::kubeconfig::{Explained, free_name, new_exec};
+use super::conversion::Conversion;
+use super::exec_args::{flag, is_valid_for, set_flag};
+use super::next_steps::NextSteps;
+use super::owners::{OwnerMatch, TokenOwners};
+use crate::commands::kubeconfig::entries::{exec_entry, unused_name};
 
-/// The contexts of one user that one lease can serve.
-struct Group<'a> {
+pub struct RancherConverter<'a> {
+    /// The value of `--account`.
+    account: Option<&'a str>,
+    owners: TokenOwners,
+    pub next_steps: NextSteps,
+}
+
+/// Contexts of one kubeconfig user that lead to the same cluster, and so can share a token.
+struct ContextGroup<'a> {
     server: Server,
-    cluster: Option<String>,
+    /// `None` for an unscoped token.
+    cluster_id: Option<String>,
+    /// The `args` of the converted exec entry.
+    arguments: Vec<String>,
     contexts: Vec<Resolved<'a>>,
 }
 
-impl Conversion<'_> {
-    /// Says whether this is a Rancher user.
-    pub(super) fn convert_rancher(
+impl<'a> RancherConverter<'a> {
+    pub fn new(files: &FileList, account: Option<&'a str>) -> Self {
+        Self { account, owners: TokenOwners::new(files), next_steps: NextSteps::default() }
+    }
+
+    /// Notes the owner of the user's embedded token. Call this for all users before converting any.
+    pub fn add_token_owner(&mut self, user: &User, contexts: &[Resolved<'_>]) {
+        for (server, _) in contexts.iter().filter_map(proxied_cluster) {
+            self.owners.add(&server, user);
+        }
+    }
+
+    /// Returns `false`, and does nothing, if the user does not authenticate with Rancher.
+    pub fn convert(
         &mut self,
+        conversion: &mut Conversion<'_>,
         user: &User,
         contexts: &[Resolved<'_>],
-    ) -> Result<bool, Problem> {
-        let stanza = user.exec.as_ref().filter(|exec| {
-            Plugin::of(exec) != Plugin::Other && exec.args.first().is_some_and(|it| it == "token")
-        });
-        let token = user.token.as_ref().map(|token| Bearer::parse(token.expose()));
-        let is_shadowed = user.token_file.is_some()
-            || user.client_certificate.is_some()
-            || user.username.is_some()
-            || user.auth_provider.is_some();
-        let token = match (token, stanza) {
-            _ if is_shadowed => return Ok(false),
-            (Some(Err(_)), _) | (None, None) => return Ok(false),
-            (token, _) => token.and_then(Result::ok),
+    ) -> Result<bool> {
+        let exec = token_exec(user);
+        let Ok(token) = user.token.as_ref().map(|it| Bearer::parse(it.expose())).transpose() else {
+            return Ok(false);
         };
-        let arguments = stanza.map_or_else(|| vec!["token".into()], |exec| exec.args.clone());
-        let Some(mut groups) = group(&arguments, contexts) else {
-            if stanza.is_some() || token.is_some_and(|it| is_named_by_rancher(&it)) {
-                self.leave(user, "none of its contexts tells the Rancher server's address");
+        if has_other_credential(user) || token.is_none() && exec.is_none() {
+            return Ok(false);
+        }
+        let arguments = exec.map_or_else(|| vec!["token".into()], |exec| exec.args.clone());
+        match self.group_by_cluster(&arguments, contexts) {
+            Some(groups) if is_valid_for(rancher::NAME, &groups[0].arguments) => {
+                self.convert_groups(conversion, user, token.as_ref(), groups)?;
             }
-            return Ok(true);
-        };
-        if !is_accepted(rancher::NAME, &self.arguments_for(&arguments, &groups[0])) {
-            self.leave(user, "its exec entry has a flag that `kubecred token` lacks");
-            return Ok(true);
-        }
-        let count = groups.len();
-        groups.retain(|group| group.contexts.iter().any(|it| self.is_chosen(it)));
-        if let Some(token) = &token {
-            groups.retain(|group| self.may_use_login(user, token, group, &arguments));
-        }
-        let (old, takes_all) = (self.value_of(Section::Users, &user.name), groups.len() == count);
-        for (index, group) in groups.iter().enumerate() {
-            let arguments = self.arguments_for(&arguments, group);
-            let value = self.converted(&old, stanza.map(Plugin::of), &arguments);
-            let name = match index {
-                _ if value == old => continue,
-                0 if takes_all => {
-                    self.replace(Section::Users, &user.name, value).map(|_| user.name.clone())?
-                }
-                _ => self.split_off(user, group, value)?,
-            };
-            let from = if token.is_some() { "embedded token" } else { "`rancher token`" };
-            let to = group
-                .cluster
-                .as_ref()
-                .map_or("an unscoped lease".into(), |id| format!("a lease for cluster {id}"));
-            self.summary.changes.push(format!("  convert {name}: {from} to {to}"));
-            let through_rancher = group.contexts.iter().find(|it| is_on(it, &group.server));
-            let server =
-                self.advice.about(&group.server, &arguments, through_rancher.map(|it| it.cluster));
-            server
-                .old_tokens
-                .extend(token.iter().filter(|_| takes_all).map(|it| it.id().to_owned()));
+            Some(_) => conversion.skip(user, "its exec entry has a flag that kubecred lacks"),
+            None if exec.is_some() || token.as_ref().is_some_and(has_rancher_id) => {
+                conversion.skip(user, "none of its contexts tells the Rancher server's address");
+            }
+            None => {}
         }
         Ok(true)
     }
 
-    /// A named account is meant for the chosen contexts alone, so only their owners must agree.
-    pub(super) fn note_owner(&mut self, user: &User, contexts: &[Resolved<'_>]) {
-        if self.arguments.account.is_none() || contexts.iter().any(|it| self.is_chosen(it)) {
-            for (server, _) in contexts.iter().filter_map(proxied_cluster) {
-                self.owners.add(&server, user);
+    /// If every group is converted, the first keeps the user entry. Each other gets a new entry.
+    fn convert_groups(
+        &mut self,
+        conversion: &mut Conversion<'_>,
+        user: &User,
+        token: Option<&Bearer>,
+        mut groups: Vec<ContextGroup<'_>>,
+    ) -> Result<()> {
+        let total = groups.len();
+        groups.retain(|group| {
+            conversion.selects_any(&group.contexts)
+                && token.is_none_or(|token| self.check_owner(conversion, user, token, group))
+        });
+        let converts_all = groups.len() == total;
+        let old_entry = conversion.entry(Section::Users, &user.name);
+        for (index, group) in groups.into_iter().enumerate() {
+            let mut entry = old_entry.clone();
+            match token_exec(user).map(PluginKind::of) {
+                Some(PluginKind::Kubecred) => entry["exec"]["args"] = group.arguments[..].into(),
+                Some(_) => conversion.redirect(&mut entry["exec"], &group.arguments),
+                None => entry["exec"] = exec_entry(&conversion.plugin_command, &group.arguments),
             }
+            entry.as_object_mut().and_then(|fields| fields.remove("token"));
+            let name = if entry == old_entry {
+                continue;
+            } else if index == 0 && converts_all {
+                conversion.replace(Section::Users, &user.name, entry)?;
+                user.name.clone()
+            } else {
+                add_user(conversion, user, &group, entry)?
+            };
+            let from = if token.is_some() { "embedded token" } else { "`rancher token`" };
+            let scope =
+                group.cluster_id.map_or("all clusters".into(), |id| format!("cluster {id}"));
+            let line = format!("  convert {name}: {from} to short-lived tokens for {scope}");
+            conversion.summary.changes.push(line);
+            let at_rancher = group.contexts.iter().find(|it| is_at_server(it, &group.server));
+            let cluster = at_rancher.map(|context| context.cluster.clone());
+            let unused_token = token.filter(|_| converts_all).map(Bearer::id);
+            self.next_steps.add(&group.server, group.arguments, cluster, unused_token);
         }
+        Ok(())
     }
 
-    /// Tells the person unless the group is known to stay the same Rancher user.
-    fn may_use_login(
-        &mut self,
+    /// Whether the login may replace `token`. Adds a note unless both are of the same Rancher user.
+    fn check_owner(
+        &self,
+        conversion: &mut Conversion<'_>,
         user: &User,
         token: &Bearer,
-        group: &Group<'_>,
-        old: &[String],
+        group: &ContextGroup<'_>,
     ) -> bool {
-        let arguments = self.arguments_for(old, group);
-        let account = flag(&arguments, "account").unwrap_or(DEFAULT_ACCOUNT);
+        let account = flag(&group.arguments, "account").unwrap_or(DEFAULT_ACCOUNT);
         let (server, context) = (&group.server, &group.contexts[0].context.name);
-        match self.owners.judge(token, server, account) {
-            Verdict::Same => true,
-            Verdict::Unknown => {
-                self.summary.notes.push(format!(
-                    "context {context} will act as whoever is logged in to {server} (account \
-                     {account}), who need not be the owner of its old token"
-                ));
-                true
-            }
-            Verdict::Other(why) => {
+        match self.owners.compare(token, server, account) {
+            OwnerMatch::Same => {}
+            OwnerMatch::Unknown => conversion.summary.notes.push(format!(
+                "context {context} will act as whoever is logged in to {server} (account \
+                 {account}), who need not be the owner of its old token"
+            )),
+            OwnerMatch::Different { reason } => {
                 let context = shell_words(std::slice::from_ref(context));
                 let flags = format!("--context {context} --account NAME");
-                self.leave(user, &format!("{why}; for a login of its own, convert with `{flags}`"));
-                false
+                conversion.skip(user, &format!("{reason}; for a separate login, use `{flags}`"));
+                return false;
             }
         }
+        true
     }
 
-    fn arguments_for(&self, old: &[String], group: &Group<'_>) -> Vec<String> {
-        let mut arguments = old.to_vec();
-        if flag(old, "server").is_none() {
-            set_flag(&mut arguments, "server", group.server.as_str());
+    /// The unscoped group comes first. `None` if the Rancher server of some context is unknown.
+    fn group_by_cluster<'c>(
+        &self,
+        arguments: &[String],
+        contexts: &[Resolved<'c>],
+    ) -> Option<Vec<ContextGroup<'c>>> {
+        let proxied: Vec<_> = contexts.iter().filter_map(proxied_cluster).collect();
+        let server_flag = flag(arguments, "server").map(str::parse::<Server>).transpose().ok()?;
+        let common_server = common_value(proxied.iter().map(|(server, _)| server));
+        let common_cluster = common_value(proxied.iter().map(|(_, id)| id.as_str()));
+        let mut groups: Vec<ContextGroup<'c>> = Vec::new();
+        for context in contexts {
+            let (server, cluster_id) = if let Some((server, id)) = proxied_cluster(context) {
+                (server_flag.clone().unwrap_or(server), Some(id))
+            } else {
+                // This is Rancher's API, or else an authorized endpoint of the user's cluster.
+                let server = server_flag.as_ref().or(common_server)?;
+                let is_rancher_api = is_at_server(context, server)
+                    || common_server.is_some_and(|server| is_at_server(context, server));
+                let id = flag(arguments, "cluster").or(common_cluster.filter(|_| !is_rancher_api));
+                (server.clone(), id.map(str::to_owned))
+            };
+            if let Some(group) =
+                groups.iter_mut().find(|it| it.server == server && it.cluster_id == cluster_id)
+            {
+                group.contexts.push(*context);
+            } else {
+                let arguments = self.new_arguments(arguments, &server, cluster_id.as_deref());
+                groups.push(ContextGroup {
+                    server,
+                    cluster_id,
+                    arguments,
+                    contexts: vec![*context],
+                });
+            }
         }
-        for (name, value) in [("cluster", &group.cluster), ("account", &self.arguments.account)] {
-            if let Some(value) = value.as_deref().filter(|it| flag(old, name) != Some(it)) {
+        groups.sort_by_key(|group| group.cluster_id.is_some());
+        Some(groups)
+    }
+
+    fn new_arguments(&self, old: &[String], server: &Server, cluster: Option<&str>) -> Vec<String> {
+        let mut arguments = old.to_vec();
+        let server = flag(old, "server").or(Some(server.as_str()));
+        for (name, value) in [("server", server), ("cluster", cluster), ("account", self.account)] {
+            if let Some(value) = value.filter(|value| flag(old, name) != Some(value)) {
                 set_flag(&mut arguments, name, value);
             }
         }
         arguments
     }
-
-    fn converted(&self, old: &Value, plugin: Option<Plugin>, arguments: &[String]) -> Value {
-        let mut user = old.clone();
-        match plugin {
-            Some(Plugin::Kubecred) => user["exec"]["args"] = arguments.into(),
-            Some(_) => redirect(&mut user["exec"], &self.command, arguments),
-            None => user["exec"] = new_exec(&self.command, arguments),
-        }
-        if let Some(fields) = user.as_object_mut() {
-            fields.remove("token");
-        }
-        user
-    }
-
-    /// Gives a group a user of its own, and returns that user's name.
-    fn split_off(
-        &mut self,
-        user: &User,
-        group: &Group<'_>,
-        value: Value,
-    ) -> Result<String, Problem> {
-        let wanted = format!("{}-{}", user.name, group.cluster.as_deref().unwrap_or("unscoped"));
-        let name = free_name(&self.edit, Section::Users, &wanted);
-        self.edit.add_beside(Section::Users, &user.name, &name, value).explained()?;
-        self.note_step(Section::Users, &name);
-        for Resolved { context, .. } in &group.contexts {
-            let mut value = self.value_of(Section::Contexts, &context.name);
-            value["user"] = name.as_str().into();
-            self.replace(Section::Contexts, &context.name, value)?;
-        }
-        Ok(name)
-    }
 }
 
-/// The unscoped group comes first. `None` if some context's Rancher is not known.
-fn group<'a>(arguments: &[String], contexts: &[Resolved<'a>]) -> Option<Vec<Group<'a>>> {
-    let proxied: Vec<_> = contexts.iter().filter_map(proxied_cluster).collect();
-    let named = flag(arguments, "server").map(str::parse::<Server>).transpose().ok()?;
-    let only_server = only(proxied.iter().map(|(server, _)| server));
-    let only_cluster = only(proxied.iter().map(|(_, id)| id.as_str()));
-    let mut groups: Vec<Group<'a>> = Vec::new();
-    for context in contexts {
-        let (server, cluster) = if let Some((server, id)) = proxied_cluster(context) {
-            (named.clone().unwrap_or(server), Some(id))
-        } else {
-            let server = named.as_ref().or(only_server)?;
-            // What is not Rancher's own API is an authorized endpoint of the user's cluster.
-            let is_root =
-                is_on(context, server) || only_server.is_some_and(|it| is_on(context, it));
-            let cluster = flag(arguments, "cluster").or(only_cluster.filter(|_| !is_root));
-            (server.clone(), cluster.map(str::to_owned))
-        };
-        match groups.iter_mut().find(|it| it.server == server && it.cluster == cluster) {
-            Some(group) => group.contexts.push(*context),
-            None => groups.push(Group { server, cluster, contexts: vec![*context] }),
-        }
+/// Adds a user entry beside `user`, points the group's contexts at it, and returns its name.
+fn add_user(
+    conversion: &mut Conversion<'_>,
+    user: &User,
+    group: &ContextGroup<'_>,
+    entry: Value,
+) -> Result<String> {
+    let base = format!("{}-{}", user.name, group.cluster_id.as_deref().unwrap_or("unscoped"));
+    let name = unused_name(&conversion.edit, Section::Users, &base);
+    let added = conversion.edit.add_beside(Section::Users, &user.name, &name, entry);
+    added.map_err(kubeconfig_error)?;
+    conversion.record_change(Section::Users, &name);
+    for Resolved { context, .. } in &group.contexts {
+        let mut entry = conversion.entry(Section::Contexts, &context.name);
+        entry["user"] = name.as_str().into();
+        conversion.replace(Section::Contexts, &context.name, entry)?;
     }
-    groups.sort_by_key(|group| group.cluster.is_some());
-    Some(groups)
+    Ok(name)
 }
 
+/// The user's exec entry, if it runs `rancher token` or `kubecred token`.
+fn token_exec(user: &User) -> Option<&Exec> {
+    let exec = user.exec.as_ref().filter(|exec| PluginKind::of(exec) != PluginKind::Other)?;
+    (exec.args.first()? == "token").then_some(exec)
+}
+
+fn has_other_credential(user: &User) -> bool {
+    let User { token_file, client_certificate: certificate, username, auth_provider, .. } = user;
+    token_file.is_some() || certificate.is_some() || username.is_some() || auth_provider.is_some()
+}
+
+/// The server and cluster id of a context whose URL is `https://SERVER/k8s/clusters/ID`.
 fn proxied_cluster(context: &Resolved<'_>) -> Option<(Server, String)> {
     let address = context.cluster.server.trim();
     let server: Server = address.parse().ok()?;
@@ -200,39 +233,16 @@ fn proxied_cluster(context: &Resolved<'_>) -> Option<(Server, String)> {
     Some((server, id))
 }
 
-fn is_on(context: &Resolved<'_>, server: &Server) -> bool {
+fn is_at_server(context: &Resolved<'_>, server: &Server) -> bool {
     context.cluster.server.parse::<Server>().is_ok_and(|it| it == *server)
 }
 
-fn is_named_by_rancher(token: &Bearer) -> bool {
-    ["kubeconfig-", "token-", "ext/"].iter().any(|start| token.id().starts_with(start))
+fn has_rancher_id(token: &Bearer) -> bool {
+    ["kubeconfig-", "token-", "ext/"].iter().any(|prefix| token.id().starts_with(prefix))
 }
 
-/// The item, if all are the same.
-fn only<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
+/// The value that all items share, if they share one.
+fn common_value<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     items.all(|item| item == first).then_some(first)
-}
-
-/// Where the value of `--name=VALUE` or `--name VALUE` is: its argument, and its offset in that.
-fn locate(arguments: &[String], name: &str) -> Option<(usize, usize)> {
-    arguments.iter().enumerate().find_map(|(index, word)| {
-        match word.strip_prefix("--")?.strip_prefix(name)? {
-            "" => (index + 1 < arguments.len()).then_some((index + 1, 0)),
-            rest => rest.starts_with('=').then_some((index, word.len() - rest.len() + 1)),
-        }
-    })
-}
-
-/// An empty value counts as none.
-pub fn flag<'a>(arguments: &'a [String], name: &str) -> Option<&'a str> {
-    let (index, offset) = locate(arguments, name)?;
-    Some(arguments[index][offset..].trim()).filter(|value| !value.is_empty())
-}
-
-fn set_flag(arguments: &mut Vec<String>, name: &str, value: &str) {
-    match locate(arguments, name) {
-        Some((index, offset)) => arguments[index].replace_range(offset.., value),
-        None => arguments.push(format!("--{name}={value}")),
-    }
 }

@@ -1,7 +1,7 @@
-//! Which clusters a sync is about.
+//! The flags that select which clusters to sync.
 
 #[derive(Default, clap::Args)]
-pub struct Filter {
+pub struct ClusterFilter {
     /// Only clusters with this name or id; `*` and `?` are wildcards. Can be repeated
     #[arg(long, value_name = "PATTERN")]
     pub cluster: Vec<String>,
@@ -10,43 +10,44 @@ pub struct Filter {
     pub exclude: Vec<String>,
 }
 
-impl Filter {
-    pub fn admits(&self, id: &str, name: &str) -> bool {
-        let fits = |pattern: &String| matches(pattern, id) || matches(pattern, name);
-        (self.cluster.is_empty() || self.cluster.iter().any(fits)) && !self.exclude.iter().any(fits)
+impl ClusterFilter {
+    pub fn selects(&self, id: &str, name: &str) -> bool {
+        let matches = |glob: &String| matches_glob(glob, id) || matches_glob(glob, name);
+        (self.cluster.is_empty() || self.cluster.iter().any(matches))
+            && !self.exclude.iter().any(matches)
     }
 }
 
-pub fn matches(pattern: &str, text: &str) -> bool {
-    let letters: Vec<char> = text.chars().collect();
-    // `fits[n]`: the pattern so far matches the first n letters.
-    let mut fits = vec![false; letters.len() + 1];
-    fits[0] = true;
+pub fn matches_glob(pattern: &str, text: &str) -> bool {
+    let characters: Vec<char> = text.chars().collect();
+    // `matched[n]` is whether the pattern so far matches the first n characters.
+    let mut matched = vec![false; characters.len() + 1];
+    matched[0] = true;
     for symbol in pattern.chars() {
         if symbol == '*' {
-            (1..fits.len()).for_each(|n| fits[n] |= fits[n - 1]);
+            (1..matched.len()).for_each(|n| matched[n] |= matched[n - 1]);
         } else {
-            for n in (1..fits.len()).rev() {
-                fits[n] = fits[n - 1] && (symbol == '?' || symbol == letters[n - 1]);
+            for n in (1..matched.len()).rev() {
+                matched[n] = matched[n - 1] && (symbol == '?' || symbol == characters[n - 1]);
             }
-            fits[0] = false;
+            matched[0] = false;
         }
     }
-    fits[letters.len()]
+    matched[characters.len()]
 }
 
 #[cfg(test)]
 mod tests {
-    use super::matches;
+    use super::matches_glob;
 
     #[test]
     fn a_pattern_covers_the_whole_name() {
         for (pattern, text) in [("*", ""), ("p*-eu", "prod-eu-eu"), ("生?", "生產"), ("a**", "a")]
         {
-            assert!(matches(pattern, text), "{pattern} {text}");
+            assert!(matches_glob(pattern, text), "{pattern} {text}");
         }
         for (pattern, text) in [("prod", "prod-eu"), ("*-eu", "a-eu2"), ("?", ""), ("", "a")] {
-            assert!(!matches(pattern, text), "{pattern} {text}");
+            assert!(!matches_glob(pattern, text), "{pattern} {text}");
         }
     }
 }

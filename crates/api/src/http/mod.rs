@@ -1,0 +1,15 @@
+//! HTTPS on a caller's behalf: with its trust settings and proxy, without following redirects,
+//! and with a limit on the size of responses.
+
+mod client;
+mod config;
+mod errors;
+mod response;
+mod tls;
+mod trust;
+
+pub use client::{HttpClient, HttpPool};
+pub use config::{ConnectionConfig, NetworkConfig};
+pub use reqwest::{Method, RequestBuilder, StatusCode};
+pub use response::Response;
+pub use trust::Trust;

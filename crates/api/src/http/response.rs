@@ -1,0 +1,153 @@
+//! A response, and the errors that can be read from it.
+
+use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use zeroize::Zeroizing;
+
+/// Rancher lists a user's tokens in one reply, at about a kilobyte each.
+const MAX_BODY_SIZE: usize = 64 << 20;
+/// How much of a server's own message is worth quoting.
+const MAX_QUOTE_LENGTH: usize = 300;
+
+/// A whole response. It has no `Debug`, since its body may hold a token.
+pub struct Response {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub received_at: Timestamp,
+    host: String,
+    body: Zeroizing<Vec<u8>>,
+    secrets: Vec<Secret>,
+}
+
+impl Response {
+    pub(super) async fn read(
+        mut reply: reqwest::Response,
+        host: &str,
+        diagnose: impl Fn(reqwest::Error) -> Error,
+    ) -> Result<Self> {
+        let received_at = Timestamp::now();
+        let too_large = || {
+            Error::transient(format!("{host} sent a reply larger than the limit of 64 MiB"))
+                .hint("check that this is the right server")
+        };
+        if reply.content_length().is_some_and(|length| length > MAX_BODY_SIZE as u64) {
+            return Err(too_large());
+        }
+        let mut body = Zeroizing::new(Vec::new());
+        while let Some(chunk) = reply.chunk().await.map_err(&diagnose)? {
+            if body.len() + chunk.len() > MAX_BODY_SIZE {
+                return Err(too_large());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let (status, headers) = (reply.status(), reply.headers().clone());
+        Ok(Self { status, headers, received_at, host: host.into(), body, secrets: Vec::new() })
+    }
+
+    /// Keeps a secret of the request out of errors, in case the server repeats it.
+    pub fn redact(&mut self, secret: &Secret) {
+        self.secrets.extend(Some(secret.clone()).filter(|it| !it.expose().is_empty()));
+    }
+
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.body)
+    }
+
+    /// The body of a success. Anything else is [`Response::to_error`].
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        // The parser's own message could quote a token.
+        let parsed = self.status.is_success().then(|| self.parse());
+        parsed.flatten().ok_or_else(|| self.to_error())
+    }
+
+    /// The body, whatever the status.
+    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&self.body).ok()
+    }
+
+    /// Whether this status comes from the API itself. A gateway in front of a server that is down
+    /// also answers 401 and 404, but without the API's error body.
+    pub fn is_api_error(&self, status: StatusCode) -> bool {
+        self.status == status
+            && self
+                .parse::<Value>()
+                .is_some_and(|it| it["type"] == "error" || it["kind"] == "Status")
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The server's clock when it answered, rounded down to a second.
+    pub fn server_time(&self) -> Option<jiff::Timestamp> {
+        http_date(self.header("date")?)
+    }
+
+    /// Converts a time on the server's clock to the local clock, erring on the early side.
+    pub fn local_time(&self, time: jiff::Timestamp) -> Timestamp {
+        let Some(server_now) = self.server_time() else { return Timestamp(time.as_millisecond()) };
+        Timestamp(self.received_at.0 + time.as_millisecond() - server_now.as_millisecond() - 1000)
+    }
+
+    /// The error for a response that is not the expected one.
+    pub fn to_error(&self) -> Error {
+        let (host, status) = (&self.host, self.status);
+        let body = self.parse::<Value>();
+        let is_html = self.header("content-type").is_some_and(|kind| kind.contains("html"));
+        let error = if status.is_redirection() {
+            let target = self.header("location").and_then(|it| url::Url::parse(it).ok());
+            let target = target.as_ref().and_then(url::Url::host_str).unwrap_or("another address");
+            Error::transient(format!("{host} answered with a redirect to {target} ({status})"))
+                .hint("credentials never follow a redirect: use the server's own address")
+        } else if is_html || self.body.trim_ascii_start().starts_with(b"<") {
+            Error::transient(format!("{host} answered with an HTML page ({status}), not its API"))
+                .hint("the server may be down, or a proxy or sign-in page may be in the way")
+        } else if status.is_success() {
+            Error::transient(format!("{host} sent a reply that is not what its API sends"))
+                .hint("check that this is the right server")
+        } else {
+            let permanent = status.is_client_error() && status != 408 && body.is_some();
+            let kind = if permanent { ErrorKind::Permanent } else { ErrorKind::Transient };
+            let said = self.message().map(|said| format!(": {said}")).unwrap_or_default();
+            let error = Error::new(kind, format!("{host} answered {status}{said}"));
+            if permanent { error } else { error.hint("the server may be down; try again shortly") }
+        };
+        match (self.retry_after(), status) {
+            (Some(seconds), _) => Error { kind: ErrorKind::Throttled(seconds), ..error },
+            (None, StatusCode::TOO_MANY_REQUESTS) => Error { kind: ErrorKind::Transient, ..error },
+            _ => error,
+        }
+    }
+
+    /// What an API's error says, shortened and without the request's secrets.
+    pub fn message(&self) -> Option<String> {
+        let body = self.parse::<Value>()?;
+        let fields = ["message", "Message", "error_description", "error", "code"];
+        let said = fields.iter().find_map(|it| body[it].as_str().filter(|it| !it.is_empty()))?;
+        let hide = |text: String, secret: &Secret| text.replace(secret.expose(), "<secret>");
+        Some(
+            self.secrets
+                .iter()
+                .fold(said.to_owned(), hide)
+                .chars()
+                .take(MAX_QUOTE_LENGTH)
+                .collect(),
+        )
+    }
+
+    fn retry_after(&self) -> Option<u64> {
+        let value = self.header("retry-after")?.trim();
+        let until = || {
+            let end = self.local_time(http_date(value)?);
+            Some(end.since(self.received_at).as_secs() + 2)
+        };
+        value.parse().ok().or_else(until).map(|seconds: u64| seconds.max(1))
+    }
+}
+
+fn http_date(text: &str) -> Option<jiff::Timestamp> {
+    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()
+}

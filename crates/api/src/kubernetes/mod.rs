@@ -1,0 +1,21 @@
+//! A client for the Kubernetes API: checking a credential, asking who it belongs to, and working
+//! with service account tokens.
+
+mod claims;
+mod client;
+mod endpoint;
+mod legacy_secret;
+mod name;
+mod resign;
+mod reviews;
+mod token_request;
+
+pub use claims::TokenClaims;
+pub use client::{KubeClient, is_unauthenticated};
+pub use endpoint::ClusterEndpoint;
+pub use k8s_openapi::api::authentication::v1::BoundObjectReference;
+pub use legacy_secret::LegacySecret;
+pub use name::NamespacedName;
+pub use resign::ResignOutcome;
+pub use reviews::{RulesReview, UserInfo};
+pub use token_request::{BoundToken, MIN_TOKEN_TTL, TokenRequestError, TokenSpec};

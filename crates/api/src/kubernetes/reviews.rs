@@ -1,0 +1,70 @@
+//! Asking the API server who a credential belongs to, and what that user may do.
+
+use std::collections::BTreeMap;
+
+use kubecred_protocol::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::KubeClient;
+use crate::http::{Method, Response, StatusCode};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct UserInfo {
+    pub username: String,
+    pub uid: String,
+    pub groups: Vec<String>,
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+impl UserInfo {
+    /// Reads the response to [`KubeClient::self_subject_review`].
+    pub fn from_review(response: &Response) -> Result<Self> {
+        let user = Self::deserialize(&response.json::<Value>()?["status"]["userInfo"]).ok();
+        user.filter(|user| !user.username.is_empty()).ok_or_else(|| response.to_error())
+    }
+}
+
+/// What a `SelfSubjectRulesReview` says about the user's permissions in one namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RulesReview {
+    HasPermissions,
+    NoPermissions,
+    /// The server listed no permission, but could not list them all.
+    Incomplete,
+}
+
+impl KubeClient {
+    /// Returns a response of any status. A cluster older than Kubernetes 1.27 answers 404.
+    pub async fn self_subject_review(&self) -> Result<Response> {
+        let review = |version| self.post_review(version, "SelfSubjectReview", json!({}));
+        let response = review("authentication.k8s.io/v1").await?;
+        if response.status == StatusCode::NOT_FOUND {
+            return review("authentication.k8s.io/v1beta1").await;
+        }
+        Ok(response)
+    }
+
+    pub async fn self_subject_rules_review(&self, namespace: &str) -> Result<RulesReview> {
+        let body = json!({"spec": {"namespace": namespace}});
+        let response = self.post_review("authorization.k8s.io/v1", "SelfSubjectRulesReview", body);
+        let review: Value = response.await?.json().unwrap_or_default();
+        let rules = review["status"]["resourceRules"].as_array().into_iter().flatten();
+        let resources = rules.filter_map(|rule| rule["resources"].as_array()).flatten();
+        // Every user may create the `selfsubject*` reviews, so those do not count.
+        Ok(if resources.filter_map(Value::as_str).any(|it| !it.starts_with("selfsubject")) {
+            RulesReview::HasPermissions
+        } else if review["status"]["incomplete"] == false {
+            RulesReview::NoPermissions
+        } else {
+            RulesReview::Incomplete
+        })
+    }
+
+    async fn post_review(&self, version: &str, kind: &str, mut body: Value) -> Result<Response> {
+        (body["apiVersion"], body["kind"]) = (version.into(), kind.into());
+        let url = self.endpoint.url(&format!("apis/{version}/{}s", kind.to_lowercase()), &[]);
+        self.send(Method::POST, url, |request| request.json(&body)).await
+    }
+}

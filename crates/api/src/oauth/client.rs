@@ -1,0 +1,120 @@
+//! Authenticated requests to an authorization server, and the grants that need no browser.
+
+use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
+use url::{Url, form_urlencoded};
+
+use super::errors::{error_code, response_error};
+use super::token_response::TokenResponse;
+use crate::http::{ConnectionConfig, HttpPool, Method, Response, Trust};
+
+/// The form fields whose values are redacted if a server's error message repeats them.
+const SECRET_FIELDS: [&str; 5] = ["code", "code_verifier", "device_code", "refresh_token", "token"];
+
+/// A client that is registered at an authorization server.
+pub struct OAuthClient {
+    pub http: HttpPool,
+    pub id: String,
+    pub secret: Option<Secret>,
+    /// Whether to send the secret as a form field, and not with HTTP Basic authentication.
+    pub secret_in_form: bool,
+    pub token_url: Url,
+    pub connection: ConnectionConfig,
+    /// Tried if `connection` does not trust the server's CA.
+    pub fallback_trust: Option<Trust>,
+}
+
+/// Which kind of token is being revoked (RFC 7009).
+#[derive(Clone, Copy)]
+pub enum TokenTypeHint {
+    AccessToken,
+    RefreshToken,
+}
+
+impl OAuthClient {
+    /// Fails with [`ErrorKind::LoginEnded`] if the server will never accept the token again.
+    pub async fn refresh(&self, token: &Secret) -> Result<TokenResponse> {
+        let form = [("grant_type", "refresh_token"), ("refresh_token", token.expose())];
+        let (response, requested_at) = self.post(&self.token_url, &form).await?;
+        let message = response.message().unwrap_or_default();
+        let is_refused = match error_code(&response).as_deref() {
+            Some("invalid_grant") => true,
+            // Dex reports an unusable refresh token with this general code.
+            Some("invalid_request") => message.to_lowercase().contains("refresh token"),
+            _ => false,
+        };
+        if is_refused {
+            let reason = format!("the issuer refused its refresh token ({message})");
+            return Err(Error::new(ErrorKind::LoginEnded, reason));
+        }
+        TokenResponse::parse(&response, requested_at)
+    }
+
+    pub async fn client_credentials(&self, parameters: &[(&str, &str)]) -> Result<TokenResponse> {
+        self.request_tokens(&[&[("grant_type", "client_credentials")], parameters].concat()).await
+    }
+
+    pub async fn revoke(&self, endpoint: &Url, token: &Secret, hint: TokenTypeHint) -> Result<()> {
+        let hint = match hint {
+            TokenTypeHint::AccessToken => "access_token",
+            TokenTypeHint::RefreshToken => "refresh_token",
+        };
+        let form = [("token", token.expose()), ("token_type_hint", hint)];
+        let (response, _) = self.post(endpoint, &form).await?;
+        if response.status.is_success() { Ok(()) } else { Err(response_error(&response)) }
+    }
+
+    pub(super) async fn request_tokens(&self, form: &[(&str, &str)]) -> Result<TokenResponse> {
+        let (response, requested_at) = self.post(&self.token_url, form).await?;
+        TokenResponse::parse(&response, requested_at)
+    }
+
+    /// Returns the response, and the time at which the request was sent.
+    pub(super) async fn post(
+        &self,
+        url: &Url,
+        form: &[(&str, &str)],
+    ) -> Result<(Response, Timestamp)> {
+        let requested_at = Timestamp::now();
+        let mut response =
+            match (self.send(&self.connection, url, form).await, &self.fallback_trust) {
+                (Err(Error { kind: ErrorKind::UnknownCa, .. }), Some(trust)) => {
+                    let fallback =
+                        ConnectionConfig { trust: trust.clone(), ..self.connection.clone() };
+                    self.send(&fallback, url, form).await
+                }
+                (result, _) => result,
+            }?;
+        let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
+        for secret in sent.map(|(_, value)| Secret::from(*value)).chain(self.secret.clone()) {
+            response.redact(&secret);
+        }
+        Ok((response, requested_at))
+    }
+
+    async fn send(
+        &self,
+        connection: &ConnectionConfig,
+        url: &Url,
+        form: &[(&str, &str)],
+    ) -> Result<Response> {
+        let http = self.http.client(connection)?;
+        let mut request = http.request(Method::POST, url.clone(), None);
+        let mut form = form.to_vec();
+        if let Some(secret) = self.secret.as_ref().filter(|_| !self.secret_in_form) {
+            // RFC 6749 requires the id and the secret to be form-encoded first.
+            let encode = |it: &str| form_urlencoded::byte_serialize(it.as_bytes()).collect();
+            let (id, secret): (String, String) = (encode(&self.id), encode(secret.expose()));
+            request = request.basic_auth(id, Some(secret));
+        } else {
+            form.retain(|(name, _)| *name != "client_id");
+            form.push(("client_id", &self.id));
+            form.extend(self.secret.as_ref().map(|secret| ("client_secret", secret.expose())));
+        }
+        http.send(request.form(&form)).await
+    }
+}
+
+/// Parses an address that a server supplied. Only https is safe to open or to send a secret to.
+pub fn https_url(address: &str) -> Option<Url> {
+    Url::parse(address).ok().filter(|url| url.scheme() == "https")
+}

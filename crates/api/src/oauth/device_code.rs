@@ -1,0 +1,80 @@
+//! The device authorization grant (RFC 8628).
+
+use std::time::Duration;
+
+use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
+use serde_json::Value;
+use url::Url;
+
+use super::client::{OAuthClient, https_url};
+use super::errors::{error_code, response_error};
+use super::token_response::{TokenResponse, seconds};
+
+const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:device_code";
+/// The RFC's default polling interval, and also what it adds to the interval at each `slow_down`.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A device code that the user has yet to approve.
+pub struct DeviceAuthorization {
+    pub verification_url: Url,
+    pub user_code: String,
+    device_code: Secret,
+    requested_at: Timestamp,
+    expires_in: Duration,
+    interval: Duration,
+}
+
+impl OAuthClient {
+    pub async fn start_device_authorization(
+        &self,
+        endpoint: &Url,
+        parameters: &[(&str, &str)],
+    ) -> Result<DeviceAuthorization> {
+        let form = [&[("client_id", self.id.as_str())], parameters].concat();
+        let (response, requested_at) = self.post(endpoint, &form).await?;
+        // `verification_url` is Google's spelling.
+        let url_fields = ["verification_uri_complete", "verification_uri", "verification_url"];
+        let authorization = response.json::<Value>().ok().and_then(|body| {
+            Some(DeviceAuthorization {
+                verification_url: url_fields.iter().find_map(|it| https_url(body[it].as_str()?))?,
+                user_code: body["user_code"].as_str()?.into(),
+                device_code: body["device_code"].as_str()?.into(),
+                requested_at,
+                expires_in: seconds(&body["expires_in"]).unwrap_or(Duration::MAX),
+                interval: seconds(&body["interval"]).unwrap_or(POLL_INTERVAL),
+            })
+        });
+        authorization.ok_or_else(|| response_error(&response))
+    }
+
+    /// Polls until the user approves or denies. `None` if the code expires or `timeout` passes.
+    pub async fn poll_device_tokens(
+        &self,
+        device: &DeviceAuthorization,
+        timeout: Duration,
+    ) -> Result<Option<TokenResponse>> {
+        let deadline = device.requested_at + device.expires_in.min(timeout);
+        let mut interval = device.interval.max(Duration::from_secs(1));
+        let form = [("grant_type", GRANT_TYPE), ("device_code", device.device_code.expose())];
+        while Timestamp::now() + interval <= deadline {
+            tokio::time::sleep(interval).await;
+            let result = match self.post(&self.token_url, &form).await {
+                Ok((response, requested_at)) => match error_code(&response).as_deref() {
+                    Some("authorization_pending") => continue,
+                    Some("slow_down") => Err(Error::transient("slow down")),
+                    Some("expired_token") => break,
+                    _ => TokenResponse::parse(&response, requested_at),
+                },
+                Err(error) => Err(error),
+            };
+            match result {
+                Err(Error { kind: ErrorKind::Throttled(seconds), .. }) => {
+                    interval = interval.max(Duration::from_secs(seconds));
+                }
+                Err(error) if error.is_transient() => interval += POLL_INTERVAL,
+                result => return result.map(Some),
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,116 @@
+//! Sending requests to one Rancher server. The other files of this module add the calls.
+
+use std::time::Duration;
+
+use kubecred_protocol::{Error, ErrorKind, Result};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::bearer::{Bearer, TokenApi};
+use super::server::Server;
+use crate::http::{
+    ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, StatusCode,
+};
+
+/// Stops a listing whose server always offers another page.
+pub(super) const MAX_PAGES: usize = 1000;
+/// Long enough for a short ingress outage, and short enough not to delay a job if Rancher is down.
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(1)];
+
+#[derive(Clone)]
+pub struct RancherClient {
+    pub server: Server,
+    pub connection: ConnectionConfig,
+    /// The token that authenticates this client's requests.
+    pub bearer: Option<Bearer>,
+    http: HttpClient,
+}
+
+impl RancherClient {
+    /// A client whose requests are anonymous.
+    pub fn new(pool: &HttpPool, server: &Server, connection: ConnectionConfig) -> Result<Self> {
+        let http = pool.client(&connection)?;
+        Ok(Self { server: server.clone(), connection, bearer: None, http })
+    }
+
+    pub fn with_bearer(&self, bearer: &Bearer) -> Self {
+        Self { bearer: Some(bearer.clone()), ..self.clone() }
+    }
+
+    /// The text of `/cacerts`: the CA certificates that the server claims to use, as PEM.
+    pub async fn ca_certificates(&self) -> Result<String> {
+        let response = self.get("/cacerts", &[]).await?;
+        let pem = response.status.is_success().then(|| response.text().into_owned());
+        pem.ok_or_else(|| response.to_error())
+    }
+
+    /// The token API that this client's bearer belongs to.
+    pub(super) fn bearer_api(&self) -> TokenApi {
+        self.bearer.as_ref().map_or(TokenApi::V3, |bearer| TokenApi::of(bearer.id()))
+    }
+
+    /// If Rancher answers a bearer with 401, that is an [`ErrorKind::LoginEnded`] error. Any other
+    /// status is returned as a response.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<Response> {
+        let is_other_token_api = TokenApi::ALL
+            .iter()
+            .any(|api| *api != self.bearer_api() && url.path().starts_with(api.path()));
+        let request = self.http.request(method, url, self.bearer.as_ref().map(Bearer::secret));
+        let request = body.into_iter().fold(request, RequestBuilder::json);
+        let response = self.http.send(request).await.map_err(|error| match error.kind {
+            ErrorKind::UnknownCa => error.hint(format!(
+                "run `kubecred login {}` on a terminal to see its CA, or add --cacerts FILE",
+                self.server
+            )),
+            _ => error,
+        })?;
+        if self.bearer.is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
+            return Ok(response);
+        }
+        // Before Rancher 2.15, the v3 token API answers 401 even to a valid ext token.
+        if is_other_token_api {
+            let message = "this Rancher does not let a token of one API (v3 or ext) manage those of the other";
+            return Err(Error::permanent(message)
+                .hint("log in with a password, or a key of the other kind, to do this"));
+        }
+        let message = "Rancher refused its token, which was deleted, was disabled or has expired";
+        Err(Error::new(ErrorKind::LoginEnded, message))
+    }
+
+    pub(super) async fn get(&self, path: &str, segments: &[&str]) -> Result<Response> {
+        self.send(Method::GET, self.server.url(path, segments), None).await
+    }
+
+    /// `None` if the resource does not exist, or this user may not see it.
+    pub(super) async fn find<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let response = self.get(path, &[name]).await?;
+        if [StatusCode::NOT_FOUND, StatusCode::FORBIDDEN].contains(&response.status) {
+            return Ok(None);
+        }
+        response.json().map(Some)
+    }
+}
+
+/// Retries briefly after a transient error. It is for deletions that nothing would retry later.
+pub async fn retry_transient<T, F>(attempt: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    for delay in RETRY_DELAYS {
+        match attempt().await {
+            Err(Error { kind: ErrorKind::Transient, .. }) => tokio::time::sleep(delay).await,
+            result => return result,
+        }
+    }
+    attempt().await
+}

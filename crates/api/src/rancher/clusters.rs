@@ -1,0 +1,151 @@
+//! A server's clusters and their authorized endpoints.
+
+use std::path::Path;
+
+use kubecred_kubeconfig::Kubeconfig;
+use kubecred_protocol::{Error, Result, Secret};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::bearer::{Bearer, TokenApi};
+use super::client::{MAX_PAGES, RancherClient, retry_transient};
+use crate::http::Method;
+
+const CLUSTERS: &str = "/v3/clusters";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cluster {
+    pub id: String,
+    /// Its display name, or its id if it has none.
+    pub name: String,
+    pub state: String,
+    pub has_endpoints: bool,
+}
+
+/// An authorized cluster endpoint: an address of the cluster that bypasses Rancher's proxy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// What Rancher adds to the cluster's name for this context: `fqdn`, or a node's name.
+    pub suffix: String,
+    pub server: String,
+    /// PEM. `None` means that the system's CAs are trusted.
+    pub ca_certificate: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClusterResource {
+    id: String,
+    name: Option<String>,
+    state: Option<String>,
+    local_cluster_auth_endpoint: Option<EndpointSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EndpointSettings {
+    enabled: Option<bool>,
+    fqdn: Option<String>,
+    ca_certs: Option<String>,
+}
+
+impl ClusterResource {
+    fn endpoint(&self) -> Option<&EndpointSettings> {
+        self.local_cluster_auth_endpoint.as_ref().filter(|it| it.enabled == Some(true))
+    }
+
+    fn name(&self) -> &str {
+        self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.id)
+    }
+}
+
+impl RancherClient {
+    pub async fn clusters(&self) -> Result<Vec<Cluster>> {
+        #[derive(Deserialize)]
+        struct Page {
+            data: Vec<ClusterResource>,
+            #[serde(default)]
+            pagination: Value,
+        }
+        let (mut clusters, mut url) = (Vec::new(), self.server.url(CLUSTERS, &[]));
+        for _ in 0..MAX_PAGES {
+            let page: Page = self.send(Method::GET, url.clone(), None).await?.json()?;
+            clusters.extend(page.data.iter().map(|cluster| Cluster {
+                id: cluster.id.clone(),
+                name: cluster.name().to_owned(),
+                state: cluster.state.clone().unwrap_or_default(),
+                has_endpoints: cluster.endpoint().is_some(),
+            }));
+            let Some(next) = page.pagination["next"].as_str().filter(|next| !next.is_empty())
+            else {
+                return Ok(clusters);
+            };
+            // Only the link's query is used, so that the bearer never goes to another host.
+            url.set_query(next.split_once('?').map(|(_, query)| query));
+        }
+        Err(Error::permanent(format!(
+            "{} lists more than {MAX_PAGES} pages of clusters",
+            self.server
+        )))
+    }
+
+    /// Succeeds if Rancher accepts the bearer on this cluster's path. That is the only path on
+    /// which it accepts a token that is scoped to the cluster.
+    pub async fn check_cluster_access(&self, id: &str) -> Result<()> {
+        self.find::<ClusterResource>(CLUSTERS, id).await.map(drop)
+    }
+
+    /// Empty if the cluster has no authorized endpoint, or this user cannot see the cluster.
+    pub async fn endpoints(&self, id: &str) -> Result<Vec<Endpoint>> {
+        let Some(cluster) = self.find::<ClusterResource>(CLUSTERS, id).await? else {
+            return Ok(Vec::new());
+        };
+        let Some(endpoint) = cluster.endpoint() else { return Ok(Vec::new()) };
+        match endpoint.fqdn.as_deref().filter(|fqdn| !fqdn.is_empty()) {
+            Some(fqdn) => Ok(vec![Endpoint {
+                suffix: "fqdn".into(),
+                server: format!("https://{fqdn}"),
+                ca_certificate: endpoint.ca_certs.clone().filter(|pem| !pem.trim().is_empty()),
+            }]),
+            None => self.node_endpoints(&cluster).await,
+        }
+    }
+
+    /// Rancher gives the nodes' addresses and CA only in a generated kubeconfig.
+    async fn node_endpoints(&self, cluster: &ClusterResource) -> Result<Vec<Endpoint>> {
+        #[derive(Deserialize)]
+        struct Generated {
+            config: Secret,
+        }
+        // The kubeconfig may come with a month-long v3 token, which must then be deleted. So first
+        // check that the v3 API accepts an ext bearer, by asking for a token that does not exist.
+        if self.bearer_api() == TokenApi::Ext && self.embeds_tokens().await? {
+            self.read_token("none")
+                .await
+                .map_err(|error| error.context("cannot find the cluster's nodes"))?;
+        }
+        let mut url = self.server.url(CLUSTERS, &[&cluster.id]);
+        url.set_query(Some("action=generateKubeconfig"));
+        let generated: Generated = self.send(Method::POST, url, None).await?.json()?;
+        let config =
+            Kubeconfig::parse(generated.config.expose(), Path::new("Rancher's kubeconfig"))
+                .map_err(|error| Error::permanent(error.to_string()))?;
+        for token in config.users.values().filter_map(|user| user.token.as_ref()) {
+            let token = Bearer::parse(token.expose())?;
+            // Returning this error would cause a retry, which would generate yet another token.
+            if let Err(error) = retry_transient(|| self.delete_token(token.id())).await {
+                tracing::warn!("{error}; it came with a generated kubeconfig, and is not used");
+            }
+        }
+        let direct = config.clusters.values().filter(|it| !it.server.contains("/k8s/clusters/"));
+        let prefix = format!("{}-", cluster.name());
+        Ok(direct
+            .map(|entry| Endpoint {
+                suffix: entry.name.strip_prefix(&prefix).unwrap_or(&entry.name).to_owned(),
+                server: entry.server.clone(),
+                ca_certificate: (entry.certificate_authority.as_ref())
+                    .and_then(|source| String::from_utf8(source.load().ok()?).ok()),
+            })
+            .collect())
+    }
+}

@@ -1,0 +1,101 @@
+//! Rancher's login call, which exchanges a password or an ID token for a Rancher token.
+
+use std::time::Duration;
+
+use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
+use serde_json::{Value, json};
+
+use super::bearer::Bearer;
+use super::client::RancherClient;
+use super::providers::{Provider, PublicApi};
+use super::token_record::{TokenKind, TokenRecord};
+use super::tokens::Token;
+use crate::http::{Method, Response, StatusCode};
+
+impl RancherClient {
+    pub async fn log_in_with_password(
+        &self,
+        provider: &Provider,
+        username: &str,
+        password: &Secret,
+    ) -> Result<Token> {
+        let body = json!({"username": username, "password": password});
+        self.log_in(provider, body, password).await.map_err(|error| match error.kind {
+            ErrorKind::PasswordRejected => error
+                .context("wrong user name or password")
+                .hint(format!("check both, and that `{}` is your provider", provider.id)),
+            _ => error,
+        })
+    }
+
+    /// Logs in with an ID token from Azure AD.
+    pub async fn log_in_with_id_token(
+        &self,
+        provider: &Provider,
+        id_token: &Secret,
+    ) -> Result<Token> {
+        let body = json!({"id_token": id_token});
+        self.log_in(provider, body, id_token).await.map_err(|error| match error.kind {
+            ErrorKind::PasswordRejected => Error::permanent(error.message)
+                .hint("use an account of the tenant that this Rancher is set up for"),
+            _ => error,
+        })
+    }
+
+    /// `secret` is the value in `body` that must not appear in an error.
+    async fn log_in(&self, provider: &Provider, mut body: Value, secret: &Secret) -> Result<Token> {
+        body["type"] = json!(provider.type_name);
+        body["responseType"] = json!("kubeconfig");
+        let mut url = self.server.url("/v1-public/login", &[]);
+        if provider.public_api == PublicApi::V3 {
+            url =
+                self.server.url("/v3-public", &[&format!("{}s", provider.type_name), &provider.id]);
+            url.set_query(Some("action=login"));
+        }
+        let (server, sent_at) = (&self.server, Timestamp::now());
+        let mut response = self.send(Method::POST, url, Some(&body)).await?;
+        response.redact(secret);
+        if response.is_api_error(StatusCode::UNAUTHORIZED) {
+            let message = format!("{server} rejected the login (authentication failed)");
+            return Err(Error::new(ErrorKind::PasswordRejected, message));
+        }
+        if response.is_api_error(StatusCode::FORBIDDEN) {
+            let message =
+                format!("{server} denied the login: the user is deactivated or not allowed in");
+            return Err(Error::permanent(message).hint("ask a Rancher administrator"));
+        }
+        let reply: Value = response.json().map_err(|error| error.context("cannot log in"))?;
+        // A v3 token's fields are at the top level, and an ext token's are under `status`.
+        let fields = if reply["token"].is_string() { &reply } else { &reply["status"] };
+        let bearer = fields["token"].as_str().or(fields["bearerToken"].as_str());
+        let bearer = Bearer::parse(bearer.unwrap_or_default()).map_err(|_| response.to_error())?;
+        Ok(self.login_token(bearer, fields["expiresAt"].as_str(), &response, sent_at).await)
+    }
+
+    /// Finds the user and lifetime of the token from a login that began at `started_at`.
+    ///
+    /// The token's record is preferred, because its ttl does not depend on the server's clock. A
+    /// server without the v3 API has no readable record, so `expires_at` from the response is used.
+    pub(super) async fn login_token(
+        &self,
+        bearer: Bearer,
+        expires_at: Option<&str>,
+        response: &Response,
+        started_at: Timestamp,
+    ) -> Token {
+        if let Ok(Some(record)) = self.with_bearer(&bearer).read_token(bearer.id()).await {
+            return Token::created_after(started_at, bearer, record);
+        }
+        let expires_at = expires_at.and_then(|time| time.parse().ok());
+        let ttl = expires_at
+            .map(|time| response.local_time(time).since(started_at) + Duration::from_secs(1));
+        // A login's token is named kubeconfig-<user id><five letters>.
+        let name = bearer.id().strip_prefix("kubeconfig-").unwrap_or(bearer.id());
+        let record = TokenRecord {
+            user: name[..name.len().saturating_sub(5)].to_owned(),
+            ttl,
+            ..TokenRecord::placeholder(bearer.id(), TokenKind::Kubeconfig)
+        };
+        Token::created_after(started_at, bearer, record)
+    }
+}

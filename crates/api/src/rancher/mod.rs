@@ -1,0 +1,24 @@
+//! A client for Rancher: logging in, tokens, settings and clusters.
+//!
+//! Rancher has two token APIs. The older is v3, at `/v3/tokens`. The newer is ext, the Kubernetes
+//! extension API `ext.cattle.io`, whose token ids start with `ext/`.
+
+mod bearer;
+mod client;
+mod clusters;
+mod login;
+mod providers;
+mod saml;
+mod server;
+pub mod settings;
+mod token_record;
+mod tokens;
+
+pub use bearer::{Bearer, is_token_id};
+pub use client::{RancherClient, retry_transient};
+pub use clusters::{Cluster, Endpoint};
+pub use providers::{AzureSettings, Provider, ProviderProtocol};
+pub use saml::SamlHandoff;
+pub use server::Server;
+pub use token_record::{TokenKind, TokenRecord};
+pub use tokens::Token;

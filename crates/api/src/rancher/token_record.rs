@@ -1,0 +1,212 @@
+//! What Rancher records about a token, in one form for both token APIs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kubecred_protocol::Secret;
+use serde::{Deserialize, Serialize};
+
+use super::bearer::EXT_PREFIX;
+
+/// The names of tokens that Rancher creates for internal use start with one of these.
+const SYSTEM_PREFIXES: [&str; 5] =
+    ["kubectl-shell-", "agent-", "compose-token-", "helm-token-", "drain-node-"];
+const KIND_LABEL: &str = "authn.management.cattle.io/kind";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TokenRecord {
+    /// The token's name, prefixed with `ext/` for an ext token.
+    pub id: String,
+    pub kind: TokenKind,
+    pub user: String,
+    pub cluster: Option<String>,
+    pub description: String,
+    pub created: Option<jiff::Timestamp>,
+    /// `None` if the token never expires.
+    pub ttl: Option<Duration>,
+    pub last_used: Option<jiff::Timestamp>,
+    pub enabled: bool,
+    pub expired: bool,
+}
+
+/// What a token was created for. kubecred's tokens are recognised by their description.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TokenKind {
+    KubecredLease,
+    KubecredLogin,
+    Session,
+    Kubeconfig,
+    ApiKey,
+    System,
+}
+
+impl TokenRecord {
+    /// Stands in for the record of a working token, when Rancher will not show the real one.
+    pub fn placeholder(id: &str, kind: TokenKind) -> Self {
+        Self {
+            id: id.to_owned(),
+            kind,
+            user: id.to_owned(),
+            cluster: None,
+            description: String::new(),
+            created: None,
+            ttl: None,
+            last_used: None,
+            enabled: true,
+            expired: false,
+        }
+    }
+
+    pub fn expires(&self) -> Option<jiff::Timestamp> {
+        self.created?.checked_add(self.ttl?).ok()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.enabled && !self.expired
+    }
+
+    /// Whether [`TokenKind::description`] wrote this chain id on the token.
+    pub fn is_of_chain(&self, chain_id: &str) -> bool {
+        self.kind.is_ours() && self.description.ends_with(&format!(", chain {chain_id}"))
+    }
+}
+
+impl TokenKind {
+    /// Whether kubecred created the token.
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::KubecredLease | Self::KubecredLogin)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KubecredLease => "kubecred-lease",
+            Self::KubecredLogin => "kubecred-login",
+            Self::Session => "session",
+            Self::Kubeconfig => "kubeconfig",
+            Self::ApiKey => "api-key",
+            Self::System => "system",
+        }
+    }
+
+    /// The description for a new token of this kind. It tells administrators where the token came
+    /// from. All tokens that descend from one login share `chain_id`, so `logout` can find them.
+    pub fn description(self, first_token_id: &str, chain_id: &str) -> String {
+        let host = gethostname::gethostname();
+        let (kind, host) = (self.name().replace('-', " "), host.to_string_lossy());
+        format!("{kind} on {host}, first login {first_token_id}, chain {chain_id}")
+    }
+
+    fn classify(name: &str, description: &str, label: &str) -> Self {
+        let is_marked = |start| description.starts_with(start) && description.contains(", chain ");
+        if SYSTEM_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+            return Self::System;
+        }
+        match label {
+            "session" => Self::Session,
+            "kubeconfig" => Self::Kubeconfig,
+            _ if is_marked("kubecred lease on ") => Self::KubecredLease,
+            _ if is_marked("kubecred login on ") => Self::KubecredLogin,
+            _ => Self::ApiKey,
+        }
+    }
+}
+
+/// A token as either API sends it. Only the response to its creation holds the secret.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum TokenResource {
+    Ext { metadata: ExtMetadata, spec: ExtSpec, status: ExtStatus },
+    V3(V3Token),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct V3Token {
+    name: String,
+    ttl: i64,
+    token: Option<Secret>,
+    user_id: Option<String>,
+    cluster_id: Option<String>,
+    description: Option<String>,
+    created: Option<String>,
+    last_used_at: Option<String>,
+    enabled: Option<bool>,
+    expired: Option<bool>,
+    labels: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExtMetadata {
+    name: String,
+    creation_timestamp: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExtSpec {
+    ttl: i64,
+    #[serde(rename = "userID")]
+    user_id: Option<String>,
+    cluster_name: Option<String>,
+    description: Option<String>,
+    kind: Option<String>,
+    enabled: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExtStatus {
+    value: Option<Secret>,
+    last_used_at: Option<String>,
+    expired: Option<bool>,
+}
+
+impl TokenResource {
+    /// The record, and the bearer token if the response had the secret.
+    pub fn into_parts(self) -> (TokenRecord, Option<Secret>) {
+        let (prefix, token) = match self {
+            Self::V3(token) => ("", token),
+            Self::Ext { metadata, spec, status } => {
+                let bearer = |secret: Secret| {
+                    format!("{EXT_PREFIX}{}:{}", metadata.name, secret.expose()).into()
+                };
+                let token = V3Token {
+                    token: status.value.map(bearer),
+                    name: metadata.name,
+                    ttl: spec.ttl,
+                    user_id: spec.user_id,
+                    cluster_id: spec.cluster_name,
+                    description: spec.description,
+                    created: metadata.creation_timestamp,
+                    last_used_at: status.last_used_at,
+                    enabled: spec.enabled,
+                    expired: status.expired,
+                    labels: spec.kind.map(|kind| [(KIND_LABEL.to_owned(), kind)].into()),
+                };
+                (EXT_PREFIX, token)
+            }
+        };
+        let description = token.description.unwrap_or_default();
+        let label = token.labels.unwrap_or_default().remove(KIND_LABEL).unwrap_or_default();
+        let record = TokenRecord {
+            id: format!("{prefix}{}", token.name),
+            kind: TokenKind::classify(&token.name, &description, &label),
+            user: token.user_id.unwrap_or_default(),
+            cluster: token.cluster_id.filter(|id| !id.is_empty()),
+            description,
+            created: token.created.and_then(|time| time.parse().ok()),
+            // No expiry is 0 in v3 and -1 in ext. A v3 token with a negative ttl has expired.
+            ttl: match u64::try_from(token.ttl) {
+                Ok(0) => None,
+                Ok(milliseconds) => Some(Duration::from_millis(milliseconds)),
+                Err(_) => prefix.is_empty().then_some(Duration::ZERO),
+            },
+            last_used: token.last_used_at.and_then(|time| time.parse().ok()),
+            enabled: token.enabled.unwrap_or(true),
+            expired: token.expired.unwrap_or(false),
+        };
+        (record, token.token)
+    }
+}

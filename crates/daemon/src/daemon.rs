@@ -1,0 +1,109 @@
+//! The daemon process: an agent behind a socket.
+//!
+//! One thread answers callers. Tasks and saves run on others, so that no TLS handshake or save
+//! delays a warm call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_protocol::requests::LogoutResult;
+use kubecred_protocol::{Error, Paths, Result};
+use kubecred_sources::Sources;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
+
+use crate::agent::{Agent, Mode};
+use crate::files::file_error;
+use crate::server::Server;
+use crate::store::Store;
+use crate::store_lock::StoreLock;
+use crate::sys::{self, Listener, SignalEvent, Signals};
+
+/// How long a stopping daemon waits for tokens that are being created or revoked.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Daemon {
+    agent: Arc<Agent>,
+    listener: Listener,
+    signals: Signals,
+    /// Answers callers, on the thread that calls [`Self::serve`].
+    foreground: Runtime,
+    background: Runtime,
+}
+
+impl Daemon {
+    /// Opens the store and starts listening.
+    pub fn open(paths: &Paths, lock: StoreLock, mode: Mode) -> Result<Self> {
+        sys::raise_open_file_limit();
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        sys::return_large_buffers_on_free();
+        let foreground = build_runtime(&mut Builder::new_current_thread())?;
+        let background = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
+        let entered = foreground.enter();
+        let signals =
+            Signals::new(mode == Mode::User).map_err(|it| Error::permanent(it.to_string()))?;
+        let (store, stored) = match mode {
+            Mode::Job => (Store::in_memory(Some(lock)), Vec::new()),
+            Mode::User | Mode::InProcess => Store::open(paths, lock)?,
+        };
+        let listener =
+            Listener::bind(paths).map_err(|it| file_error("listen on", &paths.socket(), &it))?;
+        drop(entered);
+        store.write_pid_file();
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!("started, version {version}, {} store", store.kind().name());
+        let (agent, tasks) =
+            Agent::new(Sources::new(), store, stored, mode, background.handle().clone());
+        background.spawn(agent.clone().run_tasks(tasks));
+        Ok(Self { agent, listener, signals, foreground, background })
+    }
+
+    /// Serves until `end` resolves, the daemon is told to stop, or it has long been idle. A job's
+    /// daemon then logs out of everything, and returns the results.
+    pub fn serve<T>(self, end: impl Future<Output = T>) -> (Option<T>, Vec<LogoutResult>) {
+        let Self { agent, mut listener, mut signals, foreground, background } = self;
+        background.spawn(agent.clone().run_saver());
+        let mut idle = background.spawn(agent.clone().run_timer());
+        let server = Arc::new(Server::new(agent.clone()));
+        let result = foreground.block_on(async {
+            let (mut end, mut connections) = (std::pin::pin!(end), JoinSet::new());
+            let ended = loop {
+                tokio::select! {
+                    biased;
+                    event = signals.next() => match event {
+                        SignalEvent::Terminate => break None,
+                        SignalEvent::Resume if agent.store.is_lock_deleted() => break None,
+                        SignalEvent::Resume => listener.rebind_if_deleted(),
+                    },
+                    () = agent.stop_requested.notified() => break None,
+                    _ = &mut idle => break None,
+                    ended = &mut end => break Some(ended),
+                    Some(_) = connections.join_next() => {}
+                    stream = listener.accept() => drop(connections.spawn(server.clone().serve(stream))),
+                }
+            };
+            listener.close(!agent.store.is_lock_deleted());
+            let logged_out = if agent.mode == Mode::Job {
+                // Connections end first, because a waiting caller would log in again.
+                connections.shutdown().await;
+                agent.log_out_all().await
+            } else {
+                // Connections stay open: `daemon stop` takes their closing to mean that the store
+                // is free.
+                connections.detach_all();
+                Vec::new()
+            };
+            agent.shut_down(SHUTDOWN_TIMEOUT).await;
+            (ended, logged_out)
+        });
+        tracing::info!("stopped");
+        background.shutdown_background();
+        agent.store.unlock();
+        foreground.shutdown_background();
+        result
+    }
+}
+
+pub fn build_runtime(builder: &mut Builder) -> Result<Runtime> {
+    builder.enable_all().build().map_err(|error| Error::transient(format!("cannot start: {error}")))
+}

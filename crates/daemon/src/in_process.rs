@@ -1,0 +1,67 @@
+//! An agent inside one command, for `KUBECRED_DAEMON=off`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_protocol::requests::Request;
+use kubecred_protocol::{Error, Line, Paths, RequestEnvelope, ResponseEnvelope, Result};
+use kubecred_sources::Sources;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::agent::{Agent, Mode};
+use crate::daemon::build_runtime;
+use crate::session::Session;
+use crate::store::Store;
+use crate::store_lock::StoreLock;
+
+/// Longer than a daemon's, because no later process finishes a command's tasks.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_mins(2);
+
+/// Dropping it finishes its tasks, saves, and unlocks the store.
+pub struct InProcess {
+    agent: Arc<Agent>,
+    /// These two are `None` only during `drop`.
+    session: Option<Session>,
+    runtime: Option<Runtime>,
+}
+
+impl InProcess {
+    /// Without a lock, nothing is read from or written to disk.
+    pub fn open(paths: &Paths, lock: Option<StoreLock>) -> Result<Self> {
+        let (store, stored) = match lock {
+            Some(lock) => Store::open(paths, lock)?,
+            None => (Store::in_memory(None), Vec::new()),
+        };
+        let runtime = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
+        let (agent, tasks) =
+            Agent::new(Sources::new(), store, stored, Mode::InProcess, runtime.handle().clone());
+        runtime.spawn(agent.clone().run_tasks(tasks));
+        runtime.spawn(agent.clone().run_saver());
+        Ok(Self { session: Some(Session::new(agent.clone())), agent, runtime: Some(runtime) })
+    }
+
+    /// Handles an encoded request exactly as the daemon would.
+    pub fn send<R: Request>(&mut self, request: &Line) -> Result<R::Response> {
+        let unreadable = || Error::permanent("kubecred cannot read its own message");
+        let request: RequestEnvelope<_> =
+            serde_json::from_slice(request).map_err(|_| unreadable())?;
+        let session = self.session.as_mut().expect("it is taken only on drop");
+        let response = self.agent.background.block_on(session.handle(request.message));
+        match ResponseEnvelope::decode(&response) {
+            Some(ResponseEnvelope::Ok(response)) => Ok(response),
+            Some(ResponseEnvelope::Err(error)) => Err(error),
+            _ => Err(unreadable()),
+        }
+    }
+}
+
+impl Drop for InProcess {
+    fn drop(&mut self) {
+        self.session = None;
+        self.agent.background.block_on(self.agent.shut_down(SHUTDOWN_TIMEOUT));
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+        self.agent.store.unlock();
+    }
+}

@@ -1,0 +1,137 @@
+//! Answering a request for a credential.
+
+use std::sync::Arc;
+
+use kubecred_lifecycle::{Caller, Decision, LoginLock};
+use kubecred_protocol::requests::{CredentialResponse, GetCredential};
+use kubecred_protocol::{
+    Capabilities, Error, ErrorKind, Invocation, Label, Result, StoreKind, Timestamp, variables,
+};
+use kubecred_sources::{CredentialRequest, ParseRequest};
+
+use super::lock::{CallerLock, Session};
+use crate::agent::{Attempt, Mode};
+use crate::output::render;
+use crate::state::State;
+
+impl Session {
+    pub(super) async fn get_credential(
+        &mut self,
+        message: GetCredential,
+    ) -> Result<CredentialResponse> {
+        let GetCredential { invocation, capabilities } = message;
+        let caller = caller(&invocation, capabilities);
+        let Some(request) = self.parse(&invocation)? else {
+            return Ok(CredentialResponse::HandOver);
+        };
+        let agent = self.agent.clone();
+        let request = agent.finalize_keys(request).await;
+        agent.update(|state, now| {
+            state.remember(&request);
+            state.lifecycle.record_use(now, &request.spec, &caller);
+        });
+        let response =
+            agent.wait_for(|state, now| self.decide(state, now, &request, &caller)).await?;
+        if self.holds_lock() {
+            let store = StoreKind::parse(invocation.variable(variables::STORE));
+            let checked = store.and_then(|store| self.check_store(store));
+            checked.inspect_err(|error| self.release_lock(Some(error.clone())))?;
+        }
+        Ok(response)
+    }
+
+    /// `None` for an invalid command line, which `kubecred` explains better than the daemon can.
+    pub(super) fn parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
+        // Terraform hides a plugin's errors, so they are recorded for `status`.
+        let record = |error: &Error| {
+            let source = invocation.arguments[0].expose().to_owned();
+            let label = Label { source, ..Label::default() };
+            self.agent.update(|state, now| state.record_failure(now, &label, error));
+        };
+        let request =
+            self.agent.sources.try_parse(invocation, &[]).transpose().inspect_err(record)?;
+        if request.is_none() && invocation.variable(variables::EXEC_INFO).is_some() {
+            self.agent.sources.usage_error(invocation).inspect(record);
+        }
+        Ok(request)
+    }
+
+    /// Turns the lifecycle's decision into a response, and takes any lock that comes with it.
+    fn decide(
+        &mut self,
+        state: &mut State,
+        now: Timestamp,
+        request: &Arc<CredentialRequest>,
+        caller: &Caller,
+    ) -> Attempt<Result<CredentialResponse>> {
+        state.remember(request);
+        let result = match state.lifecycle.decide(now, &request.spec, caller) {
+            Decision::Wait(deadline) => return Attempt::Wait(deadline),
+            Decision::Serve { lease, expires_at, start_renewal } => {
+                // Without a daemon, a process that waits to renew would keep the store locked.
+                let start_renewal = start_renewal && self.agent.mode != Mode::InProcess;
+                let output = render(request, lease.credential.clone(), expires_at);
+                return Attempt::Done(
+                    output.map(|output| CredentialResponse::Ready { output, start_renewal }),
+                );
+            }
+            Decision::HandOver => Ok(CredentialResponse::HandOver),
+            Decision::RunPlugin(task) => {
+                self.lock = Some(CallerLock::Plugin { key: request.spec.key, task });
+                Ok(CredentialResponse::RunPlugin)
+            }
+            Decision::LoginNeeded(ended) => {
+                match self.offer_login(state, now, request, caller, ended) {
+                    Attempt::Done(result) => result,
+                    wait @ Attempt::Wait(_) => return wait,
+                }
+            }
+            Decision::Fail(error)
+                if error.kind == ErrorKind::ParentNeeded && caller.capabilities.can_hand_over =>
+            {
+                Ok(CredentialResponse::HandOver)
+            }
+            Decision::Fail(error) => Err(error),
+        };
+        Attempt::Done(
+            result.inspect_err(|error| state.record_failure(now, &request.spec.label, error)),
+        )
+    }
+
+    /// Lets the caller log in if it can prompt, and waits while another caller is logging in.
+    fn offer_login(
+        &mut self,
+        state: &mut State,
+        now: Timestamp,
+        request: &CredentialRequest,
+        caller: &Caller,
+        ended: Option<String>,
+    ) -> Attempt<Result<CredentialResponse>> {
+        let (Some(key), true) = (request.spec.login_key(), caller.capabilities.can_run_plugin)
+        else {
+            return Attempt::Done(Ok(CredentialResponse::HandOver));
+        };
+        let label = &request.spec.label;
+        if !caller.capabilities.can_prompt {
+            state.lifecycle.note_missing_login(key, label);
+            return Attempt::Done(Err(state.login_needed(request, ended)));
+        }
+        match state.lifecycle.request_login_lock(now, key, label, caller) {
+            LoginLock::Acquired => {
+                let (label, parent_pid) = (label.clone(), caller.parent_pid);
+                self.lock = Some(CallerLock::Login { key, label, parent_pid });
+                Attempt::Done(Ok(CredentialResponse::RunLogin(
+                    state.lifecycle.login_defaults(&key),
+                )))
+            }
+            LoginLock::Busy => Attempt::Wait(None),
+            LoginLock::Refused(error) => {
+                Attempt::Done(Err(error.unwrap_or_else(|| state.login_needed(request, ended))))
+            }
+        }
+    }
+}
+
+pub(super) fn caller(invocation: &Invocation, capabilities: Capabilities) -> Caller {
+    Caller { capabilities, parent_pid: invocation.parent_pid, arrived_at: Timestamp::now() }
+}

@@ -1,0 +1,76 @@
+//! A session, and the lock that it may hold.
+//!
+//! A login and a wrapped plugin run in the caller's process, and only one caller at a time may run
+//! them for a key. That caller's session holds a [`CallerLock`] until it submits the result or
+//! disconnects.
+
+use std::sync::Arc;
+
+use kubecred_lifecycle::{TaskId, TaskOutput, Unsaved};
+use kubecred_protocol::{Error, Key, Label, Result};
+
+use crate::agent::Agent;
+
+/// The daemon's side of one connection.
+pub struct Session {
+    pub(super) agent: Arc<Agent>,
+    pub(super) lock: Option<CallerLock>,
+}
+
+pub(super) enum CallerLock {
+    Login { key: Key, label: Label, parent_pid: Option<u32> },
+    Plugin { key: Key, task: TaskId },
+}
+
+impl Session {
+    pub fn new(agent: Arc<Agent>) -> Self {
+        Self { agent, lock: None }
+    }
+
+    pub fn holds_lock(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// Wakes the callers who waited for the submitted login or lease, and saves it.
+    pub(super) async fn finish_submission(&mut self) {
+        self.lock = None;
+        self.agent.progress.notify_waiters();
+        // The credential works even if the save fails, and `status` reports that failure.
+        let _ = self.agent.save(Unsaved::Logins).await;
+    }
+
+    /// Releases the lock without a login or lease. `None` means that the caller disconnected.
+    pub(super) fn release_lock(&mut self, error: Option<Error>) {
+        match (self.lock.take(), error) {
+            (None, _) => return,
+            (Some(CallerLock::Plugin { task, .. }), Some(error)) => {
+                self.complete_plugin_task(task, Err(error));
+            }
+            (Some(CallerLock::Plugin { task, .. }), None) => {
+                self.agent.update(|state, now| state.lifecycle.abandon(now, task));
+            }
+            (Some(CallerLock::Login { key, label, parent_pid }), error) => {
+                self.agent.update(|state, now| {
+                    if let Some(error) = &error {
+                        state.record_failure(now, &label, error);
+                    }
+                    state.lifecycle.release_login_lock(now, key, parent_pid, error);
+                });
+            }
+        }
+        self.agent.progress.notify_waiters();
+    }
+
+    pub(super) fn complete_plugin_task(&self, id: TaskId, result: Result<TaskOutput>) {
+        self.agent.update(|state, now| {
+            let task = state.lifecycle.running_tasks().find(|task| task.id == id).cloned();
+            task.inspect(|task| state.complete(now, task, result));
+        });
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.release_lock(None);
+    }
+}

@@ -1,0 +1,58 @@
+//! The requests of a person's login, which runs in the caller's process.
+
+use kubecred_protocol::requests::{BeginLogin, SubmitLogin};
+use kubecred_protocol::{Component, Error, LoginDefaults, Result, StoreKind, printable};
+
+use super::lock::{CallerLock, Session};
+use crate::agent::Mode;
+
+impl Session {
+    pub(super) fn begin_login(&mut self, message: BeginLogin) -> Result<LoginDefaults> {
+        let BeginLogin { key, label, required_store } = message;
+        self.check_store(required_store)?;
+        let (is_locked, defaults) = self.agent.update(|state, _| {
+            (state.lifecycle.try_lock_login(key, &label), state.lifecycle.login_defaults(&key))
+        });
+        // An explicit `kubecred login` proceeds without the lock: its holder may be an abandoned
+        // prompt.
+        self.lock = is_locked.then_some(CallerLock::Login { key, label, parent_pid: None });
+        Ok(defaults)
+    }
+
+    /// The login is accepted without the lock too, because the daemon that granted the lock may
+    /// have been replaced while the person typed.
+    pub(super) async fn submit_login(
+        &mut self,
+        SubmitLogin { key, label, result }: SubmitLogin,
+    ) -> Result<()> {
+        match result {
+            Ok(login) => {
+                tracing::info!("{label}: logged in with {}", printable(&login.id));
+                self.agent.update(|state, now| {
+                    // An earlier caller's proxy must not override the one in the new login.
+                    state.callers.remove(&key);
+                    state.failures.mark_account_recovered(&label);
+                    state.lifecycle.log_in(now, key, &label, login);
+                });
+                self.finish_submission().await;
+            }
+            Err(error) => self.release_lock(Some(error)),
+        }
+        Ok(())
+    }
+
+    /// Refuses to take a secret from a caller who asked for another kind of store than this one.
+    pub(super) fn check_store(&self, required: Option<StoreKind>) -> Result<()> {
+        let actual = self.agent.store.kind();
+        let Some(required) = required.filter(|it| *it != actual && self.agent.mode == Mode::User)
+        else {
+            return Ok(());
+        };
+        let (required, actual) = (required.name(), actual.name());
+        let message =
+            format!("KUBECRED_STORE is {required}, but the running daemon's store is {actual}");
+        Err(Error::permanent(message)
+            .hint("run `kubecred daemon stop` first")
+            .component(Component::Store))
+    }
+}

@@ -1,0 +1,9 @@
+//! Handling the requests of one connection.
+
+mod credential;
+mod dispatch;
+mod lock;
+mod login;
+mod wrapped_plugin;
+
+pub use lock::Session;

@@ -1,0 +1,56 @@
+//! Finishing the running tasks before the process exits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_lifecycle::{Operation, Task, Unsaved};
+use kubecred_protocol::{Error, Timestamp};
+use kubecred_sources::IssueMethod;
+
+use crate::agent::{Agent, Attempt};
+use crate::state::State;
+
+/// The timeouts of tasks that can be interrupted without losing anything. They are short, because
+/// without a daemon kubectl waits until the process has exited.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Agent {
+    /// Waits up to `timeout` for the tasks that create or revoke tokens, then saves.
+    pub async fn shut_down(self: &Arc<Self>, timeout: Duration) {
+        let started = Timestamp::now();
+        self.wait_for(|state, now| {
+            let running = state.lifecycle.running_tasks().filter(|task| !task.runs_in_caller);
+            let running: Vec<_> = running.cloned().collect();
+            let deadlines =
+                running.iter().map(|task| started + short_timeout(state, task).unwrap_or(timeout));
+            if let Some(deadline) = deadlines.max().filter(|deadline| now < *deadline) {
+                return Attempt::Wait(Some(deadline));
+            }
+            state.is_shutting_down = true;
+            // A recorded failure makes the next process back off, and not wait for the same server.
+            for task in running.iter().filter(|task| is_lease_renewal(task)) {
+                state.complete(now, task, Err(Error::transient("the renewal took too long")));
+            }
+            Attempt::Done(())
+        })
+        .await;
+        let _ = self.save(Unsaved::Times).await;
+    }
+}
+
+/// `None` if the task should be allowed to finish.
+fn short_timeout(state: &State, task: &Task) -> Option<Duration> {
+    if matches!(task.operation, Operation::Check(_)) {
+        return Some(CHECK_TIMEOUT);
+    }
+    let IssueMethod::InDaemon(method) = &state.requests.get(&task.key)?.issue_method else {
+        return None;
+    };
+    (is_lease_renewal(task) && method.is_safe_to_interrupt()).then_some(RENEWAL_TIMEOUT)
+}
+
+/// Whether the task replaces a lease that can still be served.
+fn is_lease_renewal(task: &Task) -> bool {
+    matches!(task.operation, Operation::Issue { old_lease_until: Some(_) })
+}

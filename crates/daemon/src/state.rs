@@ -1,0 +1,143 @@
+//! The mutable state that all connections and tasks share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kubecred_lifecycle::{Lifecycle, Task, TaskId, TaskOutput, Unsaved};
+use kubecred_protocol::{
+    Error, ErrorKind, Key, Label, Result, Revocation, Timestamp, Validity, printable,
+};
+use kubecred_sources::{CallerSettings, CredentialRequest};
+
+use crate::failures::Failures;
+
+/// If the wall clock falls this far behind the monotonic clock, it has been set back.
+const CLOCK_STEP: Duration = Duration::from_secs(1);
+
+pub struct State {
+    pub lifecycle: Lifecycle,
+    /// The latest request under each lease key and login key. Tasks run its code.
+    pub requests: HashMap<Key, Arc<CredentialRequest>>,
+    /// The latest caller's proxy and secret, by login key.
+    pub callers: HashMap<Key, CallerSettings>,
+    pub failures: Failures,
+    /// The revocations that a `logout` is waiting for, each with its result once it has one.
+    pub awaited_revocations: HashMap<TaskId, Option<Result<Revocation>>>,
+    pub last_request_at: Timestamp,
+    /// When the timer will next wake up.
+    pub timer_deadline: Option<Timestamp>,
+    /// Why the last save failed, if it did.
+    pub save_error: Option<Error>,
+    /// Once this is set, no new task starts.
+    pub is_shutting_down: bool,
+    last_clock_reading: (Timestamp, Instant),
+}
+
+impl State {
+    pub fn new(now: Timestamp, lifecycle: Lifecycle, failures: Failures) -> Self {
+        Self {
+            lifecycle,
+            requests: HashMap::new(),
+            callers: HashMap::new(),
+            failures,
+            awaited_revocations: HashMap::new(),
+            last_request_at: now,
+            timer_deadline: None,
+            save_error: None,
+            is_shutting_down: false,
+            last_clock_reading: (now, Instant::now()),
+        }
+    }
+
+    /// Returns the wall-clock time, and tells the lifecycle if the clock was set back. A step
+    /// forward cannot be told from a suspend, and is treated as one.
+    pub fn read_clock(&mut self) -> Timestamp {
+        let (monotonic, now) = (Instant::now(), Timestamp::now());
+        let (last_now, last_monotonic) = self.last_clock_reading;
+        let set_back = (last_now + monotonic.duration_since(last_monotonic)).since(now);
+        self.last_clock_reading = (now, monotonic);
+        if set_back > CLOCK_STEP {
+            tracing::warn!("the clock was set back by {}s", set_back.as_secs());
+            self.lifecycle.set_clock_back(now, set_back);
+        }
+        now
+    }
+
+    /// Keeps a request for the tasks that its lease and login will need.
+    pub fn remember(&mut self, request: &Arc<CredentialRequest>) {
+        self.requests.insert(request.spec.key, request.clone());
+        if let Some(key) = request.spec.login_key() {
+            self.requests.insert(key, request.clone());
+            self.callers.insert(key, request.caller.clone());
+        }
+    }
+
+    /// Drops the requests, and with them the callers' secrets, of leases and logins that are gone.
+    pub fn forget_unused_requests(&mut self) {
+        self.requests.retain(|key, _| self.lifecycle.contains(key));
+        self.callers.retain(|key, _| self.lifecycle.contains(key));
+    }
+
+    pub fn record_failure(&mut self, now: Timestamp, label: &Label, error: &Error) {
+        self.failures.record(now, label, error);
+        self.lifecycle.mark_unsaved(Unsaved::Times);
+    }
+
+    /// The error for a request whose login is missing, with the command that makes the login.
+    /// `ended` says why the previous login ended, if there was one.
+    pub fn login_needed(&self, request: &CredentialRequest, ended: Option<String>) -> Error {
+        let (spec, server) = (&request.spec, &request.spec.label.server);
+        let is_pending = spec.login_key().is_some_and(|key| self.lifecycle.is_login_pending(&key));
+        let message = match ended {
+            _ if is_pending => format!("a login to {server} is pending in another terminal"),
+            Some(reason) => format!("the login to {server} has ended: {reason}"),
+            None => format!("not logged in to {server}"),
+        };
+        let hint = request.login_command().map(|command| format!("run `{command}`"));
+        let hint = hint.unwrap_or_else(|| "give the job a secret that the server accepts".into());
+        Error::new(ErrorKind::LoginNeeded, message).hint(hint)
+    }
+
+    /// Logs the result of a task, and passes it to the lifecycle.
+    pub fn complete(&mut self, now: Timestamp, task: &Task, result: Result<TaskOutput>) {
+        match result.as_ref().and_then(|output| log_output(now, &task.label, output)) {
+            Ok(()) => self.failures.mark_recovered(&task.label),
+            Err(error) => self.failures.record(now, &task.label, error),
+        }
+        if let Some(awaited) = self.awaited_revocations.get_mut(&task.id) {
+            *awaited = match &result {
+                Ok(TaskOutput::Revoked(revocation)) => Some(Ok(*revocation)),
+                Ok(_) => None,
+                Err(error) => Some(Err(error.clone())),
+            };
+        }
+        self.lifecycle.complete(now, task.id, result);
+    }
+}
+
+/// Fails if the output holds an error in place of a lease.
+fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Result<(), &'a Error> {
+    let lifetime = |end: Timestamp| format!("{}s", end.since(now).as_secs());
+    match output {
+        TaskOutput::Login(login) => {
+            let lifetime = login.expires_at.map_or("ever".into(), lifetime);
+            tracing::info!("{label}: holding login {} for {lifetime}", printable(&login.id));
+        }
+        TaskOutput::Issued(issued) => {
+            let lease = issued.lease.as_ref()?;
+            let lifetime = lifetime(lease.expires_at);
+            tracing::info!("{label}: new lease {} for {lifetime}", printable(&lease.id));
+        }
+        TaskOutput::Checked(Validity::Valid) => tracing::debug!("{label}: the lease is valid"),
+        TaskOutput::Checked(Validity::NeedsRenewal) => {
+            tracing::info!("{label}: the lease needs renewal");
+        }
+        TaskOutput::Checked(Validity::Revoked) => tracing::info!("{label}: the lease was revoked"),
+        TaskOutput::Revoked(Revocation::Revoked(count)) => {
+            tracing::info!("{label}: revoked {count} tokens");
+        }
+        TaskOutput::Revoked(Revocation::Unsupported) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! Runs the lifecycle's tasks, each by calling the matching operation of its source.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_lifecycle::{Operation, TaskOutput, Unsaved};
+use kubecred_protocol::{Error, ErrorKind, Result, Revocation, RevocationReason, Validity};
+use kubecred_sources::{IssueMethod, LoginMethod, Source, TaskContext};
+use tokio::sync::{Semaphore, mpsc};
+
+use crate::agent::{Agent, Mode, QueuedTask};
+
+/// Keeps thousands of leases from opening thousands of connections.
+const MAX_TASKS_PER_SERVER: usize = 32;
+/// Only a safety net: each HTTP request has its own, much shorter, timeout.
+const TASK_TIMEOUT: Duration = Duration::from_mins(3);
+
+impl Agent {
+    /// Starts every task that is queued, and gives its result to the lifecycle.
+    pub async fn run_tasks(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<QueuedTask>) {
+        let mut limits = HashMap::<_, Arc<Semaphore>>::new();
+        while let Some(queued) = queue.recv().await {
+            limits.retain(|_, limit| Arc::strong_count(limit) > 1);
+            let label = &queued.task.label;
+            let limit = limits.entry((label.source.clone(), label.server.clone()));
+            let limit = limit.or_insert_with(|| Arc::new(Semaphore::new(MAX_TASKS_PER_SERVER)));
+            let (agent, limit) = (self.clone(), limit.clone());
+            tokio::spawn(async move {
+                let _permit = limit.acquire().await;
+                let result = tokio::time::timeout(TASK_TIMEOUT, agent.run_task(&queued)).await;
+                let server = &queued.task.label.server;
+                let timed_out = |_| Error::transient(format!("{server} did not finish in time"));
+                let result = result.map_err(timed_out).flatten();
+                agent.update(|state, now| state.complete(now, &queued.task, result));
+                agent.progress.notify_waiters();
+            });
+        }
+    }
+
+    /// The context of a task that has no login and no caller.
+    pub fn empty_context(self: &Arc<Self>) -> TaskContext {
+        TaskContext {
+            http: self.sources.http.clone(),
+            caller: None,
+            login: None,
+            chain_id: String::new(),
+            login_ends_at: None,
+            old_lease_until: None,
+            in_job: self.mode == Mode::Job,
+            parents: self.clone(),
+        }
+    }
+
+    async fn run_task(self: &Arc<Self>, queued: &QueuedTask) -> Result<TaskOutput> {
+        let (task, request) = (&queued.task, queued.request.as_deref());
+        let source = self.sources.named(&task.label.source);
+        let source = source
+            .ok_or_else(|| Error::permanent("this version of kubecred has no such source"))?;
+        let mut context = TaskContext {
+            caller: queued.caller.clone(),
+            login: task.login.clone(),
+            chain_id: task.chain_id.clone(),
+            login_ends_at: task.login_ends_at,
+            ..self.empty_context()
+        };
+        // A new login is saved before any task uses it. If the save fails, only a revocation stops.
+        let saved = self.save(Unsaved::Logins).await;
+        let no_request = || Error::permanent("no call has asked for this token yet");
+        match &task.operation {
+            Operation::LogIn => match request.and_then(|it| it.login_method.as_ref()) {
+                Some(LoginMethod::Unattended(method)) => {
+                    Ok(TaskOutput::Login(Box::new(method.log_in(&context).await?)))
+                }
+                _ => Err(no_request()),
+            },
+            Operation::Issue { old_lease_until } => match request.map(|it| &it.issue_method) {
+                Some(IssueMethod::InDaemon(method)) => {
+                    context.old_lease_until = *old_lease_until;
+                    Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
+                }
+                _ => Err(no_request()),
+            },
+            Operation::Check(lease) => match &request.ok_or_else(no_request)?.checker {
+                Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),
+                None => Ok(TaskOutput::Checked(Validity::Valid)),
+            },
+            Operation::RenewLogin => {
+                let renewer = source.login_renewer();
+                let renewer =
+                    renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
+                let renew = |context| async move { renewer.renew(&context).await };
+                Ok(TaskOutput::Login(Box::new(self.try_both_proxies(context, renew).await?)))
+            }
+            Operation::Revoke(reason) => {
+                self.revoke(source, context, reason, saved).await.map(TaskOutput::Revoked)
+            }
+        }
+    }
+
+    /// `saved` is the result of saving the login that replaces the one to be revoked.
+    async fn revoke(
+        &self,
+        source: &dyn Source,
+        context: TaskContext,
+        reason: &RevocationReason,
+        saved: Result<()>,
+    ) -> Result<Revocation> {
+        match reason {
+            // The store that this one was copied from still needs the old token.
+            RevocationReason::Renewed if self.store.is_copy() => return Ok(Revocation::Revoked(0)),
+            // Until its replacement is on disk, the old token is all that a restart would have.
+            RevocationReason::Renewed | RevocationReason::Superseded => saved?,
+            RevocationReason::LoggedOut(_) => {}
+        }
+        let Some(revoker) = source.login_revoker() else { return Ok(Revocation::Unsupported) };
+        let revoke = |context| async move { revoker.revoke(&context, reason).await };
+        self.try_both_proxies(context, revoke).await
+    }
+
+    /// Tries with the latest caller's proxy, then with the proxy stored in the login. One call from
+    /// a shell with the wrong proxy must not keep a login from being renewed or revoked.
+    async fn try_both_proxies<T, F: Future<Output = Result<T>>>(
+        &self,
+        context: TaskContext,
+        attempt: impl Fn(TaskContext) -> F,
+    ) -> Result<T> {
+        let may_differ = context.caller.is_some() && self.mode == Mode::User;
+        match attempt(context.clone()).await {
+            Err(error) if error.kind == ErrorKind::Transient && may_differ => {
+                attempt(TaskContext { caller: None, ..context }).await.or(Err(error))
+            }
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The list of commands, and the layout of `kubecred --help`.
+
+use std::fmt::Write;
+
+use clap::Subcommand;
+use kubecred_sources::{Source, Sources};
+
+use crate::commands::{
+    daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, token_delete, tokens,
+    whoami,
+};
+use crate::output;
+
+/// The headings of `kubecred --help`, with their commands. The sources' commands come last.
+const GROUPS: [(&str, &[&str]); 4] = [
+    ("Log in and check", &["login", "logout", "status", "whoami", "doctor"]),
+    ("Set up", &["kubeconfig", "shim", "completions"]),
+    ("Manage tokens and keys", &["tokens", "settings", "keys"]),
+    ("CI jobs and the daemon", &["run", "daemon"]),
+];
+const SOURCES_HEADING: &str = "Print a credential (kubectl runs these)";
+const EXAMPLES: &str = "Examples:
+  kubecred login rancher.example.com
+  kubecred status
+  kubecred help login";
+
+/// Every command but those that sources define.
+#[derive(Subcommand)]
+pub enum Command {
+    /// Log in to a Rancher server or an OIDC issuer
+    Login(login::Arguments),
+    /// Revoke the tokens that kubecred created on a server, and forget the login
+    Logout(logout::Arguments),
+    /// Show your logins and tokens, when they expire, and what failed last
+    #[command(after_help = "Examples:\n  kubecred status\n  kubecred status -o json")]
+    Status(output::Format),
+    /// Ask the cluster who you are
+    Whoami(whoami::Arguments),
+    /// Find out why a context does not work
+    Doctor(doctor::Arguments),
+    /// Add contexts, move existing ones to kubecred, or undo that
+    #[command(subcommand, after_help = "Example:\n  kubecred kubeconfig sync rancher.example.com")]
+    Kubeconfig(kubeconfig::Command),
+    /// List and delete your tokens on a Rancher server
+    #[command(subcommand)]
+    Tokens(tokens::Command),
+    /// Explain a Rancher server's token settings
+    Settings(settings::Arguments),
+    /// Follow a rotation of a cluster's service-account signing key
+    #[command(subcommand, after_help = "Example:\n  kubecred keys status --context prod")]
+    Keys(keys::Command),
+    /// Run one job with a private daemon, and revoke its tokens when it ends
+    Run(run::Arguments),
+    /// Stand in for `rancher`, so that downloaded kubeconfigs work unedited
+    #[command(subcommand)]
+    Shim(shim::Command),
+    /// Start, stop and inspect the daemon
+    #[command(subcommand)]
+    Daemon(daemon::Command),
+    /// Print completions for a shell
+    #[command(after_help = "Example:
+  kubecred completions bash > ~/.local/share/bash-completion/completions/kubecred")]
+    Completions {
+        /// The shell to print them for
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: std::path::PathBuf },
+    /// Renew a wrapped plugin's credential in the background
+    #[command(hide = true)]
+    Renew {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Open a browser from a process that does not share the caller's terminal or pipes
+    #[command(hide = true)]
+    Browse { address: String },
+}
+
+pub fn command(sources: &Sources) -> clap::Command {
+    let root = Command::augment_subcommands(clap::Command::new("kubecred"))
+        .subcommands(sources.iter().map(Sources::command))
+        .mut_subcommand("token", token_delete::add_subcommand)
+        .bin_name("kubecred")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help(EXAMPLES)
+        .subcommand_required(true)
+        .arg_required_else_help(true);
+    let template = grouped_help_template(&root, sources);
+    root.help_template(template)
+}
+
+/// clap has headings for flags but not for subcommands, so the template itself lists them.
+fn grouped_help_template(root: &clap::Command, sources: &Sources) -> String {
+    let (bold, underlined) = (root.get_styles().get_literal(), root.get_styles().get_header());
+    let source_names: Vec<_> = sources.iter().map(Source::command_name).collect();
+    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
+    for (heading, names) in GROUPS.into_iter().chain([(SOURCES_HEADING, &source_names[..])]) {
+        let _ = writeln!(template, "\n{underlined}{heading}:{underlined:#}");
+        for name in names {
+            let about = root.find_subcommand(name).and_then(clap::Command::get_about);
+            let about = about.map(ToString::to_string).unwrap_or_default();
+            let _ = writeln!(template, "  {bold}{name:<15}{bold:#}  {about}");
+        }
+    }
+    format!("{template}\n{underlined}Options:{underlined:#}\n{{options}}{{after-help}}")
+}

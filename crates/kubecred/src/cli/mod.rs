@@ -1,0 +1,115 @@
+//! Parsing the command line, and running the command that it names.
+
+mod definition;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, FromArgMatches};
+use kubecred_api::rancher::Bearer;
+use kubecred_protocol::{Error, Result};
+use kubecred_sources::Sources;
+
+use crate::commands::{
+    credential, daemon, doctor, keys, kubeconfig, login, logout, manual, run, settings, shim,
+    status, token_delete, tokens, whoami,
+};
+use crate::{output, terminal};
+use definition::Command;
+
+/// Runs a command line. `words` starts with the program's name.
+pub fn run(words: &[OsString]) -> Result<ExitCode> {
+    let sources = Sources::new();
+    let matches = match parse(words, &sources) {
+        Ok(matches) => matches,
+        Err(error) => return Ok(print_usage(&error, words, &sources)),
+    };
+    let Ok(command) = Command::from_arg_matches(&matches) else {
+        return run_source_command(words, &matches, &sources).map(|()| ExitCode::SUCCESS);
+    };
+    match command {
+        Command::Login(arguments) => login::run(arguments)?,
+        Command::Logout(arguments) => logout::run(&arguments)?,
+        Command::Status(format) => status::run(format)?,
+        Command::Whoami(arguments) => whoami::run(&arguments)?,
+        Command::Doctor(arguments) => return doctor::run(&arguments),
+        Command::Kubeconfig(command) => kubeconfig::run(&command)?,
+        Command::Tokens(command) => tokens::run(&command)?,
+        Command::Settings(arguments) => settings::run(&arguments)?,
+        Command::Keys(command) => return keys::run(&command),
+        Command::Run(arguments) => return run::run(&arguments),
+        Command::Shim(command) => {
+            if let Some(token_command_line) = shim::run(command)? {
+                return run(&token_command_line);
+            }
+        }
+        Command::Daemon(command) => return daemon::run(&command),
+        Command::Completions { shell } => {
+            manual::print_completions(definition::command(&sources), shell)?;
+        }
+        Command::Man { folder } => manual::write_pages(definition::command(&sources), &folder)?,
+        Command::Renew { arguments } => credential::renew(&arguments)?,
+        Command::Browse { address } => terminal::browse(&address)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `kubecred login SOURCE ...` takes the flags of `kubecred SOURCE ...`, so it is parsed as that.
+fn parse(words: &[OsString], sources: &Sources) -> Result<ArgMatches, clap::Error> {
+    let command = definition::command(sources);
+    if !is_source_login(words, sources) {
+        return command.try_get_matches_from(words);
+    }
+    command
+        .bin_name("kubecred login")
+        .mut_subcommands(|source| source.about("Make the login that this credential needs"))
+        .try_get_matches_from(&words[1..])
+}
+
+fn is_source_login(words: &[OsString], sources: &Sources) -> bool {
+    matches!(words, [_, first, second, ..]
+        if first == "login" && sources.iter().any(|source| second == source.command_name()))
+}
+
+/// Runs a command that a source defines, such as `token` or `oidc`.
+fn run_source_command(words: &[OsString], matches: &ArgMatches, sources: &Sources) -> Result<()> {
+    if let Some(("token", token)) = matches.subcommand()
+        && let Some(delete) = token.subcommand_matches("delete")
+    {
+        token_delete::run(token, delete)
+    } else if is_source_login(words, sources) {
+        login::run_for_source(&to_strings(&words[2..])?)
+    } else {
+        credential::print(&to_strings(&words[1..])?)
+    }
+}
+
+fn to_strings(words: &[OsString]) -> Result<Vec<String>> {
+    let words = words.iter().map(|word| word.to_str().map(str::to_owned));
+    words.collect::<Option<_>>().ok_or_else(|| Error::permanent("an argument is not UTF-8 text"))
+}
+
+/// Prints the help, the version or a usage error: clap returns all three as errors.
+fn print_usage(error: &clap::Error, words: &[OsString], sources: &Sources) -> ExitCode {
+    if !error.use_stderr() {
+        let _ = error.print();
+        return ExitCode::SUCCESS;
+    }
+    redact_api_keys(error.to_string(), words).lines().for_each(output::message);
+    if let Ok(arguments) = to_strings(words.get(1..).unwrap_or_default()) {
+        credential::record_usage_error(&arguments, sources);
+    }
+    ExitCode::from(2)
+}
+
+/// clap quotes an argument that it does not expect, which may be a Rancher API key.
+fn redact_api_keys(message: String, words: &[OsString]) -> String {
+    let values = words.iter().filter_map(|word| word.to_str()?.rsplit('=').next());
+    // `HOST:PORT` also has the form `NAME:SECRET`, but a real secret is longer than a port.
+    let is_address =
+        |key: &Bearer| key.secret().expose().len() <= key.id().len() + ":65535/v3/".len();
+    let keys = values.filter_map(|value| Bearer::parse(value).ok()).filter(|key| !is_address(key));
+    keys.fold(message, |message, key| message.replace(key.secret().expose(), "<secret>"))
+}

@@ -1,0 +1,131 @@
+//! Getting a credential from the daemon, and doing the steps that the daemon cannot do itself:
+//! logging a person in, running a wrapped plugin, and getting a parent credential that needs either.
+
+use kubecred_protocol::requests::{
+    CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse, SubmitLogin,
+};
+use kubecred_protocol::{
+    Capabilities, Credential, Error, ErrorKind, ExecCredential, Invocation, Lease, Result, Secret,
+};
+use kubecred_sources::{
+    CredentialRequest, IssueMethod, LoginContext, LoginMethod, Prompter, Sources,
+};
+
+use super::transport::Client;
+use crate::runtime::block_on;
+use crate::terminal::Terminal;
+
+/// A parent credential, a login and a plugin's run each need one more request. The rest allows for
+/// a logout or an account switch in between.
+const MAX_REQUESTS: usize = 6;
+
+pub struct PluginOutput {
+    pub text: Secret,
+    /// Whether the daemon asks for a background process that renews the credential.
+    pub start_renewal: bool,
+}
+
+/// The credential that an invocation would print.
+pub fn credential(invocation: &Invocation) -> Result<Credential> {
+    let output = get_credential(&mut Client::new(), invocation, &Terminal::open()?)?;
+    let printed: ExecCredential = serde_json::from_str(output.text.expose()).map_err(|_| {
+        Error::permanent("the exec entry prints a bare token").hint("remove `-o token` from it")
+    })?;
+    Ok(printed.credential().clone())
+}
+
+/// Asks the daemon for a credential, does any step that it requires, and asks again.
+pub fn get_credential(
+    client: &mut Client,
+    invocation: &Invocation,
+    prompter: &dyn Prompter,
+) -> Result<PluginOutput> {
+    let capabilities = Capabilities::command(prompter.can_prompt());
+    let sources = Sources::new();
+    let mut last_error =
+        Error::transient("the credential kept changing while it was being fetched")
+            .hint("try again");
+    for _ in 0..MAX_REQUESTS {
+        let step = match client.send(GetCredential { invocation: invocation.clone(), capabilities })
+        {
+            Ok(CredentialResponse::Ready { output, start_renewal }) => {
+                return Ok(PluginOutput { text: output, start_renewal });
+            }
+            Ok(CredentialResponse::RunLogin(defaults)) => {
+                let context =
+                    LoginContext { http: &sources.http, invocation, defaults: &defaults, prompter };
+                log_in(client, &sources.parse(invocation)?, &context)
+            }
+            Ok(CredentialResponse::RunPlugin) => {
+                let result = run_plugin(&sources.parse(invocation)?, prompter);
+                match submit_lease(client, invocation, result) {
+                    Ok(SubmitLeaseResponse::PrintOnce(text)) => {
+                        return Ok(PluginOutput { text, start_renewal: false });
+                    }
+                    response => response.map(drop),
+                }
+            }
+            Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
+            Err(error) if error.kind == ErrorKind::ParentNeeded => {
+                let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
+                last_error = error;
+                get_credential(client, &parent.invocation, prompter).map(drop)
+            }
+            Err(error) => return Err(error),
+        };
+        if let Err(error) = step {
+            return unexpired_credential(client, invocation).ok_or(error);
+        }
+    }
+    Err(last_error)
+}
+
+/// Logs a person in, and gives the daemon the login or the error. The client's previous request
+/// must be the one that took the login lock.
+pub fn log_in(
+    client: &mut Client,
+    request: &CredentialRequest,
+    context: &LoginContext<'_>,
+) -> Result<()> {
+    let (Some(key), Some(LoginMethod::Interactive(login))) =
+        (request.spec.login_key(), &request.login_method)
+    else {
+        return Err(daemon_mismatch());
+    };
+    let result = block_on(login.log_in(context));
+    let login_error = result.as_ref().err().cloned();
+    let response = client.send(SubmitLogin { key, label: request.spec.label.clone(), result });
+    login_error.map_or(response, Err)
+}
+
+/// Runs the exec plugin that a request wraps.
+pub fn run_plugin(request: &CredentialRequest, prompter: &dyn Prompter) -> Result<Lease> {
+    match &request.issue_method {
+        IssueMethod::InCaller(plugin) => block_on(plugin.run(prompter)),
+        IssueMethod::InDaemon(_) => Err(daemon_mismatch()),
+    }
+}
+
+/// Gives the daemon a wrapped plugin's result. If the plugin failed, returns that error.
+fn submit_lease(
+    client: &mut Client,
+    invocation: &Invocation,
+    result: Result<Lease>,
+) -> Result<SubmitLeaseResponse> {
+    let plugin_error = result.as_ref().err().cloned();
+    let response = client.send(SubmitLease { invocation: invocation.clone(), result });
+    plugin_error.map_or(response, Err)
+}
+
+/// The current credential, if it is still valid. It is printed when its renewal fails.
+fn unexpired_credential(client: &mut Client, invocation: &Invocation) -> Option<PluginOutput> {
+    let request =
+        GetCredential { invocation: invocation.clone(), capabilities: Capabilities::NONE };
+    let Ok(CredentialResponse::Ready { output, .. }) = client.send(request) else { return None };
+    Some(PluginOutput { text: output, start_renewal: false })
+}
+
+fn daemon_mismatch() -> Error {
+    Error::permanent("the running daemon does not understand these arguments")
+        .hint("run `kubecred daemon stop`, then try again")
+}

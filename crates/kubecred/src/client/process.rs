@@ -1,0 +1,119 @@
+//! Starting and stopping the daemon's process.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use kubecred_daemon::{FileLock, file_error, resume_daemon};
+use kubecred_protocol::requests::{GetDaemonStatus, Stop};
+use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, sys, variables};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// Long enough for the user to answer a keyring's unlock dialog.
+const START_TIMEOUT: Duration = Duration::from_mins(1);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+/// Time for a resumed daemon to listen again.
+const RESUME_DELAY: Duration = Duration::from_millis(200);
+
+/// Whether `KUBECRED_DAEMON` forbids starting a daemon.
+pub fn daemon_is_off() -> Result<bool> {
+    match env::var(variables::DAEMON).unwrap_or_default().trim().to_lowercase().as_str() {
+        "off" | "0" | "false" | "no" => Ok(true),
+        "" | "on" | "1" | "true" | "yes" | "auto" => Ok(false),
+        other => Err(Error::permanent(format!("KUBECRED_DAEMON is `{other}`"))
+            .hint("set it to off, or unset it")),
+    }
+}
+
+/// Returns once a daemon listens. Of several concurrent callers, one starts it and the rest wait.
+pub fn start_daemon(paths: &Paths) -> Result<()> {
+    let (path, began) = (paths.run().join("start.lock"), Instant::now());
+    loop {
+        let lock = FileLock::try_acquire(&path).map_err(|it| file_error("lock", &path, &it))?;
+        if !matches!(Connection::open(paths), Err(ConnectionError::NotRunning)) {
+            return Ok(());
+        }
+        // Ignoring a stuck holder of the start lock is safe: the store's lock admits one daemon.
+        if lock.is_some() || began.elapsed() > START_TIMEOUT {
+            return spawn_daemon(paths);
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Runs `kubecred daemon run --detached`, which prints the result of starting as a line of JSON.
+fn spawn_daemon(paths: &Paths) -> Result<()> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::transient(format!("cannot start the daemon: {cause}"))
+            .hint("run `kubecred daemon run` to watch it, or set KUBECRED_DAEMON=off")
+    };
+    let mut command = Command::new(env::current_exe().map_err(|error| failed(&error))?);
+    command.args(["daemon", "run", "--detached"]).env_clear().env(variables::HOME, paths.root());
+    command.envs(variables::DAEMON_INHERITS.iter().filter_map(|it| Some((it, env::var_os(it)?))));
+    // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
+    // The policy's path must therefore be absolute.
+    let policy = env::var_os(variables::POLICY).and_then(|path| std::path::absolute(path).ok());
+    command.envs(policy.map(|path| (variables::POLICY, path)));
+    command.current_dir(paths.root().ancestors().last().unwrap_or(paths.root()));
+    let child = sys::detach(&mut command).stdout(Stdio::piped()).spawn();
+    let mut child = child.map_err(|error| failed(&error))?;
+    let mut result = String::new();
+    let _ = BufReader::new(child.stdout.take().expect("stdout is piped")).read_line(&mut result);
+    serde_json::from_str(&result).unwrap_or_else(|_| {
+        Err(child.wait().map_or_else(|error| failed(&error), |status| failed(&status)))
+    })
+}
+
+/// Stops the daemon if it is still outdated: another caller may have replaced it already.
+pub fn stop_outdated_daemon(paths: &Paths) -> Result<()> {
+    let status = Connection::open(paths).and_then(|mut it| it.send(GetDaemonStatus));
+    if matches!(status, Err(ConnectionError::Outdated)) {
+        stop_daemon(paths)?;
+    }
+    Ok(())
+}
+
+/// Waits until the daemon has unlocked the store. Returns `false` if no daemon was running.
+pub fn stop_daemon(paths: &Paths) -> Result<bool> {
+    let send_stop = || Connection::open(paths).and_then(|mut it| Ok((it.send(Stop)?, it)));
+    let mut exchange = send_stop();
+    // The daemon may be suspended, or its socket file may have been deleted.
+    if matches!(exchange, Err(ConnectionError::NotRunning | ConnectionError::TimedOut))
+        && resume_daemon(paths).is_some()
+    {
+        thread::sleep(RESUME_DELAY);
+        exchange = send_stop();
+    }
+    let mut connection = match exchange {
+        Ok((response, connection)) => response.map(|()| connection)?,
+        Err(ConnectionError::NotRunning) => return Ok(false),
+        Err(error) => return Err(connection_error(&error, paths)),
+    };
+    let began = Instant::now();
+    while !connection.wait_for_close() {
+        if began.elapsed() > STOP_TIMEOUT {
+            return Err(connection_error(&ConnectionError::TimedOut, paths));
+        }
+    }
+    Ok(true)
+}
+
+/// Tells the user why the daemon cannot be reached, and what to do about it.
+pub fn connection_error(error: &ConnectionError, paths: &Paths) -> Error {
+    match error {
+        ConnectionError::Unusable(error) => {
+            Error::permanent(format!("cannot use the socket {}: {error}", paths.socket().display()))
+                .hint("remove it, or set KUBECRED_HOME to a folder that only you can write")
+        }
+        ConnectionError::TimedOut => {
+            let process = resume_daemon(paths).map(|id| format!(" (process {id})"));
+            Error::transient(format!("the daemon{} does not answer", process.unwrap_or_default()))
+                .hint("end that process; the next call starts another, and your logins are kept")
+        }
+        ConnectionError::Outdated => Error::permanent("an older daemon keeps being started")
+            .hint("upgrade or remove the older copy of kubecred"),
+        ConnectionError::NotRunning => Error::transient("the daemon exited without answering")
+            .hint("see `kubecred daemon logs`, or run `kubecred daemon run` to watch it"),
+    }
+}

@@ -1,0 +1,96 @@
+//! Sending requests to the daemon, and starting, resuming or replacing it as needed.
+
+use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon};
+use kubecred_protocol::requests::Request;
+use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelope, Result};
+
+use super::paths::prepared_paths;
+use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
+
+/// One request may have to resume a suspended daemon, stop an outdated one and start another, and
+/// may lose a race with other callers that do the same.
+const MAX_ATTEMPTS: usize = 6;
+
+/// Sends requests to the daemon. With `KUBECRED_DAEMON=off` it handles them in this process and
+/// keeps the store locked, so drop it as soon as possible.
+pub struct Client {
+    paths: Paths,
+    /// The connection of the previous request. The daemon ties a login lock to it.
+    connection: Option<Connection>,
+    in_process: Option<InProcess>,
+}
+
+/// Sends one request with a new [`Client`].
+pub fn send<R: Request>(request: R) -> Result<R::Response> {
+    Client::new().send(request)
+}
+
+impl Client {
+    pub fn new() -> Self {
+        Self { paths: Paths::from_environment(), connection: None, in_process: None }
+    }
+
+    pub fn send<R: Request>(&mut self, request: R) -> Result<R::Response> {
+        let request = RequestEnvelope::encode(request)?;
+        let mut previous = self.connection.take().filter(|_| R::CONTINUES_CONNECTION);
+        let mut last_error = ConnectionError::NotRunning;
+        for _ in 0..MAX_ATTEMPTS {
+            if let Some(in_process) = &mut self.in_process {
+                return in_process.send::<R>(&request);
+            }
+            let connection = previous.take().map_or_else(|| Connection::open(&self.paths), Ok);
+            let exchange = connection.and_then(|mut connection| {
+                let response = connection.send_encoded::<R>(&request)?;
+                self.connection = Some(connection);
+                Ok(response)
+            });
+            last_error = match exchange {
+                Ok(response) => return response,
+                Err(error) => error,
+            };
+            self.recover(&last_error)?;
+        }
+        Err(connection_error(&last_error, &self.paths))
+    }
+
+    /// Removes the cause of a failed attempt, so that the next one can succeed.
+    fn recover(&mut self, error: &ConnectionError) -> Result<()> {
+        match error {
+            ConnectionError::TimedOut => drop(resume_daemon(&self.paths)),
+            _ if Paths::is_in_job() => {
+                let message = "the daemon of this `kubecred run` job is gone or too old";
+                let hint = "start the job again; outside a job, unset KUBECRED_JOB";
+                return Err(Error::permanent(message).hint(hint));
+            }
+            ConnectionError::Outdated => stop_outdated_daemon(&self.paths)?,
+            ConnectionError::NotRunning | ConnectionError::Unusable(_) => self.start(error)?,
+        }
+        Ok(())
+    }
+
+    /// Starts a daemon or, with `KUBECRED_DAEMON=off`, opens the store in this process.
+    fn start(&mut self, cause: &ConnectionError) -> Result<()> {
+        let is_off = daemon_is_off()?;
+        let paths = match prepared_paths() {
+            Err(error) if is_off && error.is_transient() => {
+                // No folder can be written, so keep everything in memory.
+                self.in_process = Some(InProcess::open(&self.paths, None)?);
+                return Ok(());
+            }
+            paths => paths?,
+        };
+        if matches!(cause, ConnectionError::Unusable(_)) && paths == self.paths {
+            return Err(connection_error(cause, &paths));
+        }
+        self.paths = paths;
+        if !is_off {
+            return start_daemon(&self.paths);
+        }
+        // If another process has started a daemon meanwhile, the next attempt uses that daemon.
+        if let Some(lock) = StoreLock::acquire(&self.paths)? {
+            logs::start(&self.paths, false)?;
+            self.in_process = Some(InProcess::open(&self.paths, Some(lock))?);
+        }
+        Ok(())
+    }
+}

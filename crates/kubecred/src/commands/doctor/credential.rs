@@ -1,0 +1,92 @@
+//! The steps that produce the credential: the daemon, its store, the login and the plugin's run.
+
+use kubecred_protocol::requests::GetDaemonStatus;
+use kubecred_protocol::{
+    Component, Credential, Error, ErrorKind, Invocation, StoreKind, variables,
+};
+use kubecred_sources::Sources;
+use kubecred_sources::kube_context::{Authentication, KubeContext};
+use kubecred_sources::rancher::{self, GetSettings, Query};
+
+use super::report::{Report, Step, StepError, StepResult};
+use crate::client;
+use crate::exec_plugin::RunMode;
+use crate::selected_context::SelectedContext;
+
+/// Does nothing unless the exec entry uses the same daemon as this process.
+pub fn check_daemon(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
+    if invocation_for_same_daemon(selected).is_none() {
+        return Ok(());
+    }
+    let is_off = Step::Daemon.check(client::daemon_is_off())?;
+    Step::Store.check(StoreKind::parse(std::env::var(variables::STORE).ok().as_deref()))?;
+    let daemon = client::send(GetDaemonStatus).map_err(|error| match error.component {
+        Some(Component::Store) => StepError(Step::Store, error),
+        _ => StepError(Step::Daemon, error),
+    })?;
+    if is_off && daemon.pid == std::process::id() {
+        report.pass(Step::Daemon, "KUBECRED_DAEMON is off, so each call opens the store itself");
+    } else {
+        report.pass(Step::Daemon, format!("process {}, version {}", daemon.pid, daemon.version));
+    }
+    if daemon.store_notes.is_empty() {
+        report.pass(Step::Store, daemon.store.name());
+    } else {
+        report.warn(StepError(Step::Store, Error::permanent(daemon.store_notes.join("; "))));
+    }
+    Ok(())
+}
+
+/// Gets the credential without prompting. The error's kind or component decides which step failed.
+pub fn obtain(selected: &SelectedContext<'_>) -> StepResult<Credential> {
+    selected.credential(RunMode::Unattended).map_err(|mut error| {
+        if let (Some(hint), Some(home)) = (&mut error.hint, exec_env(selected, variables::HOME)) {
+            *hint = format!("{hint}, with KUBECRED_HOME set to the entry's {home}");
+        }
+        let step = match (error.kind, error.component) {
+            (ErrorKind::UnknownCa, _) => Step::Certificate,
+            (ErrorKind::LoginNeeded | ErrorKind::LoginEnded | ErrorKind::PasswordRejected, _) => {
+                Step::Login
+            }
+            (_, Some(Component::Store)) => Step::Store,
+            _ => Step::Credential,
+        };
+        StepError(step, error)
+    })
+}
+
+/// Asks Rancher whether the login has ended. The daemon serves a cached token without asking.
+pub fn check_rancher_login(selected: &SelectedContext<'_>) -> StepResult {
+    let Some(invocation) = invocation_for_same_daemon(selected).cloned() else { return Ok(()) };
+    let label = Sources::new().parse(&invocation).map(|request| request.spec.label);
+    let Some(label) = label.ok().filter(|it| it.source == rancher::NAME) else { return Ok(()) };
+    let (server, account) = (Step::Login.check(label.server.parse())?, label.account);
+    match client::send(Query { server, account, invocation, operation: GetSettings }) {
+        Err(error) if matches!(error.kind, ErrorKind::LoginNeeded | ErrorKind::LoginEnded) => {
+            Err(StepError(Step::Login, error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn report_success(context: &KubeContext, credential: &Credential, report: &mut Report) {
+    let Authentication::Exec(invocation) = &context.authentication else { return };
+    let spec = Sources::new().parse(invocation).map(|request| request.spec);
+    if let Some(label) = spec.ok().filter(|spec| spec.login.is_some()).map(|spec| spec.label) {
+        report.pass(Step::Login, format!("{}, account {}", label.server, label.account));
+    }
+    let kind = if credential.token.is_some() { "a token" } else { "a client certificate" };
+    report.pass(Step::Credential, format!("the plugin gives {kind}"));
+}
+
+/// The exec entry's invocation of kubecred, unless its `env` selects another daemon or store.
+fn invocation_for_same_daemon<'a>(selected: &'a SelectedContext<'_>) -> Option<&'a Invocation> {
+    let names = [variables::HOME, variables::JOB, variables::DAEMON, variables::STORE];
+    let mut names = names.into_iter().chain(variables::USER_HOME).chain(["XDG_STATE_HOME"]);
+    selected.kubecred_invocation().filter(|_| names.all(|name| exec_env(selected, name).is_none()))
+}
+
+/// The value of a variable in the exec entry's `env`.
+fn exec_env<'a>(selected: &SelectedContext<'a>, name: &str) -> Option<&'a str> {
+    selected.exec()?.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.expose())
+}

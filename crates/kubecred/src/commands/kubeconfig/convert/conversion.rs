@@ -1,0 +1,66 @@
+//! A conversion in progress: a kubeconfig edit that lists its changes for the undo record.
+
+use kubecred_kubeconfig::{Resolved, Section, Transaction, User};
+use kubecred_protocol::Result;
+use kubecred_sources::kube_context::kubeconfig_error;
+use serde_json::Value;
+
+use crate::commands::kubeconfig::edit::{EditFlags, Summary};
+use crate::commands::kubeconfig::entries::plugin_command;
+use crate::commands::kubeconfig::record::{EntryChange, canonical_path};
+
+pub struct Conversion<'a> {
+    /// The values of `--context`. An empty list selects every context.
+    selected: &'a [String],
+    pub plugin_command: String,
+    pub edit: Transaction,
+    pub changes: Vec<EntryChange>,
+    pub summary: Summary,
+}
+
+impl<'a> Conversion<'a> {
+    pub fn begin(flags: &EditFlags, selected: &'a [String]) -> Result<Self> {
+        let (plugin_command, edit) = (plugin_command()?, flags.begin()?);
+        Ok(Self { selected, plugin_command, edit, changes: vec![], summary: Summary::default() })
+    }
+
+    pub fn selects_any(&self, contexts: &[Resolved<'_>]) -> bool {
+        self.selected.is_empty()
+            || contexts.iter().any(|it| self.selected.contains(&it.context.name))
+    }
+
+    pub fn entry(&self, section: Section, name: &str) -> Value {
+        self.edit.get(section, name).cloned().unwrap_or_default()
+    }
+
+    /// Sets an entry, and lists the change if there is one.
+    pub fn replace(&mut self, section: Section, name: &str, entry: Value) -> Result<()> {
+        if self.edit.get(section, name) != Some(&entry) {
+            self.edit.set(section, name, entry).map_err(kubeconfig_error)?;
+            self.record_change(section, name);
+        }
+        Ok(())
+    }
+
+    pub fn record_change(&mut self, section: Section, name: &str) {
+        self.changes.push(EntryChange {
+            file: self.edit.file_of(section, name).map(canonical_path).unwrap_or_default(),
+            section,
+            name: name.to_owned(),
+            before: self.edit.source(section, name),
+            after: self.entry(section, name),
+        });
+    }
+
+    pub fn skip(&mut self, user: &User, reason: &str) {
+        self.summary.notes.push(format!("user {} was left as it is: {reason}", user.name));
+    }
+
+    /// Makes an exec entry run kubecred with these arguments. Its `env` and other settings stay.
+    pub fn redirect(&self, exec: &mut Value, arguments: &[String]) {
+        exec["command"] = self.plugin_command.as_str().into();
+        exec["args"] = arguments.into();
+        // kubectl would show the old plugin's installation hint when kubecred is missing.
+        exec.as_object_mut().and_then(|fields| fields.remove("installHint"));
+    }
+}

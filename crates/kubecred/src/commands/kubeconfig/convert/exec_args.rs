@@ -1,0 +1,32 @@
+//! Reading and changing flags in an exec entry's `args`.
+
+use kubecred_sources::Sources;
+
+/// Whether a command line, such as `token --server=HOST`, is valid for the source of this name.
+pub fn is_valid_for(source: &str, arguments: &[String]) -> bool {
+    let command = Sources::new().named(source).map(Sources::command);
+    command.is_some_and(|command| command.try_get_matches_from(arguments).is_ok())
+}
+
+/// The value of `--NAME`. An empty value counts as none.
+pub fn flag<'a>(arguments: &'a [String], name: &str) -> Option<&'a str> {
+    let (index, offset) = value_position(arguments, name)?;
+    Some(arguments[index][offset..].trim()).filter(|value| !value.is_empty())
+}
+
+pub fn set_flag(arguments: &mut Vec<String>, name: &str, value: &str) {
+    match value_position(arguments, name) {
+        Some((index, offset)) => arguments[index].replace_range(offset.., value),
+        None => arguments.push(format!("--{name}={value}")),
+    }
+}
+
+/// The argument index and byte offset of the value in `--NAME=VALUE` or `--NAME VALUE`.
+fn value_position(arguments: &[String], name: &str) -> Option<(usize, usize)> {
+    arguments.iter().enumerate().find_map(|(index, word)| {
+        match word.strip_prefix("--")?.strip_prefix(name)? {
+            "" => (index + 1 < arguments.len()).then_some((index + 1, 0)),
+            rest => rest.starts_with('=').then_some((index, word.len() - rest.len() + 1)),
+        }
+    })
+}

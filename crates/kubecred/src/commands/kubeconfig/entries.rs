@@ -1,0 +1,47 @@
+//! Building, naming and finding kubeconfig entries.
+
+use std::path::Path;
+
+use kubecred_kubeconfig::{Section, Transaction};
+use kubecred_protocol::{ApiVersion, Error, Result};
+use kubecred_sources::DEFAULT_ACCOUNT;
+use serde_json::{Value, json};
+
+use crate::installation::plugin_path;
+
+/// The `command` for an exec entry: `kubecred-exec` if PATH finds this copy, or else its full path.
+pub fn plugin_command() -> Result<String> {
+    let path = plugin_path()?;
+    let name = path.file_stem().filter(|name| which::which(name).is_ok_and(|found| found == path));
+    path_text(name.map_or(path.as_path(), Path::new))
+}
+
+pub fn path_text(path: &Path) -> Result<String> {
+    path.to_str().map(str::to_owned).ok_or_else(|| {
+        Error::permanent(format!("{} is not UTF-8, so no kubeconfig can name it", path.display()))
+            .hint("move it to another folder")
+    })
+}
+
+pub fn exec_entry(command: &str, arguments: &[String]) -> Value {
+    let (version, mode) = (ApiVersion::V1, "IfAvailable");
+    json!({"apiVersion": version, "command": command, "args": arguments, "interactiveMode": mode})
+}
+
+/// `--account=NAME`, unless the account is the default one.
+pub fn account_flag(account: &str) -> Option<String> {
+    (account != DEFAULT_ACCOUNT).then(|| format!("--account={account}"))
+}
+
+/// The name of a context that refers to this cluster or user.
+pub fn context_using(edit: &Transaction, section: Section, name: &str) -> Option<String> {
+    let (key, mut contexts) = (section.to_string(), edit.names(Section::Contexts).into_iter());
+    contexts.find(|context| edit.get(Section::Contexts, context).is_some_and(|it| it[&key] == name))
+}
+
+/// The first of `BASE`, `BASE-2`, `BASE-3` and so on that no entry of the section has.
+pub fn unused_name(edit: &Transaction, section: Section, base: &str) -> String {
+    let mut names =
+        std::iter::once(base.to_owned()).chain((2..u64::MAX).map(|n| format!("{base}-{n}")));
+    names.find(|name| edit.get(section, name).is_none()).unwrap_or_default()
+}

@@ -1,0 +1,47 @@
+//! The kubeconfig extension that marks an entry as written by `sync`. kubectl preserves it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const EXTENSION_NAME: &str = "kubecred";
+
+/// Markers are stored in users' kubeconfigs, so their serialised names never change.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Marker {
+    pub server: String,
+    pub account: String,
+    #[serde(rename = "cluster")]
+    pub cluster_id: String,
+    /// The cluster's name in Rancher at the last sync.
+    #[serde(rename = "cluster-name")]
+    pub cluster_name: String,
+    /// The suffix of the authorized endpoint, for an entry that bypasses Rancher.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// The name that `sync` chose for a context. A context with another name was renamed by hand.
+    #[serde(default, rename = "given-name", skip_serializing_if = "Option::is_none")]
+    pub generated_name: Option<String>,
+}
+
+impl Marker {
+    pub fn read(entry: &Value) -> Option<Self> {
+        let item =
+            entry["extensions"].as_array()?.iter().find(|it| it["name"] == EXTENSION_NAME)?;
+        Self::deserialize(&item["extension"]).ok()
+    }
+
+    /// Adds or replaces the marker, and keeps the entry's other extensions.
+    pub fn write(&self, entry: &mut Value) {
+        let mut extensions = entry["extensions"].as_array().cloned().unwrap_or_default();
+        let item = json!({"name": EXTENSION_NAME, "extension": self});
+        match extensions.iter_mut().find(|it| it["name"] == EXTENSION_NAME) {
+            Some(old) => *old = item,
+            None => extensions.push(item),
+        }
+        entry["extensions"] = extensions.into();
+    }
+
+    pub fn has_same_target(&self, other: &Self) -> bool {
+        self.cluster_id == other.cluster_id && self.endpoint == other.endpoint
+    }
+}

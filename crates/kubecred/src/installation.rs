@@ -1,0 +1,39 @@
+//! Finding and recognising kubecred's installed programs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kubecred_protocol::{Error, Result};
+
+const PLUGIN: &str = "kubecred-exec";
+
+/// Whether a program is a copy of kubecred or a link to it, even if the link is now broken.
+pub fn is_kubecred(program: &Path) -> bool {
+    let target = program.canonicalize().or_else(|_| fs::read_link(program));
+    let has_kubecred_name = target.is_ok_and(|target| {
+        target.file_stem().is_some_and(|stem| stem == PLUGIN || stem == "kubecred")
+    });
+    #[cfg(windows)]
+    let has_kubecred_name = has_kubecred_name || kubecred_protocol::sys::is_noted_copy(program);
+    let length = |path: &Path| fs::metadata(path).map(|file| file.len()).ok();
+    has_kubecred_name
+        || kubecred_plugin::sibling(PLUGIN).is_ok_and(|plugin| {
+            length(&plugin).is_some_and(|bytes| Some(bytes) == length(program))
+                && fs::read(plugin).ok() == fs::read(program).ok()
+        })
+}
+
+/// The path by which a kubeconfig or link should name `kubecred-exec`. A link on `PATH` is
+/// preferred, because package managers move the file itself at each upgrade.
+pub fn plugin_path() -> Result<PathBuf> {
+    let plugin = kubecred_plugin::sibling(PLUGIN).ok().filter(|path| path.exists());
+    let plugin = plugin.ok_or_else(|| {
+        Error::permanent("kubecred-exec is not beside kubecred")
+            .hint("install both in the same folder")
+    })?;
+    let on_path = which::which(PLUGIN)
+        .ok()
+        .filter(|found| found.canonicalize().ok().as_ref() == Some(&plugin))
+        .and_then(|found| std::path::absolute(found).ok());
+    Ok(on_path.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
+}

@@ -1,0 +1,72 @@
+//! A caller, and the answers that the lifecycle gives it.
+
+use std::sync::Arc;
+
+use kubecred_protocol::{Capabilities, Error, Lease, Timestamp};
+
+use crate::task::TaskId;
+
+/// The process that asks for a credential.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    pub capabilities: Capabilities,
+    pub parent_pid: Option<u32>,
+    /// When its request arrived. Any later result or failure is one that the caller waited for.
+    pub arrived_at: Timestamp,
+}
+
+#[derive(Debug)]
+pub enum Decision {
+    /// Print `lease` with this expiry. `start_renewal` tells the caller to start a background
+    /// process that runs the wrapped plugin again.
+    Serve {
+        lease: Arc<Lease>,
+        expires_at: Timestamp,
+        start_renewal: bool,
+    },
+    /// Decide again when a task completes, or at this time.
+    Wait(Option<Timestamp>),
+    /// A person must log in. Has the reason why the last login ended, if there was one.
+    LoginNeeded(Option<String>),
+    /// The caller runs the wrapped plugin, whose result completes this task.
+    RunPlugin(TaskId),
+    /// A wrapped plugin must be run, and this caller cannot run it.
+    HandOver,
+    Fail(Error),
+}
+
+/// What a background process that renews a wrapped plugin's token should do.
+#[derive(Debug)]
+pub enum RenewalDecision {
+    Wait(Timestamp),
+    RunPlugin(TaskId),
+    NotNeeded,
+}
+
+/// Why a login cannot be used now. Each variant means the same as its [`Decision`].
+#[derive(Debug)]
+pub enum LoginUnavailable {
+    Wait(Option<Timestamp>),
+    Needed(Option<String>),
+    Failed(Error),
+}
+
+impl From<LoginUnavailable> for Decision {
+    fn from(unavailable: LoginUnavailable) -> Self {
+        match unavailable {
+            LoginUnavailable::Wait(until) => Self::Wait(until),
+            LoginUnavailable::Needed(reason) => Self::LoginNeeded(reason),
+            LoginUnavailable::Failed(error) => Self::Fail(error),
+        }
+    }
+}
+
+/// The answer to a caller that asks to prompt for a login.
+#[derive(Debug, PartialEq, Eq)]
+pub enum LoginLock {
+    Acquired,
+    /// Another process is logging in.
+    Busy,
+    /// Do not prompt. Has the last attempt's error, if this caller was waiting for that attempt.
+    Refused(Option<Error>),
+}

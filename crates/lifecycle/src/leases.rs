@@ -1,0 +1,81 @@
+//! Renewing, checking and dropping leases.
+
+use kubecred_protocol::{IssuedIn, Key, LeaseSpec, Selection, Timestamp};
+
+use crate::lease_entry::LeaseEntry;
+use crate::state::{Lifecycle, Unsaved};
+use crate::task::{Operation, Task, TaskId};
+use crate::timers::{Deadlines, TimerId};
+
+impl Lifecycle {
+    /// Forgets leases without revoking them, and returns how many had a token.
+    pub fn drop_leases(&mut self, selection: &Selection) -> usize {
+        self.mark_unsaved(Unsaved::Logins);
+        self.remove_leases(|lease| selection.matches(&lease.label)).len()
+    }
+
+    /// Finds or adds the entry for `spec`, and fills in what a restart has forgotten.
+    pub(crate) fn lease_entry(&mut self, now: Timestamp, spec: &LeaseSpec) -> &mut LeaseEntry {
+        let entry = self.leases.entry(spec.key).or_insert_with(|| LeaseEntry::new(now, spec));
+        entry.runtime.issued_in = Some(spec.issued_in);
+        entry.runtime.can_check = spec.can_check;
+        entry
+    }
+
+    pub(crate) fn start_issue(&mut self, now: Timestamp, key: Key) -> TaskId {
+        let entry = &self.leases[&key];
+        let runs_in_caller = entry.runtime.issued_in == Some(IssuedIn::Caller);
+        let old_lease_until = entry.token.as_ref().map(|token| token.serve_until);
+        let task = self.new_task(key, Operation::Issue { old_lease_until });
+        let id = task.id;
+        self.leases.entry(key).and_modify(|entry| entry.runtime.issuing = Some((id, now)));
+        self.start_task(now, Task { runs_in_caller, ..task });
+        id
+    }
+
+    /// Callers wait for the check's result until `wait_until`.
+    pub(crate) fn start_check(&mut self, now: Timestamp, key: Key, wait_until: Timestamp) {
+        let Some(token) = self.leases.get_mut(&key).and_then(|it| it.token.as_mut()) else {
+            return;
+        };
+        token.checked_at = now;
+        let operation = Operation::Check(token.lease.clone());
+        let task = self.new_task(key, operation);
+        self.leases.entry(key).and_modify(|it| it.runtime.checking = Some((task.id, wait_until)));
+        self.start_task(now, task);
+    }
+
+    /// Removes, renews or checks a lease if that is due, and sets its timer.
+    pub(crate) fn reschedule_lease(&mut self, now: Timestamp, key: Key) {
+        let deadlines = self.run_due_lease_work(now, key);
+        self.timers.set(TimerId::Lease(key), deadlines);
+    }
+
+    fn run_due_lease_work(&mut self, now: Timestamp, key: Key) -> Option<Deadlines> {
+        let login_key = self.leases.get(&key)?.login_key;
+        if let Some(login_key) = login_key {
+            self.reschedule_login(now, login_key);
+        }
+        let throttled_until = self.lease_throttled_until(key);
+        let login_ends_at = self.login_ends_at(login_key);
+        let entry = self.leases.get_mut(&key)?;
+        entry.token.take_if(|token| token.serve_until <= now);
+        let removable_at = entry.removable_at();
+        if entry.token.is_none() && entry.runtime.issuing.is_none() && removable_at < now {
+            self.leases.remove(&key);
+            self.mark_unsaved(Unsaved::Times);
+            return None;
+        }
+        let renewal = entry.renewal_due(throttled_until, login_ends_at);
+        // After a suspend, a check that fell due long ago is no longer needed.
+        let check = entry.check_due(throttled_until).filter(|_| entry.is_in_use(now));
+        if renewal.is_some_and(|due| due <= now) {
+            self.start_issue(now, key);
+        }
+        if check.is_some_and(|due| due <= now) {
+            self.start_check(now, key, now);
+        }
+        let work = [renewal, check].into_iter().flatten().filter(|due| *due > now).min();
+        Some(Deadlines { work, cleanup: Some(removable_at) })
+    }
+}

@@ -1,0 +1,78 @@
+//! Describing logins and leases for `kubecred status`.
+
+use kubecred_protocol::{Details, Key, Label, LeaseStatus, LoginState, LoginStatus};
+
+use crate::lease_entry::LeaseEntry;
+use crate::login_entry::{LoginEntry, LoginPhase};
+use crate::state::Lifecycle;
+
+impl Lifecycle {
+    /// Whether there is an active login or a token.
+    pub fn holds_anything(&self) -> bool {
+        self.logins.values().any(|entry| entry.active().is_some())
+            || self.leases.values().any(|entry| entry.token.is_some())
+    }
+
+    pub fn login_statuses(&self) -> Vec<LoginStatus> {
+        let stored = self.logins.iter().filter_map(|(key, entry)| self.login_status(key, entry));
+        let pending = self.login_attempts.values().filter_map(|attempts| attempts.pending.as_ref());
+        let logouts = self.revocations.values().filter(|revocation| revocation.is_logout());
+        let mut statuses: Vec<_> = stored.collect();
+        statuses.extend(pending.map(|label| bare_status(label, LoginState::Pending)));
+        statuses.extend(logouts.map(|logout| bare_status(&logout.label, LoginState::Revoking)));
+        statuses.sort_by(|first, second| first.label.cmp(&second.label));
+        statuses
+    }
+
+    fn login_status(&self, key: &Key, entry: &LoginEntry) -> Option<LoginStatus> {
+        let ended = |reason: &String| LoginStatus {
+            note: Some(reason.clone()),
+            details: self.last_login_details.get(key).cloned().unwrap_or_default(),
+            ..bare_status(&entry.label, LoginState::Ended)
+        };
+        match &entry.phase {
+            LoginPhase::Active { login, .. } => Some(LoginStatus {
+                id: Some(login.id.clone()),
+                ends_at: entry.ends_at(),
+                token_expires_at: login.expires_at,
+                rolling: login.renewal.is_some(),
+                details: login.details.clone(),
+                note: login.note.clone(),
+                ..bare_status(&entry.label, LoginState::Active)
+            }),
+            LoginPhase::Ended { reason, .. } if !self.is_login_pending(key) => Some(ended(reason)),
+            LoginPhase::PasswordRejected(error) => Some(ended(&error.message)),
+            LoginPhase::Ended { .. } | LoginPhase::NotLoggedIn => None,
+        }
+    }
+
+    pub fn lease_statuses(&self) -> Vec<LeaseStatus> {
+        let status = |entry: &LeaseEntry| {
+            let lease = &entry.token.as_ref()?.lease;
+            Some(LeaseStatus {
+                label: Label::clone(&entry.label),
+                id: lease.id.clone(),
+                expires_at: lease.expires_at,
+                last_used: entry.last_used,
+                details: lease.details.clone(),
+                note: lease.note.clone(),
+            })
+        };
+        let mut statuses: Vec<_> = self.leases.values().filter_map(status).collect();
+        statuses.sort_by(|first, second| first.label.cmp(&second.label));
+        statuses
+    }
+}
+
+fn bare_status(label: &Label, state: LoginState) -> LoginStatus {
+    LoginStatus {
+        label: label.clone(),
+        state,
+        id: None,
+        ends_at: None,
+        token_expires_at: None,
+        rolling: false,
+        details: Details::new(),
+        note: None,
+    }
+}

@@ -1,0 +1,83 @@
+//! An invocation: one run of the plugin, as the daemon sees it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Key, Secret, variables};
+
+/// A caller's arguments, working directory and forwarded variables.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invocation {
+    /// Kept as secrets because a flag's value can be a client secret.
+    pub arguments: Vec<Secret>,
+    pub directory: Option<String>,
+    /// Only the variables that the plugin forwards, never the whole environment.
+    pub variables: BTreeMap<String, Secret>,
+    /// A second call from one parent process suggests that its first token was refused.
+    pub parent_pid: Option<u32>,
+    /// A digest of the caller's whole environment, for a command that may run another plugin.
+    pub environment_digest: Option<Key>,
+    /// The `env` of the kubeconfig exec entry, if [`Self::for_exec_entry`] made this invocation.
+    pub exec_env: Vec<(String, Secret)>,
+}
+
+impl Invocation {
+    /// The invocation that this caller would make by running a kubeconfig's exec entry.
+    pub fn for_exec_entry(&self, arguments: &[String], env: Vec<(String, Secret)>) -> Self {
+        let mut derived = Self { parent_pid: None, ..self.clone() };
+        derived.arguments = arguments.iter().map(|argument| argument.as_str().into()).collect();
+        derived.variables.remove(variables::EXEC_INFO);
+        derived.variables.extend(env.iter().cloned());
+        derived.exec_env.extend(env);
+        derived
+    }
+
+    /// A variable's value. Pipelines define unset secrets as empty, so empty counts as unset.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(Secret::expose).filter(|value| !value.is_empty())
+    }
+
+    /// The value of the first of these variables that is set.
+    pub fn first_variable(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.variable(name))
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.first_variable(&variables::USER_HOME).map(Path::new)
+    }
+
+    /// Makes a path absolute as the caller means it. No shell expands a `~` in a kubeconfig, so
+    /// this does.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        match (path.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => Path::new(self.directory.as_deref().unwrap_or("/")).join(path),
+        }
+    }
+}
+
+/// What the process that asks for a credential can do itself. A caller that can do none of this
+/// is served the current token even if it is due for renewal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capabilities {
+    /// It has a terminal on which a person can log in.
+    pub can_prompt: bool,
+    /// It can run another exec plugin.
+    pub can_run_plugin: bool,
+    /// It is `kubecred-exec`, which can replace itself with `kubecred` to do either of those.
+    pub can_hand_over: bool,
+}
+
+impl Capabilities {
+    pub const NONE: Self = Self { can_prompt: false, can_run_plugin: false, can_hand_over: false };
+    /// Those of `kubecred-exec`.
+    pub const EXEC: Self = Self { can_hand_over: true, ..Self::NONE };
+
+    /// Those of `kubecred`.
+    pub const fn command(can_prompt: bool) -> Self {
+        Self { can_prompt, can_run_plugin: true, can_hand_over: false }
+    }
+}

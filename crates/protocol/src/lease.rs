@@ -1,0 +1,75 @@
+//! A lease: a short-lived credential that is handed to callers.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Credential, Details, Key, Label, Login, LoginKey, Result, Timestamp};
+
+/// Part of the store's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub credential: Credential,
+    /// The token's name, or a prefix of its SHA-256. It is safe to log.
+    pub id: String,
+    pub issued_at: Timestamp,
+    /// On the local clock, and never later than the token's real expiry.
+    pub expires_at: Timestamp,
+    pub details: Details,
+    pub note: Option<String>,
+}
+
+/// The part of a credential request that the lifecycle reads: which lease, made from which login.
+#[derive(Clone, Debug)]
+pub struct LeaseSpec {
+    /// Covers everything that decides the lease's identity and lifetime, including its login.
+    pub key: Key,
+    pub label: Label,
+    /// `None` for a lease that needs no login.
+    pub login: Option<LoginKey>,
+    pub issued_in: IssuedIn,
+    /// Whether the source can ask a server if the lease still works.
+    pub can_check: bool,
+    /// The [`Login::trust`] that the caller requires. `None` accepts whatever the login has.
+    pub required_trust: Option<String>,
+    /// The caller needs a token that lasts at least this long.
+    pub min_ttl: Duration,
+}
+
+impl LeaseSpec {
+    pub fn login_key(&self) -> Option<Key> {
+        self.login.map(LoginKey::key)
+    }
+}
+
+/// The process in which a lease is issued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IssuedIn {
+    Daemon,
+    /// The lease comes from another exec plugin, which only the caller may run.
+    Caller,
+}
+
+/// The result of issuing a lease.
+#[derive(Debug)]
+pub struct Issued {
+    /// An error here, and not in place of the whole value, keeps `renewed_login` from being lost.
+    pub lease: Result<Lease>,
+    /// Set if issuing changed the login, as spending a refresh token does.
+    pub renewed_login: Option<Login>,
+}
+
+impl From<Lease> for Issued {
+    fn from(lease: Lease) -> Self {
+        Self { lease: Ok(lease), renewed_login: None }
+    }
+}
+
+/// The result of checking a lease with its server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Validity {
+    Valid,
+    /// The token still works, but should be replaced now.
+    NeedsRenewal,
+    Revoked,
+}

@@ -1,0 +1,92 @@
+//! A login: the long-lived secret from which leases are made.
+//!
+//! The serialised names in this file are part of the store's format.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Details, Key, Secret, Timestamp};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Login {
+    /// The login's token and whatever else its source needs, as JSON that only that source reads.
+    #[serde(rename = "held")]
+    pub source_data: Secret,
+    /// The name of the login's token. It is safe to log.
+    pub id: String,
+    /// The user's id at the server. Leases survive a new login only if this stays the same.
+    pub identity: String,
+    /// The TLS trust settings that the login was made with, in a canonical form.
+    pub trust: String,
+    pub issued_at: Timestamp,
+    /// When the login's current token stops working.
+    pub expires_at: Option<Timestamp>,
+    /// Set for a rolling login: one that replaces its own token before that expires.
+    #[serde(rename = "rolling")]
+    pub renewal: Option<LoginRenewal>,
+    /// Shown in `status`, and kept after the login ends as [`LoginDefaults`].
+    pub details: Details,
+    pub note: Option<String>,
+}
+
+/// The limits within which a rolling login is renewed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoginRenewal {
+    /// When the login ends, however often its token has been replaced.
+    pub until: Option<Timestamp>,
+    /// The login ends after this long without use.
+    #[serde(rename = "idle")]
+    pub idle_limit: Option<Duration>,
+    /// The token is replaced at least this often, however long it lasts.
+    #[serde(rename = "every")]
+    pub interval: Option<Duration>,
+}
+
+/// The key of the login that a lease needs, and how that login is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoginKey {
+    /// A person logs in, at a prompt or in a browser.
+    Interactive(Key),
+    /// The daemon logs in whenever it needs to, with a secret that the caller supplies.
+    Unattended(Key),
+}
+
+impl LoginKey {
+    pub fn key(self) -> Key {
+        let (Self::Interactive(key) | Self::Unattended(key)) = self;
+        key
+    }
+}
+
+/// What the account's last login used, offered as the defaults for the next login.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LoginDefaults {
+    pub details: Details,
+    /// The last login's [`Login::trust`]. A logout forgets it.
+    pub trust: Option<String>,
+}
+
+/// Why a login's token is to be revoked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RevocationReason {
+    /// The login was renewed, and now has a successor to this token.
+    #[serde(rename = "rolled")]
+    Renewed,
+    /// A new login replaced this one, or it reached its time limit. Its leases are left to expire.
+    Superseded,
+    /// The user logged out. Everything made from the login is revoked too, including the leases
+    /// with these ids.
+    LoggedOut(Vec<String>),
+}
+
+/// The result of revoking a login.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revocation {
+    /// The server deleted this many tokens.
+    Revoked(usize),
+    /// The source or its server cannot revoke these tokens, so they work until they expire.
+    Unsupported,
+}

@@ -1,0 +1,163 @@
+//! Every request that the daemon answers, each with the type of its response.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Capabilities, DaemonStatus, Invocation, Key, Label, Lease, Login, LoginDefaults, Result,
+    Revocation, Secret, Selection, Status, StoreKind,
+};
+
+/// A request to the daemon.
+pub trait Request {
+    type Response: Serialize + DeserializeOwned;
+    /// Whether to send it on the connection of the previous request, which holds a lock for it.
+    const CONTINUES_CONNECTION: bool = false;
+
+    fn into_message(self) -> Message<impl Serialize>;
+}
+
+macro_rules! requests {
+    ($($request:ident => $response:ty $(, continues: $continues:literal)?;)*) => {
+        /// Any request, as it is sent. `Q` is the type of the queries that sources define.
+        #[derive(Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Message<Q> {
+            $($request(Box<$request>),)*
+            Query(Box<Q>),
+            /// Its serialised form never changes, so that any client can stop any daemon.
+            Stop,
+        }
+
+        $(impl Request for $request {
+            type Response = $response;
+            $(const CONTINUES_CONNECTION: bool = $continues;)?
+
+            fn into_message(self) -> Message<impl Serialize> {
+                Message::<()>::$request(Box::new(self))
+            }
+        })*
+    };
+}
+
+requests! {
+    GetCredential => CredentialResponse;
+    BeginLogin => LoginDefaults;
+    SubmitLogin => (), continues: true;
+    BeginRenewal => RenewalResponse;
+    SubmitLease => SubmitLeaseResponse, continues: true;
+    Logout => Vec<LogoutResult>;
+    DropLeases => usize;
+    GetStatus => Status;
+    GetDaemonStatus => DaemonStatus;
+}
+
+/// Asks for the credential that an invocation names.
+#[derive(Serialize, Deserialize)]
+pub struct GetCredential {
+    pub invocation: Invocation,
+    pub capabilities: Capabilities,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CredentialResponse {
+    /// Print `output`. With `start_renewal`, also start a process that sends [`BeginRenewal`].
+    Ready { output: Secret, start_renewal: bool },
+    /// This caller cannot do what is needed, so `kubecred` must take over.
+    HandOver,
+    /// This connection now holds the login lock. Log in, then send [`SubmitLogin`].
+    RunLogin(LoginDefaults),
+    /// This connection alone may now run the wrapped plugin. Run it, then send [`SubmitLease`].
+    RunPlugin,
+}
+
+/// Starts an explicit `kubecred login`. The connection takes the login lock if that is free.
+#[derive(Serialize, Deserialize)]
+pub struct BeginLogin {
+    pub key: Key,
+    pub label: Label,
+    /// The caller's `KUBECRED_STORE`. A daemon with another kind of store refuses.
+    pub required_store: Option<StoreKind>,
+}
+
+/// Gives the daemon a new login, or the reason why there is none, and releases the login lock.
+#[derive(Serialize, Deserialize)]
+pub struct SubmitLogin {
+    pub key: Key,
+    pub label: Label,
+    pub result: Result<Login>,
+}
+
+/// Waits until a wrapped plugin's lease is due for renewal. A caller's detached child sends it.
+#[derive(Serialize, Deserialize)]
+pub struct BeginRenewal {
+    pub invocation: Invocation,
+}
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RenewalResponse {
+    /// Run the wrapped plugin, then send [`SubmitLease`].
+    RunPlugin,
+    /// The lease is gone, or another process is renewing it.
+    NotNeeded,
+}
+
+/// Gives the daemon the result of running a wrapped plugin.
+#[derive(Serialize, Deserialize)]
+pub struct SubmitLease {
+    pub invocation: Invocation,
+    pub result: Result<Lease>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SubmitLeaseResponse {
+    /// Send [`GetCredential`] again.
+    AskAgain,
+    /// The lease cannot be cached. Print this output, which is good for this call only.
+    PrintOnce(Secret),
+}
+
+/// Stops serving the selected logins and leases, and revokes them at their servers.
+#[derive(Serialize, Deserialize)]
+pub struct Logout {
+    pub selection: Selection,
+    /// CI jobs share a label. This narrows the selection to the login that the variables of
+    /// `invocation` supply.
+    pub only_own_job: bool,
+    /// Forget a login that cannot be revoked now, instead of trying again later.
+    pub force: bool,
+    /// Brings the caller's proxy and, for a job, the secret to revoke with.
+    pub invocation: Invocation,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogoutResult {
+    pub label: Label,
+    pub revocation: Result<Revocation>,
+    /// Whether a failed revocation will be tried again.
+    pub will_retry: bool,
+}
+
+/// Forgets the selected leases without revoking them. The response is their number.
+#[derive(Serialize, Deserialize)]
+pub struct DropLeases(pub Selection);
+
+#[derive(Serialize, Deserialize)]
+pub struct GetStatus;
+
+#[derive(Serialize, Deserialize)]
+pub struct GetDaemonStatus;
+
+/// Stops the daemon. The connection closes once the store is saved and unlocked.
+pub struct Stop;
+
+impl Request for Stop {
+    type Response = ();
+
+    fn into_message(self) -> Message<impl Serialize> {
+        Message::<()>::Stop
+    }
+}

@@ -1,0 +1,137 @@
+//! Issuing a user's leases with the login's refresh token.
+//!
+//! Most issuers rotate refresh tokens: after a refresh, only the new one works. So once the issuer
+//! has answered, the renewed login is returned even if no lease can be made from the response.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kubecred_api::http::HttpPool;
+use kubecred_api::oauth::jwt::KeySet;
+use kubecred_api::oauth::{Issuer, TokenResponse};
+use kubecred_protocol::{Error, ErrorKind, Issued, Lease, Login, Result, Secret, Timestamp};
+
+use super::lease::lease_from_tokens;
+use super::stored_login::StoredOidcLogin;
+use crate::{IssueLease, TaskContext, to_json};
+
+pub struct RefreshTokenGrant {
+    pub issuer_url: String,
+    pub min_ttl: Duration,
+}
+
+#[async_trait]
+impl IssueLease for RefreshTokenGrant {
+    async fn issue(&self, context: &TaskContext) -> Result<Issued> {
+        let stored = StoredOidcLogin::load(context)?;
+        let mut update =
+            LoginUpdate { http: &context.http, login: context.login()?.clone(), stored };
+        let (stored, can_refresh) = (&update.stored, update.login.expires_at.is_none());
+        let Some(refresh_token) = stored.refresh_token.clone().filter(|_| can_refresh) else {
+            return Ok(update.finish_with_latest_lease());
+        };
+        if stored.is_first_lease_pending && self.is_fresh(&stored.latest_lease) {
+            return Ok(update.finish_with_latest_lease());
+        }
+        // Verifying the last response again is better than spending another refresh token.
+        if let Some(tokens) = &stored.unverified_tokens
+            && let Some(lease) = lease_from_tokens(tokens, stored.uses_access_token)
+            && self.is_fresh(&lease)
+        {
+            update.verify(tokens, None).await?;
+            return Ok(update.finish_with(lease));
+        }
+        match update.refresh(&self.issuer_url, &refresh_token).await {
+            Ok((tokens, keys)) => update.accept(tokens, keys).await,
+            Err(error) if error.is_transient() && update.has_valid_first_lease() => {
+                Ok(update.finish_with_latest_lease())
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl RefreshTokenGrant {
+    /// Whether a lease has half its lifetime left, and `--min-ttl` with a margin.
+    fn is_fresh(&self, lease: &Lease) -> bool {
+        let lifetime = lease.expires_at.since(lease.issued_at);
+        Timestamp::now() + (lifetime / 2).max(self.min_ttl + lifetime / 16) < lease.expires_at
+    }
+}
+
+/// A working copy of the login, which becomes [`Issued::renewed_login`].
+struct LoginUpdate<'a> {
+    http: &'a HttpPool,
+    login: Login,
+    stored: StoredOidcLogin,
+}
+
+impl LoginUpdate<'_> {
+    fn has_valid_first_lease(&self) -> bool {
+        self.stored.is_first_lease_pending && Timestamp::now() < self.stored.latest_lease.expires_at
+    }
+
+    /// Returns the new tokens, and the issuer's keys to verify them with.
+    async fn refresh(
+        &mut self,
+        issuer_url: &str,
+        token: &Secret,
+    ) -> Result<(TokenResponse, KeySet)> {
+        // Discovery and the keys come first, so that their failure does not spend the token.
+        let connection = self.stored.issuer.connection.clone();
+        self.stored.issuer = Issuer::discover(self.http, issuer_url, connection).await?;
+        let keys = self.stored.issuer.fetch_keys(self.http).await?;
+        // If the response is lost, the next attempt sends the same token. That works if the issuer
+        // never saw it or tolerates reuse, and otherwise the login is lost in any case.
+        Ok((self.stored.client(self.http).refresh(token).await?, keys))
+    }
+
+    /// Keeps the new refresh token, and makes a lease if the response passes verification.
+    async fn accept(mut self, tokens: TokenResponse, keys: KeySet) -> Result<Issued> {
+        self.stored.refresh_token = tokens.refresh_token.clone().or(self.stored.refresh_token);
+        let Some(lease) = lease_from_tokens(&tokens, self.stored.uses_access_token) else {
+            self.login.expires_at = Some(self.stored.latest_lease.expires_at);
+            self.login.note =
+                Some("the issuer gives no such token on a refresh, so it cannot be renewed".into());
+            return Ok(self.finish_with_latest_lease());
+        };
+        match self.verify(&tokens, Some(keys)).await {
+            Ok(()) => Ok(self.finish_with(lease)),
+            Err(error) if error.kind == ErrorKind::LoginEnded => Err(error),
+            Err(error) => {
+                self.stored.unverified_tokens = Some(tokens);
+                Ok(self.finish(Err(error)))
+            }
+        }
+    }
+
+    /// Verifies the ID token, and that it names the user who logged in.
+    async fn verify(&self, tokens: &TokenResponse, known_keys: Option<KeySet>) -> Result<()> {
+        if self.stored.uses_access_token && tokens.id_token.is_none() {
+            return Ok(());
+        }
+        let client = self.stored.client(self.http);
+        let id_token =
+            self.stored.issuer.verify_id_token(&client, tokens, None, known_keys).await?;
+        if id_token.string_claim("sub") == Some(&self.login.identity) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::LoginEnded, "the issuer renewed it as somebody else"))
+    }
+
+    fn finish_with_latest_lease(self) -> Issued {
+        let lease = self.stored.latest_lease.clone();
+        self.finish_with(lease)
+    }
+
+    fn finish_with(mut self, lease: Lease) -> Issued {
+        (self.stored.latest_lease, self.stored.unverified_tokens) = (lease.clone(), None);
+        self.finish(Ok(lease))
+    }
+
+    fn finish(mut self, lease: Result<Lease>) -> Issued {
+        self.stored.is_first_lease_pending = false;
+        let login = Login { source_data: to_json(&self.stored), ..self.login };
+        Issued { lease, renewed_login: Some(login) }
+    }
+}

@@ -1,0 +1,76 @@
+//! The operations that a source can offer, one trait for each. A source implements only those
+//! that it supports.
+//!
+//! The [`ErrorKind`](kubecred_protocol::ErrorKind) of a failure decides what the lifecycle does
+//! next: an outage must be `Transient`, and only a definite refusal of the login may be
+//! `LoginEnded`.
+
+use async_trait::async_trait;
+use kubecred_api::http::HttpPool;
+use kubecred_protocol::{
+    Invocation, Issued, Lease, Login, LoginDefaults, Result, Revocation, RevocationReason, Validity,
+};
+
+use crate::{Prompter, TaskContext};
+
+/// Issues a lease in the daemon.
+#[async_trait]
+pub trait IssueLease: Send + Sync {
+    /// The lease must expire no later than `context.login_ends_at`.
+    async fn issue(&self, context: &TaskContext) -> Result<Issued>;
+
+    /// Whether the process may exit in the middle of [`Self::issue`] without losing the login.
+    fn is_safe_to_interrupt(&self) -> bool {
+        false
+    }
+}
+
+/// Issues a lease in the caller's process, by running another exec plugin.
+#[async_trait]
+pub trait RunPlugin: Send + Sync {
+    async fn run(&self, prompter: &dyn Prompter) -> Result<Lease>;
+}
+
+/// Asks a server whether a lease still works.
+#[async_trait]
+pub trait CheckLease: Send + Sync {
+    /// After an error the lease is still served.
+    async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity>;
+}
+
+/// Logs a person in. It runs in the caller's process, which has the terminal.
+#[async_trait]
+pub trait InteractiveLogin: Send + Sync {
+    async fn log_in(&self, context: &LoginContext<'_>) -> Result<Login>;
+
+    /// The arguments of the `kubecred login` command that makes this login. They hold no secret.
+    fn login_arguments(&self) -> Vec<String>;
+}
+
+pub struct LoginContext<'a> {
+    pub http: &'a HttpPool,
+    /// The caller's variables and working directory.
+    pub invocation: &'a Invocation,
+    pub defaults: &'a LoginDefaults,
+    pub prompter: &'a dyn Prompter,
+}
+
+/// Logs in from the daemon, with a secret that the caller supplied.
+#[async_trait]
+pub trait UnattendedLogin: Send + Sync {
+    /// The login is stored, so it must not contain the supplied secret.
+    async fn log_in(&self, context: &TaskContext) -> Result<Login>;
+}
+
+/// Replaces the token of a rolling login.
+#[async_trait]
+pub trait RenewLogin: Send + Sync {
+    /// Returns `context.login` with a new token. The old token is revoked in a later task.
+    async fn renew(&self, context: &TaskContext) -> Result<Login>;
+}
+
+/// Revokes the token of a login at its server.
+#[async_trait]
+pub trait RevokeLogin: Send + Sync {
+    async fn revoke(&self, context: &TaskContext, reason: &RevocationReason) -> Result<Revocation>;
+}

@@ -1,0 +1,191 @@
+//! Logging a person in. This runs in the caller's process, which has the terminal.
+
+use async_trait::async_trait;
+use kubecred_api::http::Trust;
+use kubecred_api::rancher::{
+    Bearer, Provider, ProviderProtocol, RancherClient, SamlHandoff, Token,
+};
+use kubecred_protocol::{Error, ErrorKind, Login, Paths, Result};
+
+use super::api_key::{key_login, prompt_for_key, rotating_login, verify_key};
+use super::options::{LoginOptions, StdinSecret};
+use super::provider_choice::{PROVIDER_DETAIL, ProviderChoice, provider_details};
+use super::session::session_login;
+use super::trust::Connector;
+use super::{azure, password, rancher_cli};
+use crate::kube_context::kubeconfig_files;
+use crate::rancher::stored_login::StoredRancherLogin;
+use crate::{InteractiveLogin, LoginContext, Policy, Prompter};
+
+/// The key of the user name in a login's details.
+const USERNAME_DETAIL: &str = "username";
+/// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
+/// chain id. A fixed id is enough, because the logout deletes the login's token by name.
+const RUN_CHAIN_ID: &str = "run";
+
+pub struct InteractiveRancherLogin {
+    pub options: LoginOptions,
+    /// The trust settings that flags or variables name.
+    pub trust: Option<Trust>,
+    /// Use the last login's provider and user name without asking.
+    pub reuses_defaults: bool,
+}
+
+#[async_trait]
+impl InteractiveLogin for InteractiveRancherLogin {
+    async fn log_in(&self, context: &LoginContext<'_>) -> Result<Login> {
+        let options = &self.options;
+        if options.rotate && !Policy::load()?.rotation {
+            return Err(Error::permanent("this machine's policy forbids --rotate")
+                .hint("log in without it, or ask the machine's administrator"));
+        }
+        let connector = Connector { options, required_trust: self.trust.as_ref(), context };
+        if let Some(login) = self.try_rancher_cli_token(&connector, context).await? {
+            return Ok(login);
+        }
+        let (client, providers) = connector.connect(None).await?;
+        if let Some(StdinSecret::ApiKey(key)) = &options.stdin_secret {
+            return self.log_in_with_key(&client, key, context).await;
+        }
+        if options.rotate {
+            let key = prompt_for_key(&client.server, context.prompter)?;
+            return self.log_in_with_key(&client, &key, context).await;
+        }
+        let choice = ProviderChoice {
+            requested: options.provider_flags.auth_provider.as_deref(),
+            last_used: context.defaults.details.get(PROVIDER_DETAIL).map(String::as_str),
+            reuses_last: self.reuses_defaults,
+            has_password: options.stdin_secret.is_some(),
+        };
+        let provider = choice.choose(providers, context.prompter)?;
+        self.log_in_at_provider(&client, &provider, context).await
+    }
+
+    fn login_arguments(&self) -> Vec<String> {
+        self.options.to_arguments()
+    }
+}
+
+impl InteractiveRancherLogin {
+    /// Offers a token that Rancher's CLI has saved, on a first login whose flags do not say how to
+    /// log in. `None` if there is no such token, the user declines it, or it does not work.
+    async fn try_rancher_cli_token(
+        &self,
+        connector: &Connector<'_>,
+        context: &LoginContext<'_>,
+    ) -> Result<Option<Login>> {
+        let options = &self.options;
+        // `--rotate` counts too: rotating the Rancher CLI's key would delete it.
+        let flags_say_how = options.username.is_some()
+            || options.stdin_secret.is_some()
+            || options.provider_flags.auth_provider.is_some()
+            || options.rotate;
+        if flags_say_how || !context.defaults.details.is_empty() {
+            return Ok(None);
+        }
+        let Some((key, trust)) = rancher_cli::offer_token(&options.server, context)? else {
+            return Ok(None);
+        };
+        let (client, _) = connector.connect(trust).await?;
+        let login = self.log_in_with_key(&client, &key, context).await;
+        Ok(login
+            .inspect_err(|error| context.prompter.show(&format!("It cannot be used: {error}")))
+            .ok())
+    }
+
+    async fn log_in_at_provider(
+        &self,
+        client: &RancherClient,
+        provider: &Provider,
+        context: &LoginContext<'_>,
+    ) -> Result<Login> {
+        let (options, prompter) = (&self.options, context.prompter);
+        let mut details = provider_details(provider);
+        let token = match provider.protocol() {
+            ProviderProtocol::Password => {
+                if options.stdin_secret.is_none() {
+                    prompter.show(&format!("Logging in to {} ({}).", client.server, provider.id));
+                }
+                let username = self.username(provider, context)?;
+                details.insert(USERNAME_DETAIL.into(), username.clone());
+                if let Some(StdinSecret::Password(password)) = &options.stdin_secret {
+                    client.log_in_with_password(provider, &username, password).await?
+                } else {
+                    password::prompt_and_log_in(client, provider, &username, prompter).await?
+                }
+            }
+            ProviderProtocol::Saml => log_in_with_saml(client, provider, prompter).await?,
+            ProviderProtocol::AzureAd => {
+                azure::log_in(client, provider, options.provider_flags.auth_flow, context).await?
+            }
+            ProviderProtocol::DashboardOnly => {
+                let id = &provider.id;
+                prompter.show(&format!(
+                    "Rancher has no terminal login for {id}, so an API key is needed."
+                ));
+                let key = prompt_for_key(&client.server, prompter)?;
+                let mut login = self.log_in_with_key(client, &key, context).await?;
+                login.details.extend(details);
+                return Ok(login);
+            }
+        };
+        session_login(client, token, details, Paths::is_in_job().then_some(RUN_CHAIN_ID)).await
+    }
+
+    /// The user name from `--username`, from the last login at this provider, or from a prompt.
+    fn username(&self, provider: &Provider, context: &LoginContext<'_>) -> Result<String> {
+        let details = &context.defaults.details;
+        let is_same_provider = details.get(PROVIDER_DETAIL) == Some(&provider.type_name);
+        let last_used = details.get(USERNAME_DETAIL).filter(|_| is_same_provider);
+        let reuses_last = self.reuses_defaults || self.options.stdin_secret.is_some();
+        match (&self.options.username, last_used) {
+            (Some(username), _) => Ok(username.trim().to_owned()),
+            (None, Some(username)) if reuses_last => Ok(username.clone()),
+            _ if context.prompter.can_prompt() => {
+                context.prompter.ask("Username", last_used.map(String::as_str))
+            }
+            _ => Err(Error::permanent("no user name was given").hint("add --username NAME")),
+        }
+    }
+
+    async fn log_in_with_key(
+        &self,
+        client: &RancherClient,
+        key: &Bearer,
+        context: &LoginContext<'_>,
+    ) -> Result<Login> {
+        let kubeconfig = kubeconfig_files(context.invocation, None).ok();
+        let cluster = self.options.flags.cluster.as_deref();
+        let key = verify_key(client, key, cluster, kubeconfig.as_ref()).await?;
+        let stored = StoredRancherLogin::new(client, &key, false);
+        if self.options.rotate {
+            rotating_login(stored, client, &key)
+        } else {
+            Ok(key_login(&stored, client, &key))
+        }
+    }
+}
+
+async fn log_in_with_saml(
+    client: &RancherClient,
+    provider: &Provider,
+    prompter: &dyn Prompter,
+) -> Result<Token> {
+    let handoff =
+        SamlHandoff::generate().ok_or_else(|| Error::permanent("cannot make an RSA key"))?;
+    let (server, page) = (&client.server, handoff.login_page(&client.server));
+    prompter
+        .show(&format!("Log in to {server} with {} in a browser, on any machine:", provider.id));
+    prompter.show(&format!("  {page}"));
+    prompter.show(&format!("If the page shows a request id, it must be {}.", handoff.request_id));
+    prompter.open_browser(page.as_str());
+    let _spinner = prompter.spinner("Waiting for the browser");
+    client.wait_for_saml_token(provider, &handoff, prompter.timeout()).await?.ok_or_else(|| {
+        let hint = format!(
+            "run `kubecred login {server}` again; if the page has no login button, use an API key \
+             with --token-stdin"
+        );
+        Error::new(ErrorKind::LoginNeeded, "the login in the browser was not finished in time")
+            .hint(hint)
+    })
+}

@@ -1,0 +1,59 @@
+//! What a command line says about a login.
+
+use clap::ValueEnum;
+use kubecred_api::rancher::{Bearer, Server};
+use kubecred_protocol::Secret;
+
+use crate::DEFAULT_ACCOUNT;
+use crate::rancher::flags::{LoginFlags, ProviderFlags};
+
+pub struct LoginOptions {
+    pub server: Server,
+    pub flags: LoginFlags,
+    pub provider_flags: ProviderFlags,
+    pub username: Option<String>,
+    pub stdin_secret: Option<StdinSecret>,
+    /// Trust the server's private CA if it has this SHA-256 fingerprint.
+    pub ca_fingerprint: Option<String>,
+    /// Replace the API key before it expires.
+    pub rotate: bool,
+}
+
+/// The secret from `--password-stdin` or `--token-stdin`.
+pub enum StdinSecret {
+    Password(Secret),
+    ApiKey(Bearer),
+}
+
+impl LoginOptions {
+    /// The options of a command that lacks the extra flags of `kubecred login`.
+    pub fn new(server: Server, flags: LoginFlags, provider_flags: ProviderFlags) -> Self {
+        Self {
+            server,
+            flags,
+            provider_flags,
+            username: None,
+            stdin_secret: None,
+            ca_fingerprint: None,
+            rotate: false,
+        }
+    }
+
+    /// The arguments for `kubecred login`, to show to a user who must log in.
+    pub(super) fn to_arguments(&self) -> Vec<String> {
+        let LoginFlags { account, cacerts, skip_verify, .. } = &self.flags;
+        let ProviderFlags { auth_provider, auth_flow } = &self.provider_flags;
+        let mut arguments = vec![self.server.to_string()];
+        let flag = |name: &str, value: &str| [name.to_owned(), value.to_owned()];
+        arguments.extend(cacerts.iter().flat_map(|path| flag("--cacerts", path)));
+        if account != DEFAULT_ACCOUNT {
+            arguments.extend(flag("--account", account));
+        }
+        arguments.extend((*skip_verify == Some(true)).then(|| "--skip-verify".into()));
+        arguments.extend(auth_provider.iter().flat_map(|name| flag("--auth-provider", name)));
+        if let Some(flow) = auth_flow.and_then(|flow| flow.to_possible_value()) {
+            arguments.extend(flag("--auth-flow", flow.get_name()));
+        }
+        arguments
+    }
+}

@@ -1,0 +1,70 @@
+//! Making a login from the token that a provider login returned. However often the login is
+//! renewed, it ends when a dashboard session would.
+
+use std::time::Duration;
+
+use kubecred_api::rancher::{RancherClient, Token, TokenKind, retry_transient};
+use kubecred_protocol::{Details, Login, LoginRenewal, Result};
+
+use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
+use crate::{JOB_TOKEN_LIFETIME, Policy};
+
+/// `job_chain_id` is set for a job's login, whose token must not outlast [`JOB_TOKEN_LIFETIME`].
+pub async fn session_login(
+    client: &RancherClient,
+    token: Token,
+    details: Details,
+    job_chain_id: Option<&str>,
+) -> Result<Login> {
+    let client = client.with_bearer(&token.bearer);
+    let login = apply_session_limits(&client, token, details, job_chain_id).await;
+    if login.is_err() {
+        // The token will not be stored, and would otherwise stay valid for up to a month.
+        let _ = retry_transient(|| client.delete_bearer_token()).await;
+    }
+    login
+}
+
+async fn apply_session_limits(
+    client: &RancherClient,
+    mut token: Token,
+    details: Details,
+    job_chain_id: Option<&str>,
+) -> Result<Login> {
+    let (limits, may_renew) = (client.session_limits().await?, Policy::load()?.rolling);
+    let mut stored = StoredRancherLogin::new(client, &token, true);
+    let until = limits.lifetime.map(|lifetime| token.issued_at + lifetime);
+    let mut renewal = LoginRenewal { until, idle_limit: limits.idle, interval: None };
+    let expires_before_session =
+        token.record.ttl.is_some_and(|ttl| limits.lifetime.is_none_or(|lifetime| ttl < lifetime));
+    if let Some(chain_id) = job_chain_id {
+        let ttl = [limits.idle, limits.lifetime]
+            .into_iter()
+            .flatten()
+            .fold(JOB_TOKEN_LIFETIME, Duration::min);
+        renewal.idle_limit = Some(ttl);
+        if token.record.ttl.is_none_or(|ttl| ttl > JOB_TOKEN_LIFETIME) {
+            token = replace_token(client, &mut stored, ttl, chain_id).await?;
+        }
+    }
+    let needs_renewal = expires_before_session || job_chain_id.is_some();
+    let note = (needs_renewal && !may_renew).then_some(RENEWAL_FORBIDDEN_NOTE);
+    let renewal = (needs_renewal && may_renew).then_some(renewal);
+    Ok(Login { renewal, ..stored.to_login(client, &token, details, note) })
+}
+
+/// Replaces the login's first token with one that lasts `ttl`.
+async fn replace_token(
+    client: &RancherClient,
+    stored: &mut StoredRancherLogin,
+    ttl: Duration,
+    chain_id: &str,
+) -> Result<Token> {
+    let description = TokenKind::KubecredLogin.description(&stored.first_token_id, chain_id);
+    let token = client.create_token(ttl, None, &description).await?;
+    stored.bearer = Some(token.bearer.clone());
+    if retry_transient(|| client.delete_bearer_token()).await.is_err() {
+        stored.undeleted_token_id = Some(stored.first_token_id.clone());
+    }
+    Ok(token)
+}

@@ -1,0 +1,46 @@
+//! Renewing a rolling login or a rotating API key: the current token creates its replacement.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kubecred_api::rancher::TokenKind;
+use kubecred_protocol::{Login, Result, Timestamp};
+
+use super::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
+use crate::{Policy, RenewLogin, TaskContext, to_json};
+
+/// The new token's lifetime if the server does not limit sessions. The token must still expire.
+const TTL_WITHOUT_SESSION_LIMIT: Duration = Duration::from_hours(30 * 24);
+
+pub struct RancherRenewer;
+
+#[async_trait]
+impl RenewLogin for RancherRenewer {
+    async fn renew(&self, context: &TaskContext) -> Result<Login> {
+        let (mut stored, client) = StoredRancherLogin::load(context)?;
+        let (login, policy) = (context.login()?.clone(), Policy::load()?);
+        let is_allowed =
+            if stored.rotation_ttl.is_some() { policy.rotation } else { policy.rolling };
+        if !is_allowed {
+            let expires_at = Timestamp::earliest(login.expires_at, context.login_ends_at);
+            let note = Some(RENEWAL_FORBIDDEN_NOTE.into());
+            return Ok(Login { renewal: None, expires_at, note, ..login });
+        }
+        let time_left = context.login_ends_at.map(|end| end.since(Timestamp::now()));
+        let ttl = stored.rotation_ttl.or(time_left).unwrap_or(TTL_WITHOUT_SESSION_LIMIT);
+        let description =
+            TokenKind::KubecredLogin.description(&stored.first_token_id, &context.chain_id);
+        let token = client.create_token(ttl, None, &description).await?;
+        stored.bearer = Some(token.bearer);
+        stored.created_by_kubecred = true;
+        // The old login keeps this id, and its revocation deletes that token.
+        stored.undeleted_token_id = None;
+        Ok(Login {
+            source_data: to_json(&stored),
+            id: token.record.id,
+            issued_at: token.issued_at,
+            expires_at: token.expires_at,
+            ..login
+        })
+    }
+}

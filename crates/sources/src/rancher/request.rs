@@ -1,0 +1,116 @@
+//! Building a credential request from flags and the caller's variables.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_api::http::Trust;
+use kubecred_protocol::{Invocation, Key, Label, Result};
+
+use super::endpoints::EndpointCache;
+use super::lease::RancherIssuer;
+use super::login::{InteractiveRancherLogin, JobLogin, LoginOptions};
+use super::variables::{JobSecret, trust_from_variables};
+use crate::flags::DEFAULT_TTL;
+use crate::input::read_ca_file;
+use crate::{CredentialRequest, IssueMethod, JOB_ACCOUNT, LoginMethod, network_config};
+
+pub const NAME: &str = "rancher";
+/// The scope, in a label, of a lease that works for all clusters.
+pub const UNSCOPED: &str = "(unscoped)";
+
+/// The command that a request is built for.
+#[derive(PartialEq, Eq)]
+enum Purpose {
+    /// A job's secret is used if one is set. Otherwise a login reuses the last provider and user.
+    UseLogin,
+    /// `kubecred login`, which ignores a job's secret and asks for the provider and user.
+    NewLogin,
+}
+
+/// The request of `kubecred token`.
+pub(super) fn token_request(
+    options: LoginOptions,
+    ttl: Duration,
+    endpoints: Arc<EndpointCache>,
+    invocation: &Invocation,
+) -> Result<CredentialRequest> {
+    build_request(options, &Purpose::UseLogin, ttl, endpoints, invocation)
+}
+
+/// A request that only names the login which `kubecred token` would use. No lease is issued.
+pub(super) fn query_request(
+    options: LoginOptions,
+    invocation: &Invocation,
+) -> Result<CredentialRequest> {
+    token_request(options, DEFAULT_TTL, Arc::default(), invocation)
+}
+
+/// The request of `kubecred login`. Its login is interactive, even if a job's variables are set.
+pub fn login_request(options: LoginOptions, invocation: &Invocation) -> Result<CredentialRequest> {
+    build_request(options, &Purpose::NewLogin, DEFAULT_TTL, Arc::default(), invocation)
+}
+
+fn build_request(
+    mut options: LoginOptions,
+    purpose: &Purpose,
+    ttl: Duration,
+    endpoints: Arc<EndpointCache>,
+    invocation: &Invocation,
+) -> Result<CredentialRequest> {
+    options.flags = options.flags.normalize(invocation)?;
+    let trust = required_trust(&options, invocation)?;
+    let provider = options.provider_flags.auth_provider.as_deref();
+    let job_secret = match purpose {
+        Purpose::UseLogin => JobSecret::from_variables(&options.server, provider, invocation)?,
+        Purpose::NewLogin => None,
+    };
+
+    let login_key = Key::builder("rancher login").part(options.server.as_str());
+    let (login_key, account) = match &job_secret {
+        Some(secret) => (secret.add_to_key(login_key, trust.as_ref()).finish(), JOB_ACCOUNT),
+        None => (login_key.part(&options.flags.account).finish(), options.flags.account.as_str()),
+    };
+    let cluster = options.flags.cluster.clone();
+    let lease_key = Key::builder("rancher lease")
+        .part(login_key.0)
+        .optional_part(cluster.as_ref())
+        .part(ttl.as_secs().to_le_bytes())
+        .finish();
+    let label = Label {
+        source: NAME.into(),
+        server: options.server.to_string(),
+        account: account.into(),
+        scope: cluster.as_deref().unwrap_or(UNSCOPED).into(),
+    };
+
+    let issuer = Arc::new(RancherIssuer { cluster, ttl, endpoints });
+    let mut request =
+        CredentialRequest::new(lease_key, label, IssueMethod::InDaemon(issuer.clone()));
+    request.spec.required_trust = trust.as_ref().map(|trust| trust.canonical().to_owned());
+    request.caller.network = network_config(invocation);
+    match &job_secret {
+        Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
+        Some(JobSecret::Password { .. }) => request.key_covers_password = true,
+        None => {}
+    }
+    let login_method = if let Some(secret) = job_secret {
+        LoginMethod::Unattended(Arc::new(JobLogin::new(options, trust, secret, invocation)))
+    } else {
+        let reuses_defaults = *purpose == Purpose::UseLogin;
+        LoginMethod::Interactive(Arc::new(InteractiveRancherLogin {
+            options,
+            trust,
+            reuses_defaults,
+        }))
+    };
+    Ok(request.with_login(login_key, login_method).with_checker(issuer))
+}
+
+/// The trust settings that variables or flags name. `None` accepts those of the stored login.
+fn required_trust(options: &LoginOptions, invocation: &Invocation) -> Result<Option<Trust>> {
+    match trust_from_variables(&options.server, invocation)? {
+        Some(trust) => Ok(Some(trust)),
+        None if options.flags.skip_verify == Some(true) => Ok(Some(Trust::Unverified)),
+        None => options.flags.cacerts.as_ref().map(|path| read_ca_file(path.as_ref())).transpose(),
+    }
+}

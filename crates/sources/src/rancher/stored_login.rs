@@ -1,0 +1,91 @@
+//! A Rancher login as it is stored.
+
+use std::time::Duration;
+
+use kubecred_api::http::{ConnectionConfig, NetworkConfig, Trust};
+use kubecred_api::rancher::{Bearer, RancherClient, Server, Token};
+use kubecred_protocol::{Details, Error, Login, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{TaskContext, to_json};
+
+const UNVERIFIED_NOTE: &str = "the server's certificate is not verified (--skip-verify)";
+pub const RENEWAL_FORBIDDEN_NOTE: &str = "this machine's policy forbids renewing this login";
+pub const SCOPED_KEY_NOTE: &str = "this API key is limited to one cluster, so it is served as it \
+    is and cannot be renewed; its expiry is unknown";
+
+/// The `source_data` of a Rancher login. Its serialised names are part of the store's format.
+#[derive(Serialize, Deserialize)]
+pub struct StoredRancherLogin {
+    pub server: Server,
+    /// `None` for a job's API key, which comes with each call and is never stored.
+    pub bearer: Option<Bearer>,
+    /// A logout deletes the token only if kubecred created it.
+    #[serde(rename = "ours")]
+    pub created_by_kubecred: bool,
+    /// The id of the token that the login began with, before any renewal.
+    #[serde(rename = "first")]
+    pub first_token_id: String,
+    /// Set if the login is an API key that is scoped to this cluster.
+    pub only_cluster: Option<String>,
+    /// Set by `login --rotate`: the lifetime of each replacement API key.
+    #[serde(rename = "rotation")]
+    pub rotation_ttl: Option<Duration>,
+    /// An earlier token of this login whose deletion failed. Revoking the login tries again.
+    #[serde(rename = "leftover")]
+    pub undeleted_token_id: Option<String>,
+    pub network: NetworkConfig,
+}
+
+impl StoredRancherLogin {
+    pub fn new(client: &RancherClient, token: &Token, created_by_kubecred: bool) -> Self {
+        Self {
+            server: client.server.clone(),
+            bearer: Some(token.bearer.clone()),
+            created_by_kubecred,
+            first_token_id: token.record.id.clone(),
+            only_cluster: token.record.cluster.clone(),
+            rotation_ttl: None,
+            undeleted_token_id: None,
+            network: client.connection.network.clone(),
+        }
+    }
+
+    /// Decodes a task's login, and makes a client that authenticates with it.
+    pub fn load(context: &TaskContext) -> Result<(Self, RancherClient)> {
+        let mut stored: Self = context.source_data()?;
+        stored.network = context.network(stored.network);
+        let job_key = || Bearer::parse(context.caller_secret()?.expose()).ok();
+        let bearer = stored.bearer.clone().or_else(job_key).ok_or_else(|| {
+            Error::permanent("the job's API key is not stored")
+                .hint("run this with the job's variables set, or let its tokens expire")
+        })?;
+        let trust = context.login()?.trust.clone().into();
+        let connection = ConnectionConfig::new(trust, stored.network.clone());
+        let client = RancherClient::new(&context.http, &stored.server, connection)?;
+        Ok((stored, client.with_bearer(&bearer)))
+    }
+
+    /// A login that is not renewed. A warning about `--skip-verify` takes the place of `note`.
+    pub fn to_login(
+        &self,
+        client: &RancherClient,
+        token: &Token,
+        details: Details,
+        note: Option<&str>,
+    ) -> Login {
+        let trust = &client.connection.trust;
+        let note = if *trust == Trust::Unverified { Some(UNVERIFIED_NOTE) } else { note };
+        Login {
+            source_data: to_json(self),
+            id: token.record.id.clone(),
+            identity: token.record.user.clone(),
+            trust: trust.canonical().into(),
+            issued_at: token.issued_at,
+            expires_at: token.expires_at,
+            renewal: None,
+            details,
+            note: note.map(str::to_owned),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The list of sources, and parsing an invocation for the source that it names.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use clap::{Args, FromArgMatches};
+use kubecred_api::http::HttpPool;
+use kubecred_protocol::requests::{Message, Request};
+use kubecred_protocol::{
+    Error, ExecInfo, Invocation, Key, KeyBuilder, Line, Result, Secret, variables,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CommonFlags, ContextName, CredentialRequest, ParseContext, ParseRequest, Source, TaskContext,
+    oidc, rancher, service_account, wrap,
+};
+
+const MAX_CACHED_COMMAND_LINES: usize = 256;
+
+/// Every source, and the state that they share.
+pub struct Sources {
+    list: Vec<Box<dyn Source>>,
+    pub http: HttpPool,
+    /// Clients repeat the same few command lines, and parsing one is much of a warm call's work.
+    command_lines: Mutex<HashMap<Key, Arc<(clap::ArgMatches, CommonFlags)>>>,
+}
+
+impl Sources {
+    /// kubecred's own sources, in the order of `kubecred --help`.
+    pub fn new() -> Self {
+        Self::from_list(vec![
+            Box::new(rancher::Rancher::default()),
+            Box::new(service_account::ServiceAccount::default()),
+            Box::new(oidc::Oidc::default()),
+            Box::new(wrap::Wrap),
+        ])
+    }
+
+    pub fn from_list(list: Vec<Box<dyn Source>>) -> Self {
+        Self { list, http: HttpPool::default(), command_lines: Mutex::default() }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &dyn Source> {
+        self.list.iter().map(Box::as_ref)
+    }
+
+    /// The source that a label names.
+    pub fn named(&self, name: &str) -> Option<&dyn Source> {
+        self.iter().find(|source| source.name() == name)
+    }
+
+    /// A source's subcommand, with its own flags and the common ones.
+    pub fn command(source: &dyn Source) -> clap::Command {
+        source.define_command(CommonFlags::augment_args(clap::Command::new(source.command_name())))
+    }
+
+    /// Like [`ParseRequest::try_parse`], but an invalid command line is an error.
+    pub fn parse(&self, invocation: &Invocation) -> Result<CredentialRequest> {
+        self.try_parse(invocation, &[]).unwrap_or_else(|| Err(ParseContext::invalid_arguments()))
+    }
+
+    /// The context in which to follow a kubeconfig's exec entries on behalf of this invocation.
+    pub fn parse_context<'a>(&'a self, invocation: &'a Invocation) -> ParseContext<'a> {
+        ParseContext { invocation, visited: &[], parser: self }
+    }
+
+    /// Why a source's command line is invalid. A value may be a secret, so only a flag is named.
+    pub fn usage_error(&self, invocation: &Invocation) -> Option<Error> {
+        let command = Self::command(self.invoked_by(invocation)?);
+        let error = command.try_get_matches_from(arguments(invocation)).err()?;
+        let flag = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
+        let flag = flag.as_deref().and_then(|it| it.split([' ', '=']).next());
+        let flag = flag.filter(|it| it.starts_with("--")).map(|flag| format!(" ({flag})"));
+        let cause = format!("{}{}", error.kind().as_str()?, flag.unwrap_or_default());
+        let error = Error::permanent(format!("its arguments are wrong: {cause}"));
+        Some(error.hint("run the exec entry's command by hand to see more"))
+    }
+
+    /// A request for the login that a CI job's variables supply, if they supply one.
+    pub fn job_request(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
+        self.iter().find_map(|source| source.job_request(invocation).transpose()).transpose()
+    }
+
+    /// Empties every cache that could hold a secret.
+    pub fn clear_caches(&self) {
+        self.command_lines.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.http.clear();
+        self.iter().for_each(Source::clear_caches);
+    }
+
+    fn invoked_by(&self, invocation: &Invocation) -> Option<&dyn Source> {
+        self.iter().find(|source| arguments(invocation).next() == Some(source.command_name()))
+    }
+
+    fn parse_command_line(
+        &self,
+        source: &dyn Source,
+        invocation: &Invocation,
+    ) -> Option<Arc<(clap::ArgMatches, CommonFlags)>> {
+        let key =
+            arguments(invocation).fold(Key::builder("command line"), KeyBuilder::part).finish();
+        let mut cache = self.command_lines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(parsed) = cache.get(&key) {
+            return Some(parsed.clone());
+        }
+        let matches = Self::command(source).try_get_matches_from(arguments(invocation)).ok()?;
+        let flags = CommonFlags::from_arg_matches(&matches).ok()?;
+        if cache.len() >= MAX_CACHED_COMMAND_LINES {
+            cache.clear();
+        }
+        Some(cache.entry(key).or_insert(Arc::new((matches, flags))).clone())
+    }
+}
+
+impl Default for Sources {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ParseRequest for Sources {
+    fn try_parse(
+        &self,
+        invocation: &Invocation,
+        visited: &[ContextName],
+    ) -> Option<Result<CredentialRequest>> {
+        let source = self.invoked_by(invocation)?;
+        let (matches, flags) = &*self.parse_command_line(source, invocation)?;
+        Some(flags.requested_ttl().and_then(|_| {
+            let api_version =
+                ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?.api_version;
+            let context = ParseContext { invocation, visited, parser: self };
+            let mut request = source.parse(matches, flags, &context)?;
+            request.spec.min_ttl = flags.min_ttl.unwrap_or_default();
+            Ok(CredentialRequest { output: flags.output, api_version, ..request })
+        }))
+    }
+}
+
+/// A question that a command asks a server through the daemon, so that the login's secret stays
+/// in the daemon. Each source that has queries has a variant.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SourceQuery {
+    Rancher(rancher::Query<rancher::AnyOperation>),
+}
+
+impl SourceQuery {
+    /// A request that names the login to use. No lease is issued for it.
+    pub fn login_request(&self) -> Result<CredentialRequest> {
+        match self {
+            Self::Rancher(query) => query.login_request(),
+        }
+    }
+
+    /// Returns the encoded response, whose type depends on the query.
+    pub async fn run(self, context: &TaskContext) -> Result<Line> {
+        match self {
+            Self::Rancher(query) => query.run(context).await,
+        }
+    }
+}
+
+impl<O: rancher::Operation> Request for rancher::Query<O> {
+    type Response = O::Response;
+
+    fn into_message(self) -> Message<impl Serialize> {
+        Message::Query(Box::new(SourceQuery::Rancher(self.into_any())))
+    }
+}
+
+fn arguments(invocation: &Invocation) -> impl Iterator<Item = &str> {
+    invocation.arguments.iter().map(Secret::expose)
+}

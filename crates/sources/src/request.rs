@@ -1,0 +1,102 @@
+//! A credential request: what an invocation asks for, and the source's code that provides it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_protocol::{ApiVersion, Invocation, IssuedIn, Key, Label, LeaseSpec, LoginKey};
+
+use crate::{
+    CallerSettings, CheckLease, InteractiveLogin, IssueLease, Output, RunPlugin, UnattendedLogin,
+    shell_words,
+};
+
+/// A request is never stored, so it may hold the caller's secrets.
+pub struct CredentialRequest {
+    pub spec: LeaseSpec,
+    pub issue_method: IssueMethod,
+    pub login_method: Option<LoginMethod>,
+    pub checker: Option<Arc<dyn CheckLease>>,
+    pub parent: Option<Box<Parent>>,
+    pub caller: CallerSettings,
+    /// Whether the keys are derived from a password. The daemon then applies a slow hash to them,
+    /// so that a stored key allows no quick guess.
+    pub key_covers_password: bool,
+    pub output: Output,
+    pub api_version: ApiVersion,
+}
+
+pub enum IssueMethod {
+    InDaemon(Arc<dyn IssueLease>),
+    InCaller(Arc<dyn RunPlugin>),
+}
+
+pub enum LoginMethod {
+    Interactive(Arc<dyn InteractiveLogin>),
+    Unattended(Arc<dyn UnattendedLogin>),
+}
+
+/// Another credential that is needed to issue this one, such as that of the kubeconfig context
+/// which may create a service account's token.
+pub struct Parent {
+    pub invocation: Invocation,
+    /// The key of the interactive login that the parent depends on, through any further parents.
+    pub interactive_login: Option<Key>,
+}
+
+impl CredentialRequest {
+    /// A request for a lease that needs no login and is never checked.
+    pub fn new(key: Key, label: Label, issue_method: IssueMethod) -> Self {
+        let issued_in = match issue_method {
+            IssueMethod::InDaemon(_) => IssuedIn::Daemon,
+            IssueMethod::InCaller(_) => IssuedIn::Caller,
+        };
+        let spec = LeaseSpec {
+            key,
+            label,
+            login: None,
+            issued_in,
+            can_check: false,
+            required_trust: None,
+            min_ttl: Duration::ZERO,
+        };
+        Self {
+            spec,
+            issue_method,
+            login_method: None,
+            checker: None,
+            parent: None,
+            caller: CallerSettings::default(),
+            key_covers_password: false,
+            output: Output::default(),
+            api_version: ApiVersion::default(),
+        }
+    }
+
+    pub fn with_login(mut self, key: Key, method: LoginMethod) -> Self {
+        self.spec.login = Some(match method {
+            LoginMethod::Interactive(_) => LoginKey::Interactive(key),
+            LoginMethod::Unattended(_) => LoginKey::Unattended(key),
+        });
+        Self { login_method: Some(method), ..self }
+    }
+
+    pub fn with_checker(mut self, checker: Arc<dyn CheckLease>) -> Self {
+        self.spec.can_check = true;
+        Self { checker: Some(checker), ..self }
+    }
+
+    /// The key of the interactive login that this request or its parent depends on.
+    pub fn interactive_login(&self) -> Option<Key> {
+        match self.spec.login {
+            Some(LoginKey::Interactive(key)) => Some(key),
+            Some(LoginKey::Unattended(_)) => None,
+            None => self.parent.as_ref()?.interactive_login,
+        }
+    }
+
+    /// The exact command that makes this request's login, if a person makes it.
+    pub fn login_command(&self) -> Option<String> {
+        let Some(LoginMethod::Interactive(login)) = &self.login_method else { return None };
+        Some(format!("kubecred login {}", shell_words(&login.login_arguments())))
+    }
+}

@@ -1,0 +1,123 @@
+//! The login of a service account that renews itself. The login is a bound token that requests its
+//! own successor, so it keeps working after the account's first token has expired.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kubecred_api::kubernetes::{
+    BoundToken, ClusterEndpoint, KubeClient, NamespacedName, TokenRequestError, TokenSpec,
+};
+use kubecred_protocol::{Credential, Error, ErrorKind, Login, LoginRenewal, Result, Secret};
+use serde::{Deserialize, Serialize};
+
+use super::signing_keys::SigningKeys;
+use crate::{JOB_TOKEN_LIFETIME, Policy, RenewLogin, TaskContext, to_json, token_id};
+
+/// During a key rotation, a login that is not renewed while both keys are accepted is locked out.
+const RENEWAL_INTERVAL: Duration = Duration::from_mins(4);
+/// The lifetime of a login's token, and so the longest time that the machine may be off.
+const LOGIN_TTL: Duration = Duration::from_hours(7 * 24);
+/// An API server also answers 401 when it fails to look an account up. An ended login may be
+/// impossible to make again, so a 401 counts only if it is repeated after this delay.
+const UNAUTHENTICATED_RETRY_DELAY: Duration = Duration::from_secs(2);
+
+/// A login's `source_data`. Its serialised names never change.
+#[derive(Serialize, Deserialize)]
+struct StoredAccountLogin {
+    cluster: ClusterEndpoint,
+    account: NamespacedName,
+    token: Secret,
+}
+
+/// Makes, uses and renews these logins.
+#[derive(Clone, Default)]
+pub struct AccountLogins {
+    pub signing_keys: SigningKeys,
+}
+
+impl AccountLogins {
+    /// Makes a login, with a client that has the account's first token.
+    pub async fn create(
+        &self,
+        context: &TaskContext,
+        client: &KubeClient,
+        account: &NamespacedName,
+    ) -> Result<Login> {
+        let token = client.request_token(&login_token_spec(context, account)).await?;
+        Ok(self.new_login(context, client.endpoint.without_impersonation(), account, token))
+    }
+
+    /// Requests a token, authenticating with the token of `context.login`.
+    pub async fn request_token(
+        &self,
+        context: &TaskContext,
+        spec: &TokenSpec,
+    ) -> Result<BoundToken, TokenRequestError> {
+        let StoredAccountLogin { cluster, account, token } = stored_login(context)?;
+        self.signing_keys.restore(cluster.address(), &context.login()?.details);
+        let client = KubeClient::new(&context.http, cluster, Credential::bearer(token))
+            .described_as(format!("the account {account}"));
+        let mut result = client.request_token(spec).await;
+        if let Err(TokenRequestError::Unauthenticated(_)) = result {
+            tokio::time::sleep(UNAUTHENTICATED_RETRY_DELAY).await;
+            result = client.request_token(spec).await;
+        }
+        if let Err(TokenRequestError::Unauthenticated(_)) = result {
+            let cause = "the cluster refuses its token: the account or its signing key is gone";
+            return Err(Error::new(ErrorKind::LoginEnded, cause).into());
+        }
+        result
+    }
+
+    fn new_login(
+        &self,
+        context: &TaskContext,
+        cluster: ClusterEndpoint,
+        account: &NamespacedName,
+        BoundToken { token, claims, issued_at, expires_at, .. }: BoundToken,
+    ) -> Login {
+        let mut details = self.signing_keys.record(cluster.address(), &claims);
+        details.insert("username".into(), account.to_string());
+        let idle_limit = context.in_job.then_some(JOB_TOKEN_LIFETIME);
+        Login {
+            id: token_id(token.expose()),
+            identity: account.to_string(),
+            trust: cluster.connection.trust.canonical().into(),
+            source_data: to_json(&StoredAccountLogin { cluster, account: account.clone(), token }),
+            issued_at,
+            expires_at: Some(expires_at),
+            renewal: Some(LoginRenewal {
+                until: None,
+                idle_limit,
+                interval: Some(RENEWAL_INTERVAL),
+            }),
+            details,
+            note: None,
+        }
+    }
+}
+
+#[async_trait]
+impl RenewLogin for AccountLogins {
+    async fn renew(&self, context: &TaskContext) -> Result<Login> {
+        if !Policy::load()?.rolling {
+            let note = Some("this machine's policy forbids renewing this login".into());
+            return Ok(Login { renewal: None, note, ..context.login()?.clone() });
+        }
+        let StoredAccountLogin { cluster, account, .. } = stored_login(context)?;
+        let token = self.request_token(context, &login_token_spec(context, &account)).await?;
+        Ok(self.new_login(context, cluster, &account, token))
+    }
+}
+
+/// The data of `context.login`, with the latest caller's proxy.
+fn stored_login(context: &TaskContext) -> Result<StoredAccountLogin> {
+    let mut login: StoredAccountLogin = context.source_data()?;
+    login.cluster.connection.network = context.network(login.cluster.connection.network);
+    Ok(login)
+}
+
+fn login_token_spec(context: &TaskContext, account: &NamespacedName) -> TokenSpec {
+    let ttl = if context.in_job { JOB_TOKEN_LIFETIME } else { LOGIN_TTL };
+    TokenSpec::for_api_server(account.clone(), ttl)
+}
