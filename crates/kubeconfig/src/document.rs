@@ -1,58 +1,21 @@
-//! One parsed file, checked as far as its lists of named entries.
+//! One parsed kubeconfig file. Its lists and entry names are validated here, and the fields of
+//! each entry in `view`.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::encoding::Encoding;
 use crate::yaml::{self, Node};
-use crate::{Error, MAX_FILE_BYTES};
+use crate::{Error, MAX_FILE_BYTES, Section};
 
 pub(crate) const CURRENT_CONTEXT: &str = "current-context";
-
-/// One of a kubeconfig's lists of named entries. Displays as the name of one entry, `cluster`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Section {
-    Clusters,
-    Users,
-    Contexts,
-}
-
-impl Section {
-    pub const ALL: [Self; 3] = [Self::Clusters, Self::Users, Self::Contexts];
-
-    pub(crate) fn list_key(self) -> &'static str {
-        match self {
-            Self::Clusters => "clusters",
-            Self::Users => "users",
-            Self::Contexts => "contexts",
-        }
-    }
-
-    /// The key beside `name` that holds an entry's fields.
-    pub(crate) fn body_key(self) -> &'static str {
-        match self {
-            Self::Clusters => "cluster",
-            Self::Users => "user",
-            Self::Contexts => "context",
-        }
-    }
-}
-
-impl fmt::Display for Section {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.body_key())
-    }
-}
 
 pub(crate) struct Document {
     pub path: PathBuf,
     pub encoding: Encoding,
-    /// Always ends in a line break unless empty, so that the last line is like any other.
+    /// Ends in a line break unless empty, so that editing the last line needs no special case.
     pub text: String,
     pub lacks_final_newline: bool,
     pub root: Node,
@@ -72,7 +35,7 @@ impl Document {
         }
         let (root, value) = yaml::parse(&text, &path)?;
         let document = Self { path, encoding, text, lacks_final_newline, root, value };
-        document.check().map_err(|problem| Error::invalid(&document.path, problem))?;
+        document.validate().map_err(|problem| Error::invalid(&document.path, problem))?;
         Ok(document)
     }
 
@@ -84,7 +47,7 @@ impl Document {
         self.value[CURRENT_CONTEXT].as_str().filter(|name| !name.is_empty())
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn validate(&self) -> Result<(), String> {
         let value = &self.value;
         let is_config = value["kind"].is_null() || value["kind"] == "" || value["kind"] == "Config";
         if !(value.is_null() || value.is_object() && is_config) {
@@ -119,7 +82,7 @@ impl Document {
     }
 }
 
-/// kubectl takes a missing name as the empty one.
+/// kubectl treats a missing name as the empty string.
 pub(crate) fn entry_name(entry: &Value) -> &str {
     entry["name"].as_str().unwrap_or_default()
 }

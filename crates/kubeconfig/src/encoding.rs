@@ -1,33 +1,10 @@
-//! Between files and text.
+//! Decodes UTF-8 and UTF-16 files, and encodes edited text in the same way.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::Error;
-
-/// The largest file that is read. A thousand clusters with their certificates take about 2 MiB.
-pub const MAX_FILE_BYTES: usize = 32 << 20;
-
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(Error::io("read", path))?;
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::TooLarge { path: path.to_owned() });
-    }
-    Ok(bytes)
-}
-
-pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
-    match read(path) {
-        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
-}
 
 /// How a file stored its text, so that it can be saved the same way.
 #[derive(Clone, Copy)]

@@ -1,9 +1,11 @@
+//! Which files make up a kubeconfig, by the rules of `KUBECONFIG` and `--kubeconfig`.
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
 
-/// The files that make up a kubeconfig, most important first. Never empty.
+/// The files that make up a kubeconfig, in order of precedence. Never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileList {
     paths: Vec<PathBuf>,

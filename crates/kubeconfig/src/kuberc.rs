@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::encoding::{self, Encoding};
-use crate::{Error, yaml};
+use crate::encoding::Encoding;
+use crate::{Error, file, yaml};
 
 /// `credentialPluginPolicy`, which kubectl obeys from 1.35.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,9 +17,9 @@ pub enum PluginPolicy {
 }
 
 impl PluginPolicy {
-    /// A missing file allows all.
+    /// A missing file allows every plugin.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let bytes = encoding::read_if_present(path)?.unwrap_or_default();
+        let bytes = file::read_if_present(path)?.unwrap_or_default();
         let (text, _) = Encoding::decode(&bytes, path)?;
         let (_, preferences) = yaml::parse(&format!("{text}\n"), path)?;
         let command =

@@ -1,6 +1,6 @@
 //! Reads kubeconfig files as kubectl does, and edits them in place.
 //!
-//! [`FileList`] says which files count, [`Kubeconfig`] is their merged, typed content, and a
+//! [`FileList`] says which files to read, [`Kubeconfig`] is their merged, typed content, and a
 //! [`Transaction`] changes them. Nothing here reads the environment or the current directory,
 //! because the daemon acts for many callers.
 
@@ -8,17 +8,20 @@ mod document;
 mod edit;
 mod encoding;
 mod error;
+mod file;
 mod file_list;
 mod kuberc;
+mod limits;
+mod section;
 mod view;
 mod yaml;
 
-pub use document::Section;
 pub use edit::{EntrySource, FileChange, Transaction};
-pub use encoding::MAX_FILE_BYTES;
 pub use error::Error;
 pub use file_list::FileList;
 pub use kuberc::PluginPolicy;
+pub use limits::MAX_FILE_BYTES;
+pub use section::Section;
 pub use view::{
     Cluster, Context, Exec, Impersonation, Kubeconfig, PemSource, Resolved, Secret, User,
 };

@@ -1,3 +1,5 @@
+//! The diff that previews a change to one file, with secrets redacted.
+
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -5,13 +7,13 @@ use std::time::Duration;
 use similar::udiff::UnifiedHunkHeader;
 use similar::{DiffableStr, TextDiff};
 
-use super::Draft;
+use super::draft::Draft;
 use crate::document::Document;
 use crate::yaml::redact;
 
 const CONTEXT_LINES: usize = 3;
-/// After this long the diff stays correct, but may not be the shortest.
-const SEARCH_TIME: Duration = Duration::from_millis(300);
+/// A diff that times out is still correct, but may not be the shortest.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// What a transaction changes in one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,14 +29,14 @@ impl FileChange {
     pub(super) fn between(draft: &Draft, new: &Document) -> Self {
         let old = &draft.document;
         // The real lines are compared, so that a changed secret still shows as a change.
-        let lines = TextDiff::configure().timeout(SEARCH_TIME).diff_lines(&old.text, &new.text);
+        let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old.text, &new.text);
         let shown = [old, new].map(|document| redact(&document.text, &document.root));
         let [old_lines, new_lines] = shown.each_ref().map(|text| text.as_str().tokenize_lines());
         let mut diff = format!("--- {0}\n+++ {0}\n", old.path.display());
         for hunk in lines.grouped_ops(CONTEXT_LINES) {
             let _ = writeln!(diff, "{}", UnifiedHunkHeader::new(&hunk));
             for change in hunk.iter().flat_map(|op| op.iter_changes(&old_lines, &new_lines)) {
-                let unprintable = |letter: char| letter.is_control() && letter != '\t';
+                let unprintable = |character: char| character.is_control() && character != '\t';
                 let _ =
                     writeln!(diff, "{}{}", change.tag(), change.value().replace(unprintable, ""));
             }

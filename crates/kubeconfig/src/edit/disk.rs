@@ -8,42 +8,42 @@ use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
-use crate::{Error, FileList, encoding};
+use crate::{Error, FileList, file};
 
-/// kubectl holds its lock for milliseconds, so one that outlasts this was probably left behind.
-const LOCK_WAIT: Duration = Duration::from_secs(2);
-const LOCK_RETRY: Duration = Duration::from_millis(10);
-/// Linux follows no more than this either.
+/// kubectl holds its lock for milliseconds, so an older lock is probably stale.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(10);
+/// The most symbolic links that are followed, as on Linux.
 const MAX_LINKS: usize = 40;
 
 /// kubectl's `<file>.lock` files, removed on drop.
 pub(super) struct Locks {
-    held: Vec<PathBuf>,
+    lock_files: Vec<PathBuf>,
 }
 
 impl Locks {
-    pub(super) fn take(files: &FileList) -> Result<Self, Error> {
+    pub(super) fn acquire_all(files: &FileList) -> Result<Self, Error> {
         let destination = files.destination();
-        create_private_folder(folder(&link_end(destination)))?;
+        create_private_folder(folder(&follow_links(destination)))?;
         // kubectl locks the name that it was given, which may be a link or the file behind it.
-        // The set's order keeps two callers from waiting on each other.
+        // Locking in sorted order prevents a deadlock between two callers.
         let mut names = BTreeSet::new();
         for path in files.paths() {
             if path.is_file() || path == destination && !path.exists() {
-                names.extend([in_real_folder(path)?, target(path)?]);
+                names.extend([with_canonical_folder(path)?, canonical_path(path)?]);
             }
         }
-        let deadline = Instant::now() + LOCK_WAIT;
-        let mut locks = Self { held: Vec::new() };
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        let mut locks = Self { lock_files: Vec::new() };
         for name in names {
             locks.acquire(lock_path(&name), deadline)?;
         }
         Ok(locks)
     }
 
-    /// Fails for a file that can be read but not replaced.
-    pub(super) fn require(&self, target: &Path) -> Result<(), Error> {
-        if self.held.contains(&lock_path(target)) {
+    /// Fails if no lock could be created for `target`, which means that it cannot be replaced.
+    pub(super) fn ensure_locked(&self, target: &Path) -> Result<(), Error> {
+        if self.lock_files.contains(&lock_path(target)) {
             return Ok(());
         }
         let reason = "is not an ordinary file in a folder that you can write to; \
@@ -56,37 +56,37 @@ impl Locks {
             match error.kind() {
                 ErrorKind::AlreadyExists if Instant::now() < deadline => {}
                 ErrorKind::AlreadyExists => return Err(Error::Locked { lock }),
-                // Windows says this of a lock that is being deleted.
+                // Windows returns this error while a lock file is being deleted.
                 ErrorKind::PermissionDenied if cfg!(windows) && Instant::now() < deadline => {}
                 // A shared, read-only file in the list must not stop edits to the others.
                 ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => return Ok(()),
                 _ => return Err(Error::io("create", &lock)(error)),
             }
-            std::thread::sleep(LOCK_RETRY);
+            std::thread::sleep(LOCK_RETRY_INTERVAL);
         }
-        self.held.push(lock);
+        self.lock_files.push(lock);
         Ok(())
     }
 }
 
 impl Drop for Locks {
     fn drop(&mut self) {
-        for lock in &self.held {
+        for lock in &self.lock_files {
             let _ = fs::remove_file(lock);
         }
     }
 }
 
 /// New content, on disk beside the file that it will replace. Removed on drop.
-pub(super) struct Staged<'a> {
+pub(super) struct StagedFile<'a> {
     file: NamedTempFile,
     target: &'a Path,
 }
 
-impl<'a> Staged<'a> {
+impl<'a> StagedFile<'a> {
     pub(super) fn write(target: &'a Path, old: Option<&[u8]>, new: &[u8]) -> Result<Self, Error> {
-        // Editors take no lock.
-        if encoding::read_if_present(target)?.as_deref() != old {
+        // A text editor ignores the lock, so the file may have changed since it was read.
+        if file::read_if_present(target)?.as_deref() != old {
             return Err(Error::not_saved(target, "was just changed by another program; try again"));
         }
         let failed = Error::io("write", target);
@@ -99,13 +99,13 @@ impl<'a> Staged<'a> {
             NamedTempFile::with_prefix_in(".kubeconfig-", folder(target)).map_err(&failed)?;
         file.write_all(new).map_err(&failed)?;
         if let Some(metadata) = metadata {
-            copy_access(&metadata, file.as_file()).map_err(&failed)?;
+            copy_owner_and_mode(&metadata, file.as_file()).map_err(&failed)?;
         }
         file.as_file().sync_all().map_err(&failed)?;
         Ok(Self { file, target })
     }
 
-    pub(super) fn publish(self) -> Result<(), Error> {
+    pub(super) fn replace_target(self) -> Result<(), Error> {
         let failed = Error::io("replace", self.target);
         self.file.persist(self.target).map_err(|error| failed(error.error))?;
         // Makes the rename durable. Not every system can sync a folder.
@@ -114,12 +114,12 @@ impl<'a> Staged<'a> {
     }
 }
 
-/// The one name of the file behind `path`, which need not exist yet.
-pub(super) fn target(path: &Path) -> Result<PathBuf, Error> {
-    in_real_folder(&link_end(path))
+/// Resolves the symbolic links in `path`. The file need not exist yet.
+pub(super) fn canonical_path(path: &Path) -> Result<PathBuf, Error> {
+    with_canonical_folder(&follow_links(path))
 }
 
-fn link_end(path: &Path) -> PathBuf {
+fn follow_links(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
         let Ok(next) = fs::read_link(&path) else { break };
@@ -128,7 +128,7 @@ fn link_end(path: &Path) -> PathBuf {
     path
 }
 
-fn in_real_folder(path: &Path) -> Result<PathBuf, Error> {
+fn with_canonical_folder(path: &Path) -> Result<PathBuf, Error> {
     match fs::canonicalize(folder(path)) {
         Ok(folder) => Ok(folder.join(path.file_name().unwrap_or_default())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(path.to_owned()),
@@ -151,11 +151,11 @@ fn create_private_folder(path: &Path) -> Result<(), Error> {
     builder.recursive(true).create(path).map_err(Error::io("create", path))
 }
 
-fn copy_access(from: &fs::Metadata, to: &File) -> io::Result<()> {
+fn copy_owner_and_mode(from: &fs::Metadata, to: &File) -> io::Result<()> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
-        // Only root may give a file away, but a member can still keep its group.
+        // Only root may change the owner, but any member of the file's group may set the group.
         let _ = fchown(to, Some(from.uid()), Some(from.gid()))
             .or_else(|_| fchown(to, None, Some(from.gid())));
     }

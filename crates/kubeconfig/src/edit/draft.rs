@@ -1,40 +1,40 @@
-//! One file, and the data that it should come to hold.
+//! One file in a transaction: its original text, and its entries with the edits so far.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::EntrySource;
+use super::entry_source::EntrySource;
 use crate::document::{CURRENT_CONTEXT, Document, entry_name};
-use crate::yaml::{self, Item, Splicer};
-use crate::{Error, Kubeconfig, Section, encoding};
+use crate::yaml::{self, ListItem, Splicer};
+use crate::{Error, Kubeconfig, Section, file};
 
 pub(super) struct Draft {
     pub document: Document,
-    /// The file itself, at the end of any symbolic links.
+    /// The file's path with symbolic links resolved.
     pub target: PathBuf,
     /// `None` if the file does not exist.
     pub original: Option<Vec<u8>>,
     pub current_context: Option<String>,
-    lists: [List; 3],
+    lists: [EntryList; 3],
 }
 
-/// New content, checked to hold the intended data.
-pub(super) struct Revision {
+/// A file's new content, which has been parsed again and found to hold the intended data.
+pub(super) struct Rendered {
     pub bytes: Vec<u8>,
     pub document: Document,
 }
 
-/// The first slots match the file's entries one for one. Added entries follow.
-struct List {
-    slots: Vec<Slot>,
+/// One section's entries: the file's own in their order, removed ones included, then added ones.
+struct EntryList {
+    entries: Vec<DraftEntry>,
     positions: HashMap<String, usize>,
 }
 
-pub(super) struct Slot {
+pub(super) struct DraftEntry {
     /// The whole list item, with its name.
-    pub entry: Value,
+    pub value: Value,
     removed: bool,
     /// The text to write, if the entry was restored.
     source: Option<EntrySource>,
@@ -42,12 +42,12 @@ pub(super) struct Slot {
 
 impl Draft {
     pub(super) fn read(path: &Path, target: PathBuf) -> Result<Self, Error> {
-        let original = encoding::read_if_present(path)?;
+        let original = file::read_if_present(path)?;
         let document = Document::parse(original.as_deref().unwrap_or_default(), path)?;
         let lists = Section::ALL.map(|section| {
             let entries = document.entries(section);
-            List {
-                slots: entries.iter().cloned().map(Slot::new).collect(),
+            EntryList {
+                entries: entries.iter().cloned().map(DraftEntry::new).collect(),
                 positions: entries.iter().map(|entry| entry_name(entry).into()).zip(0..).collect(),
             }
         });
@@ -59,40 +59,40 @@ impl Draft {
         &self.document.path
     }
 
-    pub(super) fn entries(&self, section: Section) -> impl Iterator<Item = &Value> {
-        let slots = &self.lists[section as usize].slots;
-        slots.iter().filter(|slot| !slot.removed).map(|slot| &slot.entry)
+    pub(super) fn values(&self, section: Section) -> impl Iterator<Item = &Value> {
+        let entries = &self.lists[section as usize].entries;
+        entries.iter().filter(|entry| !entry.removed).map(|entry| &entry.value)
     }
 
-    pub(super) fn slot(&self, section: Section, name: &str) -> Option<&Slot> {
+    pub(super) fn entry(&self, section: Section, name: &str) -> Option<&DraftEntry> {
         let list = &self.lists[section as usize];
-        Some(&list.slots[*list.positions.get(name)?]).filter(|slot| !slot.removed)
+        Some(&list.entries[*list.positions.get(name)?]).filter(|entry| !entry.removed)
     }
 
-    pub(super) fn slot_mut(&mut self, section: Section, name: &str) -> Option<&mut Slot> {
+    pub(super) fn entry_mut(&mut self, section: Section, name: &str) -> Option<&mut DraftEntry> {
         let list = &mut self.lists[section as usize];
-        Some(&mut list.slots[*list.positions.get(name)?]).filter(|slot| !slot.removed)
+        Some(&mut list.entries[*list.positions.get(name)?]).filter(|entry| !entry.removed)
     }
 
     /// A name that was removed in this transaction gets its old place back.
-    pub(super) fn slot_or_new(&mut self, section: Section, name: &str) -> &mut Slot {
-        let List { slots, positions } = &mut self.lists[section as usize];
+    pub(super) fn entry_or_insert(&mut self, section: Section, name: &str) -> &mut DraftEntry {
+        let EntryList { entries, positions } = &mut self.lists[section as usize];
         let position = *positions.entry(name.to_owned()).or_insert_with(|| {
-            slots.push(Slot::new(json!({ "name": name })));
-            slots.len() - 1
+            entries.push(DraftEntry::new(json!({ "name": name })));
+            entries.len() - 1
         });
-        slots[position].removed = false;
-        &mut slots[position]
+        entries[position].removed = false;
+        &mut entries[position]
     }
 
     pub(super) fn remove(&mut self, section: Section, name: &str) -> bool {
-        self.slot_mut(section, name).map(|slot| slot.removed = true).is_some()
+        self.entry_mut(section, name).map(|entry| entry.removed = true).is_some()
     }
 
     pub(super) fn rename(&mut self, section: Section, old: &str, new: &str) {
-        let List { slots, positions } = &mut self.lists[section as usize];
+        let EntryList { entries, positions } = &mut self.lists[section as usize];
         if let Some(position) = positions.remove(old) {
-            slots[position].edit()["name"] = new.into();
+            entries[position].edit()["name"] = new.into();
             positions.insert(new.to_owned(), position);
         }
     }
@@ -103,11 +103,11 @@ impl Draft {
     }
 
     /// The file's new content, or `None` if no byte changes.
-    pub(super) fn revise(&self) -> Result<Option<Revision>, Error> {
+    pub(super) fn render(&self) -> Result<Option<Rendered>, Error> {
         let changed = self.changed_fields();
-        let restores =
-            self.lists.iter().flat_map(|list| &list.slots).any(|slot| slot.source.is_some());
-        if changed.is_empty() && !restores {
+        let has_restored_entries =
+            self.lists.iter().flat_map(|list| &list.entries).any(|entry| entry.source.is_some());
+        if changed.is_empty() && !has_restored_entries {
             return Ok(None);
         }
         let mut intended = self.document.value.as_object().cloned().unwrap_or_default();
@@ -115,21 +115,21 @@ impl Draft {
             intended.extend([("apiVersion".into(), "v1".into()), ("kind".into(), "Config".into())]);
         }
         intended.extend(changed);
-        let revision = match self.splice(&intended, true) {
-            // Saved text may use an anchor that has since gone.
-            Err(_) if restores => self.splice(&intended, false),
+        let rendered = match self.splice(&intended, true) {
+            // A restored entry's text may use a YAML anchor that no longer exists, so write its data.
+            Err(_) if has_restored_entries => self.splice(&intended, false),
             result => result,
         }?;
         // kubectl refuses a whole file for one field of the wrong type.
-        Kubeconfig::default().merge_document(&revision.document)?;
-        Ok((Some(&revision.bytes) != self.original.as_ref()).then_some(revision))
+        Kubeconfig::default().merge_document(&rendered.document)?;
+        Ok((Some(&rendered.bytes) != self.original.as_ref()).then_some(rendered))
     }
 
     fn changed_fields(&self) -> Map<String, Value> {
         let mut changed = Map::new();
         for section in Section::ALL {
-            if !self.entries(section).eq(self.document.entries(section)) {
-                changed.insert(section.list_key().into(), self.entries(section).cloned().collect());
+            if !self.values(section).eq(self.document.entries(section)) {
+                changed.insert(section.list_key().into(), self.values(section).cloned().collect());
             }
         }
         let current = self.current_context.as_deref();
@@ -139,9 +139,9 @@ impl Draft {
         changed
     }
 
-    fn splice(&self, intended: &Map<String, Value>, use_sources: bool) -> Result<Revision, Error> {
+    fn splice(&self, intended: &Map<String, Value>, use_sources: bool) -> Result<Rendered, Error> {
         let old = &self.document;
-        let refusal = || {
+        let unsafe_edit = || {
             Error::not_saved(
                 &old.path,
                 "cannot be edited without changing other data in it; if its entries share values \
@@ -149,48 +149,48 @@ impl Draft {
             )
         };
         let lists = Section::ALL.map(|section| {
-            let slots = self.lists[section as usize].slots.iter();
-            (section.list_key(), slots.map(|slot| slot.item(old, use_sources)).collect())
+            let entries = self.lists[section as usize].entries.iter();
+            (section.list_key(), entries.map(|entry| entry.item(old, use_sources)).collect())
         });
         let text = Splicer::rewrite(&old.text, &old.root, &old.value, intended, &lists);
-        let text = text.ok_or_else(refusal)?;
-        let unwanted = if old.lacks_final_newline { yaml::line_ending(&old.text) } else { "" };
-        let bytes = old.encoding.encode(text.strip_suffix(unwanted).unwrap_or(&text));
+        let text = text.ok_or_else(unsafe_edit)?;
+        let added_newline = if old.lacks_final_newline { yaml::line_ending(&old.text) } else { "" };
+        let bytes = old.encoding.encode(text.strip_suffix(added_newline).unwrap_or(&text));
         match Document::parse(&bytes, &old.path) {
             Ok(document) if document.value.as_object() == Some(intended) => {
-                Ok(Revision { bytes, document })
+                Ok(Rendered { bytes, document })
             }
             Err(Error::TooLarge { .. }) => Err(Error::not_saved(
                 &old.path,
-                "would grow past the size limit; spread its entries over several files",
+                "would grow skip_punctuation the size limit; spread its entries over several files",
             )),
-            _ => Err(refusal()),
+            _ => Err(unsafe_edit()),
         }
     }
 }
 
-impl Slot {
-    fn new(entry: Value) -> Self {
-        Self { entry, removed: false, source: None }
+impl DraftEntry {
+    fn new(value: Value) -> Self {
+        Self { value, removed: false, source: None }
     }
 
     pub(super) fn edit(&mut self) -> &mut Value {
         self.source = None;
-        &mut self.entry
+        &mut self.value
     }
 
     pub(super) fn restore(&mut self, source: &EntrySource) {
-        self.entry = source.entry();
+        self.value = source.entry();
         self.source = Some(source.clone());
     }
 
-    fn item(&self, document: &Document, use_source: bool) -> Item<'_> {
+    fn item(&self, document: &Document, use_source: bool) -> ListItem<'_> {
         if self.removed {
-            return Item::Removed;
+            return ListItem::Removed;
         }
         let source = self.source.as_ref().filter(|_| use_source);
         source
             .and_then(|source| source.text_for(document))
-            .map_or(Item::Value(&self.entry), Item::Text)
+            .map_or(ListItem::Value(&self.value), ListItem::Text)
     }
 }

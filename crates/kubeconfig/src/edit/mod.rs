@@ -1,36 +1,37 @@
 //! Changing kubeconfig files.
 //!
-//! Operations change data in memory only. The text is worked out once, at the end.
+//! Edits change only data in memory. The new YAML text is produced when the transaction is
+//! previewed or committed.
 
 mod diff;
 mod disk;
 mod draft;
-mod source;
+mod entry_source;
 
 use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use diff::FileChange;
-use disk::{Locks, Staged};
-use draft::{Draft, Slot};
+use disk::{Locks, StagedFile};
+use draft::{Draft, DraftEntry};
+pub use entry_source::EntrySource;
 use serde_json::{Map, Value};
-pub use source::EntrySource;
 
 use crate::document::entry_name;
 use crate::{Error, FileList, Kubeconfig, Section};
 
 /// A set of changes to the files of a kubeconfig, saved by [`commit`](Self::commit).
 ///
-/// An entry's value is what stands under its `cluster`, `user` or `context` key, and a field's path
+/// An entry's value is the mapping under its `cluster`, `user` or `context` key, and a field's path
 /// starts there: `["exec", "command"]`. An entry is changed in the first file that defines it.
 ///
-/// kubectl cannot change these files while a transaction lives, and a killed process leaves its
-/// locks behind. So ask people and servers first, then begin.
+/// kubectl cannot change these files while a transaction is open, and a killed process leaves its
+/// locks behind. So finish prompts and network requests before beginning one.
 pub struct Transaction {
     files: FileList,
     drafts: Vec<Draft>,
-    /// The draft that takes new entries.
+    /// The index of the draft that new entries are added to.
     destination: usize,
     /// `None` in a dry run.
     locks: Option<Locks>,
@@ -39,7 +40,7 @@ pub struct Transaction {
 impl Transaction {
     /// Takes kubectl's locks, waiting up to two seconds for them, and reads the files.
     pub fn begin(files: &FileList) -> Result<Self, Error> {
-        Self::open(files, Some(Locks::take(files)?))
+        Self::open(files, Some(Locks::acquire_all(files)?))
     }
 
     /// Reads the files without locking or creating anything, for [`changes`](Self::changes).
@@ -56,7 +57,7 @@ impl Transaction {
             } else if !path.exists() {
                 continue;
             }
-            let target = disk::target(path)?;
+            let target = disk::canonical_path(path)?;
             if seen.insert(target.clone()) {
                 drafts.push(Draft::read(path, target)?);
             }
@@ -69,7 +70,7 @@ impl Transaction {
         let mut config = Kubeconfig::empty(self.files.describe());
         for draft in &self.drafts {
             for section in Section::ALL {
-                for entry in draft.entries(section) {
+                for entry in draft.values(section) {
                     config.merge_entry(section, entry, draft.path())?;
                 }
             }
@@ -82,18 +83,18 @@ impl Transaction {
     /// The names in a section, in the order of the files.
     pub fn names(&self, section: Section) -> Vec<String> {
         let mut seen = HashSet::new();
-        let entries = self.drafts.iter().flat_map(|draft| draft.entries(section));
+        let entries = self.drafts.iter().flat_map(|draft| draft.values(section));
         entries.map(entry_name).filter(|name| seen.insert(*name)).map(str::to_owned).collect()
     }
 
     /// An entry's value as written, with unknown fields, secrets and unresolved paths.
     pub fn get(&self, section: Section, name: &str) -> Option<&Value> {
-        Some(&self.owner(section, name)?.slot(section, name)?.entry[section.body_key()])
+        Some(&self.defining_draft(section, name)?.entry(section, name)?.value[section.body_key()])
     }
 
     /// The file that defines an entry.
     pub fn file_of(&self, section: Section, name: &str) -> Option<&Path> {
-        self.owner(section, name).map(Draft::path)
+        self.defining_draft(section, name).map(Draft::path)
     }
 
     /// Adds an entry to [`FileList::destination`]. Fails if any file has the name.
@@ -112,16 +113,16 @@ impl Transaction {
         name: &str,
         value: Value,
     ) -> Result<(), Error> {
-        let owner = self.owner_for_new_name(section, neighbour, name)?;
+        let owner = self.draft_for_new_name(section, neighbour, name)?;
         let usual = std::mem::replace(&mut self.destination, owner);
         let added = self.set(section, name, value);
         self.destination = usual;
         added
     }
 
-    /// Renames an entry where it stands. What refers to it is left as it is.
+    /// Renames an entry in place. Contexts that refer to it are not updated.
     pub fn rename(&mut self, section: Section, old: &str, new: &str) -> Result<(), Error> {
-        let owner = self.owner_for_new_name(section, old, new)?;
+        let owner = self.draft_for_new_name(section, old, new)?;
         self.drafts[owner].rename(section, old, new);
         Ok(())
     }
@@ -134,11 +135,12 @@ impl Transaction {
         if !value.is_object() {
             return Err(bad_edit(section, name, "its value must be a set of fields"));
         }
-        self.slot_or_new(section, name).edit()[section.body_key()] = value;
+        self.entry_or_insert(section, name).edit()[section.body_key()] = value;
         Ok(())
     }
 
-    /// Says whether there was such an entry. A later file's entry of that name then takes its place.
+    /// Removes an entry, and returns whether it existed. If a later file defines the same name, that
+    /// definition takes effect.
     pub fn remove(&mut self, section: Section, name: &str) -> bool {
         self.drafts.iter_mut().any(|draft| draft.remove(section, name))
     }
@@ -151,7 +153,7 @@ impl Transaction {
         path: &[&str],
         value: Value,
     ) -> Result<(), Error> {
-        let mut field = &mut self.existing_slot(section, name)?.edit()[section.body_key()];
+        let mut field = &mut self.existing_entry(section, name)?.edit()[section.body_key()];
         for key in path {
             if !field.is_object() && !field.is_null() {
                 return Err(bad_edit(section, name, "the field's parent is not a set of fields"));
@@ -169,7 +171,7 @@ impl Transaction {
         name: &str,
         path: &[&str],
     ) -> Result<Option<Value>, Error> {
-        let body = self.existing_slot(section, name)?.edit().get_mut(section.body_key());
+        let body = self.existing_entry(section, name)?.edit().get_mut(section.body_key());
         let Some((key, parents)) = path.split_last() else { return Ok(None) };
         let parent = body.and_then(|body| parents.iter().try_fold(body, Value::get_mut));
         Ok(parent.and_then(Value::as_object_mut).and_then(|fields| Map::remove(fields, *key)))
@@ -188,7 +190,7 @@ impl Transaction {
         }
     }
 
-    /// Clears it in every file, so that kubectl does not silently turn to another cluster.
+    /// Clears `current-context` in every file, so that kubectl does not fall back to a later file's.
     pub fn unset_current_context(&mut self) {
         for draft in &mut self.drafts {
             draft.current_context = None;
@@ -203,15 +205,15 @@ impl Transaction {
     /// Puts an entry back, byte for byte. If the file has since changed so that the text no longer
     /// fits, the same data is written in the file's new style. A removed entry is added again.
     pub fn restore(&mut self, source: &EntrySource) {
-        self.slot_or_new(source.section(), source.name()).restore(source);
+        self.entry_or_insert(source.section(), source.name()).restore(source);
     }
 
     /// What [`commit`](Self::commit) would change, file by file.
     pub fn changes(&self) -> Result<Vec<FileChange>, Error> {
         let mut changes = Vec::new();
         for draft in &self.drafts {
-            if let Some(revision) = draft.revise()? {
-                changes.push(FileChange::between(draft, &revision.document));
+            if let Some(rendered) = draft.render()? {
+                changes.push(FileChange::between(draft, &rendered.document));
             }
         }
         Ok(changes)
@@ -223,30 +225,30 @@ impl Transaction {
         let locks = self.locks.as_ref().ok_or(Error::DryRun)?;
         let (mut staged, mut paths) = (Vec::new(), Vec::new());
         for draft in &self.drafts {
-            if let Some(revision) = draft.revise()? {
-                locks.require(&draft.target)?;
-                staged.push(Staged::write(
+            if let Some(rendered) = draft.render()? {
+                locks.ensure_locked(&draft.target)?;
+                staged.push(StagedFile::write(
                     &draft.target,
                     draft.original.as_deref(),
-                    &revision.bytes,
+                    &rendered.bytes,
                 )?);
                 paths.push(draft.path().to_owned());
             }
         }
-        staged.into_iter().try_for_each(Staged::publish)?;
+        staged.into_iter().try_for_each(StagedFile::replace_target)?;
         Ok(paths)
     }
 
-    fn owner(&self, section: Section, name: &str) -> Option<&Draft> {
-        self.drafts.iter().find(|draft| draft.slot(section, name).is_some())
+    fn defining_draft(&self, section: Section, name: &str) -> Option<&Draft> {
+        self.drafts.iter().find(|draft| draft.entry(section, name).is_some())
     }
 
-    /// The draft that defines `known`, provided that no file has the name `new`.
-    fn owner_for_new_name(&self, section: Section, known: &str, new: &str) -> Result<usize, Error> {
+    /// The index of the draft that defines `known`. Fails if any file already has the name `new`.
+    fn draft_for_new_name(&self, section: Section, known: &str, new: &str) -> Result<usize, Error> {
         if let Some(path) = self.file_of(section, new) {
             return Err(Error::AlreadyExists { path: path.into(), section, name: new.into() });
         }
-        let owner = self.drafts.iter().position(|draft| draft.slot(section, known).is_some());
+        let owner = self.drafts.iter().position(|draft| draft.entry(section, known).is_some());
         owner.ok_or_else(|| Error::NotFound {
             section,
             name: known.to_owned(),
@@ -254,18 +256,18 @@ impl Transaction {
         })
     }
 
-    fn existing_slot(&mut self, section: Section, name: &str) -> Result<&mut Slot, Error> {
-        let slot = self.drafts.iter_mut().find_map(|draft| draft.slot_mut(section, name));
-        slot.ok_or_else(|| Error::NotFound {
+    fn existing_entry(&mut self, section: Section, name: &str) -> Result<&mut DraftEntry, Error> {
+        let entry = self.drafts.iter_mut().find_map(|draft| draft.entry_mut(section, name));
+        entry.ok_or_else(|| Error::NotFound {
             section,
             name: name.to_owned(),
             searched: self.files.describe(),
         })
     }
 
-    fn slot_or_new(&mut self, section: Section, name: &str) -> &mut Slot {
-        let owner = self.drafts.iter().position(|draft| draft.slot(section, name).is_some());
-        self.drafts[owner.unwrap_or(self.destination)].slot_or_new(section, name)
+    fn entry_or_insert(&mut self, section: Section, name: &str) -> &mut DraftEntry {
+        let owner = self.drafts.iter().position(|draft| draft.entry(section, name).is_some());
+        self.drafts[owner.unwrap_or(self.destination)].entry_or_insert(section, name)
     }
 }
 

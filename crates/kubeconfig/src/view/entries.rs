@@ -6,8 +6,9 @@ use std::path::{self, PathBuf};
 
 use serde_json::Value;
 
-use super::Fields;
-use crate::{Error, encoding};
+use super::fields::Fields;
+use super::pem::PemSource;
+use crate::Error;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Cluster {
@@ -70,14 +71,6 @@ pub struct Context {
     pub namespace: Option<String>,
 }
 
-/// A certificate or key, held in the kubeconfig or named by it.
-#[derive(Clone, PartialEq, Eq)]
-pub enum PemSource {
-    /// PEM, already decoded from base64.
-    Data(Vec<u8>),
-    File(PathBuf),
-}
-
 /// Text that `Debug` does not show.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
@@ -85,17 +78,17 @@ pub struct Secret(String);
 impl Cluster {
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self, Error> {
         let extension = |item: &Fields<'_>| {
-            Ok((item.text("name")?.unwrap_or_default(), item.value["extension"].clone()))
+            Ok((item.string("name")?.unwrap_or_default(), item.value["extension"].clone()))
         };
         let extensions = fields.mappings("extensions")?;
         Ok(Self {
             name: fields.name.to_owned(),
             file: fields.file.to_owned(),
-            server: fields.text("server")?.unwrap_or_default(),
+            server: fields.string("server")?.unwrap_or_default(),
             certificate_authority: fields.pem("certificate-authority")?,
-            insecure_skip_tls_verify: fields.flag("insecure-skip-tls-verify")?,
-            tls_server_name: fields.text("tls-server-name")?,
-            proxy_url: fields.text("proxy-url")?,
+            insecure_skip_tls_verify: fields.boolean("insecure-skip-tls-verify")?,
+            tls_server_name: fields.string("tls-server-name")?,
+            proxy_url: fields.string("proxy-url")?,
             extensions: extensions.iter().map(extension).collect::<Result<_, Error>>()?,
         })
     }
@@ -103,16 +96,16 @@ impl Cluster {
 
 impl User {
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self, Error> {
-        let provider = fields.mapping("auth-provider")?.map(|provider| provider.text("name"));
+        let provider = fields.mapping("auth-provider")?.map(|provider| provider.string("name"));
         Ok(Self {
             name: fields.name.to_owned(),
             file: fields.file.to_owned(),
-            token: fields.text("token")?.map(Secret),
+            token: fields.string("token")?.map(Secret),
             token_file: fields.path("tokenFile")?,
             client_certificate: fields.pem("client-certificate")?,
             client_key: fields.pem("client-key")?,
-            username: fields.text("username")?,
-            password: fields.text("password")?.map(Secret),
+            username: fields.string("username")?,
+            password: fields.string("password")?.map(Secret),
             exec: fields.mapping("exec")?.as_ref().map(Exec::read).transpose()?,
             auth_provider: provider.transpose()?.map(Option::unwrap_or_default),
             impersonation: Impersonation::read(fields)?,
@@ -122,22 +115,22 @@ impl User {
 
 impl Exec {
     fn read(fields: &Fields<'_>) -> Result<Self, Error> {
-        let command = fields.text("command")?.unwrap_or_default();
+        let command = fields.string("command")?.unwrap_or_default();
         let variable = |item: &Fields<'_>| {
-            let value = Secret(item.text("value")?.unwrap_or_default());
-            Ok((item.text("name")?.unwrap_or_default(), value))
+            let value = Secret(item.string("value")?.unwrap_or_default());
+            Ok((item.string("name")?.unwrap_or_default(), value))
         };
         Ok(Self {
             command: if command.contains(path::is_separator) {
-                fields.beside_file(&command)
+                fields.resolve_path(&command)
             } else {
                 command.into()
             },
-            args: fields.texts("args")?,
+            args: fields.strings("args")?,
             env: fields.mappings("env")?.iter().map(variable).collect::<Result<_, Error>>()?,
-            api_version: fields.text("apiVersion")?,
-            interactive_mode: fields.text("interactiveMode")?,
-            provide_cluster_info: fields.flag("provideClusterInfo")?,
+            api_version: fields.string("apiVersion")?,
+            interactive_mode: fields.string("interactiveMode")?,
+            provide_cluster_info: fields.boolean("provideClusterInfo")?,
         })
     }
 }
@@ -147,11 +140,11 @@ impl Impersonation {
         let mut extra = BTreeMap::new();
         if let Some(lists) = fields.mapping("as-user-extra")? {
             for (key, _) in lists.value.as_object().into_iter().flatten() {
-                extra.insert(key.clone(), lists.texts(key)?);
+                extra.insert(key.clone(), lists.strings(key)?);
             }
         }
-        let (user, uid) = (fields.text("as")?, fields.text("as-uid")?);
-        Ok(Self { user, uid, groups: fields.texts("as-groups")?, extra })
+        let (user, uid) = (fields.string("as")?, fields.string("as-uid")?);
+        Ok(Self { user, uid, groups: fields.strings("as-groups")?, extra })
     }
 }
 
@@ -160,20 +153,10 @@ impl Context {
         Ok(Self {
             name: fields.name.to_owned(),
             file: fields.file.to_owned(),
-            cluster: fields.text("cluster")?.unwrap_or_default(),
-            user: fields.text("user")?,
-            namespace: fields.text("namespace")?,
+            cluster: fields.string("cluster")?.unwrap_or_default(),
+            user: fields.string("user")?,
+            namespace: fields.string("namespace")?,
         })
-    }
-}
-
-impl PemSource {
-    /// The PEM, read from its file if need be.
-    pub fn load(&self) -> Result<Vec<u8>, Error> {
-        match self {
-            Self::Data(pem) => Ok(pem.clone()),
-            Self::File(path) => encoding::read(path),
-        }
     }
 }
 
@@ -193,19 +176,10 @@ impl fmt::Debug for Cluster {
     }
 }
 
-/// Arguments can hold a client secret.
+/// Leaves out the arguments, which can hold a client secret.
 impl fmt::Debug for Exec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Exec").field("command", &self.command).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for PemSource {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Data(_) => formatter.write_str("Data(..)"),
-            Self::File(path) => formatter.debug_tuple("File").field(path).finish(),
-        }
     }
 }
 

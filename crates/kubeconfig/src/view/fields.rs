@@ -1,4 +1,5 @@
-//! Typed access to an entry's fields. Serde's errors would quote the value, which may be secret.
+//! Typed access to an entry's fields. Serde is not used, because its errors quote the value,
+//! which may be a secret.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use super::PemSource;
+use super::pem::PemSource;
 use crate::{Error, Section};
 
 #[derive(Clone, Copy)]
@@ -28,13 +29,13 @@ impl<'a> Fields<'a> {
         Ok(entry.mapping(section.body_key())?.unwrap_or(Self { value: &Value::Null, ..entry }))
     }
 
-    /// As in kubectl, empty text is the same as none.
-    pub(super) fn text(&self, key: &str) -> Result<Option<String>, Error> {
+    /// As in kubectl, an empty string is the same as a missing field.
+    pub(super) fn string(&self, key: &str) -> Result<Option<String>, Error> {
         let text = self.get(key, "text; put it in quotes", Value::as_str)?;
         Ok(text.filter(|text| !text.is_empty()).map(str::to_owned))
     }
 
-    pub(super) fn flag(&self, key: &str) -> Result<bool, Error> {
+    pub(super) fn boolean(&self, key: &str) -> Result<bool, Error> {
         Ok(self.get(key, "true or false, without quotes", Value::as_bool)?.unwrap_or(false))
     }
 
@@ -42,7 +43,7 @@ impl<'a> Fields<'a> {
         self.get(key, "a set of fields, indented below it", |value| self.nested(value))
     }
 
-    pub(super) fn texts(&self, key: &str) -> Result<Vec<String>, Error> {
+    pub(super) fn strings(&self, key: &str) -> Result<Vec<String>, Error> {
         self.list(key, "a list of text; put each item in quotes", |item| {
             item.as_str().or(item.is_null().then_some("")).map(str::to_owned)
         })
@@ -53,21 +54,22 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn path(&self, key: &str) -> Result<Option<PathBuf>, Error> {
-        Ok(self.text(key)?.map(|path| self.beside_file(&path)))
+        Ok(self.string(key)?.map(|path| self.resolve_path(&path)))
     }
 
-    pub(super) fn beside_file(&self, path: &str) -> PathBuf {
+    /// Resolves `path` from the folder of the kubeconfig file.
+    pub(super) fn resolve_path(&self, path: &str) -> PathBuf {
         self.file.parent().unwrap_or(Path::new("")).join(path).components().collect()
     }
 
     /// Reads `KEY-data`, or else the path in `KEY`.
     pub(super) fn pem(&self, key: &str) -> Result<Option<PemSource>, Error> {
         let data_key = format!("{key}-data");
-        let Some(data) = self.text(&data_key)? else {
+        let Some(data) = self.string(&data_key)? else {
             return Ok(self.path(key)?.map(PemSource::File));
         };
         let data = STANDARD.decode(data.replace(['\r', '\n'], ""));
-        let data = data.map_err(|_| self.wrong(&data_key, "base64; copy it again, whole"))?;
+        let data = data.map_err(|_| self.type_error(&data_key, "base64; copy it again, whole"))?;
         Ok(Some(PemSource::Data(data)))
     }
 
@@ -93,11 +95,11 @@ impl<'a> Fields<'a> {
     ) -> Result<Option<T>, Error> {
         match &self.value[key] {
             Value::Null => Ok(None),
-            value => read(value).map(Some).ok_or_else(|| self.wrong(key, expected)),
+            value => read(value).map(Some).ok_or_else(|| self.type_error(key, expected)),
         }
     }
 
-    fn wrong(&self, key: &str, expected: &str) -> Error {
+    fn type_error(&self, key: &str, expected: &str) -> Error {
         let Self { section, name, .. } = self;
         Error::invalid(self.file, format!("in {section} {name:?}, `{key}` must be {expected}"))
     }

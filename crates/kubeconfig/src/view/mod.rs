@@ -2,18 +2,20 @@
 
 mod entries;
 mod fields;
+mod pem;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use entries::{Cluster, Context, Exec, Impersonation, PemSource, Secret, User};
+pub use entries::{Cluster, Context, Exec, Impersonation, Secret, User};
 use fields::Fields;
+pub use pem::PemSource;
 use serde_json::Value;
 
 use crate::document::{Document, entry_name};
-use crate::{Error, FileList, Section, encoding};
+use crate::{Error, FileList, Section, file};
 
-/// Entries by name. Where several files define a name, the first one counts.
+/// Entries by name. Where several files define a name, the first definition wins.
 #[derive(Clone, Debug, Default)]
 pub struct Kubeconfig {
     pub clusters: BTreeMap<String, Cluster>,
@@ -22,6 +24,7 @@ pub struct Kubeconfig {
     pub current_context: Option<String>,
     /// The listed files that exist.
     pub files: Vec<PathBuf>,
+    /// The list of files, as "not found" errors show it.
     searched: String,
 }
 
@@ -39,15 +42,15 @@ impl Kubeconfig {
     pub fn load(files: &FileList) -> Result<Self, Error> {
         let mut config = Self::empty(files.describe());
         for path in files.paths() {
-            if let Some(bytes) = encoding::read_if_present(path)? {
+            if let Some(bytes) = file::read_if_present(path)? {
                 config.merge_document(&Document::parse(&bytes, path)?)?;
             }
         }
         Ok(config)
     }
 
-    /// Reads text as if it were the file `origin`, which names it in errors and anchors its
-    /// relative paths.
+    /// Reads text as if it were the file `origin`, which errors name and relative paths start
+    /// from.
     pub fn parse(text: &str, origin: &Path) -> Result<Self, Error> {
         let mut config = Self::empty(origin.display().to_string());
         config.merge_document(&Document::parse(text.as_bytes(), origin)?)?;

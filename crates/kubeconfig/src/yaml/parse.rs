@@ -6,14 +6,16 @@ use std::path::Path;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 use serde_json::{Map, Value};
 
-use super::{Child, Collection, Node, Shape, next_token};
+use super::node::{Child, Collection, Node, NodeKind};
+use super::text::next_token;
 use crate::{Error, MAX_FILE_BYTES};
 
-/// A kubeconfig nests about seven deep.
+/// Limits recursion. A real kubeconfig nests about seven levels deep.
 const MAX_DEPTH: usize = 64;
-/// Roughly the memory that the data may take with its aliases expanded.
-const MAX_WEIGHT: usize = 8 * MAX_FILE_BYTES;
-const NODE_WEIGHT: usize = 128;
+/// Limits the estimated memory of the data with its aliases expanded, against an alias bomb.
+const MAX_EXPANDED_BYTES: usize = 8 * MAX_FILE_BYTES;
+/// The estimated memory of one node, without its text.
+const NODE_BYTES: usize = 128;
 /// Fields that hold names, which stay text even when they look like `no` or `1e3`.
 const NAME_KEYS: [&str; 5] = ["name", "cluster", "user", "namespace", "current-context"];
 
@@ -21,14 +23,16 @@ const NAME_KEYS: [&str; 5] = ["name", "cluster", "user", "namespace", "current-c
 pub(crate) fn parse(text: &str, path: &Path) -> Result<(Node, Value), Error> {
     let options = granit_parser::options! { emit_comments: false };
     let parser = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader { text, path, parser, anchors: HashMap::new(), weight: 0, line: 1 };
+    let mut reader =
+        Reader { text, path, parser, anchors: HashMap::new(), expanded_bytes: 0, line: 1 };
     loop {
         match reader.next()? {
             (Event::StreamStart | Event::DocumentStart(..), _) => {}
-            (Event::StreamEnd, _) => return Ok((absent(0), Value::Null)),
+            (Event::StreamEnd, _) => return Ok((empty_node(0), Value::Null)),
             event => {
-                let root = reader.node(event, Place { lead: 0, depth: 0, is_name: false })?;
-                // Stray text after the root is reported in place of the document's end.
+                let root =
+                    reader.node(event, NodeContext { value_start: 0, depth: 0, is_name: false })?;
+                // Reading one more event reports any stray text after the root as an error.
                 reader.next()?;
                 return Ok(root);
             }
@@ -54,16 +58,19 @@ struct Reader<'a> {
     text: &'a str,
     path: &'a Path,
     parser: Parser<'a, StrInput<'a>>,
-    /// Each anchor's value and weight.
+    /// Each anchor's value, and its estimated size in bytes.
     anchors: HashMap<usize, (Value, usize)>,
-    weight: usize,
+    expanded_bytes: usize,
     line: usize,
 }
 
+/// What the parser knows about a node from its parent.
 #[derive(Clone, Copy)]
-struct Place {
-    lead: usize,
+struct NodeContext {
+    /// Just past the colon or dash before the node.
+    value_start: usize,
     depth: usize,
+    /// The node is a key, or the value of one of [`NAME_KEYS`].
     is_name: bool,
 }
 
@@ -82,52 +89,56 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn node(&mut self, event: (Event<'a>, Span), place: Place) -> Result<(Node, Value), Error> {
+    fn node(
+        &mut self,
+        event: (Event<'a>, Span),
+        context: NodeContext,
+    ) -> Result<(Node, Value), Error> {
         let (event, span) = event;
-        if place.depth > MAX_DEPTH {
+        if context.depth > MAX_DEPTH {
             return Err(self.too_deep());
         }
-        let weight_before = self.weight;
-        self.spend(NODE_WEIGHT)?;
+        let bytes_before = self.expanded_bytes;
+        self.count_bytes(NODE_BYTES)?;
         let anchor = event.anchor_id();
         let (start, end) = (offset(span.start), offset(span.end));
         let (node, value) = match event {
             Event::Scalar(text, ScalarStyle::Plain, ..)
                 if text.is_empty() || text == "~" && &self.text[start..end] != "~" =>
             {
-                (absent(place.lead), Value::Null)
+                (empty_node(context.value_start), Value::Null)
             }
             Event::Scalar(text, style, _, tag) => {
-                self.spend(text.len())?;
+                self.count_bytes(text.len())?;
                 let is_text = style != ScalarStyle::Plain
                     || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let value = match (!is_text).then(|| plain_value(&text)) {
-                    Some(value) if value.is_null() || !place.is_name => value,
+                    Some(value) if value.is_null() || !context.is_name => value,
                     _ => Value::from(&*text),
                 };
                 // A block scalar's span runs on over the blank lines after it.
                 let end = self.text[..end].trim_end_matches([' ', '\t', '\r', '\n']).len();
-                let shape = Shape::Scalar { text: text.into_owned(), anchored: anchor.is_some() };
-                (Node { start: start.min(end), end, shape }, value)
+                let kind = NodeKind::Scalar { text: text.into_owned(), anchored: anchor.is_some() };
+                (Node { start: start.min(end), end, kind }, value)
             }
             Event::Alias(id) => {
-                let Some((value, weight)) = self.anchors.get(&id).cloned() else {
+                let Some((value, bytes)) = self.anchors.get(&id).cloned() else {
                     return Err(self.error("an alias refers to itself"));
                 };
-                if place.depth + depth(&value) > MAX_DEPTH {
+                if context.depth + depth(&value) > MAX_DEPTH {
                     return Err(self.too_deep());
                 }
-                self.spend(weight)?;
-                (Node { start, end, shape: Shape::Other }, value)
+                self.count_bytes(bytes)?;
+                (Node { start, end, kind: NodeKind::Other }, value)
             }
-            Event::SequenceStart(style, ..) => self.sequence(start, style, place)?,
-            Event::MappingStart(style, ..) => self.mapping(start, style, place)?,
+            Event::SequenceStart(style, ..) => self.sequence(start, style, context)?,
+            Event::MappingStart(style, ..) => self.mapping(start, style, context)?,
             _ => return Err(self.error("expected a value")),
         };
         if let Some(id) = anchor {
-            let weight = self.weight - weight_before;
-            self.spend(weight)?;
-            self.anchors.insert(id, (value.clone(), weight));
+            let bytes = self.expanded_bytes - bytes_before;
+            self.count_bytes(bytes)?;
+            self.anchors.insert(id, (value.clone(), bytes));
         }
         Ok((node, value))
     }
@@ -136,29 +147,33 @@ impl<'a> Reader<'a> {
         &mut self,
         start: usize,
         style: StructureStyle,
-        place: Place,
+        context: NodeContext,
     ) -> Result<(Node, Value), Error> {
         let flow = style == StructureStyle::Flow;
         let (mut children, mut items) = (Vec::new(), Vec::new());
-        let mut cursor = if flow { self.past(start, '[') } else { place.lead };
+        let mut cursor = if flow { self.skip_punctuation(start, '[') } else { context.value_start };
         loop {
             let event = self.next()?;
             if matches!(event.0, Event::SequenceEnd) {
-                let end = if flow { self.past(self.past(cursor, ','), ']') } else { cursor };
-                let shape = Shape::Sequence(Collection { flow, children });
-                return Ok((Node { start, end, shape }, Value::Array(items)));
+                let end = if flow {
+                    self.skip_punctuation(self.skip_punctuation(cursor, ','), ']')
+                } else {
+                    cursor
+                };
+                let kind = NodeKind::Sequence(Collection { flow, children });
+                return Ok((Node { start, end, kind }, Value::Array(items)));
             }
-            let (start, lead) = if flow {
-                let start = next_token(self.text, self.past(cursor, ','));
+            let (start, value_start) = if flow {
+                let start = next_token(self.text, self.skip_punctuation(cursor, ','));
                 (start, start)
             } else {
                 let dash = self.skip_properties(cursor);
-                (dash, self.past(dash, '-'))
+                (dash, self.skip_punctuation(dash, '-'))
             };
-            let place = Place { lead, depth: place.depth + 1, is_name: false };
-            let (node, value) = self.node(event, place)?;
+            let context = NodeContext { value_start, depth: context.depth + 1, is_name: false };
+            let (node, value) = self.node(event, context)?;
             cursor = node.end;
-            children.push(Child { start, lead, key: None, merges: false, node });
+            children.push(Child { start, value_start, key: None, is_merge: false, node });
             items.push(value);
         }
     }
@@ -167,48 +182,59 @@ impl<'a> Reader<'a> {
         &mut self,
         start: usize,
         style: StructureStyle,
-        place: Place,
+        context: NodeContext,
     ) -> Result<(Node, Value), Error> {
         let flow = style == StructureStyle::Flow;
         let (mut children, mut fields) = (Vec::new(), Map::new());
-        let mut cursor = if flow { self.past(start, '{') } else { start };
+        let mut cursor = if flow { self.skip_punctuation(start, '{') } else { start };
         // A lone pair in a list, `[a: b]`, has no braces of its own.
         let braced = cursor > start;
         loop {
             let event = self.next()?;
             if matches!(event.0, Event::MappingEnd) {
-                let end = if braced { self.past(self.past(cursor, ','), '}') } else { cursor };
-                let shape = Shape::Mapping(Collection { flow, children });
-                return Ok((Node { start, end, shape }, Value::Object(fields)));
+                let end = if braced {
+                    self.skip_punctuation(self.skip_punctuation(cursor, ','), '}')
+                } else {
+                    cursor
+                };
+                let kind = NodeKind::Mapping(Collection { flow, children });
+                return Ok((Node { start, end, kind }, Value::Object(fields)));
             }
-            let depth = place.depth + 1;
-            let (key_node, key) = self.node(event, Place { lead: cursor, depth, is_name: true })?;
+            let depth = context.depth + 1;
+            let (key_node, key) =
+                self.node(event, NodeContext { value_start: cursor, depth, is_name: true })?;
             let key = match key {
                 Value::String(key) => key,
                 Value::Array(_) | Value::Object(_) => return Err(self.error("a key must be text")),
                 other => other.to_string(),
             };
-            let lead = self.past(key_node.end, ':');
-            let merges = &self.text[key_node.start..key_node.end] == "<<";
+            let value_start = self.skip_punctuation(key_node.end, ':');
+            let is_merge = &self.text[key_node.start..key_node.end] == "<<";
             let is_name = NAME_KEYS.contains(&key.as_str());
             let event = self.next()?;
-            let (node, value) = self.node(event, Place { lead, depth, is_name })?;
+            let (node, value) = self.node(event, NodeContext { value_start, depth, is_name })?;
             match value {
                 // As in kubectl, merged fields override those written above them.
-                Value::Object(shared) if merges => fields.extend(shared),
-                Value::Array(list) if merges => {
+                Value::Object(shared) if is_merge => fields.extend(shared),
+                Value::Array(list) if is_merge => {
                     let mappings = list.iter().rev().filter_map(Value::as_object);
                     fields.extend(mappings.flat_map(Map::clone));
                 }
                 value => drop(fields.insert(key.clone(), value)),
             }
             cursor = node.end;
-            children.push(Child { start: key_node.start, lead, key: Some(key), merges, node });
+            children.push(Child {
+                start: key_node.start,
+                value_start,
+                key: Some(key),
+                is_merge,
+                node,
+            });
         }
     }
 
-    /// Just past `punctuation` if that comes next, or else `at`.
-    fn past(&self, at: usize, punctuation: char) -> usize {
+    /// The offset after `punctuation` if that is the next token, or else `at`.
+    fn skip_punctuation(&self, at: usize, punctuation: char) -> usize {
         let token = next_token(self.text, at);
         if self.text[token..].starts_with(punctuation) { token + 1 } else { at }
     }
@@ -226,9 +252,9 @@ impl<'a> Reader<'a> {
         at
     }
 
-    fn spend(&mut self, weight: usize) -> Result<(), Error> {
-        self.weight += weight;
-        if self.weight > MAX_WEIGHT {
+    fn count_bytes(&mut self, bytes: usize) -> Result<(), Error> {
+        self.expanded_bytes += bytes;
+        if self.expanded_bytes > MAX_EXPANDED_BYTES {
             return Err(
                 self.error("the file has too many values, counting those that aliases repeat")
             );
@@ -245,8 +271,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn absent(at: usize) -> Node {
-    Node { start: at, end: at, shape: Shape::Other }
+fn empty_node(at: usize) -> Node {
+    Node { start: at, end: at, kind: NodeKind::Other }
 }
 
 /// A parser that reads from a string always knows the byte offset.

@@ -1,20 +1,18 @@
 //! Finds small changes to a file's text that make it hold new data.
 //!
-//! YAML has corners, such as shared anchors, where a local change means something more. The
-//! caller must parse the result and compare it with what it wanted.
+//! With shared anchors, a change in one place can alter other values too. So the caller must
+//! parse the result and compare it with the intended data.
 
 use std::ops::Range;
 
 use serde_json::{Map, Value};
 
+use super::node::{Child, Collection, Node, NodeKind};
 use super::render::{Style, is_nested};
-use super::{
-    Child, Collection, Node, Shape, column, indentation, line_end, line_ending, next_line,
-    skip_blanks,
-};
+use super::text::{column, indentation, line_end, line_ending, next_line, skip_blanks};
 
-/// What becomes of one position in a list. Positions past the list's end are added to it.
-pub(crate) enum Item<'a> {
+/// The new content of one list item. Items past the list's end are appended.
+pub(crate) enum ListItem<'a> {
     Removed,
     Value(&'a Value),
     /// The text of a whole item, with its dash if it has one.
@@ -24,7 +22,7 @@ pub(crate) enum Item<'a> {
 pub(crate) struct Splicer<'a> {
     text: &'a str,
     style: Style,
-    /// Where two start at one place, the earlier goes first.
+    /// Ranges of `text` and their replacements. Those with the same start apply in this order.
     splices: Vec<(Range<usize>, String)>,
 }
 
@@ -36,12 +34,12 @@ impl<'a> Splicer<'a> {
         root: &Node,
         old: &Value,
         new: &Map<String, Value>,
-        lists: &[(&str, Vec<Item<'_>>)],
+        lists: &[(&str, Vec<ListItem<'_>>)],
     ) -> Option<String> {
-        let mut splicer = Self { text, style: Style::of(text, root), splices: Vec::new() };
+        let mut splicer = Self { text, style: Style::detect(text, root), splices: Vec::new() };
         match (root.collection(), old.as_object()) {
             (Some(fields), Some(old)) => splicer.mapping(fields, root, old, new, lists),
-            _ => splicer.first_content(root, new),
+            _ => splicer.fill_empty_file(root, new),
         }
         splicer.splices.sort_by_key(|(range, _)| range.start);
         let (mut output, mut copied) = (String::with_capacity(text.len()), 0);
@@ -54,8 +52,8 @@ impl<'a> Splicer<'a> {
     }
 
     /// Fills a file that holds only comments, `---` or `null`.
-    fn first_content(&mut self, root: &Node, fields: &Map<String, Value>) {
-        let content = self.style.block(&Value::Object(fields.clone()), "") + self.style.eol;
+    fn fill_empty_file(&mut self, root: &Node, fields: &Map<String, Value>) {
+        let content = self.style.block(&Value::Object(fields.clone()), "") + self.style.line_ending;
         self.splices.push((root.start..root.end, String::new()));
         self.insert(self.text.len(), content);
     }
@@ -65,16 +63,16 @@ impl<'a> Splicer<'a> {
             return;
         }
         let node = &child.node;
-        match (&node.shape, old, new) {
-            (Shape::Mapping(fields), Value::Object(old), Value::Object(new))
+        match (&node.kind, old, new) {
+            (NodeKind::Mapping(fields), Value::Object(old), Value::Object(new))
                 if !old.is_empty() && !new.is_empty() =>
             {
                 self.mapping(fields, node, old, new, &[]);
             }
-            (Shape::Sequence(list), Value::Array(old), Value::Array(new))
+            (NodeKind::Sequence(list), Value::Array(old), Value::Array(new))
                 if !old.is_empty() && !new.is_empty() =>
             {
-                let items: Vec<_> = new.iter().map(Item::Value).collect();
+                let items: Vec<_> = new.iter().map(ListItem::Value).collect();
                 self.sequence(list, child, old, &items);
             }
             _ => self.replace(parent, child, new),
@@ -90,16 +88,16 @@ impl<'a> Splicer<'a> {
         } else if is_nested(new) {
             // A comment after the old value stays on the key's line.
             let below = self.style.block_below(new, &" ".repeat(column(self.text, child.start)));
-            self.splices.push((child.lead..end, String::new()));
+            self.splices.push((child.value_start..end, String::new()));
             return self.insert(line_end(self.text, end), below);
         } else {
             self.style.flow(new, None)
         };
-        let start = skip_blanks(self.text, child.lead);
+        let start = skip_blanks(self.text, child.value_start);
         if start < end && !self.text[start..].starts_with(['#', '\r', '\n']) {
             self.splices.push((start..end, rendered));
         } else {
-            self.splices.push((child.lead..end, format!(" {rendered}")));
+            self.splices.push((child.value_start..end, format!(" {rendered}")));
         }
     }
 
@@ -109,21 +107,24 @@ impl<'a> Splicer<'a> {
         node: &Node,
         old: &Map<String, Value>,
         new: &Map<String, Value>,
-        lists: &[(&str, Vec<Item<'_>>)],
+        lists: &[(&str, Vec<ListItem<'_>>)],
     ) {
         let is_written = |key: &str| node.field(key).is_some();
-        // A merged field cannot be taken away, so then the others are written out instead.
+        // A field that comes from a `<<` merge cannot be removed alone. To remove one, the merge is
+        // dropped and its other fields are written out.
         let keeps_merge = old.keys().all(|key| new.contains_key(key) || is_written(key));
         let mut kept = Vec::new();
         for child in &fields.children {
             let key = child.key.as_deref().unwrap_or_default();
-            kept.push(if child.merges { keeps_merge } else { new.contains_key(key) });
+            kept.push(if child.is_merge { keeps_merge } else { new.contains_key(key) });
             let (Some(old), Some(new)) = (old.get(key), new.get(key)) else { continue };
             if !node.field(key).is_some_and(|last| std::ptr::eq(last, &raw const child.node)) {
                 continue;
             }
-            match (lists.iter().find(|(name, _)| *name == key), &child.node.shape, old) {
-                (Some((_, items)), Shape::Sequence(list), Value::Array(old)) if !old.is_empty() => {
+            match (lists.iter().find(|(name, _)| *name == key), &child.node.kind, old) {
+                (Some((_, items)), NodeKind::Sequence(list), Value::Array(old))
+                    if !old.is_empty() =>
+                {
                     self.sequence(list, child, old, items);
                 }
                 _ => self.child(fields, child, old, new),
@@ -140,29 +141,36 @@ impl<'a> Splicer<'a> {
         self.remove_and_add(fields, node, &kept, &added);
     }
 
-    fn sequence(&mut self, list: &Collection, owner: &Child, old: &[Value], items: &[Item<'_>]) {
+    fn sequence(
+        &mut self,
+        list: &Collection,
+        owner: &Child,
+        old: &[Value],
+        items: &[ListItem<'_>],
+    ) {
         let mut kept = vec![false; old.len()];
         for (((child, old), item), kept) in list.children.iter().zip(old).zip(items).zip(&mut kept)
         {
-            *kept = !matches!(item, Item::Removed);
+            *kept = !matches!(item, ListItem::Removed);
             match item {
-                Item::Removed => {}
-                Item::Value(new) => self.child(list, child, old, new),
-                Item::Text(text) => {
-                    self.splices.push((child.start..list.extent(child, self.text), text.clone()));
+                ListItem::Removed => {}
+                ListItem::Value(new) => self.child(list, child, old, new),
+                ListItem::Text(text) => {
+                    self.splices
+                        .push((child.start..list.child_end(child, self.text), text.clone()));
                 }
             }
         }
         let indent = self.child_indent(list);
         let added: Vec<_> = (items.iter().skip(old.len()))
             .filter_map(|item| match item {
-                Item::Removed => None,
-                Item::Value(value) => Some(self.render(list, None, value, indent.as_deref())),
-                Item::Text(text) => Some(text.clone()),
+                ListItem::Removed => None,
+                ListItem::Value(value) => Some(self.render(list, None, value, indent.as_deref())),
+                ListItem::Text(text) => Some(text.clone()),
             })
             .collect();
         if !list.flow && added.is_empty() && !kept.contains(&true) {
-            self.insert(owner.lead, " []".to_owned());
+            self.insert(owner.value_start, " []".to_owned());
         }
         self.remove_and_add(list, &owner.node, &kept, &added);
     }
@@ -177,15 +185,15 @@ impl<'a> Splicer<'a> {
         let indent = self.child_indent(parent);
         if parent.flow {
             let separator = self.style.flow_separator(indent.as_deref());
-            return self.remove_and_add_in_brackets(parent, node, kept, added, &separator);
+            return self.remove_and_add_in_flow(parent, node, kept, added, &separator);
         }
         for (child, _) in parent.children.iter().zip(kept).filter(|(_, kept)| !**kept) {
             self.remove_lines(child);
         }
         if let Some(last) = parent.children.last() {
-            let end = parent.extent(last, self.text);
-            let (indent, eol) = (indent.unwrap_or_default(), line_ending(&self.text[end..]));
-            let lines = added.iter().flat_map(|child| [indent.as_str(), child, eol]).collect();
+            let end = parent.child_end(last, self.text);
+            let (indent, ending) = (indent.unwrap_or_default(), line_ending(&self.text[end..]));
+            let lines = added.iter().flat_map(|child| [indent.as_str(), child, ending]).collect();
             self.insert(next_line(self.text, end), lines);
         }
     }
@@ -202,7 +210,7 @@ impl<'a> Splicer<'a> {
         self.splices.push((range, String::new()));
     }
 
-    fn remove_and_add_in_brackets(
+    fn remove_and_add_in_flow(
         &mut self,
         parent: &Collection,
         node: &Node,
@@ -228,7 +236,7 @@ impl<'a> Splicer<'a> {
         self.splices.push((children[last_kept].node.end..last.node.end, tail));
     }
 
-    /// `None` where children share a line.
+    /// The indentation of `parent`'s children, or `None` if they share a line.
     fn child_indent(&self, parent: &Collection) -> Option<String> {
         let start = parent.children.last()?.start;
         if parent.flow {

@@ -1,3 +1,5 @@
+//! A saved copy of one entry's YAML text, from which the entry can be restored byte for byte.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use crate::Section;
 use crate::document::Document;
 use crate::yaml::{self, Collection};
 
-/// An entry's exact text and its data. It holds the entry's secrets, so store it as one.
+/// An entry's exact text and its data. It holds the entry's secrets, so store it as a secret.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EntrySource {
     section: Section,
@@ -54,7 +56,7 @@ impl EntrySource {
         let (text, layout) = list(document, section)
             .and_then(|(list, layout)| {
                 let child = list.children.get(position)?;
-                let text = document.text.get(child.start..list.extent(child, &document.text))?;
+                let text = document.text.get(child.start..list.child_end(child, &document.text))?;
                 Some((text.to_owned(), Some(layout)))
             })
             .unwrap_or_default();
@@ -67,15 +69,16 @@ impl EntrySource {
         if self.layout != Some(layout) {
             return None;
         }
-        let (had, wanted) = (yaml::line_ending(&self.text), yaml::line_ending(&document.text));
-        // A file that mixes its line endings gets back the ones that it had.
-        let still_used = had == "\r\n" && document.text.contains(had)
-            || had == "\n"
-                && document.text.split_inclusive(had).any(|line| !line.ends_with("\r\n"));
-        Some(if had == wanted || still_used {
+        let (saved_ending, file_ending) =
+            (yaml::line_ending(&self.text), yaml::line_ending(&document.text));
+        // If the file mixes line endings, the entry keeps the ones that it was saved with.
+        let still_used = saved_ending == "\r\n" && document.text.contains(saved_ending)
+            || saved_ending == "\n"
+                && document.text.split_inclusive(saved_ending).any(|line| !line.ends_with("\r\n"));
+        Some(if saved_ending == file_ending || still_used {
             self.text.clone()
         } else {
-            self.text.replace(had, wanted)
+            self.text.replace(saved_ending, file_ending)
         })
     }
 }
