@@ -1,7 +1,6 @@
 //! A stand-in for Azure AD, as a public client meets it. Opening the verification or the
 //! authorization address stands for the person signing in.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use aws_lc_rs::rand::SystemRandom;
@@ -18,6 +17,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::azure_state::{Azure, Grant};
 use super::http::{Call, Reply};
 use super::state::{Shared, State};
 use super::{Provider, User};
@@ -32,25 +32,6 @@ const TOKEN_LIFE_SECONDS: i64 = 3600;
 /// One for all doubles, because it is slow to make. Their issuers still differ.
 static SIGNING_KEY: LazyLock<rsa::KeyPair> =
     LazyLock::new(|| rsa::KeyPair::generate(KeySize::Rsa2048).expect("generate an RSA key"));
-
-#[derive(Default)]
-pub(super) struct Azure {
-    pub url: String,
-    /// Every token handed out.
-    pub issued: Vec<String>,
-    /// By device code or authorization code.
-    grants: HashMap<String, Grant>,
-}
-
-struct Grant {
-    /// `None` until the person signs in.
-    user: Option<User>,
-    /// The PKCE challenge and the redirect address. A device code has neither.
-    binding: Option<(String, String)>,
-    scope: String,
-    nonce: Option<String>,
-    made: Timestamp,
-}
 
 impl Azure {
     /// What Rancher adds to the provider's list entry.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::clusters::{Endpoint, Registered};
+use super::cluster::{Endpoint, Registered};
 use super::tokens::{NewToken, Token, name_of};
 use super::{
     ApiKey, Cluster, FaultRule, LoggedRequest, Provider, Rancher, Switch, TokenInfo, User,

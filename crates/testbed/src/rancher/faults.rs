@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::http::{Call, Reply};
-use super::state::State;
 use crate::server::DropConnection;
 
 #[derive(Clone, Debug)]
@@ -59,9 +58,9 @@ impl Fault {
 /// A fault and the requests that suffer it.
 #[derive(Clone, Debug)]
 pub struct FaultRule {
-    fault: Fault,
-    request: String,
-    remaining: usize,
+    pub(super) fault: Fault,
+    pub(super) request: String,
+    pub(super) remaining: usize,
 }
 
 impl FaultRule {
@@ -74,15 +73,5 @@ impl FaultRule {
 impl From<Fault> for FaultRule {
     fn from(fault: Fault) -> Self {
         fault.on("")
-    }
-}
-
-impl State {
-    pub(super) fn take_fault(&mut self, call: &Call) -> Option<Fault> {
-        let request = format!("{} {}", call.method(), call.target());
-        let mut rules = self.faults.iter_mut();
-        let rule = rules.find(|rule| rule.remaining > 0 && request.starts_with(&rule.request))?;
-        rule.remaining -= 1;
-        Some(rule.fault.clone())
     }
 }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::clusters::Registered;
+use super::cluster::Registered;
 use super::state::State;
 use super::{Ace, User, settings};
 

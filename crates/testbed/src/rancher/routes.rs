@@ -6,20 +6,11 @@ use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::json;
 
 use super::http::{Call, Reply};
-use super::state::{Shared, State};
+use super::state::{LoggedRequest, Shared, State};
 use super::tokens::{Token, name_of};
 use super::{
     Generation, Switch, cluster_api, clusters, ext_tokens, login, saml, settings, v3_tokens,
 };
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LoggedRequest {
-    pub method: String,
-    /// With the query.
-    pub path: String,
-    /// The name of the token that was sent, valid or not.
-    pub token: Option<String>,
-}
 
 pub(super) fn router(state: Shared) -> Router {
     Router::new().fallback(move |request: Request| {

@@ -7,10 +7,20 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::azure::Azure;
-use super::clusters::Registered;
+use super::azure_state::Azure;
+use super::cluster::Registered;
+use super::http::Call;
 use super::tokens::Token;
-use super::{FaultRule, Generation, LoggedRequest, Provider, Switch, User};
+use super::{Fault, FaultRule, Generation, Provider, Switch, User};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoggedRequest {
+    pub method: String,
+    /// With the query.
+    pub path: String,
+    /// The name of the token that was sent, valid or not.
+    pub token: Option<String>,
+}
 
 #[derive(Clone)]
 pub(super) struct Shared(Arc<Mutex<State>>);
@@ -83,5 +93,33 @@ impl State {
 
     pub fn since(&self, generation: Generation) -> bool {
         self.generation >= generation
+    }
+
+    pub fn add_user(&mut self, name: &str, password: &str, provider: Provider) -> User {
+        let letters: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
+        let mut id = format!("u-{}", letters.to_lowercase());
+        while self.users.iter().any(|user| user.id == id) {
+            id.push('x');
+        }
+        let user = User { id, name: name.to_owned(), password: password.to_owned(), provider };
+        self.providers.insert(provider);
+        self.users.push(user.clone());
+        user
+    }
+
+    /// The person at the browser: the newest user of an enabled provider among `providers`.
+    pub fn browser_user(&self, providers: &[Provider]) -> Option<User> {
+        let fits = |user: &&User| {
+            providers.contains(&user.provider) && self.providers.contains(&user.provider)
+        };
+        self.users.iter().rfind(fits).cloned()
+    }
+
+    pub(super) fn take_fault(&mut self, call: &Call) -> Option<Fault> {
+        let request = format!("{} {}", call.method(), call.target());
+        let mut rules = self.faults.iter_mut();
+        let rule = rules.find(|rule| rule.remaining > 0 && request.starts_with(&rule.request))?;
+        rule.remaining -= 1;
+        Some(rule.fault.clone())
     }
 }

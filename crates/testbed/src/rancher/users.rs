@@ -1,7 +1,5 @@
 //! Authentication providers and their users.
 
-use super::state::State;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Provider {
     Local,
@@ -80,26 +78,4 @@ pub struct User {
     pub name: String,
     pub password: String,
     pub provider: Provider,
-}
-
-impl State {
-    pub fn add_user(&mut self, name: &str, password: &str, provider: Provider) -> User {
-        let letters: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
-        let mut id = format!("u-{}", letters.to_lowercase());
-        while self.users.iter().any(|user| user.id == id) {
-            id.push('x');
-        }
-        let user = User { id, name: name.to_owned(), password: password.to_owned(), provider };
-        self.providers.insert(provider);
-        self.users.push(user.clone());
-        user
-    }
-
-    /// The person at the browser: the newest user of an enabled provider among `providers`.
-    pub fn browser_user(&self, providers: &[Provider]) -> Option<User> {
-        let fits = |user: &&User| {
-            providers.contains(&user.provider) && self.providers.contains(&user.provider)
-        };
-        self.users.iter().rfind(fits).cloned()
-    }
 }
