@@ -5,6 +5,7 @@ mod bench;
 mod cross;
 mod demo;
 mod dist;
+mod structure;
 mod test;
 mod workspace;
 
@@ -19,10 +20,12 @@ enum Task {
     Test(test::Arguments),
     /// Measure speed and memory against their targets
     Bench(bench::Arguments),
-    /// Lint for Windows and macOS, and run the main job under Wine
+    /// Lint for Windows and macOS, and run the smoke test under Wine
     Cross(cross::Arguments),
     /// Build an archive and a Debian package
     Dist(dist::Arguments),
+    /// Find import circles and missing module headers, and count lines
+    Structure(structure::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -32,5 +35,6 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Cross(arguments) => cross::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
+        Task::Structure(arguments) => structure::run(&arguments),
     }
 }

@@ -1,4 +1,4 @@
-//! The checkout, and building in it.
+//! The checkout's folders, and running cargo in it.
 
 use std::env;
 use std::path::{Path, PathBuf};

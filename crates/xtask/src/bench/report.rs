@@ -1,8 +1,15 @@
-//! Figures beside their targets.
+//! Prints each figure beside its target, and counts the targets that are missed.
 
 use anyhow::{Result, ensure};
 
-use super::race::median;
+use super::timing::{Series, median};
+
+/// The most that a warm call may take, as a multiple of the baseline's. Thousands of paired rounds
+/// leave little noise, but two daemons of one build still differ by where the scheduler runs them.
+pub const WARM_TOLERANCE: f64 = 1.03;
+/// The same limit for noisier figures: times that include disk writes or run beside renewals, and
+/// memory, which is one sample that depends on how renewals and saves overlapped.
+pub const NOISY_TOLERANCE: f64 = 1.1;
 
 #[derive(Default)]
 pub struct Report {
@@ -11,37 +18,55 @@ pub struct Report {
 
 impl Report {
     pub fn figure(&mut self, what: &str, value: f64, limit: f64, unit: &str, detail: &str) {
-        let verdict = if value <= limit { "met" } else { "MISSED" };
-        self.missed += usize::from(value > limit);
+        let is_met = value <= limit;
+        self.missed += usize::from(!is_met);
+        let verdict = if is_met { "met" } else { "MISSED" };
         let digits = match value {
             0.0 | 100.0.. => 0,
             ..2.0 => 3,
             _ => 1,
         };
         let (value, limit) = (format!("{value:.digits$}{unit}"), format!("{limit}{unit}"));
-        println!("{what:<54} {value:>9}  at most {limit:<7} {verdict:<6}  {detail}");
+        println!("{what:<58} {value:>9}  at most {limit:<7} {verdict:<6}  {detail}");
     }
 
-    /// The ratio of two series' medians.
-    pub fn ratio(&mut self, what: &str, ours: &[f64], baseline: &[f64], limit: f64) {
-        let (ours, baseline) = (median(ours), median(baseline));
-        let detail = format!("{:.3} ms / {:.3} ms", ours * 1e3, baseline * 1e3);
-        self.figure(what, ours / baseline, limit, "x", &detail);
+    /// Judges the ratio of two series' medians.
+    pub fn ratio(&mut self, what: &str, measured: &Series, reference: &Series, limit: f64) {
+        let ratio = median(&measured.seconds) / median(&reference.seconds);
+        self.figure(what, ratio, limit, "x", &medians(measured, reference));
     }
 
-    /// The median of each round's ratio. A figure with no limit is there for comparison.
-    pub fn pairs(&mut self, what: &str, ours: &[f64], baseline: &[f64], limit: Option<f64>) {
-        let ratios: Vec<_> = ours.iter().zip(baseline).map(|(ours, base)| ours / base).collect();
-        let (ratio, ours, baseline) = (median(&ratios), median(ours), median(baseline));
-        let detail = format!("{:.1} ms / {:.1} ms", ours * 1e3, baseline * 1e3);
-        match limit {
-            Some(limit) => self.figure(what, ratio, limit, "x", &detail),
-            None => println!("{what:<54} {ratio:>8.3}x  {:<22}  {detail}", ""),
-        }
+    /// Judges the median of each round's ratio, which cancels the machine's drift between rounds.
+    pub fn paired_ratio(&mut self, what: &str, measured: &Series, reference: &Series, limit: f64) {
+        let ratio = median_of_ratios(measured, reference);
+        self.figure(what, ratio, limit, "x", &medians(measured, reference));
+    }
+
+    /// Prints a paired ratio that has no target.
+    pub fn note(what: &str, measured: &Series, reference: &Series) {
+        let ratio = median_of_ratios(measured, reference);
+        println!("{what:<58} {ratio:>8.3}x  {:<22}  {}", "", medians(measured, reference));
+    }
+
+    /// Judges the current build's megabytes against `limit`, and against the baseline's.
+    pub fn memory(&mut self, what: &str, [current, baseline]: [f64; 2], limit: f64) {
+        self.figure(what, current, limit, " MB", "");
+        let detail = format!("{current:.1} MB / {baseline:.1} MB");
+        self.figure("  the same / baseline", current / baseline, NOISY_TOLERANCE, "x", &detail);
     }
 
     pub fn finish(self) -> Result<()> {
-        ensure!(self.missed == 0, "{} targets were missed", self.missed);
+        ensure!(self.missed == 0, "targets missed: {}", self.missed);
         Ok(())
     }
+}
+
+fn median_of_ratios(measured: &Series, reference: &Series) -> f64 {
+    let rounds = measured.seconds.iter().zip(&reference.seconds);
+    median(&rounds.map(|(measured, reference)| measured / reference).collect::<Vec<_>>())
+}
+
+fn medians(measured: &Series, reference: &Series) -> String {
+    let [measured, reference] = [measured, reference].map(|it| median(&it.seconds) * 1e3);
+    format!("{measured:.3} ms / {reference:.3} ms")
 }

@@ -1,6 +1,6 @@
 //! `cargo xtask cross`: as much of Windows and macOS as a Linux machine can check.
 
-mod windows_job;
+mod windows_test;
 mod wine;
 
 use std::env;
@@ -11,16 +11,15 @@ use anyhow::Result;
 use kubecred_testbed::{Tool, tools};
 
 use crate::workspace;
-use wine::Wine;
+use wine::{WINDOWS_COMPILER, Wine};
 
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const MACOS: &str = "aarch64-apple-darwin";
-const WINDOWS_COMPILER: &str = "x86_64-w64-mingw32-gcc";
 const RUST: &str = env!("CARGO_PKG_RUST_VERSION");
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Leave out the linting, and only run the main job under Wine
+    /// Leave out the linting, and only run the smoke test under Wine
     #[arg(long)]
     no_lint: bool,
 }
@@ -34,20 +33,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     };
     let builds_for_windows =
-        has(WINDOWS_COMPILER, "gcc-mingw-w64-x86-64-win32") & has("nasm", "nasm");
+        is_installed(WINDOWS_COMPILER, "gcc-mingw-w64-x86-64-win32") & is_installed("nasm", "nasm");
     let targets = [Some(MACOS), builds_for_windows.then_some(WINDOWS)];
     for target in targets.into_iter().flatten().filter(|_| !arguments.no_lint) {
         println!("Linting for {target}");
-        workspace::run(cargo(&toolchain, "clippy", target)?.args(["--", "-D", "warnings"]))?;
+        lint(&toolchain, target)?;
     }
-    if builds_for_windows && has("wine", "wine and wine64") {
-        workspace::run(&mut cargo(&toolchain, "build", WINDOWS)?)?;
+    if builds_for_windows && is_installed("wine", "wine and wine64") {
+        workspace::run(cargo(&toolchain, "build", WINDOWS)?.args(["--package", "kubecred"]))?;
         tools::install(&[Tool::Kubectl]);
         println!("Under Wine:");
         let wine = Wine::start(&folder().join("wine"))?;
-        windows_job::run(&wine, &folder().join(WINDOWS).join("debug"))?;
+        windows_test::run(&wine, &folder().join(WINDOWS).join("debug"))?;
     }
     Ok(())
+}
+
+/// Lints every product crate, whether or not the programs depend on it.
+fn lint(toolchain: &Path, target: &str) -> Result<()> {
+    // Cargo would reuse an earlier result for a changed file whose modification time is older.
+    workspace::run(cargo(toolchain, "clean", target)?.arg("--workspace"))?;
+    let mut clippy = cargo(toolchain, "clippy", target)?;
+    clippy.args(["--workspace", "--exclude", "xtask", "--exclude", "kubecred-testbed"]);
+    workspace::run(clippy.args(["--", "-D", "warnings"]))
 }
 
 /// conda-forge has no standard library for these targets, but has its source to build one from.
@@ -58,7 +66,7 @@ fn toolchain() -> Result<PathBuf> {
     tools::environment(&format!("cross-rust-{RUST}"), &["--no-deps", &rust, &source, &library])
 }
 
-/// A cargo command for the product's crates.
+/// A cargo command that runs the cross toolchain for `target`.
 fn cargo(toolchain: &Path, task: &str, target: &str) -> Result<Command> {
     let (bin, usual_path) = (toolchain.join("bin"), env::var_os("PATH").unwrap_or_default());
     let mut cargo = Command::new(bin.join("cargo"));
@@ -66,7 +74,7 @@ fn cargo(toolchain: &Path, task: &str, target: &str) -> Result<Command> {
         cargo.env_remove(removed);
     }
     cargo
-        .args([task, "--locked", "-Zbuild-std", "--target", target, "--package", "kubecred"])
+        .args([task, "--locked", "-Zbuild-std", "--target", target])
         .current_dir(workspace::root())
         .env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&usual_path)))?)
         .env("RUSTC_BOOTSTRAP", "1")
@@ -80,12 +88,12 @@ fn cargo(toolchain: &Path, task: &str, target: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-/// Apart from the usual builds, which use another compiler.
+/// The cross builds have their own target folder, because they use another compiler.
 fn folder() -> PathBuf {
     workspace::target().join("cross")
 }
 
-fn has(program: &str, package: &str) -> bool {
+fn is_installed(program: &str, package: &str) -> bool {
     let found = which::which(program).is_ok();
     if !found {
         tools::skip(package);

@@ -8,16 +8,16 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 use kubecred_testbed::Person;
 
-use super::WINDOWS_COMPILER;
 use crate::workspace;
 
-/// Everything that runs in it ends when this is dropped.
+pub const WINDOWS_COMPILER: &str = "x86_64-w64-mingw32-gcc";
+/// A Wine prefix. Dropping it ends every program that runs in it.
 pub struct Wine {
     prefix: PathBuf,
 }
 
 impl Wine {
-    /// Wine's own services start here, so that they hold no pipe of a later command.
+    /// Starts Wine's services now, so that they do not inherit a later command's pipes.
     pub fn start(prefix: &Path) -> Result<Self> {
         fs::create_dir_all(prefix)?;
         let wine = Self { prefix: prefix.to_owned() };

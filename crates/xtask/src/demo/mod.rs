@@ -14,8 +14,8 @@ use crate::workspace;
 use screen::Screen;
 
 const CLUSTER: &str = "c-m-demo";
-const LIFE: Duration = Duration::from_secs(12);
-const LIVES: u32 = 4;
+const TOKEN_LIFETIME: Duration = Duration::from_secs(12);
+const LIFETIMES: u32 = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,7 +41,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     let person = Person::new(workspace::target().join("debug"));
     let mut screen = Screen::new(&person.home());
-    let ttl = format!("--ttl={}s", LIFE.as_secs());
+    let ttl = format!("--ttl={}s", TOKEN_LIFETIME.as_secs());
     println!(
         "The kubeconfig is the one that Rancher generates, with {ttl} added to save you an hour."
     );
@@ -65,7 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let client = if lab.is_some() { "kubectl auth whoami" } else { "GET /api" };
     screen.show(&format!("$ while sleep 5; do {client}; done"));
     let (began, mut requests) = (Instant::now(), 0);
-    while began.elapsed() < LIFE * LIVES {
+    while began.elapsed() < TOKEN_LIFETIME * LIFETIMES {
         rancher.clear_requests();
         let answer = request(&person, &rancher, lab.is_some(), &ttl)?;
         let used = rancher

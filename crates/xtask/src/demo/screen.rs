@@ -1,4 +1,4 @@
-//! What the demo shows, kept so that it can be drawn.
+//! Prints the demo's output, and records it for the SVG picture.
 
 use std::fmt::Write;
 use std::path::Path;

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use kubecred_testbed::{Person, Running, Tool, tools};
 use tempfile::TempDir;
 
-use super::main_job::{MainJob, step};
-use super::{file_names, notices, output};
+use super::notices;
+use super::smoke_test::{SmokeTest, step};
+use super::system::{file_names, output};
 use crate::workspace;
 
 const BINARIES: [&str; 2] = ["kubecred", "kubecred-exec"];
@@ -60,8 +61,8 @@ pub fn cargo_install() -> Result<()> {
         (TempDir::new()?, format!("file://{}", copy_last_commit()?.display()));
     let mut cargo = workspace::cargo(&["install", "--locked", "--git", &repository, "kubecred"]);
     cargo.arg("--root").arg(outside.path()).arg("--target-dir").arg(workspace::target());
-    // Only dependencies may be shared. Cargo would take the checkout's crates for the commit's,
-    // and afterwards the commit's for the checkout's.
+    // Only third-party crates may be reused from the target folder. Cargo cannot tell the commit's
+    // workspace crates from the checkout's, so they are cleaned before and after.
     let clean = || workspace::run(&mut workspace::cargo(&["clean", "--release", "--workspace"]));
     clean()?;
     let installed = workspace::run(cargo.current_dir(&outside));
@@ -69,7 +70,7 @@ pub fn cargo_install() -> Result<()> {
     use_installation(outside.path(), &[])
 }
 
-/// A repository of the last commit alone. Cargo cannot clone the checkout if that is shallow.
+/// Copies the last commit into a new repository, because Cargo cannot clone a shallow checkout.
 fn copy_last_commit() -> Result<PathBuf> {
     let copy = workspace::target().join("last-commit");
     let _ = fs::remove_dir_all(&copy);
@@ -82,8 +83,8 @@ fn copy_last_commit() -> Result<PathBuf> {
     Ok(copy)
 }
 
-/// Lints the workflows, and holds the dependencies to `deny.toml`.
-pub fn definitions() -> Result<()> {
+/// Lints the workflows, and checks the dependencies against `deny.toml`.
+pub fn workflows_and_licences() -> Result<()> {
     println!("Workflows and licences:");
     tools::install(&[Tool::Actionlint]);
     if let Some(actionlint) = tools::require(Tool::Actionlint) {
@@ -112,13 +113,13 @@ fn use_installation(prefix: &Path, files: &[&str]) -> Result<()> {
         let size = fs::metadata(prefix.join(file)).with_context(|| format!("no {file}"))?.len();
         ensure!(size > 0, "{file} is empty");
     }
-    let job = MainJob::new(Person::new(&bin));
+    let test = SmokeTest::new(Person::new(&bin));
     // krew links one program, under another name, in another folder.
-    symlink(bin.join("kubecred"), job.person.bin().join("kubectl-cred"))?;
-    job.run(|| {
+    symlink(bin.join("kubecred"), test.person.bin().join("kubectl-cred"))?;
+    test.run(|| {
         step("the shim serves a kubeconfig as downloaded", || {
-            job.person.run("kubectl-cred", &["shim", "install", "--dir", "bin"]).success();
-            job.use_kubectl("rancher");
+            test.person.run("kubectl-cred", &["shim", "install", "--dir", "bin"]).success();
+            test.use_kubectl("rancher");
         });
     });
     Ok(())
@@ -129,12 +130,12 @@ fn call_without_home(bin: &Path) {
     let mut person = Person::new(bin);
     person.unset_env("KUBECRED_HOME");
     person.set_env("XDG_STATE_HOME", person.home().join("state"));
-    let job = MainJob::new(person);
-    job.person.login(&job.rancher, &job.user);
-    let mut plugin = job.person.command(bin.join("kubecred-exec"));
-    plugin.args(["token", &job.server_flag()]).env_remove("HOME");
+    let test = SmokeTest::new(person);
+    test.person.login(&test.rancher, &test.user);
+    let mut plugin = test.person.command(bin.join("kubecred-exec"));
+    plugin.args(["token", &test.server_flag()]).env_remove("HOME");
     let token = Running::start(&mut plugin).wait().success().token();
-    assert!(token == job.call(&[]).success().token(), "it reached another daemon");
+    assert!(token == test.call(&[]).success().token(), "it reached another daemon");
 }
 
 fn is_static(program: &Path) -> Result<bool> {
@@ -142,7 +143,7 @@ fn is_static(program: &Path) -> Result<bool> {
     Ok(!headers.contains("INTERP"))
 }
 
-/// dpkg, for a root that has none of the system's packages.
+/// A dpkg command that installs under `root`, ignoring dependencies on system packages.
 fn dpkg(root: &Path) -> Result<Command> {
     fs::create_dir_all(root.join("var/lib/dpkg"))?;
     let mut dpkg = Command::new("dpkg");

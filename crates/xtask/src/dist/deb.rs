@@ -8,29 +8,31 @@ use anyhow::{Context, Result};
 use kubecred_testbed::tools;
 use tempfile::TempDir;
 
-use super::tree::Tree;
-use super::{VERSION, manifests, output};
+use super::manifests;
+use super::system::output;
+use super::tree::InstallTree;
+use super::version::VERSION;
 
-/// Where Debian's programs look, when that is not where an upstream build of them does.
+/// Folders that Debian puts elsewhere than the archive does: the archive's path, then Debian's.
 const MOVES: [(&str, &str); 2] = [
     ("share/systemd", "lib/systemd"),
     ("share/zsh/site-functions", "share/zsh/vendor-completions"),
 ];
 
 /// `None` on a system without Debian's tools.
-pub fn build(tree: Tree, maintainer: &str, folder: &Path) -> Result<Option<PathBuf>> {
+pub fn build(tree: InstallTree, maintainer: &str, folder: &Path) -> Result<Option<PathBuf>> {
     if which::which("dpkg-shlibdeps").is_err() {
         tools::skip("dpkg-dev");
         return Ok(None);
     }
     for (from, to) in MOVES {
-        fs::rename(tree.place(from)?, tree.place(to)?)?;
+        fs::rename(tree.path(from)?, tree.path(to)?)?;
     }
-    fs::remove_dir_all(tree.place("share/kubecred")?)?;
-    fs::remove_file(tree.place("share/doc/kubecred/LICENSE")?)?;
-    let copyright = manifests::filled("deb/copyright", &[])?;
-    fs::write(tree.place("share/doc/kubecred/copyright")?, copyright)?;
-    output(Command::new("gzip").args(["-9", "-n", "-r"]).arg(tree.place("share/man")?))?;
+    fs::remove_dir_all(tree.path("share/kubecred")?)?;
+    fs::remove_file(tree.path("share/doc/kubecred/LICENSE")?)?;
+    let copyright = manifests::fill("deb/copyright", &[])?;
+    fs::write(tree.path("share/doc/kubecred/copyright")?, copyright)?;
+    output(Command::new("gzip").args(["-9", "-n", "-r"]).arg(tree.path("share/man")?))?;
 
     let architecture = output(Command::new("dpkg").arg("--print-architecture"))?;
     let size = output(Command::new("du").args(["-k", "-s", "usr"]).current_dir(tree.root()))?;
@@ -39,11 +41,11 @@ pub fn build(tree: Tree, maintainer: &str, folder: &Path) -> Result<Option<PathB
         ("ARCHITECTURE", architecture.trim()),
         ("MAINTAINER", maintainer),
         ("SIZE", size.split_whitespace().next().context("du printed no size")?),
-        ("DEPENDS", &libraries(&tree.place("bin/kubecred")?)?),
+        ("DEPENDS", &libraries(&tree.path("bin/kubecred")?)?),
     ];
     fs::create_dir(tree.root().join("DEBIAN"))?;
-    fs::write(tree.root().join("DEBIAN/control"), manifests::filled("deb/control", &fields)?)?;
-    tree.open_to_all()?;
+    fs::write(tree.root().join("DEBIAN/control"), manifests::fill("deb/control", &fields)?)?;
+    tree.make_world_readable()?;
 
     let package = folder.join(format!("kubecred_{VERSION}_{}.deb", architecture.trim()));
     let mut dpkg = Command::new("dpkg-deb");
@@ -55,7 +57,7 @@ pub fn build(tree: Tree, maintainer: &str, folder: &Path) -> Result<Option<PathB
 
 /// The packages, and their oldest versions, that `program` links to.
 fn libraries(program: &Path) -> Result<String> {
-    // The tool runs only in what looks like a source package.
+    // dpkg-shlibdeps runs only in what looks like a source package.
     let source = TempDir::new()?;
     fs::create_dir(source.path().join("debian"))?;
     fs::write(source.path().join("debian/control"), "")?;

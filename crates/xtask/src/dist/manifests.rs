@@ -1,11 +1,11 @@
-//! The files in `packaging/` that have `@PLACEHOLDERS@`.
+//! Fills in the templates in `packaging/`, which have `@PLACEHOLDERS@`.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::VERSION;
+use super::version::VERSION;
 use crate::workspace;
 
 const TEMPLATES: [(&str, &str); 2] = [("krew", "cred.yaml"), ("homebrew", "kubecred.rb")];
@@ -25,30 +25,30 @@ pub fn write(repository: &str, checksums: &str, folder: &Path) -> Result<()> {
     let fields = fields.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let fields: Vec<_> = fields.chain([("VERSION", VERSION), ("REPOSITORY", repository)]).collect();
     for (manager, name) in TEMPLATES {
-        fs::write(folder.join(name), filled(&format!("{manager}/{name}"), &fields)?)?;
+        fs::write(folder.join(name), fill(&format!("{manager}/{name}"), &fields)?)?;
     }
     Ok(())
 }
 
-pub fn filled(template: &str, fields: &[(&str, &str)]) -> Result<String> {
+pub fn fill(template: &str, fields: &[(&str, &str)]) -> Result<String> {
     let text = fs::read_to_string(workspace::root().join("packaging").join(template))
         .with_context(|| format!("cannot read packaging/{template}"))?;
-    let mut filled = String::new();
+    let mut fill = String::new();
     for (index, piece) in text.split('@').enumerate() {
         let field = fields.iter().find(|(name, _)| *name == piece);
         match (index % 2, field) {
-            (0, _) => filled.push_str(piece),
-            (_, Some((_, value))) => filled.push_str(value),
+            (0, _) => fill.push_str(piece),
+            (_, Some((_, value))) => fill.push_str(value),
             (_, None) => bail!("packaging/{template} needs @{piece}@, which this build lacks"),
         }
     }
-    Ok(filled)
+    Ok(fill)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::dist::archive_name;
+    use crate::dist::version::archive_name;
 
     /// The packaging job's own target, and those in the workflow's matrix.
     fn released_targets() -> Vec<String> {

@@ -2,21 +2,22 @@
 
 mod check;
 mod deb;
-pub mod main_job;
 mod manifests;
 mod notices;
+pub mod smoke_test;
+mod system;
 mod tree;
+mod version;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::workspace;
-use tree::Tree;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use system::{file_names, output};
+use tree::InstallTree;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     fs::create_dir_all(&folder)?;
 
     let host = format!("{}-unknown-linux-gnu", env::consts::ARCH);
-    let tree = || Tree::new(&host, [&command, &plugin], &command);
+    let tree = || InstallTree::new(&host, [&command, &plugin], &command);
     let archive = tree()?.archive(&host, &folder)?;
     let deb = deb::build(tree()?, &arguments.maintainer, &folder)?;
     for entry in arguments.foreign.iter().map(fs::read_dir).collect::<Result<Vec<_>, _>>()? {
@@ -67,14 +68,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     if arguments.check {
         check::packages(&archive, deb.as_deref())?;
-        check::definitions()?;
+        check::workflows_and_licences()?;
         check::cargo_install()?;
     }
     Ok(())
 }
 
-/// Builds the plugin as it is packaged for Linux, where the dynamic loader would take a good part
-/// of a warm call's time.
+/// Builds the plugin as it is packaged for Linux, statically linked because the dynamic loader
+/// would take a large share of a warm call's time.
 pub fn static_plugin() -> Result<PathBuf> {
     let mut cargo = workspace::cargo(&["rustc", "--locked", "--release"]);
     cargo.args(["--package", "kubecred-plugin", "--example", "kubecred-exec"]);
@@ -82,16 +83,12 @@ pub fn static_plugin() -> Result<PathBuf> {
     Ok(workspace::target().join("release/examples/kubecred-exec"))
 }
 
-fn archive_foreign(built: &Path, own_command: &Path, folder: &Path) -> Result<PathBuf> {
+fn archive_foreign(built: &Path, host_command: &Path, folder: &Path) -> Result<PathBuf> {
     let target = built.file_name().unwrap_or_default().to_string_lossy();
     let suffix = if target.contains("windows") { ".exe" } else { "" };
     let [command, plugin] =
         ["kubecred", "kubecred-exec"].map(|name| built.join(format!("{name}{suffix}")));
-    Tree::new(&target, [&command, &plugin], own_command)?.archive(&target, folder)
-}
-
-fn archive_name(target: &str) -> String {
-    format!("kubecred-{VERSION}-{target}.tar.gz")
+    InstallTree::new(&target, [&command, &plugin], host_command)?.archive(&target, folder)
 }
 
 fn write_checksums(folder: &Path) -> Result<String> {
@@ -99,22 +96,4 @@ fn write_checksums(folder: &Path) -> Result<String> {
         output(Command::new("sha256sum").args(file_names(folder)?).current_dir(folder))?;
     fs::write(folder.join("SHA256SUMS"), &checksums)?;
     Ok(checksums)
-}
-
-/// In order.
-fn file_names(folder: &Path) -> Result<Vec<String>> {
-    let entries = fs::read_dir(folder).with_context(|| format!("list {}", folder.display()))?;
-    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-    let mut names = names.collect::<Result<Vec<_>>>()?;
-    names.sort();
-    Ok(names)
-}
-
-/// What a command prints. What it says on stderr is shown only if it fails.
-fn output(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{program} failed ({}): {complaint}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
 }

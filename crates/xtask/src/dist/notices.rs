@@ -1,4 +1,4 @@
-//! The licence notices of the other people's code that is compiled into the programs.
+//! The licence notices of the third-party code that is compiled into the programs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{file_names, output};
+use super::system::{file_names, output};
 use crate::workspace;
 
-pub const PLACE: &str = "share/doc/kubecred/THIRD-PARTY-NOTICES";
+pub const PATH: &str = "share/doc/kubecred/THIRD-PARTY-NOTICES";
 
 const NOTICE_FILES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"];
 const INTRODUCTION: &str = "\
@@ -83,9 +83,9 @@ pub fn text(target: &str) -> Result<String> {
     Ok(sections.join("\n"))
 }
 
-/// Holds an installed file against `cargo tree`, which works the dependencies out on its own.
+/// Checks the installed notices against `cargo tree`, an independent list of the dependencies.
 pub fn check(prefix: &Path) -> Result<()> {
-    let notices = fs::read_to_string(prefix.join(PLACE)).with_context(|| format!("no {PLACE}"))?;
+    let notices = fs::read_to_string(prefix.join(PATH)).with_context(|| format!("no {PATH}"))?;
     ensure_complete(&notices)
 }
 
@@ -103,12 +103,12 @@ fn ensure_complete(notices: &str) -> Result<()> {
 }
 
 impl Metadata {
-    /// All that `kubecred` reaches by normal dependencies, apart from this project's own crates.
+    /// The third-party crates that `kubecred` depends on, without build and dev dependencies.
     fn shipped(&self) -> Result<Vec<&Package>> {
         let edges: BTreeMap<_, _> =
             self.resolve.nodes.iter().map(|it| (&it.id, &it.deps)).collect();
         let root = self.packages.iter().find(|package| package.name == "kubecred");
-        let mut pending = vec![&root.context("the workspace has no kubecred package")?.id];
+        let mut pending = vec![&root.context("the workspace is_installed no kubecred package")?.id];
         let mut reached = BTreeSet::new();
         while let Some(id) = pending.pop() {
             if reached.insert(id) {
@@ -122,13 +122,13 @@ impl Metadata {
 }
 
 impl Package {
-    /// Its lines in the list. Those of its texts that are new are added to `texts`.
+    /// The package's lines in the notices. Adds its licence texts to `texts`, without duplicates.
     fn entry(&self, texts: &mut Vec<String>) -> Result<String> {
         let licence = self.license.as_deref().unwrap_or("see its files");
         let mut lines = vec![format!("{} v{}", self.name, self.version)];
         lines.push(format!("Licence: {licence}"));
         lines.extend(self.repository.iter().map(|address| format!("Source: {address}")));
-        let folder = self.manifest_path.parent().context("a manifest has a folder")?;
+        let folder = self.manifest_path.parent().context("a manifest is_installed a folder")?;
         let mut names = file_names(folder)?;
         names.retain(|name| {
             NOTICE_FILES.iter().any(|start| name.to_uppercase().starts_with(start))

@@ -8,7 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{VERSION, archive_name, notices, output};
+use super::notices;
+use super::system::output;
+use super::version::{VERSION, archive_name};
 use crate::workspace;
 
 const COMPLETIONS: [(&str, &str); 4] = [
@@ -24,26 +26,26 @@ const COPIES: [(&str, &str); 3] = [
 ];
 
 /// A temporary folder whose `usr` holds the files.
-pub struct Tree(TempDir);
+pub struct InstallTree(TempDir);
 
-impl Tree {
-    /// `describer` is a kubecred that runs here, which writes the completions and manual pages.
-    pub fn new(target: &str, binaries: [&Path; 2], describer: &Path) -> Result<Self> {
+impl InstallTree {
+    /// `host_command` is a kubecred that runs on this machine, to write completions and manual pages.
+    pub fn new(target: &str, binaries: [&Path; 2], host_command: &Path) -> Result<Self> {
         let tree = Self(TempDir::new()?);
         for binary in binaries {
             let name = binary.file_name().unwrap_or_default().display();
             let copy = tree.copy(binary, &format!("bin/{name}"))?;
             fs::set_permissions(copy, Permissions::from_mode(0o755))?;
         }
-        for (source, place) in COPIES {
-            tree.copy(&workspace::root().join(source), place)?;
+        for (source, destination) in COPIES {
+            tree.copy(&workspace::root().join(source), destination)?;
         }
-        fs::write(tree.place(notices::PLACE)?, notices::text(target)?)?;
-        for (shell, place) in COMPLETIONS {
-            let script = output(Command::new(describer).args(["completions", shell]))?;
-            fs::write(tree.place(place)?, script)?;
+        fs::write(tree.path(notices::PATH)?, notices::text(target)?)?;
+        for (shell, destination) in COMPLETIONS {
+            let script = output(Command::new(host_command).args(["completions", shell]))?;
+            fs::write(tree.path(destination)?, script)?;
         }
-        output(Command::new(describer).arg("man").arg(tree.place("share/man/man1")?))?;
+        output(Command::new(host_command).arg("man").arg(tree.path("share/man/man1")?))?;
         Ok(tree)
     }
 
@@ -51,21 +53,21 @@ impl Tree {
         self.0.path()
     }
 
-    /// A path under the prefix, whose folder exists.
-    pub fn place(&self, relative: &str) -> Result<PathBuf> {
+    /// The full path of a file under the prefix. Creates its folder.
+    pub fn path(&self, relative: &str) -> Result<PathBuf> {
         let path = self.root().join("usr").join(relative);
-        fs::create_dir_all(path.parent().context("a file has a folder")?)?;
+        fs::create_dir_all(path.parent().context("a file is_installed a folder")?)?;
         Ok(path)
     }
 
-    /// Gives the files the modes of installed ones, whatever the umask was.
-    pub fn open_to_all(&self) -> Result<()> {
+    /// Makes the files readable by every user, whatever the umask was.
+    pub fn make_world_readable(&self) -> Result<()> {
         output(Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(self.root())).map(drop)
     }
 
     pub fn archive(self, target: &str, folder: &Path) -> Result<PathBuf> {
         let (top, archive) = (format!("kubecred-{VERSION}"), folder.join(archive_name(target)));
-        self.open_to_all()?;
+        self.make_world_readable()?;
         fs::rename(self.root().join("usr"), self.root().join(&top))?;
         let mut tar = Command::new("tar");
         tar.args([
@@ -80,8 +82,8 @@ impl Tree {
         Ok(archive)
     }
 
-    fn copy(&self, source: &Path, place: &str) -> Result<PathBuf> {
-        let copy = self.place(place)?;
+    fn copy(&self, source: &Path, destination: &str) -> Result<PathBuf> {
+        let copy = self.path(destination)?;
         fs::copy(source, &copy).with_context(|| format!("cannot copy {}", source.display()))?;
         Ok(copy)
     }

@@ -1,4 +1,5 @@
-//! What every installation must be able to do. A failed step panics, as in a test.
+//! The smoke test of an installation: log in, serve and renew tokens, restart and log out.
+//! A failed step panics.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -7,16 +8,16 @@ use kubecred_testbed::rancher::{Cluster, User};
 use kubecred_testbed::{Generation, Outcome, Person, Rancher, Tool, tools};
 
 const CLUSTER: &str = "c-m-abc123";
-const SHORT_LIFE: Duration = Duration::from_secs(8);
+const SHORT_TTL: Duration = Duration::from_secs(8);
 
-/// The person's daemon stops before the server does.
-pub struct MainJob {
+/// Fields drop in order, so the user's daemon stops before the Rancher double does.
+pub struct SmokeTest {
     pub person: Person,
     pub rancher: Rancher,
     pub user: User,
 }
 
-impl MainJob {
+impl SmokeTest {
     pub fn new(person: Person) -> Self {
         let rancher = Rancher::start(Generation::V2_12);
         let user = rancher.add_user("ann");
@@ -24,12 +25,12 @@ impl MainJob {
         Self { person, rancher, user }
     }
 
-    /// Runs the whole job, with `while_logged_in` just before the logout.
+    /// Runs every step, with `while_logged_in` just before the logout.
     pub fn run(&self, while_logged_in: impl FnOnce()) {
         step("a login starts the daemon", || self.log_in());
-        step("kubectl is let in", || self.use_kubectl("kubecred-exec"));
+        step("kubectl authenticates", || self.use_kubectl("kubecred-exec"));
         step("warm calls share one token", || self.call_warm());
-        step("a short lease is renewed ahead", || self.outlive_a_lease());
+        step("a short lease is renewed before it expires", || self.check_renewal());
         step("a restart keeps the login", || self.restart());
         while_logged_in();
         step("a logout revokes every token", || self.log_out());
@@ -74,16 +75,16 @@ impl MainJob {
         assert!(self.rancher.remaining_life(&token) > Duration::from_mins(50));
     }
 
-    fn outlive_a_lease(&self) {
-        let life = format!("--ttl={}s", SHORT_LIFE.as_secs());
+    fn check_renewal(&self) {
+        let life = format!("--ttl={}s", SHORT_TTL.as_secs());
         let call = || self.call(&["--cluster", CLUSTER, &life]).success().token();
         let first = call();
         let began = Instant::now();
-        while began.elapsed() <= SHORT_LIFE {
+        while began.elapsed() <= SHORT_TTL {
             sleep(Duration::from_millis(500));
             let asked = Instant::now();
             let left = self.rancher.remaining_life(&call()) + asked.elapsed();
-            assert!(left >= SHORT_LIFE / 4, "a token was served with {left:?} left");
+            assert!(left >= SHORT_TTL / 4, "a token was served with {left:?} left");
         }
         assert_eq!(self.rancher.remaining_life(&first), Duration::ZERO, "--ttl had no effect");
     }
@@ -108,7 +109,7 @@ impl MainJob {
     }
 }
 
-pub fn step(claim: &str, check: impl FnOnce()) {
-    println!("  {claim}");
+pub fn step(description: &str, check: impl FnOnce()) {
+    println!("  {description}");
     check();
 }

@@ -1,4 +1,4 @@
-//! What Linux says about a running daemon.
+//! Reads a running daemon's memory use and context switches from `/proc`.
 
 use std::fs;
 
@@ -25,8 +25,8 @@ impl Daemon {
         Ok(field(&fs::read_to_string(format!("/proc/{}/status", self.0))?, name)? * 1024.0 / 1e6)
     }
 
-    /// How often its threads have been taken off a processor, and so had been woken.
-    pub fn switches(&self) -> Result<f64> {
+    /// The context switches of all the daemon's threads. Each wake-up causes at least one.
+    pub fn context_switches(&self) -> Result<f64> {
         let mut total = 0.0;
         for thread in fs::read_dir(format!("/proc/{}/task", self.0))? {
             let status = fs::read_to_string(thread?.path().join("status"))?;

@@ -1,0 +1,42 @@
+//! The benchmark's sections. To add one, write its module and give it a variant here.
+
+mod cold;
+mod compile;
+mod idle;
+mod kubectl;
+mod many;
+mod warm;
+
+use anyhow::Result;
+
+use super::installation::Builds;
+use super::report::Report;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Section {
+    /// A call for a token that the daemon holds
+    Warm,
+    /// A kubectl request to a real API server
+    Kubectl,
+    /// The first call, which starts the daemon
+    Cold,
+    /// An idle daemon's wake-ups and memory
+    Idle,
+    /// Warm calls and memory with 5,000 leases
+    Many,
+    /// The same as `many`, with a sealed store
+    Sealed,
+}
+
+impl Section {
+    pub fn run(self, builds: &Builds, report: &mut Report) -> Result<()> {
+        match self {
+            Self::Warm => warm::run(builds, report),
+            Self::Kubectl => kubectl::run(builds, report),
+            Self::Cold => cold::run(builds, report),
+            Self::Idle => idle::run(builds, report),
+            Self::Many => many::run_with_file_store(builds, report),
+            Self::Sealed => many::run_with_sealed_store(builds, report),
+        }
+    }
+}
