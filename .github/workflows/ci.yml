@@ -17,6 +17,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          # `cargo xtask upgrade` builds the released commit.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
       - run: .ci/run
