@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use super::timing::{Series, median};
 
 /// The most that a warm call may take, as a multiple of the baseline's. Thousands of paired rounds
-/// leave little noise, but two daemons of one build still differ by where the scheduler runs them.
-pub const WARM_TOLERANCE: f64 = 1.03;
+/// leave little noise, but two daemons of the same build still differ by up to about 3.5%.
+pub const WARM_TOLERANCE: f64 = 1.05;
 /// The same limit for noisier figures: times that include disk writes or run beside renewals, and
 /// memory, which is one sample that depends on how renewals and saves overlapped.
 pub const NOISY_TOLERANCE: f64 = 1.1;
