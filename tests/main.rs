@@ -10,6 +10,7 @@ mod jobs;
 mod kubeconfig;
 mod oidc;
 mod rancher;
+mod released;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod service_account;

@@ -1,0 +1,201 @@
+//! The released stores, plain and sealed, open whole.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{self, Receiver};
+
+use kubecred_testbed::desktop::{start_bus, start_keyring};
+use kubecred_testbed::{Outcome, Person, Running};
+use serde_json::{Value, json};
+
+use super::record::{KEYRING_FILE, KEYRING_PASSWORD};
+use super::scenario::HOME;
+use super::{call, fields, stored_times};
+use crate::support::{assert_has, files_under, person};
+
+const PLAIN: &str = ".kubecred/store/store.json";
+const SEALED: &str = ".kubecred/store/store.sealed";
+
+#[test]
+fn status_lists_all_that_the_plain_store_holds() {
+    assert_lists_everything(&with_store(&plain_store()), "file");
+}
+
+#[test]
+fn status_lists_all_that_the_sealed_store_holds_and_again_after_a_save() {
+    let mut person = person();
+    let Some(_desktop) = give_sealed_store(&mut person) else { return };
+    assert_lists_everything(&person, "keyring");
+    save_again(&person);
+    let saved = fs::read(person.home().join(SEALED)).unwrap();
+    assert_ne!(saved, include_bytes!("fixtures/store.sealed"));
+    assert_lists_everything(&person, "keyring");
+}
+
+#[test]
+fn each_released_call_gets_its_lease_from_the_plain_store() {
+    assert_serves_every_lease(&with_store(&plain_store()));
+}
+
+#[test]
+fn each_released_call_gets_its_lease_from_the_sealed_store() {
+    let mut person = person();
+    let Some(_desktop) = give_sealed_store(&mut person) else { return };
+    assert_serves_every_lease(&person);
+}
+
+#[test]
+fn saving_the_store_again_loses_no_value() {
+    let released = plain_store();
+    let person = with_store(&released);
+    save_again(&person);
+    let saved: Value =
+        serde_json::from_slice(&fs::read(person.home().join(PLAIN)).unwrap()).unwrap();
+    assert_ne!(saved, released, "the store was not saved");
+    let part = |store: &Value, path: &str| store["contents"].pointer(path).unwrap().clone();
+    for list in ["logins", "leases", "chores", "missed"].map(|it| format!("/lifecycle/{it}")) {
+        fields::assert_has_items(&part(&released, &list), &part(&saved, &list));
+    }
+    fields::assert_has_items(&part(&released, "/failures"), &part(&saved, "/failures"));
+    for path in ["/salt", "/lifecycle/habits"] {
+        assert_eq!(part(&saved, path), part(&released, path));
+    }
+}
+
+/// Only a source that could read its stored login gets as far as the network.
+#[test]
+fn each_source_uses_its_stored_login_for_a_new_lease() {
+    let mut store = plain_store();
+    store["contents"]["lifecycle"]["leases"] = json!([]);
+    let person = with_store(&store);
+    let calls = prepare_calls(&person);
+    let people = ["unscoped", "rolling", "API key", "rotating key", "OIDC person"];
+    for name in people.into_iter().chain(["job password", "job key", "self-renewing"]) {
+        let proxy = RefusingProxy::start();
+        let outcome = replay(&person, &calls[name], &proxy).failure();
+        assert!(proxy.requests.try_recv().is_ok(), "{name} sent nothing: {outcome}");
+        assert_has(&outcome.stderr, &proxy.url);
+    }
+}
+
+#[test]
+fn a_password_that_the_release_saw_rejected_is_not_sent_again() {
+    let (person, proxy) = (with_store(&plain_store()), RefusingProxy::start());
+    let call = &prepare_calls(&person)["rejected password"];
+    assert_has(&replay(&person, call, &proxy).failure().stderr, "password");
+    assert_eq!(proxy.requests.try_recv().ok(), None);
+}
+
+#[test]
+fn restore_undoes_a_released_conversion() {
+    let person = person();
+    let home = person.home().canonicalize().unwrap();
+    let record = include_str!("fixtures/converted.json").replace(HOME, home.to_str().unwrap());
+    person.write(".kubecred/store/converted.json", record);
+    person.write_kubeconfig(include_str!("fixtures/kubeconfig-converted.yaml"));
+    person.kubecred(&["kubeconfig", "restore"]).success();
+    let restored = fs::read_to_string(person.kubeconfig()).unwrap();
+    assert_eq!(restored, include_str!("fixtures/kubeconfig-original.yaml"));
+}
+
+fn plain_store() -> Value {
+    stored_times::saved_at(include_str!("fixtures/store.json"), jiff::Timestamp::now())
+}
+
+fn with_store(store: &Value) -> Person {
+    let person = person();
+    person.write(PLAIN, store.to_string());
+    person
+}
+
+/// Returns the keyring and its bus. The keyring's file holds the key as the release saved it.
+fn give_sealed_store(person: &mut Person) -> Option<[Running; 2]> {
+    let bus = start_bus(person)?;
+    person.unset_env("KUBECRED_STORE");
+    person.write(SEALED, include_bytes!("fixtures/store.sealed"));
+    person.write(KEYRING_FILE, include_bytes!("fixtures/login.keyring"));
+    Some([start_keyring(person, Some(KEYRING_PASSWORD)), bus])
+}
+
+/// A call with no login records a failure, which changes the store and contacts no server.
+fn save_again(person: &Person) {
+    person.plugin(&["token", "--server=rancher.invalid"]).failure();
+    person.kubecred(&["daemon", "stop"]).success();
+}
+
+#[track_caller]
+fn assert_lists_everything(person: &Person, kind: &str) {
+    let status = person.kubecred(&["status", "-o", "json"]).success().json();
+    assert_eq!(status["store"]["kind"], kind);
+    let mut released: Value = serde_json::from_str(include_str!("fixtures/status.json")).unwrap();
+    for list in ["logins", "leases", "failures"] {
+        for item in released[list].as_array_mut().unwrap() {
+            let is_time =
+                |name: &str| name == "at" || name.ends_with("_at") || name == "seconds_left";
+            item.as_object_mut().unwrap().retain(|name, value| value.is_null() || !is_time(name));
+        }
+        fields::assert_has_items(&released[list], &status[list]);
+    }
+    for list in ["logins", "leases"] {
+        assert_eq!(status[list].as_array().map(Vec::len), released[list].as_array().map(Vec::len));
+    }
+    let files = files_under(&person.kubecred_home());
+    assert!(!files.iter().any(|it| it.to_string_lossy().contains("unreadable")), "{files:?}");
+}
+
+/// No server answers, so a call succeeds only if it derives the key of the stored lease.
+fn assert_serves_every_lease(person: &Person) {
+    let (calls, proxy) = (prepare_calls(person), RefusingProxy::start());
+    for (name, call) in calls.as_object().unwrap() {
+        let Some(credential) = call.get("credential") else { continue };
+        let outcome = replay(person, call, &proxy);
+        assert_eq!(outcome.code, 0, "{name}: {outcome}");
+        assert_eq!(call::credential(outcome.json()), *credential, "{name}");
+    }
+}
+
+/// Writes the files that the recorded calls read, starts the daemon, and returns the calls.
+fn prepare_calls(person: &Person) -> Value {
+    let mut recorded: Value = serde_json::from_str(include_str!("fixtures/calls.json")).unwrap();
+    for (name, text) in recorded["files"].as_object().unwrap() {
+        person.write(name, text.as_str().unwrap());
+    }
+    person.kubecred(&["daemon", "start"]).success();
+    recorded["calls"].take()
+}
+
+fn replay(person: &Person, call: &Value, proxy: &RefusingProxy) -> Outcome {
+    let mut command = call::command(person, call::binaries(), call);
+    // Another variable would change this call's key, and the call names no cluster to contact.
+    let keys_on_all_variables =
+        call["arguments"][0] == "wrap" && call["variables"].get("KUBERNETES_EXEC_INFO").is_none();
+    if !keys_on_all_variables {
+        command.env("HTTPS_PROXY", &proxy.url);
+    }
+    Running::start(&mut command).wait()
+}
+
+/// Keeps requests away from the recorded ports, which may be another program's by now.
+struct RefusingProxy {
+    url: String,
+    /// The first line of each request.
+    requests: Receiver<String>,
+}
+
+impl RefusingProxy {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (sender, requests) = mpsc::channel();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let mut line = String::new();
+                let _ = BufReader::new(&stream).read_line(&mut line);
+                let _ = sender.send(line);
+                let _ = stream.write_all(b"HTTP/1.1 502 Bad Gateway\r\n\r\n");
+            }
+        });
+        Self { url, requests }
+    }
+}
