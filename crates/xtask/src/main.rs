@@ -5,6 +5,7 @@ mod bench;
 mod cross;
 mod demo;
 mod dist;
+mod released;
 mod test;
 mod workspace;
 
@@ -17,6 +18,8 @@ enum Task {
     Demo(demo::Arguments),
     /// Install the tools that the tests use, and run every test
     Test(test::Arguments),
+    /// Check that this client replaces a running daemon of the last release
+    Upgrade,
     /// Measure speed and memory against their targets
     Bench(bench::Arguments),
     /// Lint for Windows and macOS, and run the main job under Wine
@@ -29,6 +32,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo(arguments) => demo::run(&arguments),
         Task::Test(arguments) => test::run(&arguments),
+        Task::Upgrade => released::upgrade(),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Cross(arguments) => cross::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use kubecred_testbed::{Tool, oidc, tools};
 
-use crate::workspace;
+use crate::{released, workspace};
 
 /// The end-to-end tests mostly wait for tokens to age, so more of them run than there are cores.
 const THREADS: &str = "--test-threads=12";
@@ -19,5 +19,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     oidc::install();
     let mut test =
         workspace::cargo(&["test", "--locked", "--workspace", "--no-fail-fast", "--", THREADS]);
-    workspace::run(test.args(&arguments.filters))
+    workspace::run(test.args(&arguments.filters))?;
+    if arguments.filters.is_empty() { released::upgrade() } else { Ok(()) }
 }
