@@ -77,6 +77,9 @@ fn each_source_uses_its_stored_login_for_a_new_lease() {
         assert!(proxy.requests.try_recv().is_ok(), "{name} sent nothing: {outcome}");
         assert_has(&outcome.stderr, &proxy.url);
     }
+    // A job whose stored login could not be read would reach the network too, by logging in again.
+    let status = person.kubecred(&["status", "-o", "json"]).success().json();
+    fields::assert_has_items(&released_status()["logins"], &status["logins"]);
 }
 
 #[test]
@@ -124,10 +127,8 @@ fn save_again(person: &Person) {
     person.kubecred(&["daemon", "stop"]).success();
 }
 
-#[track_caller]
-fn assert_lists_everything(person: &Person, kind: &str) {
-    let status = person.kubecred(&["status", "-o", "json"]).success().json();
-    assert_eq!(status["store"]["kind"], kind);
+/// What the release printed for its store, without the times.
+fn released_status() -> Value {
     let mut released: Value = serde_json::from_str(include_str!("fixtures/status.json")).unwrap();
     for list in ["logins", "leases", "failures"] {
         for item in released[list].as_array_mut().unwrap() {
@@ -135,6 +136,16 @@ fn assert_lists_everything(person: &Person, kind: &str) {
                 |name: &str| name == "at" || name.ends_with("_at") || name == "seconds_left";
             item.as_object_mut().unwrap().retain(|name, value| value.is_null() || !is_time(name));
         }
+    }
+    released
+}
+
+#[track_caller]
+fn assert_lists_everything(person: &Person, kind: &str) {
+    let status = person.kubecred(&["status", "-o", "json"]).success().json();
+    assert_eq!(status["store"]["kind"], kind);
+    let released = released_status();
+    for list in ["logins", "leases", "failures"] {
         fields::assert_has_items(&released[list], &status[list]);
     }
     for list in ["logins", "leases"] {
