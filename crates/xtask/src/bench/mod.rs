@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use kubecred_testbed::tools;
 
-use crate::{dist, workspace};
+use crate::{dist, released, workspace};
 use installation::{Builds, Installation};
 use report::Report;
 use sections::Section;
@@ -51,7 +51,8 @@ fn measure(arguments: &Arguments) -> Result<()> {
 fn builds(arguments: &Arguments) -> Result<Builds> {
     let baseline = match &arguments.baseline {
         Some(folder) => folder.clone(),
-        None => anyhow::bail!("there is nothing to compare with; pass --baseline DIR"),
+        None => released::build(released::Profile::Release)?
+            .context("this clone lacks the released commit; pass --baseline DIR")?,
     };
     let (current, static_plugin) = match &arguments.binaries {
         Some(folder) => (folder.clone(), folder.join("examples/kubecred-exec")),
