@@ -1,4 +1,4 @@
-//! Issuing and checking leases.
+//! Issuing leases.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,13 +6,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use kubecred_api::rancher::{RancherClient, TokenKind};
-use kubecred_protocol::{
-    Credential, Details, Error, ErrorKind, Issued, Lease, Result, Timestamp, Validity,
-};
+use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Timestamp};
 
 use super::endpoints::{EndpointCache, wait_until_accepted};
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
-use crate::{CheckLease, IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
+use crate::{IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
 
 /// How long to wait for authorized endpoints to accept a new token, if a caller is waiting too.
 const MIN_ENDPOINT_WAIT: Duration = Duration::from_secs(20);
@@ -46,29 +44,6 @@ impl IssueLease for RancherIssuer {
 
     fn is_safe_to_interrupt(&self) -> bool {
         true
-    }
-}
-
-#[async_trait]
-impl CheckLease for RancherIssuer {
-    /// Reads the token's record with the login. Trying the token itself would prove nothing,
-    /// because Rancher's cluster proxy answers a deleted token with 403, not 401.
-    async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
-        let (stored, client) = StoredRancherLogin::load(context)?;
-        if let Some(key_cluster) = &stored.only_cluster {
-            return client.check_cluster_access(key_cluster).await.map(|()| Validity::Valid);
-        }
-        match client.read_token(&lease.id).await {
-            Ok(Some(token)) if token.is_live() => Ok(Validity::Valid),
-            Ok(_) => Ok(Validity::Revoked),
-            // An earlier login created the lease, and this login may not read its record.
-            Err(error)
-                if error.kind == ErrorKind::Permanent && client.is_of_other_api(&lease.id) =>
-            {
-                Ok(Validity::NeedsRenewal)
-            }
-            Err(error) => Err(error),
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Rancher has no refresh tokens, but a token that is not scoped to a cluster can create other
 //! tokens. So the login is one unscoped token, and a lease is a short-lived token created with it.
 
+mod check;
 mod endpoints;
 mod flags;
 mod lease;
