@@ -8,9 +8,7 @@ use kubecred_protocol::{ClusterInfo, Error, Invocation, Result, variables};
 
 use super::cluster_user::{ClusterUser, UserCredential, identity};
 use super::kubeconfig_cache::KubeconfigCache;
-use crate::kube_context::{
-    Authentication, KubeContext, cluster_endpoint, kubeconfig_error, kubeconfig_files,
-};
+use crate::kube_context::{Authentication, KubeContext, cluster_endpoint, kubeconfig_files};
 use crate::{ContextName, CredentialRequest, Parent, ParseContext, to_json};
 
 const SERVICE_HOST: &str = "KUBERNETES_SERVICE_HOST";
@@ -112,7 +110,7 @@ impl ClusterFlags {
         }
         let (config, name) = (cache.load(&files?)?, self.context.as_deref());
         let entries = config.resolve(name).map_err(|error| {
-            kubeconfig_error(&error)
+            Error::permanent(error.to_string())
                 .hint("name a context with --context, or use --in-cluster in a pod")
         })?;
         Ok(Selected::Context {
