@@ -7,6 +7,11 @@
 pub mod connect_proxy;
 #[cfg(unix)]
 pub mod desktop;
+mod hosts;
+#[cfg(unix)]
+pub mod k9s;
+#[cfg(unix)]
+pub mod keycloak;
 pub mod lab;
 #[cfg(unix)]
 pub mod oidc;
@@ -17,9 +22,12 @@ mod port;
 pub mod process;
 pub mod rancher;
 pub mod server;
+pub mod socks_proxy;
 #[cfg(unix)]
 pub mod terminal;
 pub mod tools;
+#[cfg(unix)]
+pub mod wall_clock;
 
 use std::time::{Duration, Instant};
 
@@ -32,9 +40,12 @@ pub use pki::Pki;
 pub use process::{Outcome, Running};
 pub use rancher::{Generation, Rancher};
 pub use server::TlsServer;
+pub use socks_proxy::SocksProxy;
 #[cfg(unix)]
 pub use terminal::Terminal;
 pub use tools::Tool;
+#[cfg(unix)]
+pub use wall_clock::WallClock;
 
 /// The default deadline of a wait: long enough for a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

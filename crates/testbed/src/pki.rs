@@ -1,5 +1,6 @@
 //! A private certificate authority and a server certificate for loopback.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -17,6 +19,8 @@ use tempfile::TempDir;
 pub struct Pki {
     ca_pem: String,
     ca_fingerprint: String,
+    /// A name in the certificate that no resolver knows.
+    host: Option<String>,
     tls: Arc<ServerConfig>,
     folder: Arc<TempDir>,
 }
@@ -24,7 +28,37 @@ pub struct Pki {
 impl Pki {
     /// A new CA, unrelated to any other.
     pub fn generate() -> Self {
-        Self::try_generate().expect("generate test certificates")
+        Self::try_generate(None).expect("generate test certificates")
+    }
+
+    /// A new CA whose server certificate is also for `host`, such as `rancher.test`.
+    pub fn generate_for(host: &str) -> Self {
+        Self::try_generate(Some(host)).expect("generate test certificates")
+    }
+
+    /// A server certificate that signs itself, and is all that the CA file holds. `is_ca` marks it
+    /// as a CA, as `openssl req -x509` does.
+    pub fn self_signed(is_ca: bool) -> Self {
+        let mut params = server_params(None).expect("valid names");
+        if is_ca {
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        }
+        let key = KeyPair::generate().expect("generate a key");
+        let pem = params.self_signed(&key).expect("sign a certificate").pem();
+        Self::from_pem(&pem, &pem, &key.serialize_pem())
+    }
+
+    /// The caller's own certificates. `chain` begins with the server's; `ca` need not have signed it.
+    pub fn from_pem(ca: &str, chain: &str, key: &str) -> Self {
+        Self::try_from_pem(ca, chain, key).expect("load the certificates and their key")
+    }
+
+    /// The same server certificate, with a CA file that holds it instead of its issuer.
+    pub fn trusting_only_the_server(&self) -> Self {
+        let read = |path| std::fs::read_to_string(path).expect("read our own file");
+        let certificate = read(self.certificate_file());
+        let pki = Self::from_pem(&certificate, &certificate, &read(self.key_file()));
+        Self { host: self.host.clone(), ..pki }
     }
 
     pub fn ca_pem(&self) -> &str {
@@ -50,13 +84,25 @@ impl Pki {
 
     /// A client that trusts this CA alone and uses no proxy.
     pub fn client(&self) -> reqwest::blocking::Client {
-        reqwest::blocking::Client::builder()
+        let mut builder = reqwest::blocking::Client::builder();
+        if let Some(host) = &self.host {
+            builder = builder.resolve(host, SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
+        }
+        builder
             .tls_certs_only([self.root()])
             .no_proxy()
             .pool_max_idle_per_host(0)
             .timeout(crate::PATIENCE)
             .build()
             .expect("build an HTTP client")
+    }
+
+    /// Keeps the files below `parent`, for a holder that is never dropped and so cannot remove them.
+    #[cfg(unix)]
+    pub(crate) fn moved_to(self, parent: &std::path::Path) -> std::io::Result<Self> {
+        let folder = TempDir::new_in(parent)?;
+        std::fs::rename(self.folder.path(), folder.path())?;
+        Ok(Self { folder: Arc::new(folder), ..self })
     }
 
     pub(crate) fn root(&self) -> reqwest::Certificate {
@@ -67,7 +113,7 @@ impl Pki {
         self.tls.clone()
     }
 
-    fn try_generate() -> anyhow::Result<Self> {
+    fn try_generate(host: Option<&str>) -> anyhow::Result<Self> {
         let mut params = CertificateParams::default();
         let name = format!("kubecred test CA {}", crate::random_text(8));
         params.distinguished_name.push(DnType::CommonName, name);
@@ -75,30 +121,43 @@ impl Pki {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
-        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
-        params.distinguished_name.push(DnType::CommonName, "localhost");
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let mut params = server_params(host)?;
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let leaf = params.signed_by(&key, &ca)?;
+        let pki = Self::try_from_pem(&ca.pem(), &leaf.pem(), &key.serialize_pem())?;
+        Ok(Self { host: host.map(str::to_owned), ..pki })
+    }
 
+    fn try_from_pem(ca: &str, chain: &str, key: &str) -> anyhow::Result<Self> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let tls = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(
-                vec![leaf.der().clone()],
-                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+                CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?,
+                PrivateKeyDer::from_pem_slice(key.as_bytes())?,
             )?;
         let pki = Self {
-            ca_pem: ca.pem(),
-            ca_fingerprint: hex::encode(Sha256::digest(ca.der())),
+            ca_pem: ca.to_owned(),
+            ca_fingerprint: hex::encode(Sha256::digest(CertificateDer::from_pem_slice(
+                ca.as_bytes(),
+            )?)),
+            host: None,
             tls: Arc::new(tls),
             folder: Arc::new(TempDir::new()?),
         };
         std::fs::write(pki.ca_file(), &pki.ca_pem)?;
-        std::fs::write(pki.certificate_file(), leaf.pem())?;
-        std::fs::write(pki.key_file(), key.serialize_pem())?;
+        std::fs::write(pki.certificate_file(), chain)?;
+        std::fs::write(pki.key_file(), key)?;
         Ok(pki)
     }
+}
+
+fn server_params(host: Option<&str>) -> anyhow::Result<CertificateParams> {
+    let names = ["127.0.0.1", "localhost"].into_iter().chain(host).map(str::to_owned);
+    let mut params = CertificateParams::new(names.collect::<Vec<_>>())?;
+    params.distinguished_name.push(DnType::CommonName, "localhost");
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    Ok(params)
 }

@@ -19,6 +19,7 @@ pub enum Tool {
     Kubectl,
     Etcd,
     Helm,
+    K9s,
     Terraform,
     /// Not a program: its path is the folder to name in Terraform's `filesystem_mirror`.
     TerraformProviderKubernetes,
@@ -28,12 +29,13 @@ pub enum Tool {
 }
 
 impl Tool {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::KubeApiserver,
         Self::KubeControllerManager,
         Self::Kubectl,
         Self::Etcd,
         Self::Helm,
+        Self::K9s,
         Self::Terraform,
         Self::TerraformProviderKubernetes,
         Self::Actionlint,
@@ -47,6 +49,7 @@ impl Tool {
             Self::Kubectl => "kubectl",
             Self::Etcd => "etcd",
             Self::Helm => "helm",
+            Self::K9s => "k9s",
             Self::Terraform => "terraform",
             Self::TerraformProviderKubernetes => "terraform-provider-kubernetes",
             Self::Actionlint => "actionlint",
@@ -65,6 +68,7 @@ impl Tool {
             Self::Kubectl => "kubernetes-client=1.34.3",
             Self::Etcd => "etcd=3.4.16",
             Self::Helm => "kubernetes-helm=4.2.0",
+            Self::K9s => "k9s=0.50.18",
             Self::Terraform => "terraform=1.15.5",
             Self::TerraformProviderKubernetes => "terraform-provider-kubernetes=3.1.0",
             Self::Actionlint => "actionlint=1.7.12",
@@ -176,11 +180,13 @@ fn python_in(tool: Tool) -> PathBuf {
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
     let program = command.get_program().display().to_string();
     let output = command.stdin(Stdio::null()).output().with_context(|| format!("run {program}"))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    // Maven reports its errors on standard output.
+    let printed = [output.stdout, output.stderr].concat();
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&printed).trim());
     Ok(())
 }
 
 /// The test harness captures `eprintln!`, but not the handle.
-fn say(message: &str) {
+pub(crate) fn say(message: &str) {
     let _ = writeln!(io::stderr(), "{message}");
 }

@@ -1,7 +1,7 @@
 //! `cargo xtask test`.
 
 use anyhow::Result;
-use kubecred_testbed::{Tool, oidc, tools};
+use kubecred_testbed::{Tool, keycloak, oidc, tools};
 
 use crate::{released, workspace};
 
@@ -17,6 +17,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     tools::install(&Tool::ALL);
     oidc::install();
+    keycloak::install();
     let mut test =
         workspace::cargo(&["test", "--locked", "--workspace", "--no-fail-fast", "--", THREADS]);
     workspace::run(test.args(&arguments.filters))?;

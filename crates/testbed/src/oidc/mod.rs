@@ -176,6 +176,12 @@ impl Issuer {
         self.control("set", &json!({"fault": fault}));
     }
 
+    /// Answers every token request with this status and OAuth `error`, until `None` is given.
+    pub fn set_refusal(&self, refusal: Option<(u16, &str)>) {
+        let refusal = refusal.map(|(status, error)| json!({"status": status, "error": error}));
+        self.control("set", &json!({"refusal": refusal}));
+    }
+
     /// Who logs in next, in a browser with no session. At first it is `ann`.
     pub fn set_user(&self, name: &str) {
         self.cookies.lock().unwrap().clear();

@@ -11,7 +11,7 @@ const issuer = `https://127.0.0.1:${port}`;
 const seen = {
   logins: 0, refreshes: [], revoked: 0, clientTokens: 0, jobTokens: 0, secrets: [], devicePolls: [],
 };
-const controls = { user: 'ann', fault: null, secretsInForm: false };
+const controls = { user: 'ann', fault: null, refusal: null, secretsInForm: false };
 const records = new Map();
 let keys = [newKey()];
 let provider = newProvider();
@@ -81,6 +81,10 @@ function newProvider() {
 async function observe(ctx, next) {
   if (ctx.path === '/jwks' && controls.fault === 'keys-down') {
     ctx.status = 503;
+    return;
+  }
+  if (ctx.path === '/token' && controls.refusal) {
+    Object.assign(ctx, { status: controls.refusal.status, body: { error: controls.refusal.error } });
     return;
   }
   // oidc-provider itself takes either way, whatever it offers.

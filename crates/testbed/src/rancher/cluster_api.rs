@@ -9,7 +9,7 @@ use super::clusters::forbidden;
 use super::http::{Call, Reply};
 use super::state::{Shared, State};
 use super::tokens::{Token, name_of};
-use super::{Cluster, Generation, User};
+use super::{Cluster, Generation, User, ext_tokens};
 
 /// `/k8s/clusters/<id>/...`
 pub(super) async fn proxy(shared: &Shared, call: &Call, id: &str) -> Reply {
@@ -23,7 +23,13 @@ pub(super) async fn proxy(shared: &Shared, call: &Call, id: &str) -> Reply {
     };
     let reply = match cluster.filter(|cluster| cluster.admits(&caller.user)) {
         None => Reply::proxy_error(403, "Forbidden", &forbidden(id, &caller.user.id)),
-        Some(cluster) => answer(&cluster, call, target, &caller.user).await,
+        Some(cluster) => match call.segments()[2..] {
+            // Rancher itself runs in `local`, so even a token scoped to it reaches this API.
+            ["local", "apis", "ext.cattle.io", "v1", "tokens", ref rest @ ..] => {
+                ext_tokens::route(&mut shared.lock(), call, &caller, rest)
+            }
+            _ => answer(&cluster, call, target, &caller.user).await,
+        },
     };
     reply.with_header("x-api-cattle-auth", "true")
 }

@@ -8,8 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::cluster::{Endpoint, Registered};
 use super::tokens::{NewToken, Token, name_of};
 use super::{
-    ApiKey, Cluster, FaultRule, LoggedRequest, Provider, Rancher, Switch, TokenInfo, User,
-    cluster_api, kubeconfig,
+    ApiKey, Cluster, FaultRule, Provider, Rancher, Switch, TokenInfo, User, cluster_api, kubeconfig,
 };
 use crate::{Pki, TlsServer, random_text};
 
@@ -17,6 +16,10 @@ use crate::{Pki, TlsServer, random_text};
 impl Rancher {
     pub fn switch_on(&self, switch: Switch) {
         self.state().switches.insert(switch);
+    }
+
+    pub fn switch_off(&self, switch: Switch) {
+        self.state().switches.remove(&switch);
     }
 
     /// Names are in [`settings`](super::settings). Existing tokens are not affected.
@@ -113,6 +116,23 @@ impl Rancher {
         state.describe(&token)
     }
 
+    /// Makes `count` tokens like `key`. Ten thousand take a fraction of a second.
+    pub fn create_keys(&self, user: &User, key: &ApiKey<'_>, count: usize) {
+        let mut state = self.state();
+        for _ in 0..count {
+            state.issue(user, NewToken::from(key));
+        }
+    }
+
+    /// The system token of older servers: named `telemetry`, of that kind, and with no expiry.
+    pub fn create_telemetry_token(&self, user: &User) -> TokenInfo {
+        let key =
+            ApiKey { kind: Some("telemetry"), description: "telemetry token", ..ApiKey::default() };
+        let mut state = self.state();
+        let token = state.issue_named("telemetry".to_owned(), user, NewToken::from(&key));
+        state.describe(&token)
+    }
+
     /// Every token that has not been deleted, oldest first.
     pub fn tokens(&self) -> Vec<TokenInfo> {
         let state = self.state();
@@ -171,7 +191,7 @@ impl Rancher {
     }
 }
 
-/// Traffic, faults and time.
+/// Logins, faults and time.
 impl Rancher {
     /// Login requests and SAML hand-offs so far, successful or not.
     pub fn login_attempts(&self) -> usize {
@@ -181,15 +201,6 @@ impl Rancher {
     /// SAML results that no client has deleted.
     pub fn browser_results(&self) -> usize {
         self.state().browser_results.len()
-    }
-
-    /// The requests to Rancher itself, in order of arrival.
-    pub fn requests(&self) -> Vec<LoggedRequest> {
-        self.state().requests.clone()
-    }
-
-    pub fn clear_requests(&self) {
-        self.state().requests.clear();
     }
 
     /// Takes a [`Fault`](super::Fault) for all requests, or a narrower rule. The oldest rule that

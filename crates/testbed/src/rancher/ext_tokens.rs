@@ -39,6 +39,9 @@ pub(super) fn route(state: &mut State, call: &Call, caller: &Token, path: &[&str
     if !state.since(Generation::V2_12) || state.is_on(Switch::NoExtTokens) {
         return Reply::no_route();
     }
+    if state.is_on(Switch::ExtUnavailable) {
+        return Reply::text(503, "service unavailable\n");
+    }
     match (call.method(), path) {
         ("POST", []) => create(state, call, caller),
         ("GET", []) => list(state, call, caller),

@@ -1,6 +1,9 @@
 //! The ways in which a server, or the ingress in front of it, goes wrong.
 
+use std::io;
 use std::time::Duration;
+
+use axum::body::{Body, Bytes};
 
 use super::http::{Call, Reply};
 use crate::server::DropConnection;
@@ -13,6 +16,11 @@ pub enum Fault {
     HtmlPage,
     /// A 429 with `Retry-After`, in whole seconds.
     TooManyRequests(Duration),
+    /// A 503 with `Retry-After`, in whole seconds.
+    Unavailable(Duration),
+    /// This status with a body of so many bytes: a JSON array of zeros, which takes far more memory
+    /// once it is parsed. It is streamed with no `Content-Length`.
+    LargeBody { status: u16, bytes: usize },
     /// The request is handled after this long.
     Delay(Duration),
     /// The request is never handled or answered.
@@ -40,6 +48,11 @@ impl Fault {
             Self::HtmlPage => Reply::html(200, "Sign in to this network"),
             Self::TooManyRequests(wait) => Reply::html(429, "429 Too Many Requests")
                 .with_header("retry-after", &wait.as_secs().to_string()),
+            Self::Unavailable(wait) => Reply::html(503, "503 Service Unavailable")
+                .with_header("retry-after", &wait.as_secs().to_string()),
+            Self::LargeBody { status, bytes } => {
+                Reply::new(status, "application/json", array_of_zeros(bytes))
+            }
             Self::Delay(delay) => {
                 tokio::time::sleep(delay).await;
                 handle.await
@@ -53,6 +66,20 @@ impl Fault {
             }
         }
     }
+}
+
+/// `[0,0,0]`, of exactly `bytes` bytes. With fewer than three it is not JSON.
+fn array_of_zeros(bytes: usize) -> Body {
+    const CHUNK: usize = 64 << 10;
+    let zeros = Bytes::from("0,".repeat(CHUNK / 2));
+    let end = if bytes.is_multiple_of(2) { "0 ]" } else { "0]" };
+    let Some(middle) = bytes.checked_sub(1 + end.len()) else {
+        return Body::from(" ".repeat(bytes));
+    };
+    let middle =
+        (0..middle).step_by(CHUNK).map(move |sent| zeros.slice(..CHUNK.min(middle - sent)));
+    let chunks = [Bytes::from("[")].into_iter().chain(middle).chain([Bytes::from(end)]);
+    Body::from_stream(futures_util::stream::iter(chunks.map(io::Result::Ok)))
 }
 
 /// A fault and the requests that suffer it.

@@ -39,6 +39,8 @@ pub enum Switch {
     NoV3Tokens,
     /// The ext token API answers 404.
     NoExtTokens,
+    /// The ext token API answers 503, as an aggregated API can while the rest works.
+    ExtUnavailable,
     /// The local provider is not listed, and its login answers 404.
     HideLocalProvider,
     /// Tokens made from now on are checked against a hash. Clients see no difference.

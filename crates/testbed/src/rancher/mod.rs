@@ -31,10 +31,12 @@ pub mod settings;
 mod state;
 mod token_store;
 mod tokens;
+mod traffic;
 mod users;
 mod v3_tokens;
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard};
 
 pub use cluster::{Ace, Cluster};
@@ -55,34 +57,53 @@ pub struct Rancher {
     endpoints: Mutex<HashMap<String, TlsServer>>,
     state: Shared,
     pki: Pki,
+    host_name: String,
 }
 
 impl Rancher {
     pub fn start(generation: Generation) -> Self {
-        let pki = Pki::generate();
+        Self::start_with_pki(generation, Pki::generate())
+    }
+
+    /// Serves the caller's certificate, and publishes its CA at `/cacerts`.
+    pub fn start_with_pki(generation: Generation, pki: Pki) -> Self {
+        Self::launch(generation, pki, "127.0.0.1")
+    }
+
+    /// Goes by a name such as `rancher.test` in its URL, certificate and kubeconfigs. A program
+    /// reaches it only through a proxy that maps the name to [`address`](Self::address).
+    pub fn start_named(generation: Generation, host_name: &str) -> Self {
+        Self::launch(generation, Pki::generate_for(host_name), host_name)
+    }
+
+    fn launch(generation: Generation, pki: Pki, host_name: &str) -> Self {
         let state = Shared::new(State::new(generation));
         let azure = TlsServer::start(&pki, |url| {
             url.clone_into(&mut state.lock().azure.url);
             azure::router(state.clone())
         });
-        let server = TlsServer::start(&pki, |url| {
-            url.clone_into(&mut state.lock().url);
-            routes::router(state.clone())
-        });
-        let rancher = Self { server, azure, endpoints: Mutex::default(), state, pki };
+        let server = TlsServer::start(&pki, |_| routes::router(state.clone()));
+        let host_name = host_name.to_owned();
+        let rancher = Self { server, azure, endpoints: Mutex::default(), state, pki, host_name };
+        rancher.state().url = rancher.url();
         rancher.set_setting(settings::SERVER_URL, rancher.url());
         rancher.set_setting(settings::CACERTS, rancher.pki.ca_pem());
         rancher
     }
 
-    /// `https://127.0.0.1:PORT`
+    /// `https://127.0.0.1:PORT`, or the same with its name.
     pub fn url(&self) -> String {
-        self.server.url()
+        format!("https://{}", self.host())
     }
 
     /// `127.0.0.1:PORT`, as in a kubeconfig's `--server`.
     pub fn host(&self) -> String {
-        format!("127.0.0.1:{}", self.server.port())
+        format!("{}:{}", self.host_name, self.server.port())
+    }
+
+    /// Where it listens, whatever its name.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
     }
 
     /// The Azure AD stand-in, whose certificate comes from the same CA.
@@ -113,7 +134,9 @@ impl Rancher {
     /// returns the last status and page.
     pub fn browse(&self, url: &str) -> (u16, String) {
         let parsed = url::Url::parse(url).expect("a URL");
-        let on_loopback = matches!(parsed.host_str(), Some("127.0.0.1" | "localhost"));
+        let on_loopback = parsed
+            .host_str()
+            .is_some_and(|host| ["127.0.0.1", "localhost", &self.host_name].contains(&host));
         assert!(on_loopback, "{url} is not part of the test bed");
         let response = self.pki.client().get(parsed).send().expect("open the page");
         (response.status().as_u16(), response.text().expect("read the page"))

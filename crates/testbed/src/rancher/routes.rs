@@ -1,7 +1,10 @@
 //! Takes a request through the log, the faults, the CSRF check and authentication to its handler.
 
+use std::time::Instant;
+
 use axum::Router;
 use axum::extract::Request;
+use axum::http::Version;
 use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::json;
 
@@ -26,6 +29,8 @@ async fn serve(shared: &Shared, call: &Call) -> Reply {
             method: call.method().to_owned(),
             path: call.target().to_owned(),
             token: call.bearer().map(|bearer| name_of(&bearer).to_owned()),
+            arrived: Instant::now(),
+            is_http2: call.head.version == Version::HTTP_2,
         });
         state.take_fault(call)
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -20,6 +20,8 @@ pub struct LoggedRequest {
     pub path: String,
     /// The name of the token that was sent, valid or not.
     pub token: Option<String>,
+    pub arrived: Instant,
+    pub is_http2: bool,
 }
 
 #[derive(Clone)]

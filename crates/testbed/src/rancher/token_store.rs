@@ -25,6 +25,10 @@ impl State {
                 break name;
             }
         };
+        self.issue_named(name, user, new)
+    }
+
+    pub(super) fn issue_named(&mut self, name: String, user: &User, new: NewToken) -> Token {
         let mut token = Token {
             serial: self.tokens.len() + self.deleted_tokens.len(),
             name,

@@ -4,7 +4,7 @@ use kubecred_testbed::rancher::{ApiKey, Fault};
 use kubecred_testbed::{ConnectProxy, Generation, Rancher};
 use serde_json::json;
 
-use crate::{call, request, text};
+use crate::{call, credentials, request, text};
 
 #[test]
 fn faults_strike_the_requests_they_name_in_turn() {
@@ -53,4 +53,26 @@ fn a_stop_closes_open_connections_and_keeps_the_port() {
     assert!(get().is_err());
     rancher.resume();
     assert!(get().is_ok());
+}
+
+#[test]
+fn a_lost_reply_to_a_login_still_leaves_its_token() {
+    let rancher = Rancher::start(Generation::V2_14);
+    let ann = rancher.add_user("ann");
+    rancher.inject(Fault::LoseReply.on("POST /v1-public/login"));
+    assert!(request(&rancher, "POST /v1-public/login").json(&credentials(&ann)).send().is_err());
+    assert_eq!(rancher.live_tokens().len(), 1);
+}
+
+#[test]
+fn a_large_body_is_json_of_the_size_asked_for() {
+    let rancher = Rancher::start(Generation::V2_12);
+    for bytes in [3, 4, 200_000, 200_001] {
+        rancher.inject(Fault::LargeBody { status: 500, bytes }.times(1));
+        let response = request(&rancher, "GET /cacerts").send().unwrap();
+        assert_eq!(response.status(), 500);
+        let body = response.bytes().unwrap();
+        assert_eq!(body.len(), bytes);
+        serde_json::from_slice::<Vec<u8>>(&body).unwrap();
+    }
 }

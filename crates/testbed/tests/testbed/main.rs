@@ -4,10 +4,17 @@ mod browser_logins;
 mod clusters;
 mod faults;
 #[cfg(unix)]
+mod k9s;
+#[cfg(unix)]
+mod keycloak;
+#[cfg(unix)]
 mod lab;
+mod network;
 #[cfg(unix)]
 mod sandbox;
 mod tokens;
+#[cfg(unix)]
+mod wall_clock;
 
 use kubecred_testbed::Rancher;
 use kubecred_testbed::rancher::User;

@@ -146,3 +146,39 @@ fn a_replay_reports_what_differs() {
          other: .body.type: recorded nothing, the double gave \"error\"\n"
     );
 }
+
+#[test]
+fn the_ext_api_can_be_down_while_v3_works() {
+    let rancher = Rancher::start(Generation::V2_14);
+    let key = rancher.create_key(&rancher.add_user("ann"), &ApiKey::default()).bearer;
+    let statuses =
+        || [EXT, "/v3/tokens"].map(|path| call(&rancher, &format!("GET {path}"), &key).0);
+    rancher.switch_on(Switch::ExtUnavailable);
+    assert_eq!(statuses(), [503, 200]);
+    rancher.switch_off(Switch::ExtUnavailable);
+    assert_eq!(statuses(), [200, 200]);
+}
+
+#[test]
+fn ten_thousand_v3_tokens_come_in_one_list() {
+    let rancher = Rancher::start(Generation::V2_12);
+    let ann = rancher.add_user("ann");
+    let telemetry = rancher.create_telemetry_token(&ann);
+    rancher.create_keys(&ann, &ApiKey::default(), 10_000);
+    let (_, list) = call(&rancher, "GET /v3/tokens", &telemetry.bearer);
+    assert_eq!(list["data"].as_array().unwrap().len(), 10_001);
+    assert_eq!(list["data"][0]["name"], "telemetry");
+}
+
+#[test]
+fn a_scoped_token_has_two_ways_to_an_unscoped_one() {
+    let rancher = Rancher::start(Generation::V2_14);
+    rancher.add_cluster(Cluster::new("local", "local"));
+    let scoped = ApiKey { cluster: Some("local"), ..ApiKey::default() };
+    let scoped = rancher.create_key(&rancher.add_user("ann"), &scoped).bearer;
+    let status = |path: &str| post(&rancher, path, &scoped, &json!({})).0;
+    assert_eq!(status(EXT), 401);
+    assert_eq!(status("/v3/clusters/local?action=generateKubeconfig"), 200);
+    assert_eq!(status(&format!("/k8s/clusters/local{EXT}")), 201);
+    assert_eq!(rancher.live_tokens().iter().filter(|token| token.cluster.is_none()).count(), 2);
+}
