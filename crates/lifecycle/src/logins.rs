@@ -26,6 +26,16 @@ impl Lifecycle {
         Some((entry.active()?.clone(), entry.chain_id.clone()))
     }
 
+    /// The active login whose token has this id.
+    pub fn login_with_id(&self, id: &str) -> Option<&Login> {
+        self.logins.values().filter_map(|it| it.active()).find(|it| it.id == id).map(Arc::as_ref)
+    }
+
+    /// The login that a new one would replace, even if the server has refused it.
+    pub fn previous_login(&self, key: &Key) -> Option<&Login> {
+        self.logins.get(key)?.revocable().map(Arc::as_ref)
+    }
+
     /// Whether a login would be lost if the daemon missed a deadline.
     pub fn has_rolling_login(&self) -> bool {
         self.logins.values().any(|entry| entry.renewal_due().is_some())

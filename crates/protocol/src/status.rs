@@ -70,6 +70,18 @@ pub struct LoginStatus {
     pub note: Option<String>,
 }
 
+impl LoginStatus {
+    /// Shows when the server will end this active login, or that it has done so by `now`.
+    pub fn set_expected_end(&mut self, end: Timestamp, now: Timestamp) {
+        if now < end {
+            self.ends_at = Some(end);
+        } else {
+            self.state = LoginState::Ended;
+            self.note.get_or_insert_with(|| "its session has expired".into());
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LoginState {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kubecred_protocol::{Error, Invocation, Result};
+use kubecred_protocol::{Error, Invocation, Login, Result, Timestamp};
 
 use crate::{CommonFlags, CredentialRequest, RenewLogin, RevokeLogin};
 
@@ -37,6 +37,16 @@ pub trait Source: Send + Sync {
 
     /// `Some` if the source's logins can be revoked.
     fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
+        None
+    }
+
+    /// Copies into a person's new login those tokens of the previous one that cannot safely be
+    /// revoked before the new login's logout.
+    fn inherit_tokens(&self, _login: &mut Login, _previous: &Login) {}
+
+    /// When the server will end a login that has no expiry of its own, unless use extends it. Only
+    /// `status` reads this: the login is kept until the server refuses it.
+    fn expected_login_end(&self, _login: &Login) -> Option<Timestamp> {
         None
     }
 

@@ -26,12 +26,17 @@ impl Session {
         SubmitLogin { key, label, result }: SubmitLogin,
     ) -> Result<()> {
         match result {
-            Ok(login) => {
+            Ok(mut login) => {
                 tracing::info!("{label}: logged in with {}", printable(&login.id));
                 self.agent.update(|state, now| {
                     // An earlier caller's proxy must not override the one in the new login.
                     state.callers.remove(&key);
                     state.failures.mark_account_recovered(&label);
+                    if let Some(source) = self.agent.sources.named(&label.source)
+                        && let Some(previous) = state.lifecycle.previous_login(&key)
+                    {
+                        source.inherit_tokens(&mut login, previous);
+                    }
                     state.lifecycle.log_in(now, key, &label, login);
                 });
                 self.finish_submission().await;
