@@ -21,8 +21,9 @@ fn kubectl_works(scene: &Scene) -> String {
     let token = printed["status"]["token"].as_str().unwrap();
     let promised: jiff::Timestamp =
         printed["status"]["expirationTimestamp"].as_str().unwrap().parse().unwrap();
-    assert!(promised <= scene.rancher.token(token).unwrap().expires.unwrap());
-    let left = promised.duration_since(asked_at);
+    let expires = scene.rancher.token(token).unwrap().expires.unwrap();
+    assert!(promised <= expires);
+    let left = expires.duration_since(asked_at);
     assert!(left.as_secs() >= 15, "a token was handed out with {left:?} left");
     token.to_owned()
 }

@@ -8,6 +8,7 @@ mod logins;
 mod logout;
 mod main_job;
 mod prompts;
+mod running_clients;
 mod shim;
 mod tokens;
 mod trust;

@@ -4,7 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kubecred_lifecycle::{Operation, Task};
 use kubecred_protocol::{Error, ErrorKind, FailureStatus, Label, Selection, Timestamp};
+use kubecred_sources::JOB_ACCOUNT;
 
 const MAX_FAILURES: usize = 200;
 const RETENTION: Duration = Duration::from_hours(24);
@@ -21,7 +23,7 @@ pub struct Failures {
 impl Failures {
     pub fn record(&mut self, now: Timestamp, label: &Label, error: &Error) {
         let repeated = self.last.get(label).filter(|(last, logged_at)| {
-            last.error == *error && !last.recovered && now < *logged_at + REPEAT_LOG_INTERVAL
+            last.error == *error && now < *logged_at + REPEAT_LOG_INTERVAL
         });
         let logged_at = repeated.map_or(now, |(_, logged_at)| *logged_at);
         if repeated.is_none() {
@@ -41,18 +43,24 @@ impl Failures {
         }
     }
 
-    pub fn mark_recovered(&mut self, label: &Label) {
-        if let Some((failure, _)) = self.last.get_mut(label) {
-            // Jobs share a label, and one job's success does not correct another job's password.
-            failure.recovered = failure.error.kind != ErrorKind::PasswordRejected;
-        }
+    /// Forgets the failures that a task's success has made obsolete.
+    pub fn forget_after_success(&mut self, task: &Task) {
+        // Jobs share a label, so one job's success says nothing about another job's login.
+        let is_one_login = task.login_key.is_some() && task.label.account != JOB_ACCOUNT;
+        let is_check = matches!(task.operation, Operation::Check(_) | Operation::CheckBatch(_));
+        let login = task.label.without_scope();
+        self.last.retain(|label, (FailureStatus { error, .. }, _)| {
+            // Checks run every few seconds, and show only that the server answers.
+            let is_same_login = is_one_login && label.without_scope() == login;
+            let is_obsolete =
+                *label == task.label || is_same_login && (!is_check || error.is_transient());
+            !is_obsolete || error.kind == ErrorKind::PasswordRejected
+        });
     }
 
-    /// Marks the failures of all of an account's leases as recovered, after a new login.
+    /// Forgets the failures of all of an account's leases, after a new login.
     pub fn mark_account_recovered(&mut self, login: &Label) {
-        for (failure, _) in self.last.values_mut() {
-            failure.recovered |= failure.label.without_scope() == login.without_scope();
-        }
+        self.last.retain(|label, _| label.without_scope() != login.without_scope());
     }
 
     pub fn forget(&mut self, selection: &Selection) {

@@ -102,7 +102,7 @@ impl State {
     /// Logs the result of a task, and passes it to the lifecycle.
     pub fn complete(&mut self, now: Timestamp, task: &Task, result: Result<TaskOutput>) {
         match result.as_ref().and_then(|output| log_output(now, &task.label, output)) {
-            Ok(()) => self.failures.mark_recovered(&task.label),
+            Ok(()) => self.failures.forget_after_success(task),
             Err(error) => self.failures.record(now, &task.label, error),
         }
         if let Some(awaited) = self.awaited_revocations.get_mut(&task.id) {
@@ -134,6 +134,13 @@ fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Resu
             tracing::info!("{label}: the lease needs renewal");
         }
         TaskOutput::Checked(Validity::Revoked) => tracing::info!("{label}: the lease was revoked"),
+        TaskOutput::CheckedBatch(batch) => {
+            let revoked = batch.validities.iter().filter(|it| **it == Validity::Revoked).count();
+            if revoked > 0 {
+                let (login, all) = (label.without_scope(), batch.validities.len());
+                tracing::info!("{login}: {revoked} of {all} leases were revoked");
+            }
+        }
         TaskOutput::Revoked(Revocation::Revoked(count)) => {
             tracing::info!("{label}: revoked {count} tokens");
         }

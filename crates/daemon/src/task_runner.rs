@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use kubecred_lifecycle::{Operation, TaskOutput, Unsaved};
-use kubecred_protocol::{Error, ErrorKind, Result, Revocation, RevocationReason, Validity};
-use kubecred_sources::{IssueMethod, LoginMethod, Source, TaskContext};
-use tokio::sync::{Semaphore, mpsc};
+use kubecred_protocol::{
+    Credential, Error, ErrorKind, Invocation, Result, Revocation, RevocationReason, Validity,
+};
+use kubecred_sources::{IssueMethod, LoginMethod, ParentCredentials, Source, TaskContext};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::agent::{Agent, Mode, QueuedTask};
 
@@ -15,6 +18,32 @@ use crate::agent::{Agent, Mode, QueuedTask};
 const MAX_TASKS_PER_SERVER: usize = 32;
 /// Only a safety net: each HTTP request has its own, much shorter, timeout.
 const TASK_TIMEOUT: Duration = Duration::from_mins(3);
+
+/// A task's place among the [`MAX_TASKS_PER_SERVER`]. The task gives it up while it waits for a
+/// parent credential, whose own task may need a place at the same server.
+struct TaskPermit {
+    agent: Arc<Agent>,
+    limit: Arc<Semaphore>,
+    held: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl TaskPermit {
+    async fn acquire(agent: Arc<Agent>, limit: Arc<Semaphore>) -> Self {
+        let held = Mutex::new(limit.clone().acquire_owned().await.ok());
+        Self { agent, limit, held }
+    }
+}
+
+#[async_trait]
+impl ParentCredentials for TaskPermit {
+    async fn credential(&self, parent: &Invocation) -> Result<Credential> {
+        let mut held = self.held.lock().await;
+        *held = None;
+        let credential = self.agent.credential(parent).await;
+        *held = self.limit.clone().acquire_owned().await.ok();
+        credential
+    }
+}
 
 impl Agent {
     /// Starts every task that is queued, and gives its result to the lifecycle.
@@ -27,8 +56,9 @@ impl Agent {
             let limit = limit.or_insert_with(|| Arc::new(Semaphore::new(MAX_TASKS_PER_SERVER)));
             let (agent, limit) = (self.clone(), limit.clone());
             tokio::spawn(async move {
-                let _permit = limit.acquire().await;
-                let result = tokio::time::timeout(TASK_TIMEOUT, agent.run_task(&queued)).await;
+                let permit = Arc::new(TaskPermit::acquire(agent.clone(), limit).await);
+                let run = agent.run_task(&queued, permit.clone());
+                let result = tokio::time::timeout(TASK_TIMEOUT, run).await;
                 let server = &queued.task.label.server;
                 let timed_out = |_| Error::transient(format!("{server} did not finish in time"));
                 let result = result.map_err(timed_out).flatten();
@@ -52,7 +82,11 @@ impl Agent {
         }
     }
 
-    async fn run_task(self: &Arc<Self>, queued: &QueuedTask) -> Result<TaskOutput> {
+    async fn run_task(
+        self: &Arc<Self>,
+        queued: &QueuedTask,
+        permit: Arc<TaskPermit>,
+    ) -> Result<TaskOutput> {
         let (task, request) = (&queued.task, queued.request.as_deref());
         let source = self.sources.named(&task.label.source);
         let source = source
@@ -62,6 +96,7 @@ impl Agent {
             login: task.login.clone(),
             chain_id: task.chain_id.clone(),
             login_ends_at: task.login_ends_at,
+            parents: permit,
             ..self.empty_context()
         };
         // A new login is saved before any task uses it. If the save fails, only a revocation stops.
@@ -85,6 +120,12 @@ impl Agent {
                 Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),
                 None => Ok(TaskOutput::Checked(Validity::Valid)),
             },
+            Operation::CheckBatch(leases) => {
+                let checker =
+                    request.and_then(|it| it.batch_checker.as_ref()).ok_or_else(no_request)?;
+                let leases: Vec<_> = leases.iter().map(|(_, lease)| lease.clone()).collect();
+                checker.check_batch(&context, &leases).await.map(TaskOutput::CheckedBatch)
+            }
             Operation::RenewLogin => {
                 let renewer = source.login_renewer();
                 let renewer =

@@ -57,3 +57,10 @@ pub fn retry_after(now: Timestamp, error: &Error) -> Timestamp {
         _ => Timestamp::default(),
     }
 }
+
+/// Shortens an error's `Retry-After`, so that there is time for another try before `expiry`.
+pub fn limit_retry_after(now: Timestamp, error: &mut Error, expiry: Option<Timestamp>) {
+    if let (ErrorKind::Throttled(seconds), Some(expiry)) = (&mut error.kind, expiry) {
+        *seconds = (expiry.since(now) * 3 / 4).as_secs().min(*seconds);
+    }
+}

@@ -69,7 +69,7 @@ impl RunningTask {
                     .for_each(|it| shift_lease(it, self.correction(it.issued_at)));
                 issued.renewed_login.iter_mut().for_each(|login| self.correct_login(login));
             }
-            TaskOutput::Checked(_) | TaskOutput::Revoked(_) => {}
+            TaskOutput::Checked(_) | TaskOutput::CheckedBatch(_) | TaskOutput::Revoked(_) => {}
         }
     }
 
@@ -108,7 +108,7 @@ fn shift_lease(lease: &mut Lease, by: Duration) {
 
 fn shift_login_entry(entry: &mut LoginEntry, by: Duration) {
     shift([&mut entry.last_used, &mut entry.saved_last_used, &mut entry.throttled_until], by);
-    shift(&mut entry.without_lease_since, by);
+    shift(entry.without_lease_since.iter_mut().chain([&mut entry.last_check_at]), by);
     shift_backoff(&mut entry.backoff, by);
     if let LoginPhase::Active { login, renew_at } = &mut entry.phase {
         shift([renew_at], by);
@@ -120,6 +120,7 @@ fn shift_lease_entry(entry: &mut LeaseEntry, by: Duration) {
     let LeaseEntry { last_used, throttled_until, runtime, .. } = entry;
     shift([last_used, throttled_until, &mut runtime.renewal_reserved_until], by);
     shift(runtime.issuing.iter_mut().chain(&mut runtime.checking).map(|(_, at)| at), by);
+    shift(runtime.running_client.iter_mut().map(|(_, until)| until), by);
     shift_backoff(&mut entry.backoff, by);
     if let Some(token) = &mut entry.token {
         shift_lease(Arc::make_mut(&mut token.lease), by);

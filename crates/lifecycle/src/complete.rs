@@ -1,11 +1,9 @@
 //! Applying the result of a task.
 
-use kubecred_protocol::{
-    Error, ErrorKind, Key, Lease, Result, RevocationReason, Timestamp, Validity,
-};
+use kubecred_protocol::{Error, ErrorKind, Key, Lease, Result, RevocationReason, Timestamp};
 
 use crate::backoff::{self, Backoff};
-use crate::lease_entry::CachedToken;
+use crate::lease_entry::{CachedToken, LeaseEntry};
 use crate::login_entry::LoginPhase;
 use crate::logins::EndedBy;
 use crate::state::{Lifecycle, Unsaved};
@@ -19,19 +17,30 @@ impl Lifecycle {
         self.mark_unsaved(Unsaved::Times);
         let task = &running.task;
         let mut refusal = None;
-        match &mut result {
-            Ok(output) => running.correct_times(output),
-            Err(error) => {
-                self.throttle(task, backoff::retry_after(now, error));
-                if error.kind == ErrorKind::LoginEnded {
-                    refusal = self.current_login_key(task).zip(Some(error.message.clone()));
-                }
+        let error = match &mut result {
+            Ok(output) => {
+                running.correct_times(output);
+                output.error_mut()
             }
+            Err(error) => Some(error),
+        };
+        if let Some(error) = error {
+            backoff::limit_retry_after(now, error, self.next_expiry(now, task));
+            if let Some(until) = self.throttled_until_mut(task) {
+                *until = backoff::retry_after(now, error).max(*until);
+            }
+            if error.kind == ErrorKind::LoginEnded {
+                refusal = self.current_login_key(task).zip(Some(error.message.clone()));
+            }
+        } else if running.is_early {
+            self.end_retry_after(now, task);
         }
         match &task.operation {
             Operation::LogIn | Operation::RenewLogin => self.complete_login(now, task, result),
             Operation::Issue { .. } => self.complete_issue(now, task, result),
-            Operation::Check(_) => self.complete_check(now, task, &result),
+            Operation::Check(_) | Operation::CheckBatch(_) => {
+                self.complete_check(now, task, result);
+            }
             Operation::Revoke(_) => self.complete_revocation(now, id, result),
         }
         if let Some((key, reason)) = refusal {
@@ -50,18 +59,46 @@ impl Lifecycle {
     }
 
     /// A server's `Retry-After` applies to the task's whole login, or to a lease that has no login.
-    fn throttle(&mut self, task: &Task, until: Timestamp) {
-        let throttled_until = match task.login_key {
+    fn throttled_until_mut(&mut self, task: &Task) -> Option<&mut Timestamp> {
+        match task.login_key {
             Some(key) => self.logins.get_mut(&key).map(|login| &mut login.throttled_until),
             None => self.leases.get_mut(&task.key).map(|lease| &mut lease.throttled_until),
-        };
-        if let Some(throttled_until) = throttled_until {
-            *throttled_until = until.max(*throttled_until);
+        }
+    }
+
+    /// The first expiry among the login and the leases in use that the task's `Retry-After` covers.
+    fn next_expiry(&self, now: Timestamp, task: &Task) -> Option<Timestamp> {
+        let login = task.login_key.and_then(|key| self.logins.get(&key)?.active()?.expires_at);
+        let leases = self
+            .leases
+            .iter()
+            .filter(|(key, it)| shares_pause(task, **key, it) && it.is_in_use(now));
+        let expiries = leases.filter_map(|(_, lease)| Some(lease.token.as_ref()?.serve_until));
+        expiries.chain(login).filter(|expiry| now < *expiry).min()
+    }
+
+    /// Resumes the work that a `Retry-After` held back, since the server has answered after all.
+    fn end_retry_after(&mut self, now: Timestamp, task: &Task) {
+        if let Some(until) = self.throttled_until_mut(task) {
+            *until = Timestamp::default();
+        }
+        let others = self
+            .leases
+            .iter_mut()
+            .filter(|(key, it)| **key != task.key && shares_pause(task, **key, it));
+        let others = others.map(|(key, lease)| {
+            lease.backoff = None;
+            *key
+        });
+        for key in others.collect::<Vec<_>>() {
+            self.reschedule_lease(now, key);
         }
     }
 
     fn reschedule_after(&mut self, now: Timestamp, task: &Task) {
-        self.reschedule_lease(now, task.key);
+        for key in task.keys() {
+            self.reschedule_lease(now, key);
+        }
         if let Some(login_key) = task.login_key {
             self.reschedule_login(now, login_key);
             self.reschedule_revocations(now, |key| key == login_key);
@@ -139,26 +176,6 @@ impl Lifecycle {
         }
     }
 
-    fn complete_check(&mut self, now: Timestamp, task: &Task, result: &Result<TaskOutput>) {
-        let Some(entry) = self.leases.get_mut(&task.key) else { return };
-        if entry.runtime.checking.take_if(|(id, _)| *id == task.id).is_none() {
-            return;
-        }
-        match (result, &mut entry.token) {
-            (Ok(TaskOutput::Checked(Validity::Revoked)), _) => {
-                (entry.token, entry.runtime.was_revoked) = (None, true);
-                self.mark_unsaved(Unsaved::Leases);
-            }
-            (Ok(TaskOutput::Checked(Validity::NeedsRenewal)), Some(token)) => {
-                token.renew_at = token.renew_at.min(now);
-                token.fresh_until = token.fresh_until.min(now);
-                entry.runtime.was_served = true;
-            }
-            // A check that fails says nothing about the token, which therefore stays.
-            _ => {}
-        }
-    }
-
     fn complete_revocation(&mut self, now: Timestamp, id: TaskId, result: Result<TaskOutput>) {
         let Some(pending) = self.revocations.get_mut(&id) else { return };
         match result {
@@ -171,6 +188,11 @@ impl Lifecycle {
             }
         }
     }
+}
+
+/// Whether a `Retry-After` that `task` receives applies to this lease.
+fn shares_pause(task: &Task, key: Key, lease: &LeaseEntry) -> bool {
+    key == task.key || task.login_key.is_some() && lease.login_key == task.login_key
 }
 
 fn accept_lease(

@@ -9,7 +9,6 @@ use crate::login_entry::{LoginEntry, LoginPhase, TIME_LIMIT_REACHED};
 use crate::logins::EndedBy;
 use crate::state::{Lifecycle, Unsaved};
 use crate::task::Operation;
-use crate::timing::{CHECK_STALE_AFTER, CHECK_WAIT, REPEAT_CHECK_INTERVAL};
 
 impl Lifecycle {
     /// Counts a request as a use of its login and lease, and starts a check if the token is in
@@ -18,19 +17,8 @@ impl Lifecycle {
         if self.use_login(now, spec, caller).is_err() {
             return;
         }
-        let is_throttled = now < self.lease_throttled_until(spec.key);
-        let entry = self.lease_entry(now, spec);
-        entry.last_used = now;
-        let token = entry.token.as_ref().filter(|token| token.lasts(now, spec.min_ttl));
-        if let Some(token) = token.filter(|_| entry.can_start_check() && !is_throttled) {
-            // A client calls again when its token is refused, so a repeat is a reason to check.
-            let is_repeat = caller.parent_pid.is_some_and(|pid| token.parent_pids.contains(&pid));
-            if now > token.checked_at + CHECK_STALE_AFTER {
-                self.start_check(now, spec.key, now + CHECK_WAIT);
-            } else if is_repeat && now >= token.checked_at + REPEAT_CHECK_INTERVAL {
-                self.start_check(now, spec.key, now);
-            }
-        }
+        self.lease_entry(now, spec).last_used = now;
+        self.check_for_call(LeaseRequest { now, spec, caller });
         self.reschedule_lease(now, spec.key);
     }
 
@@ -38,7 +26,10 @@ impl Lifecycle {
     pub fn decide(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) -> Decision {
         let request = LeaseRequest { now, spec, caller: &self.correct_arrival(now, *caller) };
         if let Err(unavailable) = self.require_login(request) {
-            return unavailable.into();
+            let may_be_person = matches!(unavailable, LoginUnavailable::Failed(_))
+                && caller.capabilities.can_hand_over
+                && self.may_log_in_early(request);
+            return if may_be_person { Decision::HandOver } else { unavailable.into() };
         }
         let entry = self.lease_entry(now, spec);
         let has_token = entry.token.as_ref().is_some_and(|token| token.lasts(now, spec.min_ttl));
@@ -132,10 +123,24 @@ impl Lifecycle {
             match request.retry_time(entry.backoff.as_ref(), entry.throttled_until) {
                 Ok(None) => self.start_login_task(request.now, key, Operation::LogIn),
                 Ok(until) => return LoginUnavailable::Wait(until),
+                Err(_)
+                    if request.caller.capabilities.can_prompt && self.may_log_in_early(request) =>
+                {
+                    self.early_tries.record(request);
+                    self.start_login_task(request.now, key, Operation::LogIn);
+                }
                 Err(error) => return LoginUnavailable::Failed(error),
             }
         }
         LoginUnavailable::Wait(None)
+    }
+
+    /// Whether a person may retry an unattended login that failed before this call.
+    fn may_log_in_early(&self, request: LeaseRequest) -> bool {
+        let entry = request.spec.login_key().and_then(|key| self.logins.get(&key));
+        let backoff = entry.filter(|it| it.active().is_none()).and_then(|it| it.backoff.as_ref());
+        backoff.is_some_and(|it| it.error.is_transient() && !request.waited_for(it.failed_at))
+            && self.early_tries.allows(request)
     }
 
     /// Gives a token near its expiry a short time to be renewed. `None` means serve it now.
@@ -183,10 +188,21 @@ impl Lifecycle {
         let backoff = entry.backoff.as_ref().filter(|backoff| {
             spec.issued_in == IssuedIn::Daemon || request.waited_for(backoff.failed_at)
         });
+        let has_tried = backoff.is_some_and(|backoff| request.waited_for(backoff.failed_at));
         match request.retry_time(backoff, self.issue_throttled_until(spec)) {
             Ok(None) => self.issue(request, None),
             Ok(until) => Decision::Wait(until),
-            Err(error) => Decision::Fail(error),
+            Err(error) if has_tried => {
+                self.early_tries.note_failure(request);
+                Decision::Fail(error)
+            }
+            Err(error) if !self.early_tries.allows(request) => Decision::Fail(error),
+            Err(_) if caller.capabilities.can_prompt => {
+                self.early_tries.record(request);
+                self.issue(request, None)
+            }
+            // Only `kubecred` finds out whether there is a terminal.
+            Err(_) => Decision::HandOver,
         }
     }
 
@@ -211,7 +227,7 @@ impl Lifecycle {
         if let Some(pid) = caller.parent_pid {
             token.remember_parent(pid);
         }
-        let expires_at = token.printed_expiry(now, spec.min_ttl);
+        let expires_at = token.printed_expiry(now, spec);
         Decision::Serve { lease: token.lease.clone(), expires_at, start_renewal }
     }
 

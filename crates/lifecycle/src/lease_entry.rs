@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::backoff::Backoff;
 use crate::task::TaskId;
 use crate::timing::{
-    self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, CHECK_INTERVAL, IN_USE_WINDOW,
-    MAX_PRINTED_TTL, TOLERANCE,
+    self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, IN_USE_WINDOW, MAX_PRINTED_TTL,
+    SHORT_PRINTED_TTL, TOLERANCE,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct RuntimeState {
     /// `None` until a caller has asked for the lease.
     pub issued_in: Option<IssuedIn>,
     pub can_check: bool,
+    pub can_check_batch: bool,
+    /// The last parent process that called twice, and when that client stops counting as running.
+    pub running_client: Option<(u32, Timestamp)>,
     /// The running task that issues a token, and when it started.
     pub issuing: Option<(TaskId, Timestamp)>,
     /// The running task that checks the token, and until when callers wait for it.
@@ -89,9 +92,10 @@ impl CachedToken {
         now < self.serve_until && now + min_ttl <= self.serve_until
     }
 
-    pub fn printed_expiry(&self, now: Timestamp, min_ttl: Duration) -> Timestamp {
-        let needed_until = now + min_ttl + Duration::from_secs(2);
-        (now + MAX_PRINTED_TTL).max(needed_until).floor_to_second().min(self.serve_until)
+    pub fn printed_expiry(&self, now: Timestamp, spec: &LeaseSpec) -> Timestamp {
+        let limit = if spec.short_printed_expiry { SHORT_PRINTED_TTL } else { MAX_PRINTED_TTL };
+        let needed_until = now + spec.min_ttl + Duration::from_secs(2);
+        (now + limit).max(needed_until).floor_to_second().min(self.serve_until)
     }
 
     pub fn remember_parent(&mut self, pid: u32) {
@@ -148,14 +152,16 @@ impl LeaseEntry {
     }
 
     pub fn replace_token(&mut self, token: CachedToken) {
-        let RuntimeState { issued_in, can_check, .. } = self.runtime;
-        self.runtime = RuntimeState { issued_in, can_check, ..RuntimeState::default() };
+        let RuntimeState { issued_in, can_check, can_check_batch, running_client, .. } =
+            self.runtime;
+        self.runtime = RuntimeState {
+            issued_in,
+            can_check,
+            can_check_batch,
+            running_client,
+            ..RuntimeState::default()
+        };
         (self.token, self.backoff) = (Some(token), None);
-    }
-
-    pub fn check_due(&self, not_before: Timestamp) -> Option<Timestamp> {
-        let token = self.token.as_ref().filter(|_| self.can_start_check())?;
-        Some((token.checked_at + CHECK_INTERVAL).max(not_before)).filter(|due| self.is_in_use(*due))
     }
 
     pub fn can_start_check(&self) -> bool {
@@ -164,6 +170,10 @@ impl LeaseEntry {
 
     pub fn is_in_use(&self, at: Timestamp) -> bool {
         at <= self.last_used + IN_USE_WINDOW
+    }
+
+    pub fn has_running_client(&self, at: Timestamp) -> bool {
+        self.runtime.running_client.is_some_and(|(_, until)| at <= until)
     }
 
     /// When the token can be removed or, if there is no token, the entry.

@@ -19,6 +19,7 @@ impl Lifecycle {
         let entry = self.leases.entry(spec.key).or_insert_with(|| LeaseEntry::new(now, spec));
         entry.runtime.issued_in = Some(spec.issued_in);
         entry.runtime.can_check = spec.can_check;
+        entry.runtime.can_check_batch = spec.can_check_batch;
         entry
     }
 
@@ -31,18 +32,6 @@ impl Lifecycle {
         self.leases.entry(key).and_modify(|entry| entry.runtime.issuing = Some((id, now)));
         self.start_task(now, Task { runs_in_caller, ..task });
         id
-    }
-
-    /// Callers wait for the check's result until `wait_until`.
-    pub(crate) fn start_check(&mut self, now: Timestamp, key: Key, wait_until: Timestamp) {
-        let Some(token) = self.leases.get_mut(&key).and_then(|it| it.token.as_mut()) else {
-            return;
-        };
-        token.checked_at = now;
-        let operation = Operation::Check(token.lease.clone());
-        let task = self.new_task(key, operation);
-        self.leases.entry(key).and_modify(|it| it.runtime.checking = Some((task.id, wait_until)));
-        self.start_task(now, task);
     }
 
     /// Removes, renews or checks a lease if that is due, and sets its timer.
@@ -67,14 +56,10 @@ impl Lifecycle {
             return None;
         }
         let renewal = entry.renewal_due(throttled_until, login_ends_at);
-        // After a suspend, a check that fell due long ago is no longer needed.
-        let check = entry.check_due(throttled_until).filter(|_| entry.is_in_use(now));
         if renewal.is_some_and(|due| due <= now) {
             self.start_issue(now, key);
         }
-        if check.is_some_and(|due| due <= now) {
-            self.start_check(now, key, now);
-        }
+        let check = self.run_due_check(now, key);
         let work = [renewal, check].into_iter().flatten().filter(|due| *due > now).min();
         Some(Deadlines { work, cleanup: Some(removable_at) })
     }

@@ -12,10 +12,12 @@
 //!   only by a logout.
 
 mod backoff;
+mod checks;
 mod clock;
 mod complete;
 mod decide;
 mod decision;
+mod early_tries;
 mod lease_entry;
 mod lease_request;
 mod leases;

@@ -37,6 +37,12 @@ pub struct LoginEntry {
     /// When an unattended login was made. Cleared once a lease has been issued from it.
     #[serde(skip)]
     pub without_lease_since: Option<Timestamp>,
+    /// When the last check of any of its leases started.
+    #[serde(skip)]
+    pub last_check_at: Timestamp,
+    /// The last check of several leases together was costly, or failed.
+    #[serde(skip)]
+    pub is_batch_costly: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -91,7 +91,7 @@ impl Lifecycle {
         let keeps_leases = last == Some((&login.identity, &login.trust));
         let is_other_user = last.is_some_and(|(identity, _)| identity != login.identity);
         (entry.last_used, entry.saved_last_used) = (now, now);
-        (entry.warned, entry.task) = (false, None);
+        (entry.warned, entry.task, entry.throttled_until) = (false, None, Timestamp::default());
         self.last_login_details.insert(key, login.details.clone());
         self.reported_missing.remove(&key);
         self.login_attempts.remove(&key);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kubecred_protocol::{Details, Key, Label, Timestamp};
 
 use crate::decision::Caller;
+use crate::early_tries::EarlyTries;
 use crate::lease_entry::LeaseEntry;
 use crate::login_attempts::LoginAttempts;
 use crate::login_entry::{LoginEntry, PendingRevocation};
@@ -24,6 +25,7 @@ pub struct Lifecycle {
     pub(crate) login_attempts: HashMap<Key, LoginAttempts>,
     /// The logins for which a [`Notice::LoginNeeded`] has been sent.
     pub(crate) reported_missing: BTreeSet<Key>,
+    pub(crate) early_tries: EarlyTries,
     pub(crate) running: BTreeMap<TaskId, RunningTask>,
     pub(crate) timers: Timers,
     pub(crate) notices: Vec<Notice>,
@@ -119,7 +121,11 @@ impl Lifecycle {
         if !task.runs_in_caller {
             self.task_queue.push_back(task.clone());
         }
-        let running = RunningTask { task, started_at: now, clock_set_back: Duration::ZERO };
+        let throttled_until =
+            self.lease_throttled_until(task.key).max(self.login_throttled_until(task.login_key));
+        let is_early = now < throttled_until && !task.runs_in_caller;
+        let running =
+            RunningTask { task, started_at: now, clock_set_back: Duration::ZERO, is_early };
         self.running.insert(running.task.id, running);
     }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{
-    Issued, Key, Label, Lease, Login, Revocation, RevocationReason, Timestamp, Validity,
+    BatchValidity, Error, Issued, Key, Label, Lease, Login, Revocation, RevocationReason,
+    Timestamp, Validity,
 };
 
 /// Ids increase, so a smaller id means an older task.
@@ -29,6 +30,16 @@ pub struct Task {
     pub login_ends_at: Option<Timestamp>,
 }
 
+impl Task {
+    /// The keys that the operation acts on. Only a batch has more than one.
+    pub(crate) fn keys(&self) -> Vec<Key> {
+        match &self.operation {
+            Operation::CheckBatch(leases) => leases.iter().map(|(key, _)| *key).collect(),
+            _ => vec![self.key],
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Operation {
     /// Log in with a secret that the caller supplied.
@@ -39,6 +50,8 @@ pub enum Operation {
     Issue { old_lease_until: Option<Timestamp> },
     /// Ask the server whether the lease still works.
     Check(Arc<Lease>),
+    /// Ask the server about these leases of one login together.
+    CheckBatch(Vec<(Key, Arc<Lease>)>),
     /// Revoke the task's login. Save the store first, so that a crash cannot restore that login.
     Revoke(RevocationReason),
 }
@@ -48,7 +61,16 @@ pub enum TaskOutput {
     Login(Box<Login>),
     Issued(Box<Issued>),
     Checked(Validity),
+    CheckedBatch(BatchValidity),
     Revoked(Revocation),
+}
+
+impl TaskOutput {
+    /// The error that an output holds in place of a lease.
+    pub(crate) fn error_mut(&mut self) -> Option<&mut Error> {
+        let Self::Issued(issued) = self else { return None };
+        issued.lease.as_mut().err()
+    }
 }
 
 pub struct RunningTask {
@@ -56,4 +78,6 @@ pub struct RunningTask {
     pub started_at: Timestamp,
     /// How far the clock has been set back since the task started.
     pub clock_set_back: Duration,
+    /// A person's call started the task before a `Retry-After` had passed.
+    pub is_early: bool,
 }

@@ -4,6 +4,15 @@ use std::time::Duration;
 
 /// A printed expiry is at most this far away, so that long-running clients call again.
 pub const MAX_PRINTED_TTL: Duration = Duration::from_mins(10);
+/// The limit for a lease with a short printed expiry. Rounding down takes up to a second off.
+pub const SHORT_PRINTED_TTL: Duration = Duration::from_secs(3);
+/// The time between a login's checks for running clients. With [`SHORT_PRINTED_TTL`], a client has
+/// a working token 7 s after a revocation, for 15 requests a minute.
+pub const QUICK_CHECK_INTERVAL: Duration = Duration::from_secs(4);
+/// A client counts as running for this long after a repeated call. k9s may pause for 15 s.
+pub const RUNNING_CLIENT_WINDOW: Duration = Duration::from_secs(20);
+/// Up to this many leases are checked one by one, if checking them together is costly.
+pub const MAX_SINGLE_CHECKS: usize = 3;
 /// With a second for the check itself, a revocation is noticed within half a minute.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(29);
 /// A little over [`CHECK_INTERVAL`], so that a steady caller never waits for a check.

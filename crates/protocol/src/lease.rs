@@ -30,6 +30,11 @@ pub struct LeaseSpec {
     pub issued_in: IssuedIn,
     /// Whether the source can ask a server if the lease still works.
     pub can_check: bool,
+    /// Whether the source can check all leases of the login with one request.
+    pub can_check_batch: bool,
+    /// Print an expiry a few seconds away. A client runs its plugin again only at that expiry or
+    /// after a 401, so this is for servers that answer a revoked token with another status.
+    pub short_printed_expiry: bool,
     /// The [`Login::trust`] that the caller requires. `None` accepts whatever the login has.
     pub required_trust: Option<String>,
     /// The caller needs a token that lasts at least this long.
@@ -72,4 +77,13 @@ pub enum Validity {
     /// The token still works, but should be replaced now.
     NeedsRenewal,
     Revoked,
+}
+
+/// The result of checking several leases of one login together.
+#[derive(Debug)]
+pub struct BatchValidity {
+    /// One for each lease, in the order in which they were given.
+    pub validities: Vec<Validity>,
+    /// The check was too much work for the server to be repeated every few seconds.
+    pub was_costly: bool,
 }

@@ -5,10 +5,13 @@
 //! next: an outage must be `Transient`, and only a definite refusal of the login may be
 //! `LoginEnded`.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use kubecred_api::http::HttpPool;
 use kubecred_protocol::{
-    Invocation, Issued, Lease, Login, LoginDefaults, Result, Revocation, RevocationReason, Validity,
+    BatchValidity, Invocation, Issued, Lease, Login, LoginDefaults, Result, Revocation,
+    RevocationReason, Validity,
 };
 
 use crate::{Prompter, TaskContext};
@@ -36,6 +39,17 @@ pub trait RunPlugin: Send + Sync {
 pub trait CheckLease: Send + Sync {
     /// After an error the lease is still served.
     async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity>;
+}
+
+/// Asks a server about several leases of one login, with fewer requests than one for each.
+#[async_trait]
+pub trait CheckBatch: Send + Sync {
+    /// After an error the leases are still served.
+    async fn check_batch(
+        &self,
+        context: &TaskContext,
+        leases: &[Arc<Lease>],
+    ) -> Result<BatchValidity>;
 }
 
 /// Logs a person in. It runs in the caller's process, which has the terminal.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use kubecred_protocol::{ApiVersion, Invocation, IssuedIn, Key, Label, LeaseSpec, LoginKey};
 
 use crate::{
-    CallerSettings, CheckLease, InteractiveLogin, IssueLease, Output, RunPlugin, UnattendedLogin,
-    shell_words,
+    CallerSettings, CheckBatch, CheckLease, InteractiveLogin, IssueLease, Output, RunPlugin,
+    UnattendedLogin, shell_words,
 };
 
 /// A request is never stored, so it may hold the caller's secrets.
@@ -16,6 +16,7 @@ pub struct CredentialRequest {
     pub issue_method: IssueMethod,
     pub login_method: Option<LoginMethod>,
     pub checker: Option<Arc<dyn CheckLease>>,
+    pub batch_checker: Option<Arc<dyn CheckBatch>>,
     pub parent: Option<Box<Parent>>,
     pub caller: CallerSettings,
     /// Whether the keys are derived from a password. The daemon then applies a slow hash to them,
@@ -56,6 +57,8 @@ impl CredentialRequest {
             login: None,
             issued_in,
             can_check: false,
+            can_check_batch: false,
+            short_printed_expiry: false,
             required_trust: None,
             min_ttl: Duration::ZERO,
         };
@@ -64,6 +67,7 @@ impl CredentialRequest {
             issue_method,
             login_method: None,
             checker: None,
+            batch_checker: None,
             parent: None,
             caller: CallerSettings::default(),
             key_covers_password: false,
@@ -83,6 +87,12 @@ impl CredentialRequest {
     pub fn with_checker(mut self, checker: Arc<dyn CheckLease>) -> Self {
         self.spec.can_check = true;
         Self { checker: Some(checker), ..self }
+    }
+
+    /// For a request that has a login and a checker too.
+    pub fn with_batch_checker(mut self, checker: Arc<dyn CheckBatch>) -> Self {
+        self.spec.can_check_batch = true;
+        Self { batch_checker: Some(checker), ..self }
     }
 
     /// The key of the interactive login that this request or its parent depends on.

@@ -11,6 +11,7 @@ mod providers;
 mod saml;
 mod server;
 pub mod settings;
+mod token_page;
 mod token_record;
 mod tokens;
 

@@ -21,9 +21,11 @@ impl Session {
     ) -> Result<CredentialResponse> {
         let GetCredential { invocation, capabilities } = message;
         let caller = caller(&invocation, capabilities);
-        let Some(request) = self.parse(&invocation)? else {
+        let Some(mut request) = self.parse(&invocation)? else {
             return Ok(CredentialResponse::HandOver);
         };
+        // Without a daemon, a call costs too much to be repeated every few seconds.
+        request.spec.short_printed_expiry &= self.agent.mode != Mode::InProcess;
         let agent = self.agent.clone();
         let request = agent.finalize_keys(request).await;
         agent.update(|state, now| {

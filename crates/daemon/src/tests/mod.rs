@@ -2,5 +2,6 @@
 
 mod fake_source;
 mod harness;
+mod parents;
 mod requests;
 mod tasks;

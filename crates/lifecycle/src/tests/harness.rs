@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use kubecred_protocol::{
-    Capabilities, Credential, Details, Error, ErrorKind, Issued, IssuedIn, Key, Label, Lease,
-    LeaseSpec, Login, LoginKey, LoginRenewal, Result, Revocation, Timestamp, Validity,
+    BatchValidity, Capabilities, Credential, Details, Error, ErrorKind, Issued, IssuedIn, Key,
+    Label, Lease, LeaseSpec, Login, LoginKey, LoginRenewal, Result, Revocation, Timestamp,
+    Validity,
 };
 
 use crate::{Caller, Decision, Lifecycle, Operation, Snapshot, Task, TaskOutput};
@@ -23,6 +24,7 @@ pub struct Harness {
     /// The server's answer to everything, while it is failing.
     pub failure: Option<ErrorKind>,
     pub revoked_leases: Vec<String>,
+    pub is_batch_costly: bool,
     /// Every task that the server has answered.
     pub log: Vec<(Timestamp, Task)>,
     /// Every lease that the server has made.
@@ -39,6 +41,7 @@ impl Harness {
             life,
             failure: None,
             revoked_leases: Vec::new(),
+            is_batch_costly: false,
             log: Vec::new(),
             leases: Vec::new(),
         }
@@ -174,12 +177,17 @@ impl Harness {
                 self.leases.push(lease.clone());
                 issued(lease, None)
             }
-            Operation::Check(it) if self.revoked_leases.contains(&it.id) => {
-                TaskOutput::Checked(Validity::Revoked)
-            }
-            Operation::Check(_) => TaskOutput::Checked(Validity::Valid),
+            Operation::Check(lease) => TaskOutput::Checked(self.validity(lease)),
+            Operation::CheckBatch(leases) => TaskOutput::CheckedBatch(BatchValidity {
+                validities: leases.iter().map(|(_, lease)| self.validity(lease)).collect(),
+                was_costly: self.is_batch_costly,
+            }),
             Operation::Revoke(_) => TaskOutput::Revoked(Revocation::Revoked(1)),
         })
+    }
+
+    fn validity(&self, lease: &Lease) -> Validity {
+        if self.revoked_leases.contains(&lease.id) { Validity::Revoked } else { Validity::Valid }
     }
 
     /// When the server answered the matching tasks.
@@ -212,6 +220,8 @@ pub fn spec() -> LeaseSpec {
         login: Some(LoginKey::Interactive(LOGIN)),
         issued_in: IssuedIn::Daemon,
         can_check: true,
+        can_check_batch: false,
+        short_printed_expiry: false,
         required_trust: None,
         min_ttl: Duration::ZERO,
     }

@@ -1,5 +1,6 @@
 //! Tests of the public interface, on a simulated clock.
 
+mod batches;
 mod checks;
 mod clock;
 mod harness;

@@ -1,9 +1,9 @@
 //! Serving and retrying while a server fails.
 
-use kubecred_protocol::{ErrorKind, LoginKey};
+use kubecred_protocol::{Capabilities, Error, ErrorKind, Issued, LoginKey, LoginRenewal};
 
-use super::harness::{Harness, LOGIN, key, seconds};
-use crate::{Decision, Operation, Unsaved};
+use super::harness::{Harness, LOGIN, START, key, login, seconds};
+use crate::{Decision, Operation, TaskOutput, Unsaved};
 
 #[test]
 fn a_valid_lease_is_served_to_its_end_and_service_resumes_with_the_server() {
@@ -90,4 +90,94 @@ fn a_rejected_password_is_sent_once_even_across_restarts() {
     assert_eq!(harness.log.len(), 1);
     (harness.spec.login, harness.failure) = (Some(LoginKey::Unattended(key(9))), None);
     harness.get();
+}
+
+#[test]
+fn a_person_tries_at_once_and_a_success_ends_the_pause() {
+    for failure in [ErrorKind::Transient, ErrorKind::Throttled(3600)] {
+        let mut harness = Harness::new(3600);
+        harness.failure = Some(failure);
+        harness.error();
+        (harness.failure, harness.now) = (None, harness.now + seconds(1) / 10);
+        harness.error();
+        harness.caller.capabilities = Capabilities::EXEC;
+        assert!(matches!(harness.call(), Decision::HandOver));
+        harness.caller.capabilities = Capabilities::command(true);
+        harness.get();
+        (harness.caller.capabilities, harness.spec.key) = (Capabilities::NONE, key(1));
+        harness.get();
+    }
+}
+
+#[test]
+fn loops_on_a_terminal_do_not_hammer_a_failing_server() {
+    for (parents, most) in [(1, 22), (6000, 28)] {
+        let mut harness = Harness::new(3600);
+        harness.failure = Some(ErrorKind::Transient);
+        harness.caller.capabilities = Capabilities::command(true);
+        for call in 0..6000 {
+            harness.caller.parent_pid = Some(call % parents);
+            harness.error();
+            harness.now = harness.now + seconds(1) / 100;
+        }
+        assert!(harness.log.len() <= most, "{}", harness.log.len());
+    }
+}
+
+#[test]
+fn retry_after_does_not_outlast_a_rolling_login() {
+    let mut harness = Harness::rolling(600, LoginRenewal::default());
+    harness.failure = Some(ErrorKind::Throttled(3600));
+    harness.run_for(400);
+    harness.failure = None;
+    harness.run_for(3600);
+    harness.get();
+}
+
+#[test]
+fn retry_after_does_not_outlast_a_lease_in_use() {
+    let mut harness = Harness::new(600);
+    harness.get();
+    harness.failure = Some(ErrorKind::Throttled(3600));
+    harness.run_for(30);
+    harness.failure = None;
+    harness.run_for(600);
+    harness.get();
+}
+
+#[test]
+fn a_new_login_ends_a_retry_after() {
+    let mut harness = Harness::new(3600);
+    harness.failure = Some(ErrorKind::Throttled(3600));
+    harness.error();
+    harness.failure = None;
+    harness.log_in(login("second", START, None, None));
+    harness.get();
+}
+
+/// A call whose task replaces the login's token, and then fails with `kind`.
+fn fail_after_refresh(kind: ErrorKind) -> Harness {
+    let mut harness = Harness::new(3600);
+    harness.start_call();
+    let renewed_login = Some(login("second", START, None, None));
+    let issued = Issued { lease: Err(Error::new(kind, "no")), renewed_login };
+    let id = harness.only_task().id;
+    harness.lifecycle.complete(harness.now, id, Ok(TaskOutput::Issued(issued.into())));
+    harness
+}
+
+#[test]
+fn a_refusal_after_a_refresh_ends_the_login_and_keeps_its_new_token_to_revoke() {
+    let mut harness = fail_after_refresh(ErrorKind::LoginEnded);
+    assert!(matches!(harness.call(), Decision::LoginNeeded(Some(_))));
+    harness.log_in(login("third", START, None, None));
+    harness.answer_all();
+    assert_eq!(harness.revoked_logins(), ["first", "second"]);
+}
+
+#[test]
+fn retry_after_counts_after_a_refresh() {
+    let mut harness = fail_after_refresh(ErrorKind::Throttled(60));
+    harness.spec.key = key(1);
+    assert!(matches!(harness.error().kind, ErrorKind::Throttled(_)));
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kubecred_api::http::Trust;
 use kubecred_protocol::{Invocation, Key, Label, Result};
 
+use super::check::RancherChecker;
 use super::endpoints::EndpointCache;
 use super::lease::RancherIssuer;
 use super::login::{InteractiveRancherLogin, JobLogin, LoginOptions};
@@ -84,9 +85,10 @@ fn build_request(
     };
 
     let issuer = Arc::new(RancherIssuer { cluster, ttl, endpoints });
-    let mut request =
-        CredentialRequest::new(lease_key, label, IssueMethod::InDaemon(issuer.clone()));
+    let mut request = CredentialRequest::new(lease_key, label, IssueMethod::InDaemon(issuer));
     request.spec.required_trust = trust.as_ref().map(|trust| trust.canonical().to_owned());
+    // Rancher's cluster proxy answers a deleted token with 403.
+    request.spec.short_printed_expiry = true;
     request.caller.network = network_config(invocation);
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
@@ -103,7 +105,8 @@ fn build_request(
             reuses_defaults,
         }))
     };
-    Ok(request.with_login(login_key, login_method).with_checker(issuer))
+    let request = request.with_login(login_key, login_method);
+    Ok(request.with_checker(Arc::new(RancherChecker)).with_batch_checker(Arc::new(RancherChecker)))
 }
 
 /// The trust settings that variables or flags name. `None` accepts those of the stored login.

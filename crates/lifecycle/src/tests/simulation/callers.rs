@@ -161,6 +161,7 @@ impl World {
     pub fn log_in(&mut self) {
         if self.accounts[PERSON].active_login.is_none() {
             self.count("logins by the person");
+            self.accounts[PERSON].throttled_until = 0;
             let login = self.new_login(Token { account: PERSON, ..Token::default() });
             self.lifecycle.log_in(self.now(), login_key(PERSON), &slot_spec(0).label, login);
             self.wake_callers();

@@ -70,6 +70,7 @@ impl World {
         let subject = match &task.operation {
             Operation::LogIn | Operation::RenewLogin | Operation::Issue { .. } => String::new(),
             Operation::Check(lease) => lease.id.clone(),
+            Operation::CheckBatch(leases) => leases[0].1.id.clone(),
             Operation::Revoke(_) => format!("{:?}", task.id),
         };
         let purpose = (task.key, self.accounts[account].generation, subject);
@@ -179,6 +180,10 @@ impl World {
     /// Notes what the lifecycle is about to be told, and must therefore act on.
     fn record_result(&mut self, sent: &SentTask, result: &Result<TaskOutput>) {
         let SentTask { task, account, purpose } = sent;
+        // A pause may end when three quarters of the time to a token's printed expiry have passed.
+        let tokens = self.server.tokens.values().filter(|it| it.account == *account);
+        let first_end = tokens.map(|token| token.end).filter(|end| self.time < *end).min();
+        let longest_pause = first_end.map_or(0, |end| (end - self.time - MINUTE) * 3 / 4);
         let truth = &mut self.accounts[*account];
         match (result.as_ref().map_err(|error| error.kind), &task.operation) {
             (Ok(TaskOutput::Checked(Validity::Revoked)), Operation::Check(lease)) => {
@@ -195,7 +200,8 @@ impl World {
                 if purpose.1 == truth.generation
                     && (truth.active_login.is_some() || *account != PERSON) =>
             {
-                let until = self.time + i64::try_from(seconds).expect("small") * SECOND;
+                let pause = i64::try_from(seconds).expect("small") * SECOND;
+                let until = self.time + pause.min(longest_pause);
                 truth.throttled_until = truth.throttled_until.max(until);
             }
             (Err(ErrorKind::PasswordRejected), _) => {
@@ -234,6 +240,9 @@ impl World {
             }
             (Sabotage::IgnoresChecks, Ok(TaskOutput::Checked(validity))) => {
                 *validity = Validity::Valid;
+            }
+            (Sabotage::IgnoresChecks, Ok(TaskOutput::CheckedBatch(batch))) => {
+                batch.validities.fill(Validity::Valid);
             }
             (Sabotage::DropsSessionLimit, Ok(TaskOutput::Login(login))) => {
                 login.renewal.iter_mut().for_each(|renewal| renewal.until = None);

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use kubecred_protocol::{
-    Error, ErrorKind, Login, Result, Revocation, RevocationReason, Timestamp, Validity,
+    BatchValidity, Error, ErrorKind, Login, Result, Revocation, RevocationReason, Timestamp,
+    Validity,
 };
 
 use super::world::{HOUR, Rule, SECOND, WRONG_PASSWORD, World, duration};
@@ -81,10 +82,15 @@ impl World {
                 let (id, expires_at) = self.create(token, life.min(left));
                 Ok(issued(lease(&id, self.now(), expires_at), None))
             }
-            Operation::Check(lease) if self.server.accepts(&lease.id, self.time) => {
-                Ok(TaskOutput::Checked(Validity::Valid))
+            Operation::Check(lease) => Ok(TaskOutput::Checked(self.validity(&lease.id))),
+            Operation::CheckBatch(leases) => {
+                self.count("batch checked");
+                let validities = leases.iter().map(|(_, it)| self.validity(&it.id)).collect();
+                Ok(TaskOutput::CheckedBatch(BatchValidity {
+                    validities,
+                    was_costly: self.one_in(3),
+                }))
             }
-            Operation::Check(_) => Ok(TaskOutput::Checked(Validity::Revoked)),
             Operation::Revoke(why) => {
                 let login_id = &task.login.as_ref().expect("a revocation has a login").id;
                 if let RevocationReason::LoggedOut(_) = why {
@@ -98,6 +104,10 @@ impl World {
                 Ok(TaskOutput::Revoked(Revocation::Revoked(1)))
             }
         }
+    }
+
+    fn validity(&self, id: &str) -> Validity {
+        if self.server.accepts(id, self.time) { Validity::Valid } else { Validity::Revoked }
     }
 
     pub fn new_login(&mut self, token: Token) -> Login {

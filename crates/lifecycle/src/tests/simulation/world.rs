@@ -266,5 +266,12 @@ pub fn slot_spec(slot: usize) -> LeaseSpec {
         _ => (Some(LoginKey::Unattended(login_key(account))), IssuedIn::Daemon),
     };
     let label = Label { account: account.to_string(), ..Label::default() };
-    LeaseSpec { key: key(slot), label, login, issued_in, ..spec() }
+    LeaseSpec {
+        key: key(slot),
+        label,
+        login,
+        issued_in,
+        can_check_batch: account == PERSON,
+        ..spec()
+    }
 }
