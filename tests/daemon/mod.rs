@@ -1,6 +1,8 @@
 //! The daemon as a process: how it starts, where it lives, and who may reach it.
 
+mod caller_files;
 mod keyring;
+mod messages;
 mod privacy;
 mod socket;
 mod store;

@@ -4,11 +4,14 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::time::Duration;
 
+use kubecred_testbed::oidc::{self, CLIENT_SECRET, Issuer};
 use kubecred_testbed::rancher::{ApiKey, Fault, User};
-use kubecred_testbed::{Outcome, PATIENCE, Running, tools, wait_until};
+use kubecred_testbed::{Lab, Outcome, PATIENCE, Person, Running, Terminal, tools, wait_until};
+use serde_json::json;
 
-use crate::support::{CLUSTER, Scene, assert_has, copy_programs, files_under, is_root};
+use crate::support::{CLUSTER, Scene, assert_has, copy_programs, files_under, is_root, person};
 
 const NOBODY: u32 = 65_534;
 
@@ -103,12 +106,11 @@ fn no_secret_is_in_any_log_or_output_at_trace_level() {
     let Scene { person, rancher, ann } = &scene;
     let (host, key) = (rancher.host(), rancher.create_key(ann, &ApiKey::default()));
     let wrong = User { password: "wr0ng-passw0rd".into(), ..ann.clone() };
-    let mut outcomes = vec![person.try_login(rancher, &wrong, &[]), person.login(rancher, ann)];
+    let mut outcomes =
+        vec![person.try_login(rancher, &wrong, &[]).failure(), person.login(rancher, ann)];
     let with_key =
         ["login", &host, "--token-stdin", "--account=key", "--cacerts", &rancher.ca_file()];
     outcomes.push(person.kubecred_with_stdin(&with_key, &key.bearer).success());
-    // The credential is the one thing that may be on stdout.
-    let credential = |outcome: Outcome| Outcome { stdout: String::new(), ..outcome.success() };
     outcomes.extend(
         [&[][..], &["--cluster", CLUSTER], &["--account=key"]]
             .map(|more| credential(scene.call(more))),
@@ -132,9 +134,7 @@ fn no_secret_is_in_any_log_or_output_at_trace_level() {
     rancher.inject(Fault::LoseReply.on("POST /v3/tokens").times(1));
     outcomes.push(scene.call(&["--cluster=lost"]).failure());
     person.write_kubeconfig(&rancher.kubeconfig(ann, CLUSTER));
-    for command in [
-        "status",
-        "status -o json",
+    let commands = [
         "settings",
         "tokens list",
         "tokens list -o json",
@@ -142,17 +142,144 @@ fn no_secret_is_in_any_log_or_output_at_trace_level() {
         "whoami",
         "kubeconfig convert --dry-run",
         "kubeconfig sync",
-        "daemon status -o json",
-        "logout --all",
-        "daemon logs",
-    ] {
-        outcomes.push(person.kubecred(&command.split(' ').collect::<Vec<_>>()));
-    }
-    let shown = outcomes.iter().map(ToString::to_string).collect::<String>();
-    assert_has(&shown, "DEBUG POST");
+    ];
+    outcomes.extend(commands.map(|command| run(person, command).success()));
     let others =
         [&ann.password, &wrong.password, "wrapped-t0ken", "argument-s3cret"].map(str::to_owned);
-    for secret in rancher.secrets().into_iter().chain(others) {
-        assert!(!shown.contains(&secret), "{secret} is in:\n{shown}");
+    assert_private(person, &outcomes, &[rancher.secrets(), others.into()].concat());
+}
+
+#[test]
+fn no_oidc_secret_is_in_any_log_or_output() {
+    oidc::install();
+    let Some(issuer) = Issuer::start(Duration::from_hours(1)) else { return };
+    let mut person = person();
+    person.set_env("KUBECRED_LOG", "trace");
+    person.write("ca.pem", issuer.pki().ca_pem());
+    let flags = format!("oidc --oidc-issuer-url={} --certificate-authority=ca.pem", issuer.url());
+    let user = format!(
+        "{flags} --oidc-client-id=kube --oidc-extra-scope=offline_access --listen-address=127.0.0.1:0"
+    );
+    let login = format!("login {user}");
+    let mut terminal = Terminal::start(person.on_terminal("kubecred", &words(&login)));
+    terminal.expect("in a browser");
+    terminal.expect("\n");
+    issuer.browse(terminal.expect("\n").trim());
+    let logged_in = terminal.wait_success();
+    let mut outcomes = vec![Outcome { stdout: terminal.transcript(), ..logged_in }];
+
+    let client = format!("{flags} --oidc-client-id=robot --grant-type=client-credentials");
+    outcomes.push(run(&person, &format!("{client} --oidc-client-secret=wr0ng-s3cret")).failure());
+    person.write("job-token", issuer.sign("job", "kube", 600));
+    let mut secrets = vec![CLIENT_SECRET.to_owned(), "wr0ng-s3cret".to_owned()];
+    let secret_flag = format!("--oidc-client-secret={CLIENT_SECRET}");
+    for arguments in [
+        words(&user),
+        [words(&client), vec![&secret_flag]].concat(),
+        words("oidc --ci --id-token-file=job-token"),
+    ] {
+        let outcome = person.kubecred(&arguments).success();
+        secrets.push(outcome.token());
+        outcomes.push(credential(outcome));
     }
+    let refresh_tokens = issuer.seen().secrets;
+    assert!(!refresh_tokens.is_empty());
+    assert_private(&person, &outcomes, &[secrets, refresh_tokens].concat());
+}
+
+#[test]
+fn no_service_account_secret_is_in_any_log_or_output() {
+    let Some(lab) = Lab::start() else { return };
+    let mut person = person();
+    person.set_env("KUBECRED_LOG", "trace");
+    person.set_env("KUBECONFIG", lab.admin_kubeconfig());
+    lab.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "app"}}));
+    let bound = run(&person, "service-account default/app").success();
+    let secrets = [bound.token(), lab.admin_token().to_owned()];
+    person.write("token", bound.token());
+    let outcomes = [
+        credential(bound),
+        credential(run(&person, "service-account --token-file=token")),
+        run(&person, "service-account default/absent").failure(),
+        run(&person, "service-account default/other --token-file=token").failure(),
+        run(&person, "service-account --secret=default/absent").failure(),
+        run(&person, "whoami").success(),
+    ];
+    assert_private(&person, &outcomes, &secrets);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_wrapped_plugins_arguments_are_not_in_the_renewals_listing() {
+    const WRAP: &str = "wrap -- cloud --password=argument-s3cret";
+    // An older `kubecred-exec` starts the renewal with its arguments on the command line.
+    let start = |command: &str| {
+        let person = person();
+        let script = r#"echo "$1 $(tr '\0' ' ' < /proc/$PPID/cmdline)" >> "$HOME/runs"
+            printf '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"t","expirationTimestamp":"%s"}}' \
+                "$(date -u -d '15 seconds' +%FT%TZ)""#;
+        person.add_script("cloud", script);
+        run(&person, WRAP).success();
+        (person, command.to_owned())
+    };
+    let people = [start(WRAP), start(&format!("renew {WRAP}"))];
+    let runs = |person: &Person| fs::read_to_string(person.home().join("runs")).unwrap();
+    wait_until("both renewals", PATIENCE, || {
+        let mut waiting = people.iter().filter(|(it, _)| runs(it).lines().count() < 2).peekable();
+        let is_done = waiting.peek().is_none();
+        for (person, command) in waiting {
+            run(person, command).success();
+        }
+        std::thread::sleep(Duration::from_millis(500));
+        is_done
+    });
+    for (person, _) in &people {
+        let runs = runs(person);
+        let (argument, parent) = runs.lines().nth(1).unwrap().split_once(' ').unwrap();
+        assert_eq!(argument, "--password=argument-s3cret");
+        assert!(parent.ends_with("/kubecred renew "), "{parent}");
+    }
+}
+
+fn words(command: &str) -> Vec<&str> {
+    command.split(' ').collect()
+}
+
+fn run(person: &Person, command: &str) -> Outcome {
+    person.kubecred(&words(command))
+}
+
+/// A successful call without its stdout, which is the one place where a credential may be.
+fn credential(outcome: Outcome) -> Outcome {
+    Outcome { stdout: String::new(), ..outcome.success() }
+}
+
+/// Searches the outcomes, the process listing, the status, the logout and the log.
+#[track_caller]
+fn assert_private(person: &Person, outcomes: &[Outcome], secrets: &[String]) {
+    let mut shown = outcomes.iter().map(ToString::to_string).collect::<String>();
+    shown += &process_listing(person);
+    for command in [
+        "status",
+        "status -o json",
+        "daemon status -o json",
+        "logout --all",
+        "daemon stop",
+        "daemon logs",
+    ] {
+        shown += &run(person, command).success().to_string();
+    }
+    assert_has(&shown, "DEBUG POST");
+    for secret in secrets {
+        assert!(!shown.contains(secret), "{secret} is in:\n{shown}");
+    }
+}
+
+/// The daemon's command line, which any user can list.
+fn process_listing(person: &Person) -> String {
+    let process = person.daemon_pid().unwrap();
+    let list = format!("cat /proc/{process}/cmdline || ps -ww -o args= -p {process}");
+    let listing = person.run("sh", &["-c", &list]).success().stdout;
+    assert_has(&listing, "--detached");
+    listing
 }

@@ -1,7 +1,7 @@
 //! The daemon process: an agent behind a socket.
 //!
-//! One thread answers callers. Tasks and saves run on others, so that no TLS handshake or save
-//! delays a warm call.
+//! One thread answers callers. Tasks, saves, log writes and the reading of callers' files run on
+//! others, so that none of them delays a warm call.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::agent::{Agent, Mode};
 use crate::files::file_error;
+use crate::logs::WriterThread;
 use crate::server::Server;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
@@ -21,6 +22,9 @@ use crate::sys::{self, Listener, SignalEvent, Signals};
 
 /// How long a stopping daemon waits for tokens that are being created or revoked.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each different call that waits for a hung mount occupies a thread. Tokio's own limit of 512
+/// would let one script use them all.
+const MAX_FILE_THREADS: usize = 1 << 20;
 
 pub struct Daemon {
     agent: Arc<Agent>,
@@ -37,7 +41,8 @@ impl Daemon {
         sys::raise_open_file_limit();
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         sys::return_large_buffers_on_free();
-        let foreground = build_runtime(&mut Builder::new_current_thread())?;
+        let foreground =
+            build_runtime(Builder::new_current_thread().max_blocking_threads(MAX_FILE_THREADS))?;
         let background = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
         let entered = foreground.enter();
         let signals =
@@ -62,6 +67,7 @@ impl Daemon {
     /// daemon then logs out of everything, and returns the results.
     pub fn serve<T>(self, end: impl Future<Output = T>) -> (Option<T>, Vec<LogoutResult>) {
         let Self { agent, mut listener, mut signals, foreground, background } = self;
+        let log_writer = WriterThread::start();
         background.spawn(agent.clone().run_saver());
         let mut idle = background.spawn(agent.clone().run_timer());
         let server = Arc::new(Server::new(agent.clone()));
@@ -97,6 +103,7 @@ impl Daemon {
             (ended, logged_out)
         });
         tracing::info!("stopped");
+        drop(log_writer);
         background.shutdown_background();
         agent.store.unlock();
         foreground.shutdown_background();

@@ -40,6 +40,12 @@ impl InProcess {
         Ok(Self { session: Some(Session::new(agent.clone())), agent, runtime: Some(runtime) })
     }
 
+    /// Returns a function that says what the current request is waiting for.
+    pub fn waiting_for(&self) -> impl Fn() -> Option<String> + Send + use<> {
+        let waiting_for = self.session.as_ref().map(|session| session.waiting_for.clone());
+        move || waiting_for.as_ref()?.get()
+    }
+
     /// Handles an encoded request exactly as the daemon would.
     pub fn send<R: Request>(&mut self, request: &Line) -> Result<R::Response> {
         let unreadable = || Error::permanent("kubecred cannot read its own message");

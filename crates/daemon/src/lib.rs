@@ -17,6 +17,7 @@ pub mod logs;
 mod notifications;
 mod output;
 mod parent_credentials;
+mod parsing;
 mod password_hasher;
 mod query;
 mod random;
@@ -32,6 +33,7 @@ mod task_runner;
 #[cfg(test)]
 mod tests;
 mod timer;
+mod waiting;
 
 pub use agent::Mode;
 pub use daemon::Daemon;

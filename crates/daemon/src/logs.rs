@@ -1,16 +1,25 @@
 //! The daemon's log: two files of at most a megabyte each.
 
-use std::env;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+use std::{env, thread};
 
 use kubecred_protocol::{Error, Paths, Result, sys, variables};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 const MAX_FILE_SIZE: u64 = 1 << 20;
+/// While the disk is stuck, further lines are dropped.
+const MAX_QUEUED_LINES: usize = 2048;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+static LOG: OnceLock<Mutex<RotatingLog>> = OnceLock::new();
+/// `Some` while there is a [`WriterThread`].
+static QUEUE: Mutex<Option<SyncSender<Vec<u8>>>> = Mutex::new(None);
 
 /// The older file, then the current one.
 pub fn files(paths: &Paths) -> [PathBuf; 2] {
@@ -32,13 +41,66 @@ pub fn start(paths: &Paths, echo: bool) -> Result<()> {
                     .hint("try warn, info, debug or trace")
             },
         )?;
-    let writer = Mutex::new(RotatingLog { paths: files(paths), open: None, echo });
-    let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    LOG.get_or_init(|| Mutex::new(RotatingLog { paths: files(paths), open: None, echo }));
+    let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| LineWriter);
     // Libraries make no promise to keep secrets out of their traces.
     let only_kubecred = filter_fn(|event| event.target().starts_with("kubecred"));
     let layer = layer.log_internal_errors(false).with_filter(filter).with_filter(only_kubecred);
     let _ = tracing_subscriber::registry().with(layer).try_init();
     Ok(())
+}
+
+/// While this lives, logging only queues a line, so that a slow disk delays no caller. Dropping it
+/// waits for the queued lines.
+pub(crate) struct WriterThread {
+    /// Closes when the thread ends.
+    finished: Receiver<()>,
+}
+
+impl WriterThread {
+    /// `None` if there is no log, or no thread can start. Any line is then written directly.
+    pub(crate) fn start() -> Option<Self> {
+        let log = LOG.get()?;
+        let (queue, lines) = mpsc::sync_channel::<Vec<u8>>(MAX_QUEUED_LINES);
+        let (running, finished) = mpsc::channel();
+        let write_lines = move || {
+            for line in lines {
+                let _ = lock(log).write_all(&line);
+            }
+            drop(running);
+        };
+        thread::Builder::new().name("log".into()).spawn(write_lines).ok()?;
+        *lock(&QUEUE) = Some(queue);
+        Some(Self { finished })
+    }
+}
+
+impl Drop for WriterThread {
+    fn drop(&mut self) {
+        *lock(&QUEUE) = None;
+        let _ = self.finished.recv_timeout(FLUSH_TIMEOUT);
+    }
+}
+
+/// Passes each line to the writer thread, or with none to the file.
+struct LineWriter;
+
+impl Write for LineWriter {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if let Some(queue) = &*lock(&QUEUE) {
+            let _ = queue.try_send(line.to_vec());
+            return Ok(line.len());
+        }
+        LOG.get().map_or(Ok(line.len()), |log| lock(log).write(line))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct RotatingLog {

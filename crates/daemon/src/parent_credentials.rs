@@ -17,7 +17,7 @@ impl ParentCredentials for Agent {
             parent_pid: None,
             arrived_at: Timestamp::now(),
         };
-        let request = self.finalize_keys(self.sources.parse(parent)?).await;
+        let request = self.finalize_keys(self.parse(parent).await?).await;
         self.update(|state, now| {
             state.remember(&request);
             state.lifecycle.record_use(now, &request.spec, &caller);

@@ -7,6 +7,7 @@ use kubecred_protocol::{Capabilities, Error, ErrorKind, Line, Result, Timestamp}
 use kubecred_sources::{SourceQuery, TaskContext};
 
 use crate::agent::{Agent, Attempt};
+use crate::parsing::read_files;
 
 impl Agent {
     /// Returns the encoded response.
@@ -16,7 +17,9 @@ impl Agent {
             parent_pid: None,
             arrived_at: Timestamp::now(),
         };
-        let request = self.finalize_keys(query.login_request()?).await;
+        let parse = move || Ok((query.login_request()?, query));
+        let (request, query) = read_files(None, parse).await?;
+        let request = self.finalize_keys(request).await;
         let key = request.spec.login_key();
         let login = self.wait_for(|state, now| {
             state.remember(&request);

@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use crate::agent::{Agent, Mode};
 use crate::session::Session;
 use crate::sys::Stream;
+use crate::waiting::WaitingFor;
 
 /// A client writes its request as soon as it has connected, and reads the response at once.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,7 +53,9 @@ impl Server {
                 Err(response) => return write_line(&mut stream, &response).await,
             };
             let is_stopping = matches!(message, Message::Stop) && self.agent.mode != Mode::Job;
-            let response = with_heartbeats(&mut stream, session.handle(message)).await?;
+            let waiting_for = session.waiting_for.clone();
+            let response =
+                with_heartbeats(&mut stream, &waiting_for, session.handle(message)).await?;
             write_line(&mut stream, &response).await?;
             if is_stopping {
                 // The connection stays open until the process has unlocked the store and exits.
@@ -114,14 +117,17 @@ fn decode(line: &[u8]) -> Result<Message<SourceQuery>, Line> {
 /// Waits for a response, and meanwhile tells the client that the daemon is not stuck.
 async fn with_heartbeats(
     stream: &mut BufReader<Stream>,
+    waiting_for: &WaitingFor,
     response: impl Future<Output = Line>,
 ) -> Option<Line> {
     let mut response = std::pin::pin!(response);
     loop {
-        match timeout(HEARTBEAT_INTERVAL, &mut response).await {
-            Ok(line) => return Some(line),
-            Err(_) => write_line(stream, &ResponseEnvelope::<()>::Heartbeat.encode()).await?,
+        if let Ok(line) = timeout(HEARTBEAT_INTERVAL, &mut response).await {
+            return Some(line);
         }
+        let heartbeat: ResponseEnvelope<()> =
+            waiting_for.get().map_or(ResponseEnvelope::Heartbeat, ResponseEnvelope::WaitingFor);
+        write_line(stream, &heartbeat.encode()).await?;
     }
 }
 

@@ -17,9 +17,9 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use kubecred_protocol::Error;
+use kubecred_plugin::messages::print_error;
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
-    cli::run(&words).inspect_err(Error::print).unwrap_or(ExitCode::FAILURE)
+    cli::run(&words).inspect_err(print_error).unwrap_or(ExitCode::FAILURE)
 }

@@ -2,13 +2,16 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use kubecred_protocol::requests::{CredentialResponse, GetCredential};
-use kubecred_protocol::{Capabilities, Connection, Error, Paths, Result, Secret, sys, variables};
+use kubecred_protocol::{Capabilities, Connection, Error, HEARTBEAT_INTERVAL, Result, Secret, sys};
 
-use crate::current_invocation;
+use crate::installation::{known_paths, sibling};
+use crate::invocation::current_invocation;
+use crate::{messages, renewal};
 
 /// Runs the plugin and returns its exit status. `arguments` starts with the program's name.
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> u8 {
@@ -20,7 +23,7 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> u8 {
     } else {
         print_from_daemon(&arguments).unwrap_or_else(|| Err(hand_over(&[], &arguments)))
     };
-    result.inspect_err(Error::print).map_or(1, |()| 0)
+    result.inspect_err(messages::print_error).map_or(1, |()| 0)
 }
 
 /// Whether a program of this name stands in for Rancher's CLI.
@@ -33,37 +36,30 @@ pub fn print_credential(output: &Secret, start_renewal: bool, arguments: &[Strin
     io::stdout()
         .write_all(output.expose().as_bytes())
         .map_err(|error| Error::permanent(format!("cannot print the credential: {error}")))?;
-    if start_renewal && let Ok(program) = sibling("kubecred") {
+    if start_renewal {
         // If the process cannot start, a later call renews in the foreground.
-        let _ = sys::detach(Command::new(program).arg("renew").args(arguments)).spawn();
+        let _ = renewal::start(arguments);
     }
     Ok(())
 }
 
-/// The program of this name that is installed beside the running one, with links resolved.
-pub fn sibling(name: &str) -> io::Result<PathBuf> {
-    let program = std::env::current_exe()?.canonicalize()?;
-    #[cfg(windows)]
-    let program = sys::original_of(&program).unwrap_or(program);
-    Ok(program.with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX)))
-}
-
 /// Asks a running daemon for the credential and prints it. `None` if `kubecred` must take over.
 fn print_from_daemon(arguments: &[OsString]) -> Option<Result<()>> {
-    // Without these variables the home folder comes from the user database, which a statically
-    // linked program cannot safely read.
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    if cfg!(target_os = "linux")
-        && !["HOME", variables::HOME, variables::JOB].into_iter().any(is_set)
-    {
-        return None;
-    }
     // Connecting first lets the daemon wake up while the request is being built.
-    let mut connection = Connection::open(&Paths::from_environment()).ok()?;
+    let mut connection = Connection::open(&known_paths()?).ok()?;
     let arguments = arguments.iter().map(|argument| argument.to_str().map(str::to_owned));
     let arguments: Vec<String> = arguments.collect::<Option<_>>()?;
     let invocation = current_invocation(&arguments);
-    match connection.send(GetCredential { invocation, capabilities: Capabilities::EXEC }).ok()? {
+    // Heartbeats measure the wait, so that a warm call reads no clock.
+    let mut waited = Duration::ZERO;
+    let on_heartbeat = |waiting_for: Option<&str>| {
+        waited += HEARTBEAT_INTERVAL;
+        if let Some(what) = waiting_for.filter(|_| waited >= messages::QUIET_WAIT) {
+            messages::print_waiting_for(what);
+        }
+    };
+    let request = GetCredential { invocation, capabilities: Capabilities::EXEC };
+    match connection.send_watching(request, on_heartbeat).ok()? {
         Ok(CredentialResponse::Ready { output, start_renewal }) => {
             Some(print_credential(&output, start_renewal, &arguments))
         }

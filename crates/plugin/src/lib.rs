@@ -6,7 +6,11 @@
 
 mod environment_digest;
 mod exec;
+mod installation;
 mod invocation;
+pub mod messages;
+pub mod renewal;
 
-pub use exec::{is_shim_name, print_credential, run, sibling};
+pub use exec::{is_shim_name, print_credential, run};
+pub use installation::sibling;
 pub use invocation::{current_invocation, current_invocation_with_digest};

@@ -37,16 +37,27 @@ impl Connection {
 
     /// Sends a request and waits for its response. The inner result is the daemon's.
     pub fn send<R: Request>(&mut self, request: R) -> Result<Result<R::Response>, ConnectionError> {
+        self.send_watching(request, |_| {})
+    }
+
+    /// Like [`Self::send`], and calls `on_heartbeat` with what the request is waiting for, if the
+    /// daemon says.
+    pub fn send_watching<R: Request>(
+        &mut self,
+        request: R,
+        on_heartbeat: impl FnMut(Option<&str>),
+    ) -> Result<Result<R::Response>, ConnectionError> {
         match RequestEnvelope::encode(request) {
-            Ok(line) => self.send_encoded::<R>(&line),
+            Ok(line) => self.send_encoded::<R>(&line, on_heartbeat),
             Err(error) => Ok(Err(error)),
         }
     }
 
-    /// Like [`Self::send`], for a caller that may have to send the same request again.
+    /// Like [`Self::send_watching`], for a caller that may have to send the same request again.
     pub fn send_encoded<R: Request>(
         &mut self,
         request: &Line,
+        mut on_heartbeat: impl FnMut(Option<&str>),
     ) -> Result<Result<R::Response>, ConnectionError> {
         self.stream.get_mut().write_all(request)?;
         loop {
@@ -57,7 +68,8 @@ impl Connection {
             }
             let unreadable = || io::Error::other("the daemon's response cannot be read");
             match ResponseEnvelope::decode(&line).ok_or_else(unreadable)? {
-                ResponseEnvelope::Heartbeat => {}
+                ResponseEnvelope::Heartbeat => on_heartbeat(None),
+                ResponseEnvelope::WaitingFor(what) => on_heartbeat(Some(&what)),
                 ResponseEnvelope::Outdated => return Err(ConnectionError::Outdated),
                 ResponseEnvelope::Ok(response) => return Ok(Ok(response)),
                 ResponseEnvelope::Err(error) => return Ok(Err(error)),

@@ -62,6 +62,9 @@ pub enum ResponseEnvelope<T> {
     /// Sent while the daemon works on a request, so that silence means a stuck daemon.
     #[serde(rename = "working")]
     Heartbeat,
+    /// A heartbeat that says what the request is waiting for.
+    #[serde(rename = "waiting")]
+    WaitingFor(String),
     /// The daemon is older than the client.
     #[serde(rename = "outdated")]
     Outdated,

@@ -1,8 +1,9 @@
 //! Reading small files and secrets, in the forms in which people really save them.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kubecred_api::http::Trust;
 use kubecred_protocol::{Error, Invocation, Result, Secret};
@@ -10,6 +11,53 @@ use zeroize::Zeroizing;
 
 /// A full bundle of public CA certificates is a quarter of this.
 pub const MAX_FILE_SIZE: u64 = 1 << 20;
+
+/// Paths that mean something else in each process.
+const PER_PROCESS_PATHS: [&str; 7] = [
+    "/dev/fd",
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/tty",
+    "/proc/self",
+    "/proc/thread-self",
+];
+const MAX_LINKS: usize = 8;
+
+thread_local! {
+    /// `Some` during [`without_files`], with whether a file has been asked for.
+    static NEEDS_FILES: Cell<Option<bool>> = const { Cell::new(None) };
+}
+
+/// The work must be done again, on a thread that may wait for a file.
+pub struct NeedsFiles;
+
+/// Runs `work` so that this module's functions fail instead of touching a file. If any of them is
+/// called, the result is discarded.
+pub(crate) fn without_files<T>(work: impl FnOnce() -> T) -> Result<T, NeedsFiles> {
+    NEEDS_FILES.set(Some(false));
+    let result = work();
+    if NEEDS_FILES.take() == Some(true) { Err(NeedsFiles) } else { Ok(result) }
+}
+
+/// Refuses a path that the daemon cannot read for a caller: a pipe or device, which could block or
+/// be read only once, and a path such as `/dev/stdin`, which would be the daemon's own. A missing
+/// file passes, and so does `/dev/null`.
+pub fn check_file(path: &Path, what: &str) -> Result<()> {
+    if NEEDS_FILES.get().is_some() {
+        NEEDS_FILES.set(Some(true));
+        return Err(Error::transient("this thread reads no files"));
+    }
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let mut names = std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS);
+    let is_special =
+        || path != Path::new("/dev/null") && fs::metadata(path).is_ok_and(|file| !file.is_file());
+    if names.any(|name| PER_PROCESS_PATHS.iter().any(|it| name.starts_with(it))) || is_special() {
+        let error = Error::permanent(format!("{what} {} is not a regular file", path.display()));
+        return Err(error.hint("save it to a file, and name that"));
+    }
+    Ok(())
+}
 
 /// Reads text of at most [`MAX_FILE_SIZE`] bytes. A byte-order mark decides the encoding.
 pub fn read_text(reader: impl Read, what: &str) -> Result<Secret> {
@@ -28,19 +76,14 @@ pub fn read_text(reader: impl Read, what: &str) -> Result<Secret> {
     }
 }
 
-/// Reads a file that a caller names. Only a regular file is accepted: a pipe would hang the daemon,
-/// and the daemon's `/dev/stdin` is not the caller's.
+/// Reads a file that a caller names, if [`check_file`] accepts it.
 pub fn read_file(path: &Path, what: &str) -> Result<Secret> {
+    check_file(path, what)?;
     let what = format!("{what} {}", path.display());
     let unreadable = |error| {
         Error::permanent(format!("cannot read {what}: {error}"))
             .hint("check the path and its permissions")
     };
-    let is_own = ["/dev/fd", "/dev/stdin", "/proc/self"].iter().any(|own| path.starts_with(own));
-    if is_own || !fs::metadata(path).map_err(unreadable)?.is_file() {
-        let error = Error::permanent(format!("{what} is not a regular file"));
-        return Err(error.hint("save it to a file, and name that"));
-    }
     read_text(File::open(path).map_err(unreadable)?, &what)
 }
 
@@ -93,6 +136,13 @@ mod tests {
             assert_eq!(secret(form.as_bytes()).as_deref(), Some("pä ss "), "{form:?}");
         }
         assert_eq!(secret(&utf16).as_deref(), Some("pä ss "));
+    }
+
+    #[test]
+    fn work_that_asks_for_a_file_is_discarded_even_if_it_ignores_the_error() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(without_files(|| read_file(file.path(), "it").ok()).is_err());
+        assert!(without_files(|| ()).is_ok() && read_file(file.path(), "it").is_ok());
     }
 
     #[test]

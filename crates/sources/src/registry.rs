@@ -11,19 +11,25 @@ use kubecred_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::input::{self, NeedsFiles};
 use crate::{
     CommonFlags, ContextName, CredentialRequest, ParseContext, ParseRequest, Source, TaskContext,
     oidc, rancher, service_account, wrap,
 };
 
 const MAX_CACHED_COMMAND_LINES: usize = 256;
+/// The sources that parse most calls without a file, and read any file through [`input`].
+const RARELY_READ_FILES: [&str; 2] = [rancher::NAME, oidc::NAME];
 
-/// Every source, and the state that they share.
+type CommandLine = Arc<(clap::ArgMatches, CommonFlags)>;
+
+/// Every source, and the state that they share. Clones share it too.
+#[derive(Clone)]
 pub struct Sources {
-    list: Vec<Box<dyn Source>>,
+    list: Arc<[Box<dyn Source>]>,
     pub http: HttpPool,
     /// Clients repeat the same few command lines, and parsing one is much of a warm call's work.
-    command_lines: Mutex<HashMap<Key, Arc<(clap::ArgMatches, CommonFlags)>>>,
+    command_lines: Arc<Mutex<HashMap<Key, CommandLine>>>,
 }
 
 impl Sources {
@@ -38,7 +44,7 @@ impl Sources {
     }
 
     pub fn from_list(list: Vec<Box<dyn Source>>) -> Self {
-        Self { list, http: HttpPool::default(), command_lines: Mutex::default() }
+        Self { list: list.into(), http: HttpPool::default(), command_lines: Arc::default() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &dyn Source> {
@@ -58,6 +64,17 @@ impl Sources {
     /// Like [`ParseRequest::try_parse`], but an invalid command line is an error.
     pub fn parse(&self, invocation: &Invocation) -> Result<CredentialRequest> {
         self.try_parse(invocation, &[]).unwrap_or_else(|| Err(ParseContext::invalid_arguments()))
+    }
+
+    /// Like [`ParseRequest::try_parse`], for a thread that must not wait for a file.
+    pub fn try_parse_without_files(
+        &self,
+        invocation: &Invocation,
+    ) -> Result<Option<Result<CredentialRequest>>, NeedsFiles> {
+        match self.invoked_by(invocation) {
+            Some(source) if !RARELY_READ_FILES.contains(&source.name()) => Err(NeedsFiles),
+            _ => input::without_files(|| self.try_parse(invocation, &[])),
+        }
     }
 
     /// The context in which to follow a kubeconfig's exec entries on behalf of this invocation.
@@ -97,7 +114,7 @@ impl Sources {
         &self,
         source: &dyn Source,
         invocation: &Invocation,
-    ) -> Option<Arc<(clap::ArgMatches, CommonFlags)>> {
+    ) -> Option<CommandLine> {
         let key =
             arguments(invocation).fold(Key::builder("command line"), KeyBuilder::part).finish();
         let mut cache = self.command_lines.lock().unwrap_or_else(PoisonError::into_inner);

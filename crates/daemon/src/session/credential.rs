@@ -7,7 +7,7 @@ use kubecred_protocol::requests::{CredentialResponse, GetCredential};
 use kubecred_protocol::{
     Capabilities, Error, ErrorKind, Invocation, Label, Result, StoreKind, Timestamp, variables,
 };
-use kubecred_sources::{CredentialRequest, ParseRequest};
+use kubecred_sources::CredentialRequest;
 
 use super::lock::{CallerLock, Session};
 use crate::agent::{Attempt, Mode};
@@ -21,7 +21,7 @@ impl Session {
     ) -> Result<CredentialResponse> {
         let GetCredential { invocation, capabilities } = message;
         let caller = caller(&invocation, capabilities);
-        let Some(mut request) = self.parse(&invocation)? else {
+        let Some(mut request) = self.parse(&invocation).await? else {
             return Ok(CredentialResponse::HandOver);
         };
         // Without a daemon, a call costs too much to be repeated every few seconds.
@@ -43,15 +43,17 @@ impl Session {
     }
 
     /// `None` for an invalid command line, which `kubecred` explains better than the daemon can.
-    pub(super) fn parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
+    pub(super) async fn parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
         // Terraform hides a plugin's errors, so they are recorded for `status`.
         let record = |error: &Error| {
             let source = invocation.arguments[0].expose().to_owned();
             let label = Label { source, ..Label::default() };
             self.agent.update(|state, now| state.record_failure(now, &label, error));
         };
-        let request =
-            self.agent.sources.try_parse(invocation, &[]).transpose().inspect_err(record)?;
+        self.waiting_for.set_files();
+        let parsed = self.agent.try_parse(invocation).await;
+        self.waiting_for.clear();
+        let request = parsed.inspect_err(record)?;
         if request.is_none() && invocation.variable(variables::EXEC_INFO).is_some() {
             self.agent.sources.usage_error(invocation).inspect(record);
         }
@@ -68,7 +70,10 @@ impl Session {
     ) -> Attempt<Result<CredentialResponse>> {
         state.remember(request);
         let result = match state.lifecycle.decide(now, &request.spec, caller) {
-            Decision::Wait(deadline) => return Attempt::Wait(deadline),
+            Decision::Wait(deadline) => {
+                self.waiting_for.set_lease(&state.lifecycle, &request.spec);
+                return Attempt::Wait(deadline);
+            }
             Decision::Serve { lease, expires_at, start_renewal } => {
                 // Without a daemon, a process that waits to renew would keep the store locked.
                 let start_renewal = start_renewal && self.agent.mode != Mode::InProcess;
@@ -126,7 +131,10 @@ impl Session {
                     state.lifecycle.login_defaults(&key),
                 )))
             }
-            LoginLock::Busy => Attempt::Wait(None),
+            LoginLock::Busy => {
+                self.waiting_for.set_lease(&state.lifecycle, &request.spec);
+                Attempt::Wait(None)
+            }
             LoginLock::Refused(error) => {
                 Attempt::Done(Err(error.unwrap_or_else(|| state.login_needed(request, ended))))
             }

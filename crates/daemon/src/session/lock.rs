@@ -10,11 +10,13 @@ use kubecred_lifecycle::{TaskId, TaskOutput, Unsaved};
 use kubecred_protocol::{Error, Key, Label, Result};
 
 use crate::agent::Agent;
+use crate::waiting::WaitingFor;
 
 /// The daemon's side of one connection.
 pub struct Session {
     pub(super) agent: Arc<Agent>,
     pub(super) lock: Option<CallerLock>,
+    pub waiting_for: WaitingFor,
 }
 
 pub(super) enum CallerLock {
@@ -24,7 +26,7 @@ pub(super) enum CallerLock {
 
 impl Session {
     pub fn new(agent: Arc<Agent>) -> Self {
-        Self { agent, lock: None }
+        Self { agent, lock: None, waiting_for: WaitingFor::default() }
     }
 
     pub fn holds_lock(&self) -> bool {

@@ -19,7 +19,7 @@ const MIN_CACHED_LIFETIME: Duration = Duration::from_secs(2);
 impl Session {
     pub(super) async fn begin_renewal(&mut self, message: BeginRenewal) -> Result<RenewalResponse> {
         let caller = caller(&message.invocation, Capabilities::command(false));
-        let Some(request) = self.parse(&message.invocation)? else {
+        let Some(request) = self.parse(&message.invocation).await? else {
             return Ok(RenewalResponse::NotNeeded);
         };
         let request = self.agent.finalize_keys(request).await;
@@ -48,8 +48,7 @@ impl Session {
             }
         };
         // The key is derived again, because the plugin may have switched accounts while it ran.
-        let request =
-            self.agent.finalize_keys(self.agent.sources.parse(&message.invocation)?).await;
+        let request = self.agent.finalize_keys(self.agent.parse(&message.invocation).await?).await;
         let (now, min_ttl) = (Timestamp::now(), request.spec.min_ttl);
         if let Some(CallerLock::Plugin { key, task }) = self.lock
             && key == request.spec.key

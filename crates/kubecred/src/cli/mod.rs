@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, FromArgMatches};
 use kubecred_api::rancher::Bearer;
+use kubecred_plugin::messages::is_repeat;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::Sources;
 
@@ -97,7 +98,10 @@ fn print_usage(error: &clap::Error, words: &[OsString], sources: &Sources) -> Ex
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
-    redact_api_keys(error.to_string(), words).lines().for_each(output::message);
+    let message = redact_api_keys(error.to_string(), words);
+    if !is_repeat(&message) {
+        message.lines().for_each(output::message);
+    }
     if let Ok(arguments) = to_strings(words.get(1..).unwrap_or_default()) {
         credential::record_usage_error(&arguments, sources);
     }

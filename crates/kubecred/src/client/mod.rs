@@ -5,6 +5,7 @@ mod paths;
 mod process;
 mod rancher;
 mod transport;
+mod wait_notice;
 
 pub use credential::{credential, get_credential, log_in, run_plugin};
 pub use paths::{existing_paths, prepared_paths};

@@ -9,6 +9,8 @@ use kubecred_daemon::{FileLock, file_error, resume_daemon};
 use kubecred_protocol::requests::{GetDaemonStatus, Stop};
 use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, sys, variables};
 
+use super::wait_notice::WaitNotice;
+
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Long enough for the user to answer a keyring's unlock dialog.
 const START_TIMEOUT: Duration = Duration::from_mins(1);
@@ -27,7 +29,8 @@ pub fn daemon_is_off() -> Result<bool> {
 }
 
 /// Returns once a daemon listens. Of several concurrent callers, one starts it and the rest wait.
-pub fn start_daemon(paths: &Paths) -> Result<()> {
+pub fn start_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
+    notice.set(Some("the daemon to start"));
     let (path, began) = (paths.run().join("start.lock"), Instant::now());
     loop {
         let lock = FileLock::try_acquire(&path).map_err(|it| file_error("lock", &path, &it))?;
@@ -36,14 +39,15 @@ pub fn start_daemon(paths: &Paths) -> Result<()> {
         }
         // Ignoring a stuck holder of the start lock is safe: the store's lock admits one daemon.
         if lock.is_some() || began.elapsed() > START_TIMEOUT {
-            return spawn_daemon(paths);
+            return spawn_daemon(paths, notice);
         }
         thread::sleep(POLL_INTERVAL);
     }
 }
 
-/// Runs `kubecred daemon run --detached`, which prints the result of starting as a line of JSON.
-fn spawn_daemon(paths: &Paths) -> Result<()> {
+/// Runs `kubecred daemon run --detached`. It prints an empty line before it opens the store, and
+/// then the result of starting as a line of JSON.
+fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     let failed = |cause: &dyn std::fmt::Display| {
         Error::transient(format!("cannot start the daemon: {cause}"))
             .hint("run `kubecred daemon run` to watch it, or set KUBECRED_DAEMON=off")
@@ -58,9 +62,14 @@ fn spawn_daemon(paths: &Paths) -> Result<()> {
     command.current_dir(paths.root().ancestors().last().unwrap_or(paths.root()));
     let child = sys::detach(&mut command).stdout(Stdio::piped()).spawn();
     let mut child = child.map_err(|error| failed(&error))?;
-    let mut result = String::new();
-    let _ = BufReader::new(child.stdout.take().expect("stdout is piped")).read_line(&mut result);
-    serde_json::from_str(&result).unwrap_or_else(|_| {
+    let mut lines = BufReader::new(child.stdout.take().expect("stdout is piped")).lines();
+    let mut next_line = || lines.next().and_then(Result::ok);
+    let mut result = next_line();
+    if result.as_deref() == Some("") {
+        notice.set_opening_store();
+        result = next_line();
+    }
+    serde_json::from_str(&result.unwrap_or_default()).unwrap_or_else(|_| {
         Err(child.wait().map_or_else(|error| failed(&error), |status| failed(&status)))
     })
 }

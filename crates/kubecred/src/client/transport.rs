@@ -6,6 +6,7 @@ use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelo
 
 use super::paths::prepared_paths;
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
+use super::wait_notice::WaitNotice;
 
 /// One request may have to resume a suspended daemon, stop an outdated one and start another, and
 /// may lose a race with other callers that do the same.
@@ -34,13 +35,17 @@ impl Client {
         let request = RequestEnvelope::encode(request)?;
         let mut previous = self.connection.take().filter(|_| R::CONTINUES_CONNECTION);
         let mut last_error = ConnectionError::NotRunning;
+        let notice = WaitNotice::start();
         for _ in 0..MAX_ATTEMPTS {
             if let Some(in_process) = &mut self.in_process {
+                notice.set_with(in_process.waiting_for());
                 return in_process.send::<R>(&request);
             }
+            let was_silent = matches!(last_error, ConnectionError::TimedOut);
+            notice.set(was_silent.then_some("the daemon to answer"));
             let connection = previous.take().map_or_else(|| Connection::open(&self.paths), Ok);
             let exchange = connection.and_then(|mut connection| {
-                let response = connection.send_encoded::<R>(&request)?;
+                let response = connection.send_encoded::<R>(&request, |what| notice.set(what))?;
                 self.connection = Some(connection);
                 Ok(response)
             });
@@ -48,13 +53,13 @@ impl Client {
                 Ok(response) => return response,
                 Err(error) => error,
             };
-            self.recover(&last_error)?;
+            self.recover(&last_error, &notice)?;
         }
         Err(connection_error(&last_error, &self.paths))
     }
 
     /// Removes the cause of a failed attempt, so that the next one can succeed.
-    fn recover(&mut self, error: &ConnectionError) -> Result<()> {
+    fn recover(&mut self, error: &ConnectionError, notice: &WaitNotice) -> Result<()> {
         match error {
             ConnectionError::TimedOut => drop(resume_daemon(&self.paths)),
             _ if Paths::is_in_job() => {
@@ -62,14 +67,19 @@ impl Client {
                 let hint = "start the job again; outside a job, unset KUBECRED_JOB";
                 return Err(Error::permanent(message).hint(hint));
             }
-            ConnectionError::Outdated => stop_outdated_daemon(&self.paths)?,
-            ConnectionError::NotRunning | ConnectionError::Unusable(_) => self.start(error)?,
+            ConnectionError::Outdated => {
+                notice.set(Some("the older daemon to stop"));
+                stop_outdated_daemon(&self.paths)?;
+            }
+            ConnectionError::NotRunning | ConnectionError::Unusable(_) => {
+                self.start(error, notice)?;
+            }
         }
         Ok(())
     }
 
     /// Starts a daemon or, with `KUBECRED_DAEMON=off`, opens the store in this process.
-    fn start(&mut self, cause: &ConnectionError) -> Result<()> {
+    fn start(&mut self, cause: &ConnectionError, notice: &WaitNotice) -> Result<()> {
         let is_off = daemon_is_off()?;
         let paths = match prepared_paths() {
             Err(error) if is_off && error.is_transient() => {
@@ -84,10 +94,12 @@ impl Client {
         }
         self.paths = paths;
         if !is_off {
-            return start_daemon(&self.paths);
+            return start_daemon(&self.paths, notice);
         }
+        notice.set(Some("another kubecred command to release the store"));
         // If another process has started a daemon meanwhile, the next attempt uses that daemon.
         if let Some(lock) = StoreLock::acquire(&self.paths)? {
+            notice.set_opening_store();
             logs::start(&self.paths, false)?;
             self.in_process = Some(InProcess::open(&self.paths, Some(lock))?);
         }

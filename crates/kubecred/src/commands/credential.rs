@@ -1,8 +1,8 @@
 //! The commands that print a credential: `token`, `service-account`, `oidc` and `wrap`.
 
-use kubecred_plugin::{current_invocation, print_credential};
+use kubecred_plugin::{current_invocation, print_credential, renewal};
 use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, SubmitLease};
-use kubecred_protocol::{Capabilities, Connection, Result, variables};
+use kubecred_protocol::{Capabilities, Connection, Error, Result, variables};
 use kubecred_sources::{NoPrompter, Sources};
 
 use crate::client::{self, Client};
@@ -17,7 +17,13 @@ pub fn print(arguments: &[String]) -> Result<()> {
 /// Waits until the daemon says that a wrapped plugin's lease is due, then runs the plugin. This
 /// never starts a daemon, and reports its result only to the daemon.
 pub fn renew(arguments: &[String]) -> Result<()> {
-    let invocation = current_invocation(arguments);
+    let failed = |error| Error::permanent(format!("cannot start the renewal: {error}"));
+    if !arguments.is_empty() {
+        // An older `kubecred-exec` passes them on the command line, where any user could see them
+        // for as long as this process waits.
+        return renewal::start(arguments).map_err(failed);
+    }
+    let invocation = current_invocation(&renewal::read_arguments().map_err(failed)?);
     let Ok(mut connection) = Connection::open(&client::existing_paths()) else { return Ok(()) };
     let response = connection.send(BeginRenewal { invocation: invocation.clone() });
     if let Ok(Ok(RenewalResponse::RunPlugin)) = response {

@@ -89,6 +89,10 @@ fn open(detached: bool) -> Result<Option<Daemon>> {
     let paths = client::prepared_paths()?;
     let Some(lock) = StoreLock::acquire(&paths)? else { return Ok(None) };
     logs::start(&paths, !detached)?;
+    if detached {
+        // The process that started the daemon learns that any further wait is for the store.
+        let _ = output::bytes(b"\n");
+    }
     Daemon::open(&paths, lock, Mode::User).map(Some)
 }
 

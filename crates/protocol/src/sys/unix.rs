@@ -13,6 +13,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 use rustix::process::{Pid, Signal};
+use rustix::termios::{LocalModes, tcgetattr};
 
 pub type Stream = UnixStream;
 
@@ -91,6 +92,26 @@ pub fn user_name() -> String {
 pub fn parent_process() -> Option<u32> {
     // 0 stands for a parent outside this container, and 1 adopts all orphans.
     Some(std::os::unix::process::parent_id()).filter(|parent| *parent > 1)
+}
+
+/// Tells this process's parent from an earlier one with the same id, and tells apart the commands
+/// that a person types, each of which the shell puts in a new process group.
+#[expect(unsafe_code, reason = "rustix cannot name a group outside this PID namespace")]
+pub fn parent_identity() -> String {
+    const START_TIME_AFTER_NAME: usize = 19;
+    let parent = std::os::unix::process::parent_id();
+    // Only Linux has this file. There, each new container gives out the same few ids again.
+    let facts = fs::read_to_string(format!("/proc/{parent}/stat")).unwrap_or_default();
+    let after_name = facts.rsplit(')').next().unwrap_or_default();
+    let started = after_name.split_whitespace().nth(START_TIME_AFTER_NAME).unwrap_or_default();
+    // SAFETY: the call takes nothing.
+    format!("{parent} {started} {}", unsafe { libc::getpgrp() })
+}
+
+/// Whether stderr is a terminal that neither a full-screen program nor a password prompt is using.
+pub fn is_terminal_free() -> bool {
+    let free = LocalModes::ICANON | LocalModes::ECHO;
+    tcgetattr(io::stderr()).is_ok_and(|modes| modes.local_modes.contains(free))
 }
 
 /// Makes `path` a folder that only this user can enter, whatever the umask.

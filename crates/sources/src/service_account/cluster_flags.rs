@@ -97,8 +97,8 @@ impl ClusterFlags {
             return Ok(Selected::Pod(invocation.path(folder)));
         }
         let files = kubeconfig_files(invocation, self.kubeconfig.as_deref());
-        let has_kubeconfig = files.iter().flat_map(FileList::paths).any(|path| path.exists());
-        if !self.is_any_set() && !has_kubeconfig && invocation.variable(SERVICE_HOST).is_some() {
+        let has_kubeconfig = || files.iter().flat_map(FileList::paths).any(|path| path.exists());
+        if !self.is_any_set() && invocation.variable(SERVICE_HOST).is_some() && !has_kubeconfig() {
             return Ok(Selected::Pod(POD_FOLDER.into()));
         }
         // The client may be using another context, and must not send it this cluster's token.
@@ -108,7 +108,8 @@ impl ClusterFlags {
             )
             .hint("add --context NAME to its args, naming a context of the same cluster"));
         }
-        let (config, name) = (cache.load(&files?)?, self.context.as_deref());
+        let name = self.context.as_deref();
+        let config = cache.load(&files?, name)?;
         let entries = config.resolve(name).map_err(|error| {
             Error::permanent(error.to_string())
                 .hint("name a context with --context, or use --in-cluster in a pod")

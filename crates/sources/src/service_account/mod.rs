@@ -26,10 +26,15 @@ use crate::{CommonFlags, CredentialRequest, ParseContext, RenewLogin, Source, pa
 use arguments::{Arguments, RequestParser};
 use login::AccountLogins;
 
-#[derive(Default)]
 pub struct ServiceAccount {
     kubeconfigs: KubeconfigCache,
     logins: AccountLogins,
+}
+
+impl Default for ServiceAccount {
+    fn default() -> Self {
+        Self { kubeconfigs: KubeconfigCache::for_daemon(), logins: AccountLogins::default() }
+    }
 }
 
 impl Source for ServiceAccount {

@@ -1,6 +1,7 @@
 //! Starting, killing and replacing processes.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, IsTerminal};
 use std::os::windows::io::AsRawHandle;
 use std::os::windows::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -8,7 +9,9 @@ use std::ptr::{null_mut, without_provenance_mut};
 
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
 use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation, TRUE};
-use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
+use windows_sys::Win32::System::Console::{
+    ENABLE_ECHO_INPUT, ENABLE_LINE_INPUT, GetConsoleMode, SetConsoleCtrlHandler,
+};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     GetErrorMode, SEM_NOGPFAULTERRORBOX, SetErrorMode,
 };
@@ -32,6 +35,20 @@ pub fn parent_process() -> Option<u32> {
     };
     let parent = facts.InheritedFromUniqueProcessId.try_into().ok();
     parent.filter(|parent| status == 0 && *parent != 0)
+}
+
+/// Tells this process's parent from other running processes.
+pub fn parent_identity() -> String {
+    parent_process().unwrap_or_default().to_string()
+}
+
+/// Whether stderr is a console that neither a full-screen program nor a password prompt is using.
+pub fn is_terminal_free() -> bool {
+    let (free, mut mode) = (ENABLE_LINE_INPUT | ENABLE_ECHO_INPUT, 0);
+    let Ok(input) = File::options().read(true).write(true).open("CONIN$") else { return false };
+    // SAFETY: the handle is open, and the pointer is to a live integer.
+    let is_console = unsafe { GetConsoleMode(input.as_raw_handle(), &raw mut mode) } != 0;
+    is_console && mode & free == free && io::stderr().is_terminal()
 }
 
 /// Makes a command start with no window and none of this process's handles. Clients wait for the
