@@ -1,5 +1,8 @@
 //! Real processes under real faults.
 
+mod ext_outage;
+mod leftovers;
+
 use std::fs;
 use std::thread::sleep;
 use std::time::Duration;

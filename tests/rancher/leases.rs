@@ -79,6 +79,8 @@ fn a_lease_names_its_chain_and_keeps_within_every_limit() {
     assert_eq!(ttl(&["--ttl=90s"]), 90);
     assert!((29 * 86_400..30 * 86_400).contains(&ttl(&["--ttl=60d"])));
     scene.rancher.set_setting(settings::KUBECONFIG_TTL, 7);
+    // The daemon reuses this setting for a minute.
+    scene.stop_daemon();
     assert_eq!(ttl(&["--cluster=a"]), 420);
     scene.rancher.set_setting(settings::MAX_TTL, 2);
     assert_eq!(ttl(&["--cluster=b"]), 120);
@@ -87,6 +89,7 @@ fn a_lease_names_its_chain_and_keeps_within_every_limit() {
     );
     scene.rancher.set_setting(settings::MAX_TTL, 0);
     scene.rancher.set_setting(settings::KUBECONFIG_TTL, 0);
+    scene.stop_daemon();
     assert_eq!(ttl(&["--cluster=c"]), 3600);
     let description = scene.rancher.token(&scene.token(&[])).unwrap().description;
     assert!(

@@ -20,6 +20,9 @@ pub struct Cluster {
     pub name: String,
     pub state: String,
     pub has_endpoints: bool,
+    /// Set if `has_endpoints` is, in the process that asked Rancher.
+    #[serde(skip)]
+    endpoint: Option<EndpointSettings>,
 }
 
 /// An authorized cluster endpoint: an address of the cluster that bypasses Rancher's proxy.
@@ -41,7 +44,7 @@ struct ClusterResource {
     local_cluster_auth_endpoint: Option<EndpointSettings>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct EndpointSettings {
     enabled: Option<bool>,
@@ -49,13 +52,17 @@ struct EndpointSettings {
     ca_certs: Option<String>,
 }
 
-impl ClusterResource {
-    fn endpoint(&self) -> Option<&EndpointSettings> {
-        self.local_cluster_auth_endpoint.as_ref().filter(|it| it.enabled == Some(true))
-    }
-
-    fn name(&self) -> &str {
-        self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.id)
+impl From<ClusterResource> for Cluster {
+    fn from(resource: ClusterResource) -> Self {
+        let endpoint = resource.local_cluster_auth_endpoint.filter(|it| it.enabled == Some(true));
+        let name = resource.name.filter(|name| !name.is_empty());
+        Self {
+            name: name.unwrap_or_else(|| resource.id.clone()),
+            id: resource.id,
+            state: resource.state.unwrap_or_default(),
+            has_endpoints: endpoint.is_some(),
+            endpoint,
+        }
     }
 }
 
@@ -70,12 +77,7 @@ impl RancherClient {
         let (mut clusters, mut url) = (Vec::new(), self.server.url(CLUSTERS, &[]));
         for _ in 0..MAX_PAGES {
             let page: Page = self.send(Method::GET, url.clone(), None).await?.json()?;
-            clusters.extend(page.data.iter().map(|cluster| Cluster {
-                id: cluster.id.clone(),
-                name: cluster.name().to_owned(),
-                state: cluster.state.clone().unwrap_or_default(),
-                has_endpoints: cluster.endpoint().is_some(),
-            }));
+            clusters.extend(page.data.into_iter().map(Cluster::from));
             let Some(next) = page.pagination["next"].as_str().filter(|next| !next.is_empty())
             else {
                 return Ok(clusters);
@@ -97,22 +99,27 @@ impl RancherClient {
 
     /// Empty if the cluster has no authorized endpoint, or this user cannot see the cluster.
     pub async fn endpoints(&self, id: &str) -> Result<Vec<Endpoint>> {
-        let Some(cluster) = self.find::<ClusterResource>(CLUSTERS, id).await? else {
-            return Ok(Vec::new());
-        };
-        let Some(endpoint) = cluster.endpoint() else { return Ok(Vec::new()) };
+        match self.find::<ClusterResource>(CLUSTERS, id).await? {
+            Some(cluster) => self.endpoints_of(&cluster.into()).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// This sends requests only for an endpoint that has no FQDN.
+    pub async fn endpoints_of(&self, cluster: &Cluster) -> Result<Vec<Endpoint>> {
+        let Some(endpoint) = &cluster.endpoint else { return Ok(Vec::new()) };
         match endpoint.fqdn.as_deref().filter(|fqdn| !fqdn.is_empty()) {
             Some(fqdn) => Ok(vec![Endpoint {
                 suffix: "fqdn".into(),
                 server: format!("https://{fqdn}"),
                 ca_certificate: endpoint.ca_certs.clone().filter(|pem| !pem.trim().is_empty()),
             }]),
-            None => self.node_endpoints(&cluster).await,
+            None => self.node_endpoints(cluster).await,
         }
     }
 
     /// Rancher gives the nodes' addresses and CA only in a generated kubeconfig.
-    async fn node_endpoints(&self, cluster: &ClusterResource) -> Result<Vec<Endpoint>> {
+    async fn node_endpoints(&self, cluster: &Cluster) -> Result<Vec<Endpoint>> {
         #[derive(Deserialize)]
         struct Generated {
             config: Secret,
@@ -138,7 +145,7 @@ impl RancherClient {
             }
         }
         let direct = config.clusters.values().filter(|it| !it.server.contains("/k8s/clusters/"));
-        let prefix = format!("{}-", cluster.name());
+        let prefix = format!("{}-", cluster.name);
         Ok(direct
             .map(|entry| Endpoint {
                 suffix: entry.name.strip_prefix(&prefix).unwrap_or(&entry.name).to_owned(),

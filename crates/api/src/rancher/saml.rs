@@ -17,6 +17,7 @@ use zeroize::Zeroizing;
 
 use super::bearer::Bearer;
 use super::client::RancherClient;
+use super::login::estimate_token;
 use super::providers::{Provider, PublicApi};
 use super::server::Server;
 use super::tokens::Token;
@@ -123,9 +124,7 @@ impl RancherClient {
             })?;
         // Rancher creates the token shortly before a poll can see it, so allow one more interval.
         let started_at = last_empty_poll - POLL_INTERVAL;
-        Ok(Some(
-            self.login_token(bearer, encrypted.expires_at.as_deref(), &response, started_at).await,
-        ))
+        Ok(Some(estimate_token(bearer, encrypted.expires_at.as_deref(), &response, started_at)))
     }
 
     async fn poll_saml_token(&self, url: &Url) -> Result<Option<(EncryptedToken, Response)>> {

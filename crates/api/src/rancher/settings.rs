@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use kubecred_protocol::Result;
 use serde::{Deserialize, Serialize};
 
@@ -41,11 +42,9 @@ pub struct SessionLimits {
 impl RancherClient {
     /// The token settings that this version of Rancher has.
     pub async fn settings(&self) -> Result<Vec<Setting>> {
-        let mut found = Vec::new();
-        for name in [KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, SESSION_IDLE, GENERATE_TOKEN] {
-            found.extend(self.setting(name).await?);
-        }
-        Ok(found)
+        let names = [KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, SESSION_IDLE, GENERATE_TOKEN];
+        let found = try_join_all(names.map(|name| self.setting(name))).await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     pub async fn session_limits(&self) -> Result<SessionLimits> {

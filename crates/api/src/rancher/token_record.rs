@@ -11,6 +11,9 @@ use super::bearer::EXT_PREFIX;
 /// The names of tokens that Rancher creates for internal use start with one of these.
 const SYSTEM_PREFIXES: [&str; 5] =
     ["kubectl-shell-", "agent-", "compose-token-", "helm-token-", "drain-node-"];
+/// Their kind labels. Only older servers have a `telemetry` token, which has that name too.
+const SYSTEM_KINDS: [&str; 6] =
+    ["kubectl-shell", "agent", "compose", "helm", "drain-node", "telemetry"];
 const KIND_LABEL: &str = "authn.management.cattle.io/kind";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,6 +65,10 @@ impl TokenRecord {
         self.created?.checked_add(self.ttl?).ok()
     }
 
+    pub fn is_ext(&self) -> bool {
+        self.id.starts_with(EXT_PREFIX)
+    }
+
     pub fn is_live(&self) -> bool {
         self.enabled && !self.expired
     }
@@ -99,7 +106,10 @@ impl TokenKind {
 
     fn classify(name: &str, description: &str, label: &str) -> Self {
         let is_marked = |start| description.starts_with(start) && description.contains(", chain ");
-        if SYSTEM_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+        if SYSTEM_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            || SYSTEM_KINDS.contains(&label)
+            || name == "telemetry"
+        {
             return Self::System;
         }
         match label {

@@ -125,16 +125,8 @@ impl RancherClient {
         }
     }
 
-    /// All of `user`'s tokens, from both APIs.
-    pub async fn list_tokens(&self, user: &str) -> Result<Vec<TokenRecord>> {
-        let mut records = self.list_tokens_in(TokenApi::V3).await?;
-        records.extend(self.list_tokens_in(TokenApi::Ext).await?);
-        // The ext API shows an administrator every user's tokens. A list with only one user is not
-        // filtered, because `user` is a guess if the bearer's record could not be read.
-        if records.windows(2).any(|pair| pair[0].user != pair[1].user) {
-            records.retain(|token| TokenApi::of(&token.id) == TokenApi::V3 || token.user == user);
-        }
-        Ok(records)
+    pub fn has_ext_bearer(&self) -> bool {
+        self.bearer_api() == TokenApi::Ext
     }
 
     /// Whether token `id` and this client's bearer belong to different token APIs. Rancher may then
@@ -143,8 +135,37 @@ impl RancherClient {
         TokenApi::of(id) != self.bearer_api()
     }
 
-    /// Empty if the server does not have this API, or does not let the bearer use it.
-    async fn list_tokens_in(&self, api: TokenApi) -> Result<Vec<TokenRecord>> {
+    /// All of `user`'s tokens, from both APIs. The ext API can be down while the rest of Rancher
+    /// works; the result is then the v3 tokens, and the ext API's error.
+    pub async fn list_tokens(&self, user: &str) -> Result<(Vec<TokenRecord>, Option<Error>)> {
+        let (v3, ext) = tokio::join!(self.list_v3_tokens(), self.list_ext_tokens());
+        Ok(match (v3?, ext) {
+            (Some(records), Err(error)) if error.is_transient() => (records, Some(error)),
+            (v3, ext) => (of_user([v3.unwrap_or_default(), ext?].concat(), user), None),
+        })
+    }
+
+    /// `user`'s tokens in the one API that [`Self::create_token`] uses.
+    pub async fn list_tokens_of_own_api(&self, user: &str) -> Result<Vec<TokenRecord>> {
+        if !self.has_ext_bearer()
+            && let Some(records) = self.list_v3_tokens().await?
+        {
+            return Ok(records);
+        }
+        Ok(of_user(self.list_ext_tokens().await?, user))
+    }
+
+    /// `None` if the server has no v3 tokens, or does not let the bearer list them.
+    pub async fn list_v3_tokens(&self) -> Result<Option<Vec<TokenRecord>>> {
+        self.list_tokens_in(TokenApi::V3).await
+    }
+
+    async fn list_ext_tokens(&self) -> Result<Vec<TokenRecord>> {
+        let listed = self.list_tokens_in(TokenApi::Ext).await;
+        Ok(listed.map_err(|error| error.context("cannot list ext tokens"))?.unwrap_or_default())
+    }
+
+    async fn list_tokens_in(&self, api: TokenApi) -> Result<Option<Vec<TokenRecord>>> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(alias = "items")]
@@ -156,9 +177,11 @@ impl RancherClient {
         for _ in 0..MAX_PAGES {
             let page: Page = match self.send(Method::GET, url.clone(), None).await {
                 Err(error) if error.kind == ErrorKind::Permanent && api != self.bearer_api() => {
-                    break;
+                    return Ok(None);
                 }
-                Ok(response) if response.status == 404 || response.status == 403 => break,
+                Ok(response) if response.status == 404 || response.status == 403 => {
+                    return Ok(None);
+                }
                 response => response?.json()?,
             };
             records.extend(page.data.into_iter().flatten().map(|token| token.into_parts().0));
@@ -166,7 +189,7 @@ impl RancherClient {
             let Some(next) = next else { break };
             url.query_pairs_mut().clear().append_pair("continue", next);
         }
-        Ok(records)
+        Ok(Some(records))
     }
 
     async fn get_token(&self, id: &str) -> Result<Option<(TokenRecord, Response)>> {
@@ -189,4 +212,13 @@ impl RancherClient {
     fn token_url(&self, id: &str) -> Url {
         self.server.url(TokenApi::of(id).path(), &[id.strip_prefix(EXT_PREFIX).unwrap_or(id)])
     }
+}
+
+/// The ext API shows an administrator every user's tokens. A list with only one user is not
+/// filtered, because `user` is a guess if the bearer's record could not be read.
+fn of_user(mut records: Vec<TokenRecord>, user: &str) -> Vec<TokenRecord> {
+    if records.windows(2).any(|pair| pair[0].user != pair[1].user) {
+        records.retain(|token| !token.is_ext() || token.user == user);
+    }
+    records
 }

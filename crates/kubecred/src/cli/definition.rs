@@ -51,7 +51,7 @@ pub enum Command {
     Keys(keys::Command),
     /// Run one job with a private daemon, and revoke its tokens when it ends
     Run(run::Arguments),
-    /// Stand in for `rancher`, so that downloaded kubeconfigs work unedited
+    /// Stand in for `rancher token`, which downloaded kubeconfigs can run
     #[command(subcommand)]
     Shim(shim::Command),
     /// Start, stop and inspect the daemon

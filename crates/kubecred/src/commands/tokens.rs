@@ -82,6 +82,9 @@ pub fn run(command: &Command) -> Result<()> {
 
 fn fetch(login: &RancherLogin) -> Result<TokenList> {
     let mut list = login.query(ListTokens)?;
+    if let Some(error) = &list.ext_error {
+        output::message(&format!("note: only v3 tokens are included: {}", error.message));
+    }
     list.tokens
         .sort_by(|first, second| (first.created, &first.id).cmp(&(second.created, &second.id)));
     Ok(list)
@@ -210,7 +213,10 @@ impl PruneArguments {
         };
         let candidates =
             list.tokens.iter().filter(|it| self.covers(it) && !in_use.contains(&&it.id));
-        Ok(candidates.filter(is_unneeded).collect())
+        let mut plan: Vec<_> = candidates.filter(is_unneeded).collect();
+        // Pruning stops at an error, and the ext API can fail while the v3 API works.
+        plan.sort_by_key(|token| token.is_ext());
+        Ok(plan)
     }
 
     /// Whether pruning considers this token. Another machine's working login needs `--all`,

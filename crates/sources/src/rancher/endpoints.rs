@@ -2,39 +2,86 @@
 //! them some time after creating it, and does not say when it has.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
-use kubecred_api::rancher::{Endpoint, RancherClient};
+use kubecred_api::rancher::{Cluster, Endpoint, RancherClient};
 use kubecred_protocol::{Credential, Result, Timestamp};
+use tokio::sync::OnceCell;
 use url::Url;
+
+use super::recent::{Recent, is_recent, login_token_key};
+use crate::TaskContext;
 
 /// Endpoints rarely change, and finding those of nodes makes Rancher generate a kubeconfig.
 const CACHE_TTL: Duration = Duration::from_hours(4);
+/// How long the list of clusters is reused. Turning an endpoint on takes a cluster about as long.
+const LIST_TTL: Duration = Duration::from_mins(5);
+/// After this, a cluster that is not in the list may be new, and is looked up by its id.
+const LIST_COMPLETE_FOR: Duration = Duration::from_secs(10);
+/// Callers wait for the list, so clusters are looked up one by one if it takes longer.
+const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 /// A slower endpoint is assumed to be unreachable from this machine, and so not in use.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Each cluster's endpoints and the time when they were fetched, by `server/cluster id`.
 #[derive(Default)]
-pub struct EndpointCache(Mutex<HashMap<String, (Timestamp, Vec<Endpoint>)>>);
+pub struct EndpointCache {
+    /// The endpoints of clusters that have some, and when they were fetched, by `server/cluster id`.
+    found: Mutex<HashMap<String, (Timestamp, Vec<Endpoint>)>>,
+    lookups: Recent<Lookups>,
+}
+
+/// One login's recent lookups. The list of clusters can be megabytes long, so it is fetched only
+/// for a login that uses several clusters.
+#[derive(Default)]
+struct Lookups {
+    first_cluster: OnceLock<String>,
+    /// The list and when it arrived. `None` if it failed or was too slow.
+    list: OnceCell<Option<(Timestamp, Vec<Cluster>)>>,
+}
 
 impl EndpointCache {
-    pub async fn get(&self, client: &RancherClient, cluster: &str) -> Result<Vec<Endpoint>> {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    pub async fn get(
+        &self,
+        client: &RancherClient,
+        cluster: &str,
+        context: &TaskContext,
+    ) -> Result<Vec<Endpoint>> {
+        let lock = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
         let (key, now) = (format!("{}/{cluster}", client.server), Timestamp::now());
         if let Some((_, cached)) =
-            lock().get(&key).filter(|(fetched_at, _)| now < *fetched_at + CACHE_TTL)
+            lock().get(&key).filter(|(fetched_at, _)| is_recent(*fetched_at, CACHE_TTL))
         {
             return Ok(cached.clone());
         }
-        let endpoints = client.endpoints(cluster).await?;
+        let lookups = self.lookups.get(&login_token_key(context)?, LIST_TTL);
+        let endpoints = lookups.endpoints(client, cluster).await?;
         if !endpoints.is_empty() {
             lock().insert(key, (now, endpoints.clone()));
         }
         Ok(endpoints)
+    }
+}
+
+impl Lookups {
+    async fn endpoints(&self, client: &RancherClient, id: &str) -> Result<Vec<Endpoint>> {
+        let fetch_list = || async {
+            let clusters = tokio::time::timeout(LIST_TIMEOUT, client.clusters()).await;
+            Some((Timestamp::now(), clusters.ok()?.ok()?))
+        };
+        if self.first_cluster.get_or_init(|| id.into()) != id
+            && let Some((listed_at, clusters)) = self.list.get_or_init(fetch_list).await
+        {
+            match clusters.iter().find(|cluster| cluster.id == id) {
+                Some(cluster) => return client.endpoints_of(cluster).await,
+                None if is_recent(*listed_at, LIST_COMPLETE_FOR) => return Ok(Vec::new()),
+                None => {}
+            }
+        }
+        client.endpoints(id).await
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use kubecred_api::rancher::{RancherClient, TokenKind};
+use kubecred_api::rancher::{RancherClient, Token, TokenKind};
 use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Timestamp};
 
 use super::endpoints::{EndpointCache, wait_until_accepted};
+use super::lease_limit::LEASE_LIMITS;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 use crate::{IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
 
@@ -19,7 +20,7 @@ const MAX_ENDPOINT_WAIT: Duration = Duration::from_secs(90);
 /// How long a scoped API key is served after Rancher last accepted it.
 const SCOPED_KEY_TTL: Duration = Duration::from_mins(1);
 
-const UNSCOPED_NOTE: &str = "it is not limited to a cluster, so it can create other tokens; \
+const UNSCOPED_NOTE: &str = "it is not limited to a cluster; \
     `kubecred kubeconfig convert` gives each cluster its own";
 const SCOPE_IGNORED_NOTE: &str =
     "it is not limited to its cluster: this Rancher cannot limit ext tokens";
@@ -54,17 +55,13 @@ impl RancherIssuer {
         client: &RancherClient,
         context: &TaskContext,
     ) -> Result<Lease> {
-        let (server_limit, endpoints) = tokio::join!(client.kubeconfig_ttl(), async {
-            let Some(cluster) = &self.cluster else { return Vec::new() };
-            // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
-            self.endpoints.get(client, cluster).await.unwrap_or_default()
-        });
-        let login_limit = context.login_ends_at.map(|end| end.since(Timestamp::now()));
-        let limits = [server_limit?, login_limit, context.in_job.then_some(JOB_TOKEN_LIFETIME)];
-        let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
-        let description =
-            TokenKind::KubecredLease.description(&stored.first_token_id, &context.chain_id);
-        let token = client.create_token(ttl, self.cluster.as_deref(), &description).await?;
+        let (created, endpoints) =
+            tokio::join!(self.create_within_limits(stored, client, context), async {
+                let Some(cluster) = &self.cluster else { return Vec::new() };
+                // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
+                self.endpoints.get(client, cluster, context).await.unwrap_or_default()
+            });
+        let (token, ttl) = created?;
         let credential = Credential::bearer(token.bearer.secret().clone());
         let expires_at = token.expires_at.unwrap_or(token.issued_at + ttl);
         let note = match (&self.cluster, &token.record.cluster) {
@@ -95,8 +92,38 @@ impl RancherIssuer {
         })
     }
 
-    /// A scoped API key can neither create tokens nor read its expiry. So the key itself is the
-    /// lease, for a short time after each check that it still works.
+    /// Returns the token and the ttl that was asked for. To save a round trip, the token is created
+    /// while the server's limit is read, and is discarded if that limit has been lowered.
+    async fn create_within_limits(
+        &self,
+        stored: &StoredRancherLogin,
+        client: &RancherClient,
+        context: &TaskContext,
+    ) -> Result<(Token, Duration)> {
+        let description =
+            TokenKind::KubecredLease.description(&stored.first_token_id, &context.chain_id);
+        let create = |ttl| client.create_token(ttl, self.cluster.as_deref(), &description);
+        let limits = [
+            LEASE_LIMITS.expected(client, stored.lease_limit),
+            context.login_ends_at.map(|end| end.since(Timestamp::now())),
+            context.in_job.then_some(JOB_TOKEN_LIFETIME),
+        ];
+        let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
+        let (token, server_limit) =
+            tokio::join!(create(ttl), LEASE_LIMITS.current(client, stored.lease_limit, context));
+        let token = token?;
+        let Some(lower_limit) = server_limit.map(|it| it.filter(|limit| *limit < ttl)).transpose()
+        else {
+            return Ok((token, ttl));
+        };
+        // Nobody else has the token's secret, so a failed deletion is harmless.
+        let _ = client.delete_token(&token.record.id).await;
+        let ttl = lower_limit?;
+        Ok((create(ttl).await?, ttl))
+    }
+
+    /// The token API refuses a scoped API key, so kubecred cannot create tokens with it or read its
+    /// expiry. The key itself is the lease, for a short time after each check that it still works.
     async fn serve_scoped_key(&self, client: &RancherClient, key_cluster: &str) -> Result<Lease> {
         if let Some(other) = self.cluster.as_ref().filter(|id| *id != key_cluster) {
             let message = format!("the API key is for cluster {key_cluster}, not {other}");

@@ -7,8 +7,11 @@ mod check;
 mod endpoints;
 mod flags;
 mod lease;
+mod lease_limit;
 mod login;
+mod login_token;
 mod query;
+mod recent;
 mod renew;
 mod request;
 mod revoke;
@@ -38,6 +41,7 @@ use flags::TokenFlags;
 #[derive(Default)]
 pub struct Rancher {
     endpoints: Arc<EndpointCache>,
+    renewer: renew::RancherRenewer,
 }
 
 impl Source for Rancher {
@@ -70,7 +74,7 @@ impl Source for Rancher {
     }
 
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {
-        Some(&renew::RancherRenewer)
+        Some(&self.renewer)
     }
 
     fn login_revoker(&self) -> Option<&dyn RevokeLogin> {

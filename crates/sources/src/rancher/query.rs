@@ -95,6 +95,9 @@ pub struct TokenList {
     pub login_id: String,
     /// Identifies the tokens that were created from this login: see [`TokenRecord::is_of_chain`].
     pub chain_id: String,
+    /// Set if the ext API is down, so that `tokens` has only the v3 tokens.
+    #[serde(default)]
+    pub ext_error: Option<Error>,
 }
 
 impl<O: Operation> Query<O> {
@@ -131,7 +134,9 @@ impl Query<AnyOperation> {
             return Err(error.hint(hint));
         }
         Ok(match self.operation {
-            AnyOperation::CheckLogin(_) => encode::<CheckLogin>(client.settings().await.map(drop)?),
+            AnyOperation::CheckLogin(_) => {
+                encode::<CheckLogin>(client.kubeconfig_ttl().await.map(drop)?)
+            }
             AnyOperation::GetSettings(_) => encode::<GetSettings>(client.settings().await?),
             AnyOperation::ListClusters(_) => encode::<ListClusters>(ClusterList {
                 clusters: client.clusters().await?,
@@ -140,11 +145,15 @@ impl Query<AnyOperation> {
             AnyOperation::ListEndpoints(ListEndpoints(cluster)) => {
                 encode::<ListEndpoints>(client.endpoints(&cluster).await?)
             }
-            AnyOperation::ListTokens(_) => encode::<ListTokens>(TokenList {
-                tokens: client.list_tokens(&login.identity).await?,
-                login_id: login.id.clone(),
-                chain_id: context.chain_id.clone(),
-            }),
+            AnyOperation::ListTokens(_) => {
+                let (tokens, ext_error) = client.list_tokens(&login.identity).await?;
+                encode::<ListTokens>(TokenList {
+                    tokens,
+                    login_id: login.id.clone(),
+                    chain_id: context.chain_id.clone(),
+                    ext_error,
+                })
+            }
             AnyOperation::DeleteTokens(DeleteTokens(ids)) => {
                 if !ids.iter().all(|id| is_token_id(id)) {
                     return Err(Error::permanent("that is not a token's name"));

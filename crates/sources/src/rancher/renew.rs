@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kubecred_api::rancher::TokenKind;
 use kubecred_protocol::{Login, Result, Timestamp};
 
+use super::login_token::{LoginTokenCreator, LoginTokenRequest};
 use super::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
 use crate::{Policy, RenewLogin, TaskContext, to_json};
 
 /// The new token's lifetime if the server does not limit sessions. The token must still expire.
 const TTL_WITHOUT_SESSION_LIMIT: Duration = Duration::from_hours(30 * 24);
 
-pub struct RancherRenewer;
+#[derive(Default)]
+pub struct RancherRenewer(LoginTokenCreator);
 
 #[async_trait]
 impl RenewLogin for RancherRenewer {
@@ -28,9 +29,13 @@ impl RenewLogin for RancherRenewer {
         }
         let time_left = context.login_ends_at.map(|end| end.since(Timestamp::now()));
         let ttl = stored.rotation_ttl.or(time_left).unwrap_or(TTL_WITHOUT_SESSION_LIMIT);
-        let description =
-            TokenKind::KubecredLogin.description(&stored.first_token_id, &context.chain_id);
-        let token = client.create_token(ttl, None, &description).await?;
+        let request = LoginTokenRequest {
+            user: &login.identity,
+            first_token_id: &stored.first_token_id,
+            chain_id: &context.chain_id,
+            ttl,
+        };
+        let token = self.0.create(&client, &request).await?;
         stored.bearer = Some(token.bearer);
         stored.created_by_kubecred = true;
         // The old login keeps this id, and its revocation deletes that token.

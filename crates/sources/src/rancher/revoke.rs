@@ -15,7 +15,7 @@ pub struct RancherRevoker;
 impl RevokeLogin for RancherRevoker {
     async fn revoke(&self, context: &TaskContext, reason: &RevocationReason) -> Result<Revocation> {
         let (stored, client) = StoredRancherLogin::load(context)?;
-        // A scoped API key cannot create tokens, so there are none to delete.
+        // kubecred creates no tokens with a scoped API key.
         if stored.only_cluster.is_some() {
             return Ok(Revocation::Revoked(0));
         }
@@ -27,39 +27,89 @@ impl RevokeLogin for RancherRevoker {
                 Err(Error::new(ErrorKind::LoginEnded, "Rancher had already ended the login"))
             }
             (Err(Error { kind: ErrorKind::LoginEnded, .. }), _) => Ok(Revocation::Revoked(0)),
-            (deleted, _) => deleted.map(Revocation::Revoked),
+            (Err(error), _) => Err(error),
+            (Ok(Deleted { count, ext_left: None }), _) => Ok(Revocation::Revoked(count)),
+            (Ok(Deleted { count, ext_left: Some((ids, error)) }), _) => {
+                Err(ext_tokens_left(count, &ids, &error))
+            }
         }
     }
 }
 
-/// Returns the number deleted. The login's token goes last, since it authenticates the requests.
+struct Deleted {
+    count: usize,
+    /// Set if the ext API is down: the ext tokens that are known to be left, and that API's error.
+    ext_left: Option<(Vec<String>, Error)>,
+}
+
+/// The login's token goes last, since it authenticates the requests.
 async fn delete_tokens(
     stored: &StoredRancherLogin,
     client: &RancherClient,
     context: &TaskContext,
     reason: &RevocationReason,
-) -> Result<usize> {
+) -> Result<Deleted> {
     let login = context.login()?;
-    let mut ids = BTreeSet::from_iter(stored.undeleted_token_id.clone());
-    if let RevocationReason::LoggedOut(lease_ids) = reason {
-        // The server's list also has replaced leases, and leases whose response never arrived.
-        let listed = client.list_tokens(&login.identity).await?.into_iter();
-        ids.extend(
-            listed.filter(|token| token.is_of_chain(&context.chain_id)).map(|token| token.id),
-        );
-        ids.extend(lease_ids.iter().cloned());
-    }
-    ids.remove(&login.id);
-    let (of_other_api, of_same_api) = ids.into_iter().partition(|id| client.is_of_other_api(id));
-    let mut deleted = client.delete_tokens(of_same_api).await?;
-    deleted += match client.delete_tokens(of_other_api).await {
-        // An earlier login created these leases, and this login may not delete them. They expire.
-        Err(error) if error.kind == ErrorKind::Permanent => 0,
-        count => count?,
+    let lease_ids = match reason {
+        RevocationReason::LoggedOut(ids) => Some(ids),
+        RevocationReason::Renewed | RevocationReason::Superseded => None,
     };
+    let known = lease_ids.into_iter().flatten().chain(&stored.undeleted_token_id);
+    let known: BTreeSet<_> = known.filter(|id| **id != login.id).cloned().collect();
+    let (mut of_other_api, of_same_api): (Vec<_>, Vec<_>) =
+        known.iter().cloned().partition(|id| client.is_of_other_api(id));
+
+    // The server's list also has replaced leases, and tokens whose response never arrived.
+    let (deleted_known, listing) = tokio::join!(client.delete_tokens(of_same_api), async {
+        if lease_ids.is_none() {
+            Ok((Vec::new(), None))
+        } else if context.in_job && of_other_api.is_empty() {
+            // Only an earlier login can have used the other API, and a job starts with none.
+            client.list_tokens_of_own_api(&login.identity).await.map(|records| (records, None))
+        } else {
+            client.list_tokens(&login.identity).await
+        }
+    });
+    let (records, ext_error) = listing?;
+    let listed = records.into_iter().filter(|token| token.is_of_chain(&context.chain_id));
+    let listed = listed.map(|token| token.id).filter(|id| *id != login.id && !known.contains(id));
+    let (more_of_other_api, of_same_api): (Vec<_>, Vec<_>) =
+        listed.partition(|id| client.is_of_other_api(id));
+    of_other_api.extend(more_of_other_api);
+
+    let (mut count, ext_left) = match ext_error {
+        // This login's own leases are ext tokens, so its token is kept for another try.
+        Some(error) if client.has_ext_bearer() => {
+            delete_if_allowed(client, of_other_api).await?;
+            return Err(error.context("only ext tokens are left"));
+        }
+        Some(error) => (0, Some((of_other_api, error))),
+        None => (delete_if_allowed(client, of_other_api).await?, None),
+    };
+    count += deleted_known? + client.delete_tokens(of_same_api).await?;
     // An API key that the user supplied is deleted only when `--rotate` has replaced it.
     if stored.created_by_kubecred || *reason == RevocationReason::Renewed {
-        deleted += usize::from(client.delete_bearer_token().await?);
+        count += usize::from(client.delete_bearer_token().await?);
     }
-    Ok(deleted)
+    Ok(Deleted { count, ext_left })
+}
+
+/// Deletes leases that an earlier login created in the other API. If Rancher refuses, they expire.
+async fn delete_if_allowed(client: &RancherClient, ids: Vec<String>) -> Result<usize> {
+    match client.delete_tokens(ids).await {
+        Err(error) if error.kind == ErrorKind::Permanent => Ok(0),
+        count => count,
+    }
+}
+
+/// The login has ended, so nothing can try again. Keeping its long-lived token for another try
+/// would leave more behind than the leases of an earlier login with an ext key do.
+fn ext_tokens_left(deleted: usize, ids: &[String], error: &Error) -> Error {
+    let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
+    let message = format!(
+        "Its v3 tokens are revoked ({deleted} in all). Its known ext tokens: {known}. \
+         The ext API is down ({})",
+        error.message
+    );
+    Error::new(ErrorKind::LoginEnded, message)
 }

@@ -7,6 +7,7 @@ use kubecred_api::rancher::{Bearer, RancherClient, Server, Token};
 use kubecred_protocol::{Details, Error, Login, Result};
 use serde::{Deserialize, Serialize};
 
+use super::lease_limit::LeaseLimit;
 use crate::{TaskContext, to_json};
 
 const UNVERIFIED_NOTE: &str = "the server's certificate is not verified (--skip-verify)";
@@ -35,6 +36,8 @@ pub struct StoredRancherLogin {
     #[serde(rename = "leftover")]
     pub undeleted_token_id: Option<String>,
     pub network: NetworkConfig,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease_limit: Option<LeaseLimit>,
 }
 
 impl StoredRancherLogin {
@@ -48,6 +51,7 @@ impl StoredRancherLogin {
             rotation_ttl: None,
             undeleted_token_id: None,
             network: client.connection.network.clone(),
+            lease_limit: None,
         }
     }
 

@@ -114,7 +114,7 @@ fn check_exec_arguments(selected: &SelectedContext<'_>, report: &mut Report) -> 
             format!("it asks for a token for cluster {}, but the URL is of {id}", label.scope);
         return Err(Step::Exec.error(cause, hint));
     }
-    let cause = "with no --cluster, its token works everywhere and can create others";
+    let cause = "with no --cluster, its token works on all your clusters";
     report.warn(Step::Exec.error(cause, hint));
     Ok(())
 }

@@ -5,6 +5,7 @@ use kubecred_kubeconfig::{FileList, Kubeconfig};
 use kubecred_protocol::{Details, Error, ErrorKind, Login, LoginRenewal, Result, Timestamp};
 
 use crate::Prompter;
+use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 
 /// Each cluster costs a request, and a wrong key should fail quickly.
@@ -25,17 +26,23 @@ pub async fn verify_key(
     key: &Bearer,
     cluster: Option<&str>,
     kubeconfig: Option<&FileList>,
-) -> Result<Token> {
+) -> Result<(Token, StoredRancherLogin)> {
     let (client, now) = (client.with_bearer(key), Timestamp::now());
+    let (inspected, limit) = tokio::join!(client.inspect_token(key), client.kubeconfig_ttl());
+    let lease_limit = limit.ok().map(LeaseLimit::read_now);
+    let verified = |token| {
+        let stored = StoredRancherLogin::new(&client, &token, false);
+        (token, StoredRancherLogin { lease_limit, ..stored })
+    };
     let without_record = |cluster| {
         let record =
             TokenRecord { cluster, ..TokenRecord::placeholder(key.id(), TokenKind::ApiKey) };
-        Token { bearer: key.clone(), record, issued_at: now, expires_at: None }
+        verified(Token { bearer: key.clone(), record, issued_at: now, expires_at: None })
     };
-    match client.inspect_token(key).await {
-        Ok(Some(token)) => return Ok(token),
-        // The server has no API for this kind of token, so test the key by reading a setting.
-        Ok(None) if client.kubeconfig_ttl().await.is_ok() => return Ok(without_record(None)),
+    match inspected {
+        Ok(Some(token)) => return Ok(verified(token)),
+        // The server has no API for this kind of token, but it let the key read a setting.
+        Ok(None) if lease_limit.is_some() => return Ok(without_record(None)),
         Err(error) if error.kind != ErrorKind::LoginEnded => return Err(error),
         _ => {}
     }

@@ -14,7 +14,6 @@ use super::session::session_login;
 use super::trust::Connector;
 use super::{azure, password, rancher_cli};
 use crate::kube_context::kubeconfig_files;
-use crate::rancher::stored_login::StoredRancherLogin;
 use crate::{InteractiveLogin, LoginContext, Policy, Prompter};
 
 /// The key of the user name in a login's details.
@@ -156,8 +155,7 @@ impl InteractiveRancherLogin {
     ) -> Result<Login> {
         let kubeconfig = kubeconfig_files(context.invocation, None).ok();
         let cluster = self.options.flags.cluster.as_deref();
-        let key = verify_key(client, key, cluster, kubeconfig.as_ref()).await?;
-        let stored = StoredRancherLogin::new(client, &key, false);
+        let (key, stored) = verify_key(client, key, cluster, kubeconfig.as_ref()).await?;
         if self.options.rotate {
             rotating_login(stored, client, &key)
         } else {

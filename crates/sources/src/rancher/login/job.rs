@@ -66,11 +66,9 @@ impl JobLogin {
             JobSecret::ApiKey(key) => {
                 let key =
                     verify_key(&client, key, self.cluster.as_deref(), self.kubeconfig.as_ref());
-                let key = key.await.map_err(|error| error.context("the job's API key"))?;
-                let stored = StoredRancherLogin {
-                    bearer: None,
-                    ..StoredRancherLogin::new(&client, &key, false)
-                };
+                let (key, stored) =
+                    key.await.map_err(|error| error.context("the job's API key"))?;
+                let stored = StoredRancherLogin { bearer: None, ..stored };
                 Ok(key_login(&stored, &client, &key))
             }
             JobSecret::Password { username, password, provider } => {

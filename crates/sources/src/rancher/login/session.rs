@@ -3,9 +3,11 @@
 
 use std::time::Duration;
 
-use kubecred_api::rancher::{RancherClient, Token, TokenKind, retry_transient};
+use kubecred_api::rancher::{RancherClient, Token, retry_transient};
 use kubecred_protocol::{Details, Login, LoginRenewal, Result};
 
+use crate::rancher::lease_limit::LeaseLimit;
+use crate::rancher::login_token::{LoginTokenCreator, LoginTokenRequest};
 use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
 use crate::{JOB_TOKEN_LIFETIME, Policy};
 
@@ -27,12 +29,16 @@ pub async fn session_login(
 
 async fn apply_session_limits(
     client: &RancherClient,
-    mut token: Token,
+    token: Token,
     details: Details,
     job_chain_id: Option<&str>,
 ) -> Result<Login> {
-    let (limits, may_renew) = (client.session_limits().await?, Policy::load()?.rolling);
+    let (mut token, limits) =
+        tokio::join!(client.complete_login_token(token), client.session_limits());
+    let (limits, may_renew) = (limits?, Policy::load()?.rolling);
     let mut stored = StoredRancherLogin::new(client, &token, true);
+    // Rancher gave this token the lifetime of a kubeconfig token, so that setting need not be read.
+    stored.lease_limit = Some(LeaseLimit::read_now(token.record.ttl));
     let until = limits.lifetime.map(|lifetime| token.issued_at + lifetime);
     let mut renewal = LoginRenewal { until, idle_limit: limits.idle, interval: None };
     let expires_before_session =
@@ -44,7 +50,7 @@ async fn apply_session_limits(
             .fold(JOB_TOKEN_LIFETIME, Duration::min);
         renewal.idle_limit = Some(ttl);
         if token.record.ttl.is_none_or(|ttl| ttl > JOB_TOKEN_LIFETIME) {
-            token = replace_token(client, &mut stored, ttl, chain_id).await?;
+            token = replace_token(client, &mut stored, &token.record.user, ttl, chain_id).await?;
         }
     }
     let needs_renewal = expires_before_session || job_chain_id.is_some();
@@ -57,11 +63,12 @@ async fn apply_session_limits(
 async fn replace_token(
     client: &RancherClient,
     stored: &mut StoredRancherLogin,
+    user: &str,
     ttl: Duration,
     chain_id: &str,
 ) -> Result<Token> {
-    let description = TokenKind::KubecredLogin.description(&stored.first_token_id, chain_id);
-    let token = client.create_token(ttl, None, &description).await?;
+    let request = LoginTokenRequest { user, first_token_id: &stored.first_token_id, chain_id, ttl };
+    let token = LoginTokenCreator::default().create(client, &request).await?;
     stored.bearer = Some(token.bearer.clone());
     if retry_transient(|| client.delete_bearer_token()).await.is_err() {
         stored.undeleted_token_id = Some(stored.first_token_id.clone());

@@ -1,0 +1,69 @@
+//! The server's limit on the life of a lease, which is `kubeconfig-default-token-ttl-minutes`.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use kubecred_api::rancher::RancherClient;
+use kubecred_protocol::{Result, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use super::recent::{Recent, is_recent, login_token_key};
+use crate::TaskContext;
+
+/// How long a changed setting can go unnoticed.
+const MAX_AGE: Duration = Duration::from_mins(1);
+
+pub static LEASE_LIMITS: LazyLock<LeaseLimitCache> = LazyLock::new(LeaseLimitCache::default);
+
+/// The limit as a login found it. Its serialised names are part of the store's format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LeaseLimit {
+    /// `None` if there is no limit.
+    pub ttl: Option<Duration>,
+    pub read_at: Timestamp,
+}
+
+impl LeaseLimit {
+    pub fn read_now(ttl: Option<Duration>) -> Self {
+        Self { ttl, read_at: Timestamp::now() }
+    }
+}
+
+#[derive(Default)]
+pub struct LeaseLimitCache {
+    recent: Recent<OnceCell<Result<Option<Duration>>>>,
+    /// The last limit that was read from each server, however long ago.
+    last: Mutex<HashMap<String, Option<Duration>>>,
+}
+
+impl LeaseLimitCache {
+    /// The limit that [`Self::current`] will probably give.
+    pub fn expected(
+        &self,
+        client: &RancherClient,
+        at_login: Option<LeaseLimit>,
+    ) -> Option<Duration> {
+        let last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        last.get(client.server.as_str()).copied().unwrap_or_else(|| at_login?.ttl)
+    }
+
+    pub async fn current(
+        &self,
+        client: &RancherClient,
+        at_login: Option<LeaseLimit>,
+        context: &TaskContext,
+    ) -> Result<Option<Duration>> {
+        // A job asks for its tokens right after its login, and may never ask again.
+        if let Some(limit) = at_login.filter(|it| context.in_job && is_recent(it.read_at, MAX_AGE))
+        {
+            return Ok(limit.ttl);
+        }
+        let key = login_token_key(context)?;
+        let ttl = self.recent.get_or_fetch(&key, MAX_AGE, client.kubeconfig_ttl()).await?;
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        last.insert(client.server.to_string(), ttl);
+        Ok(ttl)
+    }
+}
