@@ -8,6 +8,7 @@ mod doctor;
 mod faults;
 mod jobs;
 mod kubeconfig;
+mod network;
 mod oidc;
 mod rancher;
 mod released;

@@ -61,7 +61,7 @@ fn a_store_of_format_1_opens_whole() {
     person.write(".kubecred/store/store.json", stored);
     // That double is gone, so its checks go to a proxy that never answers.
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    person.set_env("HTTPS_PROXY", format!("http://{}", silent.local_addr().unwrap()));
+    person.set_env("ALL_PROXY", format!("http://{}", silent.local_addr().unwrap()));
     let token = |person: &Person, more: &[&str]| {
         person.plugin(&[&["token", "--server", server], more].concat()).success().token()
     };
@@ -70,7 +70,7 @@ fn a_store_of_format_1_opens_whole() {
         "token-bh9sg:c4p5zxg4sflgd9cn6mqc4r5btlrl6cp42dx9x7gxhgb5smxpvklthc"
     );
     // Only a login that could be read gets as far as the network.
-    person.set_env("HTTPS_PROXY", ConnectProxy::start().url());
+    person.set_env("ALL_PROXY", ConnectProxy::start().url());
     assert_has(&person.plugin(&["token", "--server", server]).failure().stderr, "cannot reach");
 
     let stored: serde_json::Value = serde_json::from_str(stored).unwrap();

@@ -10,13 +10,14 @@ use crate::support::CLUSTER;
 fn an_outage_is_reported_under_the_proxy_or_the_connection() {
     let Scene { person, rancher, .. } = &mut synced();
     let proxy = ConnectProxy::start();
-    person.set_env("HTTPS_PROXY", proxy.url().replace("://", "://ann:hunter2@"));
+    person.set_env("ALL_PROXY", proxy.url().replace("://", "://ann:hunter2@"));
     let report = assert_works(person).to_string();
     assert!(report.contains("\"proxy\"") && !report.contains("hunter2"), "{report}");
+    assert_has(&report, "kubectl ignores");
     assert!(!proxy.requests().is_empty());
     rancher.stop();
     assert_broken(person, "proxy", "(proxy ", "HTTPS_PROXY");
-    person.unset_env("HTTPS_PROXY");
+    person.unset_env("ALL_PROXY");
     assert_broken(person, "connection", "connection refused", "VPN");
     rancher.resume();
     rancher.inject(Fault::HtmlPage);

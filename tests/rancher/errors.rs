@@ -88,7 +88,7 @@ fn a_clients_wrong_flag_shows_in_status_without_its_value() {
 fn a_reply_past_the_limit_is_refused() {
     let (person, pki) = (person(), Pki::generate());
     let server =
-        TlsServer::start(&pki, |_| axum::Router::new().fallback(|| async { vec![b' '; 65 << 20] }));
+        TlsServer::start(&pki, |_| axum::Router::new().fallback(|| async { vec![b' '; 3 << 20] }));
     let ca = format!("--cacerts={}", pki.ca_file().display());
-    assert_fails(person.kubecred(&["login", &server.url(), &ca]), "limit of 64 MiB");
+    assert_fails(person.kubecred(&["login", &server.url(), &ca]), "limit of 2 MiB");
 }

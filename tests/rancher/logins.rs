@@ -81,7 +81,7 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
     scene.token(&[]);
     let closed = ConnectProxy::start().url();
     let mut astray = scene.person.command("kubecred-exec");
-    Running::start(astray.args(scene.arguments(&[])).env("HTTPS_PROXY", closed)).wait().success();
+    Running::start(astray.args(scene.arguments(&[])).env("ALL_PROXY", closed)).wait().success();
     wait_until("the roll", PATIENCE, || scene.rancher.token(&first.name).is_none());
     let successor =
         scene.rancher.token(scene.status()["logins"][0]["id"].as_str().unwrap()).unwrap();

@@ -70,7 +70,7 @@ fn the_callers_cert_file_stands_in_for_the_systems_roots() {
 #[test]
 fn the_proxy_is_the_callers_not_the_daemons() {
     let (mut scene, proxy) = (Scene::new().logged_in(), ConnectProxy::start());
-    scene.person.set_env("https_proxy", proxy.url());
+    scene.person.set_env("all_proxy", proxy.url());
     scene.person.set_env("NO_PROXY", "example.test, 127.0.0.1");
     scene.token(&["--cluster=a"]);
     assert!(proxy.requests().is_empty());
@@ -80,7 +80,7 @@ fn the_proxy_is_the_callers_not_the_daemons() {
 
     let address = proxy.url().replace("://", "://ann:hunter2@");
     drop(proxy);
-    scene.person.set_env("https_proxy", address);
+    scene.person.set_env("all_proxy", address);
     let complaint = scene.call(&["--cluster=c"]).failure().stderr;
     assert!(complaint.contains("proxy") && !complaint.contains("hunter2"), "{complaint}");
     scene.person.set_env("NO_PROXY", "127.0.0.1");

@@ -182,7 +182,8 @@ fn replay(person: &Person, call: &Value, proxy: &RefusingProxy) -> Outcome {
     let keys_on_all_variables =
         call["arguments"][0] == "wrap" && call["variables"].get("KUBERNETES_EXEC_INFO").is_none();
     if !keys_on_all_variables {
-        command.env("HTTPS_PROXY", &proxy.url);
+        // The recorded servers were on loopback, for which `HTTPS_PROXY` is not used.
+        command.env("ALL_PROXY", &proxy.url);
     }
     Running::start(&mut command).wait()
 }

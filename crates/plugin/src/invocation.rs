@@ -84,7 +84,8 @@ fn is_forwarded(name: &str) -> bool {
     );
     is_secret
         || is_setting
-        || variables::HTTPS_PROXY.contains(&name)
+        || variables::PROXY.contains(&name)
         || variables::NO_PROXY.contains(&name)
         || variables::USER_HOME.contains(&name)
+        || variables::WINDOWS_HOME.contains(&name)
 }

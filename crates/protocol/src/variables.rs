@@ -18,10 +18,14 @@ pub const EXEC_INFO: &str = "KUBERNETES_EXEC_INFO";
 pub const KUBECONFIG: &str = "KUBECONFIG";
 pub const CERT_FILE: &str = "SSL_CERT_FILE";
 pub const CERT_DIR: &str = "SSL_CERT_DIR";
-pub const HTTPS_PROXY: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
+pub const HTTPS_PROXY: [&str; 2] = ["HTTPS_PROXY", "https_proxy"];
+/// Every variable that can name a proxy, in order. kubectl reads only the first two.
+pub const PROXY: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
 pub const NO_PROXY: [&str; 2] = ["NO_PROXY", "no_proxy"];
 pub const USER_HOME: [&str; 2] =
     if cfg!(windows) { ["USERPROFILE", "HOME"] } else { ["HOME", "USERPROFILE"] };
+/// Joined, these name a third folder in which kubectl on Windows looks for `.kube`.
+pub const WINDOWS_HOME: [&str; 2] = ["HOMEDRIVE", "HOMEPATH"];
 
 /// The only variables that the daemon inherits from the process that starts it: its own settings,
 /// and what the keyring and desktop notifications need.

@@ -1,23 +1,66 @@
 //! The caller's settings that apply when a stored login is used.
 
-use kubecred_api::http::NetworkConfig;
+use std::sync::Arc;
+
+use kubecred_api::http::{NetworkConfig, Route};
 use kubecred_protocol::{Invocation, Secret, variables};
+
+/// A renewed login stores the routes that it was renewed with, so without a limit they would grow.
+const MAX_STORED_ROUTES: usize = 3;
 
 /// What the latest caller adds to a stored login. It is kept in memory only.
 #[derive(Clone, Default)]
 pub struct CallerSettings {
     pub network: NetworkConfig,
+    /// Finds the `proxy-url`s of a caller whose client did not pass one.
+    pub proxy_lookup: Option<Arc<dyn FindProxyUrls>>,
     /// A secret that the caller sends with each call, such as a job's API key or a client secret.
     pub secret: Option<Secret>,
+}
+
+/// Reads a kubeconfig, so only a task or a command calls it, and never a warm call.
+pub trait FindProxyUrls: Send + Sync {
+    /// The distinct `proxy-url`s of the clusters at the login's server, the likeliest first. `None`
+    /// stands for clusters that have none. Empty if no cluster has one.
+    fn proxy_urls(&self) -> Vec<Option<Secret>>;
+}
+
+impl CallerSettings {
+    /// A login's stored settings with this caller's routes. The CA settings stay, because a later
+    /// caller must not change what a login trusts.
+    pub fn apply_to(&self, stored: NetworkConfig) -> NetworkConfig {
+        let own = &self.network.route;
+        let urls = self.proxy_lookup.iter().flat_map(|lookup| lookup.proxy_urls());
+        let mut routes: Vec<_> =
+            urls.map(|url| url.map_or_else(|| own.clone(), Route::through)).collect();
+        let kept = stored.routes().take(MAX_STORED_ROUTES).cloned();
+        match (routes.is_empty(), &own.proxy) {
+            // A caller that names a proxy is never connected directly in its place.
+            (true, Some(_)) => {
+                routes.push(own.clone());
+                routes.extend(kept.filter(|route| route.proxy.is_some()));
+            }
+            // A cron job lacks the variables but needs the proxy. A laptop at home needs none.
+            (true, None) => routes.extend(kept.chain([Route::default()])),
+            // The client may have been given another kubeconfig, with `--kubeconfig`.
+            (false, _) => routes.extend(kept),
+        }
+        stored.with_routes(routes)
+    }
 }
 
 /// The proxy and system CA variables of an invocation.
 pub fn network_config(invocation: &Invocation) -> NetworkConfig {
     let path =
         |name| Some(invocation.path(invocation.variable(name)?).to_string_lossy().into_owned());
-    NetworkConfig {
-        proxy: invocation.first_variable(&variables::HTTPS_PROXY).map(Secret::from),
+    let route = invocation.first_variable(&variables::PROXY).map(|proxy| Route {
+        proxy: Some(proxy.into()),
         no_proxy: invocation.first_variable(&variables::NO_PROXY).map(str::to_owned),
+        skips_loopback: invocation.first_variable(&variables::HTTPS_PROXY).is_some(),
+    });
+    NetworkConfig {
+        route: route.unwrap_or_default(),
+        fallbacks: Vec::new(),
         cert_file: path(variables::CERT_FILE),
         cert_dir: path(variables::CERT_DIR),
     }

@@ -2,10 +2,10 @@
 
 use std::borrow::Borrow;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
+use kubecred_api::http::{ConnectionConfig, HttpPool, Route, Trust};
 use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
 use kubecred_kubeconfig::{Cluster, Exec, FileList, Kubeconfig, PemSource, User};
 use kubecred_protocol::{
@@ -81,9 +81,37 @@ pub fn kubeconfig_files(invocation: &Invocation, flag: Option<&Path>) -> Result<
     let (list, directory) = (invocation.variable(variables::KUBECONFIG), invocation.path(""));
     match flag {
         Some(path) => Ok(FileList::single(&invocation.path(path), &directory)),
-        None => FileList::new(list.map(OsStr::new), invocation.home(), &directory)
-            .map_err(kubeconfig_error),
+        None => {
+            FileList::new(list.map(OsStr::new), kubectl_home(invocation).as_deref(), &directory)
+                .map_err(kubeconfig_error)
+        }
     }
+}
+
+/// The folder that holds the caller's `.kube`.
+pub fn kubectl_home(invocation: &Invocation) -> Option<PathBuf> {
+    if cfg!(windows) { windows_home(invocation) } else { invocation.home().map(Path::to_owned) }
+}
+
+/// client-go's `HomeDir`: the first folder with a kubeconfig, else the first that can be written,
+/// exists or is named. Its order for the first differs from its order for the others.
+fn windows_home(invocation: &Invocation) -> Option<PathBuf> {
+    let [home, profile] =
+        ["HOME", "USERPROFILE"].map(|name| invocation.variable(name).map(PathBuf::from));
+    let [drive, path] = variables::WINDOWS_HOME.map(|name| invocation.variable(name));
+    let on_drive = drive.zip(path).map(|(drive, path)| PathBuf::from(format!("{drive}{path}")));
+    let is_writable = |folder: &&PathBuf| {
+        folder.metadata().is_ok_and(|it| it.is_dir() && !it.permissions().readonly())
+    };
+    let others = || [&home, &profile, &on_drive].into_iter().flatten();
+    [&home, &on_drive, &profile]
+        .into_iter()
+        .flatten()
+        .find(|folder| folder.join(".kube").join("config").exists())
+        .or_else(|| others().find(is_writable))
+        .or_else(|| others().find(|folder| folder.exists()))
+        .or_else(|| others().next())
+        .cloned()
 }
 
 pub fn load_kubeconfig(invocation: &Invocation, flag: Option<&Path>) -> Result<Kubeconfig> {
@@ -116,7 +144,7 @@ pub fn cluster_endpoint(cluster: &ClusterInfo, invocation: &Invocation) -> Resul
     };
     let mut network = network_config(invocation);
     if let Some(proxy) = &cluster.proxy_url {
-        network = NetworkConfig { proxy: Some(proxy.clone()), no_proxy: None, ..network };
+        network.route = Route::through(proxy.clone());
     }
     let server_name = cluster.tls_server_name.clone();
     let connection = ConnectionConfig { server_name, ..ConnectionConfig::new(trust, network) };
@@ -211,4 +239,37 @@ fn cluster_info(cluster: &Cluster) -> Result<ClusterInfo> {
 
 fn load_pem(source: &PemSource) -> Result<Vec<u8>> {
     source.load().map_err(kubeconfig_error)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_windows_home_is_found_in_the_order_of_client_go() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().to_str().unwrap();
+        let variables = [
+            ("HOME", format!("{root}/home")),
+            ("USERPROFILE", format!("{root}/profile")),
+            ("HOMEDRIVE", root.to_owned()),
+            ("HOMEPATH", "/drive".to_owned()),
+        ];
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.into())).into();
+        let invocation = Invocation { variables, ..Invocation::default() };
+        for (created, expected) in [
+            ("", "home"),
+            ("drive", "drive"),
+            ("profile", "profile"),
+            ("home", "home"),
+            ("profile/.kube/config", "profile"),
+            ("drive/.kube/config", "drive"),
+            ("home/.kube/config", "home"),
+        ] {
+            fs::create_dir_all(folder.path().join(created)).unwrap();
+            assert_eq!(windows_home(&invocation), Some(folder.path().join(expected)), "{created}");
+        }
+    }
 }

@@ -55,7 +55,10 @@ impl TaskContext {
 
     /// A login's stored network settings, with the latest caller's proxy.
     pub fn network(&self, stored: NetworkConfig) -> NetworkConfig {
-        stored.with_proxy_of(self.caller.as_ref().map(|caller| &caller.network))
+        match &self.caller {
+            Some(caller) => caller.apply_to(stored),
+            None => stored,
+        }
     }
 
     pub fn caller_secret(&self) -> Option<&Secret> {

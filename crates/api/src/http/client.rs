@@ -1,19 +1,23 @@
 //! Sending requests, and sharing connections between them.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use kubecred_protocol::{Error, Key, Result, Secret, Timestamp};
+use kubecred_protocol::{Component, Error, Key, Result, Secret, Timestamp};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, Request, RequestBuilder, Version};
 
-use super::{ConnectionConfig, NetworkConfig, Response, errors, tls};
+use super::connections::{Connections, MAX_IDLE};
+use super::proxy::Proxy;
+use super::{ConnectionConfig, ReplyLimit, Response, Route, errors, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// A connection that is idle for longer may have been dropped by a gateway, or by a suspend.
-const MAX_IDLE: Duration = Duration::from_secs(50);
+/// While a request waits, an HTTP/2 connection that has been silent for this long gets a ping.
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Recently used clients, with the time of their last use. Clones share the same clients.
 #[derive(Clone, Default)]
@@ -41,35 +45,38 @@ impl HttpPool {
 
 /// A client for one [`ConnectionConfig`]. It is cheap to clone.
 #[derive(Clone)]
-pub struct HttpClient {
-    client: reqwest::Client,
-    network: NetworkConfig,
+pub struct HttpClient(Arc<Shared>);
+
+struct Shared {
+    tls: rustls::ClientConfig,
+    /// Only builds requests. Each connection has a client of its own.
+    request_builder: reqwest::Client,
+    routes: Vec<Route>,
+    /// The index of the route that last brought a reply, which is tried first.
+    working_route: AtomicUsize,
+    /// By host and by the index of the route.
+    connections: Mutex<HashMap<(String, usize), Arc<Connections>>>,
+}
+
+/// Why a request brought no reply, and what may safely follow.
+enum Failure {
+    /// Nothing was sent, so another route can be tried.
+    NotConnected(Error),
+    /// The shared HTTP/2 connection had died. The server may have received the request.
+    DeadConnection(Error),
+    Other(Error),
 }
 
 impl HttpClient {
     fn new(config: &ConnectionConfig) -> Result<Self> {
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("kubecred/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(tls::client_config(config)?)
-            .https_only(true)
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(TIMEOUT)
-            // reqwest's idle timer would wake an idle daemon for ever.
-            .pool_idle_timeout(None)
-            .no_proxy();
-        if let Some(address) = &config.network.proxy {
-            let proxy = reqwest::Proxy::all(address.expose().trim()).map_err(|_| {
-                Error::permanent("the proxy variable does not hold a URL")
-                    .hint("set HTTPS_PROXY to something like http://proxy.example.com:3128")
-                    .component(kubecred_protocol::Component::Proxy)
-            })?;
-            let exceptions =
-                config.network.no_proxy.as_deref().and_then(reqwest::NoProxy::from_string);
-            builder = builder.proxy(proxy.no_proxy(exceptions));
-        }
-        let client = builder.build().map_err(|error| errors::tls_setup(&error))?;
-        Ok(Self { client, network: config.network.clone() })
+        let tls = tls::client_config(config)?;
+        Ok(Self(Arc::new(Shared {
+            request_builder: reqwest_client(&tls, None)?,
+            tls,
+            routes: config.network.routes().cloned().collect(),
+            working_route: AtomicUsize::new(0),
+            connections: Mutex::default(),
+        })))
     }
 
     /// Starts a request, to be finished by [`HttpClient::send`].
@@ -79,7 +86,8 @@ impl HttpClient {
         url: url::Url,
         bearer: Option<&Secret>,
     ) -> RequestBuilder {
-        let request = self.client.request(method, url).header("accept", "application/json");
+        let request =
+            self.0.request_builder.request(method, url).header("accept", "application/json");
         match bearer {
             Some(bearer) => request.bearer_auth(bearer.expose()),
             None => request,
@@ -88,21 +96,116 @@ impl HttpClient {
 
     /// Returns a response of any status. It fails only if no response arrives.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        self.send_with_limit(request, ReplyLimit::Object).await
+    }
+
+    pub async fn send_with_limit(
+        &self,
+        request: RequestBuilder,
+        limit: ReplyLimit,
+    ) -> Result<Response> {
         let request = request.build().map_err(|_| {
             Error::permanent("the credential has characters that cannot be sent in a header")
         })?;
-        let host = request.url().authority().rsplit('@').next().unwrap_or_default().to_owned();
-        let (method, path) = (request.method().clone(), request.url().path().to_owned());
+        let mut response = self.try_routes(&request, limit).await?;
+        let (method, url, status) = (request.method(), request.url(), response.status.as_u16());
+        tracing::debug!("{method} {}{}: {status}", host(&request), url.path());
         let bearer = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
         let bearer = bearer.map(|bytes| Secret::from(String::from_utf8_lossy(bytes).as_ref()));
-        let url = request.url().clone();
-        let diagnose = |error| errors::connection(&error, &host, self.network.proxy_for(&url));
-        let reply = self.client.execute(request).await.map_err(diagnose)?;
-        tracing::debug!("{method} {host}{path}: {}", reply.status().as_u16());
-        let mut response = Response::read(reply, &host, diagnose).await?;
         if let Some(secret) = bearer.as_ref().and_then(|it| it.expose().rsplit([' ', ':']).next()) {
             response.redact(&secret.into());
         }
         Ok(response)
     }
+
+    async fn try_routes(&self, request: &Request, limit: ReplyLimit) -> Result<Response> {
+        let (first, count) = (self.0.working_route.load(Ordering::Relaxed), self.0.routes.len());
+        let mut errors = Vec::new();
+        for route in (first..count).chain(0..first) {
+            let mut result = self.exchange(request, route, limit).await;
+            if matches!(result, Err(Failure::DeadConnection(_))) && request.method().is_safe() {
+                result = self.exchange(request, route, limit).await;
+            }
+            match result {
+                Ok(response) => {
+                    self.0.working_route.store(route, Ordering::Relaxed);
+                    return Ok(response);
+                }
+                Err(Failure::NotConnected(error)) => errors.push((route, error)),
+                Err(Failure::DeadConnection(error) | Failure::Other(error)) => return Err(error),
+            }
+        }
+        // A route that got as far as TLS has reached a server, so its error says the most.
+        errors.sort_by_key(|(route, error)| (error.component != Some(Component::Tls), *route));
+        Err(errors.swap_remove(0).1)
+    }
+
+    /// Sends the request once, by the route with this index.
+    async fn exchange(
+        &self,
+        request: &Request,
+        route: usize,
+        limit: ReplyLimit,
+    ) -> Result<Response, Failure> {
+        let proxy = self.0.routes[route].proxy_for(request.url()).map_err(Failure::NotConnected)?;
+        let (host, proxy_name) = (host(request), proxy.as_ref().map(|it| it.name.as_str()));
+        let connections = self.connections(host, route);
+        let mut slot = tokio::time::timeout(TIMEOUT, connections.take())
+            .await
+            .map_err(|_| Failure::Other(errors::timeout(host, proxy_name)))?;
+        let client = match slot.client.take() {
+            Some(client) => client,
+            None => reqwest_client(&self.0.tls, proxy.as_ref()).map_err(Failure::Other)?,
+        };
+        let diagnose = |error: reqwest::Error| errors::connection(&error, host, proxy_name);
+        let (copy, sent_at) = (request.try_clone().expect("no body is a stream"), Instant::now());
+        let reply = client.execute(copy).await.map_err(|error| {
+            connections.close_all();
+            if error.is_connect() {
+                Failure::NotConnected(diagnose(error))
+            } else if slot.is_shared() && sent_at.elapsed() < TIMEOUT / 2 {
+                Failure::DeadConnection(diagnose(error))
+            } else {
+                Failure::Other(diagnose(error))
+            }
+        })?;
+        let is_http2 = reply.version() == Version::HTTP_2;
+        let response = Response::read(reply, host, limit, diagnose).await;
+        let mut response = response.map_err(Failure::Other)?;
+        response.proxy = proxy_name.map(str::to_owned);
+        // hyper frees the connection in another task. A request before that would open a second.
+        tokio::task::yield_now().await;
+        connections.keep(client, is_http2);
+        Ok(response)
+    }
+
+    fn connections(&self, host: &str, route: usize) -> Arc<Connections> {
+        let mut all = self.0.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        all.entry((host.to_owned(), route)).or_default().clone()
+    }
+}
+
+/// The request's host and port, without a user or password.
+fn host(request: &Request) -> &str {
+    request.url().authority().rsplit('@').next().unwrap_or_default()
+}
+
+fn reqwest_client(tls: &rustls::ClientConfig, proxy: Option<&Proxy>) -> Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("kubecred/", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(tls.clone())
+        .https_only(true)
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
+        // Pings between requests, or reqwest's idle timer, would wake an idle daemon for ever.
+        .http2_keep_alive_while_idle(false)
+        .pool_idle_timeout(None)
+        .no_proxy();
+    if let Some(proxy) = proxy {
+        builder = builder.proxy(proxy.setting.clone());
+    }
+    builder.build().map_err(|error| errors::tls_setup(&error))
 }

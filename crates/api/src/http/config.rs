@@ -1,38 +1,38 @@
 //! The settings that decide how a connection is made. Logins store them, so their serialised
 //! names never change.
 
-use hyper_util::client::proxy::matcher::Matcher;
 use kubecred_protocol::Secret;
 use serde::{Deserialize, Serialize};
 
-use super::Trust;
+use super::{Route, Trust};
 
 /// A caller's proxy and system CA variables. A login stores them, to renew while no caller runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NetworkConfig {
-    /// The proxy's URL, which may hold a password.
-    pub proxy: Option<Secret>,
-    pub no_proxy: Option<String>,
+    #[serde(flatten)]
+    pub route: Route,
+    /// The routes to try, in order, if `route` cannot connect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallbacks: Vec<Route>,
     pub cert_file: Option<String>,
     pub cert_dir: Option<String>,
 }
 
 impl NetworkConfig {
-    /// Takes the proxy settings of `other`. The CA settings stay, because a later caller must not
-    /// change what a login trusts.
-    pub fn with_proxy_of(self, other: Option<&Self>) -> Self {
-        match other {
-            Some(it) => Self { proxy: it.proxy.clone(), no_proxy: it.no_proxy.clone(), ..self },
-            None => self,
-        }
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        std::iter::once(&self.route).chain(&self.fallbacks)
     }
 
-    /// The address, without its password, of the proxy that a request to `url` goes through.
-    pub fn proxy_for(&self, url: &url::Url) -> Option<&str> {
-        let proxy = self.proxy.as_ref()?.expose().trim();
-        let rules = Matcher::builder().all(proxy).no(self.no_proxy.clone().unwrap_or_default());
-        rules.build().intercept(&url.as_str().parse().ok()?)?;
-        proxy.rsplit('@').next()
+    /// Replaces the routes, and drops any that repeat. The CA settings stay.
+    pub fn with_routes(self, routes: impl IntoIterator<Item = Route>) -> Self {
+        let mut routes = routes.into_iter();
+        let (route, mut fallbacks) = (routes.next().unwrap_or_default(), Vec::new());
+        for next in routes {
+            if next != route && !fallbacks.contains(&next) {
+                fallbacks.push(next);
+            }
+        }
+        Self { route, fallbacks, ..self }
     }
 }
 

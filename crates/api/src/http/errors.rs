@@ -3,7 +3,12 @@
 use std::io;
 
 use kubecred_protocol::{Component, Error, ErrorKind};
-use rustls::CertificateError;
+use rustls::{AlertDescription, CertificateError};
+
+/// `EMFILE` and `ENFILE`, or Winsock's `WSAEMFILE`. `io::ErrorKind` has no stable name for them.
+const TOO_MANY_OPEN_FILES: &[i32] = if cfg!(windows) { &[10024] } else { &[24, 23] };
+const CLIENT_CERTIFICATE_HINT: &str =
+    "the server wants a client certificate that it trusts; check the user's, and its dates";
 
 pub fn tls_setup(error: &dyn std::error::Error) -> Error {
     Error::permanent(format!("cannot set up TLS: {error}"))
@@ -15,29 +20,93 @@ pub fn connection(error: &reqwest::Error, host: &str, proxy: Option<&str>) -> Er
     if let Some(tls) = causes.iter().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
         return tls_error(tls, host).component(Component::Tls);
     }
-    let refused = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
-    let cause = if error.is_timeout() {
-        "it did not answer in time".to_owned()
-    } else if causes.iter().any(|cause| cause.downcast_ref().is_some_and(refused)) {
-        "connection refused".to_owned()
+    if error.is_timeout() {
+        return timeout(host, proxy);
+    }
+    let system_error = causes.iter().rev().find_map(|cause| cause.downcast_ref::<io::Error>());
+    if let Some((cause, hint)) = system_error.and_then(local_fault) {
+        return Error::transient(format!("cannot connect to {host}: {cause}")).hint(hint);
+    }
+    // The outermost error quotes the URL, whose query may hold a secret. The libraries keep the
+    // types of the errors below private, so only their text tells them apart.
+    let texts: Vec<_> = causes[1..].iter().map(ToString::to_string).collect();
+    let says = |words| texts.iter().any(|text| text.contains(words));
+    let innermost = texts.last().map_or("the request failed", String::as_str);
+    let failed = |cause| unreachable(host, proxy, cause);
+    if system_error.is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused) {
+        failed("connection refused")
+    } else if says("received fatal alert") {
+        // In TLS 1.3 a server refuses the client's certificate after the handshake.
+        let error = Error::transient(format!("TLS with {host} failed: {innermost}"));
+        error.hint(CLIENT_CERTIFICATE_HINT).component(Component::Tls)
+    } else if says("proxy authorization required") {
+        failed("the proxy wants a valid user and password (407)")
+            .hint("put them in the proxy's URL, as in http://USER:PASSWORD@proxy.example.com:3128")
+    } else if says("tunnel error: unsuccessful") {
+        failed("the proxy refused the connection, or cannot reach the server")
     } else {
-        // The outermost error quotes the URL, whose query may hold a secret.
-        causes[1..].last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
-    };
+        failed(innermost)
+    }
+}
+
+pub fn timeout(host: &str, proxy: Option<&str>) -> Error {
+    unreachable(host, proxy, "it did not answer in time")
+}
+
+fn unreachable(host: &str, proxy: Option<&str>, cause: &str) -> Error {
     match proxy {
         Some(proxy) => Error::transient(format!("cannot reach {host} (proxy {proxy}): {cause}"))
-            .hint("check the address, HTTPS_PROXY and NO_PROXY")
+            .hint(
+                "check the address, the cluster's `proxy-url`, HTTPS_PROXY, ALL_PROXY and NO_PROXY",
+            )
             .component(Component::Proxy),
         None => Error::transient(format!("cannot reach {host}: {cause}"))
             .hint("check the address and port, and your network or VPN"),
     }
 }
 
-/// Whether the only fault is that the server's own certificate is marked as a CA, as
-/// `openssl req -x509` marks it. webpki has checked the dates by then.
-pub fn is_ca_used_as_server(error: &rustls::Error) -> bool {
-    matches!(error, rustls::Error::InvalidCertificate(CertificateError::Other(other))
-        if matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)))
+/// The cause and the next step, if the fault is this machine's and not the network's.
+fn local_fault(error: &io::Error) -> Option<(&'static str, &'static str)> {
+    if error.raw_os_error().is_some_and(|code| TOO_MANY_OPEN_FILES.contains(&code)) {
+        let hint = "raise the limit with `ulimit -n`, then run `kubecred daemon stop`";
+        return Some(("too many open files", hint));
+    }
+    match error.kind() {
+        io::ErrorKind::OutOfMemory => {
+            Some(("this machine is out of memory", "close some programs"))
+        }
+        io::ErrorKind::PermissionDenied => Some((
+            "this machine forbids the connection",
+            "allow kubecred in the firewall, or in the sandbox that started its daemon",
+        )),
+        io::ErrorKind::AddrNotAvailable => Some((
+            "this machine has no free port, or no address of the server's kind",
+            "check for a program with very many connections, and whether IPv6 is turned off",
+        )),
+        _ => None,
+    }
+}
+
+/// Whether webpki found no trusted issuer for a certificate whose dates it has accepted. It also
+/// says so of a server certificate that is marked as a CA, as `openssl req -x509` marks it.
+pub fn is_issuer_unknown(error: &CertificateError) -> bool {
+    match error {
+        CertificateError::UnknownIssuer | CertificateError::BadSignature => true,
+        _ => matches!(webpki_error(error), Some(webpki::Error::CaUsedAsEndEntity)),
+    }
+}
+
+pub fn is_signature_unsupported(error: &CertificateError) -> bool {
+    matches!(
+        error,
+        CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. }
+    )
+}
+
+fn webpki_error(error: &CertificateError) -> Option<&webpki::Error> {
+    let CertificateError::Other(other) = error else { return None };
+    other.0.downcast_ref()
 }
 
 /// The next error in a chain. `io::Error::source` would skip the error that it wraps.
@@ -51,23 +120,63 @@ fn cause<'a>(
 }
 
 fn tls_error(error: &rustls::Error, host: &str) -> Error {
+    use AlertDescription as Alert;
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, PeerIncompatible};
+    let hint = match error {
+        InvalidCertificate(fault) if is_issuer_unknown(fault) => {
+            let message =
+                format!("the certificate of {host} is signed by an unknown authority (CA)");
+            return Error::new(ErrorKind::UnknownCa, message)
+                .hint("name the server's CA certificate");
+        }
+        InvalidCertificate(fault) => certificate_hint(fault),
+        // A TLS 1.2 server sends the same alert for both causes.
+        AlertReceived(Alert::HandshakeFailure) => {
+            "the server shares no cipher with kubecred, or wants a client certificate; it must \
+             allow TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20"
+        }
+        AlertReceived(Alert::InsufficientSecurity | Alert::ProtocolVersion)
+        | PeerIncompatible(_) => {
+            "the server shares no TLS version or cipher with kubecred; it must allow TLS 1.3, or \
+             TLS 1.2 with ECDHE and AES-GCM or ChaCha20"
+        }
+        AlertReceived(
+            Alert::CertificateRequired
+            | Alert::BadCertificate
+            | Alert::CertificateExpired
+            | Alert::CertificateRevoked
+            | Alert::CertificateUnknown
+            | Alert::UnsupportedCertificate
+            | Alert::UnknownCA,
+        ) => CLIENT_CERTIFICATE_HINT,
+        AlertReceived(Alert::UnrecognisedName) => "the server does not serve this host name",
+        InvalidMessage(_) => "check that this port speaks HTTPS",
+        _ => "the server's log should say why",
+    };
+    Error::transient(format!("TLS with {host} failed: {error}")).hint(hint)
+}
+
+fn certificate_hint(fault: &CertificateError) -> &'static str {
     use CertificateError::{
-        BadSignature, ExpiredContext, NotValidForNameContext, NotValidYetContext, UnknownIssuer,
+        Expired, ExpiredContext, InvalidPurpose, InvalidPurposeContext, NotValidForName,
+        NotValidForNameContext, NotValidYet, NotValidYetContext,
     };
-    let unknown = || {
-        let message = format!("the certificate of {host} is signed by an unknown authority (CA)");
-        Error::new(ErrorKind::UnknownCa, message).hint("name the server's CA certificate")
-    };
-    let failed = |hint| Error::transient(format!("TLS with {host} failed: {error}")).hint(hint);
-    match error {
-        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => unknown(),
-        _ if is_ca_used_as_server(error) => unknown(),
-        rustls::Error::InvalidCertificate(NotValidForNameContext { .. }) => {
-            failed("use a host name that the certificate lists")
+    match fault {
+        NotValidForName | NotValidForNameContext { .. } => {
+            "use a host name that the certificate lists"
         }
-        rustls::Error::InvalidCertificate(ExpiredContext { .. } | NotValidYetContext { .. }) => {
-            failed("check this machine's clock, then the server's certificate")
+        Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+            "check this machine's clock, then the server's certificate"
         }
-        _ => failed("check that this port speaks HTTPS"),
+        InvalidPurpose | InvalidPurposeContext { .. } => {
+            "the server needs a certificate that allows server authentication"
+        }
+        _ if is_signature_unsupported(fault) => {
+            "the server needs a certificate with a current signature, such as RSA with SHA-256"
+        }
+        _ if matches!(webpki_error(fault), Some(webpki::Error::UnsupportedCertVersion)) => {
+            "the server needs an X.509 v3 certificate that lists its names"
+        }
+        _ => "ask the server's administrator for a new certificate",
     }
 }

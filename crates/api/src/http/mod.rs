@@ -3,13 +3,16 @@
 
 mod client;
 mod config;
+mod connections;
 mod errors;
+mod proxy;
 mod response;
 mod tls;
 mod trust;
 
 pub use client::{HttpClient, HttpPool};
 pub use config::{ConnectionConfig, NetworkConfig};
+pub use proxy::Route;
 pub use reqwest::{Method, RequestBuilder, StatusCode};
-pub use response::Response;
+pub use response::{ReplyLimit, Response};
 pub use trust::Trust;

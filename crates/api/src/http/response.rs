@@ -7,16 +7,36 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-/// Rancher lists a user's tokens in one reply, at about a kilobyte each.
-const MAX_BODY_SIZE: usize = 64 << 20;
+/// An API's error is far shorter. The rest of a longer one is not read.
+const MAX_ERROR_SIZE: usize = 64 << 10;
 /// How much of a server's own message is worth quoting.
 const MAX_QUOTE_LENGTH: usize = 300;
+
+/// What a request asks for, which decides how large a successful reply may be.
+#[derive(Clone, Copy)]
+pub enum ReplyLimit {
+    /// Kubernetes stores no object above 1.5 MiB.
+    Object,
+    /// Rancher lists a user's tokens in one reply, at about a kilobyte each.
+    List,
+}
+
+impl ReplyLimit {
+    fn mebibytes(self) -> usize {
+        match self {
+            Self::Object => 2,
+            Self::List => 64,
+        }
+    }
+}
 
 /// A whole response. It has no `Debug`, since its body may hold a token.
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub received_at: Timestamp,
+    /// The proxy that it came through, without its password.
+    pub proxy: Option<String>,
     host: String,
     body: Zeroizing<Vec<u8>>,
     secrets: Vec<Secret>,
@@ -26,25 +46,33 @@ impl Response {
     pub(super) async fn read(
         mut reply: reqwest::Response,
         host: &str,
+        limit: ReplyLimit,
         diagnose: impl Fn(reqwest::Error) -> Error,
     ) -> Result<Self> {
-        let received_at = Timestamp::now();
+        let (received_at, status, mebibytes) =
+            (Timestamp::now(), reply.status(), limit.mebibytes());
         let too_large = || {
-            Error::transient(format!("{host} sent a reply larger than the limit of 64 MiB"))
-                .hint("check that this is the right server")
+            Error::transient(format!(
+                "{host} sent a reply larger than the limit of {mebibytes} MiB"
+            ))
+            .hint("check that this is the right server")
         };
-        if reply.content_length().is_some_and(|length| length > MAX_BODY_SIZE as u64) {
+        let max_size = if status.is_success() { mebibytes << 20 } else { MAX_ERROR_SIZE };
+        if status.is_success() && reply.content_length() > Some(max_size as u64) {
             return Err(too_large());
         }
         let mut body = Zeroizing::new(Vec::new());
         while let Some(chunk) = reply.chunk().await.map_err(&diagnose)? {
-            if body.len() + chunk.len() > MAX_BODY_SIZE {
+            let room = max_size - body.len();
+            body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+            if chunk.len() > room && status.is_success() {
                 return Err(too_large());
+            } else if chunk.len() > room {
+                break;
             }
-            body.extend_from_slice(&chunk);
         }
-        let (status, headers) = (reply.status(), reply.headers().clone());
-        Ok(Self { status, headers, received_at, host: host.into(), body, secrets: Vec::new() })
+        let (headers, host) = (reply.headers().clone(), host.into());
+        Ok(Self { status, headers, received_at, proxy: None, host, body, secrets: Vec::new() })
     }
 
     /// Keeps a secret of the request out of errors, in case the server repeats it.
@@ -68,13 +96,16 @@ impl Response {
         serde_json::from_slice(&self.body).ok()
     }
 
+    /// The body, if it is short enough to be an error. A `Value` can take 30 times its text's size.
+    pub fn error_body(&self) -> Option<Value> {
+        (self.body.len() <= MAX_ERROR_SIZE).then(|| self.parse())?
+    }
+
     /// Whether this status comes from the API itself. A gateway in front of a server that is down
     /// also answers 401 and 404, but without the API's error body.
     pub fn is_api_error(&self, status: StatusCode) -> bool {
         self.status == status
-            && self
-                .parse::<Value>()
-                .is_some_and(|it| it["type"] == "error" || it["kind"] == "Status")
+            && self.error_body().is_some_and(|it| it["type"] == "error" || it["kind"] == "Status")
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -95,7 +126,7 @@ impl Response {
     /// The error for a response that is not the expected one.
     pub fn to_error(&self) -> Error {
         let (host, status) = (&self.host, self.status);
-        let body = self.parse::<Value>();
+        let body = self.error_body();
         let is_html = self.header("content-type").is_some_and(|kind| kind.contains("html"));
         let error = if status.is_redirection() {
             let target = self.header("location").and_then(|it| url::Url::parse(it).ok());
@@ -124,7 +155,7 @@ impl Response {
 
     /// What an API's error says, shortened and without the request's secrets.
     pub fn message(&self) -> Option<String> {
-        let body = self.parse::<Value>()?;
+        let body = self.error_body()?;
         let fields = ["message", "Message", "error_description", "error", "code"];
         let said = fields.iter().find_map(|it| body[it].as_str().filter(|it| !it.is_empty()))?;
         let hide = |text: String, secret: &Secret| text.replace(secret.expose(), "<secret>");

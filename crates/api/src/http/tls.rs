@@ -3,16 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kubecred_protocol::{Error, Result};
+use kubecred_protocol::{Error, Result, Secret};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore};
 
-use super::errors::{is_ca_used_as_server, tls_setup};
+use super::errors::{is_issuer_unknown, is_signature_unsupported, tls_setup};
 use super::{ConnectionConfig, Trust};
 
 pub fn client_config(config: &ConnectionConfig) -> Result<ClientConfig> {
@@ -36,18 +37,39 @@ pub fn client_config(config: &ConnectionConfig) -> Result<ClientConfig> {
     };
     let name = config.server_name.clone().map(ServerName::try_from).transpose();
     let name = name.map_err(|error| tls_setup(&error))?;
+    let client_key = config.client_certificate.as_ref();
+    let client_key =
+        client_key.map(|(chain, key)| certified_key(chain, key, &provider)).transpose()?;
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .map_err(|error| tls_setup(&error))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Verifier { chain, roots, name, provider }));
-    let Some((certificate, key)) = &config.client_certificate else {
-        return Ok(builder.with_no_client_auth());
+    let mut tls = match client_key {
+        Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+        None => builder.with_no_client_auth(),
     };
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(tls)
+}
+
+/// rustls's own check that a key fits its certificate refuses X.509 v1, which microk8s issues.
+fn certified_key(chain: &str, key: &Secret, provider: &CryptoProvider) -> Result<CertifiedKey> {
     let unusable = || Error::permanent("the client certificate or its key is not usable PEM");
-    let certificates = CertificateDer::pem_slice_iter(certificate.as_bytes()).flatten().collect();
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain.as_bytes()).flatten().collect();
     let key = PrivateKeyDer::from_pem_slice(key.expose().as_bytes()).map_err(|_| unusable())?;
-    builder.with_client_auth_cert(certificates, key).map_err(|_| unusable())
+    let key = provider.key_provider.load_private_key(key).map_err(|_| {
+        Error::permanent("the client certificate's key is of a kind that kubecred cannot use")
+            .hint("use RSA with at least 2048 bits, ECDSA or Ed25519")
+    })?;
+    // webpki reads a v1 certificate only as a trust anchor. Nothing is trusted here.
+    let parsed = chain.first().and_then(|it| webpki::anchor_from_trusted_cert(it).ok());
+    let public_key = webpki::spki_for_anchor(&parsed.ok_or_else(unusable)?);
+    if key.public_key().is_some_and(|it| it != public_key) {
+        return Err(Error::permanent("the client key does not belong to the client certificate")
+            .hint("check the user's `client-certificate` and `client-key`"));
+    }
+    Ok(CertifiedKey::new(chain, key))
 }
 
 fn roots(config: &ConnectionConfig) -> Vec<CertificateDer<'static>> {
@@ -79,8 +101,14 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
         let name = self.name.as_ref().unwrap_or(host);
-        match chain.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            Err(error) if is_ca_used_as_server(&error) && self.roots.contains(certificate) => {
+        if !self.roots.contains(certificate) {
+            return chain.verify_server_cert(certificate, intermediates, name, ocsp, now);
+        }
+        // As in Go, a certificate that is itself trusted needs no issuer. Dates and name still count.
+        match chain.verify_server_cert(certificate, &[], name, ocsp, now) {
+            Err(rustls::Error::InvalidCertificate(fault))
+                if is_issuer_unknown(&fault) || is_signature_unsupported(&fault) =>
+            {
                 verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }

@@ -6,7 +6,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::{ClusterEndpoint, NamespacedName, TokenClaims};
-use crate::http::{ConnectionConfig, HttpPool, Method, RequestBuilder, Response, StatusCode};
+use crate::http::{
+    ConnectionConfig, HttpPool, Method, ReplyLimit, RequestBuilder, Response, StatusCode,
+};
 
 pub struct KubeClient {
     http: HttpPool,
@@ -98,11 +100,13 @@ impl KubeClient {
         let client_certificate = client_certificate_data.clone().zip(client_key_data.clone());
         let config = ConnectionConfig { client_certificate, ..self.endpoint.connection.clone() };
         let http = self.http.client(&config)?;
+        let is_list = url.query_pairs().any(|(name, _)| name == "limit");
+        let limit = if is_list { ReplyLimit::List } else { ReplyLimit::Object };
         let mut request = http.request(method, url, token.as_ref());
         for (name, value) in &self.endpoint.headers {
             request = request.header(name, value);
         }
-        http.send(customize(request)).await
+        http.send_with_limit(customize(request), limit).await
     }
 
     /// The error for a failed request that needs this RBAC `permission`.
@@ -143,5 +147,5 @@ fn is_rejected_by_rancher(response: &Response) -> bool {
 
 /// Whether the body is a `Status` object, as the API server's errors are.
 fn has_status_body(response: &Response) -> bool {
-    response.parse::<Value>().is_some_and(|body| body["kind"] == "Status")
+    response.error_body().is_some_and(|body| body["kind"] == "Status")
 }

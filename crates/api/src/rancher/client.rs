@@ -10,7 +10,8 @@ use url::Url;
 use super::bearer::{Bearer, TokenApi};
 use super::server::Server;
 use crate::http::{
-    ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, StatusCode,
+    ConnectionConfig, HttpClient, HttpPool, Method, ReplyLimit, RequestBuilder, Response,
+    StatusCode,
 };
 
 /// Stops a listing whose server always offers another page.
@@ -61,15 +62,17 @@ impl RancherClient {
         let is_other_token_api = TokenApi::ALL
             .iter()
             .any(|api| *api != self.bearer_api() && url.path().starts_with(api.path()));
+        let limit = reply_limit(&method, &url);
         let request = self.http.request(method, url, self.bearer.as_ref().map(Bearer::secret));
         let request = body.into_iter().fold(request, RequestBuilder::json);
-        let response = self.http.send(request).await.map_err(|error| match error.kind {
-            ErrorKind::UnknownCa => error.hint(format!(
-                "run `kubecred login {}` on a terminal to see its CA, or add --cacerts FILE",
-                self.server
-            )),
-            _ => error,
-        })?;
+        let response =
+            self.http.send_with_limit(request, limit).await.map_err(|error| match error.kind {
+                ErrorKind::UnknownCa => error.hint(format!(
+                    "run `kubecred login {}` on a terminal to see its CA, or add --cacerts FILE",
+                    self.server
+                )),
+                _ => error,
+            })?;
         if self.bearer.is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
             return Ok(response);
         }
@@ -99,6 +102,13 @@ impl RancherClient {
         }
         response.json().map(Some)
     }
+}
+
+/// Only the lists of clusters and of tokens can be large.
+fn reply_limit(method: &Method, url: &Url) -> ReplyLimit {
+    let mut lists = TokenApi::ALL.iter().map(|api| api.path()).chain(["/v3/clusters"]);
+    let is_list = *method == Method::GET && lists.any(|path| path == url.path());
+    if is_list { ReplyLimit::List } else { ReplyLimit::Object }
 }
 
 /// Retries briefly after a transient error. It is for deletions that nothing would retry later.

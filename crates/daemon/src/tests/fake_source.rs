@@ -130,7 +130,7 @@ impl IssueLease for FakeSource {
 #[async_trait]
 impl RevokeLogin for FakeSource {
     async fn revoke(&self, context: &TaskContext, _: &RevocationReason) -> Result<Revocation> {
-        let proxy = context.caller.as_ref().and_then(|caller| caller.network.proxy.as_ref());
+        let proxy = context.caller.as_ref().and_then(|caller| caller.network.route.proxy.as_ref());
         let through = proxy.map(|proxy| format!(" through {}", proxy.expose())).unwrap_or_default();
         self.record(format!("revoke {}{through}", context.login()?.id))?;
         Ok(Revocation::Revoked(1))

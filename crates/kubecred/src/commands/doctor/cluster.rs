@@ -5,7 +5,8 @@ use std::time::Duration;
 use kubecred_api::http::{Response, StatusCode, Trust};
 use kubecred_api::kubernetes::{KubeClient, RulesReview, UserInfo, is_unauthenticated};
 use kubecred_api::rancher::Bearer;
-use kubecred_protocol::{Component, Credential, Error, ErrorKind};
+use kubecred_plugin::current_invocation;
+use kubecred_protocol::{Component, Credential, Error, ErrorKind, variables};
 use kubecred_sources::kube_context::{Authentication, KubeContext};
 use kubecred_sources::shell_words;
 
@@ -31,13 +32,18 @@ pub enum AuthOutcome {
 /// Sends a request with no credential. Any response from the API, even a 401, passes.
 pub fn check_connection(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
     Step::Certificate.check(selected.check_tls_settings())?;
+    if let Some(proxy) = &selected.entries.cluster.proxy_url
+        && !["http://", "https://", "socks5://"]
+            .iter()
+            .any(|it| proxy.to_lowercase().starts_with(it))
+    {
+        let hint = "start it with http://, https:// or socks5://";
+        return Err(Step::Proxy.error("kubectl refuses the cluster's `proxy-url`", hint));
+    }
     let client = selected.client(Credential::default());
     let response = block_on(client.get("version")).map_err(connection_error)?;
     let (server, connection) = (&client.endpoint.server, &client.endpoint.connection);
-    if let Some(proxy) = connection.network.proxy_for(server) {
-        let except = connection.network.no_proxy.as_ref().map(|it| format!(", except for {it}"));
-        report.pass(Step::Proxy, format!("{proxy}{}", except.unwrap_or_default()));
-    }
+    report_proxy(selected, response.proxy.as_deref(), report);
     let status = response.status;
     let is_html = response.header("content-type").is_some_and(|kind| kind.contains("html"));
     if status.is_server_error() || status.is_redirection() || is_html && status.is_success() {
@@ -54,6 +60,26 @@ pub fn check_connection(selected: &SelectedContext<'_>, report: &mut Report) -> 
     }
     check_clock(&response, report);
     Ok(())
+}
+
+/// Says which setting chose the proxy that the reply came through, or why none was used.
+fn report_proxy(selected: &SelectedContext<'_>, used: Option<&str>, report: &mut Report) {
+    let has_variable = current_invocation(&[]).first_variable(&variables::HTTPS_PROXY).is_some();
+    let detail = match used {
+        Some(proxy) if selected.entries.cluster.proxy_url.is_some() => {
+            format!("{proxy}, from the cluster's `proxy-url`")
+        }
+        Some(proxy) if has_variable => format!("{proxy}, from HTTPS_PROXY"),
+        Some(proxy) => {
+            return report.warn(Step::Proxy.error(
+                format!("{proxy} is from ALL_PROXY, which kubectl ignores"),
+                "if kubectl needs this proxy, set HTTPS_PROXY or the cluster's `proxy-url`",
+            ));
+        }
+        None if has_variable => "none, as the server is on loopback or in NO_PROXY".into(),
+        None => return,
+    };
+    report.pass(Step::Proxy, detail);
 }
 
 fn connection_error(error: Error) -> StepError {

@@ -43,12 +43,22 @@ pub fn obtain(selected: &SelectedContext<'_>) -> StepResult<Credential> {
         if let (Some(hint), Some(home)) = (&mut error.hint, exec_env(selected, variables::HOME)) {
             *hint = format!("{hint}, with KUBECRED_HOME set to the entry's {home}");
         }
+        // The cluster has answered through its `proxy-url`, so a plugin that cannot connect and
+        // names no proxy has not found that setting.
+        let is_not_told = selected.exec().is_some_and(|exec| !exec.provide_cluster_info)
+            && selected.entries.cluster.proxy_url.is_some();
+        if is_not_told && error.component.is_none() && error.message.contains("cannot reach") {
+            let hint = "the plugin does not use the cluster's `proxy-url`; set \
+                        `provideClusterInfo: true` in the exec entry, or HTTPS_PROXY in its `env`";
+            return StepError(Step::Proxy, error.hint(hint));
+        }
         let step = match (error.kind, error.component) {
             (ErrorKind::UnknownCa, _) => Step::Certificate,
             (ErrorKind::LoginNeeded | ErrorKind::LoginEnded | ErrorKind::PasswordRejected, _) => {
                 Step::Login
             }
             (_, Some(Component::Store)) => Step::Store,
+            (_, Some(Component::Proxy)) => Step::Proxy,
             _ => Step::Credential,
         };
         StepError(step, error)

@@ -9,9 +9,9 @@ use kubecred_api::oauth::{AuthorizationRequest, CallbackListener, OAuthClient, h
 use kubecred_api::rancher::{Provider, RancherClient, Token};
 use kubecred_protocol::{Error, ErrorKind, Invocation, Result};
 
-use crate::LoginContext;
 use crate::browser_login::BrowserLogin;
 use crate::rancher::flags::AuthFlow;
+use crate::{LoginContext, network_config};
 
 // Rancher's CLI reads the same two variables.
 const FLOW_VARIABLE: &str = "CATTLE_OAUTH_AUTH_FLOW";
@@ -38,7 +38,8 @@ pub async fn log_in(
         secret: None,
         secret_in_form: false,
         token_url: endpoint(Some(&settings.token_url))?,
-        connection: ConnectionConfig::new(Trust::System, connection.network.clone()),
+        // A cluster's `proxy-url` is for Rancher, not for Azure.
+        connection: ConnectionConfig::new(Trust::System, network_config(context.invocation)),
         // A company's TLS proxy may use Rancher's CA for Azure too. --skip-verify never applies.
         fallback_trust: Some(connection.trust.clone())
             .filter(|it| matches!(it, Trust::CaCertificates(_))),

@@ -7,6 +7,7 @@ mod job;
 mod options;
 mod password;
 mod provider_choice;
+mod proxy;
 mod rancher_cli;
 mod session;
 mod trust;

@@ -6,7 +6,8 @@ use kubecred_api::rancher::{Provider, RancherClient};
 use kubecred_protocol::{Error, ErrorKind, Result};
 
 use super::options::LoginOptions;
-use crate::{LoginContext, network_config};
+use super::proxy::login_network;
+use crate::LoginContext;
 
 /// A client whose trust settings work, and the providers that it listed to prove that.
 type Connected = (RancherClient, Vec<Provider>);
@@ -82,7 +83,8 @@ impl Connector<'_> {
     }
 
     fn client(&self, trust: Trust) -> Result<RancherClient> {
-        let connection = ConnectionConfig::new(trust, network_config(self.context.invocation));
+        let network = login_network(&self.options.server, self.context.invocation);
+        let connection = ConnectionConfig::new(trust, network);
         RancherClient::new(self.context.http, &self.options.server, connection)
     }
 }

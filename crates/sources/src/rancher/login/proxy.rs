@@ -1,0 +1,117 @@
+//! Reaching Rancher as the caller's client does: through the `proxy-url` of a cluster entry.
+//!
+//! A client passes that only if the exec entry sets `provideClusterInfo`, which Rancher's own
+//! kubeconfigs do not. The caller's kubeconfig is then searched for clusters at the same server.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use kubecred_api::http::{NetworkConfig, Route};
+use kubecred_api::rancher::Server;
+use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
+use kubecred_protocol::{ExecInfo, Invocation, Secret, variables};
+
+use crate::caller::FindProxyUrls;
+use crate::kube_context::kubeconfig_files;
+use crate::{CallerSettings, network_config};
+
+/// A kubeconfig on a hung network mount must not keep a token from being issued.
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+const FIELD: &str = "proxy-url";
+
+/// Each file with its size and the time of its last change.
+type FileVersions = Vec<(PathBuf, u64, Option<SystemTime>)>;
+/// The distinct pairs of a cluster's server and `proxy-url`, with the current context's first.
+type ClusterProxies = Vec<(Server, Option<Secret>)>;
+
+/// The last kubeconfig that was read, so that many tasks parse it once.
+static LAST_READ: Mutex<(FileVersions, ClusterProxies)> = Mutex::new((Vec::new(), Vec::new()));
+
+/// The settings of a caller of this server. It reads no file.
+pub fn caller_settings(server: &Server, invocation: &Invocation) -> CallerSettings {
+    let mut caller = CallerSettings { network: network_config(invocation), ..Default::default() };
+    match passed_proxy_url(server, invocation) {
+        Some(url) => caller.network.route = Route::through(url),
+        None => caller.proxy_lookup = Some(Arc::new(KubeconfigLookup::new(server, invocation))),
+    }
+    caller
+}
+
+/// The settings to make a new login with.
+pub fn login_network(server: &Server, invocation: &Invocation) -> NetworkConfig {
+    caller_settings(server, invocation).apply_to(network_config(invocation))
+}
+
+fn passed_proxy_url(server: &Server, invocation: &Invocation) -> Option<Secret> {
+    let text = invocation.variable(variables::EXEC_INFO).filter(|text| text.contains(FIELD))?;
+    let info = ExecInfo::parse(Some(text)).ok()?;
+    let cluster = info.cluster().filter(|it| it.server.parse().as_ref() == Ok(server))?;
+    cluster.proxy_url.clone().filter(|url| !url.expose().is_empty())
+}
+
+struct KubeconfigLookup {
+    server: Server,
+    /// Only what locates the kubeconfig. The rest of an invocation may hold a job's password.
+    location: Invocation,
+}
+
+impl KubeconfigLookup {
+    fn new(server: &Server, invocation: &Invocation) -> Self {
+        let names = variables::USER_HOME.into_iter().chain(variables::WINDOWS_HOME);
+        let copy = |name: &str| Some((name.to_owned(), invocation.variables.get(name)?.clone()));
+        let location = Invocation {
+            variables: names.chain([variables::KUBECONFIG]).filter_map(copy).collect(),
+            directory: invocation.directory.clone(),
+            ..Invocation::default()
+        };
+        Self { server: server.clone(), location }
+    }
+}
+
+impl FindProxyUrls for KubeconfigLookup {
+    fn proxy_urls(&self) -> Vec<Option<Secret>> {
+        let ((sender, receiver), location) = (mpsc::channel(), self.location.clone());
+        let _ = thread::Builder::new().spawn(move || sender.send(cluster_proxies(&location)));
+        let all = receiver.recv_timeout(READ_TIMEOUT).unwrap_or_default().into_iter();
+        let urls: Vec<_> = all.filter(|it| it.0 == self.server).map(|(_, url)| url).collect();
+        if urls.iter().any(Option::is_some) { urls } else { Vec::new() }
+    }
+}
+
+fn cluster_proxies(location: &Invocation) -> ClusterProxies {
+    let Ok(files) = kubeconfig_files(location, None) else { return Vec::new() };
+    let version = |path: &PathBuf| {
+        // A pipe belongs to the caller, and reading it could block for ever.
+        let file = path.metadata().ok().filter(fs::Metadata::is_file)?;
+        (file.len() <= MAX_FILE_BYTES as u64)
+            .then(|| (path.clone(), file.len(), file.modified().ok()))
+    };
+    let versions: FileVersions = files.paths().iter().filter_map(version).collect();
+    let mut last_read = LAST_READ.lock().unwrap_or_else(PoisonError::into_inner);
+    if last_read.0 != versions {
+        let proxies = read(&versions).unwrap_or_default();
+        *last_read = (versions, proxies);
+    }
+    last_read.1.clone()
+}
+
+/// `None` if no file has a `proxy-url`, or if kubectl could not read the files either.
+fn read(files: &FileVersions) -> Option<ClusterProxies> {
+    let paths = || files.iter().map(|(path, ..)| path);
+    // Searching is far cheaper than parsing. A file in UTF-16 cannot be searched, and is parsed.
+    paths().find(|path| fs::read_to_string(path).map_or(true, |text| text.contains(FIELD)))?;
+    let list = std::env::join_paths(paths()).ok()?;
+    let config = Kubeconfig::load(&FileList::new(Some(&list), None, "".as_ref()).ok()?).ok()?;
+    let current = config.resolve(None).ok().map(|context| context.cluster);
+    let mut proxies = ClusterProxies::new();
+    for cluster in current.into_iter().chain(config.clusters.values()) {
+        let Ok(server) = cluster.server.parse() else { continue };
+        let pair = (server, cluster.proxy_url.as_deref().map(Secret::from));
+        if !proxies.contains(&pair) {
+            proxies.push(pair);
+        }
+    }
+    Some(proxies)
+}

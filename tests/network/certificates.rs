@@ -1,0 +1,108 @@
+//! Certificates that kubectl accepts, and the causes named when a connection fails.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
+use kubecred_testbed::lab::Options;
+use kubecred_testbed::rancher::Cluster;
+use kubecred_testbed::{Generation, Lab, Person, Pki, Rancher};
+use serde_json::{Value, json};
+
+use super::{has_kubectl, kubectl_whoami};
+use crate::support::{CLUSTER, Scene, assert_has, person};
+
+fn write_context(person: &Person, cluster: &Value, user: &Value) {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "c",
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "c", "user": user}],
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+    });
+    person.write_kubeconfig(&config.to_string());
+}
+
+#[test]
+fn a_ca_file_may_hold_the_servers_own_certificate_but_its_name_is_checked() {
+    if !has_kubectl() {
+        return;
+    }
+    let issued = Pki::generate().trusting_only_the_server();
+    for pki in [issued, Pki::self_signed(false), Pki::self_signed(true)] {
+        let (person, rancher) = (person(), Rancher::start_with_pki(Generation::V2_12, pki));
+        let ann = rancher.add_user("ann");
+        rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+        let kubeconfig = rancher.kubeconfig(&ann, CLUSTER);
+        person.write_kubeconfig(&kubeconfig);
+        assert_eq!(kubectl_whoami(&person, &[]), ann.id);
+        assert_has(&person.kubecred(&["whoami"]).success().stdout, &ann.id);
+        person.login(&rancher, &ann);
+
+        let renamed =
+            kubeconfig.replace("    server:", "    tls-server-name: other.test\n    server:");
+        person.write_kubeconfig(&renamed);
+        person.kubectl(&["auth", "whoami"]).failure();
+        assert_has(&person.kubecred(&["whoami"]).failure().stderr, "not valid for name");
+    }
+}
+
+#[test]
+fn an_x509_v1_client_certificate_is_accepted_with_its_own_key() {
+    let person = person();
+    // OpenSSL 3.2 and later make a v1 certificate only when asked.
+    let script = "openssl genrsa -out key.pem 2048 && openssl genrsa -out other.pem 2048 &&
+        new='openssl req -new -key key.pem -subj /CN=admin/O=system:masters' &&
+        { $new -x509v1 -out v1.pem || $new | openssl x509 -req -signkey key.pem -out v1.pem; } &&
+        openssl x509 -in v1.pem -noout -text";
+    assert_has(&person.run("sh", &["-c", script]).success().stdout, "Version: 1 ");
+    let file = |name| person.home().join(name);
+    let api_server_flags = vec![format!("--client-ca-file={}", file("v1.pem").display())];
+    let lab = Lab::start_with(Options { api_server_flags, ..Options::default() });
+    let Some(lab) = lab.filter(|_| has_kubectl()) else { return };
+    let cluster = json!({"server": lab.url(), "certificate-authority": lab.pki().ca_file()});
+    let user = |key| json!({"client-certificate": file("v1.pem"), "client-key": file(key)});
+
+    write_context(&person, &cluster, &user("key.pem"));
+    assert_eq!(kubectl_whoami(&person, &[]), "admin");
+    assert_has(&person.kubecred(&["whoami"]).success().stdout, "admin");
+    person.kubecred(&["doctor"]).success();
+
+    write_context(&person, &cluster, &user("other.pem"));
+    person.kubectl(&["auth", "whoami"]).failure();
+    assert_has(&person.kubecred(&["whoami"]).failure().stderr, "does not belong");
+}
+
+#[test]
+fn a_refused_handshake_names_its_cause() {
+    let alert = |code: u8| vec![21, 3, 3, 0, 2, 2, code];
+    for (reply, cause) in [
+        (alert(40), "shares no cipher"),
+        (alert(70), "shares no TLS version"),
+        (alert(116), "wants a client certificate"),
+        (b"HTTP/1.1 400 Bad Request\r\n\r\n".to_vec(), "speaks HTTPS"),
+    ] {
+        let (person, listener) = (person(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let server = format!("https://{}", listener.local_addr().unwrap());
+        write_context(
+            &person,
+            &json!({"server": server, "insecure-skip-tls-verify": true}),
+            &json!({}),
+        );
+        std::thread::spawn(move || {
+            let (mut client, _) = listener.accept()?;
+            client.read_exact(&mut [0])?;
+            client.write_all(&reply)?;
+            client.read_to_end(&mut Vec::new())
+        });
+        assert_has(&person.kubecred(&["whoami"]).failure().stderr, cause);
+    }
+}
+
+#[test]
+fn too_many_open_files_is_not_blamed_on_the_network() {
+    let Scene { person, rancher, ann } = &Scene::new();
+    person.write_kubeconfig(&rancher.kubeconfig(ann, CLUSTER));
+    let whoami = |limit| person.run("sh", &["-c", &format!("ulimit -n {limit}; kubecred whoami")]);
+    let outcomes = (4..64).map(whoami).take_while(|outcome| outcome.code != 0);
+    // With one file too few, the socket is what cannot be opened.
+    assert_has(&outcomes.last().unwrap().stderr, "ulimit -n");
+}
