@@ -33,7 +33,7 @@ fn http2_carries_concurrent_requests_on_one_connection() {
     scene.rancher.set_latency(Duration::from_millis(300));
     scene.rancher.clear_requests();
     scene.crowd(8, |index| vec![format!("--cluster=c-{index}")]);
-    assert_eq!(scene.rancher.connections(), []);
+    assert_eq!(scene.rancher.connections().len(), 0);
 }
 
 /// Forwards connections, and can drop the bytes of the open ones as a gateway that forgot them does.

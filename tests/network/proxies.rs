@@ -85,3 +85,53 @@ fn https_proxy_is_not_used_for_loopback() {
     assert_has(&person.kubecred(&["doctor"]).success().stdout, "on loopback or in NO_PROXY");
     assert!(proxy.requests().is_empty());
 }
+
+#[test]
+fn the_shim_finds_a_proxy_url_that_the_login_was_not_made_with() {
+    if !has_kubectl() {
+        return;
+    }
+    let (mut scene, old_proxy) = behind_proxy();
+    scene.person.set_env("HTTPS_PROXY", old_proxy.url());
+    let Scene { person, rancher, ann } = &mut scene.logged_in();
+    drop(old_proxy);
+    let proxy = ConnectProxy::start();
+    proxy.add_host(HOST, rancher.address());
+    person.write_kubeconfig(&with_proxy_url(&rancher.exec_kubeconfig(CLUSTER), &proxy.url()));
+    person.kubecred(&["shim", "install", "--dir", "bin"]).success();
+    assert_eq!(kubectl_whoami(person, &[]), ann.id);
+}
+
+#[test]
+fn a_job_logs_in_through_the_proxy_url() {
+    let (mut scene, proxy) = behind_proxy();
+    let Scene { person, rancher, ann } = &mut scene;
+    person.write_kubeconfig(&with_proxy_url(&rancher.exec_kubeconfig(CLUSTER), &proxy.url()));
+    person.set_env("KUBECRED_RANCHER_SERVER", rancher.host());
+    person.set_env("KUBECRED_RANCHER_CACERTS", rancher.ca_file());
+    person.set_env("KUBECRED_RANCHER_USERNAME", &ann.name);
+    person.set_env("KUBECRED_RANCHER_PASSWORD", &ann.password);
+    scene.token(&[]);
+}
+
+#[test]
+fn convert_and_sync_honour_the_proxy_url_of_a_file_that_only_a_flag_names() {
+    if !has_kubectl() {
+        return;
+    }
+    let (mut scene, old_proxy) = behind_proxy();
+    let (Scene { person, rancher, ann }, proxy) = (&mut scene, ConnectProxy::start());
+    proxy.add_host(HOST, rancher.address());
+    person.write("other.yaml", with_proxy_url(&rancher.kubeconfig(ann, CLUSTER), &proxy.url()));
+    let flag = "--kubeconfig=other.yaml";
+    let advice = person.kubecred(&["kubeconfig", "convert", flag]).success().stderr;
+    assert_has(&advice, "other.yaml for its proxy-url");
+    person.set_env("HTTPS_PROXY", old_proxy.url());
+    person.login(rancher, ann);
+    drop(old_proxy);
+    assert_eq!(kubectl_whoami(person, &[flag]), ann.id);
+
+    rancher.add_cluster(Cluster::new("c-new", "new"));
+    person.kubecred(&["kubeconfig", "sync", flag]).success();
+    assert_eq!(kubectl_whoami(person, &[flag, "--context=new"]), ann.id);
+}

@@ -9,11 +9,11 @@ use kubecred_protocol::{Invocation, Key, Label, Result};
 use super::check::RancherChecker;
 use super::endpoints::EndpointCache;
 use super::lease::RancherIssuer;
-use super::login::{InteractiveRancherLogin, JobLogin, LoginOptions};
+use super::login::{InteractiveRancherLogin, JobLogin, LoginOptions, caller_settings};
 use super::variables::{JobSecret, trust_from_variables};
 use crate::flags::DEFAULT_TTL;
 use crate::input::read_ca_file;
-use crate::{CredentialRequest, IssueMethod, JOB_ACCOUNT, LoginMethod, network_config};
+use crate::{CredentialRequest, IssueMethod, JOB_ACCOUNT, LoginMethod};
 
 pub const NAME: &str = "rancher";
 /// The scope, in a label, of a lease that works for all clusters.
@@ -89,7 +89,7 @@ fn build_request(
     request.spec.required_trust = trust.as_ref().map(|trust| trust.canonical().to_owned());
     // Rancher's cluster proxy answers a deleted token with 403.
     request.spec.short_printed_expiry = true;
-    request.caller.network = network_config(invocation);
+    request.caller = caller_settings(&options.server, invocation);
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
         Some(JobSecret::Password { .. }) => request.key_covers_password = true,
