@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{Exec, PluginPolicy, User};
 use kubecred_plugin::current_invocation;
-use kubecred_sources::kube_context::kubeconfig_error;
+use kubecred_sources::kube_context::{kubeconfig_error, kubectl_home};
 use kubecred_sources::{Sources, rancher, shell_words};
 
 use super::report::{Report, Step, StepError, StepResult};
@@ -143,6 +143,6 @@ fn kuberc_path() -> Option<PathBuf> {
     match env::var_os("KUBERC").filter(|path| !path.is_empty()) {
         _ if is_off => None,
         Some(path) => (path != "off").then(|| path.into()),
-        None => Some(current_invocation(&[]).home()?.join(".kube").join("kuberc")),
+        None => Some(kubectl_home(&current_invocation(&[]))?.join(".kube").join("kuberc")),
     }
 }

@@ -61,7 +61,9 @@ impl JobLogin {
     }
 
     async fn log_in_with_secret(&self, context: &TaskContext) -> Result<Login> {
-        let client = RancherClient::new(&context.http, &self.server, self.connection.clone())?;
+        let network = context.network(self.connection.network.clone());
+        let connection = ConnectionConfig { network, ..self.connection.clone() };
+        let client = RancherClient::new(&context.http, &self.server, connection)?;
         match &self.secret {
             JobSecret::ApiKey(key) => {
                 let key =
