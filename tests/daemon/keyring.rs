@@ -3,7 +3,7 @@
 use std::fs;
 
 use kubecred_testbed::desktop::{start_bus, start_keyring};
-use kubecred_testbed::{PATIENCE, wait_until};
+use kubecred_testbed::{PATIENCE, Person, wait_until};
 
 use crate::support::{CLUSTER, Scene, assert_has, files_under};
 
@@ -79,4 +79,93 @@ fn a_needed_login_and_an_ending_one_are_each_announced_once() {
     scene.crowd(10, |_| Vec::new());
     wait_until("a warning", PATIENCE, || shown("ends in") > 0);
     assert_eq!((shown("is needed"), shown("ends in")), (1, 1));
+}
+
+/// The number of kubecred's entries in the keyring.
+fn keyring_entries(person: &Person) -> usize {
+    let search = "--session --print-reply --dest=org.freedesktop.secrets /org/freedesktop/secrets \
+        org.freedesktop.Secret.Service.SearchItems dict:string:string:service,kubecred";
+    let found = person.run("dbus-send", &search.split_whitespace().collect::<Vec<_>>());
+    found.success().stdout.matches("object path").count()
+}
+
+fn has_in_a_file(person: &Person, secret: &str) -> bool {
+    let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    files_under(&person.kubecred_home()).iter().any(|path| read(path).contains(secret))
+}
+
+const EMBEDDED: &str = "clusters: [{name: c, cluster: {server: 'https://r.test/k8s/clusters/c-1'}}]
+users: [{name: u, user: {token: 'kubeconfig-u-1:s3cret'}}]
+contexts: [{name: x, context: {cluster: c, user: u}}]
+";
+
+#[test]
+fn only_a_save_adds_a_key_and_the_undo_record_is_sealed_with_it() {
+    let mut scene = Scene::new();
+    let Some(_bus) = start_bus(&mut scene.person) else { return };
+    scene.person.unset_env("KUBECRED_STORE");
+    let _keyring = start_keyring(&scene.person, Some("open sesame"));
+    for _ in 0..2 {
+        assert_eq!(scene.status()["store"]["kind"], "keyring");
+        scene.stop_daemon();
+    }
+    assert_eq!(keyring_entries(&scene.person), 0);
+
+    let person = &scene.person;
+    person.write_kubeconfig(EMBEDDED);
+    person.kubecred(&["kubeconfig", "convert"]).success();
+    assert!(!has_in_a_file(person, "s3cret"));
+    person.login(&scene.rancher, &scene.ann);
+    person.kubecred(&["logout", "--all"]).success();
+    person.kubecred(&["kubeconfig", "restore"]).success();
+    assert_eq!(fs::read_to_string(person.kubeconfig()).unwrap(), EMBEDDED);
+    assert_eq!(keyring_entries(person), 1);
+}
+
+#[test]
+fn a_running_daemon_seals_its_files_once_the_keyring_is_unlocked() {
+    let mut scene = Scene::new();
+    let Some(_bus) = start_bus(&mut scene.person) else { return };
+    scene.person.unset_env("KUBECRED_STORE");
+    drop(start_keyring(&scene.person, Some("open sesame")));
+    let locked = start_keyring(&scene.person, None);
+    let scene = scene.logged_in();
+    let person = &scene.person;
+    let monitor = person.spawn("dbus-monitor", &["--session", "type=method_call"]);
+    wait_until("the monitor", PATIENCE, || monitor.stdout_so_far().contains("NameLost"));
+    person.write_kubeconfig(EMBEDDED);
+    person.kubecred(&["kubeconfig", "convert"]).success();
+    let (token, daemon) = (scene.token(&[]), person.daemon_pid());
+    wait_until("three looks at the keyring", PATIENCE, || {
+        assert_has(&scene.status()["store"]["notes"].to_string(), "the keyring is locked");
+        monitor.stdout_so_far().matches("\"Locked\"").count() >= 3
+    });
+    let calls = monitor.stdout_so_far();
+    assert!(!calls.contains("member=Unlock") && !calls.contains("member=Prompt"), "{calls}");
+    wait_until("a plain store", PATIENCE, || has_in_a_file(person, &token));
+    assert!(has_in_a_file(person, "s3cret"));
+
+    drop(locked);
+    let _unlocked = start_keyring(person, Some("open sesame"));
+    wait_until("sealed files", PATIENCE, || {
+        !has_in_a_file(person, &scene.token(&[])) && !has_in_a_file(person, "s3cret")
+    });
+    assert_eq!(
+        (person.daemon_pid(), &scene.status()["store"]["kind"]),
+        (daemon, &"keyring".into())
+    );
+    person.kubecred(&["kubeconfig", "restore"]).success();
+    assert_eq!(fs::read_to_string(person.kubeconfig()).unwrap(), EMBEDDED);
+    scene.stop_daemon();
+    assert_eq!(scene.token(&[]), token);
+}
+
+#[test]
+fn with_no_keyring_logging_out_of_everything_deletes_the_undo_records_tokens() {
+    let person = &crate::support::person();
+    person.write_kubeconfig(EMBEDDED);
+    person.kubecred(&["kubeconfig", "convert"]).success();
+    assert!(has_in_a_file(person, "s3cret"));
+    assert_has(&person.kubecred(&["logout", "--all"]).success().stderr, "unsealed copy of 1 token");
+    assert!(!has_in_a_file(person, "s3cret"));
 }

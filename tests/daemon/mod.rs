@@ -1,6 +1,7 @@
 //! The daemon as a process: how it starts, where it lives, and who may reach it.
 
 mod caller_files;
+mod failed_saves;
 mod keyring;
 mod messages;
 mod privacy;

@@ -2,6 +2,7 @@
 
 mod convert;
 mod endpoints;
+mod interruptions;
 mod offer;
 mod plugins;
 mod restore;

@@ -40,5 +40,5 @@ pub use daemon::Daemon;
 pub use file_lock::FileLock;
 pub use files::{file_error, write_atomically};
 pub use in_process::InProcess;
-pub use store::copy_store;
+pub use store::{UndoFile, copy_store, take_store_warning};
 pub use store_lock::{StoreLock, resume_daemon};

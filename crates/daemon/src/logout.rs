@@ -8,7 +8,7 @@ use kubecred_protocol::requests::{Logout, LogoutResult};
 use kubecred_protocol::{Error, Result, Revocation, Selection};
 use kubecred_sources::network_config;
 
-use crate::agent::{Agent, Attempt};
+use crate::agent::{Agent, Attempt, Mode};
 use crate::state::State;
 
 /// After this the revocation continues in the background, and the command says so.
@@ -60,18 +60,25 @@ impl Agent {
             if is_busy { Attempt::Wait(Some(deadline)) } else { Attempt::Done(()) }
         })
         .await;
-        let results = self.update(|state, _| {
+        let mut results: Vec<LogoutResult> = self.update(|state, _| {
             let results = logged_out.into_iter().map(|it| state.logout_result(it, force)).collect();
             if force {
                 state.lifecycle.cancel_revocations(selection);
             }
             state.failures.forget(selection);
             state.forget_unused_requests();
+            state.lifecycle.mark_unsaved(Unsaved::Logins);
             results
         });
         self.sources.clear_caches();
         self.password_hasher.clear_cache();
-        let _ = self.save(Unsaved::Times).await;
+        if let Err(error) = self.ensure_logins_saved().await {
+            for result in results.iter_mut().filter(|it| it.revocation.is_ok() || it.will_retry) {
+                // Without a daemon, a revocation that is not saved is never tried again.
+                result.will_retry &= self.mode != Mode::InProcess;
+                result.revocation = result.revocation.clone().and(Err(error.clone()));
+            }
+        }
         results
     }
 }

@@ -4,25 +4,34 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kubecred_lifecycle::Unsaved;
-use kubecred_protocol::{Error, Result};
+use kubecred_protocol::{Component, Error, Result};
 
-use crate::agent::{Agent, Attempt};
-use crate::store::Contents;
+use crate::agent::{Agent, Attempt, Mode};
+use crate::store::{Contents, Sealer};
 
 const MIN_SAVE_INTERVAL: Duration = Duration::from_millis(250);
 /// The pause after a save is this many times as long as the save, so that saving thousands of
 /// leases takes a twentieth of the daemon's time at most.
 const PAUSE_FACTOR: u32 = 20;
+/// A save that waited for the keyring's dialog must not put off the next one for minutes.
+const MAX_SAVE_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+/// The least time between two looks at a keyring that was locked or missing.
+const KEYRING_CHECK_PAUSE: Duration = Duration::from_secs(2);
+/// The most time between them, if there are no requests.
+const KEYRING_CHECK_INTERVAL: Duration = Duration::from_mins(5);
 
 impl Agent {
     /// Saves changed leases in batches, and changed logins at once.
     pub async fn run_saver(self: Arc<Self>) {
+        self.background.spawn(self.clone().seal_when_possible());
         loop {
             self.save_needed.notified().await;
             let started = Instant::now();
             let pause = match self.save(Unsaved::Leases).await {
-                Ok(()) => MIN_SAVE_INTERVAL.max(started.elapsed() * PAUSE_FACTOR),
+                Ok(()) => {
+                    (started.elapsed() * PAUSE_FACTOR).clamp(MIN_SAVE_INTERVAL, MAX_SAVE_INTERVAL)
+                }
                 Err(_) => RETRY_INTERVAL,
             };
             let login_changed = self.wait_for(|state, _| {
@@ -32,6 +41,43 @@ impl Agent {
             });
             let _ = tokio::time::timeout(pause, login_changed).await;
         }
+    }
+
+    /// While the store is plain for want of a keyring, looks at the keyring after each request, and
+    /// seals the store as soon as it can.
+    async fn seal_when_possible(self: Arc<Self>) {
+        let Some(sealer) = &self.store.sealer else { return };
+        while sealer.may_need_keyring() {
+            let request = self.store.request_arrived.notified();
+            let _ = tokio::time::timeout(KEYRING_CHECK_INTERVAL, request).await;
+            if sealer.is_waiting_for_keyring() {
+                let agent = self.clone();
+                let check = move || agent.store.sealer.iter().for_each(Sealer::check_keyring);
+                let _ = tokio::task::spawn_blocking(check).await;
+                if self.store.has_unsealed_copy() {
+                    self.update(|state, _| state.lifecycle.mark_unsaved(Unsaved::Leases));
+                }
+            }
+            tokio::time::sleep(KEYRING_CHECK_PAUSE).await;
+        }
+    }
+
+    /// Fails if a save would probably fail.
+    pub async fn check_writable(self: &Arc<Self>) -> Result<()> {
+        let agent = self.clone();
+        let checked = self.background.spawn_blocking(move || agent.store.check_writable()).await;
+        checked.map_err(|error| Error::transient(error.to_string()))?
+    }
+
+    /// Fails unless every login is on disk. The hint says what becomes of those that are not.
+    pub async fn ensure_logins_saved(self: &Arc<Self>) -> Result<()> {
+        let Err(error) = self.save(Unsaved::Logins).await else { return Ok(()) };
+        let error = error.component(Component::Store);
+        if self.mode == Mode::InProcess {
+            return Err(error);
+        }
+        Err(error
+            .hint("fix that; the daemon has the change in memory, and keeps trying to save it"))
     }
 
     /// Saves the state if it has an unsaved change of at least this importance.

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::agent::{Agent, Mode};
+use crate::agent::Agent;
 use crate::session::Session;
 use crate::sys::Stream;
 use crate::waiting::WaitingFor;
@@ -52,12 +52,14 @@ impl Server {
                 Ok(message) => message,
                 Err(response) => return write_line(&mut stream, &response).await,
             };
-            let is_stopping = matches!(message, Message::Stop) && self.agent.mode != Mode::Job;
+            let is_stop = matches!(message, Message::Stop);
             let waiting_for = session.waiting_for.clone();
             let response =
                 with_heartbeats(&mut stream, &waiting_for, session.handle(message)).await?;
             write_line(&mut stream, &response).await?;
-            if is_stopping {
+            if is_stop
+                && matches!(ResponseEnvelope::decode(&response), Some(ResponseEnvelope::Ok(())))
+            {
                 // The connection stays open until the process has unlocked the store and exits.
                 std::future::pending::<()>().await;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_lifecycle::{Operation, Task, Unsaved};
-use kubecred_protocol::{Error, Timestamp};
+use kubecred_protocol::{Component, Error, Result, Timestamp};
 use kubecred_sources::IssueMethod;
 
 use crate::agent::{Agent, Attempt};
@@ -14,8 +14,38 @@ use crate::state::State;
 /// without a daemon kubectl waits until the process has exited.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a request to stop waits for a login's renewal that might not be saved.
+const UNSAVED_RENEWAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Agent {
+    /// Fails if stopping now would lose a login, or undo a logout.
+    pub async fn check_can_stop(self: &Arc<Self>) -> Result<()> {
+        if self.store.is_lock_deleted() {
+            return Ok(());
+        }
+        if self.check_writable().await.is_err() {
+            let deadline = Timestamp::now() + UNSAVED_RENEWAL_TIMEOUT;
+            self.wait_for(|state, now| {
+                let is_busy = state.lifecycle.running_tasks().any(|task| task.login.is_some());
+                if is_busy && now < deadline {
+                    Attempt::Wait(Some(deadline))
+                } else {
+                    Attempt::Done(())
+                }
+            })
+            .await;
+        }
+        self.save(Unsaved::Logins).await.map_err(|error| {
+            let hint = format!(
+                "fix that and try again; to lose the change instead, end process {}",
+                std::process::id()
+            );
+            let refusal =
+                "the daemon was not stopped, as a change to your logins is only in its memory";
+            error.context(refusal).hint(hint).component(Component::Store)
+        })
+    }
+
     /// Waits up to `timeout` for the tasks that create or revoke tokens, then saves.
     pub async fn shut_down(self: &Arc<Self>, timeout: Duration) {
         let started = Timestamp::now();

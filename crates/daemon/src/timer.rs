@@ -47,10 +47,9 @@ impl Agent {
     }
 
     fn must_keep_running(&self, state: &State) -> bool {
-        let is_only_in_memory =
-            self.store.kind() == StoreKind::Memory || state.save_error.is_some();
         self.mode == Mode::Job
-            || is_only_in_memory && state.lifecycle.holds_anything()
+            || state.save_error.is_some()
+            || self.store.kind() == StoreKind::Memory && state.lifecycle.holds_anything()
             || state.lifecycle.running_tasks().next().is_some()
     }
 }

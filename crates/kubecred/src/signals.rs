@@ -29,7 +29,7 @@ impl SignalListener {
 }
 
 #[expect(unsafe_code, reason = "no safe wrapper reads a signal's action")]
-fn is_ignored(signal: Signal) -> bool {
+pub fn is_ignored(signal: Signal) -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();

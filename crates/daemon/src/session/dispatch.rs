@@ -1,29 +1,39 @@
 //! Passing each request to its handler.
 
 use kubecred_protocol::requests::{
-    BeginLogin, BeginRenewal, DropLeases, GetCredential, GetDaemonStatus, GetStatus, Logout,
-    Message, Request, Stop, SubmitLease, SubmitLogin,
+    BeginLogin, BeginRenewal, CredentialResponse, DropLeases, GetCredential, GetDaemonStatus,
+    GetStatus, Logout, Message, Request, Stop, SubmitLease, SubmitLogin,
 };
-use kubecred_protocol::{Error, Line, ResponseEnvelope, Result};
+use kubecred_protocol::{Error, Line, LoginDefaults, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
 
 use super::lock::Session;
 use crate::agent::Mode;
+use crate::store::Sealer;
 
 impl Session {
     /// Returns the encoded response.
     pub async fn handle(&mut self, message: Message<SourceQuery>) -> Line {
         let agent = self.agent.clone();
         agent.update(|state, now| state.last_request_at = now);
+        agent.store.request_arrived.notify_one();
         if !matches!(message, Message::SubmitLogin(_) | Message::SubmitLease(_)) {
             self.release_lock(None);
         }
         // The rarer requests are boxed, so that the future of a warm call stays small.
         match message {
+            // `kubecred` prints the store's warning, which `kubecred-exec` knows nothing of.
+            Message::GetCredential(it)
+                if it.capabilities.can_hand_over && agent.store.has_warning() =>
+            {
+                respond::<GetCredential>(Ok(CredentialResponse::HandOver))
+            }
             Message::GetCredential(it) => respond::<GetCredential>(self.get_credential(*it).await),
-            Message::BeginLogin(it) => respond::<BeginLogin>(self.begin_login(*it)),
+            Message::BeginLogin(it) => {
+                respond::<BeginLogin>(Box::pin(self.begin_lasting_login(*it)).await)
+            }
             Message::SubmitLogin(it) => {
-                respond::<SubmitLogin>(Box::pin(self.submit_login(*it)).await)
+                respond::<SubmitLogin>(Box::pin(self.submit_and_save_login(*it)).await)
             }
             Message::BeginRenewal(it) => {
                 respond::<BeginRenewal>(Box::pin(self.begin_renewal(*it)).await)
@@ -40,16 +50,35 @@ impl Session {
             Message::Query(query) => Box::pin(agent.run_query(*query))
                 .await
                 .unwrap_or_else(|error| ResponseEnvelope::<()>::Err(error).encode()),
-            Message::Stop => respond::<Stop>(self.stop()),
+            Message::Stop => respond::<Stop>(Box::pin(self.stop()).await),
         }
     }
 
-    fn stop(&self) -> Result<()> {
+    /// Without a daemon, a login that cannot be saved is refused before it makes a token.
+    async fn begin_lasting_login(&mut self, message: BeginLogin) -> Result<LoginDefaults> {
+        if self.agent.mode == Mode::InProcess {
+            self.agent.check_writable().await?;
+        }
+        self.begin_login(message)
+    }
+
+    async fn submit_and_save_login(&mut self, message: SubmitLogin) -> Result<()> {
+        if message.result.is_err() {
+            return self.submit_login(message).await;
+        }
+        // A person who has just logged in is there to unlock the keyring.
+        self.agent.store.sealer.iter().for_each(Sealer::allow_dialog);
+        self.submit_login(message).await?;
+        self.agent.ensure_logins_saved().await.map_err(|it| it.context("the login is not saved"))
+    }
+
+    async fn stop(&self) -> Result<()> {
         if self.agent.mode == Mode::Job {
             return Err(Error::permanent(
                 "this daemon belongs to `kubecred run`, and stops with its job",
             ));
         }
+        self.agent.check_can_stop().await?;
         self.agent.stop_requested.notify_one();
         Ok(())
     }

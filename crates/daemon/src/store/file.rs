@@ -1,28 +1,29 @@
 //! Reading and writing the store's file.
 
-use std::env;
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, io};
 
 use kubecred_lifecycle::Snapshot;
-use kubecred_protocol::{
-    Component, Error, FailureStatus, Key, Paths, Result, StoreKind, Timestamp, variables,
-};
-use kubecred_sources::Policy;
+use kubecred_protocol::{Component, FailureStatus, Key, Paths, Result, StoreKind, Timestamp};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use zeroize::Zeroizing;
 
+use super::format::{FORMAT, PLAIN, SEALED, Versioned, read_bytes, write_versioned};
 use super::seal::{Sealed, SealingKey};
-use crate::files::{file_error, remove_temporary_files, replace_file, write_atomically};
+use super::sealer::{Sealer, requested_store};
+use super::undo_file::UndoFile;
+use crate::files::{file_error, remove_temporary_files, write_atomically};
 use crate::store_lock::StoreLock;
 
-const FORMAT: u32 = 1;
-const PLAIN: &str = "store.json";
-const SEALED: &str = "store.sealed";
-/// An empty file that marks a store made by [`copy_store`].
+/// Marks a store made by [`copy_store`]. From the store's first opening, it lists the ids of the
+/// logins that were copied.
 const COPIED: &str = "copied";
+/// Holds what the next command must tell the user.
+const WARNING: &str = "warning";
 
 #[derive(Serialize, Deserialize)]
 pub struct Contents {
@@ -32,24 +33,30 @@ pub struct Contents {
     pub failures: Vec<FailureStatus>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    contents: T,
-}
-
 pub struct Store {
     /// `None` keeps everything in memory.
     folder: Option<PathBuf>,
-    key: Option<SealingKey>,
+    /// `Some` whenever `folder` is.
+    pub sealer: Option<Sealer>,
+    /// Signalled by each request, which is a chance to find the keyring unlocked.
+    pub request_arrived: Notify,
     lock: Option<StoreLock>,
     notes: Vec<String>,
+    /// Whether [`WARNING`] existed when it was last looked for.
+    had_warning: AtomicBool,
 }
 
 impl Store {
     pub fn in_memory(lock: Option<StoreLock>) -> Self {
         let notes = vec!["logins are held in memory only, and end with this process".into()];
-        Self { folder: None, key: None, lock, notes }
+        Self {
+            folder: None,
+            sealer: None,
+            request_arrived: Notify::new(),
+            lock,
+            notes,
+            had_warning: AtomicBool::new(false),
+        }
     }
 
     /// Returns the store and its contents, oldest first. There are two sets of contents if a plain
@@ -59,64 +66,41 @@ impl Store {
     }
 
     fn open_folder(folder: &Path, lock: StoreLock) -> Result<(Self, Vec<Contents>)> {
-        let requested = StoreKind::parse(env::var(variables::STORE).ok().as_deref())?;
+        let requested = requested_store()?;
         if requested == Some(StoreKind::Memory) {
             return Ok((Self::in_memory(Some(lock)), Vec::new()));
         }
-        let policy = Policy::load()?;
         remove_temporary_files(folder);
         let mut store =
-            Self { folder: Some(folder.into()), key: None, lock: Some(lock), notes: Vec::new() };
-        let (mut stored, sealed_path) = (Vec::new(), folder.join(SEALED));
-        let why_unsealed = match requested {
-            Some(StoreKind::File) => Some("KUBECRED_STORE is file".to_owned()),
-            _ => match store.open_sealed(&sealed_path, &mut stored) {
-                Ok(()) => None,
-                Err(error) if requested.is_some() || sealed_path.exists() => return Err(error),
-                Err(error) => Some(error.message),
-            },
+            Self { folder: Some(folder.into()), notes: Vec::new(), ..Self::in_memory(Some(lock)) };
+        let opened = match requested {
+            Some(StoreKind::File) => None,
+            _ => store.read_sealed(&folder.join(SEALED))?,
         };
-        if let Some(why) = why_unsealed {
-            if !policy.unsealed_store {
-                let message = format!("this machine's policy forbids an unsealed store, and {why}");
-                return Err(
-                    Error::permanent(message).hint("use a keyring, or set KUBECRED_STORE=memory")
-                );
-            }
-            store.notes.push(format!(
-                "the store is a plain file that only you can read, not sealed: {why}"
-            ));
-        }
+        let (mut stored, sealer) = match opened {
+            Some((contents, key)) => (vec![contents], Sealer::with_key(folder, key)),
+            None => (Vec::new(), Sealer::new(folder)?),
+        };
+        store.sealer = Some(sealer);
         stored.extend(store.read::<Contents>(&folder.join(PLAIN))?);
         stored.sort_by_key(|contents| contents.lifecycle.taken_at);
+        store.had_warning = folder.join(WARNING).exists().into();
         Ok((store, stored))
     }
 
-    /// Adds the sealed file's contents to `stored`, and finds or creates the sealing key.
-    fn open_sealed(&mut self, path: &Path, stored: &mut Vec<Contents>) -> Result<()> {
-        if let Some(sealed) = self.read::<Sealed>(path)? {
-            let key = SealingKey::find(&sealed.key_id)?;
-            let plain = key.as_ref().and_then(|key| key.open(&sealed));
-            match plain.and_then(|plain| serde_json::from_slice(&plain).ok()) {
-                Some(contents) => {
-                    stored.push(contents);
-                    self.key = key;
-                    return Ok(());
-                }
-                None if key.is_none() => self.set_aside(path, "its key is not in the keyring")?,
-                None => self.set_aside(path, "it is damaged")?,
-            }
+    fn read_sealed(&mut self, path: &Path) -> Result<Option<(Contents, SealingKey)>> {
+        let Some(sealed) = self.read::<Sealed>(path)? else { return Ok(None) };
+        let Some(key) = SealingKey::find(&sealed.key_id)? else {
+            return self.set_aside(path, "its key is not in the keyring").map(|()| None);
+        };
+        match key.open(&sealed).and_then(|plain| serde_json::from_slice(&plain).ok()) {
+            Some(contents) => Ok(Some((contents, key))),
+            None => self.set_aside(path, "it is damaged").map(|()| None),
         }
-        self.key = Some(SealingKey::create()?);
-        Ok(())
     }
 
     fn read<T: DeserializeOwned>(&mut self, path: &Path) -> Result<Option<T>> {
-        let bytes = match fs::read(path) {
-            Ok(bytes) => Zeroizing::new(bytes),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(file_error("read", path, &error)),
-        };
+        let Some(bytes) = read_bytes(path)? else { return Ok(None) };
         if let Ok(Versioned { format: FORMAT, contents }) = serde_json::from_slice(&bytes) {
             return Ok(Some(contents));
         }
@@ -132,56 +116,84 @@ impl Store {
         let note =
             format!("the store could not be read, as {why}; it is kept as {}", aside.display());
         tracing::error!("{note}");
+        // `status` shows the note even if this fails.
+        let _ = write_atomically(&path.with_file_name(WARNING), note.as_bytes());
         self.notes.push(note);
         Ok(())
     }
 
     pub fn save(&self, contents: &Contents) -> Result<()> {
-        let (Some(folder), Some(path)) = (&self.folder, self.path()) else { return Ok(()) };
-        let write = || {
-            if self.is_lock_deleted() {
-                return Err(io::Error::other("its folder was removed"));
-            }
-            match &self.key {
-                Some(key) => {
-                    let sealed = key.seal(Zeroizing::new(serde_json::to_vec(contents)?))?;
-                    write_versioned(&path, &sealed)?;
-                }
-                None => write_versioned(&path, contents)?,
-            }
-            if self.has_unsealed_copy() {
-                fs::remove_file(folder.join(PLAIN))?;
-            }
-            Ok(())
+        let (Some(folder), Some(sealer)) = (&self.folder, &self.sealer) else { return Ok(()) };
+        if self.is_lock_deleted() {
+            return Err(file_error("save to", folder, &io::Error::other("it was removed")));
+        }
+        let plain = folder.join(PLAIN);
+        let Some(key) = sealer.key()? else {
+            return write_versioned(&plain, contents).map_err(|it| file_error("save", &plain, &it));
         };
-        write().map_err(|error| file_error("save", &path, &error))
+        let path = folder.join(SEALED);
+        let write = || {
+            write_versioned(&path, &key.seal(Zeroizing::new(serde_json::to_vec(contents)?))?)?;
+            if plain.exists() { fs::remove_file(&plain) } else { Ok(()) }
+        };
+        write().map_err(|error| file_error("save", &path, &error))?;
+        // The store is saved even if this fails, and the next save tries again.
+        let _ = UndoFile::seal(folder, &key).inspect_err(|error| tracing::warn!("{error}"));
+        Ok(())
     }
 
-    /// Whether a plain file lies beside the sealed one. The next save deletes it.
+    /// Whether the next save will seal a file that is now plain.
     pub fn has_unsealed_copy(&self) -> bool {
-        self.key.is_some() && self.folder.as_ref().is_some_and(|it| it.join(PLAIN).exists())
+        let has_plain_file = |folder: &PathBuf| {
+            folder.join(PLAIN).exists() || UndoFile::in_folder(folder, None).is_plain()
+        };
+        self.kind() == StoreKind::Keyring && self.folder.as_ref().is_some_and(has_plain_file)
     }
 
-    /// Whether this store was copied from a read-only home. The original has the same logins, and
-    /// never learns that they were renewed.
+    /// Whether this store was copied from a read-only home.
     pub fn is_copy(&self) -> bool {
         self.folder.as_ref().is_some_and(|folder| folder.join(COPIED).exists())
     }
 
+    /// Whether no command has yet called [`take_store_warning`] for a store that was set aside.
+    pub fn has_warning(&self) -> bool {
+        let exists = || self.folder.as_ref().is_some_and(|folder| folder.join(WARNING).exists());
+        let has_warning = self.had_warning.load(Ordering::Relaxed) && exists();
+        self.had_warning.store(has_warning, Ordering::Relaxed);
+        has_warning
+    }
+
+    /// Fails if a save would probably fail: a file of the store's size cannot be written beside it.
+    pub fn check_writable(&self) -> Result<()> {
+        let (Some(folder), Some(path)) = (&self.folder, self.path()) else { return Ok(()) };
+        let write = || {
+            let size = match fs::metadata(&path) {
+                Ok(metadata) if metadata.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+                metadata => metadata.map_or(1, |it| it.len()),
+            };
+            io::copy(&mut io::repeat(0).take(size), &mut tempfile::tempfile_in(folder)?)
+        };
+        write().map(drop).map_err(|it| file_error("save", &path, &it).component(Component::Store))
+    }
+
     pub fn kind(&self) -> StoreKind {
-        match (&self.folder, &self.key) {
-            (None, _) => StoreKind::Memory,
-            (Some(_), None) => StoreKind::File,
-            (Some(_), Some(_)) => StoreKind::Keyring,
+        match &self.sealer {
+            None => StoreKind::Memory,
+            Some(sealer) if sealer.why_plain().is_some() => StoreKind::File,
+            Some(_) => StoreKind::Keyring,
         }
     }
 
     pub fn path(&self) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(if self.key.is_some() { SEALED } else { PLAIN }))
+        let name = if self.kind() == StoreKind::Keyring { SEALED } else { PLAIN };
+        Some(self.folder.as_ref()?.join(name))
     }
 
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+    pub fn notes(&self) -> Vec<String> {
+        let why_plain = self.sealer.as_ref().and_then(Sealer::why_plain);
+        let note =
+            |why| format!("the store is a plain file that only you can read, not sealed: {why}");
+        why_plain.map(note).into_iter().chain(self.notes.iter().cloned()).collect()
     }
 
     /// Whether the lock file is gone, so that another process could own the store by now.
@@ -198,13 +210,12 @@ impl Store {
     }
 }
 
-/// Streamed, because thousands of leases are megabytes of text.
-fn write_versioned(path: &Path, contents: &impl Serialize) -> io::Result<()> {
-    replace_file(path, |file| {
-        let mut writer = BufWriter::new(file);
-        serde_json::to_writer(&mut writer, &Versioned { format: FORMAT, contents })?;
-        writer.flush()
-    })
+/// The news that the store was set aside. Only the first caller gets it.
+pub fn take_store_warning(paths: &Paths) -> Option<String> {
+    let path = paths.store().join(WARNING);
+    let warning = fs::read_to_string(&path).ok()?;
+    let _ = fs::remove_file(path);
+    Some(warning)
 }
 
 /// Copies the store of a read-only home to a temporary folder, unless that has a store already.

@@ -4,6 +4,11 @@
 //! because the keyring is locked stays where it is.
 
 mod file;
+mod format;
 mod seal;
+mod sealer;
+mod undo_file;
 
-pub use file::{Contents, Store, copy_store};
+pub use file::{Contents, Store, copy_store, take_store_warning};
+pub use sealer::Sealer;
+pub use undo_file::UndoFile;

@@ -16,6 +16,9 @@ use crate::random::random_bytes;
 const SERVICE: &str = "kubecred";
 /// Leaves time to answer the dialog that a locked keyring may show.
 const KEYRING_TIMEOUT: Duration = Duration::from_secs(45);
+/// For a call that shows no dialog.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const LOCKED: &str = "the keyring is locked";
 
 #[derive(Serialize, Deserialize)]
 pub struct Sealed {
@@ -45,7 +48,7 @@ mod as_base64 {
 }
 
 pub struct SealingKey {
-    key_id: String,
+    pub key_id: String,
     key: RandomizedNonceKey,
 }
 
@@ -91,28 +94,45 @@ impl SealingKey {
     }
 }
 
-/// Runs a keyring call on a thread of its own, because it may block for ever.
+/// Fails unless the keyring can take a key without showing a dialog.
+pub fn check_keyring_is_unlocked() -> Result<()> {
+    let is_locked = call_keyring(CHECK_TIMEOUT, crate::sys::is_keyring_locked)?;
+    if is_locked { Err(keyring_error(LOCKED)) } else { Ok(()) }
+}
+
 fn with_entry<T: Send + 'static>(
     key_id: &str,
     action: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (key_id, (sender, receiver)) = (key_id.to_owned(), mpsc::channel());
-    std::thread::spawn(move || {
-        let entry = crate::sys::keyring().and_then(|keyring| keyring.build(SERVICE, &key_id, None));
-        sender.send(entry.and_then(|entry| action(&entry)))
-    });
-    let message = match receiver.recv_timeout(KEYRING_TIMEOUT) {
+    let key_id = key_id.to_owned();
+    call_keyring(KEYRING_TIMEOUT, move || {
+        action(&crate::sys::keyring()?.build(SERVICE, &key_id, None)?)
+    })
+}
+
+/// Runs a keyring call on a thread of its own, because it may block for ever.
+fn call_keyring<T: Send + 'static>(
+    timeout: Duration,
+    call: impl FnOnce() -> keyring_core::Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(call()));
+    let message = match receiver.recv_timeout(timeout) {
         Ok(Ok(result)) => return Ok(result),
-        Ok(Err(keyring_core::Error::NoStorageAccess(_))) | Err(_) => "the keyring is locked",
+        Ok(Err(keyring_core::Error::NoStorageAccess(_))) | Err(_) => LOCKED,
         Ok(Err(error)) => {
             tracing::debug!("keyring: {error}");
             "no keyring answers"
         }
     };
-    Err(Error::transient(message).hint(
+    Err(keyring_error(message))
+}
+
+fn keyring_error(message: &str) -> Error {
+    Error::transient(message).hint(
         "unlock or start the keyring, which holds the store's key; or set KUBECRED_STORE=file or \
          memory to use a separate store",
-    ))
+    )
 }
 
 #[cfg(test)]

@@ -4,10 +4,25 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
-use zbus::zvariant::Value;
+use zbus::zvariant::{OwnedValue, Value};
 
 pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
     Ok(zbus_secret_service_keyring_store::Store::new()?)
+}
+
+/// Whether the Secret Service's default collection is locked. Asking shows no dialog.
+pub fn is_keyring_locked() -> keyring_core::Result<bool> {
+    let ask = || {
+        let reply = zbus::blocking::Connection::session()?.call_method(
+            Some("org.freedesktop.secrets"),
+            "/org/freedesktop/secrets/aliases/default",
+            Some("org.freedesktop.DBus.Properties"),
+            "Get",
+            &("org.freedesktop.Secret.Collection", "Locked"),
+        )?;
+        zbus::Result::Ok(bool::try_from(reply.body().deserialize::<OwnedValue>()?)?)
+    };
+    ask().map_err(|error| keyring_core::Error::PlatformFailure(error.into()))
 }
 
 /// Makes glibc return large buffers to the system when they are freed. By default it keeps them,

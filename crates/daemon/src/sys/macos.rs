@@ -14,6 +14,22 @@ pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
     Ok(apple_native_keyring_store::keychain::Store::new()?)
 }
 
+/// Whether the default keychain is locked. Asking shows no dialog.
+#[expect(unsafe_code, reason = "no safe wrapper reads a keychain's status")]
+pub fn is_keyring_locked() -> keyring_core::Result<bool> {
+    const UNLOCKED: u32 = 1;
+    #[link(name = "Security", kind = "framework")]
+    unsafe extern "C" {
+        fn SecKeychainGetStatus(keychain: *const std::ffi::c_void, status: *mut u32) -> i32;
+    }
+    let mut status = 0;
+    // SAFETY: a null keychain means the default one, and `status` outlives the call.
+    match unsafe { SecKeychainGetStatus(std::ptr::null(), &raw mut status) } {
+        0 => Ok(status & UNLOCKED == 0),
+        code => Err(keyring_core::Error::PlatformFailure(format!("status {code}").into())),
+    }
+}
+
 /// Uses `osascript`, because the notification centre accepts only application bundles.
 pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {
     let mut command = Command::new("/usr/bin/osascript");

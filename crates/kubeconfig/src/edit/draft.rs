@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::entry_source::EntrySource;
+use super::entry_source::{EntrySource, LineEndings};
 use crate::document::{CURRENT_CONTEXT, Document, entry_name};
 use crate::yaml::{self, ListItem, Splicer};
 use crate::{Error, Kubeconfig, Section, file};
@@ -148,9 +148,11 @@ impl Draft {
                  through YAML anchors (`&name`, `*name`), write those values out and try again",
             )
         };
+        let endings = LineEndings::of(&old.text);
         let lists = Section::ALL.map(|section| {
             let entries = self.lists[section as usize].entries.iter();
-            (section.list_key(), entries.map(|entry| entry.item(old, use_sources)).collect())
+            let items = entries.map(|entry| entry.item(old, &endings, use_sources));
+            (section.list_key(), items.collect())
         });
         let text = Splicer::rewrite(&old.text, &old.root, &old.value, intended, &lists);
         let text = text.ok_or_else(unsafe_edit)?;
@@ -162,7 +164,7 @@ impl Draft {
             }
             Err(Error::TooLarge { .. }) => Err(Error::not_saved(
                 &old.path,
-                "would grow skip_punctuation the size limit; spread its entries over several files",
+                "would grow past the size limit; spread its entries over several files",
             )),
             _ => Err(unsafe_edit()),
         }
@@ -184,13 +186,13 @@ impl DraftEntry {
         self.source = Some(source.clone());
     }
 
-    fn item(&self, document: &Document, use_source: bool) -> ListItem<'_> {
+    fn item(&self, document: &Document, endings: &LineEndings, use_source: bool) -> ListItem<'_> {
         if self.removed {
             return ListItem::Removed;
         }
         let source = self.source.as_ref().filter(|_| use_source);
         source
-            .and_then(|source| source.text_for(document))
+            .and_then(|source| source.text_for(document, endings))
             .map_or(ListItem::Value(&self.value), ListItem::Text)
     }
 }

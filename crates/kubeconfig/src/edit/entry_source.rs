@@ -28,6 +28,23 @@ enum Layout {
     Json,
 }
 
+/// The line endings that a file uses. Finding them reads the whole file, so it is done once.
+pub(super) struct LineEndings {
+    first: &'static str,
+    has_crlf: bool,
+    has_lf: bool,
+}
+
+impl LineEndings {
+    pub(super) fn of(text: &str) -> Self {
+        Self {
+            first: yaml::line_ending(text),
+            has_crlf: text.contains("\r\n"),
+            has_lf: text.split_inclusive('\n').any(|line| !line.ends_with("\r\n")),
+        }
+    }
+}
+
 impl EntrySource {
     pub fn section(&self) -> Section {
         self.section
@@ -64,17 +81,15 @@ impl EntrySource {
     }
 
     /// The text with the line endings of `document`, if it fits there.
-    pub(super) fn text_for(&self, document: &Document) -> Option<String> {
+    pub(super) fn text_for(&self, document: &Document, endings: &LineEndings) -> Option<String> {
         let (_, layout) = list(document, self.section)?;
         if self.layout != Some(layout) {
             return None;
         }
-        let (saved_ending, file_ending) =
-            (yaml::line_ending(&self.text), yaml::line_ending(&document.text));
+        let (saved_ending, file_ending) = (yaml::line_ending(&self.text), endings.first);
         // If the file mixes line endings, the entry keeps the ones that it was saved with.
-        let still_used = saved_ending == "\r\n" && document.text.contains(saved_ending)
-            || saved_ending == "\n"
-                && document.text.split_inclusive(saved_ending).any(|line| !line.ends_with("\r\n"));
+        let still_used =
+            saved_ending == "\r\n" && endings.has_crlf || saved_ending == "\n" && endings.has_lf;
         Some(if saved_ending == file_ending || still_used {
             self.text.clone()
         } else {

@@ -1,12 +1,13 @@
 //! Sending requests to the daemon, and starting, resuming or replacing it as needed.
 
-use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon};
+use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon, take_store_warning};
 use kubecred_protocol::requests::Request;
 use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelope, Result};
 
 use super::paths::prepared_paths;
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
 use super::wait_notice::WaitNotice;
+use crate::output;
 
 /// One request may have to resume a suspended daemon, stop an outdated one and start another, and
 /// may lose a race with other callers that do the same.
@@ -32,6 +33,14 @@ impl Client {
     }
 
     pub fn send<R: Request>(&mut self, request: R) -> Result<R::Response> {
+        let response = self.exchange(request);
+        if let Some(warning) = take_store_warning(&self.paths) {
+            output::message(&format!("warning: {warning}"));
+        }
+        response
+    }
+
+    fn exchange<R: Request>(&mut self, request: R) -> Result<R::Response> {
         let request = RequestEnvelope::encode(request)?;
         let mut previous = self.connection.take().filter(|_| R::CONTINUES_CONNECTION);
         let mut last_error = ConnectionError::NotRunning;

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, Logout, LogoutResult};
-use kubecred_protocol::{Error, ErrorKind, Invocation, Label, Result, Revocation, Selection};
+use kubecred_protocol::{
+    Component, Error, ErrorKind, Invocation, Label, Result, Revocation, Selection,
+};
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources};
 use url::Url;
 
+use super::kubeconfig;
 use crate::{client, output};
 
 #[derive(clap::Args)]
@@ -51,7 +54,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             results.extend(log_out(label, false)?);
         }
     }
-    report(results)
+    let cleaned = if arguments.all { kubeconfig::leave_no_unsealed_token() } else { Ok(()) };
+    report(results).and(cleaned)
 }
 
 impl Arguments {
@@ -169,6 +173,9 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
 }
 
 fn revocation_error(error: Error, name: &str, will_retry: bool) -> Error {
+    if error.component == Some(Component::Store) {
+        return error.context(format!("logged out of {name}, but the store still has its tokens"));
+    }
     let error = error.context(format!("logged out of {name} here, but its tokens are not revoked"));
     let hint = "kubecred keeps trying; run `kubecred logout` to try now, or add --force to give up";
     if will_retry { error.hint(hint) } else { error }

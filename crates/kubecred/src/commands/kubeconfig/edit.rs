@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use kubecred_kubeconfig::{FileList, Transaction};
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::Result;
+use kubecred_protocol::{Error, Result};
 use kubecred_sources::kube_context::{kubeconfig_error, kubeconfig_files};
 
+use super::deferred_signals::DeferredSignals;
 use crate::output;
 
 #[derive(Default, clap::Args)]
@@ -32,10 +33,13 @@ impl EditFlags {
         kubeconfig_files(&current_invocation(&[]), self.kubeconfig.as_deref())
     }
 
-    /// kubectl cannot write the kubeconfig until the transaction ends, so do slow work first.
-    pub fn begin(&self) -> Result<Transaction> {
+    /// kubectl cannot write the kubeconfig until the transaction ends, so do slow work first. Drop
+    /// the deferred signals after the transaction, and after saving whatever belongs with it.
+    pub fn begin(&self) -> Result<(Option<DeferredSignals>, Transaction)> {
+        let signals = (!self.dry_run).then(DeferredSignals::begin);
         let open = if self.dry_run { Transaction::dry_run } else { Transaction::begin };
-        open(&self.files()?).map_err(kubeconfig_error)
+        let edit = open(&self.files()?).map_err(kubeconfig_error)?;
+        Ok((signals, edit))
     }
 
     /// Saves, or in a dry run prints the diff, then prints the summary. `true` if a file changed.
@@ -46,6 +50,8 @@ impl EditFlags {
             changes.iter().try_for_each(|change| output::bytes(change.diff.as_bytes()))?;
             lines.extend(changes.first().map(|_| "This was a dry run: nothing was saved.".into()));
             !changes.is_empty()
+        } else if DeferredSignals::has_arrived() {
+            return Err(Error::permanent("the edit was interrupted, and nothing was saved"));
         } else {
             let saved = edit.commit().map_err(kubeconfig_error)?;
             lines.extend(saved.iter().map(|path| format!("Saved {}.", path.display())));

@@ -1,5 +1,6 @@
 //! Building, naming and finding kubeconfig entries.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use kubecred_kubeconfig::{Section, Transaction};
@@ -33,10 +34,13 @@ pub fn account_flag(account: &str) -> Option<String> {
     (account != DEFAULT_ACCOUNT).then(|| format!("--account={account}"))
 }
 
-/// The name of a context that refers to this cluster or user.
-pub fn context_using(edit: &Transaction, section: Section, name: &str) -> Option<String> {
-    let (key, mut contexts) = (section.to_string(), edit.names(Section::Contexts).into_iter());
-    contexts.find(|context| edit.get(Section::Contexts, context).is_some_and(|it| it[&key] == name))
+/// For each cluster or user that a context refers to, the name of the first such context.
+pub fn contexts_using(edit: &Transaction, section: Section) -> HashMap<String, String> {
+    let (key, contexts) = (section.to_string(), edit.names(Section::Contexts).into_iter());
+    let used_by = |context: String| {
+        Some((edit.get(Section::Contexts, &context)?[&key].as_str()?.to_owned(), context))
+    };
+    contexts.rev().filter_map(used_by).collect()
 }
 
 /// The first of `BASE`, `BASE-2`, `BASE-3` and so on that no entry of the section has.

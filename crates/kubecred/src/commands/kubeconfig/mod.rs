@@ -1,6 +1,7 @@
 //! `kubeconfig sync`, `convert` and `restore`: the commands that edit a kubeconfig.
 
 mod convert;
+mod deferred_signals;
 mod edit;
 mod entries;
 mod record;
@@ -9,6 +10,7 @@ mod sync;
 
 use kubecred_protocol::Result;
 
+pub use record::leave_no_unsealed_token;
 pub use sync::offer_contexts;
 
 #[derive(clap::Subcommand)]

@@ -1,27 +1,23 @@
 //! The undo record: the entries that `convert` replaced, with their secrets, kept for `restore`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{fs, io};
 
-use kubecred_daemon::{FileLock, file_error, write_atomically};
+use kubecred_daemon::UndoFile;
 use kubecred_kubeconfig::{EntrySource, FileList, Section, Transaction};
 use kubecred_protocol::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use crate::client;
+use crate::{client, output};
 
 const FORMAT: u32 = 1;
-const FILE_NAME: &str = "converted.json";
-const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct UndoRecord {
-    path: PathBuf,
+    file: UndoFile,
     /// Oldest first. An entry that was converted twice appears twice.
     pub changes: Vec<EntryChange>,
-    _lock: Option<FileLock>,
 }
 
 /// One change to one kubeconfig entry. It is stored, so its serialised names never change.
@@ -46,37 +42,25 @@ struct RecordFile<T> {
 impl UndoRecord {
     /// Reads the record without locking or creating anything.
     pub fn read_only() -> Result<Self> {
-        Self::read(client::existing_paths().store().join(FILE_NAME), None)
+        Self::read(UndoFile::unlocked(&client::existing_paths()))
     }
 
     /// Reads the record, and keeps it locked until the result is dropped.
     pub fn lock() -> Result<Self> {
-        let path = client::prepared_paths()?.store().join(FILE_NAME);
-        let (lock_path, started) = (path.with_extension("lock"), Instant::now());
-        while started.elapsed() < LOCK_TIMEOUT {
-            let lock = FileLock::try_acquire(&lock_path);
-            match lock.map_err(|error| file_error("lock", &lock_path, &error))? {
-                Some(lock) => return Self::read(path, Some(lock)),
-                None => std::thread::sleep(Duration::from_millis(20)),
-            }
-        }
-        Err(Error::transient("another `convert` or `restore` is running").hint("try again"))
+        Self::read(UndoFile::lock(&client::prepared_paths()?)?)
     }
 
-    fn read(path: PathBuf, lock: Option<FileLock>) -> Result<Self> {
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Self { path, changes: Vec::new(), _lock: lock });
-            }
-            result => Zeroizing::new(result.map_err(|error| file_error("read", &path, &error))?),
-        };
+    fn read(mut file: UndoFile) -> Result<Self> {
+        let Some(bytes) = file.read()? else { return Ok(Self { file, changes: Vec::new() }) };
         let Ok(RecordFile { format: FORMAT, changes }) = serde_json::from_slice(&bytes) else {
-            let file = path.display();
-            let message = format!("the undo record {file} is damaged or from a newer kubecred");
-            return Err(Error::permanent(message)
-                .hint("upgrade kubecred, or move that file away to start a new record"));
+            return Err(file.unreadable("is damaged or from a newer kubecred"));
         };
-        Ok(Self { path, changes, _lock: lock })
+        Ok(Self { file, changes })
+    }
+
+    /// Makes later saves seal the record wherever the store would be sealed.
+    pub fn seal_like_store(&mut self) -> Result<()> {
+        self.file.seal_like_store()
     }
 
     /// After a failed save, drops the changes from index `first` on that are not in the kubeconfig.
@@ -91,15 +75,59 @@ impl UndoRecord {
 
     /// Writes the record, or deletes its file if no change is left.
     pub fn save(&self) -> Result<()> {
-        let write = || {
-            if self.changes.is_empty() {
-                return if self.path.exists() { fs::remove_file(&self.path) } else { Ok(()) };
-            }
-            let bytes = serde_json::to_vec(&RecordFile { format: FORMAT, changes: &self.changes })?;
-            write_atomically(&self.path, &Zeroizing::new(bytes))
-        };
-        write().map_err(|error| file_error("write", &self.path, &error))
+        if self.changes.is_empty() {
+            return self.file.remove();
+        }
+        let bytes = serde_json::to_vec(&RecordFile { format: FORMAT, changes: &self.changes });
+        let bytes = bytes.map_err(|error| Error::permanent(error.to_string()))?;
+        self.file.write(Zeroizing::new(bytes))
     }
+
+    /// Drops the old users that hold a token, and the changes that moved contexts away from them.
+    /// Returns the number of those users.
+    fn drop_tokens(&mut self) -> usize {
+        let has_token = |change: &mut EntryChange| {
+            let before = change.before.as_ref().filter(|_| change.section == Section::Users);
+            before.and_then(|it| it.value()["token"].as_str()).is_some_and(|it| !it.is_empty())
+        };
+        let users = self.changes.extract_if(.., has_token);
+        let users: HashSet<_> = users.map(|change| (change.file, change.name)).collect();
+        let names: HashSet<_> = users.iter().map(|(_, name)| name.as_str()).collect();
+        let left_such_user = |change: &mut EntryChange| {
+            let before = change.before.as_ref().filter(|_| change.section == Section::Contexts);
+            before.and_then(|it| it.value()["user"].as_str()).is_some_and(|it| names.contains(it))
+        };
+        let contexts = self.changes.extract_if(.., left_such_user);
+        let added: HashSet<_> = contexts
+            .filter_map(|change| change.after["user"].as_str().map(str::to_owned))
+            .collect();
+        self.changes.retain(|change| change.before.is_some() || !added.contains(&change.name));
+        users.len()
+    }
+}
+
+/// Seals a plain record. Where that is impossible, deletes the tokens from it.
+pub fn leave_no_unsealed_token() -> Result<()> {
+    let is_plain = || UndoFile::unlocked(&client::existing_paths()).is_plain();
+    if !is_plain() {
+        return Ok(());
+    }
+    let mut record = UndoRecord::lock()?;
+    if record.seal_like_store().and_then(|()| record.save()).is_ok() && !is_plain() {
+        return Ok(());
+    }
+    drop(record);
+    let mut record = UndoRecord::lock()?;
+    let count = record.drop_tokens();
+    if count > 0 {
+        record.save()?;
+        output::message(&format!(
+            "Deleted the unsealed copy of {} that `kubeconfig convert` had replaced. Those entries \
+             can no longer be restored, and their tokens were not revoked.",
+            output::count(count, "token")
+        ));
+    }
+    Ok(())
 }
 
 /// The path with links resolved, or unchanged if the file does not exist.

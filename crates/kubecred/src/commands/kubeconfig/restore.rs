@@ -1,6 +1,7 @@
 //! `kubeconfig restore`: puts back the entries that `convert` replaced.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kubecred_kubeconfig::{Section, Transaction};
 use kubecred_protocol::Result;
@@ -8,7 +9,7 @@ use kubecred_sources::shell_words;
 use serde_json::Value;
 
 use super::edit::{EditFlags, Summary};
-use super::entries::context_using;
+use super::entries::contexts_using;
 use super::record::{EntryChange, UndoRecord, canonical_path};
 use crate::output;
 
@@ -37,7 +38,7 @@ pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
         record.save()?;
         output::message("Deleted the old entries from the record. They can no longer be restored.");
     } else {
-        let mut edit = edit_flags.begin()?;
+        let (_signals, mut edit) = edit_flags.begin()?;
         let (skipped, summary) = undo_all(&mut edit, changes, *force);
         if !edit_flags.finish(edit, summary)? {
             output::message("Nothing was restored.");
@@ -54,6 +55,14 @@ pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
     Ok(())
 }
 
+/// What the earlier steps of a restore have left in place.
+#[derive(Default)]
+struct Remaining {
+    converted_users: HashSet<String>,
+    /// A context that uses each user. It is first needed when all contexts have been restored.
+    context_by_user: OnceCell<HashMap<String, String>>,
+}
+
 /// Returns the changes that could not be undone, which stay on record, and the summary.
 fn undo_all(
     edit: &mut Transaction,
@@ -63,14 +72,18 @@ fn undo_all(
     // The loop restores users, then the contexts that refer to them, then removes added users.
     changes.sort_by_key(|change| (change.before.is_some(), change.section == Section::Users));
     let (mut skipped, mut summary) = (Vec::new(), Summary::default());
+    let (mut remaining, mut reported) = (Remaining::default(), HashSet::new());
     for change in changes.into_iter().rev() {
         let current = edit.get(change.section, &change.name).map(without_defaults);
         if current == change.before.as_ref().map(|before| without_defaults(before.value())) {
             continue;
         }
         let entry = format!("{} {}", change.section, change.name);
-        let (lines, line) = if let Some(reason) = reason_to_skip(edit, &change, force, &skipped) {
-            skipped.insert(0, change);
+        let (lines, line) = if let Some(reason) = reason_to_skip(edit, &change, force, &remaining) {
+            if change.section == Section::Users {
+                remaining.converted_users.insert(change.name.clone());
+            }
+            skipped.push(change);
             (&mut summary.notes, format!("{entry} was left as it is: {reason}"))
         } else if let Some(before) = &change.before {
             edit.restore(before);
@@ -79,10 +92,11 @@ fn undo_all(
             edit.remove(change.section, &change.name);
             (&mut summary.changes, format!("  remove  {entry}"))
         };
-        if !lines.contains(&line) {
+        if reported.insert(line.clone()) {
             lines.push(line);
         }
     }
+    skipped.reverse();
     (skipped, summary)
 }
 
@@ -91,7 +105,7 @@ fn reason_to_skip(
     edit: &Transaction,
     change: &EntryChange,
     force: bool,
-    skipped: &[EntryChange],
+    remaining: &Remaining,
 ) -> Option<String> {
     let EntryChange { file, section, name, before, after } = change;
     if edit.file_of(*section, name).is_some_and(|defining| canonical_path(defining) != *file) {
@@ -104,12 +118,13 @@ fn reason_to_skip(
         return Some(format!("it has {what} since; --force puts the old one back"));
     }
     let Some(before) = before else {
-        return context_using(edit, *section, name).map(|it| format!("context {it} uses it"));
+        let contexts =
+            remaining.context_by_user.get_or_init(|| contexts_using(edit, Section::Users));
+        return contexts.get(name).map(|it| format!("context {it} uses it"));
     };
     // A context must not return to a user that stays converted, perhaps for another cluster.
     let user = before.value()["user"].as_str().filter(|_| *section == Section::Contexts)?;
-    let stays_converted = skipped.iter().any(|it| it.section == Section::Users && it.name == user);
-    (stays_converted || edit.get(Section::Users, user).is_none())
+    (remaining.converted_users.contains(user) || edit.get(Section::Users, user).is_none())
         .then(|| format!("its old user {user} was not restored"))
 }
 

@@ -2,6 +2,7 @@
 
 mod cold;
 mod compile;
+mod edits;
 mod idle;
 mod kubectl;
 mod many;
@@ -26,6 +27,8 @@ pub enum Section {
     Many,
     /// The same as `many`, with a sealed store
     Sealed,
+    /// Kubeconfig edits with 5,000 contexts, and with 500
+    Edits,
 }
 
 impl Section {
@@ -37,6 +40,7 @@ impl Section {
             Self::Idle => idle::run(builds, report),
             Self::Many => many::run_with_file_store(builds, report),
             Self::Sealed => many::run_with_sealed_store(builds, report),
+            Self::Edits => edits::run(builds, report),
         }
     }
 }

@@ -5,7 +5,7 @@ use kubecred_protocol::Result;
 use kubecred_sources::kube_context::kubeconfig_error;
 use serde_json::Value;
 
-use crate::commands::kubeconfig::edit::{EditFlags, Summary};
+use crate::commands::kubeconfig::edit::Summary;
 use crate::commands::kubeconfig::entries::plugin_command;
 use crate::commands::kubeconfig::record::{EntryChange, canonical_path};
 
@@ -19,8 +19,8 @@ pub struct Conversion<'a> {
 }
 
 impl<'a> Conversion<'a> {
-    pub fn begin(flags: &EditFlags, selected: &'a [String]) -> Result<Self> {
-        let (plugin_command, edit) = (plugin_command()?, flags.begin()?);
+    pub fn new(edit: Transaction, selected: &'a [String]) -> Result<Self> {
+        let plugin_command = plugin_command()?;
         Ok(Self { selected, plugin_command, edit, changes: vec![], summary: Summary::default() })
     }
 

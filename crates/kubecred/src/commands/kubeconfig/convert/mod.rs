@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use kubecred_kubeconfig::{Kubeconfig, Resolved};
 use kubecred_protocol::{Error, Paths, Result};
 use kubecred_sources::kube_context::kubeconfig_error;
-use kubecred_sources::{Policy, parse_account, shell_words};
+use kubecred_sources::{parse_account, shell_words};
 
 use super::edit::EditFlags;
 use super::record::UndoRecord;
@@ -43,13 +43,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (flags, files) = (&arguments.edit_flags, arguments.edit_flags.files()?);
     let mut rancher = RancherConverter::new(&files, arguments.account.as_deref());
     let mut record = (!flags.dry_run && !arguments.no_undo).then(UndoRecord::lock).transpose()?;
-    let mut conversion = Conversion::begin(flags, &arguments.context)?;
+    // The keyring may show a dialog, so it comes before the kubeconfig's lock. Its error matters
+    // only if there is something to record.
+    let prepared = record.as_mut().map_or(Ok(()), prepare_record);
+    let (signals, edit) = flags.begin()?;
+    let mut conversion = Conversion::new(edit, &arguments.context)?;
     convert_users(arguments, &mut conversion, &mut rancher)?;
     let Conversion { edit, changes, summary, .. } = conversion;
     record.take_if(|_| changes.is_empty());
     let first_new = record.as_ref().map_or(0, |record| record.changes.len());
     if let Some(record) = &mut record {
-        check_record_is_allowed()?;
+        prepared?;
         // The record is saved before the kubeconfig, so that a crash loses no old entry.
         record.changes.extend(changes);
         record.save()?;
@@ -59,6 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             record.drop_unsaved(first_new, &files);
         }
     })?;
+    drop(signals);
     if !has_changed {
         output::message("Nothing to convert.");
     } else if record.is_some() {
@@ -115,11 +120,12 @@ fn group_by_user(config: &Kubeconfig) -> (BTreeMap<&str, Vec<Resolved<'_>>>, Vec
     (by_user, errors)
 }
 
-fn check_record_is_allowed() -> Result<()> {
+/// Has the record sealed if the store is. Fails if no record may be kept.
+fn prepare_record(record: &mut UndoRecord) -> Result<()> {
     let reason = if Paths::is_in_job() {
-        "it would be deleted when this `kubecred run` job ends"
-    } else if !Policy::load()?.unsealed_store {
-        "this machine's policy forbids keeping tokens in an unsealed file"
+        "it would be deleted when this `kubecred run` job ends".to_owned()
+    } else if let Err(error) = record.seal_like_store() {
+        error.message
     } else {
         return Ok(());
     };

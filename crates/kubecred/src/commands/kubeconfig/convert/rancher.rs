@@ -2,6 +2,8 @@
 //!
 //! A context's cluster id comes from its URL. The `--user` flag is only a display name.
 
+use std::collections::HashMap;
+
 use kubecred_api::rancher::{Bearer, Server, is_token_id};
 use kubecred_kubeconfig::{Exec, FileList, Resolved, Section, User};
 use kubecred_protocol::Result;
@@ -152,7 +154,7 @@ impl<'a> RancherConverter<'a> {
         let server_flag = flag(arguments, "server").map(str::parse::<Server>).transpose().ok()?;
         let common_server = common_value(proxied.iter().map(|(server, _)| server));
         let common_cluster = common_value(proxied.iter().map(|(_, id)| id.as_str()));
-        let mut groups: Vec<ContextGroup<'c>> = Vec::new();
+        let (mut groups, mut positions) = (Vec::new(), HashMap::new());
         for context in contexts {
             let (server, cluster_id) = if let Some((server, id)) = proxied_cluster(context) {
                 (server_flag.clone().unwrap_or(server), Some(id))
@@ -164,19 +166,13 @@ impl<'a> RancherConverter<'a> {
                 let id = flag(arguments, "cluster").or(common_cluster.filter(|_| !is_rancher_api));
                 (server.clone(), id.map(str::to_owned))
             };
-            if let Some(group) =
-                groups.iter_mut().find(|it| it.server == server && it.cluster_id == cluster_id)
-            {
-                group.contexts.push(*context);
-            } else {
+            let key = (server.to_string(), cluster_id.clone());
+            let position = *positions.entry(key).or_insert_with(|| {
                 let arguments = self.new_arguments(arguments, &server, cluster_id.as_deref());
-                groups.push(ContextGroup {
-                    server,
-                    cluster_id,
-                    arguments,
-                    contexts: vec![*context],
-                });
-            }
+                groups.push(ContextGroup { server, cluster_id, arguments, contexts: Vec::new() });
+                groups.len() - 1
+            });
+            groups[position].contexts.push(*context);
         }
         groups.sort_by_key(|group| group.cluster_id.is_some());
         Some(groups)

@@ -1,5 +1,7 @@
 //! A login's clusters and their endpoints, fetched from Rancher before the kubeconfig is locked.
 
+use std::collections::HashMap;
+
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::Endpoint;
 use kubecred_protocol::{Result, printable};
@@ -31,6 +33,10 @@ impl<'a> Listing<'a> {
     pub fn fetch(login: &'a RancherLogin, filter: &'a ClusterFilter) -> Result<Self> {
         let plugin_command = plugin_command()?;
         let ClusterList { clusters: all, trust } = login.query(ListClusters)?;
+        let mut name_counts = HashMap::<_, usize>::new();
+        for cluster in &all {
+            *name_counts.entry(&cluster.name).or_default() += 1;
+        }
         let mut clusters = Vec::new();
         for cluster in &all {
             let (id, name) = (cluster.id.clone(), printable(&cluster.name));
@@ -38,7 +44,7 @@ impl<'a> Listing<'a> {
             let endpoints =
                 if needs_endpoints { login.query(ListEndpoints(id.clone())) } else { Ok(vec![]) };
             let is_active = cluster.state == "active";
-            let has_duplicate_name = all.iter().filter(|it| it.name == cluster.name).count() > 1;
+            let has_duplicate_name = name_counts[&cluster.name] > 1;
             clusters.push(ListedCluster { id, name, is_active, has_duplicate_name, endpoints });
         }
         clusters.sort_by(|first, second| (&first.name, &first.id).cmp(&(&second.name, &second.id)));

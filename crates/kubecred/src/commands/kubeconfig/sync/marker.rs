@@ -41,7 +41,8 @@ impl Marker {
         entry["extensions"] = extensions.into();
     }
 
-    pub fn has_same_target(&self, other: &Self) -> bool {
-        self.cluster_id == other.cluster_id && self.endpoint == other.endpoint
+    /// The cluster id and the endpoint that the entry leads to.
+    pub fn target(&self) -> (String, Option<String>) {
+        (self.cluster_id.clone(), self.endpoint.clone())
     }
 }

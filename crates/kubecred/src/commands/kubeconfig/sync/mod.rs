@@ -39,7 +39,7 @@ pub struct Arguments {
 pub fn run(Arguments { host, filter, login, edit_flags }: &Arguments) -> Result<()> {
     let login = login.resolve(host.as_deref())?;
     let listing = Listing::fetch(&login, filter)?;
-    let mut edit = edit_flags.begin()?;
+    let (_signals, mut edit) = edit_flags.begin()?;
     let summary = reconcile(&listing, &mut edit)?;
     if !edit_flags.finish(edit, summary)? {
         output::message(&match listing.selected().count() {
@@ -73,7 +73,7 @@ pub fn offer_contexts(login: &RancherLogin, prompter: &dyn Prompter) -> Result<(
         prompter.show(&format!("To do this later, run `{command}`."));
         return Ok(());
     }
-    let mut edit = edit_flags.begin()?;
+    let (_signals, mut edit) = edit_flags.begin()?;
     let Summary { notes, .. } = reconcile(&listing, &mut edit)?;
     edit_flags.finish(edit, Summary { changes: Vec::new(), notes }).map(drop)
 }

@@ -3,6 +3,8 @@
 //! Only entries with a [`Marker`] change, and only in the fields that come from Rancher. Cluster
 //! and user entries are named by cluster id, so only contexts are renamed along with a cluster.
 
+use std::collections::HashMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::Endpoint;
@@ -16,13 +18,16 @@ use super::filter::matches_glob;
 use super::listing::{ListedCluster, Listing};
 use super::marker::Marker;
 use crate::commands::kubeconfig::edit::Summary;
-use crate::commands::kubeconfig::entries::{account_flag, context_using, exec_entry, unused_name};
+use crate::commands::kubeconfig::entries::{account_flag, contexts_using, exec_entry, unused_name};
 
 struct Reconciler<'a> {
     listing: &'a Listing<'a>,
     edit: &'a mut Transaction,
     /// The entries that earlier syncs of this login wrote, contexts first.
     existing: &'a [MarkedEntry],
+    /// The first existing entry of each section and [`Marker::target`].
+    existing_by_target: HashMap<(Section, (String, Option<String>)), &'a MarkedEntry>,
+    clusters_by_id: HashMap<&'a str, &'a ListedCluster>,
     summary: Summary,
 }
 
@@ -44,7 +49,15 @@ struct ProxiedContext<'a> {
 pub fn reconcile(listing: &Listing<'_>, edit: &mut Transaction) -> Result<Summary> {
     let had_current_context = edit.current_context().is_some();
     let existing = &marked_entries(listing, edit);
-    let mut reconciler = Reconciler { listing, edit, existing, summary: Summary::default() };
+    let by_target = existing.iter().rev().map(|it| ((it.section, it.marker.target()), it));
+    let mut reconciler = Reconciler {
+        listing,
+        edit,
+        existing,
+        existing_by_target: by_target.collect(),
+        clusters_by_id: listing.clusters.iter().map(|it| (it.id.as_str(), it)).collect(),
+        summary: Summary::default(),
+    };
     reconciler.check_filter()?;
     reconciler.remove_stale();
     // All proxied contexts come first, so that a direct context cannot take a cluster's name.
@@ -87,8 +100,8 @@ impl<'a> Reconciler<'a> {
 
     /// Whether the filter selects the marker's cluster, and that cluster or endpoint is gone.
     fn is_stale(&self, marker: &Marker) -> bool {
-        let Listing { clusters, filter, .. } = self.listing;
-        let Some(cluster) = clusters.iter().find(|cluster| cluster.id == marker.cluster_id) else {
+        let filter = self.listing.filter;
+        let Some(cluster) = self.clusters_by_id.get(marker.cluster_id.as_str()) else {
             return filter.selects(&marker.cluster_id, &marker.cluster_name);
         };
         let (Some(suffix), Ok(endpoints)) = (&marker.endpoint, &cluster.endpoints) else {
@@ -99,13 +112,19 @@ impl<'a> Reconciler<'a> {
     }
 
     fn remove_stale(&mut self) {
+        // This is filled after the stale contexts are gone, since those come first.
+        let mut in_use = HashMap::new();
         for MarkedEntry { section, name, marker } in self.existing {
             if !self.is_stale(marker) {
                 continue;
             }
             if *section == Section::Contexts {
                 self.remove_context(name, marker);
-            } else if let Some(context) = context_using(self.edit, *section, name) {
+                continue;
+            }
+            let in_use =
+                in_use.entry(*section).or_insert_with(|| contexts_using(self.edit, *section));
+            if let Some(context) = in_use.get(name) {
                 let note = format!(
                     "{section} {name} is gone from Rancher, but stays for context {context}"
                 );
@@ -120,7 +139,9 @@ impl<'a> Reconciler<'a> {
     fn remove_context(&mut self, name: &str, marker: &Marker) {
         let cluster = self.edit.get(Section::Contexts, name).and_then(|it| it["cluster"].as_str());
         let cluster = cluster.and_then(|name| self.edit.get(Section::Clusters, name));
-        if cluster.is_some_and(|it| Marker::read(it).is_none_or(|it| !it.has_same_target(marker))) {
+        if cluster
+            .is_some_and(|it| Marker::read(it).is_none_or(|it| it.target() != marker.target()))
+        {
             return;
         }
         self.edit.remove(Section::Contexts, name);
@@ -253,7 +274,7 @@ impl<'a> Reconciler<'a> {
     }
 
     fn find(&self, section: Section, marker: &Marker) -> Option<&'a MarkedEntry> {
-        self.existing.iter().find(|it| it.section == section && it.marker.has_same_target(marker))
+        self.existing_by_target.get(&(section, marker.target())).copied()
     }
 
     /// The account as a part of entries' names, unless it is the default one.

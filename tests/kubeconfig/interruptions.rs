@@ -1,0 +1,59 @@
+//! Signals that arrive while a command holds kubectl's lock.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use kubecred_testbed::process::Signal;
+use kubecred_testbed::{PATIENCE, Running, wait_until};
+
+use super::*;
+use crate::support::{Scene, files_under};
+
+/// Signals the command while it is locked, then returns its exit status. A named pipe at the end of
+/// the list of kubeconfigs keeps the command waiting until the signal has been sent.
+fn interrupt(person: &Person, command: &str, signal: Signal) -> i32 {
+    let (pipe, lock) = (person.home().join("pipe"), person.kubeconfig().with_extension("lock"));
+    // An empty file stands in for the pipe while the command reads the list without the lock. A
+    // second lock, which is taken after the first, holds the command up while the two are swapped.
+    fs::write(&pipe, "").unwrap();
+    let second_lock = person.write("pipe.lock", "");
+    let files = std::env::join_paths([person.kubeconfig(), pipe.clone()]).unwrap();
+    person.run("mkfifo", &["new-pipe"]).success();
+    let mut process = person.command("kubecred");
+    let mut running =
+        Running::start(process.args(["kubeconfig", command]).env("KUBECONFIG", files));
+    wait_until("the lock", PATIENCE, || lock.exists());
+    fs::rename(person.home().join("new-pipe"), &pipe).unwrap();
+    fs::remove_file(second_lock).unwrap();
+    running.signal(signal);
+    // Opening for both reading and writing never waits for the other end.
+    wait_until("the command's end", PATIENCE, || {
+        File::options().read(true).write(true).open(&pipe).unwrap().flush().unwrap();
+        !running.is_running()
+    });
+    fs::remove_file(pipe).unwrap();
+    running.wait().code
+}
+
+#[test]
+fn a_signal_leaves_no_lock_and_no_half_made_edit() {
+    let scene = Scene::new().logged_in();
+    let person = &scene.person;
+    let server = "https://r.test/k8s/clusters/c-1";
+    let original = kubeconfig_of(&[("one", server, "{token: 'kubeconfig-u-1:s3cret'}")]);
+    person.write_kubeconfig(&original);
+    let record = person.kubecred_home().join("store/converted.json");
+    for command in ["convert", "sync", "restore"] {
+        if command == "restore" {
+            edit(person, &["convert"]);
+        }
+        let before = (text(person), fs::read(&record).ok());
+        for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+            assert_eq!(interrupt(person, command, signal), 128 + signal.as_raw(), "{command}");
+            assert_eq!(files_under(person.kubeconfig().parent().unwrap()), [person.kubeconfig()]);
+            assert_eq!((text(person), fs::read(&record).ok()), before, "{command}");
+        }
+    }
+    edit(person, &["restore"]);
+    assert_eq!(text(person), original);
+}
