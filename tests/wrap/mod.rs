@@ -1,6 +1,8 @@
 //! `wrap`, around small scripts that stand for cloud plugins.
 
 mod identity;
+mod named_files;
+mod output;
 
 use std::fs;
 use std::thread::sleep;

@@ -12,6 +12,7 @@ mod file;
 mod file_list;
 mod kuberc;
 mod limits;
+mod plugin_output;
 mod section;
 mod view;
 mod yaml;
@@ -21,6 +22,7 @@ pub use error::Error;
 pub use file_list::FileList;
 pub use kuberc::PluginPolicy;
 pub use limits::MAX_FILE_BYTES;
+pub use plugin_output::decode_plugin_output;
 pub use section::Section;
 pub use view::{
     Cluster, Context, Exec, Impersonation, Kubeconfig, PemSource, Resolved, Secret, User,

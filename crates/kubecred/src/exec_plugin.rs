@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use kubecred_kubeconfig::Exec;
+use kubecred_kubeconfig::{Exec, decode_plugin_output};
 use kubecred_protocol::{
     Credential, Error, ExecCredential, Invocation, Result, printable, sys, variables,
 };
@@ -108,16 +108,17 @@ impl<'a> ExecPlugin<'a> {
             PluginKind::Kubecred => "remove `-o token` from the exec entry",
             _ => "check the exec entry's `args`",
         };
-        let output: ExecCredential =
-            serde_json::from_slice(stdout).map_err(|_| prints("no ExecCredential").hint(hint))?;
+        let output = decode_plugin_output(stdout).as_ref().and_then(ExecCredential::from_output);
+        let output = output.ok_or_else(|| prints("no ExecCredential").hint(hint))?;
+        if output.expiration().is_some_and(|time| time.parse::<jiff::Timestamp>().is_err()) {
+            return Err(prints("an expirationTimestamp that is not RFC 3339").hint(hint));
+        }
         let version = json!(output.api_version());
         if version != *expected_version {
             return Err(prints("another `apiVersion` than the entry's, which kubectl refuses")
                 .hint(format!("set `apiVersion: {version}` under `exec`")));
         }
-        let mut credential = output.credential().clone();
-        credential.token.take_if(|token| token.expose().is_empty());
-        credential.client_certificate_data.take_if(|pem| pem.is_empty());
+        let credential = output.credential().clone();
         if credential.token.is_none() && credential.client_certificate_data.is_none() {
             return Err(prints("neither a token nor a certificate").hint(hint));
         }

@@ -71,14 +71,7 @@ pub fn digest(
     folder: Option<&str>,
 ) -> Key {
     let chosen = chosen_names(arguments);
-    let counts = |name: &OsString| {
-        let matches = |pattern: &&str| match pattern.strip_suffix('*') {
-            Some(start) => name.as_encoded_bytes().starts_with(start.as_bytes()),
-            None => name == pattern,
-        };
-        if chosen.is_empty() { !VOLATILE.iter().any(matches) } else { chosen.iter().any(matches) }
-    };
-    let mut counted: Vec<_> = variables.iter().filter(|(name, _)| counts(name)).collect();
+    let mut counted: Vec<_> = variables.iter().filter(|(name, _)| counts(name, &chosen)).collect();
     counted.sort_unstable();
     // A relative path means another file in another folder.
     let is_relative = |(name, value): &&(OsString, OsString)| match name.to_str() {
@@ -93,8 +86,17 @@ pub fn digest(
     key.finish()
 }
 
+/// Whether a variable tells identities apart, given the values of `--key-env`.
+pub fn counts(name: &OsString, chosen: &[&str]) -> bool {
+    let matches = |pattern: &&str| match pattern.strip_suffix('*') {
+        Some(start) => name.as_encoded_bytes().starts_with(start.as_bytes()),
+        None => name == pattern,
+    };
+    if chosen.is_empty() { !VOLATILE.iter().any(matches) } else { chosen.iter().any(matches) }
+}
+
 /// The values of `--key-env`. The daemon cannot apply this flag, as it never sees the variables.
-fn chosen_names(arguments: &[String]) -> Vec<&str> {
+pub fn chosen_names(arguments: &[String]) -> Vec<&str> {
     let mut names = Vec::new();
     let mut flags = arguments.iter().take_while(|argument| *argument != "--");
     while let Some(flag) = flags.next() {

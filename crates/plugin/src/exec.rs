@@ -10,7 +10,7 @@ use kubecred_protocol::requests::{CredentialResponse, GetCredential};
 use kubecred_protocol::{Capabilities, Connection, Error, HEARTBEAT_INTERVAL, Result, Secret, sys};
 
 use crate::installation::{known_paths, sibling};
-use crate::invocation::current_invocation;
+use crate::path_variables::current_invocation;
 use crate::{messages, renewal};
 
 /// Runs the plugin and returns its exit status. `arguments` starts with the program's name.

@@ -9,8 +9,9 @@ mod exec;
 mod installation;
 mod invocation;
 pub mod messages;
+mod path_variables;
 pub mod renewal;
 
 pub use exec::{is_shim_name, print_credential, run};
 pub use installation::sibling;
-pub use invocation::{current_invocation, current_invocation_with_digest};
+pub use path_variables::{current_invocation, current_invocation_with_digest};

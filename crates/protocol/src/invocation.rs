@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Key, Secret, variables};
 
+/// The entry of [`Invocation::variables`] that lists the path variables. No variable has this name.
+const PATH_VARIABLES: &str = "paths=";
+
 /// A caller's arguments, working directory and forwarded variables.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Invocation {
@@ -42,6 +45,16 @@ impl Invocation {
     /// The value of the first of these variables that is set.
     pub fn first_variable(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.variable(name))
+    }
+
+    /// The name and path of each variable that holds a path, if the command may run a plugin.
+    pub fn path_variables(&self) -> Vec<(String, String)> {
+        let list = self.variable(PATH_VARIABLES);
+        list.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
+    }
+
+    pub fn set_path_variables(&mut self, list: &[(String, String)]) {
+        self.variables.insert(PATH_VARIABLES.into(), serde_json::json!(list).to_string().into());
     }
 
     pub fn home(&self) -> Option<&Path> {

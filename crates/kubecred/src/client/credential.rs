@@ -45,7 +45,11 @@ pub fn get_credential(
     let mut last_error =
         Error::transient("the credential kept changing while it was being fetched")
             .hint("try again");
+    let current_key = || sources.parse(invocation).ok().map(|request| request.spec.key);
+    let mut has_asked_again = false;
     for _ in 0..MAX_REQUESTS {
+        let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
+        let asked_for = (is_wrap && !has_asked_again).then(current_key);
         let step = match client.send(GetCredential { invocation: invocation.clone(), capabilities })
         {
             Ok(CredentialResponse::Ready { output, start_renewal }) => {
@@ -56,9 +60,15 @@ pub fn get_credential(
                     LoginContext { http: &sources.http, invocation, defaults: &defaults, prompter };
                 log_in(client, &sources.parse(invocation)?, &context)
             }
+            // The caller that this one waited for changed the key, and cached its lease there.
+            Ok(CredentialResponse::RunPlugin)
+                if asked_for.is_some_and(|it| it != current_key()) =>
+            {
+                has_asked_again = true;
+                Ok(())
+            }
             Ok(CredentialResponse::RunPlugin) => {
-                let result = run_plugin(&sources.parse(invocation)?, prompter);
-                match submit_lease(client, invocation, result) {
+                match run_and_submit(client, &sources, invocation, prompter) {
                     Ok(SubmitLeaseResponse::PrintOnce(text)) => {
                         return Ok(PluginOutput { text, start_renewal: false });
                     }
@@ -104,6 +114,32 @@ pub fn run_plugin(request: &CredentialRequest, prompter: &dyn Prompter) -> Resul
         IssueMethod::InCaller(plugin) => block_on(plugin.run(prompter)),
         IssueMethod::InDaemon(_) => Err(daemon_mismatch()),
     }
+}
+
+/// Runs a wrapped plugin and gives the daemon the result. The client's previous request must be
+/// the one that took the plugin's lock.
+fn run_and_submit(
+    client: &mut Client,
+    sources: &Sources,
+    invocation: &Invocation,
+    prompter: &dyn Prompter,
+) -> Result<SubmitLeaseResponse> {
+    let mut result = run_plugin(&sources.parse(invocation)?, prompter);
+    let moved = result
+        .as_mut()
+        .ok()
+        .and_then(|lease| Some((lease.details.remove(IssueMethod::KEY_AFTER_RUN)?, lease.clone())));
+    let response = submit_lease(client, invocation, result)?;
+    let Some((key, lease)) = moved else { return Ok(response) };
+    // The plugin's own writes changed the key, so the lease needs the lock of the new key.
+    let capabilities = Capabilities::command(false);
+    let offer = client.send(GetCredential { invocation: invocation.clone(), capabilities });
+    if matches!(offer, Ok(CredentialResponse::RunPlugin))
+        && key == sources.parse(invocation)?.spec.key.prefix()
+    {
+        return submit_lease(client, invocation, Ok(lease));
+    }
+    Ok(response)
 }
 
 /// Gives the daemon a wrapped plugin's result. If the plugin failed, returns that error.

@@ -17,6 +17,9 @@ pub struct WrapFlags {
     /// Stop the plugin after this long [default: 1m, or 5m on a terminal]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+    /// What to tell the user if the plugin is not installed
+    #[arg(long, value_name = "TEXT")]
+    pub install_hint: Option<String>,
     /// The plugin and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<String>,

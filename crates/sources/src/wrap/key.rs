@@ -9,6 +9,8 @@ use kubecred_protocol::{ClusterInfo, Error, Invocation, Key, KeyBuilder, Result,
 use zeroize::Zeroizing;
 
 use super::flags::WrapFlags;
+use super::named_paths::{self, NamedPaths};
+use super::snapshot::Snapshot;
 use crate::input::MAX_FILE_SIZE;
 use crate::to_json;
 
@@ -20,12 +22,26 @@ const CREDENTIAL_FILE_VARIABLES: [&str; 4] = [
     "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
 ];
 
-pub fn lease_key(
+/// What a lease key is made of.
+pub struct KeyInputs {
+    /// All but the named files, which a plugin may write to and which are therefore read again.
+    fixed: KeyBuilder,
+    pub paths: NamedPaths,
+    pub files: Snapshot,
+}
+
+impl KeyInputs {
+    pub fn key_with(&self, files: &Snapshot) -> Key {
+        files.finish_key(self.fixed.clone())
+    }
+}
+
+pub fn key_inputs(
     flags: &WrapFlags,
     ttl: Option<Duration>,
     cluster: Option<&ClusterInfo>,
     invocation: &Invocation,
-) -> Result<Key> {
+) -> Result<KeyInputs> {
     let environment = invocation.environment_digest;
     let environment =
         environment.ok_or_else(|| Error::permanent("the caller sent no environment digest"))?;
@@ -46,8 +62,11 @@ pub fn lease_key(
     let directory = invocation.directory.as_ref();
     key = key.optional_part(directory.filter(|_| names_relative_path(&flags.command, invocation)));
     let key_files = flags.key_file.iter().map(|path| invocation.path(path));
-    let files = cloud_account_files(invocation).into_iter().chain(key_files);
-    Ok(files.fold(key, |key, path| add_file(key, &path)).finish())
+    let files: Vec<_> = cloud_account_files(invocation).into_iter().chain(key_files).collect();
+    let fixed = files.iter().fold(key, |key, path| add_file(key, path));
+    let mut paths = named_paths::find(&flags.command, invocation);
+    paths.retain(|(path, _)| !files.contains(path));
+    Ok(KeyInputs { fixed, files: Snapshot::take(&paths), paths })
 }
 
 /// Whether an argument, or a part of one as in `sh -c`, names a file in the working directory.

@@ -2,7 +2,9 @@
 
 mod flags;
 mod key;
+mod named_paths;
 mod plugin;
+mod snapshot;
 
 use std::sync::Arc;
 
@@ -44,8 +46,9 @@ impl Source for Wrap {
         let (flags, invocation) = (parse_flags::<WrapFlags>(arguments)?, context.invocation);
         let exec_info = ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?;
         let cluster = exec_info.cluster();
-        let key = key::lease_key(&flags, common.ttl, cluster, invocation)?;
-        let plugin = WrappedPlugin::new(flags, common.ttl, invocation);
+        let inputs = key::key_inputs(&flags, common.ttl, cluster, invocation)?;
+        let key = inputs.key_with(&inputs.files);
+        let plugin = WrappedPlugin::new(flags, inputs, common.ttl, invocation);
         // A server's URL may have a password before an `@`.
         let server = cluster.and_then(|cluster| cluster.server.rsplit('@').next());
         let label = Label {

@@ -6,6 +6,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kubecred_kubeconfig::decode_plugin_output;
 use kubecred_protocol::{
     Details, Error, ExecCredential, Invocation, Lease, Result, Secret, Timestamp, sys, variables,
 };
@@ -16,10 +17,14 @@ use tokio::time::timeout;
 use zeroize::Zeroizing;
 
 use super::flags::WrapFlags;
+use super::key::KeyInputs;
+use super::snapshot::Snapshot;
 use crate::input::MAX_FILE_SIZE;
-use crate::{Prompter, RunPlugin, token_id};
+use crate::{IssueMethod, NoPrompter, Prompter, RunPlugin, token_id};
 
 const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(1);
+/// A caller who already has a credential waits for the second run, so its limit is short.
+const SECOND_RUN_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long to cache a credential that states no expiry, unless `--ttl` says otherwise.
 const DEFAULT_LIFETIME: Duration = Duration::from_mins(5);
 /// How long to keep reading after the plugin exits, since a child of it may keep stdout open.
@@ -29,8 +34,15 @@ const DEPTH_VARIABLE: &str = "KUBECRED_WRAP_DEPTH";
 /// A wrapped plugin may call kubecred again. Nesting this deep is taken to be a cycle.
 const MAX_DEPTH: u32 = 4;
 
+impl IssueMethod {
+    /// A detail of a lease whose plugin changed the files that it names: the prefix of the key
+    /// under which the lease may be cached.
+    pub const KEY_AFTER_RUN: &str = "key after run";
+}
+
 pub struct WrappedPlugin {
     flags: WrapFlags,
+    inputs: KeyInputs,
     default_lifetime: Duration,
     exec_env: Vec<(String, Secret)>,
     exec_info: Option<Secret>,
@@ -38,12 +50,46 @@ pub struct WrappedPlugin {
 
 #[async_trait]
 impl RunPlugin for WrappedPlugin {
+    /// If a named file changes during the run, either the plugin wrote its cache or the user
+    /// switched identity. A second run tells which: only the plugin repeats the change.
     async fn run(&self, prompter: &dyn Prompter) -> Result<Lease> {
-        let (name, issued_at) = (self.name(), Timestamp::now());
-        let mut child = self.spawn(prompter)?;
         let default_limit =
             if prompter.can_prompt() { prompter.timeout() } else { UNATTENDED_TIMEOUT };
         let limit = self.flags.timeout.unwrap_or(default_limit);
+        let first = self.run_once(prompter, limit).await?;
+        if prompter.is_background() {
+            return Ok(first);
+        }
+        let KeyInputs { paths, files: before, .. } = &self.inputs;
+        let between = Snapshot::take(paths);
+        let changed = before.differences(&between);
+        // No file has a folder's path, unless it marks a folder that is too large to compare.
+        if changed.is_empty() || changed.iter().any(|path| path.is_dir()) {
+            return Ok(first);
+        }
+        let second = self.run_once(&NoPrompter, limit.min(SECOND_RUN_TIMEOUT)).await;
+        let after = Snapshot::take(paths);
+        let changed_overall = before.differences(&after);
+        // A file that is back as it was has been switched to and fro, which no cache is.
+        let is_explained = second.is_ok()
+            && between.differences(&after).is_subset(&changed)
+            && changed.is_subset(&changed_overall);
+        let mut lease = second.unwrap_or(first);
+        if is_explained {
+            let key = self.inputs.key_with(&after);
+            lease.details.insert(IssueMethod::KEY_AFTER_RUN.into(), key.prefix());
+        } else if changed_overall.is_empty() {
+            // The key does not show the switch, so the lease is made too short to be cached.
+            lease.expires_at = lease.expires_at.min(Timestamp::now() + Duration::from_secs(2));
+        }
+        Ok(lease)
+    }
+}
+
+impl WrappedPlugin {
+    async fn run_once(&self, prompter: &dyn Prompter, limit: Duration) -> Result<Lease> {
+        let (name, issued_at) = (self.name(), Timestamp::now());
+        let mut child = self.spawn(prompter)?;
         let mut output = Zeroizing::new(Vec::new());
         let finished = tokio::select! {
             finished = timeout(limit, read_until_exit(&mut child, &mut output)) => finished,
@@ -71,12 +117,16 @@ impl RunPlugin for WrappedPlugin {
         let _ = child.kill().await;
         Err(error)
     }
-}
 
-impl WrappedPlugin {
-    pub fn new(flags: WrapFlags, ttl: Option<Duration>, invocation: &Invocation) -> Self {
+    pub fn new(
+        flags: WrapFlags,
+        inputs: KeyInputs,
+        ttl: Option<Duration>,
+        invocation: &Invocation,
+    ) -> Self {
         Self {
             flags,
+            inputs,
             default_lifetime: ttl.unwrap_or(DEFAULT_LIFETIME),
             exec_env: invocation.exec_env.clone(),
             exec_info: invocation.variable(variables::EXEC_INFO).map(Secret::from),
@@ -101,8 +151,11 @@ impl WrappedPlugin {
         }
         self.command(prompter).env(DEPTH_VARIABLE, (depth + 1).to_string()).spawn().map_err(
             |error| {
+                let is_missing = error.kind() == io::ErrorKind::NotFound;
+                let hint = self.flags.install_hint.as_deref().filter(|_| is_missing);
+                let hint = hint.unwrap_or("install it, or correct the command after `--`");
                 Error::permanent(format!("cannot run `{name}`: {error}"))
-                    .hint("install it, or correct the command after `--`")
+                    .hint(hint.split_whitespace().collect::<Vec<_>>().join(" "))
             },
         )
     }
@@ -145,13 +198,11 @@ impl WrappedPlugin {
             Error::permanent(format!("`{}` printed {what}", self.name()))
                 .hint("wrap only a command that works as a kubeconfig's exec plugin")
         };
-        let printed: ExecCredential = serde_json::from_slice(output)
-            .map_err(|_| invalid("no v1 or v1beta1 ExecCredential"))?;
+        let printed = decode_plugin_output(output).as_ref().and_then(ExecCredential::from_output);
+        let printed = printed.ok_or_else(|| invalid("no v1 or v1beta1 ExecCredential"))?;
         let mut credential = printed.credential().clone();
         credential.token = credential.token.map(|it| it.expose().trim().into());
         credential.token.take_if(|token| token.expose().is_empty());
-        credential.client_certificate_data.take_if(|pem| pem.is_empty());
-        credential.client_key_data.take_if(|pem| pem.expose().is_empty());
         let certificate = credential.client_certificate_data.as_deref();
         if certificate.is_some() != credential.client_key_data.is_some() {
             return Err(invalid("a certificate without its key, or a key without its certificate"));
