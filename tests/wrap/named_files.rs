@@ -45,7 +45,7 @@ fn a_file_counts_inside_a_shell_script() {
         "cloud ${PLACE}/who;",
         "cloud ${UNSET:-id}/who",
         "cloud $PWD/id/$NAME",
-        "cloud id/w* 2>> log",
+        "cloud id/w* 2>> ~/log",
     ] {
         assert_follows(&person, &["sh", "-c", script], "id/who");
     }
@@ -92,11 +92,11 @@ fn a_new_login_with_tsh_or_azures_kubelogin_counts() {
 
 #[test]
 fn a_plugin_that_rewrites_its_own_cache_is_cached_until_the_cache_is_removed() {
-    let person = with_plugin(r#"mkdir -p "$1"; echo "$token" > "$1/token""#, 900);
-    let tokens = [(); 3].map(|()| call(&person, &["cloud", "./cache"]));
+    let person = with_plugin(r#"mkdir -p ~/cache; echo "$token" > ~/cache/token"#, 900);
+    let tokens = [(); 3].map(|()| call(&person, &["cloud", "~/cache"]));
     assert_eq!(tokens, ["token-2"; 3]);
     fs::remove_dir_all(person.home().join("cache")).unwrap();
-    assert_eq!(call(&person, &["cloud", "./cache"]), "token-4");
+    assert_eq!(call(&person, &["cloud", "~/cache"]), "token-4");
 }
 
 #[test]
