@@ -77,7 +77,7 @@ fn names_relative_path(command: &[String], invocation: &Invocation) -> bool {
     });
     words
         .filter(|word| !word.is_empty() && !word.starts_with('-') && Path::new(word).is_relative())
-        .any(|word| invocation.path(word).exists())
+        .any(|word| !Path::new(word).starts_with("~") && invocation.path(word).exists())
 }
 
 /// The files in which aws, az and gcloud keep the active account.
