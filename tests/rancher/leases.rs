@@ -27,7 +27,7 @@ fn the_answer_is_one_credential_in_the_version_asked() {
         );
         assert_eq!(outcome.stderr, "");
         let left = outcome.expires_at().duration_since(Timestamp::now()).as_secs();
-        assert!((500..=600).contains(&left), "{left}");
+        assert!(left <= 3, "{left}");
     }
     assert_eq!(call(Some("v1alpha1")).failure().stdout, "");
 }
@@ -104,8 +104,9 @@ fn a_skewed_clock_changes_no_lifetime() {
         let scene = Scene::new();
         scene.rancher.set_clock_offset(offset);
         let scene = scene.logged_in();
-        let left =
-            scene.call(&["--ttl=5m"]).success().expires_at().duration_since(Timestamp::now());
+        let outcome = scene.call(&["--ttl=5m", "--min-ttl=4m"]).success();
+        let left = outcome.expires_at().duration_since(Timestamp::now());
+        scene.call(&["--ttl=5m", "--min-ttl=5m"]).failure();
         assert!((200..300).contains(&left.as_secs()), "{left:?}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod browser;
+mod clock_steps;
 mod errors;
 mod leases;
 mod logins;

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use serde_json::Value;
+
 use super::scenario::{self, Recording};
 use super::{call, fields};
 
@@ -18,7 +20,10 @@ fn every_released_json_field_is_printed() {
 #[test]
 fn a_new_store_has_every_field_of_the_released_one() {
     let Some(recording) = &*RECORDING else { return };
-    let list = |store: &str| fields::list("store", &serde_json::from_str(store).unwrap());
-    let released = list(include_str!("fixtures/store.json"));
-    fields::assert_all_kept(released.iter().map(String::as_str), &list(&recording.store));
+    let parse = |store: &str| serde_json::from_str::<Value>(store).unwrap();
+    let mut released = parse(include_str!("fixtures/store.json"));
+    // A failure is removed when its login next works, so a new store has no recovered ones.
+    released["contents"]["failures"].as_array_mut().unwrap().retain(|it| it["recovered"] == false);
+    let [released, new] = [released, parse(&recording.store)].map(|it| fields::list("store", &it));
+    fields::assert_all_kept(released.iter().map(String::as_str), &new);
 }

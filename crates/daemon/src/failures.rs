@@ -47,7 +47,10 @@ impl Failures {
     pub fn forget_after_success(&mut self, task: &Task) {
         // Jobs share a label, so one job's success says nothing about another job's login.
         let is_one_login = task.login_key.is_some() && task.label.account != JOB_ACCOUNT;
-        let is_check = matches!(task.operation, Operation::Check(_) | Operation::CheckBatch(_));
+        let is_check = matches!(
+            task.operation,
+            Operation::Check(_) | Operation::CheckBatch(_) | Operation::DateLogin
+        );
         let login = task.label.without_scope();
         self.last.retain(|label, (FailureStatus { error, .. }, _)| {
             // Checks run every few seconds, and show only that the server answers.

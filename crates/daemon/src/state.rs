@@ -12,7 +12,7 @@ use kubecred_sources::{CallerSettings, CredentialRequest};
 
 use crate::failures::Failures;
 
-/// If the wall clock falls this far behind the monotonic clock, it has been set back.
+/// If the wall clock and the monotonic clock move this far apart, the wall clock has stepped.
 const CLOCK_STEP: Duration = Duration::from_secs(1);
 
 pub struct State {
@@ -50,16 +50,19 @@ impl State {
         }
     }
 
-    /// Returns the wall-clock time, and tells the lifecycle if the clock was set back. A step
-    /// forward cannot be told from a suspend, and is treated as one.
+    /// Returns the wall-clock time, and tells the lifecycle of any step. A step forward cannot be
+    /// told from a suspend.
     pub fn read_clock(&mut self) -> Timestamp {
         let (monotonic, now) = (Instant::now(), Timestamp::now());
         let (last_now, last_monotonic) = self.last_clock_reading;
-        let set_back = (last_now + monotonic.duration_since(last_monotonic)).since(now);
+        let expected = last_now + monotonic.duration_since(last_monotonic);
+        let set_back = expected.since(now);
         self.last_clock_reading = (now, monotonic);
         if set_back > CLOCK_STEP {
             tracing::warn!("the clock was set back by {}s", set_back.as_secs());
             self.lifecycle.set_clock_back(now, set_back);
+        } else if now.since(expected) > CLOCK_STEP {
+            self.lifecycle.note_clock_jump();
         }
         now
     }
@@ -144,7 +147,7 @@ fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Resu
         TaskOutput::Revoked(Revocation::Revoked(count)) => {
             tracing::info!("{label}: revoked {count} tokens");
         }
-        TaskOutput::Revoked(Revocation::Unsupported) => {}
+        TaskOutput::Dated(_) | TaskOutput::Revoked(Revocation::Unsupported) => {}
     }
     Ok(())
 }

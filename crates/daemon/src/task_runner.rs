@@ -9,7 +9,9 @@ use kubecred_lifecycle::{Operation, TaskOutput, Unsaved};
 use kubecred_protocol::{
     Credential, Error, ErrorKind, Invocation, Result, Revocation, RevocationReason, Validity,
 };
-use kubecred_sources::{IssueMethod, LoginMethod, ParentCredentials, Source, TaskContext};
+use kubecred_sources::{
+    IssueMethod, LoginMethod, ParentCredentials, RenewLogin, Source, TaskContext,
+};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::agent::{Agent, Mode, QueuedTask};
@@ -130,13 +132,36 @@ impl Agent {
                 let renewer = source.login_renewer();
                 let renewer =
                     renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
-                let renew = |context| async move { renewer.renew(&context).await };
-                Ok(TaskOutput::Login(Box::new(self.try_both_proxies(context, renew).await?)))
+                self.renew_login(renewer, context).await
             }
+            Operation::DateLogin => self.date_login(source, context).await,
             Operation::Revoke(reason) => {
                 self.revoke(source, context, reason, saved).await.map(TaskOutput::Revoked)
             }
         }
+    }
+
+    /// If a source cannot date a login that renews without limit, a renewal gives it true times.
+    async fn date_login(&self, source: &dyn Source, context: TaskContext) -> Result<TaskOutput> {
+        let renewal = context.login()?.renewal;
+        let is_unlimited = renewal.is_some_and(|it| !it.has_limit());
+        match (source.login_dater(), source.login_renewer()) {
+            (Some(dater), _) => {
+                let date = |context| async move { dater.issued_at(&context).await };
+                self.try_both_proxies(context, date).await.map(TaskOutput::Dated)
+            }
+            (None, Some(renewer)) if is_unlimited => self.renew_login(renewer, context).await,
+            (None, _) => Ok(TaskOutput::Dated(None)),
+        }
+    }
+
+    async fn renew_login(
+        &self,
+        renewer: &dyn RenewLogin,
+        context: TaskContext,
+    ) -> Result<TaskOutput> {
+        let renew = |context| async move { renewer.renew(&context).await };
+        Ok(TaskOutput::Login(Box::new(self.try_both_proxies(context, renew).await?)))
     }
 
     /// `saved` is the result of saving the login that replaces the one to be revoked.

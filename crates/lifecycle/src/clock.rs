@@ -8,7 +8,7 @@ use kubecred_protocol::{Lease, Login, Timestamp};
 
 use crate::backoff::Backoff;
 use crate::lease_entry::LeaseEntry;
-use crate::login_entry::{LoginEntry, LoginPhase};
+use crate::login_entry::LoginEntry;
 use crate::state::{Lifecycle, Unsaved};
 use crate::task::{RunningTask, TaskOutput};
 use crate::timers::TimerId;
@@ -27,7 +27,7 @@ impl Lifecycle {
     /// Moves all recorded times back by `by`, and sets every timer again.
     pub fn set_clock_back(&mut self, now: Timestamp, by: Duration) {
         if !by.is_zero() {
-            self.logins.values_mut().for_each(|entry| shift_login_entry(entry, by));
+            self.logins.values_mut().for_each(|entry| shift_login_entry(now, entry, by));
             self.leases.values_mut().for_each(|entry| shift_lease_entry(entry, by));
             self.revocations.values_mut().for_each(|it| shift_backoff(&mut it.backoff, by));
             for running in self.running.values_mut() {
@@ -44,6 +44,11 @@ impl Lifecycle {
         let leases = self.leases.keys().copied().map(TimerId::Lease);
         let revocations = self.revocations.keys().copied().map(TimerId::Revocation);
         self.reschedule(now, logins.chain(leases).chain(revocations).collect::<Vec<_>>());
+    }
+
+    /// The wall clock has run ahead of the monotonic one: it was set forward, or the machine slept.
+    pub fn note_clock_jump(&mut self) {
+        self.logins.values_mut().for_each(|entry| entry.clock.is_steady = false);
     }
 
     fn reschedule(&mut self, now: Timestamp, timers: impl IntoIterator<Item = TimerId>) {
@@ -69,7 +74,10 @@ impl RunningTask {
                     .for_each(|it| shift_lease(it, self.correction(it.issued_at)));
                 issued.renewed_login.iter_mut().for_each(|login| self.correct_login(login));
             }
-            TaskOutput::Checked(_) | TaskOutput::CheckedBatch(_) | TaskOutput::Revoked(_) => {}
+            TaskOutput::Checked(_)
+            | TaskOutput::CheckedBatch(_)
+            | TaskOutput::Dated(_)
+            | TaskOutput::Revoked(_) => {}
         }
     }
 
@@ -106,14 +114,19 @@ fn shift_lease(lease: &mut Lease, by: Duration) {
     shift([&mut lease.issued_at, &mut lease.expires_at], by);
 }
 
-fn shift_login_entry(entry: &mut LoginEntry, by: Duration) {
+fn shift_login_entry(now: Timestamp, entry: &mut LoginEntry, by: Duration) {
+    // The clock may be wrong now, or have been wrong before. Only the server knows which.
+    let has_end =
+        entry.active_or_lapsed().is_some_and(|it| it.expires_at.is_some() || it.renewal.is_some());
+    if has_end && entry.is_irreplaceable() {
+        let clock = &mut entry.clock;
+        (clock.needs_dating, clock.set_back) = (true, clock.set_back + by);
+        clock.set_back_from = Timestamp::earliest(clock.set_back_from, Some(now + by));
+    }
     shift([&mut entry.last_used, &mut entry.saved_last_used, &mut entry.throttled_until], by);
     shift(entry.without_lease_since.iter_mut().chain([&mut entry.last_check_at]), by);
     shift_backoff(&mut entry.backoff, by);
-    if let LoginPhase::Active { login, renew_at } = &mut entry.phase {
-        shift([renew_at], by);
-        shift_login(Arc::make_mut(login), by, by);
-    }
+    entry.move_login_times(|time| time - by);
 }
 
 fn shift_lease_entry(entry: &mut LeaseEntry, by: Duration) {

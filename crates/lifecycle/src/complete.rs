@@ -37,6 +37,14 @@ impl Lifecycle {
         }
         match &task.operation {
             Operation::LogIn | Operation::RenewLogin => self.complete_login(now, task, result),
+            Operation::DateLogin if matches!(result, Ok(TaskOutput::Login(_))) => {
+                if let Some(entry) = self.logins.get_mut(&task.key).filter(|it| it.task == Some(id))
+                {
+                    entry.clock.needs_dating = false;
+                }
+                self.complete_login(now, task, result);
+            }
+            Operation::DateLogin => self.complete_dating(now, &running, result),
             Operation::Issue { .. } => self.complete_issue(now, task, result),
             Operation::Check(_) | Operation::CheckBatch(_) => {
                 self.complete_check(now, task, result);

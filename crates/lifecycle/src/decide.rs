@@ -97,6 +97,9 @@ impl Lifecycle {
     fn require_login(&mut self, request: LeaseRequest) -> Result<(), LoginUnavailable> {
         let Some(key) = request.spec.login_key() else { return Ok(()) };
         self.reschedule_login(request.now, key);
+        if self.logins.get(&key).is_some_and(|it| it.clock.is_lapsed && it.clock.needs_dating) {
+            return Err(self.wait_for_login_task(key, request, Operation::DateLogin));
+        }
         let reason = match self.logins.get(&key).map(|entry| &entry.phase) {
             Some(LoginPhase::Active { login, .. }) => {
                 return request.check_trust(login).map_err(LoginUnavailable::Failed);
@@ -119,15 +122,26 @@ impl Lifecycle {
             self.unsaved = self.unsaved.max(Unsaved::Times);
             return LoginUnavailable::Failed(error.clone());
         }
+        self.wait_for_login_task(key, request, Operation::LogIn)
+    }
+
+    /// Starts a task that may give the caller a login, unless one is running or has just failed.
+    fn wait_for_login_task(
+        &mut self,
+        key: Key,
+        request: LeaseRequest,
+        operation: Operation,
+    ) -> LoginUnavailable {
+        let entry = &self.logins[&key];
         if entry.task.is_none() {
             match request.retry_time(entry.backoff.as_ref(), entry.throttled_until) {
-                Ok(None) => self.start_login_task(request.now, key, Operation::LogIn),
+                Ok(None) => self.start_login_task(request.now, key, operation),
                 Ok(until) => return LoginUnavailable::Wait(until),
                 Err(_)
                     if request.caller.capabilities.can_prompt && self.may_log_in_early(request) =>
                 {
                     self.early_tries.record(request);
-                    self.start_login_task(request.now, key, Operation::LogIn);
+                    self.start_login_task(request.now, key, operation);
                 }
                 Err(error) => return LoginUnavailable::Failed(error),
             }
@@ -135,7 +149,7 @@ impl Lifecycle {
         LoginUnavailable::Wait(None)
     }
 
-    /// Whether a person may retry an unattended login that failed before this call.
+    /// Whether a person may retry a login task that failed before this call.
     fn may_log_in_early(&self, request: LeaseRequest) -> bool {
         let entry = request.spec.login_key().and_then(|key| self.logins.get(&key));
         let backoff = entry.filter(|it| it.active().is_none()).and_then(|it| it.backoff.as_ref());
@@ -174,7 +188,7 @@ impl Lifecycle {
         let LeaseRequest { now, spec, caller } = request;
         let login = spec.login_key().and_then(|key| self.logins.get_key_value(&key));
         if let Some((&key, _)) = login.filter(|(_, login)| request.needs_new_login(login)) {
-            self.end_login(now, key, TIME_LIMIT_REACHED.into(), EndedBy::Limit);
+            self.end_login(now, key, TIME_LIMIT_REACHED.into(), EndedBy::Clock);
             return self.decide(now, spec, caller);
         }
         let entry = &self.leases[&spec.key];

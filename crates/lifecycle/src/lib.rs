@@ -7,6 +7,7 @@
 //! reading at [`Lifecycle::decide`]. What must stay true:
 //!
 //! - A lease is served only before the expiry printed with it, and only while its login is active.
+//! - The local clock alone never erases a login that cannot be made again without a person.
 //! - A key has at most one running task of each kind. A late result never overwrites newer state.
 //! - A login's token is revoked only after the tasks that use it have completed. Leases are revoked
 //!   only by a logout.
@@ -22,6 +23,7 @@ mod lease_entry;
 mod lease_request;
 mod leases;
 mod login_attempts;
+mod login_dating;
 mod login_entry;
 mod login_logout;
 mod logins;

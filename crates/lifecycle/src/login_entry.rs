@@ -1,13 +1,16 @@
 //! The state of one login key. The serialised names are part of the store's format.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use kubecred_protocol::{Error, Key, Label, Login, RevocationReason, Timestamp};
+use kubecred_protocol::{Error, Key, Label, Login, LoginRenewal, RevocationReason, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
 use crate::task::TaskId;
-use crate::timing::{self, LOGIN_IDLE_AFTER, REJECTION_RETENTION, TOLERANCE, WARNING_LEAD};
+use crate::timing::{
+    self, DATING_TRIES, LOGIN_IDLE_AFTER, REJECTION_RETENTION, TOLERANCE, WARNING_LEAD,
+};
 
 pub const TIME_LIMIT_REACHED: &str = "it reached its time limit";
 
@@ -28,7 +31,9 @@ pub struct LoginEntry {
     pub throttled_until: Timestamp,
     /// Whether the user has been warned that the login ends soon.
     pub warned: bool,
-    /// The running task that logs in or renews the login.
+    #[serde(default, skip_serializing_if = "ClockDoubt::is_settled")]
+    pub clock: ClockDoubt,
+    /// The running task that logs in, or renews or dates the login.
     #[serde(skip)]
     pub task: Option<TaskId>,
     /// The value of `last_used` in the store.
@@ -43,6 +48,33 @@ pub struct LoginEntry {
     /// The last check of several leases together was costly, or failed.
     #[serde(skip)]
     pub is_batch_costly: bool,
+}
+
+/// What a login's times owe to the local clock alone.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClockDoubt {
+    /// The server is to be asked how old the login's token is.
+    pub needs_dating: bool,
+    /// The clock says that the login has ended, and no server has confirmed that.
+    pub is_lapsed: bool,
+    /// How far the login's times have been moved back since the server last dated it.
+    pub set_back: Duration,
+    /// What the clock read before it was set back. If it reads that again, it may have been
+    /// corrected, which looks just like a suspend.
+    pub set_back_from: Option<Timestamp>,
+    /// There has been no restart, suspend or step forward since the login was made or dated.
+    #[serde(skip)]
+    pub is_steady: bool,
+}
+
+impl ClockDoubt {
+    fn is_settled(&self) -> bool {
+        !self.needs_dating
+            && !self.is_lapsed
+            && self.set_back.is_zero()
+            && self.set_back_from.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,8 +93,8 @@ pub enum LoginPhase {
         reason: String,
         identity: String,
         trust: String,
-        /// The login, if the server refused it. Its token works again if its user is reactivated,
-        /// so a logout must still revoke it.
+        /// The login, if it has lapsed or the server refused it. A refused token works again if its
+        /// user is reactivated, so a logout must still revoke it.
         refused: Option<Arc<Login>>,
     },
     #[serde(rename = "rejected")]
@@ -87,6 +119,10 @@ impl PendingRevocation {
     pub fn is_logout(&self) -> bool {
         matches!(self.reason, RevocationReason::LoggedOut(_))
     }
+}
+
+pub fn has_expired(login: &Login, now: Timestamp) -> bool {
+    login.expires_at.is_some_and(|expiry| expiry <= now)
 }
 
 pub fn new_chain_id(random: &mut fastrand::Rng) -> String {
@@ -137,7 +173,48 @@ impl LoginEntry {
         let due = Timestamp::earliest(by_age, by_interval).unwrap_or(Timestamp(i64::MAX));
         let renew_at = due.max(now + TOLERANCE);
         self.phase = LoginPhase::Active { login: Arc::new(login), renew_at };
-        self.backoff = None;
+        (self.backoff, self.clock.is_lapsed, self.clock.set_back) = (None, false, Duration::ZERO);
+    }
+
+    /// Applies `change` to each time of the login itself.
+    pub fn move_login_times(&mut self, change: impl Fn(Timestamp) -> Timestamp) {
+        let (login, renew_at) = match &mut self.phase {
+            LoginPhase::Active { login, renew_at } => (login, Some(renew_at)),
+            LoginPhase::Ended { refused: Some(login), .. } => (login, None),
+            _ => return,
+        };
+        let Login { issued_at, expires_at, renewal, .. } = Arc::make_mut(login);
+        let until = renewal.as_mut().and_then(|renewal| renewal.until.as_mut());
+        for time in [Some(issued_at), expires_at.as_mut(), until, renew_at].into_iter().flatten() {
+            *time = change(*time);
+        }
+    }
+
+    /// The active login, or the lapsed one.
+    pub fn active_or_lapsed(&self) -> Option<&Arc<Login>> {
+        if self.clock.is_lapsed { self.revocable() } else { self.active() }
+    }
+
+    /// Whether only a person could make the login again. An unattended login that renews itself
+    /// without limit outlives the secret that it was made with.
+    pub fn is_irreplaceable(&self) -> bool {
+        let renewal = self.active_or_lapsed().and_then(|login| login.renewal);
+        !self.is_unattended || renewal.is_some_and(|it| !it.has_limit())
+    }
+
+    /// When to ask the server how old the login's token is.
+    pub fn dating_due(&self, now: Timestamp) -> Option<Timestamp> {
+        let login = self.active_or_lapsed().filter(|_| self.task.is_none())?;
+        // A renewal gives the token new times and copies the limits, so both must be on one clock.
+        let has_limits = login.renewal.is_some_and(LoginRenewal::has_limit);
+        if !self.clock.needs_dating {
+            let is_needed = !self.clock.is_steady && has_limits && self.is_irreplaceable();
+            return self.renewal_due().filter(|_| is_needed);
+        }
+        let has_given_up = has_expired(login, now)
+            && self.backoff.as_ref().is_some_and(|it| it.failures >= DATING_TRIES);
+        let due = Backoff::postpone(self.backoff.as_ref(), self.throttled_until);
+        (!has_given_up).then_some(due)
     }
 
     /// The identity and trust settings of the active or ended login.
@@ -195,7 +272,7 @@ impl LoginEntry {
     /// When the entry can be removed. An interactive login's entry stays, to say why it ended.
     pub fn removable_at(&self) -> Option<Timestamp> {
         match &self.phase {
-            _ if !self.is_unattended => None,
+            _ if !self.is_unattended || self.clock.is_lapsed => None,
             LoginPhase::PasswordRejected(_) => Some(self.last_used + REJECTION_RETENTION),
             LoginPhase::Active { login, .. } if login.renewal.is_some() => None,
             _ => Some(self.last_used + LOGIN_IDLE_AFTER),

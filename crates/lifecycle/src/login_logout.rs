@@ -6,7 +6,7 @@ use kubecred_protocol::{
 
 use crate::decision::{Caller, LoginLock};
 use crate::login_attempts::FailedAttempt;
-use crate::login_entry::{LoginEntry, new_chain_id};
+use crate::login_entry::{ClockDoubt, LoginEntry, new_chain_id};
 use crate::state::{Lifecycle, Notice, Unsaved};
 use crate::task::TaskId;
 
@@ -92,6 +92,7 @@ impl Lifecycle {
         let is_other_user = last.is_some_and(|(identity, _)| identity != login.identity);
         (entry.last_used, entry.saved_last_used) = (now, now);
         (entry.warned, entry.task, entry.throttled_until) = (false, None, Timestamp::default());
+        entry.clock = ClockDoubt { is_steady: true, ..ClockDoubt::default() };
         self.last_login_details.insert(key, login.details.clone());
         self.reported_missing.remove(&key);
         self.login_attempts.remove(&key);

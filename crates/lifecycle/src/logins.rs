@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kubecred_protocol::{Error, Key, Login, RevocationReason, Timestamp};
 
 use crate::backoff::Backoff;
-use crate::login_entry::LoginPhase;
+use crate::login_entry::{LoginPhase, has_expired};
 use crate::state::{Lifecycle, Notice, Unsaved};
 use crate::task::Operation;
 use crate::timers::{Deadlines, TimerId};
@@ -13,6 +13,8 @@ use crate::timing::EARLY_END_WINDOW;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EndedBy {
+    /// The local clock says that the login has reached a limit. It lapses if it is irreplaceable.
+    Clock,
     /// The login reached a limit. Its token may still work, so it is revoked.
     Limit,
     /// The server refused the login's token.
@@ -52,7 +54,10 @@ impl Lifecycle {
         let Some(entry) = self.logins.get_mut(&key) else { return };
         let Some(login) = entry.active().cloned() else { return };
         let (identity, trust) = (login.identity.clone(), login.trust.clone());
-        let refused = (by == EndedBy::Server && !entry.is_unattended).then(|| login.clone());
+        let is_lapsed = by == EndedBy::Clock && entry.is_irreplaceable();
+        (entry.clock.is_lapsed, entry.clock.needs_dating) = (is_lapsed, is_lapsed);
+        let is_kept = is_lapsed || by == EndedBy::Server && !entry.is_unattended;
+        let refused = is_kept.then(|| login.clone());
         entry.phase = LoginPhase::Ended { reason: reason.clone(), identity, trust, refused };
         entry.task = None;
         // An unattended login is made again on demand. Back off if it keeps ending at once.
@@ -60,7 +65,9 @@ impl Lifecycle {
             let error = Error::permanent(reason);
             Backoff::record(&mut entry.backoff, now, error, None, &mut self.random);
         }
-        if by == EndedBy::Limit {
+        if is_lapsed {
+            entry.backoff = None;
+        } else if by != EndedBy::Server && !has_expired(&login, now) {
             let revocation = entry.revocation(key, login, RevocationReason::Superseded);
             self.add_revocation(now, revocation);
         }
@@ -90,8 +97,13 @@ impl Lifecycle {
     }
 
     pub(crate) fn start_login_task(&mut self, now: Timestamp, key: Key, operation: Operation) {
-        let task = self.new_task(key, operation);
-        self.logins.entry(key).and_modify(|entry| entry.task = Some(task.id));
+        let mut task = self.new_task(key, operation);
+        let Some(entry) = self.logins.get_mut(&key) else { return };
+        entry.task = Some(task.id);
+        if matches!(task.operation, Operation::DateLogin) {
+            (entry.clock.needs_dating, entry.clock.is_steady) = (true, true);
+            task.login = entry.active_or_lapsed().cloned();
+        }
         self.start_task(now, task);
     }
 
@@ -104,15 +116,19 @@ impl Lifecycle {
     fn run_due_login_work(&mut self, now: Timestamp, key: Key) -> Option<Deadlines> {
         let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= now);
         if let Some(reason) = self.logins.get(&key)?.end_reason(now) {
-            self.end_login(now, key, reason.into(), EndedBy::Limit);
+            self.end_login(now, key, reason.into(), EndedBy::Clock);
         }
+        let clock = &mut self.logins.get_mut(&key)?.clock;
+        clock.needs_dating |= clock.set_back_from.take_if(|from| *from <= now).is_some();
         let entry = self.logins.get(&key)?;
         if is_due(entry.removable_at()) && entry.task.is_none() && !self.has_valid_lease(now, key) {
             self.logins.remove(&key);
             self.mark_unsaved(Unsaved::Leases);
             return None;
         }
-        if is_due(entry.renewal_due()) {
+        if is_due(entry.dating_due(now)) {
+            self.start_login_task(now, key, Operation::DateLogin);
+        } else if is_due(entry.renewal_due()) {
             self.start_login_task(now, key, Operation::RenewLogin);
         }
         let entry = self.logins.get_mut(&key)?;
@@ -125,8 +141,14 @@ impl Lifecycle {
         // A token that would outlast its login must be revoked on time.
         let revoke_at = ends_at.filter(|end| expiry.is_none_or(|expiry| expiry > *end));
         Some(Deadlines {
-            work: [entry.renewal_due(), entry.warning_due(), revoke_at].into_iter().flatten().min(),
-            cleanup: [ends_at, expiry, entry.removable_at()].into_iter().flatten().min(),
+            work: [entry.dating_due(now), entry.renewal_due(), entry.warning_due(), revoke_at]
+                .into_iter()
+                .flatten()
+                .min(),
+            cleanup: [ends_at, expiry, entry.removable_at(), entry.clock.set_back_from]
+                .into_iter()
+                .flatten()
+                .min(),
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kubecred_protocol::{Key, Login, RevocationReason, Selection, Timestamp};
 
 use crate::backoff::Backoff;
-use crate::login_entry::PendingRevocation;
+use crate::login_entry::{PendingRevocation, has_expired};
 use crate::state::{Lifecycle, Unsaved};
 use crate::task::{Operation, Task, TaskId};
 use crate::timers::{Deadlines, TimerId};
@@ -87,7 +87,8 @@ impl Lifecycle {
         if self.running.range(..=id).any(|(_, running)| running.task.login_key == login_key) {
             return None;
         }
-        if pending.login.expires_at.is_some_and(|expiry| expiry <= now) {
+        // The local clock may be wrong, so there is one try after the token's expiry.
+        if pending.backoff.as_ref().is_some_and(|it| has_expired(&pending.login, it.failed_at)) {
             self.revocations.remove(&id);
             self.mark_unsaved(Unsaved::Leases);
             return None;

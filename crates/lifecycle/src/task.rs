@@ -46,6 +46,8 @@ pub enum Operation {
     LogIn,
     /// Replace a rolling login's token.
     RenewLogin,
+    /// Ask the server when the login's token was made, because the local clock is in doubt.
+    DateLogin,
     /// Make a lease. If it replaces one, the old lease can be served until `old_lease_until`.
     Issue { old_lease_until: Option<Timestamp> },
     /// Ask the server whether the lease still works.
@@ -62,6 +64,8 @@ pub enum TaskOutput {
     Issued(Box<Issued>),
     Checked(Validity),
     CheckedBatch(BatchValidity),
+    /// When the login's token was made, on the local clock. `None` if the server cannot say.
+    Dated(Option<Timestamp>),
     Revoked(Revocation),
 }
 

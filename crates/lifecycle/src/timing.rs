@@ -37,6 +37,8 @@ pub const BACKGROUND_START_TIMEOUT: Duration = Duration::from_secs(10);
 pub const BACKGROUND_TRIES: u32 = 2;
 /// A login unused for this long gets no expiry warning, and is forgotten if it is unattended.
 pub const LOGIN_IDLE_AFTER: Duration = Duration::from_hours(1);
+/// After this many failures, about a quarter of an hour, only a call asks about an expired login.
+pub const DATING_TRIES: u32 = 10;
 /// An unattended login that ends this soon, with no lease issued, counts as a failure to log in.
 pub const EARLY_END_WINDOW: Duration = Duration::from_mins(2);
 /// How long a rejected password is remembered after a caller last supplied it.

@@ -43,6 +43,13 @@ pub struct LoginRenewal {
     pub interval: Option<Duration>,
 }
 
+impl LoginRenewal {
+    /// Whether the login ends although its token is renewed.
+    pub fn has_limit(self) -> bool {
+        self.until.is_some() || self.idle_limit.is_some()
+    }
+}
+
 /// The key of the login that a lease needs, and how that login is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoginKey {

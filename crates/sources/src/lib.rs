@@ -33,8 +33,8 @@ pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, Output, parse_duration, parse_flags};
 pub use operations::{
-    CheckBatch, CheckLease, InteractiveLogin, IssueLease, LoginContext, RenewLogin, RevokeLogin,
-    RunPlugin, UnattendedLogin,
+    CheckBatch, CheckLease, DateLogin, InteractiveLogin, IssueLease, LoginContext, RenewLogin,
+    RevokeLogin, RunPlugin, UnattendedLogin,
 };
 pub use policy::Policy;
 pub use prompter::{NoPrompter, Prompter};

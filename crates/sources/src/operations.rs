@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use kubecred_api::http::HttpPool;
 use kubecred_protocol::{
     BatchValidity, Invocation, Issued, Lease, Login, LoginDefaults, Result, Revocation,
-    RevocationReason, Validity,
+    RevocationReason, Timestamp, Validity,
 };
 
 use crate::{Prompter, TaskContext};
@@ -81,6 +81,13 @@ pub trait UnattendedLogin: Send + Sync {
 pub trait RenewLogin: Send + Sync {
     /// Returns `context.login` with a new token. The old token is revoked in a later task.
     async fn renew(&self, context: &TaskContext) -> Result<Login>;
+}
+
+/// Asks a server how old a login's token is, when the local clock may have been changed.
+#[async_trait]
+pub trait DateLogin: Send + Sync {
+    /// When the token was made, on the local clock as it is now. `None` if the server does not say.
+    async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>>;
 }
 
 /// Revokes the token of a login at its server.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kubecred_protocol::{Error, Invocation, Login, Result, Timestamp};
 
-use crate::{CommonFlags, CredentialRequest, RenewLogin, RevokeLogin};
+use crate::{CommonFlags, CredentialRequest, DateLogin, RenewLogin, RevokeLogin};
 
 /// One kind of credential, with the subcommand that asks for it.
 ///
@@ -32,6 +32,11 @@ pub trait Source: Send + Sync {
 
     /// `Some` if the source makes rolling logins.
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {
+        None
+    }
+
+    /// `Some` if the source's server tells the age of a login's token.
+    fn login_dater(&self) -> Option<&dyn DateLogin> {
         None
     }
 

@@ -1,9 +1,12 @@
-//! A clock that is set back.
+//! A clock that is changed.
 
 use kubecred_protocol::{ErrorKind, LoginRenewal, Selection};
 
 use super::harness::{Harness, START, issued, lease, login, seconds};
 use crate::Decision;
+
+const HOUR: u64 = 3600;
+const DAY: u64 = 24 * HOUR;
 
 #[test]
 fn a_cached_token_does_not_seem_to_last_longer() {
@@ -80,4 +83,97 @@ fn a_pending_revocation_is_not_put_off() {
     harness.answer_all();
     harness.set_clock_back(3600);
     assert!(harness.lifecycle.next_deadline().unwrap() <= harness.now + seconds(1));
+}
+
+/// Steps of five hours and two days either way, each with the daemon running and stopped.
+fn steps() -> impl Iterator<Item = (i64, bool)> {
+    [5, -5, 48, -48].into_iter().flat_map(|hours| [(hours * 3600, false), (hours * 3600, true)])
+}
+
+/// Steps the clock and corrects it, with the daemon looking at its deadlines each time.
+fn step_and_correct(harness: &mut Harness, (step, is_stopped): (i64, bool)) {
+    for step in [step, -step] {
+        harness.step_clock(step, is_stopped);
+        harness.jump(0);
+        harness.answer_all();
+    }
+}
+
+#[test]
+fn a_step_and_its_correction_change_no_logins_end() {
+    let session =
+        LoginRenewal { until: Some(START + seconds(16 * HOUR)), ..LoginRenewal::default() };
+    let logins = [
+        (30 * DAY, None),
+        (DAY, None),
+        (DAY, Some(LoginRenewal::default())),
+        (6 * HOUR, Some(session)),
+    ];
+    for (step, (life, renewal)) in steps().flat_map(|step| logins.map(|login| (step, login))) {
+        let first = login("first", START, Some(START + seconds(life)), renewal);
+        let mut harness = Harness::with_login(life, first);
+        let end = harness.lifecycle.login_statuses()[0].ends_at;
+        step_and_correct(&mut harness, step);
+        harness.get();
+        assert_eq!(harness.lifecycle.login_statuses()[0].ends_at, end, "{step:?} {renewal:?}");
+    }
+}
+
+#[test]
+fn a_login_works_while_the_clock_is_wrong() {
+    for (step, is_stopped) in steps() {
+        let mut harness = Harness::rolling(DAY, LoginRenewal::default());
+        harness.step_clock(step, is_stopped);
+        harness.get();
+        harness.run_for(3 * DAY);
+        harness.get();
+    }
+}
+
+#[test]
+fn a_key_survives_a_step_during_an_outage() {
+    for step in steps() {
+        let mut harness = Harness::rolling(DAY, LoginRenewal::default());
+        harness.failure = Some(ErrorKind::Transient);
+        step_and_correct(&mut harness, step);
+        harness.run_for(HOUR);
+        harness.failure = None;
+        harness.run_for(5);
+        harness.get();
+    }
+}
+
+#[test]
+fn a_login_that_no_server_dates_survives_a_step() {
+    for step in steps() {
+        let first = login("first", START, Some(START + seconds(DAY)), None);
+        let mut harness = Harness::with_login(HOUR, first);
+        harness.logins.clear();
+        step_and_correct(&mut harness, step);
+        harness.run_for(23 * HOUR);
+        harness.get();
+        harness.run_for(HOUR);
+        assert!(matches!(harness.call(), Decision::LoginNeeded(Some(_))), "{step:?}");
+    }
+}
+
+#[test]
+fn a_server_that_is_gone_is_not_asked_for_ever() {
+    let mut harness = Harness::rolling(60, LoginRenewal::default());
+    harness.failure = Some(ErrorKind::Transient);
+    harness.jump(61);
+    harness.run_for(DAY);
+    assert_eq!((harness.log.len(), harness.lifecycle.next_deadline()), (10, None));
+}
+
+#[test]
+fn a_step_forward_does_not_cancel_a_revocation() {
+    let mut harness = Harness::rolling(DAY, LoginRenewal::default());
+    harness.failure = Some(ErrorKind::Transient);
+    harness.lifecycle.log_out(harness.now, &Selection::default(), None);
+    harness.answer_all();
+    (harness.failure, harness.log) = (None, Vec::new());
+    harness.step_clock(48 * 3600, true);
+    harness.run_for(1);
+    assert_eq!(harness.revoked_logins(), ["first"]);
 }

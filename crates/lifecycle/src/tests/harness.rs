@@ -25,6 +25,10 @@ pub struct Harness {
     pub failure: Option<ErrorKind>,
     pub revoked_leases: Vec<String>,
     pub is_batch_costly: bool,
+    /// How many seconds the local clock is ahead of the server's.
+    clock_error: i64,
+    /// Each login, with the clock's error when it was made. Without it, the server gives no date.
+    pub logins: Vec<(Login, i64)>,
     /// Every task that the server has answered.
     pub log: Vec<(Timestamp, Task)>,
     /// Every lease that the server has made.
@@ -42,6 +46,8 @@ impl Harness {
             failure: None,
             revoked_leases: Vec::new(),
             is_batch_costly: false,
+            clock_error: 0,
+            logins: Vec::new(),
             log: Vec::new(),
             leases: Vec::new(),
         }
@@ -63,6 +69,7 @@ impl Harness {
     }
 
     pub fn log_in(&mut self, login: Login) {
+        self.logins.push((login.clone(), self.clock_error));
         self.lifecycle.log_in(self.now, LOGIN, &Label::default(), login);
     }
 
@@ -130,8 +137,18 @@ impl Harness {
     }
 
     pub fn set_clock_back(&mut self, time: u64) {
-        self.now = self.now - seconds(time);
-        self.lifecycle.set_clock_back(self.now, seconds(time));
+        self.step_clock(-time.cast_signed(), false);
+    }
+
+    /// Changes the local clock by `step` seconds, under a daemon that runs or is stopped meanwhile.
+    pub fn step_clock(&mut self, step: i64, is_stopped: bool) {
+        let snapshot = is_stopped.then(|| self.lifecycle.snapshot(self.now));
+        (self.now.0, self.clock_error) = (self.now.0 + step * 1000, self.clock_error + step);
+        match snapshot {
+            Some(snapshot) => self.lifecycle = restarted(self.now, &snapshot),
+            None if step > 0 => self.lifecycle.note_clock_jump(),
+            None => self.lifecycle.set_clock_back(self.now, seconds(step.unsigned_abs())),
+        }
     }
 
     pub fn restart(&mut self) {
@@ -170,8 +187,11 @@ impl Harness {
             }
             Operation::RenewLogin => {
                 let renewal = task.login.as_ref().unwrap().renewal;
-                TaskOutput::Login(login(&id, issued_at, end, renewal).into())
+                let login = login(&id, issued_at, end, renewal);
+                self.logins.push((login.clone(), self.clock_error));
+                TaskOutput::Login(login.into())
             }
+            Operation::DateLogin => TaskOutput::Dated(self.date(task.login.as_ref().unwrap())?),
             Operation::Issue { .. } => {
                 let lease = lease(&id, issued_at, end.unwrap());
                 self.leases.push(lease.clone());
@@ -184,6 +204,17 @@ impl Harness {
             }),
             Operation::Revoke(_) => TaskOutput::Revoked(Revocation::Revoked(1)),
         })
+    }
+
+    fn date(&self, asked: &Login) -> Result<Option<Timestamp>> {
+        let Some((login, error)) = self.logins.iter().find(|(it, _)| it.id == asked.id) else {
+            return Ok(None);
+        };
+        let local = |time: Timestamp| Timestamp(time.0 + (self.clock_error - error) * 1000);
+        if login.expires_at.is_some_and(|expiry| local(expiry) <= self.now) {
+            return Err(Error::new(ErrorKind::LoginEnded, "it has expired"));
+        }
+        Ok(Some(local(login.issued_at)))
     }
 
     fn validity(&self, lease: &Lease) -> Validity {

@@ -10,7 +10,7 @@ fn session(life: u64) -> LoginRenewal {
 }
 
 fn reason(harness: &mut Harness) -> String {
-    match harness.start_call() {
+    match harness.call() {
         Decision::LoginNeeded(Some(reason)) => reason,
         other => panic!("the login has not ended: {other:?}"),
     }
@@ -45,8 +45,8 @@ fn use_moves_the_idle_limit_and_renewal_does_not() {
 fn sleeping_past_the_tokens_expiry_needs_a_new_login() {
     let mut harness = Harness::rolling(60, session(3600));
     harness.jump(61);
-    assert!(harness.lifecycle.poll_task().is_none());
     assert_eq!(reason(&mut harness), "its token expired before it could be renewed");
+    assert!(harness.log.iter().all(|(_, task)| matches!(task.operation, Operation::DateLogin)));
 }
 
 #[test]
@@ -109,7 +109,10 @@ fn a_renewal_that_completes_after_the_session_does_not_revive_it() {
     renewal.login_ends_at = None;
     harness.answer(&renewal);
     harness.answer_all();
-    assert_eq!((harness.active_login(), harness.revoked_logins()), (None, vec!["token-1"]));
+    assert_eq!(
+        (harness.active_login(), harness.revoked_logins()),
+        (None, vec!["first", "token-1"])
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Asking Rancher whether leases still work.
+//! Asking Rancher whether leases still work, and how old a login is.
 //!
 //! The login reads the tokens' records. Trying a token itself would prove nothing, because
 //! Rancher's cluster proxy answers a deleted token with 403, not 401.
@@ -8,10 +8,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 use kubecred_api::rancher::RancherClient;
-use kubecred_protocol::{BatchValidity, ErrorKind, Lease, Result, Validity};
+use kubecred_protocol::{BatchValidity, ErrorKind, Lease, Result, Timestamp, Validity};
 
 use super::stored_login::StoredRancherLogin;
-use crate::{CheckBatch, CheckLease, TaskContext};
+use crate::{CheckBatch, CheckLease, DateLogin, TaskContext};
 
 /// A longer list, of over half a megabyte, is costly. The v3 API has no pages.
 const MAX_CHEAP_LIST: usize = 500;
@@ -55,6 +55,19 @@ impl CheckBatch for RancherChecker {
         let omitted = results.filter(|(lease, it)| **it == Validity::Valid && !is_listed(lease));
         let was_costly = listed.len() > MAX_CHEAP_LIST || omitted.count() > 0;
         Ok(BatchValidity { validities, was_costly })
+    }
+}
+
+#[async_trait]
+impl DateLogin for RancherChecker {
+    async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>> {
+        let (stored, client) = StoredRancherLogin::load(context)?;
+        // A scoped API key may not read its own record.
+        let Some(bearer) = client.bearer.as_ref().filter(|_| stored.only_cluster.is_none()) else {
+            return Ok(None);
+        };
+        let token = client.inspect_token(bearer).await?;
+        Ok(token.filter(|token| token.record.created.is_some()).map(|token| token.issued_at))
     }
 }
 

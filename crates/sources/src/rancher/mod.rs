@@ -33,7 +33,8 @@ pub use request::{NAME, UNSCOPED, login_request};
 pub use variables::{server_from_variables, uses_job_secret};
 
 use crate::{
-    CommonFlags, CredentialRequest, ParseContext, RenewLogin, RevokeLogin, Source, parse_flags,
+    CommonFlags, CredentialRequest, DateLogin, ParseContext, RenewLogin, RevokeLogin, Source,
+    parse_flags,
 };
 use endpoints::EndpointCache;
 use flags::TokenFlags;
@@ -75,6 +76,10 @@ impl Source for Rancher {
 
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {
         Some(&self.renewer)
+    }
+
+    fn login_dater(&self) -> Option<&dyn DateLogin> {
+        Some(&check::RancherChecker)
     }
 
     fn login_revoker(&self) -> Option<&dyn RevokeLogin> {

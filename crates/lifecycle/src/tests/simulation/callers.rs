@@ -221,7 +221,10 @@ impl World {
         if self.lifecycle.login(&login_key(index)).is_some() {
             let account = &mut self.accounts[index];
             // A job's login counts as used by the calls that wait for it, up to a timeout later.
-            let idle_end = self.server.idle.map(|idle| account.used_at + idle + MINUTE);
+            let idle_end = self
+                .server
+                .idle
+                .map(|idle| account.used_at.max(account.corrected_at) + idle + MINUTE);
             let is_within = account.until.into_iter().chain(idle_end).all(|end| self.time < end);
             account.used_at = self.time;
             self.require(Rule::LoginLimit, is_within, "a login is active past its limit");
@@ -238,7 +241,7 @@ impl World {
         let could_not_renew =
             account.token_end < soon && account.logged_in_at < self.undisturbed_from;
         let has_reason = is_at_limit || could_not_renew || account.may_end_early;
-        self.require(Rule::Served, has_reason, format_args!("a login was lost: {reason:?}"));
+        self.require(Rule::LoginKept, has_reason, format_args!("a login was lost: {reason:?}"));
         if is_at_limit && reason.is_some() {
             self.count("login reached a limit");
         }

@@ -68,7 +68,10 @@ impl World {
         let account: usize = task.label.account.parse().expect("accounts are numbered");
         let slot = (0..SLOTS.len()).find(|slot| key(*slot) == task.key);
         let subject = match &task.operation {
-            Operation::LogIn | Operation::RenewLogin | Operation::Issue { .. } => String::new(),
+            Operation::LogIn
+            | Operation::RenewLogin
+            | Operation::DateLogin
+            | Operation::Issue { .. } => String::new(),
             Operation::Check(lease) => lease.id.clone(),
             Operation::CheckBatch(leases) => leases[0].1.id.clone(),
             Operation::Revoke(_) => format!("{:?}", task.id),

@@ -86,6 +86,7 @@ impl World {
             Fault::Suspend => {
                 self.time += length;
                 self.slept += length;
+                self.lifecycle.note_clock_jump();
                 self.oversleeps_until = self.time + self.random.i64(0..30 * SECOND);
                 self.disturb(0);
             }
@@ -129,8 +130,8 @@ impl World {
 
     fn jump(&mut self, by: i64) {
         self.skew += by;
-        self.accounts[PERSON].may_end_early |= by > 0 || !self.sent.is_empty();
         if by > 0 {
+            self.lifecycle.note_clock_jump();
             self.forget_retry_after();
             self.mark_all_untracked();
         }

@@ -52,6 +52,8 @@ fn every_rule_holds_through_months_of_faults() {
         "login found revoked",
         "login reached a limit",
         "login renewed",
+        "login corrected",
+        "batch checked",
         "password rejected",
         "unsaved state lost",
         "clock set back during a task",
@@ -91,7 +93,8 @@ caught! {
     catches_requests_while_idle: NeverIdles breaks FewRequests;
     catches_a_login_that_outlives_its_limit: DropsSessionLimit breaks LoginLimit;
     catches_a_caller_left_waiting: WakesNobody breaks Served;
-    catches_a_login_lost_needlessly: ForgetsTheStore breaks Served;
+    catches_a_login_lost_needlessly: ForgetsTheStore breaks LoginKept;
+    catches_a_login_lost_to_a_wrong_clock: TrustsTheClock breaks LoginKept;
     catches_a_token_served_too_late: RenewsLate breaks QuarterOfLifeLeft;
     catches_an_ignored_retry_after: HidesRetryAfter breaks RetryAfter;
     catches_a_password_sent_again: HidesRejection breaks PasswordOnce;

@@ -7,7 +7,7 @@ use kubecred_protocol::{
     Validity,
 };
 
-use super::world::{HOUR, Rule, SECOND, WRONG_PASSWORD, World, duration};
+use super::world::{HOUR, Rule, SECOND, Sabotage, WRONG_PASSWORD, World, duration};
 use crate::tests::harness::{issued, lease, login};
 use crate::{Operation, Task, TaskOutput};
 
@@ -75,6 +75,17 @@ impl World {
                 let before = Login::clone(task.login.as_ref().expect("a renewal has a login"));
                 let (issued_at, expires_at) = (self.now(), Some(expires_at));
                 Ok(TaskOutput::Login(Login { id, issued_at, expires_at, ..before }.into()))
+            }
+            Operation::DateLogin => {
+                let login = task.login.as_ref().expect("dating has a login");
+                let issued_at = Timestamp(self.server.tokens[&login.id].made_at + self.skew);
+                if self.is(Sabotage::TrustsTheClock) {
+                    return Ok(TaskOutput::Dated(Some(login.issued_at)));
+                } else if issued_at != login.issued_at {
+                    self.count("login corrected");
+                    self.accounts[account].corrected_at = self.time;
+                }
+                Ok(TaskOutput::Dated(Some(issued_at)))
             }
             Operation::Issue { .. } => {
                 let life = self.server.lease_life();

@@ -37,6 +37,8 @@ pub enum Rule {
     FewRequests,
     LoginLimit,
     Served,
+    /// Neither a wrong clock nor anything else ends a login that the server accepts.
+    LoginKept,
     QuarterOfLifeLeft,
     RetryAfter,
     PasswordOnce,
@@ -57,6 +59,7 @@ pub enum Sabotage {
     RenewsLate,
     HidesRetryAfter,
     HidesRejection,
+    TrustsTheClock,
 }
 
 #[derive(Debug)]
@@ -92,7 +95,9 @@ pub struct Account {
     pub logged_in_at: i64,
     pub until: Option<i64>,
     pub used_at: i64,
-    /// The login was revoked or logged out, or the clock jumped.
+    /// When the server last corrected the login's times, which may count as a use.
+    pub corrected_at: i64,
+    /// The login was revoked or logged out.
     pub may_end_early: bool,
     pub throttled_until: i64,
 }
