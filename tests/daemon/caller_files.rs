@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kubecred_testbed::rancher::ApiKey;
 use kubecred_testbed::{PATIENCE, Person, Running, tools, wait_until};
 
 use crate::support::{Scene, assert_has, borrowed};
@@ -22,6 +23,7 @@ fn pipes_and_paths_of_the_callers_own_are_refused_by_name() {
             format!("kubecred-exec service-account --token-file {file}"),
             format!("{rancher} --cacerts {file}"),
             format!("kubecred-exec oidc --ci --id-token-file {file}"),
+            format!("kubecred-exec wrap --key-file {file} -- true"),
         ] {
             let error = person.run("bash", &["-c", &command]).failure().stderr;
             assert!(
@@ -83,6 +85,27 @@ fn callers_that_wait_for_a_file_stop_nobody_and_share_a_thread() {
     drop(hung);
     assert_has(&stuck.pop().unwrap().wait().failure().stderr, "more than one line");
     assert!(stuck.into_iter().all(|call| call.wait().success().token() == token));
+}
+
+#[test]
+fn a_task_that_waits_for_a_file_stops_no_other_task() {
+    let scene = Scene::new().logged_in();
+    let (person, host) = (&scene.person, scene.rancher.host());
+    let key = scene.rancher.create_key(&scene.ann, &ApiKey::default()).bearer;
+    let job = |file: &str| {
+        let mut command = person.command("kubecred-exec");
+        command.args(scene.arguments(&[])).env("SSL_CERT_FILE", file);
+        command.env("KUBECRED_RANCHER_SERVER", &host).env("KUBECRED_RANCHER_TOKEN", &key);
+        Running::start(&mut command)
+    };
+    person.write("ca.pem", scene.rancher.pki().ca_pem());
+    let Some(hung) = hang(person, "ca.pem") else { return };
+    let mut stuck = job("ca.pem");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    scene.token(&["--cluster", crate::support::CLUSTER]);
+    assert!(stuck.is_running());
+    drop(hung);
+    stuck.wait().success();
 }
 
 #[test]

@@ -9,6 +9,7 @@ use kubecred_protocol::{Error, Result, Revocation, Selection};
 use kubecred_sources::network_config;
 
 use crate::agent::{Agent, Attempt, Mode};
+use crate::parsing::read_files;
 use crate::state::State;
 
 /// After this the revocation continues in the background, and the command says so.
@@ -19,7 +20,9 @@ impl Agent {
         let Logout { selection, only_own_job, force, invocation } = message;
         let mut job_request = None;
         if only_own_job {
-            let Some(request) = self.sources.job_request(&invocation)? else {
+            let (sources, owned) = (self.sources.clone(), invocation.clone());
+            let parse = move || sources.job_request(&owned);
+            let Some(request) = read_files(Some(&invocation), parse).await? else {
                 return Ok(Vec::new());
             };
             job_request = Some(self.finalize_keys(request).await);

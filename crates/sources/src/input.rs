@@ -40,14 +40,21 @@ pub(crate) fn without_files<T>(work: impl FnOnce() -> T) -> Result<T, NeedsFiles
     if NEEDS_FILES.take() == Some(true) { Err(NeedsFiles) } else { Ok(result) }
 }
 
+/// Fails during [`without_files`]. Parsing code calls this before it touches a file in another way
+/// than through this module.
+pub(crate) fn check_thread() -> Result<()> {
+    if NEEDS_FILES.get().is_none() {
+        return Ok(());
+    }
+    NEEDS_FILES.set(Some(true));
+    Err(Error::transient("this thread reads no files"))
+}
+
 /// Refuses a path that the daemon cannot read for a caller: a pipe or device, which could block or
 /// be read only once, and a path such as `/dev/stdin`, which would be the daemon's own. A missing
 /// file passes, and so does `/dev/null`.
 pub fn check_file(path: &Path, what: &str) -> Result<()> {
-    if NEEDS_FILES.get().is_some() {
-        NEEDS_FILES.set(Some(true));
-        return Err(Error::transient("this thread reads no files"));
-    }
+    check_thread()?;
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     let mut names = std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS);
     let is_special =

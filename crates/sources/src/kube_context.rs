@@ -78,6 +78,10 @@ impl KubeContext {
 
 /// The file that `--kubeconfig` names, or else the files that kubectl would read for this caller.
 pub fn kubeconfig_files(invocation: &Invocation, flag: Option<&Path>) -> Result<FileList> {
+    if cfg!(windows) {
+        // Finding the home folder there looks at files.
+        input::check_thread()?;
+    }
     let (list, directory) = (invocation.variable(variables::KUBECONFIG), invocation.path(""));
     match flag {
         Some(path) => Ok(FileList::single(&invocation.path(path), &directory)),
@@ -238,6 +242,9 @@ fn cluster_info(cluster: &Cluster) -> Result<ClusterInfo> {
 }
 
 fn load_pem(source: &PemSource) -> Result<Vec<u8>> {
+    if let PemSource::File(path) = source {
+        input::check_file(path, "the PEM file")?;
+    }
     source.load().map_err(kubeconfig_error)
 }
 

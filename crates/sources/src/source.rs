@@ -21,8 +21,8 @@ pub trait Source: Send + Sync {
     /// Adds help and flags to the source's subcommand, which already has the [`CommonFlags`].
     fn define_command(&self, command: clap::Command) -> clap::Command;
 
-    /// Turns parsed arguments into a request. This runs on every call, so it may read a small
-    /// file but must not use the network.
+    /// Turns parsed arguments into a request. This runs on every call, so it must not use the
+    /// network. It may read small files with [`crate::input`], on a thread that no other caller needs.
     fn parse(
         &self,
         arguments: &clap::ArgMatches,

@@ -9,9 +9,10 @@ use kubecred_protocol::{Component, Error, Key, Result, Secret, Timestamp};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, Request, RequestBuilder, Version};
 
+use super::blocking::run_blocking;
 use super::connections::{Connections, MAX_IDLE};
 use super::proxy::Proxy;
-use super::{ConnectionConfig, ReplyLimit, Response, Route, errors, tls};
+use super::{ConnectionConfig, ReplyLimit, Response, Route, Trust, errors, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -29,12 +30,20 @@ impl HttpPool {
         let encoded = Secret::from(serde_json::to_string(config).expect("it is plain data"));
         let (key, now) =
             (Key::builder("connection").part(encoded.expose()).finish(), Timestamp::now());
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = lock();
         clients.retain(|_, (_, last_used)| now < *last_used + MAX_IDLE);
-        let client =
-            clients.remove(&key).map_or_else(|| HttpClient::new(config), |(it, _)| Ok(it))?;
-        clients.insert(key, (client.clone(), now));
-        Ok(client)
+        if let Some((client, last_used)) = clients.get_mut(&key) {
+            *last_used = now;
+            return Ok(client.clone());
+        }
+        // A new client reads the system's CA files, or the caller's, so nobody must wait for it.
+        drop(clients);
+        let client = match config.trust {
+            Trust::System => run_blocking(|| HttpClient::new(config)),
+            Trust::CaCertificates(_) | Trust::Unverified => HttpClient::new(config),
+        }?;
+        Ok(lock().entry(key).or_insert((client, now)).0.clone())
     }
 
     /// Drops every client, and with them any client key or proxy password.

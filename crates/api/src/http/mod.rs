@@ -1,6 +1,7 @@
 //! HTTPS on a caller's behalf: with its trust settings and proxy, without following redirects,
 //! and with a limit on the size of responses.
 
+mod blocking;
 mod client;
 mod config;
 mod connections;
@@ -10,6 +11,7 @@ mod response;
 mod tls;
 mod trust;
 
+pub use blocking::run_blocking;
 pub use client::{HttpClient, HttpPool};
 pub use config::{ConnectionConfig, NetworkConfig};
 pub use proxy::Route;

@@ -18,7 +18,7 @@ use super::{ConnectionConfig, Trust};
 
 pub fn client_config(config: &ConnectionConfig) -> Result<ClientConfig> {
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let roots = roots(config);
+    let roots = roots(config)?;
     let chain: Option<Arc<dyn ServerCertVerifier>> = match &config.trust {
         Trust::Unverified => None,
         Trust::System if roots.is_empty() => Some(Arc::new(
@@ -72,13 +72,20 @@ fn certified_key(chain: &str, key: &Secret, provider: &CryptoProvider) -> Result
     Ok(CertifiedKey::new(chain, key))
 }
 
-fn roots(config: &ConnectionConfig) -> Vec<CertificateDer<'static>> {
+fn roots(config: &ConnectionConfig) -> Result<Vec<CertificateDer<'static>>> {
     if config.trust != Trust::System {
-        return config.trust.certificates();
+        return Ok(config.trust.certificates());
     }
     let [file, folder] = [&config.network.cert_file, &config.network.cert_dir];
     let [file, folder] = [file, folder].map(|path| path.as_deref().map(Path::new));
-    rustls_native_certs::load_certs_from_paths(file, folder).certs
+    // The daemon cannot read a caller's `<(command)`, and a named pipe would block it.
+    let is_special =
+        |path: &&Path| path.starts_with("/dev/fd") || path.metadata().is_ok_and(|it| !it.is_file());
+    if let Some(path) = file.filter(is_special).filter(|it| *it != Path::new("/dev/null")) {
+        let message = format!("SSL_CERT_FILE {} is not a regular file", path.display());
+        return Err(Error::permanent(message).hint("save it to a file, and name that"));
+    }
+    Ok(rustls_native_certs::load_certs_from_paths(file, folder).certs)
 }
 
 #[derive(Debug)]

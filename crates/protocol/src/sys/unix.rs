@@ -190,3 +190,14 @@ pub fn disable_core_dumps() -> io::Result<()> {
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     Ok(())
 }
+
+/// Gives freed memory back to the system. glibc keeps it by default, and parsing a kubeconfig frees
+/// many times the file's size.
+#[cfg_attr(target_env = "gnu", expect(unsafe_code, reason = "no safe wrapper has malloc_trim"))]
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes an integer, and touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use kubecred_kubeconfig::{FileList, Kubeconfig};
-use kubecred_protocol::Result;
+use kubecred_protocol::{Result, sys};
 
 use crate::input;
 use crate::kube_context::kubeconfig_error;
@@ -63,6 +63,7 @@ impl KubeconfigCache {
         contexts.retain(|name| name.is_empty() || config.contexts.contains_key(name));
         contexts.insert(context.to_owned());
         keep_only(&mut config, &contexts);
+        sys::release_free_memory();
         let (versions, config) = (is_settled.then_some(versions), Arc::new(config));
         let entry = Entry { versions, files: files.clone(), contexts, config: config.clone() };
         let mut entries = self.lock();

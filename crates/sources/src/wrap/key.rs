@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 use super::flags::WrapFlags;
 use super::named_paths::{self, NamedPaths};
 use super::snapshot::Snapshot;
-use crate::input::MAX_FILE_SIZE;
+use crate::input::{MAX_FILE_SIZE, check_file};
 use crate::to_json;
 
 /// Variables that name a file with a cloud credential.
@@ -48,6 +48,9 @@ pub fn key_inputs(
     if let Some(folder) = flags.key_file.iter().find(|path| invocation.path(path).is_dir()) {
         return Err(Error::permanent(format!("--key-file {} is a folder", folder.display()))
             .hint("name each file that decides the identity"));
+    }
+    for path in &flags.key_file {
+        check_file(&invocation.path(path), "--key-file")?;
     }
     let mut key = Key::builder("wrap")
         .part(environment.0)

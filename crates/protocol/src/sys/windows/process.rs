@@ -102,3 +102,6 @@ pub fn disable_core_dumps() -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Does nothing: the Windows heap gives freed memory back by itself.
+pub fn release_free_memory() {}

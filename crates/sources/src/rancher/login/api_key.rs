@@ -1,10 +1,12 @@
 //! Making a login from an API key.
 
+use kubecred_api::http::run_blocking;
 use kubecred_api::rancher::{Bearer, RancherClient, Server, Token, TokenKind, TokenRecord};
 use kubecred_kubeconfig::{FileList, Kubeconfig};
 use kubecred_protocol::{Details, Error, ErrorKind, Login, LoginRenewal, Result, Timestamp};
 
 use crate::Prompter;
+use crate::input::check_file;
 use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 
@@ -67,7 +69,11 @@ fn likely_clusters(
     // A scoped kubeconfig token is named kubeconfig-<user id>.<cluster id><five letters>.
     let in_name = key.id().split_once('.').map(|(_, rest)| &rest[..rest.len().saturating_sub(5)]);
     let mut ids: Vec<String> = cluster.into_iter().chain(in_name).map(str::to_owned).collect();
-    if let Some(Ok(config)) = kubeconfig.map(Kubeconfig::load) {
+    let load = |files: &FileList| {
+        files.paths().iter().try_for_each(|path| check_file(path, "the kubeconfig")).ok()?;
+        Kubeconfig::load(files).ok()
+    };
+    if let Some(config) = run_blocking(|| kubeconfig.and_then(load)) {
         let current = config.resolve(None).ok().map(|resolved| resolved.cluster);
         let clusters = current.into_iter().chain(config.clusters.values());
         ids.extend(clusters.filter_map(|cluster| server.proxied_cluster(&cluster.server)));

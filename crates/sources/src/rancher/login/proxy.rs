@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
+use kubecred_api::http::run_blocking;
 use kubecred_api::http::{NetworkConfig, Route};
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
-use kubecred_protocol::{ExecInfo, Invocation, Secret, variables};
+use kubecred_protocol::{ExecInfo, Invocation, Secret, sys, variables};
 
 use crate::caller::FindProxyUrls;
 use crate::kube_context::kubeconfig_files;
@@ -74,7 +75,8 @@ impl FindProxyUrls for KubeconfigLookup {
     fn proxy_urls(&self) -> Vec<Option<Secret>> {
         let ((sender, receiver), location) = (mpsc::channel(), self.location.clone());
         let _ = thread::Builder::new().spawn(move || sender.send(cluster_proxies(&location)));
-        let all = receiver.recv_timeout(READ_TIMEOUT).unwrap_or_default().into_iter();
+        let all =
+            run_blocking(|| receiver.recv_timeout(READ_TIMEOUT)).unwrap_or_default().into_iter();
         let urls: Vec<_> = all.filter(|it| it.0 == self.server).map(|(_, url)| url).collect();
         if urls.iter().any(Option::is_some) { urls } else { Vec::new() }
     }
@@ -93,6 +95,7 @@ fn cluster_proxies(location: &Invocation) -> ClusterProxies {
     if last_read.0 != versions {
         let proxies = read(&versions).unwrap_or_default();
         *last_read = (versions, proxies);
+        sys::release_free_memory();
     }
     last_read.1.clone()
 }
