@@ -1,15 +1,17 @@
-//! The `oidc` source, against a real issuer and a real cluster that trusts it.
+//! The `oidc` source, against two real issuers and a real cluster.
 
 mod cluster;
 mod jobs;
+mod keycloak;
 mod logins;
+mod other_issuers;
 mod refresh;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kubecred_testbed::oidc::{self, Issuer};
-use kubecred_testbed::{Outcome, PATIENCE, Person, Terminal, wait_until};
+use kubecred_testbed::{Outcome, PATIENCE, Person, Pki, Terminal, wait_until};
 use serde_json::Value;
 
 use crate::support::{borrowed, files_under, person};
@@ -20,9 +22,9 @@ const HOUR: u64 = 3600;
 const BRIEF: u64 = 12;
 
 /// An issuer and a person. The person's daemon stops first.
-struct Setting {
+struct Setting<I = Issuer> {
     person: Person,
-    issuer: Issuer,
+    issuer: I,
     flags: Vec<String>,
 }
 
@@ -31,14 +33,7 @@ impl Setting {
     fn new(life: u64, more: &[&str]) -> Option<Self> {
         oidc::install();
         let issuer = Issuer::start(Duration::from_secs(life))?;
-        let mut flags = vec![
-            "oidc".into(),
-            format!("--oidc-issuer-url={}", issuer.url()),
-            "--oidc-client-id=kube".into(),
-            format!("--certificate-authority={}", issuer.pki().ca_file().display()),
-            "--listen-address=127.0.0.1:0".into(),
-        ];
-        flags.extend(more.iter().map(|&flag| flag.to_owned()));
+        let flags = flags(&issuer.url(), issuer.pki(), more);
         Some(Self { person: person(), issuer, flags })
     }
 
@@ -46,15 +41,6 @@ impl Setting {
         let setting = Self::new(life, &[OFFLINE])?;
         setting.log_in();
         Some(setting)
-    }
-
-    fn arguments<'a>(&'a self, more: &[&'a str]) -> Vec<&'a str> {
-        [&borrowed(&self.flags), more].concat()
-    }
-
-    fn start_login(&self, more: &[&str]) -> Terminal {
-        let arguments = [&["login"], &self.arguments(more)[..]].concat();
-        Terminal::start(self.person.on_terminal("kubecred", &arguments))
     }
 
     /// Returns what the terminal showed.
@@ -66,6 +52,33 @@ impl Setting {
         self.issuer.browse(&shown_address(terminal));
         terminal.wait_success();
         terminal.transcript()
+    }
+
+    #[track_caller]
+    fn assert_one_login_and_no_reuse(&self) {
+        let seen = self.issuer.seen();
+        assert_eq!(seen.logins, 1);
+        assert_eq!(BTreeSet::from_iter(&seen.refreshes).len(), seen.refreshes.len(), "{seen:?}");
+    }
+
+    /// The names of kubecred's files that hold `secret`.
+    fn files_with(&self, secret: &str) -> Vec<String> {
+        let mut files = files_under(&self.person.kubecred_home());
+        files.retain(|it| {
+            String::from_utf8_lossy(&std::fs::read(it).unwrap_or_default()).contains(secret)
+        });
+        files.iter().map(|it| it.file_name().unwrap().to_string_lossy().into_owned()).collect()
+    }
+}
+
+impl<I> Setting<I> {
+    fn arguments<'a>(&'a self, more: &[&'a str]) -> Vec<&'a str> {
+        [&borrowed(&self.flags), more].concat()
+    }
+
+    fn start_login(&self, more: &[&str]) -> Terminal {
+        let arguments = [&["login"], &self.arguments(more)[..]].concat();
+        Terminal::start(self.person.on_terminal("kubecred", &arguments))
     }
 
     fn call(&self, more: &[&str]) -> Outcome {
@@ -99,22 +112,19 @@ impl Setting {
     fn status(&self) -> Value {
         self.person.kubecred(&["status", "-o", "json"]).success().json()
     }
+}
 
-    #[track_caller]
-    fn assert_one_login_and_no_reuse(&self) {
-        let seen = self.issuer.seen();
-        assert_eq!(seen.logins, 1);
-        assert_eq!(BTreeSet::from_iter(&seen.refreshes).len(), seen.refreshes.len(), "{seen:?}");
-    }
-
-    /// The names of kubecred's files that hold `secret`.
-    fn files_with(&self, secret: &str) -> Vec<String> {
-        let mut files = files_under(&self.person.kubecred_home());
-        files.retain(|it| {
-            String::from_utf8_lossy(&std::fs::read(it).unwrap_or_default()).contains(secret)
-        });
-        files.iter().map(|it| it.file_name().unwrap().to_string_lossy().into_owned()).collect()
-    }
+/// The arguments for the client `kube`, followed by `more`.
+fn flags(issuer_url: &str, pki: &Pki, more: &[&str]) -> Vec<String> {
+    let mut flags = vec![
+        "oidc".into(),
+        format!("--oidc-issuer-url={issuer_url}"),
+        "--oidc-client-id=kube".into(),
+        format!("--certificate-authority={}", pki.ca_file().display()),
+        "--listen-address=127.0.0.1:0".into(),
+    ];
+    flags.extend(more.iter().map(|&flag| flag.to_owned()));
+    flags
 }
 
 fn shown_address(terminal: &mut Terminal) -> String {

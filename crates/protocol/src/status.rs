@@ -77,7 +77,7 @@ impl LoginStatus {
             self.ends_at = Some(end);
         } else {
             self.state = LoginState::Ended;
-            self.note.get_or_insert_with(|| "its session has expired".into());
+            self.note = Some("it has expired".into());
         }
     }
 }

@@ -60,7 +60,17 @@ impl BrowserLogin<'_> {
         endpoint: &Url,
         parameters: &[(&str, &str)],
     ) -> Result<TokenResponse> {
-        let device = self.client.start_device_authorization(endpoint, parameters).await?;
+        self.with_device_code_and_pkce(endpoint, parameters, false).await
+    }
+
+    pub async fn with_device_code_and_pkce(
+        &self,
+        endpoint: &Url,
+        parameters: &[(&str, &str)],
+        uses_pkce: bool,
+    ) -> Result<TokenResponse> {
+        let device =
+            self.client.start_device_authorization(endpoint, parameters, uses_pkce).await?;
         self.show_url("in a browser, on any machine", &device.verification_url);
         self.prompter.show(&format!("The code to enter or confirm there is {}", device.user_code));
         let _spinner = self.prompter.spinner("Waiting for the browser");

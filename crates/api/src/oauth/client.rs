@@ -3,7 +3,7 @@
 use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
 use url::{Url, form_urlencoded};
 
-use super::errors::{error_code, response_error};
+use super::errors::{ends_login, error_code, refuses_client, response_error};
 use super::token_response::TokenResponse;
 use crate::http::{ConnectionConfig, HttpPool, Method, Response, Trust};
 
@@ -15,7 +15,7 @@ pub struct OAuthClient {
     pub http: HttpPool,
     pub id: String,
     pub secret: Option<Secret>,
-    /// Whether to send the secret as a form field, and not with HTTP Basic authentication.
+    /// Whether to try the secret as a form field first, and not with HTTP Basic authentication.
     pub secret_in_form: bool,
     pub token_url: Url,
     pub connection: ConnectionConfig,
@@ -30,23 +30,49 @@ pub enum TokenTypeHint {
     RefreshToken,
 }
 
+/// A response, and how its request was sent.
+pub(super) struct Reply {
+    pub response: Response,
+    pub requested_at: Timestamp,
+    pub secret_in_form: bool,
+}
+
+impl Reply {
+    pub fn tokens(&self) -> Result<TokenResponse> {
+        let mut tokens = TokenResponse::parse(&self.response, self.requested_at)?;
+        tokens.secret_in_form = self.secret_in_form;
+        Ok(tokens)
+    }
+}
+
 impl OAuthClient {
     /// Fails with [`ErrorKind::LoginEnded`] if the server will never accept the token again.
     pub async fn refresh(&self, token: &Secret) -> Result<TokenResponse> {
         let form = [("grant_type", "refresh_token"), ("refresh_token", token.expose())];
-        let (response, requested_at) = self.post(&self.token_url, &form).await?;
-        let message = response.message().unwrap_or_default();
-        let is_refused = match error_code(&response).as_deref() {
-            Some("invalid_grant") => true,
-            // Dex reports an unusable refresh token with this general code.
-            Some("invalid_request") => message.to_lowercase().contains("refresh token"),
-            _ => false,
-        };
-        if is_refused {
+        let reply = self.post(&self.token_url, &form, self.secret_in_form).await?;
+        if ends_login(&reply.response) {
+            let message = reply.response.message().unwrap_or_default();
             let reason = format!("the issuer refused its refresh token ({message})");
             return Err(Error::new(ErrorKind::LoginEnded, reason));
         }
-        TokenResponse::parse(&response, requested_at)
+        reply.tokens().map_err(|error| {
+            // Dex answers 500 both in an outage and when the session at its own provider has ended.
+            let hint = "the issuer may be down; if this goes on, log in again";
+            if reply.response.status.is_server_error() { error.hint(hint) } else { error }
+        })
+    }
+
+    /// `None` if the server refuses the scope.
+    pub async fn try_client_credentials(
+        &self,
+        parameters: &[(&str, &str)],
+    ) -> Result<Option<TokenResponse>> {
+        let form = [&[("grant_type", "client_credentials")], parameters].concat();
+        let reply = self.post(&self.token_url, &form, self.secret_in_form).await?;
+        if error_code(&reply.response).as_deref() == Some("invalid_scope") {
+            return Ok(None);
+        }
+        reply.tokens().map(Some)
     }
 
     pub async fn client_credentials(&self, parameters: &[(&str, &str)]) -> Result<TokenResponse> {
@@ -59,36 +85,52 @@ impl OAuthClient {
             TokenTypeHint::RefreshToken => "refresh_token",
         };
         let form = [("token", token.expose()), ("token_type_hint", hint)];
-        let (response, _) = self.post(endpoint, &form).await?;
+        let response = self.post(endpoint, &form, self.secret_in_form).await?.response;
         if response.status.is_success() { Ok(()) } else { Err(response_error(&response)) }
     }
 
     pub(super) async fn request_tokens(&self, form: &[(&str, &str)]) -> Result<TokenResponse> {
-        let (response, requested_at) = self.post(&self.token_url, form).await?;
-        TokenResponse::parse(&response, requested_at)
+        self.post(&self.token_url, form, self.secret_in_form).await?.tokens()
     }
 
-    /// Returns the response, and the time at which the request was sent.
+    /// Sends the secret as `secret_in_form` says, and then the other way if the server refuses it.
+    /// Discovery lists the ways that the server knows, but a client may be allowed only one.
     pub(super) async fn post(
         &self,
         url: &Url,
         form: &[(&str, &str)],
-    ) -> Result<(Response, Timestamp)> {
+        secret_in_form: bool,
+    ) -> Result<Reply> {
+        let first = self.post_once(url, form, secret_in_form).await?;
+        if self.secret.is_none() || !refuses_client(&first.response) {
+            return Ok(first);
+        }
+        let second = self.post_once(url, form, !secret_in_form).await?;
+        Ok(if refuses_client(&second.response) { first } else { second })
+    }
+
+    async fn post_once(
+        &self,
+        url: &Url,
+        form: &[(&str, &str)],
+        secret_in_form: bool,
+    ) -> Result<Reply> {
         let requested_at = Timestamp::now();
-        let mut response =
-            match (self.send(&self.connection, url, form).await, &self.fallback_trust) {
-                (Err(Error { kind: ErrorKind::UnknownCa, .. }), Some(trust)) => {
-                    let fallback =
-                        ConnectionConfig { trust: trust.clone(), ..self.connection.clone() };
-                    self.send(&fallback, url, form).await
-                }
-                (result, _) => result,
-            }?;
+        let mut response = match (
+            self.send(&self.connection, url, form, secret_in_form).await,
+            &self.fallback_trust,
+        ) {
+            (Err(Error { kind: ErrorKind::UnknownCa, .. }), Some(trust)) => {
+                let fallback = ConnectionConfig { trust: trust.clone(), ..self.connection.clone() };
+                self.send(&fallback, url, form, secret_in_form).await
+            }
+            (result, _) => result,
+        }?;
         let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
         for secret in sent.map(|(_, value)| Secret::from(*value)).chain(self.secret.clone()) {
             response.redact(&secret);
         }
-        Ok((response, requested_at))
+        Ok(Reply { response, requested_at, secret_in_form })
     }
 
     async fn send(
@@ -96,11 +138,12 @@ impl OAuthClient {
         connection: &ConnectionConfig,
         url: &Url,
         form: &[(&str, &str)],
+        secret_in_form: bool,
     ) -> Result<Response> {
         let http = self.http.client(connection)?;
         let mut request = http.request(Method::POST, url.clone(), None);
         let mut form = form.to_vec();
-        if let Some(secret) = self.secret.as_ref().filter(|_| !self.secret_in_form) {
+        if let Some(secret) = self.secret.as_ref().filter(|_| !secret_in_form) {
             // RFC 6749 requires the id and the secret to be form-encoded first.
             let encode = |it: &str| form_urlencoded::byte_serialize(it.as_bytes()).collect();
             let (id, secret): (String, String) = (encode(&self.id), encode(secret.expose()));

@@ -6,8 +6,9 @@ use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
 use serde_json::Value;
 use url::Url;
 
-use super::client::{OAuthClient, https_url};
+use super::client::{OAuthClient, Reply, https_url};
 use super::errors::{error_code, response_error};
+use super::pkce::Pkce;
 use super::token_response::{TokenResponse, seconds};
 
 const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:device_code";
@@ -19,6 +20,8 @@ pub struct DeviceAuthorization {
     pub verification_url: Url,
     pub user_code: String,
     device_code: Secret,
+    pkce: Option<Pkce>,
+    secret_in_form: bool,
     requested_at: Timestamp,
     expires_in: Duration,
     interval: Duration,
@@ -29,9 +32,14 @@ impl OAuthClient {
         &self,
         endpoint: &Url,
         parameters: &[(&str, &str)],
+        uses_pkce: bool,
     ) -> Result<DeviceAuthorization> {
-        let form = [&[("client_id", self.id.as_str())], parameters].concat();
-        let (response, requested_at) = self.post(endpoint, &form).await?;
+        let pkce = uses_pkce.then(Pkce::generate);
+        let mut form = [&[("client_id", self.id.as_str())], parameters].concat();
+        form.extend(pkce.iter().flat_map(Pkce::challenge_parameters));
+        // Dex ignores a secret in the header of this request, and fails later, in the browser.
+        let Reply { response, requested_at, secret_in_form } =
+            self.post(endpoint, &form, true).await?;
         // `verification_url` is Google's spelling.
         let url_fields = ["verification_uri_complete", "verification_uri", "verification_url"];
         let authorization = response.json::<Value>().ok().and_then(|body| {
@@ -39,6 +47,8 @@ impl OAuthClient {
                 verification_url: url_fields.iter().find_map(|it| https_url(body[it].as_str()?))?,
                 user_code: body["user_code"].as_str()?.into(),
                 device_code: body["device_code"].as_str()?.into(),
+                pkce,
+                secret_in_form,
                 requested_at,
                 expires_in: seconds(&body["expires_in"]).unwrap_or(Duration::MAX),
                 interval: seconds(&body["interval"]).unwrap_or(POLL_INTERVAL),
@@ -55,15 +65,17 @@ impl OAuthClient {
     ) -> Result<Option<TokenResponse>> {
         let deadline = device.requested_at + device.expires_in.min(timeout);
         let mut interval = device.interval.max(Duration::from_secs(1));
-        let form = [("grant_type", GRANT_TYPE), ("device_code", device.device_code.expose())];
+        let mut form =
+            vec![("grant_type", GRANT_TYPE), ("device_code", device.device_code.expose())];
+        form.extend(device.pkce.as_ref().map(Pkce::verifier_parameter));
         while Timestamp::now() + interval <= deadline {
             tokio::time::sleep(interval).await;
-            let result = match self.post(&self.token_url, &form).await {
-                Ok((response, requested_at)) => match error_code(&response).as_deref() {
+            let result = match self.post(&self.token_url, &form, device.secret_in_form).await {
+                Ok(reply) => match error_code(&reply.response).as_deref() {
                     Some("authorization_pending") => continue,
                     Some("slow_down") => Err(Error::transient("slow down")),
                     Some("expired_token") => break,
-                    _ => TokenResponse::parse(&response, requested_at),
+                    _ => reply.tokens(),
                 },
                 Err(error) => Err(error),
             };

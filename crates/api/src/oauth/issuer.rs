@@ -1,6 +1,6 @@
 //! An `OpenID` Connect issuer: discovering its endpoints, and verifying its ID tokens.
 
-use kubecred_protocol::{Error, ErrorKind, Result, Secret};
+use kubecred_protocol::{Error, Result, Secret};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,7 +25,8 @@ pub struct Issuer {
     pub is_entra_id: bool,
     token_url: Url,
     keys_url: Url,
-    secret_in_form: bool,
+    /// Which way of sending the client secret to try first.
+    pub secret_in_form: bool,
 }
 
 impl Issuer {
@@ -35,17 +36,19 @@ impl Issuer {
         issuer_url: &str,
         connection: ConnectionConfig,
     ) -> Result<Self> {
-        let invalid = |message: String| Error::permanent(message).hint("check --oidc-issuer-url");
         let url = Url::parse(&format!("{issuer_url}/.well-known/openid-configuration"));
-        let url = url.map_err(|_| invalid(format!("{issuer_url} is not a URL")))?;
+        let url = url.map_err(|_| Error::permanent(format!("{issuer_url} is not a URL")))?;
         let metadata: Value = fetch(http, &connection, &url).await?;
         let identifier = metadata["issuer"].as_str().unwrap_or_default();
         if normalize_issuer_url(identifier).as_deref() != Some(issuer_url) {
-            return Err(invalid(format!("{issuer_url} says that the issuer is `{identifier}`")));
+            return Err(Error::permanent(format!(
+                "{issuer_url} says that the issuer is `{identifier}`"
+            )));
         }
         let endpoint = |field: &str| https_url(metadata[field].as_str()?);
         let required = |field| {
-            endpoint(field).ok_or_else(|| invalid(format!("{issuer_url} has no https `{field}`")))
+            endpoint(field)
+                .ok_or_else(|| Error::permanent(format!("{issuer_url} has no https `{field}`")))
         };
         let methods = metadata["token_endpoint_auth_methods_supported"].as_array();
         Ok(Self {
@@ -113,15 +116,10 @@ async fn fetch<T: DeserializeOwned>(
     url: &Url,
 ) -> Result<T> {
     let client = http.client(connection)?;
-    let response = client.send(client.request(Method::GET, url.clone(), None)).await;
-    let response = response.map_err(|error| match error.kind {
-        ErrorKind::UnknownCa => error.hint("name its CA with --certificate-authority FILE"),
-        _ => error,
-    })?;
+    let response = client.send(client.request(Method::GET, url.clone(), None)).await?;
     // A 404 is transient, because a gateway also answers it while the issuer is down.
     if response.status == StatusCode::NOT_FOUND {
-        return Err(Error::transient(format!("there is nothing at {url} (404)"))
-            .hint("check --oidc-issuer-url, and that the issuer is up"));
+        return Err(Error::transient(format!("there is nothing at {url} (404)")));
     }
     response.json()
 }

@@ -43,17 +43,20 @@ impl<'a> Jwt<'a> {
         Some(Self { header: object(header)?, claims: object(claims)?, signing_input, signature })
     }
 
+    /// `None` if it is not supported. With a shared-secret algorithm, anyone could sign with the
+    /// published key.
+    fn algorithm(&self) -> Option<Algorithm> {
+        let algorithm: Algorithm = self.header["alg"].as_str()?.parse().ok()?;
+        (algorithm.family() != AlgorithmFamily::Hmac).then_some(algorithm)
+    }
+
     pub fn is_signed_by(&self, keys: &KeySet) -> bool {
-        // A shared-secret algorithm would let anyone sign with the published key.
-        let algorithm = self.header["alg"].as_str().and_then(|it| it.parse::<Algorithm>().ok());
-        let Some(algorithm) = algorithm.filter(|it| it.family() != AlgorithmFamily::Hmac) else {
-            return false;
-        };
+        let Some(algorithm) = self.algorithm() else { return false };
         let id = &self.header["kid"];
         let candidates = keys.keys.iter().filter(|key| id.is_null() || key["kid"] == *id);
         candidates
             .filter(|key| key["use"] != "enc")
-            .filter_map(|key| DecodingKey::from_jwk(&Jwk::deserialize(key).ok()?).ok())
+            .filter_map(decoding_key)
             .filter(|key| key.family() == algorithm.family())
             .any(|key| {
                 let message = self.signing_input.as_bytes();
@@ -70,12 +73,18 @@ impl<'a> Jwt<'a> {
         clock: ServerClock,
     ) -> Result<()> {
         let claims = &self.claims;
-        let fault = if !self.is_signed_by(keys) {
+        let mut hint = "log in again; if that fails, ask the issuer's administrator";
+        let fault = if self.algorithm().is_none() {
+            hint = "ask the issuer's administrator to sign this client's ID tokens with RS256, \
+                    PS256 or ES256";
+            format!("is not signed with a supported algorithm, but with {}", self.header["alg"])
+        } else if !self.is_signed_by(keys) {
             format!("is not signed by a key that the issuer publishes (alg {})", self.header["alg"])
         } else if claims["iss"] != expected.issuer {
             format!("names another issuer, {}", claims["iss"])
         } else if !self.has_audience(expected.client_id) {
-            format!("is for another audience, {}", claims["aud"])
+            hint = "ask the issuer's administrator to keep the client id in the token's audience";
+            format!("is for another audience, {}, not \"{}\"", claims["aud"], expected.client_id)
         } else if !claims["azp"].is_null() && claims["azp"] != expected.client_id {
             format!("was issued to another client, {}", claims["azp"])
         } else if expected.nonce.is_some_and(|nonce| claims["nonce"] != nonce) {
@@ -87,8 +96,7 @@ impl<'a> Jwt<'a> {
         } else {
             return Ok(());
         };
-        Err(Error::permanent(format!("the ID token {fault}"))
-            .hint("log in again; if that fails, ask the issuer's administrator"))
+        Err(Error::permanent(format!("the ID token {fault}")).hint(hint))
     }
 
     pub fn has_audience(&self, audience: &str) -> bool {
@@ -119,6 +127,19 @@ impl<'a> Jwt<'a> {
             .map(|issued_at| clock.requested_at + expiry.since(issued_at) - Duration::from_secs(1));
         Timestamp::earliest(Some(by_date), by_lifetime)
     }
+}
+
+fn decoding_key(key: &Value) -> Option<DecodingKey> {
+    if key["kty"] != "RSA" {
+        return DecodingKey::from_jwk(&Jwk::deserialize(key).ok()?).ok();
+    }
+    // Some issuers publish Java's signed form of a number, which may start with a zero byte.
+    let number = |name: &str| {
+        let bytes =
+            BASE64_URL_SAFE_NO_PAD.decode(key[name].as_str()?.trim_end_matches('=')).ok()?;
+        Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect::<Vec<_>>())
+    };
+    Some(DecodingKey::from_rsa_raw_components(&number("n")?, &number("e")?))
 }
 
 #[cfg(test)]

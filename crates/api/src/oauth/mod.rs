@@ -11,13 +11,13 @@ mod errors;
 pub mod github_actions;
 mod issuer;
 pub mod jwt;
+mod pkce;
 mod token_response;
 
-pub use authorization_code::{
-    AuthorizationRequest, PendingAuthorization, parse_redirect, random_string,
-};
+pub use authorization_code::{AuthorizationRequest, PendingAuthorization, parse_redirect};
 pub use callback::CallbackListener;
 pub use client::{OAuthClient, TokenTypeHint, https_url};
 pub use device_code::DeviceAuthorization;
 pub use issuer::{Issuer, normalize_issuer_url};
+pub use pkce::random_string;
 pub use token_response::{ServerClock, TokenResponse};

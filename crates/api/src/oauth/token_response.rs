@@ -17,7 +17,12 @@ pub struct TokenResponse {
     pub access_token: Option<Secret>,
     pub refresh_token: Option<Secret>,
     expires_in: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    refresh_expires_in: Value,
     pub clock: ServerClock,
+    /// Whether the server accepted the client's secret as a form field, and not in a header.
+    #[serde(skip)]
+    pub secret_in_form: bool,
 }
 
 impl TokenResponse {
@@ -34,6 +39,12 @@ impl TokenResponse {
     /// The lifetime of the access token, if the server stated it.
     pub fn expires_in(&self) -> Option<Duration> {
         seconds(&self.expires_in)
+    }
+
+    /// When the refresh token expires, if the server stated it. Keycloak's 0 means never.
+    pub fn refresh_expires_at(&self) -> Option<Timestamp> {
+        let lifetime = seconds(&self.refresh_expires_in).filter(|it| !it.is_zero())?;
+        Some(self.clock.requested_at + lifetime)
     }
 }
 

@@ -31,9 +31,14 @@ impl IssueLease for ClientCredentialsGrant {
         let Self(params) = self;
         let issuer = params.discover(&context.http, Trust::System).await?;
         let client = issuer.client(&context.http, &params.client_id, params.client_secret.clone());
-        let scope = params.scope(!params.flags.oidc_use_access_token);
-        let tokens =
-            client.client_credentials(&params.request_parameters(&[("scope", &scope)])).await?;
+        let scopes = [params.scope(!params.flags.oidc_use_access_token), params.scope(false)];
+        let [preferred, without_openid] =
+            scopes.each_ref().map(|scope| params.request_parameters(&[("scope", scope)]));
+        let tokens = match client.try_client_credentials(&preferred).await? {
+            Some(tokens) => tokens,
+            // Okta refuses `openid` with this grant.
+            None => client.client_credentials(&without_openid).await?,
+        };
         // Few issuers return an ID token for this grant, so the access token is the fallback.
         let uses_access_token = params.flags.oidc_use_access_token || tokens.id_token.is_none();
         if !uses_access_token {

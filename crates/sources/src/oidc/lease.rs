@@ -19,7 +19,15 @@ pub fn lease_from_tokens(tokens: &TokenResponse, uses_access_token: bool) -> Opt
     let expires_in = tokens.expires_in().filter(|_| uses_access_token);
     let by_expires_in = expires_in.map(|lifetime| issued_at + lifetime - Duration::from_secs(1));
     let expires_at = Timestamp::earliest(by_claims, by_expires_in);
-    Some(bearer_lease(token, issued_at, expires_at.unwrap_or(issued_at + DEFAULT_LIFETIME)))
+    let lease = bearer_lease(token, issued_at, expires_at.unwrap_or(issued_at + DEFAULT_LIFETIME));
+    Some(Lease { note: audience_note(token), ..lease })
+}
+
+/// Warns of Keycloak's default audience. Any other audience may be the one that a cluster expects.
+fn audience_note(token: &Secret) -> Option<String> {
+    let note = "the access token's only audience is \"account\", which a cluster is unlikely to \
+                accept; ask for an audience mapper on the client";
+    (Jwt::parse(token)?.claims["aud"] == "account").then(|| note.into())
 }
 
 pub fn bearer_lease(token: &Secret, issued_at: Timestamp, expires_at: Timestamp) -> Lease {

@@ -31,7 +31,7 @@ impl InteractiveLogin for OidcParams {
         // The last login's CA is reused, but --insecure-skip-tls-verify must be repeated.
         let last_trust =
             defaults.trust.clone().map(Trust::from).filter(|it| *it != Trust::Unverified);
-        let issuer = self.discover(http, last_trust.unwrap_or(Trust::System)).await?;
+        let mut issuer = self.discover(http, last_trust.unwrap_or(Trust::System)).await?;
         let client = issuer.client(http, &self.client_id, self.client_secret_or_prompt(prompter)?);
         let timeout = self.flags.browser.authentication_timeout_sec.map(Duration::from_secs);
         let browser = BrowserLogin {
@@ -50,6 +50,7 @@ impl InteractiveLogin for OidcParams {
             (self.authorization_code_flow(&issuer, browser, &nonce).await?, Some(nonce))
         };
         let id_token = issuer.verify_id_token(&client, &tokens, nonce.as_deref(), None).await?;
+        issuer.secret_in_form = tokens.secret_in_form;
         self.new_login(issuer, client.secret, &tokens, &id_token)
     }
 
@@ -75,7 +76,13 @@ impl OidcParams {
         let endpoint = issuer.device_url.as_ref().ok_or_else(|| self.unsupported("device-code"))?;
         browser.timeout_hint = "try again, and open the address that is shown";
         let scope = self.scope(true);
-        browser.with_device_code(endpoint, &self.request_parameters(&[("scope", &scope)])).await
+        let parameters = self.request_parameters(&[("scope", &scope)]);
+        browser.with_device_code_and_pkce(endpoint, &parameters, self.uses_pkce()).await
+    }
+
+    fn uses_pkce(&self) -> bool {
+        let flags = &self.flags.browser;
+        flags.oidc_use_pkce || flags.oidc_pkce_method != Some(PkceMethod::No)
     }
 
     async fn authorization_code_flow(
@@ -93,7 +100,7 @@ impl OidcParams {
         let mut request = AuthorizationRequest {
             endpoint: endpoint.ok_or_else(|| self.unsupported("authcode"))?,
             redirect_uri: keyboard_redirect.unwrap_or(OUT_OF_BAND),
-            uses_pkce: flags.oidc_use_pkce || flags.oidc_pkce_method != Some(PkceMethod::No),
+            uses_pkce: self.uses_pkce(),
             parameters: &self.request_parameters(&[
                 ("scope", &scope),
                 ("nonce", nonce),
@@ -135,6 +142,9 @@ impl OidcParams {
             client_id: self.client_id.clone(),
             client_secret,
             refresh_token: tokens.refresh_token.clone(),
+            refresh_expires_at: tokens.refresh_expires_at(),
+            superseded_tokens: Vec::new(),
+            refresh_lacks_token: false,
             latest_lease: lease_from_tokens(tokens, uses_access_token)
                 .ok_or_else(no_access_token_error)?,
             is_first_lease_pending: true,
@@ -157,7 +167,7 @@ impl OidcParams {
                 ("username".into(), username.unwrap_or_default().into()),
                 ("client".into(), self.client_id.clone()),
             ]),
-            note: cannot_refresh.then(|| NO_REFRESH_TOKEN_NOTE.into()),
+            note: cannot_refresh.then(|| NO_REFRESH_TOKEN_NOTE.into()).or(stored.latest_lease.note),
         })
     }
 }

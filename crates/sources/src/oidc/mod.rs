@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use kubecred_protocol::Result;
+use kubecred_protocol::{Login, Result, Timestamp};
 
 use crate::{
     CommonFlags, CredentialRequest, IssueMethod, LoginMethod, ParseContext, RevokeLogin, Source,
@@ -28,6 +28,7 @@ pub use flags::NAME;
 use flags::{GrantType, OidcFlags};
 use params::OidcParams;
 use refresh::RefreshTokenGrant;
+use stored_login::StoredOidcLogin;
 
 #[derive(Default)]
 pub struct Oidc {
@@ -76,6 +77,14 @@ impl Source for Oidc {
 
     fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
         Some(&revoke::OidcRevoker)
+    }
+
+    fn inherit_tokens(&self, login: &mut Login, previous: &Login) {
+        revoke::inherit_tokens(login, previous);
+    }
+
+    fn expected_login_end(&self, login: &Login) -> Option<Timestamp> {
+        StoredOidcLogin::of(login)?.expected_end()
     }
 
     fn clear_caches(&self) {

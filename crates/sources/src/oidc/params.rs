@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::oauth::Issuer;
-use kubecred_protocol::{Invocation, Key, KeyBuilder, Label, Result, Secret};
+use kubecred_protocol::{ErrorKind, Invocation, Key, KeyBuilder, Label, Result, Secret};
 
 use super::flags::{GrantType, NAME, OidcFlags};
 use crate::{DEFAULT_ACCOUNT, input, network_config};
@@ -84,7 +84,7 @@ impl OidcParams {
     pub async fn discover(&self, http: &HttpPool, default_trust: Trust) -> Result<Issuer> {
         let trust = self.trust.clone().unwrap_or(default_trust);
         let connection = ConnectionConfig::new(trust, self.network.clone());
-        Issuer::discover(http, &self.issuer_url, connection).await
+        discover_issuer(http, &self.issuer_url, connection).await
     }
 
     /// The value of the `scope` parameter.
@@ -149,6 +149,20 @@ impl OidcParams {
         let enabled = switches.into_iter().filter(|(_, is_on)| *is_on);
         arguments.into_iter().chain(enabled.map(|(flag, _)| flag.into())).collect()
     }
+}
+
+/// Discovers an issuer, with hints that name this source's flags.
+pub async fn discover_issuer(
+    http: &HttpPool,
+    url: &str,
+    connection: ConnectionConfig,
+) -> Result<Issuer> {
+    Issuer::discover(http, url, connection).await.map_err(|error| match (error.kind, &error.hint) {
+        (ErrorKind::UnknownCa, _) => error.hint("name its CA with --certificate-authority FILE"),
+        (ErrorKind::Permanent, None) => error.hint("check --oidc-issuer-url"),
+        (_, None) => error.hint("check --oidc-issuer-url, and that the issuer is up"),
+        _ => error,
+    })
 }
 
 /// How an enum's value is written on the command line.

@@ -2,10 +2,26 @@
 
 use async_trait::async_trait;
 use kubecred_api::oauth::TokenTypeHint;
-use kubecred_protocol::{Result, Revocation, RevocationReason};
+use kubecred_protocol::{Login, Result, Revocation, RevocationReason};
 
 use super::stored_login::StoredOidcLogin;
-use crate::{RevokeLogin, TaskContext};
+use crate::{RevokeLogin, TaskContext, to_json};
+
+/// Keeps the store small and a logout quick for a user who logs in daily and never logs out.
+const MAX_SUPERSEDED_TOKENS: usize = 50;
+
+/// Keeps the previous login's refresh tokens in the new login, whose logout revokes them.
+pub fn inherit_tokens(login: &mut Login, previous: &Login) {
+    // Another user's login is logged out at once.
+    if login.identity == previous.identity
+        && let Some(mut stored) = StoredOidcLogin::of(login)
+        && let Some(old) = StoredOidcLogin::of(previous)
+    {
+        let tokens = old.refresh_token.into_iter().chain(old.superseded_tokens);
+        stored.superseded_tokens = tokens.take(MAX_SUPERSEDED_TOKENS).collect();
+        login.source_data = to_json(&stored);
+    }
+}
 
 pub struct OidcRevoker;
 
@@ -23,6 +39,14 @@ impl RevokeLogin for OidcRevoker {
         if let Some(token) = &stored.refresh_token {
             client.revoke(url, token, TokenTypeHint::RefreshToken).await?;
             count += 1;
+        }
+        for token in &stored.superseded_tokens {
+            match client.revoke(url, token, TokenTypeHint::RefreshToken).await {
+                Ok(()) => count += 1,
+                Err(error) if error.is_transient() => return Err(error),
+                // Some issuers refuse to revoke a token that has already ended.
+                Err(_) => {}
+            }
         }
         // Revoking access tokens is optional for an issuer, so a failure here is not an error.
         if stored.uses_access_token

@@ -2,7 +2,7 @@
 
 use kubecred_api::http::HttpPool;
 use kubecred_api::oauth::{Issuer, OAuthClient, TokenResponse};
-use kubecred_protocol::{Lease, Result, Secret};
+use kubecred_protocol::{Lease, Login, Result, Secret, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::TaskContext;
@@ -15,6 +15,15 @@ pub struct StoredOidcLogin {
     /// Stored because revoking needs it, and `logout` is not told the secret.
     pub client_secret: Option<Secret>,
     pub refresh_token: Option<Secret>,
+    /// When the refresh token expires, if the issuer said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refresh_expires_at: Option<Timestamp>,
+    /// The refresh tokens of the user's earlier logins, newest first, for a logout to revoke.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub superseded_tokens: Vec<Secret>,
+    /// Whether a refresh came without the kind of token that this login serves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refresh_lacks_token: bool,
     /// The most recent token that passed verification.
     #[serde(rename = "latest")]
     pub latest_lease: Lease,
@@ -33,6 +42,19 @@ impl StoredOidcLogin {
         stored.issuer.connection.network = context.network(stored.issuer.connection.network);
         stored.client_secret = context.caller_secret().cloned().or(stored.client_secret);
         Ok(stored)
+    }
+
+    pub fn of(login: &Login) -> Option<Self> {
+        serde_json::from_str(login.source_data.expose()).ok()
+    }
+
+    /// When a new login will be needed if there is no further refresh, where that is known.
+    pub fn expected_end(&self) -> Option<Timestamp> {
+        let lease_end = self.latest_lease.expires_at;
+        if self.refresh_lacks_token {
+            return Some(lease_end);
+        }
+        Some(self.refresh_expires_at?.max(lease_end))
     }
 
     pub fn client(&self, http: &HttpPool) -> OAuthClient {

@@ -50,6 +50,10 @@ pub struct Seen {
     pub secrets: Vec<String>,
     /// When each poll for a device's login came, in milliseconds.
     pub device_polls: Vec<u64>,
+    /// How often a client secret was refused for the way in which it was sent.
+    pub refused_secrets: usize,
+    /// The `client_secret` form field of each request for a device code.
+    pub device_secrets: Vec<String>,
 }
 
 /// Installs the pinned issuer and Node if the cache lacks them. A failure is reported on stderr, and the
@@ -171,7 +175,8 @@ impl Issuer {
     }
 
     /// `keys-down`, `slow-down`; or, after a refresh token is spent, `bad-signature`,
-    /// `no-id-token` or `lost-reply`.
+    /// `no-id-token` or `lost-reply`. These imitate other issuers: `form-only` and `header-only`
+    /// (for the client secret, whatever discovery says), `no-openid` and `leading-zero`.
     pub fn set_fault(&self, fault: Option<&str>) {
         self.control("set", &json!({"fault": fault}));
     }
@@ -180,6 +185,12 @@ impl Issuer {
     pub fn set_refusal(&self, refusal: Option<(u16, &str)>) {
         let refusal = refusal.map(|(status, error)| json!({"status": status, "error": error}));
         self.control("set", &json!({"refusal": refusal}));
+    }
+
+    /// Makes the token endpoint answer every request with this status and body. `None` ends that.
+    pub fn script_token_reply(&self, reply: Option<(u16, Value)>) {
+        let reply = reply.map(|(status, body)| json!({"status": status, "body": body}));
+        self.control("set", &json!({"reply": reply}));
     }
 
     /// Who logs in next, in a browser with no session. At first it is `ann`.

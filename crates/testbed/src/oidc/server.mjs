@@ -10,8 +10,9 @@ const { port, certificate, key, life, secret } = JSON.parse(process.env.SETTINGS
 const issuer = `https://127.0.0.1:${port}`;
 const seen = {
   logins: 0, refreshes: [], revoked: 0, clientTokens: 0, jobTokens: 0, secrets: [], devicePolls: [],
+  refusedSecrets: 0, deviceSecrets: [],
 };
-const controls = { user: 'ann', fault: null, refusal: null, secretsInForm: false };
+const controls = { user: 'ann', fault: null, refusal: null, secretsInForm: false, reply: null };
 const records = new Map();
 let keys = [newKey()];
 let provider = newProvider();
@@ -88,11 +89,16 @@ async function observe(ctx, next) {
     return;
   }
   // oidc-provider itself takes either way, whatever it offers.
-  if (controls.secretsInForm && ctx.get('authorization')) {
-    Object.assign(ctx, { status: 401, body: { error: 'invalid_client' } });
+  if ((controls.secretsInForm || controls.fault === 'form-only') && ctx.get('authorization')) {
+    refuseSecret(ctx);
+    return;
+  }
+  if (ctx.path === '/token' && controls.reply) {
+    Object.assign(ctx, controls.reply);
     return;
   }
   await next();
+  imitate(ctx);
   const { route, params } = ctx.oidc ?? {};
   if (route === 'revocation' && ctx.status === 200) seen.revoked += 1;
   if (route !== 'token') return;
@@ -106,6 +112,26 @@ async function observe(ctx, next) {
     spoil(ctx);
   } else if (ctx.status === 200) {
     seen[params.grant_type === 'client_credentials' ? 'clientTokens' : 'logins'] += 1;
+  }
+}
+
+function refuseSecret(ctx) {
+  seen.refusedSecrets += 1;
+  Object.assign(ctx, { status: 401, body: { error: 'invalid_client' } });
+}
+
+// The habits of issuers that the tests cannot run.
+function imitate(ctx) {
+  const { route, body: form } = ctx.oidc ?? {};
+  if (route === 'device_authorization') seen.deviceSecrets.push(form?.client_secret ?? '');
+  if (controls.fault === 'header-only' && form?.client_secret) refuseSecret(ctx);
+  if (controls.fault === 'no-openid' && form?.scope?.includes('openid')) {
+    const error_description = "Cannot request 'openid' scopes using client credentials.";
+    Object.assign(ctx, { status: 400, body: { error: 'invalid_scope', error_description } });
+  }
+  if (controls.fault === 'leading-zero' && route === 'jwks') {
+    const padded = (n) => Buffer.concat([Buffer.of(0), Buffer.from(n, 'base64url')]).toString('base64url');
+    ctx.body = { keys: ctx.body.keys.map((it) => ({ ...it, n: padded(it.n) })) };
   }
 }
 
