@@ -1,6 +1,7 @@
 //! The `oidc` source, against two real issuers and a real cluster.
 
 mod cluster;
+mod ended_logins;
 mod jobs;
 mod keycloak;
 mod logins;

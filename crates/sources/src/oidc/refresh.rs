@@ -6,12 +6,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kubecred_api::http::HttpPool;
+use kubecred_api::oauth::TokenResponse;
 use kubecred_api::oauth::jwt::KeySet;
-use kubecred_api::oauth::{Issuer, TokenResponse};
 use kubecred_protocol::{Error, ErrorKind, Issued, Lease, Login, Result, Secret, Timestamp};
 
 use super::lease::lease_from_tokens;
+use super::params::discover_issuer;
 use super::stored_login::StoredOidcLogin;
 use crate::{IssueLease, TaskContext, to_json};
 
@@ -24,12 +24,14 @@ pub struct RefreshTokenGrant {
 impl IssueLease for RefreshTokenGrant {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let stored = StoredOidcLogin::load(context)?;
-        let mut update =
-            LoginUpdate { http: &context.http, login: context.login()?.clone(), stored };
+        let mut update = LoginUpdate { context, login: context.login()?.clone(), stored };
         let (stored, can_refresh) = (&update.stored, update.login.expires_at.is_none());
         let Some(refresh_token) = stored.refresh_token.clone().filter(|_| can_refresh) else {
             return Ok(update.finish_with_latest_lease());
         };
+        if stored.refresh_lacks_token {
+            return Err(update.missing_token_error());
+        }
         if stored.is_first_lease_pending && self.is_fresh(&stored.latest_lease) {
             return Ok(update.finish_with_latest_lease());
         }
@@ -42,7 +44,7 @@ impl IssueLease for RefreshTokenGrant {
             return Ok(update.finish_with(lease));
         }
         match update.refresh(&self.issuer_url, &refresh_token).await {
-            Ok((tokens, keys)) => update.accept(tokens, keys).await,
+            Ok((tokens, keys)) => Ok(update.accept(tokens, keys).await),
             Err(error) if error.is_transient() && update.has_valid_first_lease() => {
                 Ok(update.finish_with_latest_lease())
             }
@@ -61,7 +63,7 @@ impl RefreshTokenGrant {
 
 /// A working copy of the login, which becomes [`Issued::renewed_login`].
 struct LoginUpdate<'a> {
-    http: &'a HttpPool,
+    context: &'a TaskContext,
     login: Login,
     stored: StoredOidcLogin,
 }
@@ -69,6 +71,18 @@ struct LoginUpdate<'a> {
 impl LoginUpdate<'_> {
     fn has_valid_first_lease(&self) -> bool {
         self.stored.is_first_lease_pending && Timestamp::now() < self.stored.latest_lease.expires_at
+    }
+
+    /// Why the login cannot be renewed. It ends the login once the last lease cannot be served.
+    fn missing_token_error(&self) -> Error {
+        let (token, hint) = if self.stored.uses_access_token {
+            ("access token", "leave out --oidc-use-access-token")
+        } else {
+            ("ID token", "add --oidc-use-access-token, if the cluster accepts access tokens")
+        };
+        let is_served = self.context.old_lease_until.is_some_and(|end| Timestamp::now() < end);
+        let kind = if is_served { ErrorKind::Permanent } else { ErrorKind::LoginEnded };
+        Error::new(kind, format!("the issuer gives no {token} on a refresh")).hint(hint)
     }
 
     /// Returns the new tokens, and the issuer's keys to verify them with.
@@ -79,28 +93,36 @@ impl LoginUpdate<'_> {
     ) -> Result<(TokenResponse, KeySet)> {
         // Discovery and the keys come first, so that their failure does not spend the token.
         let connection = self.stored.issuer.connection.clone();
-        self.stored.issuer = Issuer::discover(self.http, issuer_url, connection).await?;
-        let keys = self.stored.issuer.fetch_keys(self.http).await?;
+        let http = &self.context.http;
+        let mut issuer = discover_issuer(http, issuer_url, connection).await?;
+        issuer.secret_in_form = self.stored.issuer.secret_in_form;
+        self.stored.issuer = issuer;
+        let keys = self.stored.issuer.fetch_keys(http).await?;
         // If the response is lost, the next attempt sends the same token. That works if the issuer
         // never saw it or tolerates reuse, and otherwise the login is lost in any case.
-        Ok((self.stored.client(self.http).refresh(token).await?, keys))
+        let tokens = self.stored.client(http).refresh(token).await?;
+        self.stored.issuer.secret_in_form = tokens.secret_in_form;
+        Ok((tokens, keys))
     }
 
     /// Keeps the new refresh token, and makes a lease if the response passes verification.
-    async fn accept(mut self, tokens: TokenResponse, keys: KeySet) -> Result<Issued> {
+    async fn accept(mut self, tokens: TokenResponse, keys: KeySet) -> Issued {
         self.stored.refresh_token = tokens.refresh_token.clone().or(self.stored.refresh_token);
+        self.stored.refresh_expires_at = tokens.refresh_expires_at();
         let Some(lease) = lease_from_tokens(&tokens, self.stored.uses_access_token) else {
-            self.login.expires_at = Some(self.stored.latest_lease.expires_at);
-            self.login.note =
-                Some("the issuer gives no such token on a refresh, so it cannot be renewed".into());
-            return Ok(self.finish_with_latest_lease());
+            let error = self.missing_token_error();
+            self.stored.refresh_lacks_token = true;
+            self.login.note = Some(format!("{}, so it cannot be renewed", error.message));
+            if self.has_valid_first_lease() {
+                return self.finish_with_latest_lease();
+            }
+            return self.finish(Err(error));
         };
         match self.verify(&tokens, Some(keys)).await {
-            Ok(()) => Ok(self.finish_with(lease)),
-            Err(error) if error.kind == ErrorKind::LoginEnded => Err(error),
+            Ok(()) => self.finish_with(lease),
             Err(error) => {
                 self.stored.unverified_tokens = Some(tokens);
-                Ok(self.finish(Err(error)))
+                self.finish(Err(error))
             }
         }
     }
@@ -110,7 +132,7 @@ impl LoginUpdate<'_> {
         if self.stored.uses_access_token && tokens.id_token.is_none() {
             return Ok(());
         }
-        let client = self.stored.client(self.http);
+        let client = self.stored.client(&self.context.http);
         let id_token =
             self.stored.issuer.verify_id_token(&client, tokens, None, known_keys).await?;
         if id_token.string_claim("sub") == Some(&self.login.identity) {
