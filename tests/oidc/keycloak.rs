@@ -1,5 +1,6 @@
 //! A real Keycloak, with a realm for each test.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use kubecred_testbed::keycloak::{self, Browser, CLIENT_SECRET, Client, Options, Realm};
@@ -11,6 +12,9 @@ use crate::support::{assert_has, person};
 impl Setting<Realm> {
     /// A realm with the user `ann` and `client`, whose id must be `kube`.
     fn keycloak(options: &Options<'_>, client: &Client, more: &[&str]) -> Option<Self> {
+        // A Keycloak that has just started can time out if it makes several realms at once.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
         keycloak::install();
         let realm = Realm::start_with(options)?;
         realm.add_user("ann");
