@@ -8,11 +8,12 @@ use kubecred_sources::rancher::{self, Operation, Query};
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 
 use super::transport::send;
+use crate::config::resolve_server;
 
 /// The flags that say which login a command is about.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct LoginSelector {
-    /// The Rancher server [default: the only one that you are logged in to]
+    /// The Rancher server, or its alias [default: the only one that you are logged in to]
     #[arg(long, value_name = "HOST", display_order = 900)]
     pub server: Option<String>,
     /// Which of your logins to that server [default: default]
@@ -30,7 +31,7 @@ pub struct RancherLogin {
 impl LoginSelector {
     /// `host` is the positional form of `--server`.
     pub fn resolve(&self, host: Option<&str>) -> Result<RancherLogin> {
-        let server = host.or(self.server.as_deref()).map(str::parse).transpose()?;
+        let server = host.or(self.server.as_deref()).map(resolve_server).transpose()?;
         let server = server.or_else(|| rancher::server_from_variables(&current_invocation(&[])));
         if let Some(server) = server {
             let account = self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);

@@ -1,0 +1,246 @@
+//! Reading `config.toml`, and changing it while keeping the comments and layout of its author.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use kubecred_api::rancher::Server;
+use kubecred_daemon::{file_error, write_atomically};
+use kubecred_protocol::{Error, Result, variables};
+use kubecred_sources::input;
+use serde::Deserialize;
+use toml::Spanned;
+use toml_edit::{DocumentMut, Item, Key};
+
+use super::server_config::{Alias, ServerConfig};
+
+pub struct Config {
+    path: PathBuf,
+    text: String,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    /// The server as the file spells it.
+    key: String,
+    server: Server,
+    config: ServerConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Tables {
+    servers: BTreeMap<Spanned<String>, ServerConfig>,
+}
+
+/// The server that a person means by an alias, a host or a URL. The file is read only for text
+/// that could be an alias, so a mistake in it never stops a command that names a full host.
+pub fn resolve_server(typed: &str) -> Result<Server> {
+    let Ok(alias) = typed.parse::<Alias>() else { return typed.parse() };
+    Config::load()?.server_with(&alias).cloned().map_or_else(|| typed.parse(), Ok)
+}
+
+impl Config {
+    /// A missing file counts as an empty one.
+    pub fn load() -> Result<Self> {
+        let Some(path) = Self::find_path() else { return Self::parse(PathBuf::new(), "") };
+        if !path.exists() {
+            return Self::parse(path, "");
+        }
+        let text = input::read_file(&path, "the configuration file")?;
+        Self::parse(path, text.expose())
+    }
+
+    fn find_path() -> Option<PathBuf> {
+        let folder = match env::var_os(variables::HOME).filter(|home| !home.is_empty()) {
+            Some(home) => std::path::absolute(home).ok()?.join("config"),
+            None => directories::ProjectDirs::from("", "", "kubecred")?.config_dir().to_owned(),
+        };
+        Some(folder.join("config.toml"))
+    }
+
+    fn parse(path: PathBuf, text: &str) -> Result<Self> {
+        let mut config = Self { path, text: text.to_owned(), entries: Vec::new() };
+        let tables: Tables =
+            toml::from_str(text).map_err(|error| config.mistake(error.span(), error.message()))?;
+        let mut tables = Vec::from_iter(tables.servers);
+        tables.sort_by_key(|(key, _)| key.span().start);
+        for (key, table) in tables {
+            let mistake = |error: Error| config.mistake(Some(key.span()), &error.message);
+            let server: Server = key.get_ref().parse().map_err(mistake)?;
+            if config.entry(&server).is_some() {
+                return Err(mistake(Error::permanent(format!("{server} is listed twice"))));
+            }
+            table
+                .alias
+                .iter()
+                .try_for_each(|it| config.check_alias(&server, it))
+                .map_err(mistake)?;
+            config.entries.push(Entry { key: key.into_inner(), server, config: table });
+        }
+        Ok(config)
+    }
+
+    /// The line itself is not quoted, because somebody may have pasted a secret into it.
+    fn mistake(&self, span: Option<Range<usize>>, message: &str) -> Error {
+        let before = span.and_then(|span| self.text.get(..span.start)).unwrap_or_default();
+        let (file, line) = (self.path.display(), before.matches('\n').count() + 1);
+        let hint = if self.text.lines().nth(line - 1).is_some_and(|it| it.trim().starts_with('[')) {
+            "correct that table; each starts like [servers.\"rancher.example.com\"], with the quotes"
+        } else {
+            "correct that line; values look like alias = \"work\" and clusters = [\"prod-*\"]"
+        };
+        Error::permanent(format!("{file}, line {line}: {}", message.trim())).hint(hint)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Every server in the file, with its choices.
+    pub fn servers(&self) -> impl Iterator<Item = (&Server, &ServerConfig)> {
+        self.entries.iter().map(|entry| (&entry.server, &entry.config))
+    }
+
+    /// A server's choices, which are empty if the file does not list it.
+    pub fn of(&self, server: &Server) -> ServerConfig {
+        self.entry(server).map(|entry| entry.config.clone()).unwrap_or_default()
+    }
+
+    fn entry(&self, server: &Server) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.server == *server)
+    }
+
+    fn server_with(&self, alias: &Alias) -> Option<&Server> {
+        self.servers().find(|(_, it)| it.alias.as_ref() == Some(alias)).map(|(server, _)| server)
+    }
+
+    /// Fails if the alias already means another server.
+    pub fn check_alias(&self, server: &Server, alias: &Alias) -> Result<()> {
+        let Some(other) = self.server_with(alias).filter(|other| *other != server) else {
+            return Ok(());
+        };
+        Err(Error::permanent(format!("`{}` is already the alias of {other}", alias.as_str()))
+            .hint(format!("choose another alias, or change {}", self.path.display())))
+    }
+
+    /// Changes a server's choices in the file as it is now. Returns the path if the file changed.
+    pub fn update(
+        server: &Server,
+        change: impl FnOnce(&mut ServerConfig),
+    ) -> Result<Option<PathBuf>> {
+        let old = Self::load()?;
+        let mut choices = old.of(server);
+        change(&mut choices);
+        if choices == old.of(server) {
+            return Ok(None);
+        }
+        let new = Self::parse(old.path.clone(), &old.text_with(server, &choices)?)?;
+        new.write().map_err(|error| file_error("write", &new.path, &error))?;
+        Ok(Some(new.path))
+    }
+
+    /// The file's text with these choices. A value that stays the same keeps its spelling.
+    fn text_with(&self, server: &Server, choices: &ServerConfig) -> Result<String> {
+        let mut text = self.text.replace("\r\n", "\n");
+        let key = self.entry(server).map_or(server.as_str(), |entry| &entry.key);
+        if self.entry(server).is_none() {
+            // Appended as text, so that the comments at the end of the file stay where they are.
+            let gap = if text.trim().is_empty() { "" } else { "\n\n" };
+            text = format!("{}{gap}[servers.{}]\n", text.trim_end(), Key::new(key));
+        }
+        let mut document = text.parse::<DocumentMut>().map_err(|error| {
+            let message = format!("cannot add {server} to {}", self.path.display());
+            Error::permanent(format!("{message}: {}", error.message()))
+                .hint("give each server a table like [servers.\"rancher.example.com\"]")
+        })?;
+        let table = document["servers"][key].as_table_like_mut().expect("it was read as a table");
+        for ((name, new), (_, old)) in
+            choices.to_values().into_iter().zip(self.of(server).to_values())
+        {
+            if new.as_ref().map(ToString::to_string) == old.as_ref().map(ToString::to_string) {
+                continue;
+            }
+            match (new, table.get_mut(name).and_then(Item::as_value_mut)) {
+                (Some(mut new), Some(written)) => {
+                    *new.decor_mut() = written.decor().clone();
+                    *written = new;
+                }
+                (Some(new), None) => drop(table.insert(name, Item::Value(new))),
+                // An emptied list stays, because removing a key would remove its comments.
+                (None, Some(toml_edit::Value::Array(list))) => list.clear(),
+                (None, _) => drop(table.remove(name)),
+            }
+        }
+        let line_ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        Ok(document.to_string().replace('\n', line_ending))
+    }
+
+    /// Keeps a symbolic link and the file's mode, since the file may be part of a team's repository.
+    fn write(&self) -> io::Result<()> {
+        let target = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let permissions = fs::metadata(&target).ok().map(|it| it.permissions());
+        if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
+        }
+        let no_home = || io::Error::new(io::ErrorKind::NotFound, "there is no home folder");
+        let mut folder = fs::DirBuilder::new();
+        // This may create `KUBECRED_HOME` itself, which is private.
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(target.parent().ok_or_else(no_home)?)?;
+        write_atomically(&target, self.text.as_bytes())?;
+        permissions.map_or(Ok(()), |permissions| fs::set_permissions(&target, permissions))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::parse("config.toml".into(), text)
+    }
+
+    #[test]
+    fn a_change_keeps_comments_spelling_and_line_endings() {
+        let old = "# Team\n[servers.'https://R.test/']  # EU\n# Short\nalias = 'Work'\n\
+                   clusters = ['a']  # ours\n# Rancher's\nexclude = ['local']\n# The end\n";
+        let new = old.replace("['a']", "[\"b\"]").replace("['local']", "[]");
+        for ending in ["\n", "\r\n"] {
+            let (config, server) = (parse(&old.replace('\n', ending)).unwrap(), "r.test".parse());
+            let server = server.unwrap();
+            let choices =
+                ServerConfig { clusters: vec!["b".into()], exclude: vec![], ..config.of(&server) };
+            assert_eq!(config.text_with(&server, &choices).unwrap(), new.replace('\n', ending));
+        }
+    }
+
+    #[test]
+    fn a_new_server_goes_after_the_comments() {
+        let choices = ServerConfig { alias: "work".parse().ok(), ..ServerConfig::default() };
+        let text = parse("# Mine").unwrap().text_with(&"r.test:8443".parse().unwrap(), &choices);
+        assert_eq!(text.unwrap(), "# Mine\n\n[servers.\"r.test:8443\"]\nalias = \"work\"\n");
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line() {
+        for (mistake, cause) in [
+            ("password = 'hunter2'", "unknown field `password`"),
+            ("name = '{name}'", "{cluster}"),
+            ("name = {cluster}", ""),
+            ("clusters = 'prod'", "sequence"),
+            ("auth-flow = 'magic'", "devicecode"),
+            ("ca-fingerprint = 'AB:CD'", "SHA-256"),
+            ("[servers.b.example.com]", "unknown field `example`"),
+            ("[servers.'https://a.test']", "listed twice"),
+            ("[servers.'b.test']\nalias = 'WORK'", "already the alias of a.test"),
+        ] {
+            let error = parse(&format!("[servers.'a.test']\nalias = 'work'\n{mistake}\n")).err();
+            let report = error.unwrap().report();
+            assert!(report.contains("config.toml, line 3: ") && report.contains(cause), "{report}");
+            assert!(!report.contains("hunter2"), "{report}");
+        }
+    }
+}

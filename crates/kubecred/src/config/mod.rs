@@ -1,0 +1,11 @@
+//! `config.toml`: a person's choices for each Rancher server. It holds no secrets.
+//!
+//! Only commands that a person types read it. An exec entry's identity and trust never depend on it.
+
+mod file;
+mod name_template;
+mod server_config;
+
+pub use file::{Config, resolve_server};
+pub use name_template::{NameParts, NameTemplate};
+pub use server_config::{Alias, ServerConfig};
