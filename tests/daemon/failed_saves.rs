@@ -26,7 +26,7 @@ fn on_full_disk(scene: &Scene, command: &str, input: &str) -> Outcome {
 
 #[test]
 fn an_unsaved_login_keeps_its_daemon_running_and_its_predecessor_alive() {
-    for successor in ["ann"] {
+    for successor in ["ann", "bob"] {
         let scene = Scene::new().logged_in();
         let (person, rancher) = (&scene.person, &scene.rancher);
         let user = if successor == "ann" { scene.ann.clone() } else { rancher.add_user(successor) };

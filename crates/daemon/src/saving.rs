@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::Unsaved;
-use kubecred_protocol::{Component, Error, Result};
+use kubecred_lifecycle::{Operation, Task, Unsaved};
+use kubecred_protocol::{Component, Error, ErrorKind, Result, RevocationReason};
 
 use crate::agent::{Agent, Attempt, Mode};
 use crate::store::{Contents, Sealer};
@@ -60,6 +60,28 @@ impl Agent {
             }
             tokio::time::sleep(KEYRING_CHECK_PAUSE).await;
         }
+    }
+
+    /// Fails if a task must not use up its login's token, because the next token would not reach
+    /// every store that has this one.
+    pub async fn check_may_spend(self: &Arc<Self>, task: &Task) -> Result<()> {
+        if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
+            // A transient error leaves the current lease in use until it expires.
+            let has_lease = matches!(task.operation, Operation::Issue { old_lease_until: Some(_) });
+            let kind = if has_lease { ErrorKind::Transient } else { ErrorKind::LoginEnded };
+            let message =
+                "it was copied from a read-only folder, and renewing it would end the original";
+            return Err(Error::new(kind, message));
+        }
+        // A daemon can hold the next token in memory until a save succeeds. A command cannot.
+        if self.mode == Mode::InProcess { self.check_writable().await } else { Ok(()) }
+    }
+
+    /// Whether a revocation ends a login that another has replaced, as opposed to a plain logout.
+    pub fn has_successor(&self, task: &Task, reason: &RevocationReason) -> bool {
+        let is_logged_in = |key| self.update(|state, _| state.lifecycle.login(&key).is_some());
+        !matches!(reason, RevocationReason::LoggedOut(_))
+            || task.login_key.is_some_and(is_logged_in)
     }
 
     /// Fails if a save would probably fail.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kubecred_lifecycle::{Operation, TaskOutput, Unsaved};
+use kubecred_lifecycle::{Operation, Task, TaskOutput, Unsaved};
 use kubecred_protocol::{
     Credential, Error, ErrorKind, Invocation, Result, Revocation, RevocationReason, Validity,
 };
@@ -113,6 +113,9 @@ impl Agent {
             },
             Operation::Issue { old_lease_until } => match request.map(|it| &it.issue_method) {
                 Some(IssueMethod::InDaemon(method)) => {
+                    if method.spends_login() {
+                        self.check_may_spend(task).await?;
+                    }
                     context.old_lease_until = *old_lease_until;
                     Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
                 }
@@ -136,7 +139,7 @@ impl Agent {
             }
             Operation::DateLogin => self.date_login(source, context).await,
             Operation::Revoke(reason) => {
-                self.revoke(source, context, reason, saved).await.map(TaskOutput::Revoked)
+                self.revoke(source, task, context, reason, saved).await.map(TaskOutput::Revoked)
             }
         }
     }
@@ -168,16 +171,18 @@ impl Agent {
     async fn revoke(
         &self,
         source: &dyn Source,
+        task: &Task,
         context: TaskContext,
         reason: &RevocationReason,
         saved: Result<()>,
     ) -> Result<Revocation> {
-        match reason {
+        if self.has_successor(task, reason) {
             // The store that this one was copied from still needs the old token.
-            RevocationReason::Renewed if self.store.is_copy() => return Ok(Revocation::Revoked(0)),
+            if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
+                return Ok(Revocation::Revoked(0));
+            }
             // Until its replacement is on disk, the old token is all that a restart would have.
-            RevocationReason::Renewed | RevocationReason::Superseded => saved?,
-            RevocationReason::LoggedOut(_) => {}
+            saved?;
         }
         let Some(revoker) = source.login_revoker() else { return Ok(Revocation::Unsupported) };
         let revoke = |context| async move { revoker.revoke(&context, reason).await };

@@ -23,6 +23,13 @@ pub struct Snapshot {
     reported_missing: BTreeSet<Key>,
 }
 
+impl Snapshot {
+    /// The ids of the logins whose tokens it holds.
+    pub fn login_ids(&self) -> impl Iterator<Item = String> {
+        self.logins.iter().filter_map(|(_, entry)| Some(entry.revocable()?.id.clone()))
+    }
+}
+
 impl Lifecycle {
     /// Counts everything as saved. If saving the snapshot fails, call [`Self::mark_unsaved`].
     pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {

@@ -22,6 +22,11 @@ pub trait IssueLease: Send + Sync {
     /// The lease must expire no later than `context.login_ends_at`.
     async fn issue(&self, context: &TaskContext) -> Result<Issued>;
 
+    /// Whether [`Self::issue`] may use up the login's token, so that no copy of it works any more.
+    fn spends_login(&self) -> bool {
+        false
+    }
+
     /// Whether the process may exit in the middle of [`Self::issue`] without losing the login.
     fn is_safe_to_interrupt(&self) -> bool {
         false

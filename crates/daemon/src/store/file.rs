@@ -42,6 +42,8 @@ pub struct Store {
     pub request_arrived: Notify,
     lock: Option<StoreLock>,
     notes: Vec<String>,
+    /// The ids of the logins that the original of a copied store holds too.
+    shared_logins: Vec<String>,
     /// Whether [`WARNING`] existed when it was last looked for.
     had_warning: AtomicBool,
 }
@@ -55,6 +57,7 @@ impl Store {
             request_arrived: Notify::new(),
             lock,
             notes,
+            shared_logins: Vec::new(),
             had_warning: AtomicBool::new(false),
         }
     }
@@ -84,6 +87,7 @@ impl Store {
         store.sealer = Some(sealer);
         stored.extend(store.read::<Contents>(&folder.join(PLAIN))?);
         stored.sort_by_key(|contents| contents.lifecycle.taken_at);
+        store.shared_logins = shared_logins(&folder.join(COPIED), &stored)?;
         store.had_warning = folder.join(WARNING).exists().into();
         Ok((store, stored))
     }
@@ -150,9 +154,9 @@ impl Store {
         self.kind() == StoreKind::Keyring && self.folder.as_ref().is_some_and(has_plain_file)
     }
 
-    /// Whether this store was copied from a read-only home.
-    pub fn is_copy(&self) -> bool {
-        self.folder.as_ref().is_some_and(|folder| folder.join(COPIED).exists())
+    /// Whether the store that this one was copied from still needs the login with this id.
+    pub fn is_shared(&self, login_id: &str) -> bool {
+        self.shared_logins.iter().any(|id| id == login_id)
     }
 
     /// Whether no command has yet called [`take_store_warning`] for a store that was set aside.
@@ -208,6 +212,17 @@ impl Store {
     pub fn unlock(&self) {
         self.lock.iter().for_each(StoreLock::release);
     }
+}
+
+/// Reads the list in a copied store's marker, and fills it in at the store's first opening.
+fn shared_logins(marker: &Path, stored: &[Contents]) -> Result<Vec<String>> {
+    let Some(bytes) = read_bytes(marker)? else { return Ok(Vec::new()) };
+    Ok(serde_json::from_slice(&bytes).unwrap_or_else(|_| {
+        let ids: Vec<_> = stored.iter().flat_map(|it| it.lifecycle.login_ids()).collect();
+        // If this fails, the next opening makes the list again.
+        let _ = write_atomically(marker, serde_json::json!(ids).to_string().as_bytes());
+        ids
+    }))
 }
 
 /// The news that the store was set aside. Only the first caller gets it.

@@ -22,6 +22,10 @@ pub struct RefreshTokenGrant {
 
 #[async_trait]
 impl IssueLease for RefreshTokenGrant {
+    fn spends_login(&self) -> bool {
+        true
+    }
+
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let stored = StoredOidcLogin::load(context)?;
         let mut update = LoginUpdate { context, login: context.login()?.clone(), stored };
