@@ -113,3 +113,25 @@ fn a_job_logs_in_through_the_proxy_url() {
     person.set_env("KUBECRED_RANCHER_PASSWORD", &ann.password);
     scene.token(&[]);
 }
+
+#[test]
+fn convert_and_sync_honour_the_proxy_url_of_a_file_that_only_a_flag_names() {
+    if !has_kubectl() {
+        return;
+    }
+    let (mut scene, old_proxy) = behind_proxy();
+    let (Scene { person, rancher, ann }, proxy) = (&mut scene, ConnectProxy::start());
+    proxy.add_host(HOST, rancher.address());
+    person.write("other.yaml", with_proxy_url(&rancher.kubeconfig(ann, CLUSTER), &proxy.url()));
+    let flag = "--kubeconfig=other.yaml";
+    let advice = person.kubecred(&["kubeconfig", "convert", flag]).success().stderr;
+    assert_has(&advice, "other.yaml for its proxy-url");
+    person.set_env("HTTPS_PROXY", old_proxy.url());
+    person.login(rancher, ann);
+    drop(old_proxy);
+    assert_eq!(kubectl_whoami(person, &[flag]), ann.id);
+
+    rancher.add_cluster(Cluster::new("c-new", "new"));
+    person.kubecred(&["kubeconfig", "sync", flag]).success();
+    assert_eq!(kubectl_whoami(person, &[flag, "--context=new"]), ann.id);
+}

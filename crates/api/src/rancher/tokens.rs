@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use kubecred_protocol::{Error, ErrorKind, Result, Timestamp};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
 use super::bearer::{Bearer, EXT_PREFIX, TokenApi};
@@ -170,8 +170,11 @@ impl RancherClient {
         struct Page {
             #[serde(alias = "items")]
             data: Option<Vec<TokenResource>>,
-            #[serde(default)]
-            metadata: Value,
+            metadata: Option<PageMetadata>,
+        }
+        #[derive(Deserialize)]
+        struct PageMetadata {
+            r#continue: Option<String>,
         }
         let (mut records, mut url) = (Vec::new(), self.server.url(api.path(), &[]));
         for _ in 0..MAX_PAGES {
@@ -185,9 +188,9 @@ impl RancherClient {
                 response => response?.json()?,
             };
             records.extend(page.data.into_iter().flatten().map(|token| token.into_parts().0));
-            let next = page.metadata["continue"].as_str().filter(|next| !next.is_empty());
+            let next = page.metadata.and_then(|it| it.r#continue).filter(|next| !next.is_empty());
             let Some(next) = next else { break };
-            url.query_pairs_mut().clear().append_pair("continue", next);
+            url.query_pairs_mut().clear().append_pair("continue", &next);
         }
         Ok(Some(records))
     }

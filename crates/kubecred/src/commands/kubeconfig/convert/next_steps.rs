@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use kubecred_api::rancher::Server;
 use kubecred_daemon::{file_error, write_atomically};
 use kubecred_kubeconfig::{Cluster, PemSource};
+use kubecred_plugin::current_invocation;
 use kubecred_protocol::Result;
 use kubecred_protocol::requests::GetStatus;
+use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::{DEFAULT_ACCOUNT, shell_words};
 
 use super::exec_args::flag;
@@ -53,7 +55,8 @@ impl NextSteps {
         for required @ RequiredLogin { login, old_tokens, .. } in &self.0 {
             let is_logged_in = status.as_ref().is_some_and(|it| login.find_in(it).is_some());
             if !is_logged_in && !login.is_from_job().unwrap_or(false) {
-                output::message(&format!("Next, log in to {}:", login.server));
+                let condition = required.proxy_condition().unwrap_or_default();
+                output::message(&format!("Next, log in to {}{condition}:", login.server));
                 output::message(&format!("  kubecred login {}", required.login_arguments()?));
             }
             if !old_tokens.is_empty() {
@@ -70,6 +73,14 @@ impl NextSteps {
 }
 
 impl RequiredLogin {
+    /// What to add to the advice if the login needs a `proxy-url` from a file that it would not read.
+    fn proxy_condition(&self) -> Option<String> {
+        let file = &self.cluster.as_ref().filter(|cluster| cluster.proxy_url.is_some())?.file;
+        let usual = kubeconfig_files(&current_invocation(&[]), None);
+        let is_read = usual.is_ok_and(|files| files.paths().contains(file));
+        (!is_read).then(|| format!(", with KUBECONFIG set to {} for its proxy-url", file.display()))
+    }
+
     fn login_arguments(&self) -> Result<String> {
         let mut words = vec![self.login.server.to_string()];
         words.extend(account_flag(&self.login.account));

@@ -96,6 +96,10 @@ impl<'a> RancherConverter<'a> {
                 Some(_) => conversion.redirect(&mut entry["exec"], &group.arguments),
                 None => entry["exec"] = exec_entry(&conversion.plugin_command, &group.arguments),
             }
+            // Without this, a client does not tell the plugin the cluster's `proxy-url`.
+            if group.contexts.iter().any(|context| context.cluster.proxy_url.is_some()) {
+                entry["exec"]["provideClusterInfo"] = true.into();
+            }
             entry.as_object_mut().and_then(|fields| fields.remove("token"));
             let name = if entry == old_entry {
                 continue;

@@ -1,6 +1,7 @@
 //! A login's clusters and their endpoints, fetched from Rancher before the kubeconfig is locked.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::Endpoint;
@@ -8,6 +9,7 @@ use kubecred_protocol::{Result, printable};
 use kubecred_sources::rancher::{ClusterList, ListClusters, ListEndpoints};
 
 use super::filter::ClusterFilter;
+use super::proxy::{common_proxy_url, invocation_with, query};
 use crate::client::RancherLogin;
 use crate::commands::kubeconfig::entries::plugin_command;
 
@@ -18,6 +20,8 @@ pub struct Listing<'a> {
     pub clusters: Vec<ListedCluster>,
     /// How the login verifies Rancher's certificate.
     pub trust: Trust,
+    /// The `proxy-url` for new cluster entries.
+    pub proxy_url: Option<String>,
     pub plugin_command: String,
 }
 
@@ -30,9 +34,14 @@ pub struct ListedCluster {
 }
 
 impl<'a> Listing<'a> {
-    pub fn fetch(login: &'a RancherLogin, filter: &'a ClusterFilter) -> Result<Self> {
+    pub fn fetch(
+        login: &'a RancherLogin,
+        filter: &'a ClusterFilter,
+        kubeconfig: Option<&Path>,
+    ) -> Result<Self> {
         let plugin_command = plugin_command()?;
-        let ClusterList { clusters: all, trust } = login.query(ListClusters)?;
+        let invocation = invocation_with(kubeconfig);
+        let ClusterList { clusters: all, trust } = query(login, &invocation, ListClusters)?;
         let mut name_counts = HashMap::<_, usize>::new();
         for cluster in &all {
             *name_counts.entry(&cluster.name).or_default() += 1;
@@ -41,14 +50,18 @@ impl<'a> Listing<'a> {
         for cluster in &all {
             let (id, name) = (cluster.id.clone(), printable(&cluster.name));
             let needs_endpoints = cluster.has_endpoints && filter.selects(&id, &name);
-            let endpoints =
-                if needs_endpoints { login.query(ListEndpoints(id.clone())) } else { Ok(vec![]) };
+            let endpoints = if needs_endpoints {
+                query(login, &invocation, ListEndpoints(id.clone()))
+            } else {
+                Ok(vec![])
+            };
             let is_active = cluster.state == "active";
             let has_duplicate_name = name_counts[&cluster.name] > 1;
             clusters.push(ListedCluster { id, name, is_active, has_duplicate_name, endpoints });
         }
         clusters.sort_by(|first, second| (&first.name, &first.id).cmp(&(&second.name, &second.id)));
-        Ok(Self { login, filter, clusters, trust, plugin_command })
+        let proxy_url = common_proxy_url(&login.server, &invocation);
+        Ok(Self { login, filter, clusters, trust, proxy_url, plugin_command })
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &ListedCluster> {

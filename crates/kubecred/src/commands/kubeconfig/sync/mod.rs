@@ -3,6 +3,7 @@
 mod filter;
 mod listing;
 mod marker;
+mod proxy;
 mod reconcile;
 
 use kubecred_kubeconfig::Transaction;
@@ -38,7 +39,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { host, filter, login, edit_flags }: &Arguments) -> Result<()> {
     let login = login.resolve(host.as_deref())?;
-    let listing = Listing::fetch(&login, filter)?;
+    let listing = Listing::fetch(&login, filter, edit_flags.kubeconfig.as_deref())?;
     let (_signals, mut edit) = edit_flags.begin()?;
     let summary = reconcile(&listing, &mut edit)?;
     if !edit_flags.finish(edit, summary)? {
@@ -53,7 +54,7 @@ pub fn run(Arguments { host, filter, login, edit_flags }: &Arguments) -> Result<
 /// Shows what a sync would change, if anything, and makes those changes if the user agrees.
 pub fn offer_contexts(login: &RancherLogin, prompter: &dyn Prompter) -> Result<()> {
     let (filter, edit_flags) = (ClusterFilter::default(), EditFlags::default());
-    let listing = Listing::fetch(login, &filter)?;
+    let listing = Listing::fetch(login, &filter, None)?;
     let mut preview = Transaction::dry_run(&edit_flags.files()?).map_err(kubeconfig_error)?;
     let Summary { changes, .. } = reconcile(&listing, &mut preview)?;
     let files = preview.changes().map_err(kubeconfig_error)?;

@@ -159,16 +159,21 @@ impl<'a> Reconciler<'a> {
         let mut arguments =
             vec!["token".into(), format!("--server={server}"), format!("--cluster={id}")];
         arguments.extend(account_flag(&login.account));
+        let entry =
+            self.upsert_cluster(&marker, server.url("/k8s/clusters", &[id]).as_str(), trust)?;
+        let has_proxy_url =
+            self.edit.get(Section::Clusters, &entry).is_some_and(|it| it["proxy-url"].is_string());
         // An existing exec entry keeps its flags, and its command if that can still be found.
-        let user =
-            self.upsert(Section::Users, &marker, |user| match user["exec"]["command"].as_str() {
+        let user = self.upsert(Section::Users, &marker, |user| {
+            match user["exec"]["command"].as_str() {
                 None => user["exec"] = exec_entry(plugin_command, &arguments),
                 Some(command) if which::which(command).is_ok() => {}
                 Some(_) => user["exec"]["command"] = plugin_command.as_str().into(),
-            })?;
-        let url = server.url("/k8s/clusters", &[id]);
-        let entry =
-            self.upsert(Section::Clusters, &marker, |it| set_server(it, url.as_str(), trust))?;
+            }
+            if has_proxy_url {
+                user["exec"]["provideClusterInfo"] = true.into();
+            }
+        })?;
         let id = cluster.has_duplicate_name.then_some(id.as_str());
         let preferred_name = join_name(&cluster.name, [id, self.account_suffix()]);
         let is_new = self.find(Section::Contexts, &marker).is_none();
@@ -191,9 +196,18 @@ impl<'a> Reconciler<'a> {
                 return Ok(());
             }
         };
-        let update = |entry: &mut Value| set_server(entry, &endpoint.server, &trust);
-        let entry = self.upsert(Section::Clusters, &marker, update)?;
+        let entry = self.upsert_cluster(&marker, &endpoint.server, &trust)?;
         self.upsert_context(marker, &name, &entry, &proxied.user).map(drop)
+    }
+
+    fn upsert_cluster(&mut self, marker: &Marker, url: &str, trust: &Trust) -> Result<String> {
+        let proxy_url = self.listing.proxy_url.as_deref();
+        self.upsert(Section::Clusters, marker, |entry| {
+            if let Some(proxy_url) = proxy_url.filter(|_| *entry == json!({})) {
+                entry["proxy-url"] = proxy_url.into();
+            }
+            set_server(entry, url, trust);
+        })
     }
 
     /// Adds or updates a cluster or user entry, and returns its name.
