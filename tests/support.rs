@@ -45,8 +45,11 @@ impl Scene {
         self
     }
 
-    /// `token --server=HOST`, followed by `more`.
+    /// `token --server=HOST`, followed by `more`. A cluster that `--cluster=ID` makes up is added to
+    /// the server, so that a test can get any number of leases.
     pub fn arguments(&self, more: &[&str]) -> Vec<String> {
+        let ids = more.iter().filter_map(|word| word.strip_prefix("--cluster="));
+        ids.filter(|id| *id != CLUSTER).for_each(|id| self.rancher.ensure_cluster(id));
         let start = ["token".to_owned(), format!("--server={}", self.rancher.host())];
         start.into_iter().chain(more.iter().map(|&word| word.to_owned())).collect()
     }

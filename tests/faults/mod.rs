@@ -113,6 +113,9 @@ fn a_full_disk_costs_no_credential_and_no_login() {
     if scene.person.run("unshare", &[&flags, "mount", "-t", "tmpfs", "none", "bin"]).code != 0 {
         return kubecred_testbed::tools::skip("leave to mount a tmpfs");
     }
+    for cluster in ["while-full", "after-restart-with-the-first-login", "with-room"] {
+        scene.rancher.ensure_cluster(cluster);
+    }
     let script = r#"set -e
         host=$1 ca=$2 password=$3
         login() { echo "$password" | kubecred login "$host" -u ann --password-stdin --cacerts "$ca"; }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::bearer::{Bearer, TokenApi};
 use super::client::{MAX_PAGES, RancherClient, retry_transient};
-use crate::http::Method;
+use crate::http::{Method, StatusCode};
 
 const CLUSTERS: &str = "/v3/clusters";
 
@@ -23,6 +23,14 @@ pub struct Cluster {
     /// Set if `has_endpoints` is, in the process that asked Rancher.
     #[serde(skip)]
     endpoint: Option<EndpointSettings>,
+}
+
+/// Why Rancher does not show a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    Missing,
+    /// This user may not see it, or may not know whether it exists.
+    Forbidden,
 }
 
 /// An authorized cluster endpoint: an address of the cluster that bypasses Rancher's proxy.
@@ -95,6 +103,17 @@ impl RancherClient {
     /// which it accepts a token that is scoped to the cluster.
     pub async fn check_cluster_access(&self, id: &str) -> Result<()> {
         self.find::<ClusterResource>(CLUSTERS, id).await.map(drop)
+    }
+
+    pub async fn cluster(&self, id: &str) -> Result<Result<Cluster, Absence>> {
+        let response = self.get(CLUSTERS, &[id]).await?;
+        if response.is_api_error(StatusCode::NOT_FOUND) {
+            Ok(Err(Absence::Missing))
+        } else if response.is_api_error(StatusCode::FORBIDDEN) {
+            Ok(Err(Absence::Forbidden))
+        } else {
+            Ok(Ok(response.json::<ClusterResource>()?.into()))
+        }
     }
 
     /// Empty if the cluster has no authorized endpoint, or this user cannot see the cluster.

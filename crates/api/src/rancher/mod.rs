@@ -17,7 +17,7 @@ mod tokens;
 
 pub use bearer::{Bearer, is_token_id};
 pub use client::{RancherClient, retry_transient};
-pub use clusters::{Cluster, Endpoint};
+pub use clusters::{Absence, Cluster, Endpoint};
 pub use providers::{AzureSettings, Provider, ProviderProtocol};
 pub use saml::SamlHandoff;
 pub use server::Server;

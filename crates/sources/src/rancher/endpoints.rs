@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
-use kubecred_api::rancher::{Cluster, Endpoint, RancherClient};
+use kubecred_api::rancher::{Absence, Cluster, Endpoint, RancherClient};
 use kubecred_protocol::{Credential, Result, Timestamp};
 use tokio::sync::OnceCell;
 use url::Url;
@@ -19,8 +19,6 @@ use crate::TaskContext;
 const CACHE_TTL: Duration = Duration::from_hours(4);
 /// How long the list of clusters is reused. Turning an endpoint on takes a cluster about as long.
 const LIST_TTL: Duration = Duration::from_mins(5);
-/// After this, a cluster that is not in the list may be new, and is looked up by its id.
-const LIST_COMPLETE_FOR: Duration = Duration::from_secs(10);
 /// Callers wait for the list, so clusters are looked up one by one if it takes longer.
 const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
@@ -39,8 +37,8 @@ pub struct EndpointCache {
 #[derive(Default)]
 struct Lookups {
     first_cluster: OnceLock<String>,
-    /// The list and when it arrived. `None` if it failed or was too slow.
-    list: OnceCell<Option<(Timestamp, Vec<Cluster>)>>,
+    /// `None` if the list failed or was too slow.
+    list: OnceCell<Option<Vec<Cluster>>>,
 }
 
 impl EndpointCache {
@@ -49,39 +47,38 @@ impl EndpointCache {
         client: &RancherClient,
         cluster: &str,
         context: &TaskContext,
-    ) -> Result<Vec<Endpoint>> {
+    ) -> Result<Result<Vec<Endpoint>, Absence>> {
         let lock = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
         let (key, now) = (format!("{}/{cluster}", client.server), Timestamp::now());
         if let Some((_, cached)) =
             lock().get(&key).filter(|(fetched_at, _)| is_recent(*fetched_at, CACHE_TTL))
         {
-            return Ok(cached.clone());
+            return Ok(Ok(cached.clone()));
         }
         let lookups = self.lookups.get(&login_token_key(context)?, LIST_TTL);
-        let endpoints = lookups.endpoints(client, cluster).await?;
+        let endpoints = match lookups.cluster(client, cluster).await? {
+            Ok(cluster) => client.endpoints_of(&cluster).await?,
+            Err(absence) => return Ok(Err(absence)),
+        };
         if !endpoints.is_empty() {
             lock().insert(key, (now, endpoints.clone()));
         }
-        Ok(endpoints)
+        Ok(Ok(endpoints))
     }
 }
 
 impl Lookups {
-    async fn endpoints(&self, client: &RancherClient, id: &str) -> Result<Vec<Endpoint>> {
-        let fetch_list = || async {
-            let clusters = tokio::time::timeout(LIST_TIMEOUT, client.clusters()).await;
-            Some((Timestamp::now(), clusters.ok()?.ok()?))
-        };
+    /// A cluster that is not in the list may be new, so it is looked up by its id.
+    async fn cluster(&self, client: &RancherClient, id: &str) -> Result<Result<Cluster, Absence>> {
+        let fetch_list =
+            || async { tokio::time::timeout(LIST_TIMEOUT, client.clusters()).await.ok()?.ok() };
         if self.first_cluster.get_or_init(|| id.into()) != id
-            && let Some((listed_at, clusters)) = self.list.get_or_init(fetch_list).await
+            && let Some(clusters) = self.list.get_or_init(fetch_list).await
+            && let Some(cluster) = clusters.iter().find(|cluster| cluster.id == id)
         {
-            match clusters.iter().find(|cluster| cluster.id == id) {
-                Some(cluster) => return client.endpoints_of(cluster).await,
-                None if is_recent(*listed_at, LIST_COMPLETE_FOR) => return Ok(Vec::new()),
-                None => {}
-            }
+            return Ok(Ok(cluster.clone()));
         }
-        client.endpoints(id).await
+        client.cluster(id).await
     }
 }
 

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use kubecred_api::rancher::is_token_id;
 use kubecred_protocol::{Error, Invocation, Result, Secret};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +30,7 @@ pub struct TokenFlags {
 /// Which login to use, for which cluster, and how to verify the server.
 #[derive(Clone, Debug, clap::Args, Serialize, Deserialize)]
 pub struct LoginFlags {
-    /// Limit the token to this cluster id, such as c-m-abc123
+    /// Limit the token to this cluster: its id, such as c-m-abc123, or its name
     #[arg(long, value_name = "ID")]
     pub cluster: Option<String>,
     /// Which of your logins to this server
@@ -83,9 +82,12 @@ impl LoginFlags {
     /// Drops empty values, checks the cluster id, and makes the CA file's path absolute.
     pub(super) fn normalize(self, invocation: &Invocation) -> Result<Self> {
         let cluster = self.cluster.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
-        if let Some(id) = cluster.as_ref().filter(|id| !is_token_id(id) || id.contains('/')) {
-            return Err(Error::permanent(format!("`{id}` is not a cluster id"))
-                .hint("--cluster takes an id such as c-m-abc123 or local, not a display name"));
+        let is_allowed = |it: char| it.is_alphanumeric() || "-_.".contains(it);
+        let is_valid =
+            |text: &str| text.starts_with(char::is_alphanumeric) && text.chars().all(is_allowed);
+        if let Some(id) = cluster.as_ref().filter(|id| !is_valid(id)) {
+            return Err(Error::permanent(format!("`{id}` is not a cluster id or name"))
+                .hint("--cluster takes an id such as c-m-abc123, or a name of letters, digits, `-`, `_` and `.`"));
         }
         let absolute = |path| invocation.path(path).to_string_lossy().into_owned();
         let cacerts = self.cacerts.filter(|path| !path.is_empty()).map(absolute);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use kubecred_api::rancher::{RancherClient, Token, TokenKind};
+use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind};
 use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Timestamp};
 
+use super::cluster_name::find_by_name;
 use super::endpoints::{EndpointCache, wait_until_accepted};
 use super::lease_limit::LEASE_LIMITS;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
@@ -26,7 +27,7 @@ const SCOPE_IGNORED_NOTE: &str =
     "it is not limited to its cluster: this Rancher cannot limit ext tokens";
 
 pub struct RancherIssuer {
-    /// The cluster to scope the token to.
+    /// The id or name of the cluster to scope the token to.
     pub cluster: Option<String>,
     pub ttl: Duration,
     pub endpoints: Arc<EndpointCache>,
@@ -55,13 +56,8 @@ impl RancherIssuer {
         client: &RancherClient,
         context: &TaskContext,
     ) -> Result<Lease> {
-        let (created, endpoints) =
-            tokio::join!(self.create_within_limits(stored, client, context), async {
-                let Some(cluster) = &self.cluster else { return Vec::new() };
-                // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
-                self.endpoints.get(client, cluster, context).await.unwrap_or_default()
-            });
-        let (token, ttl) = created?;
+        let ((token, ttl), endpoints) =
+            Box::pin(self.create_for_cluster(stored, client, context)).await?;
         let credential = Credential::bearer(token.bearer.secret().clone());
         let expires_at = token.expires_at.unwrap_or(token.issued_at + ttl);
         let note = match (&self.cluster, &token.record.cluster) {
@@ -92,17 +88,55 @@ impl RancherIssuer {
         })
     }
 
+    /// Also returns the cluster's endpoints. To save a round trip, `self.cluster` is taken for an id
+    /// while Rancher is asked about it. If it turns out to be none, that token is discarded.
+    async fn create_for_cluster(
+        &self,
+        stored: &StoredRancherLogin,
+        client: &RancherClient,
+        context: &TaskContext,
+    ) -> Result<((Token, Duration), Vec<Endpoint>)> {
+        let Some(given) = self.cluster.as_deref() else {
+            return Ok((
+                self.create_within_limits(None, stored, client, context).await?,
+                Vec::new(),
+            ));
+        };
+        let create = |id: String| async move {
+            let (created, endpoints) = tokio::join!(
+                self.create_within_limits(Some(&id), stored, client, context),
+                self.endpoints.get(client, &id, context)
+            );
+            // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
+            (created, endpoints.unwrap_or(Ok(Vec::new())))
+        };
+        let (created, absence) = match create(given.to_owned()).await {
+            (created, Ok(endpoints)) => return Ok((created?, endpoints)),
+            (created, Err(absence)) => (created, absence),
+        };
+        let Some(named) = find_by_name(client, given, absence).await.transpose() else {
+            return Ok((created?, Vec::new()));
+        };
+        if let Ok((token, _)) = created {
+            // Nobody else has the token's secret, so a failed deletion is harmless.
+            let _ = client.delete_token(&token.record.id).await;
+        }
+        let (created, endpoints) = create(named?).await;
+        Ok((created?, endpoints.unwrap_or_default()))
+    }
+
     /// Returns the token and the ttl that was asked for. To save a round trip, the token is created
     /// while the server's limit is read, and is discarded if that limit has been lowered.
     async fn create_within_limits(
         &self,
+        cluster: Option<&str>,
         stored: &StoredRancherLogin,
         client: &RancherClient,
         context: &TaskContext,
     ) -> Result<(Token, Duration)> {
         let description =
             TokenKind::KubecredLease.description(&stored.first_token_id, &context.chain_id);
-        let create = |ttl| client.create_token(ttl, self.cluster.as_deref(), &description);
+        let create = |ttl| client.create_token(ttl, cluster, &description);
         let limits = [
             LEASE_LIMITS.expected(client, stored.lease_limit),
             context.login_ends_at.map(|end| end.since(Timestamp::now())),

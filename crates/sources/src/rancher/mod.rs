@@ -4,6 +4,7 @@
 //! tokens. So the login is one unscoped token, and a lease is a short-lived token created with it.
 
 mod check;
+mod cluster_name;
 mod endpoints;
 mod flags;
 mod lease;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use clap::Args;
 use kubecred_protocol::{Invocation, Result};
 
+pub use cluster_name::has_id_form;
 pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
 pub use login::{LoginOptions, StdinSecret};
 pub use query::{
@@ -30,6 +32,7 @@ pub use query::{
     ListTokens, Operation, Query, TokenList,
 };
 pub use request::{NAME, UNSCOPED, login_request};
+pub use revoke::discard_login;
 pub use variables::{server_from_variables, uses_job_secret};
 
 use crate::{

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use kubecred_api::http::{ConnectionConfig, HttpPool};
 use kubecred_api::rancher::{RancherClient, retry_transient};
-use kubecred_protocol::{Error, ErrorKind, Result, Revocation, RevocationReason};
+use kubecred_protocol::{Error, ErrorKind, Login, Result, Revocation, RevocationReason};
 
 use super::stored_login::StoredRancherLogin;
 use crate::{RevokeLogin, TaskContext};
@@ -112,4 +113,22 @@ fn ext_tokens_left(deleted: usize, ids: &[String], error: &Error) -> Error {
         error.message
     );
     Error::new(ErrorKind::LoginEnded, message)
+}
+
+/// Deletes the token of a new login that will not be stored, unless the user supplied that token.
+pub async fn discard_login(http: &HttpPool, login: &Login) -> Result<()> {
+    let stored = serde_json::from_str::<StoredRancherLogin>(login.source_data.expose());
+    let Ok(StoredRancherLogin {
+        server,
+        bearer: Some(bearer),
+        created_by_kubecred: true,
+        network,
+        ..
+    }) = stored
+    else {
+        return Ok(());
+    };
+    let connection = ConnectionConfig::new(login.trust.clone().into(), network);
+    let client = RancherClient::new(http, &server, connection)?.with_bearer(&bearer);
+    retry_transient(|| client.delete_bearer_token()).await.map(drop)
 }

@@ -79,6 +79,18 @@ impl Rancher {
         self.state().clusters.insert(id, Registered { cluster, endpoint });
     }
 
+    /// Adds a cluster that is named after its id, unless some cluster has this id or name.
+    pub fn ensure_cluster(&self, id: &str) {
+        let mut state = self.state();
+        if !state.clusters.contains_key(id)
+            && state.clusters.values().all(|it| it.cluster.name != id)
+        {
+            state
+                .clusters
+                .insert(id.into(), Registered { cluster: Cluster::new(id, id), endpoint: None });
+        }
+    }
+
     pub fn remove_cluster(&self, id: &str) {
         self.endpoints.lock().unwrap().remove(id);
         self.state().clusters.remove(id);

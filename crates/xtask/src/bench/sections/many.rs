@@ -85,6 +85,7 @@ fn create_leases(daemons: &[(&Installation, &Person)], count: usize) -> Result<(
     for index in 0..count {
         let cluster = format!("--cluster=c-{index}");
         for (installation, person) in daemons {
+            installation.rancher.ensure_cluster(&format!("c-{index}"));
             time(&mut installation.token_call(person, &[TTL_FLAG, &cluster]))?;
         }
     }
