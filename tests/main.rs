@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod azure;
+mod choices;
 mod clients;
 mod daemon;
 mod doctor;

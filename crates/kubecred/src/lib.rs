@@ -7,6 +7,7 @@ mod cli;
 mod client;
 mod commands;
 mod config;
+mod exec_args;
 mod exec_plugin;
 mod installation;
 mod output;

@@ -72,6 +72,9 @@ pub struct LoginDefaults {
     pub details: Details,
     /// The last login's [`Login::trust`]. A logout forgets it.
     pub trust: Option<String>,
+    /// The last login's [`Login::identity`]. A logout forgets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
 }
 
 /// Why a login's token is to be revoked.

@@ -31,8 +31,8 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         return run_source_command(words, &matches, &sources).map(|()| ExitCode::SUCCESS);
     };
     match command {
-        Command::Login(arguments) => login::run(arguments)?,
-        Command::Logout(arguments) => logout::run(&arguments)?,
+        Command::Login(arguments) => login::run(arguments, &matches)?,
+        Command::Logout(arguments) => logout::run(arguments)?,
         Command::Status(format) => status::run(format)?,
         Command::Whoami(arguments) => whoami::run(&arguments)?,
         Command::Doctor(arguments) => return doctor::run(&arguments),

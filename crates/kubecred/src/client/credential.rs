@@ -2,15 +2,14 @@
 //! logging a person in, running a wrapped plugin, and getting a parent credential that needs either.
 
 use kubecred_protocol::requests::{
-    CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse, SubmitLogin,
+    CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse,
 };
 use kubecred_protocol::{
     Capabilities, Credential, Error, ErrorKind, ExecCredential, Invocation, Lease, Result, Secret,
 };
-use kubecred_sources::{
-    CredentialRequest, IssueMethod, LoginContext, LoginMethod, Prompter, Sources,
-};
+use kubecred_sources::{CredentialRequest, IssueMethod, LoginContext, Prompter, Sources};
 
+use super::login::{authenticate, daemon_mismatch, submit_login};
 use super::transport::Client;
 use crate::runtime::block_on;
 use crate::terminal::Terminal;
@@ -58,7 +57,8 @@ pub fn get_credential(
             Ok(CredentialResponse::RunLogin(defaults)) => {
                 let context =
                     LoginContext { http: &sources.http, invocation, defaults: &defaults, prompter };
-                log_in(client, &sources.parse(invocation)?, &context)
+                let request = sources.parse(invocation)?;
+                submit_login(client, &request, &defaults, authenticate(&request, &context))
             }
             // The caller that this one waited for changed the key, and cached its lease there.
             Ok(CredentialResponse::RunPlugin)
@@ -88,24 +88,6 @@ pub fn get_credential(
         }
     }
     Err(last_error)
-}
-
-/// Logs a person in, and gives the daemon the login or the error. The client's previous request
-/// must be the one that took the login lock.
-pub fn log_in(
-    client: &mut Client,
-    request: &CredentialRequest,
-    context: &LoginContext<'_>,
-) -> Result<()> {
-    let (Some(key), Some(LoginMethod::Interactive(login))) =
-        (request.spec.login_key(), &request.login_method)
-    else {
-        return Err(daemon_mismatch());
-    };
-    let result = block_on(login.log_in(context));
-    let login_error = result.as_ref().err().cloned();
-    let response = client.send(SubmitLogin { key, label: request.spec.label.clone(), result });
-    login_error.map_or(response, Err)
 }
 
 /// Runs the exec plugin that a request wraps.
@@ -159,9 +141,4 @@ fn unexpired_credential(client: &mut Client, invocation: &Invocation) -> Option<
         GetCredential { invocation: invocation.clone(), capabilities: Capabilities::NONE };
     let Ok(CredentialResponse::Ready { output, .. }) = client.send(request) else { return None };
     Some(PluginOutput { text: output, start_renewal: false })
-}
-
-fn daemon_mismatch() -> Error {
-    Error::permanent("the running daemon does not understand these arguments")
-        .hint("run `kubecred daemon stop`, then try again")
 }

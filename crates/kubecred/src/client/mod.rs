@@ -1,13 +1,17 @@
 //! How commands talk to the daemon.
 
+mod accepted_ca;
 mod credential;
+mod login;
 mod paths;
 mod process;
 mod rancher;
 mod transport;
 mod wait_notice;
 
-pub use credential::{credential, get_credential, log_in, run_plugin};
+pub use accepted_ca::AcceptedCa;
+pub use credential::{credential, get_credential, run_plugin};
+pub use login::{UserChange, authenticate, submit_login};
 pub use paths::{existing_paths, prepared_paths};
 pub use process::{connection_error, daemon_is_off, stop_daemon};
 pub use rancher::{LoginSelector, RancherLogin};

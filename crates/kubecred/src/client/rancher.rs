@@ -1,14 +1,19 @@
 //! Selecting one of the user's Rancher logins, and querying Rancher with it through the daemon.
 
+use std::collections::BTreeSet;
+
 use kubecred_api::rancher::Server;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Label, LoginState, LoginStatus, Result, Status};
+use kubecred_sources::kube_context::{PluginKind, load_kubeconfig};
 use kubecred_sources::rancher::{self, Operation, Query};
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 
 use super::transport::send;
 use crate::config::resolve_server;
+use crate::exec_args::TokenEntry;
+use crate::output;
 
 /// The flags that say which login a command is about.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -29,8 +34,33 @@ pub struct RancherLogin {
 }
 
 impl LoginSelector {
-    /// `host` is the positional form of `--server`.
+    /// For a command that deletes something, which must not depend on the current context. `host`
+    /// is the positional form of `--server`.
     pub fn resolve(&self, host: Option<&str>) -> Result<RancherLogin> {
+        self.resolve_or(host, || None)
+    }
+
+    /// Like [`Self::resolve`], but among several logins the current context decides.
+    pub fn resolve_or_current(&self, host: Option<&str>) -> Result<RancherLogin> {
+        self.resolve_or(host, || RancherLogin::of_current_context(self.account.as_deref()))
+    }
+
+    /// Every login of a person, or with `--account` those of that name.
+    pub fn all(&self) -> Result<Vec<RancherLogin>> {
+        let logins = send(GetStatus)?.logins.into_iter();
+        let logins = logins.filter(|it| it.state != LoginState::Revoking && self.allows(&it.label));
+        let labels: BTreeSet<_> = logins.map(|login| login.label).collect();
+        if labels.is_empty() {
+            return Err(no_login());
+        }
+        labels.iter().map(|it| Ok(RancherLogin::new(it.server.parse()?, &it.account))).collect()
+    }
+
+    fn resolve_or(
+        &self,
+        host: Option<&str>,
+        choose_among_several: impl FnOnce() -> Option<RancherLogin>,
+    ) -> Result<RancherLogin> {
         let server = host.or(self.server.as_deref()).map(resolve_server).transpose()?;
         let server = server.or_else(|| rancher::server_from_variables(&current_invocation(&[])));
         if let Some(server) = server {
@@ -39,25 +69,26 @@ impl LoginSelector {
         }
         match self.candidates(send(GetStatus)?.logins).as_slice() {
             [only] => Ok(RancherLogin::new(only.server.parse()?, &only.account)),
-            [] => Err(Error::permanent("not logged in to any Rancher server")
-                .hint("run `kubecred login HOST`")),
-            several => {
+            [] => Err(no_login()),
+            several => choose_among_several().ok_or_else(|| {
                 let names = several.iter().map(|it| format!("{} ({})", it.server, it.account));
                 let names = names.collect::<Vec<_>>().join(", ");
-                Err(Error::permanent(format!("there are several logins: {names}"))
-                    .hint("name the server, and if need be the --account"))
-            }
+                Error::permanent(format!("there are several logins: {names}"))
+                    .hint("name the server, and if need be the --account")
+            }),
         }
+    }
+
+    fn allows(&self, label: &Label) -> bool {
+        label.source == rancher::NAME
+            && label.account != JOB_ACCOUNT
+            && self.account.as_ref().is_none_or(|account| *account == label.account)
     }
 
     /// The logins that the user could mean when no server is named. Active logins are preferred,
     /// and then, among logins to a single server, the default account.
     fn candidates(&self, mut logins: Vec<LoginStatus>) -> Vec<Label> {
-        logins.retain(|LoginStatus { label, .. }| {
-            label.source == rancher::NAME
-                && label.account != JOB_ACCOUNT
-                && self.account.as_ref().is_none_or(|account| *account == label.account)
-        });
+        logins.retain(|login| self.allows(&login.label));
         prefer(&mut logins, |login| login.state == LoginState::Active);
         if logins.iter().all(|login| login.label.server == logins[0].label.server) {
             prefer(&mut logins, |login| login.label.account == DEFAULT_ACCOUNT);
@@ -65,6 +96,10 @@ impl LoginSelector {
         logins.dedup_by(|first, second| first.label == second.label);
         logins.into_iter().map(|login| login.label).collect()
     }
+}
+
+fn no_login() -> Error {
+    Error::permanent("not logged in to any Rancher server").hint("run `kubecred login HOST`")
 }
 
 /// Keeps only the preferred logins, unless there are none.
@@ -77,6 +112,32 @@ fn prefer(logins: &mut Vec<LoginStatus>, is_preferred: fn(&LoginStatus) -> bool)
 impl RancherLogin {
     pub fn new(server: Server, account: &str) -> Self {
         Self { server, account: account.into() }
+    }
+
+    /// The login of the current context, if that leads to Rancher. This tells the user about it.
+    /// `account` takes the place of the context's account.
+    pub fn of_current_context(account: Option<&str>) -> Option<Self> {
+        let config = load_kubeconfig(&current_invocation(&[]), None).ok()?;
+        let current = config.resolve(None).ok()?;
+        let exec = current.user.and_then(|user| user.exec.as_ref());
+        let exec = exec.filter(|exec| PluginKind::of(exec) != PluginKind::Other);
+        let login = if let Some(entry) = exec.and_then(|exec| TokenEntry::parse(&exec.args)) {
+            Self::new(entry.server, account.unwrap_or(entry.account))
+        } else {
+            let (server, _) = current.cluster.server.split_once("/k8s/clusters/")?;
+            Self::new(server.parse().ok()?, account.unwrap_or(DEFAULT_ACCOUNT))
+        };
+        output::message(&format!(
+            "Using {} (account {}), from the current context, {}.",
+            login.server, login.account, current.context.name
+        ));
+        Some(login)
+    }
+
+    pub fn has_label(&self, label: &Label) -> bool {
+        label.source == rancher::NAME
+            && label.server == self.server.as_str()
+            && label.account == self.account
     }
 
     /// Has the daemon run an operation against Rancher with this login.

@@ -1,17 +1,37 @@
 //! The commands that print a credential: `token`, `service-account`, `oidc` and `wrap`.
 
+use std::io::{self, IsTerminal};
+
 use kubecred_plugin::{current_invocation, print_credential, renewal};
 use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, SubmitLease};
 use kubecred_protocol::{Capabilities, Connection, Error, Result, variables};
 use kubecred_sources::{NoPrompter, Sources};
 
 use crate::client::{self, Client};
+use crate::config::{Alias, resolve_server};
+use crate::exec_args::{flag, set_flag};
 use crate::terminal::Terminal;
 
 pub fn print(arguments: &[String]) -> Result<()> {
+    let arguments = &expand_alias(arguments)?;
     let (mut client, invocation) = (Client::new(), current_invocation(arguments));
     let output = client::get_credential(&mut client, &invocation, &Terminal::open()?)?;
     print_credential(&output.text, output.start_renewal, arguments)
+}
+
+/// An alias in `token --server` counts only where the call cannot be an exec entry's: a Kubernetes
+/// client reads JSON, and reads it from a pipe.
+fn expand_alias(arguments: &[String]) -> Result<Vec<String>> {
+    let mut expanded = arguments.to_vec();
+    let is_bare = flag(arguments, "output") == Some("token")
+        || arguments.windows(2).any(|pair| pair == ["-o", "token"]);
+    if arguments.first().is_some_and(|command| command == "token")
+        && (is_bare || io::stdout().is_terminal())
+        && let Some(typed) = flag(arguments, "server").filter(|it| it.parse::<Alias>().is_ok())
+    {
+        set_flag(&mut expanded, "server", resolve_server(typed)?.as_str());
+    }
+    Ok(expanded)
 }
 
 /// Waits until the daemon says that a wrapped plugin's lease is due, then runs the plugin. This

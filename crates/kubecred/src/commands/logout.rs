@@ -11,13 +11,17 @@ use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources};
 use url::Url;
 
 use super::kubeconfig;
+use crate::config::{Alias, resolve_server};
 use crate::{client, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kubecred logout rancher.example.com\n  kubecred logout --all")]
 pub struct Arguments {
-    /// The server, as `status` shows it [default: the only one]
+    /// The server, as `status` shows it, or its alias [default: the only one]
     host: Option<String>,
+    /// The same as HOST
+    #[arg(long, value_name = "HOST", conflicts_with_all = ["host", "all"])]
+    server: Option<String>,
     /// Log out of everything
     #[arg(long, conflicts_with_all = ["host", "account"])]
     all: bool,
@@ -29,7 +33,11 @@ pub struct Arguments {
     force: bool,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(mut arguments: Arguments) -> Result<()> {
+    arguments.host = match arguments.host.take().or(arguments.server.take()) {
+        Some(typed) if typed.parse::<Alias>().is_ok() => Some(resolve_server(&typed)?.to_string()),
+        address => address,
+    };
     let (sources, invocation) = (Sources::new(), current_invocation(&[]));
     let log_out = |Label { source, server, account, .. }, only_own_job| {
         let (source, server, account) = (Some(source), Some(server), Some(account));
@@ -55,7 +63,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     let cleaned = if arguments.all { kubeconfig::leave_no_unsealed_token() } else { Ok(()) };
-    report(results).and(cleaned)
+    let ended = results.iter().map(|result| result.label.without_scope()).collect();
+    let reported = report(results);
+    kubeconfig::mention_removal(&ended);
+    reported.and(cleaned)
 }
 
 impl Arguments {

@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let login = arguments.selector.resolve(arguments.host.as_deref())?;
+    let login = arguments.selector.resolve_or_current(arguments.host.as_deref())?;
     let settings = login.query(GetSettings)?;
     let status = client::send(GetStatus)?;
     let login = login.find_in(&status);

@@ -6,6 +6,7 @@ use kubecred_protocol::requests::DropLeases;
 use kubecred_protocol::{Error, Result, Selection};
 use kubecred_sources::rancher::{self, UNSCOPED};
 
+use crate::config::resolve_server;
 use crate::{client, output};
 
 pub fn add_subcommand(token: clap::Command) -> clap::Command {
@@ -18,7 +19,7 @@ pub fn add_subcommand(token: clap::Command) -> clap::Command {
 }
 
 pub fn run(token: &ArgMatches, delete: &ArgMatches) -> Result<()> {
-    let server = token.get_one::<String>("server").map(|it| it.parse::<Server>()).transpose()?;
+    let server = token.get_one::<String>("server").map(|it| resolve_server(it)).transpose()?;
     let mut dropped = 0;
     for key in delete.get_many::<String>("keys").into_iter().flatten() {
         let (source, server) = (Some(rancher::NAME.into()), server.as_ref().map(Server::to_string));

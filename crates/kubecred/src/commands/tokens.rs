@@ -10,6 +10,7 @@ use kubecred_sources::rancher::{DeleteTokens, ListTokens, TokenList};
 use kubecred_sources::{Prompter, parse_duration};
 use serde_json::{Value, json};
 
+use super::kubeconfig::note_deleted_tokens;
 use crate::client::{self, LoginSelector, RancherLogin};
 use crate::output::{self, Format, count, line};
 use crate::terminal::Terminal;
@@ -73,7 +74,7 @@ pub struct PruneArguments {
 pub fn run(command: &Command) -> Result<()> {
     match command {
         Command::List { host, selector, format } => {
-            list(&fetch(&selector.resolve(host.as_deref())?)?, *format)
+            list(&fetch(&selector.resolve_or_current(host.as_deref())?)?, *format)
         }
         Command::Delete { names, selector } => delete(names, &selector.resolve(None)?),
         Command::Prune(arguments) => prune(arguments),
@@ -157,9 +158,11 @@ fn delete(names: &[String], login: &RancherLogin) -> Result<()> {
     }
     let mut missing = Vec::new();
     for id in ids {
-        match login.query(DeleteTokens(vec![id.to_owned()]))? {
-            0 => missing.push(id),
-            _ => output::message(&format!("Deleted {id}.")),
+        if login.query(DeleteTokens(vec![id.to_owned()]))? == 0 {
+            missing.push(id);
+        } else {
+            output::message(&format!("Deleted {id}."));
+            note_deleted_tokens(&[id]);
         }
     }
     if missing.is_empty() {
@@ -249,9 +252,11 @@ fn delete_with_progress(login: &RancherLogin, plan: &[&TokenRecord]) -> Result<(
         ProgressStyle::with_template("{bar:40} {pos}/{len}").expect("the template is valid");
     let (progress, mut deleted) = (ProgressBar::new(plan.len() as u64).with_style(style), 0);
     for batch in plan.chunks(BATCH_SIZE) {
+        let ids: Vec<_> = batch.iter().map(|token| token.id.clone()).collect();
         deleted += login
-            .query(DeleteTokens(batch.iter().map(|token| token.id.clone()).collect()))
+            .query(DeleteTokens(ids.clone()))
             .map_err(|error| error.context(format!("stopped after {}", count(deleted, "token"))))?;
+        note_deleted_tokens(&ids);
         progress.inc(batch.len() as u64);
         if progress.is_hidden() && plan.len() > BATCH_SIZE {
             output::message(&format!("{}/{}", progress.position(), plan.len()));

@@ -77,9 +77,10 @@ impl FromStr for Alias {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = text.trim().to_lowercase();
-        let is_allowed = |it: char| it.is_alphanumeric() || "-_".contains(it);
-        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_allowed) {
-            return Err("an alias has only letters, digits, `-` and `_`".into());
+        let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-_".contains(it);
+        if !name.starts_with(|it: char| it.is_ascii_alphanumeric()) || !name.chars().all(is_allowed)
+        {
+            return Err("an alias has only ASCII letters, digits, `-` and `_`".into());
         }
         if Sources::new().iter().any(|source| source.command_name() == name) {
             return Err(format!("`{name}` cannot be an alias, as `login {name}` is a command"));

@@ -42,25 +42,36 @@ impl EditFlags {
         Ok((signals, edit))
     }
 
-    /// Saves, or in a dry run prints the diff, then prints the summary. `true` if a file changed.
-    pub fn finish(&self, edit: Transaction, summary: Summary) -> Result<bool> {
-        let mut lines = summary.changes;
-        let has_changed = if self.dry_run {
+    /// Saves, unless this is a dry run. Returns the files that changed, or that would.
+    pub fn save(&self, edit: Transaction) -> Result<Vec<PathBuf>> {
+        if self.dry_run {
             let changes = edit.changes().map_err(kubeconfig_error)?;
-            changes.iter().try_for_each(|change| output::bytes(change.diff.as_bytes()))?;
-            lines.extend(changes.first().map(|_| "This was a dry run: nothing was saved.".into()));
-            !changes.is_empty()
+            Ok(changes.into_iter().map(|change| change.path).collect())
         } else if DeferredSignals::has_arrived() {
-            return Err(Error::permanent("the edit was interrupted, and nothing was saved"));
+            Err(Error::permanent("the edit was interrupted, and nothing was saved"))
         } else {
-            let saved = edit.commit().map_err(kubeconfig_error)?;
-            lines.extend(saved.iter().map(|path| format!("Saved {}.", path.display())));
-            !saved.is_empty()
+            edit.commit().map_err(kubeconfig_error)
+        }
+    }
+
+    /// Saves and prints the summary, or in a dry run prints the summary and then the diff. `true` if
+    /// a file changed.
+    pub fn finish(&self, edit: Transaction, summary: Summary) -> Result<bool> {
+        let (diffs, saved) = if self.dry_run {
+            (edit.changes().map_err(kubeconfig_error)?, Vec::new())
+        } else {
+            (Vec::new(), self.save(edit)?)
         };
+        let mut lines = summary.changes;
+        lines.extend(saved.iter().map(|path| format!("Saved {}.", path.display())));
         lines.extend(summary.notes.iter().map(|note| format!("note: {note}")));
         for line in &lines {
             output::message(line);
         }
-        Ok(has_changed)
+        diffs.iter().try_for_each(|change| output::bytes(change.diff.as_bytes()))?;
+        if !diffs.is_empty() {
+            output::message("This was a dry run: nothing was saved.");
+        }
+        Ok(!diffs.is_empty() || !saved.is_empty())
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use kubecred_kubeconfig::{Section, Transaction};
 use kubecred_protocol::{ApiVersion, Error, Result};
 use kubecred_sources::DEFAULT_ACCOUNT;
+use kubecred_sources::kube_context::kubeconfig_error;
 use serde_json::{Value, json};
 
 use crate::installation::plugin_path;
@@ -48,4 +49,13 @@ pub fn unused_name(edit: &Transaction, section: Section, base: &str) -> String {
     let mut names =
         std::iter::once(base.to_owned()).chain((2..u64::MAX).map(|n| format!("{base}-{n}")));
     names.find(|name| edit.get(section, name).is_none()).unwrap_or_default()
+}
+
+/// Renames a context, which stays the current one if it is that.
+pub fn rename_context(edit: &mut Transaction, old: &str, new: &str) -> Result<()> {
+    edit.rename(Section::Contexts, old, new).map_err(kubeconfig_error)?;
+    if edit.current_context() == Some(old) {
+        edit.set_current_context(new);
+    }
+    Ok(())
 }

@@ -10,8 +10,8 @@ mod sync;
 
 use kubecred_protocol::Result;
 
-pub use record::leave_no_unsealed_token;
-pub use sync::offer_contexts;
+pub use record::{leave_no_unsealed_token, note_deleted_tokens};
+pub use sync::{mention_removal, offer_contexts};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -30,6 +30,9 @@ pub struct EntryChange {
     /// `None` if the entry was added.
     pub before: Option<EntrySource>,
     pub after: Value,
+    /// Whether kubecred has since deleted the token in `before` at Rancher.
+    #[serde(default, rename = "token-deleted", skip_serializing_if = "std::ops::Not::not")]
+    pub is_token_deleted: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -128,6 +131,28 @@ pub fn leave_no_unsealed_token() -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Marks the old entries that hold one of these Rancher tokens, so that `restore` can warn of them.
+/// A failure is not reported, since the tokens are deleted all the same.
+pub fn note_deleted_tokens(ids: &[impl AsRef<str>]) {
+    let mark = |record: &mut UndoRecord| {
+        let mut has_changed = false;
+        for change in &mut record.changes {
+            let token = change.before.as_ref().and_then(|before| before.value()["token"].as_str());
+            let id = token.and_then(|token| token.trim().split(':').next());
+            if ids.iter().any(|deleted| Some(deleted.as_ref()) == id) {
+                (change.is_token_deleted, has_changed) = (true, true);
+            }
+        }
+        has_changed
+    };
+    if UndoRecord::read_only().is_ok_and(|mut record| mark(&mut record))
+        && let Ok(mut record) = UndoRecord::lock()
+        && mark(&mut record)
+    {
+        let _ = record.save();
+    }
 }
 
 /// The path with links resolved, or unchanged if the file does not exist.

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::edit::{EditFlags, Summary};
 use super::entries::contexts_using;
 use super::record::{EntryChange, UndoRecord, canonical_path};
+use super::sync::release_adopted;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -39,7 +40,9 @@ pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
         output::message("Deleted the old entries from the record. They can no longer be restored.");
     } else {
         let (_signals, mut edit) = edit_flags.begin()?;
-        let (skipped, summary) = undo_all(&mut edit, changes, *force);
+        let renames = release_contexts(&mut edit, &changes, *force)?;
+        let (skipped, mut summary) = undo_all(&mut edit, changes, *force);
+        summary.changes.extend(renames);
         if !edit_flags.finish(edit, summary)? {
             output::message("Nothing was restored.");
         }
@@ -53,6 +56,22 @@ pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
         output::message(&format!("note: another file was converted; to restore it, add {flag}"));
     }
     Ok(())
+}
+
+/// Takes the contexts of the users that will be restored back from `sync`.
+fn release_contexts(
+    edit: &mut Transaction,
+    changes: &[EntryChange],
+    force: bool,
+) -> Result<Vec<String>> {
+    let is_unchanged = |change: &EntryChange| {
+        edit.get(Section::Users, &change.name).map(without_defaults)
+            == Some(without_defaults(&change.after))
+    };
+    let users =
+        changes.iter().filter(|it| it.section == Section::Users && (force || is_unchanged(it)));
+    let users = users.map(|change| change.name.as_str()).collect();
+    release_adopted(edit, &users)
 }
 
 /// What the earlier steps of a restore have left in place.
@@ -87,6 +106,12 @@ fn undo_all(
             (&mut summary.notes, format!("{entry} was left as it is: {reason}"))
         } else if let Some(before) = &change.before {
             edit.restore(before);
+            if change.is_token_deleted {
+                summary.notes.push(format!(
+                    "the token of {entry} has been deleted at Rancher, so it no longer works; \
+                     download a new kubeconfig, or convert this one again"
+                ));
+            }
             (&mut summary.changes, format!("  restore {entry}"))
         } else {
             edit.remove(change.section, &change.name);
@@ -107,7 +132,7 @@ fn reason_to_skip(
     force: bool,
     remaining: &Remaining,
 ) -> Option<String> {
-    let EntryChange { file, section, name, before, after } = change;
+    let EntryChange { file, section, name, before, after, .. } = change;
     if edit.file_of(*section, name).is_some_and(|defining| canonical_path(defining) != *file) {
         let file = shell_words(&[file.display().to_string()]);
         return Some(format!("another file defines it first; add --kubeconfig {file}"));

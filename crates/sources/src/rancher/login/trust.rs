@@ -1,9 +1,9 @@
 //! Deciding which CA a new login trusts. An unknown CA is never trusted without the user's consent.
 
-use aws_lc_rs::digest::{SHA256, digest};
+use kubecred_api::Fingerprint;
 use kubecred_api::http::{ConnectionConfig, Trust};
 use kubecred_api::rancher::{Provider, RancherClient};
-use kubecred_protocol::{Error, ErrorKind, Result};
+use kubecred_protocol::{Component, Error, ErrorKind, Result};
 
 use super::options::LoginOptions;
 use super::proxy::login_network;
@@ -30,9 +30,8 @@ impl Connector<'_> {
             });
         }
         if let Some(fingerprint) = &self.options.ca_fingerprint {
-            return self
-                .connect_with(pin_by_fingerprint(&self.published_ca().await?, fingerprint)?)
-                .await;
+            let pinned = pin_by_fingerprint(&self.published_ca().await?, fingerprint);
+            return self.connect_with(pinned.map_err(|it| it.component(Component::Tls))?).await;
         }
         let last_used = self.context.defaults.trust.clone().map(Trust::from);
         let known = last_used.into_iter().chain(rancher_cli_trust);
@@ -63,9 +62,7 @@ impl Connector<'_> {
         let Ok(connected) = self.connect_with(trust.clone()).await else { return Ok(None) };
         prompter.show(&format!("{server} uses a private CA, with this SHA-256 fingerprint:"));
         for certificate in trust.certificates() {
-            let bytes = digest(&SHA256, &certificate);
-            let pairs: Vec<_> = bytes.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
-            prompter.show(&format!("  {}", pairs.join(":")));
+            prompter.show(&format!("  {}", Fingerprint::of_bytes(&certificate)));
         }
         prompter.show("Compare it with the one that your administrator gave you.");
         Ok(prompter.confirm("Trust this CA for this server?", false)?.then_some(connected))
@@ -92,17 +89,13 @@ impl Connector<'_> {
 /// Trusts only the part of `published` that has this fingerprint. That text was fetched without
 /// verification, so an attacker could have added certificates to it.
 fn pin_by_fingerprint(published: &str, fingerprint: &str) -> Result<Trust> {
-    let text = fingerprint.trim().to_lowercase();
-    let text = text.rsplit('=').next().unwrap_or_default().trim_start_matches("sha256:");
-    let expected = hex::decode(text.replace([':', ' '], "")).ok().filter(|bytes| bytes.len() == 32);
-    let expected = expected.ok_or_else(|| {
-        Error::permanent("--ca-fingerprint is not a SHA-256 fingerprint")
-            .hint("`openssl x509 -noout -fingerprint -sha256 -in CA.pem` prints it")
-    })?;
-    let matches = |bytes: &[u8]| digest(&SHA256, bytes).as_ref() == expected;
+    let expected: Fingerprint = fingerprint.parse()?;
+    let matches = |bytes: &[u8]| Fingerprint::of_bytes(bytes) == expected;
     let all = Trust::from_pem(published, "the server's /cacerts")?;
     // The "CA checksum" that Rancher displays covers the whole text, with one final newline.
-    if matches(format!("{}\n", published.trim_end()).as_bytes()) {
+    if matches(format!("{}\n", published.trim_end()).as_bytes())
+        || Fingerprint::of_trust(&all) == Some(expected)
+    {
         return Ok(all);
     }
     let blocks = all.canonical().split_inclusive("-----END CERTIFICATE-----\n");

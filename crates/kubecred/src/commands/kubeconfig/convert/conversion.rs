@@ -49,6 +49,7 @@ impl<'a> Conversion<'a> {
             name: name.to_owned(),
             before: self.edit.source(section, name),
             after: self.entry(section, name),
+            is_token_deleted: false,
         });
     }
 

@@ -1,15 +1,15 @@
 //! `kubeconfig convert`: makes existing kubeconfig users get their tokens from kubecred.
 
 mod conversion;
-mod exec_args;
 mod next_steps;
 mod owners;
 mod plugins;
 mod rancher;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use kubecred_kubeconfig::{Kubeconfig, Resolved};
+use kubecred_kubeconfig::{FileList, Kubeconfig, Resolved};
 use kubecred_protocol::{Error, Paths, Result};
 use kubecred_sources::kube_context::kubeconfig_error;
 use kubecred_sources::{parse_account, shell_words};
@@ -23,6 +23,9 @@ use rancher::RancherConverter;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kubecred kubeconfig convert --context prod --dry-run")]
 pub struct Arguments {
+    /// The files to convert, each by itself [default: as for --kubeconfig]
+    #[arg(value_name = "FILE", conflicts_with = "kubeconfig")]
+    files: Vec<PathBuf>,
     /// Convert only the user of this context [default: all]. Can be repeated
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
@@ -39,8 +42,31 @@ pub struct Arguments {
     edit_flags: EditFlags,
 }
 
+/// One file's error does not stop the conversion of the others.
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (flags, files) = (&arguments.edit_flags, arguments.edit_flags.files()?);
+    let flags_for =
+        |file: &PathBuf| EditFlags { kubeconfig: Some(file.clone()), ..arguments.edit_flags };
+    let files = match arguments.files.as_slice() {
+        [] => return convert(arguments, &arguments.edit_flags),
+        [only] => return convert(arguments, &flags_for(only)),
+        several => several,
+    };
+    let mut failed = Vec::new();
+    for file in files {
+        output::message(&format!("{}:", file.display()));
+        if let Err(error) = convert(arguments, &flags_for(file)) {
+            error.print();
+            failed.push(file.display().to_string());
+        }
+    }
+    if failed.is_empty() {
+        return Ok(());
+    }
+    Err(Error::permanent(format!("these files were not converted: {}", failed.join(", "))))
+}
+
+fn convert(arguments: &Arguments, flags: &EditFlags) -> Result<()> {
+    let files = flags.files()?;
     let mut rancher = RancherConverter::new(&files, arguments.account.as_deref());
     let mut record = (!flags.dry_run && !arguments.no_undo).then(UndoRecord::lock).transpose()?;
     // The keyring may show a dialog, so it comes before the kubeconfig's lock. Its error matters
@@ -48,7 +74,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let prepared = record.as_mut().map_or(Ok(()), prepare_record);
     let (signals, edit) = flags.begin()?;
     let mut conversion = Conversion::new(edit, &arguments.context)?;
-    convert_users(arguments, &mut conversion, &mut rancher)?;
+    convert_users(arguments, &files, &mut conversion, &mut rancher)?;
     let Conversion { edit, changes, summary, .. } = conversion;
     record.take_if(|_| changes.is_empty());
     let first_new = record.as_ref().map_or(0, |record| record.changes.len());
@@ -74,12 +100,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn convert_users(
     arguments: &Arguments,
+    files: &FileList,
     conversion: &mut Conversion<'_>,
     rancher: &mut RancherConverter<'_>,
 ) -> Result<()> {
     let config = conversion.edit.view().map_err(kubeconfig_error)?;
     if config.files.is_empty() {
-        let path = arguments.edit_flags.files()?.destination().display().to_string();
+        let path = files.destination().display().to_string();
         return Err(Error::permanent(format!("there is no kubeconfig at {path}"))
             .hint("name one with --kubeconfig, or make one with `kubecred kubeconfig sync`"));
     }

@@ -11,9 +11,9 @@ use kubecred_protocol::requests::GetStatus;
 use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::{DEFAULT_ACCOUNT, shell_words};
 
-use super::exec_args::flag;
 use crate::client::{self, RancherLogin};
 use crate::commands::kubeconfig::entries::account_flag;
+use crate::exec_args::flag;
 use crate::output;
 
 #[derive(Default)]

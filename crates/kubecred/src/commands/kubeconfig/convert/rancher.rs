@@ -12,10 +12,10 @@ use kubecred_sources::{DEFAULT_ACCOUNT, rancher, shell_words};
 use serde_json::Value;
 
 use super::conversion::Conversion;
-use super::exec_args::{flag, is_valid_for, set_flag};
 use super::next_steps::NextSteps;
 use super::owners::{OwnerMatch, TokenOwners};
 use crate::commands::kubeconfig::entries::{exec_entry, unused_name};
+use crate::exec_args::{flag, is_valid_for, set_flag};
 
 pub struct RancherConverter<'a> {
     /// The value of `--account`.

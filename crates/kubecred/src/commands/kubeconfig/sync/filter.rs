@@ -1,6 +1,6 @@
 //! The flags that select which clusters to sync.
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct ClusterFilter {
     /// Only clusters with this name or id; `*` and `?` are wildcards. Can be repeated
     #[arg(long, value_name = "PATTERN")]

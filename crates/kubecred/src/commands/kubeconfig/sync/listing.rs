@@ -5,17 +5,18 @@ use std::path::Path;
 
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::Endpoint;
-use kubecred_protocol::{Result, printable};
+use kubecred_protocol::{Invocation, Result, printable};
 use kubecred_sources::rancher::{ClusterList, ListClusters, ListEndpoints};
 
-use super::filter::ClusterFilter;
+use super::choices::Choices;
+use super::marker::Marker;
 use super::proxy::{common_proxy_url, invocation_with, query};
 use crate::client::RancherLogin;
 use crate::commands::kubeconfig::entries::plugin_command;
 
 pub struct Listing<'a> {
     pub login: &'a RancherLogin,
-    pub filter: &'a ClusterFilter,
+    pub choices: Choices,
     /// Every cluster, including those that the filter excludes, sorted by name.
     pub clusters: Vec<ListedCluster>,
     /// How the login verifies Rancher's certificate.
@@ -23,6 +24,8 @@ pub struct Listing<'a> {
     /// The `proxy-url` for new cluster entries.
     pub proxy_url: Option<String>,
     pub plugin_command: String,
+    /// The proxy settings for requests.
+    invocation: Invocation,
 }
 
 pub struct ListedCluster {
@@ -30,13 +33,15 @@ pub struct ListedCluster {
     pub name: String,
     pub is_active: bool,
     pub has_duplicate_name: bool,
+    has_endpoints: bool,
     pub endpoints: Result<Vec<Endpoint>>,
 }
 
 impl<'a> Listing<'a> {
+    /// The endpoints are empty until [`Self::fetch_endpoints`].
     pub fn fetch(
         login: &'a RancherLogin,
-        filter: &'a ClusterFilter,
+        choices: Choices,
         kubeconfig: Option<&Path>,
     ) -> Result<Self> {
         let plugin_command = plugin_command()?;
@@ -49,22 +54,53 @@ impl<'a> Listing<'a> {
         let mut clusters = Vec::new();
         for cluster in &all {
             let (id, name) = (cluster.id.clone(), printable(&cluster.name));
-            let needs_endpoints = cluster.has_endpoints && filter.selects(&id, &name);
-            let endpoints = if needs_endpoints {
-                query(login, &invocation, ListEndpoints(id.clone()))
-            } else {
-                Ok(vec![])
-            };
+            let (has_endpoints, endpoints) = (cluster.has_endpoints, Ok(Vec::new()));
             let is_active = cluster.state == "active";
             let has_duplicate_name = name_counts[&cluster.name] > 1;
-            clusters.push(ListedCluster { id, name, is_active, has_duplicate_name, endpoints });
+            clusters.push(ListedCluster {
+                id,
+                name,
+                is_active,
+                has_duplicate_name,
+                has_endpoints,
+                endpoints,
+            });
         }
         clusters.sort_by(|first, second| (&first.name, &first.id).cmp(&(&second.name, &second.id)));
         let proxy_url = common_proxy_url(&login.server, &invocation);
-        Ok(Self { login, filter, clusters, trust, proxy_url, plugin_command })
+        Ok(Self { login, choices, clusters, trust, proxy_url, plugin_command, invocation })
+    }
+
+    /// Fetches the endpoints of the selected clusters.
+    pub fn fetch_endpoints(&mut self) {
+        for cluster in &mut self.clusters {
+            if cluster.has_endpoints && self.choices.filter.selects(&cluster.id, &cluster.name) {
+                cluster.endpoints =
+                    query(self.login, &self.invocation, ListEndpoints(cluster.id.clone()));
+            }
+        }
+    }
+
+    /// Whether the marker is one of this login's.
+    pub fn is_own(&self, marker: &Marker) -> bool {
+        marker.server == self.login.server.as_str() && marker.account == self.login.account
+    }
+
+    pub fn marker(&self, cluster: &ListedCluster, endpoint: Option<&str>) -> Marker {
+        Marker {
+            server: self.login.server.to_string(),
+            account: self.login.account.clone(),
+            cluster_id: cluster.id.clone(),
+            cluster_name: cluster.name.clone(),
+            endpoint: endpoint.map(str::to_owned),
+            generated_name: None,
+            adopted: None,
+        }
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &ListedCluster> {
-        self.clusters.iter().filter(|cluster| self.filter.selects(&cluster.id, &cluster.name))
+        self.clusters
+            .iter()
+            .filter(|cluster| self.choices.filter.selects(&cluster.id, &cluster.name))
     }
 }

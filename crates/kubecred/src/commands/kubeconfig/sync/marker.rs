@@ -1,5 +1,6 @@
 //! The kubeconfig extension that marks an entry as written by `sync`. kubectl preserves it.
 
+use kubecred_kubeconfig::{Section, Transaction};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,6 +22,35 @@ pub struct Marker {
     /// The name that `sync` chose for a context. A context with another name was renamed by hand.
     #[serde(default, rename = "given-name", skip_serializing_if = "Option::is_none")]
     pub generated_name: Option<String>,
+    /// Set for a context that `sync` found and did not add.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adoption>,
+}
+
+/// A context as it was when `sync` adopted it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Adoption {
+    pub name: String,
+    pub cluster: String,
+    pub user: String,
+}
+
+pub struct MarkedEntry {
+    pub section: Section,
+    pub name: String,
+    pub marker: Marker,
+}
+
+/// The entries that have a wanted marker, contexts first.
+pub fn marked_entries(edit: &Transaction, is_wanted: impl Fn(&Marker) -> bool) -> Vec<MarkedEntry> {
+    let mut entries = Vec::new();
+    for section in [Section::Contexts, Section::Clusters, Section::Users] {
+        entries.extend(edit.names(section).into_iter().filter_map(|name| {
+            let marker = Marker::read(edit.get(section, &name)?).filter(&is_wanted)?;
+            Some(MarkedEntry { section, name, marker })
+        }));
+    }
+    entries
 }
 
 impl Marker {
@@ -39,6 +69,16 @@ impl Marker {
             None => extensions.push(item),
         }
         entry["extensions"] = extensions.into();
+    }
+
+    /// Removes the marker, and the list of extensions if that is then empty.
+    pub fn remove(entry: &mut Value) {
+        let Some(fields) = entry.as_object_mut() else { return };
+        let Some(Value::Array(extensions)) = fields.get_mut("extensions") else { return };
+        extensions.retain(|it| it["name"] != EXTENSION_NAME);
+        if extensions.is_empty() {
+            fields.remove("extensions");
+        }
     }
 
     /// The cluster id and the endpoint that the entry leads to.

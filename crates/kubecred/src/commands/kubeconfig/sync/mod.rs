@@ -1,80 +1,119 @@
-//! `kubeconfig sync`, and the offer to run it after a login.
+//! `kubeconfig sync`.
 
+mod adoption;
+mod choices;
 mod filter;
 mod listing;
 mod marker;
+mod naming;
+mod offer;
+mod picker;
 mod proxy;
 mod reconcile;
+mod removal;
+mod report;
 
-use kubecred_kubeconfig::Transaction;
-use kubecred_protocol::Result;
-use kubecred_sources::kube_context::kubeconfig_error;
-use kubecred_sources::{Prompter, shell_words};
+use kubecred_protocol::{Error, Result};
 
-use super::edit::{EditFlags, Summary};
-use super::entries::account_flag;
+pub use adoption::release_adopted;
+pub use offer::offer_contexts;
+pub use removal::mention_removal;
+
+use super::edit::EditFlags;
 use crate::client::{LoginSelector, RancherLogin};
-use crate::output::{self, count};
-use filter::ClusterFilter;
+use crate::config::Config;
+use crate::output::{self, Format, count};
+use choices::{ChoiceFlags, Choices};
 use listing::Listing;
 use reconcile::reconcile;
-
-const MAX_PREVIEW_LINES: usize = 12;
+use report::Report;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  kubecred kubeconfig sync rancher.example.com --cluster 'prod-*'"
-)]
+#[command(after_help = "Examples:
+  kubecred kubeconfig sync rancher.example.com --cluster 'prod-*'
+  kubecred kubeconfig sync work --name '{alias}-{cluster}' --save
+  kubecred kubeconfig sync --all")]
 pub struct Arguments {
     /// The same as --server
     #[arg(conflicts_with = "server")]
     host: Option<String>,
     #[command(flatten)]
-    filter: ClusterFilter,
+    choice_flags: ChoiceFlags,
+    /// Keep the name template and the filters in config.toml, for later syncs and for colleagues
+    #[arg(long)]
+    save: bool,
+    /// Sync every Rancher login
+    #[arg(long, conflicts_with_all = ["host", "server"])]
+    all: bool,
+    /// Remove the contexts that sync added for this server, of every account unless one is named
+    #[arg(long, conflicts_with_all = ["all", "save", "name"])]
+    remove: bool,
     #[command(flatten)]
     login: LoginSelector,
     #[command(flatten)]
     edit_flags: EditFlags,
+    #[command(flatten)]
+    format: Format,
 }
 
-pub fn run(Arguments { host, filter, login, edit_flags }: &Arguments) -> Result<()> {
-    let login = login.resolve(host.as_deref())?;
-    let listing = Listing::fetch(&login, filter, edit_flags.kubeconfig.as_deref())?;
-    let (_signals, mut edit) = edit_flags.begin()?;
-    let summary = reconcile(&listing, &mut edit)?;
-    if !edit_flags.finish(edit, summary)? {
-        output::message(&match listing.selected().count() {
-            0 => format!("{} has no cluster for you to add.", login.server),
-            n => format!("Already up to date with {} of {}.", count(n, "cluster"), login.server),
-        });
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { host, choice_flags, login: selector, edit_flags, format, .. } = arguments;
+    if arguments.remove {
+        let (host, account) =
+            (host.as_deref().or(selector.server.as_deref()), selector.account.as_deref());
+        return removal::remove_server(host, account, &choice_flags.filter, edit_flags, *format);
     }
-    Ok(())
+    let config = Config::load()?;
+    let logins = if arguments.all {
+        selector.all()?
+    } else {
+        vec![selector.resolve_or_current(host.as_deref())?]
+    };
+    let (mut listings, mut report) = (Vec::new(), Report::default());
+    for login in &logins {
+        match fetch(login, arguments, &config) {
+            Ok(listing) => listings.push(listing),
+            Err(error) if arguments.all => {
+                let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+                let RancherLogin { server, account } = login;
+                report.notes.push(format!("{server} ({account}) was not synced: {error}{hint}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    let (signals, mut edit) = edit_flags.begin()?;
+    listings.iter().try_for_each(|listing| reconcile(listing, &mut edit, &mut report))?;
+    let has_changed = report.finish(edit, edit_flags, *format)?;
+    drop(signals);
+    for listing @ Listing { login, choices, trust, .. } in &listings {
+        if !has_changed && !format.is_json() {
+            output::message(&match listing.selected().count() {
+                0 => format!("{} has no cluster for you to add.", login.server),
+                n => {
+                    format!("Already up to date with {} of {}.", count(n, "cluster"), login.server)
+                }
+            });
+        }
+        if arguments.save && !edit_flags.dry_run {
+            choices.save(login, trust)?;
+        }
+    }
+    match logins.len() - listings.len() {
+        0 => Ok(()),
+        failed => Err(Error::permanent(format!("{} could not be synced", count(failed, "login")))
+            .hint("the notes say why")),
+    }
 }
 
-/// Shows what a sync would change, if anything, and makes those changes if the user agrees.
-pub fn offer_contexts(login: &RancherLogin, prompter: &dyn Prompter) -> Result<()> {
-    let (filter, edit_flags) = (ClusterFilter::default(), EditFlags::default());
-    let listing = Listing::fetch(login, &filter, None)?;
-    let mut preview = Transaction::dry_run(&edit_flags.files()?).map_err(kubeconfig_error)?;
-    let Summary { changes, .. } = reconcile(&listing, &mut preview)?;
-    let files = preview.changes().map_err(kubeconfig_error)?;
-    if files.is_empty() {
-        return Ok(());
-    }
-    let paths: Vec<_> = files.iter().map(|file| file.path.display().to_string()).collect();
-    prompter.show(&format!("kubecred can make these changes to {}:", paths.join(", ")));
-    changes.iter().take(MAX_PREVIEW_LINES).for_each(|change| prompter.show(change));
-    if changes.len() > MAX_PREVIEW_LINES {
-        prompter.show(&format!("  and {} more", changes.len() - MAX_PREVIEW_LINES));
-    }
-    if !prompter.confirm("Update the kubeconfig?", true)? {
-        let mut words = vec![login.server.to_string()];
-        words.extend(account_flag(&login.account));
-        let command = format!("kubecred kubeconfig sync {}", shell_words(&words));
-        prompter.show(&format!("To do this later, run `{command}`."));
-        return Ok(());
-    }
-    let (_signals, mut edit) = edit_flags.begin()?;
-    let Summary { notes, .. } = reconcile(&listing, &mut edit)?;
-    edit_flags.finish(edit, Summary { changes: Vec::new(), notes }).map(drop)
+fn fetch<'a>(
+    login: &'a RancherLogin,
+    arguments: &Arguments,
+    config: &Config,
+) -> Result<Listing<'a>> {
+    let mut choices = Choices::new(&arguments.choice_flags, config.of(&login.server), login)?;
+    // With `--all`, a pattern may be meant for another server.
+    choices.requires_matches &= !arguments.all;
+    let mut listing = Listing::fetch(login, choices, arguments.edit_flags.kubeconfig.as_deref())?;
+    listing.fetch_endpoints();
+    Ok(listing)
 }

@@ -1,6 +1,25 @@
 //! Reading and changing flags in an exec entry's `args`.
 
-use kubecred_sources::Sources;
+use kubecred_api::rancher::Server;
+use kubecred_sources::{DEFAULT_ACCOUNT, Sources};
+
+/// What the `args` of a `token` exec entry name.
+pub struct TokenEntry<'a> {
+    pub server: Server,
+    pub account: &'a str,
+    pub cluster: Option<&'a str>,
+}
+
+impl<'a> TokenEntry<'a> {
+    pub fn parse(arguments: &'a [String]) -> Option<Self> {
+        arguments.first().filter(|command| *command == "token")?;
+        Some(Self {
+            server: flag(arguments, "server")?.parse().ok()?,
+            account: flag(arguments, "account").unwrap_or(DEFAULT_ACCOUNT),
+            cluster: flag(arguments, "cluster"),
+        })
+    }
+}
 
 /// Whether a command line, such as `token --server=HOST`, is valid for the source of this name.
 pub fn is_valid_for(source: &str, arguments: &[String]) -> bool {

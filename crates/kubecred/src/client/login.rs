@@ -1,0 +1,84 @@
+//! Logging a person in, in this process, and giving the login to the daemon.
+
+use kubecred_api::http::Trust;
+use kubecred_protocol::requests::SubmitLogin;
+use kubecred_protocol::{
+    Details, Error, Label, Login, LoginDefaults, Result, StoreKind, variables,
+};
+use kubecred_sources::{CredentialRequest, LoginContext, LoginMethod, rancher};
+
+use super::accepted_ca::AcceptedCa;
+use super::transport::Client;
+use crate::output;
+use crate::runtime::block_on;
+
+/// The names of the user who is logged in to an account, and of another who is about to be.
+pub struct UserChange {
+    pub old: String,
+    pub new: String,
+}
+
+impl UserChange {
+    /// `None` if the users are the same, or if either is unknown.
+    pub fn between(previous: &LoginDefaults, login: &Login) -> Option<Self> {
+        let old = previous.identity.as_ref().filter(|old| !old.is_empty())?;
+        let name = |details: &Details, id: &str| match details.get("username") {
+            Some(name) if previous.details.get("username") != login.details.get("username") => {
+                name.clone()
+            }
+            _ => format!("user {id}"),
+        };
+        (!login.identity.is_empty() && *old != login.identity).then(|| Self {
+            old: name(&previous.details, old),
+            new: name(&login.details, &login.identity),
+        })
+    }
+}
+
+/// Runs the prompts or the browser flow of the request's login.
+pub fn authenticate(request: &CredentialRequest, context: &LoginContext<'_>) -> Result<Login> {
+    let Some(LoginMethod::Interactive(method)) = &request.login_method else {
+        return Err(daemon_mismatch());
+    };
+    let label = &request.spec.label;
+    if label.source != rancher::NAME {
+        return block_on(method.log_in(context));
+    }
+    let (accepted, mut defaults) = (AcceptedCa::of(&label.server), context.defaults.clone());
+    if !matches!(defaults.trust.clone().map(Trust::from), Some(Trust::CaCertificates(_))) {
+        defaults.trust = accepted.read().map(String::from);
+    }
+    let login = block_on(method.log_in(&LoginContext { defaults: &defaults, ..*context }))?;
+    let store = StoreKind::parse(context.invocation.variable(variables::STORE));
+    if store != Ok(Some(StoreKind::Memory)) {
+        accepted.save(&login.trust.clone().into());
+    }
+    Ok(login)
+}
+
+/// Gives the daemon the login or the error, and says so if it replaces another user's login. The
+/// client's previous request must be the one that took the login lock and returned `previous`.
+pub fn submit_login(
+    client: &mut Client,
+    request: &CredentialRequest,
+    previous: &LoginDefaults,
+    result: Result<Login>,
+) -> Result<()> {
+    let (key, label) = (request.spec.login_key().ok_or_else(daemon_mismatch)?, &request.spec.label);
+    let change = result.as_ref().map(|login| UserChange::between(previous, login));
+    let change = change.map_err(Error::clone);
+    let response = client.send(SubmitLogin { key, label: label.clone(), result });
+    if let (Some(UserChange { old, new }), Ok(())) = (change?, &response) {
+        let Label { server, account, .. } = label;
+        output::message(&format!(
+            "Replaced the login of {old} to {server} (account {account}). \
+             Its contexts now act as {new}."
+        ));
+    }
+    response
+}
+
+pub(super) fn daemon_mismatch() -> Error {
+    Error::permanent("the running daemon does not understand these arguments")
+        .hint("run `kubecred daemon stop`, then try again")
+}

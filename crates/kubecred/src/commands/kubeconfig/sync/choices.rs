@@ -1,0 +1,79 @@
+//! Which clusters a sync covers and how it names them: the flags, and else `config.toml`.
+
+use kubecred_api::http::Trust;
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{Error, Result};
+
+use super::filter::ClusterFilter;
+use crate::client::{self, RancherLogin};
+use crate::config::{Alias, Config, NameParts, NameTemplate, ServerConfig};
+use crate::output;
+
+#[derive(Default, clap::Args)]
+pub struct ChoiceFlags {
+    #[command(flatten)]
+    pub filter: ClusterFilter,
+    /// Name contexts like this; it may hold {cluster}, {id}, {server}, {alias} and {account}
+    #[arg(long, value_name = "TEMPLATE")]
+    name: Option<NameTemplate>,
+}
+
+pub struct Choices {
+    pub filter: ClusterFilter,
+    /// Whether a pattern that matches nothing is an error. A saved one may name a cluster that only
+    /// a colleague can see.
+    pub requires_matches: bool,
+    pub template: Option<NameTemplate>,
+    alias: Option<Alias>,
+}
+
+impl Choices {
+    /// `--cluster` replaces both saved filters, and `--exclude` alone adds to them.
+    pub fn new(flags: &ChoiceFlags, saved: ServerConfig, login: &RancherLogin) -> Result<Self> {
+        let mut filter = flags.filter.clone();
+        let requires_matches = !filter.cluster.is_empty();
+        if filter.cluster.is_empty() {
+            filter.exclude.retain(|pattern| !saved.exclude.contains(pattern));
+            let exclude = [saved.exclude, filter.exclude].concat();
+            filter = ClusterFilter { cluster: saved.clusters, exclude };
+        }
+        let template = flags.name.clone().or(saved.name);
+        if template.as_ref().is_some_and(NameTemplate::uses_alias) && saved.alias.is_none() {
+            let server = &login.server;
+            let message = format!("the name template has {{alias}}, but {server} has no alias");
+            let hint = format!("give it one with `kubecred login {server} --alias NAME`");
+            return Err(Error::permanent(message).hint(hint));
+        }
+        Ok(Self { filter, requires_matches, template, alias: saved.alias })
+    }
+
+    /// The name that the template gives a cluster's context, if there is a template.
+    pub fn context_name(&self, login: &RancherLogin, id: &str, cluster: &str) -> Option<String> {
+        let (server, account) = (login.server.as_str(), login.account.as_str());
+        let alias = self.alias.as_ref().map_or("", Alias::as_str);
+        Some(self.template.as_ref()?.fill(&NameParts { cluster, id, server, alias, account }))
+    }
+
+    /// Writes the choices to `config.toml`, with what a colleague needs to log in.
+    pub fn save(&self, login: &RancherLogin, trust: &Trust) -> Result<()> {
+        let status = client::send(GetStatus)?;
+        let details = login.find_in(&status).map(|it| it.details.clone()).unwrap_or_default();
+        let path = Config::update(&login.server, |saved| {
+            saved.name.clone_from(&self.template);
+            saved.clusters.clone_from(&self.filter.cluster);
+            saved.exclude.clone_from(&self.filter.exclude);
+            if !saved.has_sync_choices() {
+                saved.clusters.push("*".into());
+            }
+            saved.add_login_choices(trust, &details);
+        })?;
+        if let Some(path) = path {
+            output::message(&format!(
+                "Saved the choices for {} in {}.",
+                login.server,
+                path.display()
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! The sync that follows a login: with the saved choices, after one question, or with a picker.
+
+use kubecred_kubeconfig::Transaction;
+use kubecred_protocol::Result;
+use kubecred_sources::kube_context::kubeconfig_error;
+use kubecred_sources::{Prompter, shell_words};
+
+use super::choices::{ChoiceFlags, Choices};
+use super::listing::Listing;
+use super::marker::marked_entries;
+use super::picker::Picker;
+use super::reconcile::reconcile;
+use super::report::{Change, Report, SyncedContext};
+use crate::client::RancherLogin;
+use crate::commands::kubeconfig::edit::EditFlags;
+use crate::commands::kubeconfig::entries::account_flag;
+use crate::config::Config;
+use crate::output;
+
+/// More new clusters than this get the picker.
+const MAX_FOR_ONE_QUESTION: usize = 12;
+
+/// Saved choices give a kubeconfig its first contexts of a server unasked. Any other change needs
+/// the person's consent, and so a `prompter`.
+pub fn offer_contexts(login: &RancherLogin, prompter: Option<&dyn Prompter>) -> Result<()> {
+    let saved = Config::load()?.of(&login.server);
+    let (has_choices, has_alias) = (saved.has_sync_choices(), saved.alias.is_some());
+    let is_first_sync = || -> Result<bool> {
+        Ok(marked_entries(&open_preview()?, |it| it.server == login.server.as_str()).is_empty())
+    };
+    let needs_consent = !has_choices || !is_first_sync()?;
+    if needs_consent && prompter.is_none() {
+        return Ok(());
+    }
+    let mut listing =
+        Listing::fetch(login, Choices::new(&ChoiceFlags::default(), saved, login)?, None)?;
+    let Some(prompter) = prompter.filter(|_| needs_consent) else {
+        listing.fetch_endpoints();
+        return apply(&listing, None, true);
+    };
+    if !has_choices {
+        let contexts = preview(&listing)?.1.contexts;
+        if contexts.iter().filter(|context| context.is_new).count() > MAX_FOR_ONE_QUESTION {
+            return pick_and_apply(listing, &contexts, prompter);
+        }
+    }
+    listing.fetch_endpoints();
+    if confirm_and_apply(&listing, prompter)? && has_alias && !has_choices {
+        listing.choices.save(login, &listing.trust)?;
+    }
+    Ok(())
+}
+
+/// Shows what a sync would change, if anything. `true` if the person agreed to it.
+fn confirm_and_apply(listing: &Listing<'_>, prompter: &dyn Prompter) -> Result<bool> {
+    let (edit, report) = preview(listing)?;
+    let files = edit.changes().map_err(kubeconfig_error)?;
+    if files.is_empty() {
+        return Ok(false);
+    }
+    let paths: Vec<_> = files.iter().map(|file| file.path.display().to_string()).collect();
+    prompter.show(&format!("kubecred can make these changes to {}:", paths.join(", ")));
+    for change in &report.changes {
+        prompter.show(&change.to_string());
+    }
+    if !prompter.confirm("Update the kubeconfig?", true)? {
+        show_command(listing.login, prompter);
+        return Ok(false);
+    }
+    apply(listing, None, false).map(|()| true)
+}
+
+/// Asks which of the new clusters to add, and which context to make current.
+fn pick_and_apply(
+    mut listing: Listing<'_>,
+    contexts: &[SyncedContext],
+    prompter: &dyn Prompter,
+) -> Result<()> {
+    let (new, existing): (Vec<_>, Vec<_>) = contexts.iter().partition(|context| context.is_new);
+    let options: Vec<_> =
+        new.iter().map(|it| format!("{} ({})", it.cluster, it.cluster_id)).collect();
+    prompter.show(&format!("{} has {} clusters with no context:", listing.login.server, new.len()));
+    let chosen = Picker { prompter, options: &options }.pick_many("Clusters to add")?;
+    if chosen.is_empty() {
+        show_command(listing.login, prompter);
+        return Ok(());
+    }
+    if chosen.len() < new.len() {
+        let wanted = existing.into_iter().chain(chosen.iter().map(|index| new[*index]));
+        listing.choices.filter.cluster = wanted.map(|it| pattern_for(it, contexts)).collect();
+    }
+    listing.fetch_endpoints();
+    let (edit, report) = preview(&listing)?;
+    let names: Vec<_> = report.contexts.into_iter().map(|context| context.name).collect();
+    let default = edit.current_context().or(names.first().map(String::as_str)).unwrap_or_default();
+    let current = if names == [default] {
+        default.to_owned()
+    } else {
+        Picker { prompter, options: &names }.pick_one("Current context", default)?
+    };
+    apply(&listing, Some(&current), true)?;
+    listing.choices.save(listing.login, &listing.trust)
+}
+
+/// The cluster's name, which people can read in `config.toml`, unless it would match others too.
+fn pattern_for(context: &SyncedContext, all: &[SyncedContext]) -> String {
+    let name = &context.cluster;
+    let matches = all.iter().filter(|it| it.cluster == *name || it.cluster_id == *name).count();
+    if matches > 1 || name.contains(['*', '?']) { &context.cluster_id } else { name }.clone()
+}
+
+fn open_preview() -> Result<Transaction> {
+    Transaction::dry_run(&EditFlags::default().files()?).map_err(kubeconfig_error)
+}
+
+fn preview(listing: &Listing<'_>) -> Result<(Transaction, Report)> {
+    let (mut edit, mut report) = (open_preview()?, Report::default());
+    reconcile(listing, &mut edit, &mut report)?;
+    Ok((edit, report))
+}
+
+/// Syncs, makes `current` the current context, and names the one that results.
+fn apply(listing: &Listing<'_>, current: Option<&str>, shows_changes: bool) -> Result<()> {
+    let (flags, mut report) = (EditFlags::default(), Report::default());
+    let (_signals, mut edit) = flags.begin()?;
+    let before = edit.current_context().map(str::to_owned);
+    reconcile(listing, &mut edit, &mut report)?;
+    report.changes.retain(|change| shows_changes && !matches!(change, Change::Use { .. }));
+    if let Some(name) = current {
+        edit.set_current_context(name);
+    }
+    let verb = if edit.current_context() == before.as_deref() { "is still" } else { "is now" };
+    let result = edit.current_context().map(|name| format!("The current context {verb} {name}."));
+    if flags.finish(edit, report.into_summary())? {
+        output::message(result.as_deref().unwrap_or("There is no current context."));
+    }
+    Ok(())
+}
+
+fn show_command(login: &RancherLogin, prompter: &dyn Prompter) {
+    let mut words = vec![login.server.to_string()];
+    words.extend(account_flag(&login.account));
+    let command = format!("kubecred kubeconfig sync {}", shell_words(&words));
+    prompter.show(&format!("To do this later, run `{command}`."));
+}

@@ -1,0 +1,117 @@
+//! Removing entries that `sync` manages: those of a deleted cluster, or with `--remove` of a server.
+
+use std::collections::{BTreeSet, HashMap};
+
+use kubecred_kubeconfig::{Section, Transaction};
+use kubecred_protocol::{Error, Label, Result};
+use kubecred_sources::shell_words;
+
+use super::filter::ClusterFilter;
+use super::marker::{MarkedEntry, Marker, marked_entries};
+use super::report::{Change, Report};
+use crate::commands::kubeconfig::edit::EditFlags;
+use crate::commands::kubeconfig::entries::contexts_using;
+use crate::config::resolve_server;
+use crate::output::{self, Format, count};
+
+/// Removes the entries, contexts first, but no cluster or user that another context uses. `reason`
+/// says why such an entry would go, as in "is gone from Rancher".
+pub fn remove_entries<'a>(
+    edit: &mut Transaction,
+    entries: impl Iterator<Item = &'a MarkedEntry>,
+    reason: &str,
+    report: &mut Report,
+) {
+    // This is filled after the contexts are gone.
+    let mut in_use = HashMap::new();
+    for MarkedEntry { section, name, marker } in entries {
+        if *section == Section::Contexts {
+            remove_context(edit, name, marker, report);
+            continue;
+        }
+        let in_use = in_use.entry(*section).or_insert_with(|| contexts_using(edit, *section));
+        if let Some(context) = in_use.get(name) {
+            report
+                .notes
+                .push(format!("{section} {name} {reason}, but stays for context {context}"));
+        } else {
+            edit.remove(*section, name);
+        }
+    }
+}
+
+/// Removes a context, unless the user has pointed it at another cluster.
+fn remove_context(edit: &mut Transaction, name: &str, marker: &Marker, report: &mut Report) {
+    let cluster_name = edit.get(Section::Contexts, name).and_then(|it| it["cluster"].as_str());
+    let cluster = cluster_name.and_then(|name| edit.get(Section::Clusters, name));
+    let is_as_adopted = marker.adopted.as_ref().is_some_and(|it| cluster_name == Some(&it.cluster));
+    let is_other = |cluster| Marker::read(cluster).is_none_or(|it| it.target() != marker.target());
+    if !is_as_adopted && cluster.is_some_and(is_other) {
+        return;
+    }
+    edit.remove(Section::Contexts, name);
+    report.changes.push(Change::Remove { context: name.into() });
+    if edit.current_context() == Some(name) {
+        edit.unset_current_context();
+        let fix = "choose another with `kubectl config use-context`";
+        report.notes.push(format!("{name} was the current context; {fix}"));
+    }
+}
+
+/// `sync --remove`. It needs no login, and covers every account unless one is named.
+pub fn remove_server(
+    host: Option<&str>,
+    account: Option<&str>,
+    filter: &ClusterFilter,
+    flags: &EditFlags,
+    format: Format,
+) -> Result<()> {
+    let server = host.map(resolve_server).transpose()?;
+    let (_signals, mut edit) = flags.begin()?;
+    let entries = marked_entries(&edit, |marker| {
+        server.as_ref().is_none_or(|server| marker.server == server.as_str())
+            && account.is_none_or(|account| marker.account == account)
+            && filter.selects(&marker.cluster_id, &marker.cluster_name)
+    });
+    let servers: BTreeSet<_> = entries.iter().map(|entry| entry.marker.server.as_str()).collect();
+    if servers.len() > 1 {
+        let servers = Vec::from_iter(servers).join(", ");
+        let message = format!("there are contexts of several servers: {servers}");
+        return Err(Error::permanent(message).hint("name the one to remove"));
+    }
+    let mut report = Report::default();
+    let (adopted, added): (Vec<_>, Vec<_>) =
+        entries.iter().partition(|it| it.marker.adopted.is_some());
+    remove_entries(&mut edit, added.into_iter(), "was added by sync", &mut report);
+    for MarkedEntry { name, .. } in adopted {
+        let command =
+            format!("kubectl config delete-context {}", shell_words(std::slice::from_ref(name)));
+        report.notes.push(format!("{name} stays, as sync did not add it; `{command}` removes it"));
+    }
+    if !report.finish(edit, flags, format)? {
+        output::message("There is no context to remove.");
+    }
+    Ok(())
+}
+
+/// Says how to remove the contexts of accounts that have just been logged out of.
+pub fn mention_removal(accounts: &BTreeSet<Label>) {
+    let flags = EditFlags { kubeconfig: None, dry_run: true };
+    let Some(Ok((_, edit))) = accounts.first().map(|_| flags.begin()) else { return };
+    let mut contexts = marked_entries(&edit, |marker| marker.adopted.is_none());
+    contexts.retain(|entry| entry.section == Section::Contexts);
+    for Label { server, account, .. } in accounts {
+        let at_server = contexts.iter().filter(|entry| entry.marker.server == *server);
+        let (own, others): (Vec<_>, Vec<_>) =
+            at_server.partition(|it| it.marker.account == *account);
+        let mut words = vec![server.clone(), "--remove".into()];
+        words.extend(others.first().map(|_| format!("--account={account}")));
+        if !own.is_empty() {
+            output::message(&format!(
+                "To remove the {} of {server} too, run `kubecred kubeconfig sync {}`.",
+                count(own.len(), "context"),
+                shell_words(&words)
+            ));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! One run of `login`, for any source: from taking the login lock to reporting the new login.
+
+use kubecred_protocol::requests::{BeginLogin, GetDaemonStatus, GetStatus};
+use kubecred_protocol::{
+    Error, Invocation, Label, Login, LoginDefaults, LoginKey, LoginState, Paths, Result, Status,
+    StoreKind, Timestamp, variables,
+};
+use kubecred_sources::{CredentialRequest, LoginContext, Prompter, Sources};
+
+use crate::client::{self, Client};
+use crate::output;
+
+/// It holds the login lock of one account until it is finished or dropped.
+pub struct Attempt {
+    client: Client,
+    request: CredentialRequest,
+    /// What the account's last login used.
+    pub previous: LoginDefaults,
+}
+
+impl Attempt {
+    pub fn begin(
+        request: CredentialRequest,
+        invocation: &Invocation,
+        rotates_key: bool,
+    ) -> Result<Self> {
+        let mut client = Client::new();
+        check_store(&mut client, rotates_key)?;
+        let Some(LoginKey::Interactive(key)) = request.spec.login else {
+            return Err(Error::permanent("this credential needs no login").hint("just use it"));
+        };
+        let required_store = StoreKind::parse(invocation.variable(variables::STORE))?;
+        let label = request.spec.label.clone();
+        let previous = client.send(BeginLogin { key, label, required_store })?;
+        Ok(Self { client, request, previous })
+    }
+
+    pub fn label(&self) -> &Label {
+        &self.request.spec.label
+    }
+
+    /// Runs the login of `request`, or else of the request that the attempt began with.
+    pub fn authenticate(
+        &self,
+        request: Option<&CredentialRequest>,
+        invocation: &Invocation,
+        prompter: &dyn Prompter,
+    ) -> Result<Login> {
+        let (http, defaults) = (&Sources::new().http, &self.previous);
+        let context = LoginContext { http, invocation, defaults, prompter };
+        client::authenticate(request.unwrap_or(&self.request), &context)
+    }
+
+    pub fn finish(mut self, result: Result<Login>) -> Result<()> {
+        client::submit_login(&mut self.client, &self.request, &self.previous, result)?;
+        report(&self.client.send(GetStatus)?, &self.label().without_scope())
+    }
+}
+
+/// Fails if the store would lose the login when this command exits, or could lose a rotated API
+/// key, of which the user has no copy.
+fn check_store(client: &mut Client, rotates_key: bool) -> Result<()> {
+    let daemon = client.send(GetDaemonStatus)?;
+    let (message, hint) = match daemon.store {
+        StoreKind::Memory if daemon.pid == std::process::id() => (
+            "with no daemon and no store on disk, a login would be lost at once",
+            "set KUBECRED_HOME to a folder that can be written, or use `kubecred run`",
+        ),
+        StoreKind::Memory if rotates_key => (
+            "--rotate needs a store on disk to keep the new key in",
+            if Paths::is_in_job() {
+                "log in outside `kubecred run`"
+            } else {
+                "unset KUBECRED_STORE"
+            },
+        ),
+        _ if rotates_key && client::existing_paths() != Paths::from_environment() => (
+            "--rotate needs a permanent store, but kubecred's folder cannot be written",
+            "set KUBECRED_HOME to a folder that is kept",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Error::permanent(message).hint(hint))
+}
+
+fn report(status: &Status, label: &Label) -> Result<()> {
+    let login =
+        status.logins.iter().find(|it| it.label == *label && it.state == LoginState::Active);
+    let login = login.ok_or_else(|| {
+        Error::permanent("the login ended as soon as it was made").hint("see `kubecred status`")
+    })?;
+    let user = login.details.get("username").map(|name| format!(" as {name}")).unwrap_or_default();
+    let until = login.ends_at.map_or_else(String::new, |end| {
+        format!(" until {} ({})", output::date(end), output::duration(end.since(Timestamp::now())))
+    });
+    output::message(&format!("Logged in to {}{user}{until}.", label.server));
+    for note in login.note.iter().chain(&status.daemon.store_notes) {
+        output::message(&format!("note: {note}"));
+    }
+    if client::daemon_is_off()? && login.rolling {
+        output::message(
+            "note: with KUBECRED_DAEMON=off this login is renewed only when it is used",
+        );
+    }
+    Ok(())
+}

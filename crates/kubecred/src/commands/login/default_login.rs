@@ -1,0 +1,88 @@
+//! Which login `kubecred login` makes when no server is named.
+
+use kubecred_kubeconfig::Kubeconfig;
+use kubecred_plugin::current_invocation;
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{Details, Error, Invocation, Label, LoginState, LoginStatus, Result};
+use kubecred_sources::kube_context::load_kubeconfig;
+use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Sources, rancher};
+
+use crate::client::{self, RancherLogin};
+use crate::config::Config;
+use crate::output;
+use crate::selected_context::SelectedContext;
+
+pub enum DefaultLogin {
+    /// With the details of the login that it renews, if there is one.
+    Rancher(RancherLogin, Details),
+    /// The invocation of an exec entry that uses an OIDC login.
+    Oidc(Invocation),
+}
+
+/// The only login, or else the current context's, or else that of the only configured server.
+/// `account` is the value of `--account`.
+pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
+    let (invocation, account_or_default) =
+        (current_invocation(&[]), account.unwrap_or(DEFAULT_ACCOUNT));
+    if let Some(server) = rancher::server_from_variables(&invocation) {
+        let login = RancherLogin::new(server, account_or_default);
+        return Ok(DefaultLogin::Rancher(login, Details::new()));
+    }
+    let mut logins = client::send(GetStatus)?.logins;
+    logins.retain(|it| it.state != LoginState::Revoking && it.label.account != JOB_ACCOUNT);
+    let with_details = |login: RancherLogin| {
+        let details = logins.iter().find(|it| login.has_label(&it.label)).map(|it| &it.details);
+        DefaultLogin::Rancher(login, details.cloned().unwrap_or_default())
+    };
+    let kubeconfig = load_kubeconfig(&invocation, None).ok();
+    if let [LoginStatus { label, .. }] = logins.as_slice() {
+        let found = if label.source == rancher::NAME {
+            let account = account.unwrap_or(&label.account);
+            Some(with_details(RancherLogin::new(label.server.parse()?, account)))
+        } else {
+            kubeconfig.as_ref().and_then(|config| oidc_entry_for(config, label))
+        };
+        if let Some(found) = found {
+            output::message(&format!("Using {}, the server of your only login.", label.server));
+            return Ok(found);
+        }
+    }
+    if let Some(login) = RancherLogin::of_current_context(account) {
+        return Ok(with_details(login));
+    }
+    if let Some(invocation) = kubeconfig.as_ref().and_then(|config| oidc_invocation(config, None)) {
+        output::message("Using the OIDC issuer of the current context.");
+        return Ok(DefaultLogin::Oidc(invocation));
+    }
+    let config = Config::load()?;
+    let mut known: Vec<_> = config.servers().map(|(server, _)| server.to_string()).collect();
+    if let ([server], []) = (known.as_slice(), logins.as_slice()) {
+        output::message(&format!(
+            "Using {server}, the only server in {}.",
+            config.path().display()
+        ));
+        return Ok(with_details(RancherLogin::new(server.parse()?, account_or_default)));
+    }
+    known.extend(logins.iter().map(|login| login.label.server.clone()));
+    known.sort();
+    known.dedup();
+    let known =
+        if known.is_empty() { String::new() } else { format!("; you have {}", known.join(", ")) };
+    Err(Error::permanent(format!("no server was named{known}")).hint("run `kubecred login HOST`"))
+}
+
+fn oidc_entry_for(config: &Kubeconfig, login: &Label) -> Option<DefaultLogin> {
+    let sources = Sources::new();
+    let uses_login = |invocation: &Invocation| {
+        sources.parse(invocation).is_ok_and(|it| it.spec.label.without_scope() == *login)
+    };
+    let names = config.current_context.iter().chain(config.contexts.keys());
+    let mut invocations = names.filter_map(|name| oidc_invocation(config, Some(name)));
+    invocations.find(uses_login).map(DefaultLogin::Oidc)
+}
+
+fn oidc_invocation(config: &Kubeconfig, context: Option<&str>) -> Option<Invocation> {
+    let exec = config.resolve(context).ok()?.user?.exec.as_ref()?;
+    exec.args.first().filter(|command| *command == "oidc")?;
+    SelectedContext::new(config, context).ok()?.kubecred_invocation().cloned()
+}

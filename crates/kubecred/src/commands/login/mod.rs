@@ -1,0 +1,214 @@
+//! `login`: logging a person in before any credential is asked for.
+
+mod attempt;
+mod default_login;
+mod other_user;
+mod saved_options;
+
+use std::io::{self, IsTerminal};
+
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+use kubecred_api::rancher::{Bearer, Provider};
+use kubecred_plugin::current_invocation;
+use kubecred_protocol::{Details, Error, Invocation, Login, Result};
+use kubecred_sources::rancher::{
+    self, CheckLogin, LoginFlags, LoginOptions, ProviderFlags, StdinSecret,
+};
+use kubecred_sources::{Prompter, Sources, input};
+
+use super::kubeconfig;
+use crate::client::{RancherLogin, UserChange};
+use crate::config::{Alias, Config, resolve_server};
+use crate::output;
+use crate::runtime::block_on;
+use crate::terminal::Terminal;
+use attempt::Attempt;
+use default_login::DefaultLogin;
+use other_user::{AccountChoice, change_by_name};
+use saved_options::GivenOptions;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubecred login rancher.example.com
+  kubecred login rancher.example.com --alias work
+  kubecred login rancher.example.com --token-stdin < api-key.txt
+  kubecred login oidc --oidc-issuer-url https://sso.example.com --oidc-client-id kubernetes")]
+pub struct Arguments {
+    /// The Rancher server, or its alias [default: that of your only login, or of the current context]
+    host: Option<String>,
+    /// The same as HOST
+    #[arg(long, value_name = "HOST", conflicts_with = "host")]
+    server: Option<String>,
+    /// Save this short name for the server in config.toml, with its CA and provider
+    #[arg(long, value_name = "NAME")]
+    alias: Option<Alias>,
+    /// Your user name at Rancher's auth provider
+    #[arg(short, long, value_name = "NAME", conflicts_with = "token_stdin")]
+    username: Option<String>,
+    /// Read the password from standard input
+    #[arg(long, conflicts_with_all = ["token_stdin", "rotate"])]
+    password_stdin: bool,
+    /// Read an API key from standard input
+    #[arg(long)]
+    token_stdin: bool,
+    /// Replace the API key before it expires, and delete the old one
+    #[arg(long)]
+    rotate: bool,
+    /// Trust the server's private CA if it has this SHA-256 fingerprint
+    #[arg(long, value_name = "SHA256", conflicts_with_all = ["cacerts", "skip_verify"])]
+    ca_fingerprint: Option<String>,
+    #[command(flatten)]
+    provider_flags: ProviderFlags,
+    #[command(flatten)]
+    flags: LoginFlags,
+}
+
+/// `login [HOST]`. `matches` are those of the whole command line.
+pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
+    let source = matches.subcommand().and_then(|(_, login)| login.value_source("account"));
+    let account =
+        Some(arguments.flags.account.as_str()).filter(|_| source == Some(ValueSource::CommandLine));
+    let login = match arguments.host.as_ref().or(arguments.server.as_ref()) {
+        Some(typed) => RancherLogin::new(resolve_server(typed)?, &arguments.flags.account),
+        None => match default_login::find(account)? {
+            DefaultLogin::Oidc(invocation) => return log_in_for(&invocation),
+            DefaultLogin::Rancher(login, details) => {
+                arguments.repeat_last_login(&details);
+                login
+            }
+        },
+    };
+    let terminal = Terminal::open()?;
+    let stdin_secret = arguments.read_stdin_secret(&terminal)?;
+    let Arguments { alias, username, rotate, ca_fingerprint, provider_flags, flags, .. } =
+        arguments;
+    let flags = LoginFlags { account: login.account.clone(), ..flags };
+    if stdin_secret.is_none() && login.is_from_job()? {
+        return check_job_secret(&login, CheckLogin(flags, provider_flags), rotate);
+    }
+    let may_ask_about_contexts = terminal.can_prompt() && stdin_secret.is_none();
+    let options = LoginOptions {
+        server: login.server,
+        flags,
+        provider_flags,
+        username,
+        stdin_secret,
+        ca_fingerprint,
+        rotate,
+    };
+    let login = log_in_with_config(options, alias, &terminal)?;
+    let prompter = may_ask_about_contexts.then_some::<&dyn Prompter>(&terminal);
+    if let Err(error) = kubeconfig::offer_contexts(&login, prompter) {
+        output::message(&format!("No contexts were added: {error}"));
+        error.hint.iter().for_each(|hint| output::message(&format!("hint: {hint}")));
+    }
+    Ok(())
+}
+
+/// `login oidc ...`, where `arguments` are the command line of the credential that needs the login.
+pub fn run_for_source(arguments: &[String]) -> Result<()> {
+    log_in_for(&current_invocation(arguments))
+}
+
+fn log_in_for(invocation: &Invocation) -> Result<()> {
+    let terminal = Terminal::open()?;
+    let attempt = Attempt::begin(Sources::new().parse(invocation)?, invocation, false)?;
+    let result = attempt.authenticate(None, invocation, &terminal);
+    attempt.finish(result)
+}
+
+/// Logs in with the server's saved options, and with `--alias` saves those that were used.
+fn log_in_with_config(
+    mut options: LoginOptions,
+    alias: Option<Alias>,
+    prompter: &dyn Prompter,
+) -> Result<RancherLogin> {
+    let (config, server) = (Config::load()?, options.server.clone());
+    alias.iter().try_for_each(|alias| config.check_alias(&server, alias))?;
+    let (given, saved) = (GivenOptions::of(&options), config.of(&server));
+    given.complete(&mut options, saved.clone());
+    let (account, login) = log_in_to_rancher(options, prompter)
+        .map_err(|error| given.explain(error, &config, &saved))?;
+    if let Some(alias) = alias {
+        let name = alias.as_str().to_owned();
+        let result = Config::update(&server, |saved| given.save_to(saved, alias, &login));
+        if let Some(path) = result.map_err(|error| error.context("the alias was not saved"))? {
+            output::message(&format!(
+                "Saved {name} as the alias of {server} in {}.",
+                path.display()
+            ));
+        }
+    }
+    Ok(RancherLogin::new(server, &account))
+}
+
+/// Returns the account that the login went to, which the person may have changed, and the login.
+fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(String, Login)> {
+    let (server, invocation) = (&options.server.clone(), &current_invocation(&[]));
+    let (account, username) = (options.flags.account.clone(), options.username.clone());
+    let mut choice = AccountChoice {
+        server,
+        invocation,
+        prompter,
+        rotates_key: options.rotate,
+        may_replace: false,
+    };
+    let request = rancher::login_request(options, invocation)?;
+    let attempt =
+        choice.settle(choice.begin(account)?, |it| change_by_name(it, username.as_deref()))?;
+    let login = match attempt.authenticate(Some(&request), invocation, prompter) {
+        Ok(login) => login,
+        Err(error) => return attempt.finish(Err(error.clone())).and(Err(error)),
+    };
+    // Only now is the user of a browser login, an API key or a prompted name known.
+    let attempt = choice.settle(attempt, |previous| UserChange::between(previous, &login));
+    let attempt = attempt.inspect_err(|_| {
+        // Nobody has the token's secret, so a failed deletion is harmless.
+        let _ = block_on(rancher::discard_login(&Sources::new().http, &login));
+    })?;
+    let account = attempt.label().account.clone();
+    attempt.finish(Ok(login.clone()))?;
+    Ok((account, login))
+}
+
+impl Arguments {
+    /// Takes the provider and the user from the login that is being renewed, unless flags give them.
+    fn repeat_last_login(&mut self, details: &Details) {
+        let provider = &mut self.provider_flags.auth_provider;
+        if provider.is_none() && !self.token_stdin {
+            *provider = details.get("provider").map(|name| Provider::short_name(name));
+            self.username = self.username.take().or(details.get("username").cloned());
+        }
+    }
+
+    fn read_stdin_secret(&self, prompter: &dyn Prompter) -> Result<Option<StdinSecret>> {
+        let read = |name| {
+            if io::stdin().is_terminal() {
+                return prompter.ask_secret(name);
+            }
+            input::one_line(&input::read_text(io::stdin(), "standard input")?, "standard input")
+        };
+        Ok(match (self.password_stdin, self.token_stdin) {
+            (true, _) => Some(StdinSecret::Password(read("Password")?)),
+            (_, true) => Some(StdinSecret::ApiKey(Bearer::parse(read("API key")?.expose())?)),
+            _ => None,
+        })
+    }
+}
+
+/// A CI job's variables need no login, so `login` only checks that Rancher accepts them.
+fn check_job_secret(login: &RancherLogin, check: CheckLogin, rotates_key: bool) -> Result<()> {
+    if rotates_key {
+        let message =
+            "--rotate cannot take a key from a variable, as it could not write the new key back";
+        let hint = "pass the key once with --token-stdin, and unset the variable";
+        return Err(Error::permanent(message).hint(hint));
+    }
+    login.query(check)?;
+    output::message(&format!(
+        "The credentials in this job's variables work for {}. No login is needed.",
+        login.server
+    ));
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Asking before a login replaces that of another user, whose contexts would then act as the new one.
+
+use kubecred_api::rancher::Server;
+use kubecred_protocol::{Error, Invocation, Label, LoginDefaults, Result};
+use kubecred_sources::rancher::{self, LoginFlags, LoginOptions, ProviderFlags};
+use kubecred_sources::{Prompter, parse_account};
+
+use super::attempt::Attempt;
+use crate::client::UserChange;
+
+/// Decides which of a server's accounts a new login goes to.
+pub struct AccountChoice<'a> {
+    pub server: &'a Server,
+    pub invocation: &'a Invocation,
+    pub prompter: &'a dyn Prompter,
+    pub rotates_key: bool,
+    /// Whether the person has agreed to replace the other user.
+    pub may_replace: bool,
+}
+
+impl AccountChoice<'_> {
+    pub fn begin(&self, account: String) -> Result<Attempt> {
+        let flags = LoginFlags { account, ..LoginFlags::default() };
+        let options = LoginOptions::new(self.server.clone(), flags, ProviderFlags::default());
+        let request = rancher::login_request(options, self.invocation)?;
+        Attempt::begin(request, self.invocation, self.rotates_key)
+    }
+
+    /// Returns an attempt for an account that has no other user, or whose user may be replaced.
+    pub fn settle(
+        &mut self,
+        mut attempt: Attempt,
+        find_change: impl Fn(&LoginDefaults) -> Option<UserChange>,
+    ) -> Result<Attempt> {
+        while !self.may_replace
+            && self.prompter.can_prompt()
+            && let Some(change) = find_change(&attempt.previous)
+        {
+            let Some(account) = self.ask(attempt.label(), &change)? else {
+                self.may_replace = true;
+                break;
+            };
+            // With no daemon, the first attempt also holds the store's lock.
+            drop(attempt);
+            attempt = self.begin(account)?;
+        }
+        Ok(attempt)
+    }
+
+    /// Returns the name of a second account, or `None` to replace the login.
+    fn ask(&self, label: &Label, UserChange { old, new }: &UserChange) -> Result<Option<String>> {
+        let (Label { server, account, .. }, prompter) = (label, self.prompter);
+        prompter.show(&format!("Your login to {server} (account {account}) is that of {old}."));
+        prompter.show(&format!("If you replace it, all its contexts will act as {new}."));
+        let question = format!("Add {new} as a second account, or replace {old}");
+        match prompter.choose(&question, &["add", "replace", "cancel"].map(String::from), 0)? {
+            0 => {}
+            1 => return Ok(None),
+            _ => return Err(Error::permanent(format!("cancelled; the login of {old} stays"))),
+        }
+        let suggestion = parse_account(new).ok().filter(|name| name != account);
+        loop {
+            match parse_account(&prompter.ask("Name of the second account", suggestion.as_deref())?)
+            {
+                Ok(name) => return Ok(Some(name)),
+                Err(rule) => prompter.show(&format!("For the name, {rule}.")),
+            }
+        }
+    }
+}
+
+/// The change of user that `--username` shows, before any password is typed.
+pub fn change_by_name(previous: &LoginDefaults, username: Option<&str>) -> Option<UserChange> {
+    let (old, new) = (previous.details.get("username")?, username?.trim());
+    (previous.identity.is_some() && old.to_lowercase() != new.to_lowercase())
+        .then(|| UserChange { old: old.clone(), new: new.to_owned() })
+}

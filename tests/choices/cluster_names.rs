@@ -1,0 +1,45 @@
+//! `token --cluster` with a name, or with a cluster that does not exist.
+
+use kubecred_testbed::rancher::Fault;
+
+use super::*;
+
+fn token(scene: &Scene, cluster: &str) -> Outcome {
+    scene.call(&["--cluster", cluster])
+}
+
+#[test]
+fn a_name_gives_a_token_for_its_cluster_and_leaves_no_other() {
+    let scene = Scene::new().logged_in();
+    let token = token(&scene, "prod").success().token();
+    assert_eq!(scene.rancher.token(&token).unwrap().cluster.as_deref(), Some(CLUSTER));
+    assert_eq!(scene.rancher.live_tokens().len(), 2);
+}
+
+#[test]
+fn an_unknown_or_ambiguous_cluster_is_refused() {
+    let scene = Scene::new().logged_in();
+    for missing in ["prdo", "c-m-gone"] {
+        assert_has(&token(&scene, missing).failure().stderr, "your clusters are prod");
+    }
+    scene.rancher.add_cluster(Cluster::new("c-twin", "prod"));
+    assert_has(&token(&scene, "prod").failure().stderr, "c-m-abc123, c-twin");
+    assert_eq!(scene.rancher.live_tokens().len(), 1);
+}
+
+#[test]
+fn an_id_is_not_refused_when_the_server_cannot_say() {
+    let scene = Scene::new().logged_in();
+    let bob = scene.rancher.add_user("bob");
+    scene.rancher.add_cluster(Cluster::new("c-hidden", "hidden").only_for(&[&bob]));
+    token(&scene, "c-hidden").success();
+    scene.rancher.inject(Fault::BadGateway.on("GET /v3/clusters"));
+    token(&scene, "c-unknown").success();
+}
+
+#[test]
+fn an_id_costs_one_lookup() {
+    let scene = Scene::new().logged_in();
+    token(&scene, CLUSTER).success();
+    assert_eq!(scene.rancher.requests_to("GET /v3/clusters").len(), 1);
+}

@@ -1,0 +1,72 @@
+//! `sync` with a name template, for every login, in reverse, and for scripts.
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn a_collision_under_a_template_names_both_and_changes_nothing() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    run(person, "kubeconfig sync").success();
+    let (before, (lab, _)) = (kubeconfig_text(person), second_server(person));
+    let said = run(person, "kubeconfig sync lab --name {cluster} --save").failure().stderr;
+    assert_has(&said, &format!("prod (c-other) of {}", lab.host()));
+    assert_has(&said, &format!("prod ({CLUSTER}) of {}", rancher.host()));
+    assert_eq!(kubeconfig_text(person), before);
+    assert!(!fs::read_to_string(config_path(person)).unwrap().contains("name ="));
+}
+
+#[test]
+fn a_template_follows_two_clusters_that_swap_names() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    rancher.add_cluster(Cluster::new("c-2", "next"));
+    run(person, "kubeconfig sync").success();
+    run(person, "kubeconfig sync --name {account}.{cluster} --save").success();
+    rancher.add_cluster(Cluster::new("c-2", "prod"));
+    rancher.add_cluster(Cluster::new(CLUSTER, "next"));
+    run(person, "kubeconfig sync").success();
+    assert_eq!(contexts(person), ["default.next", "default.prod"]);
+    let config = kubeconfig(person);
+    let current = config.resolve(None).unwrap();
+    assert_eq!(current.context.name, "default.prod");
+    assert!(current.cluster.server.ends_with("/c-2"));
+}
+
+#[test]
+fn all_covers_every_login_and_goes_on_past_one_that_fails() {
+    let Scene { person, rancher, ann } = &Scene::new();
+    person.try_login(rancher, ann, &["--alias", "work"]).success();
+    let _lab = second_server(person);
+    rancher.stop();
+    let sync = "kubeconfig sync --all --name {alias}-{cluster}";
+    assert_has(&run(person, sync).failure().stderr, "was not synced");
+    assert_eq!(contexts(person), ["lab-prod"]);
+    rancher.resume();
+    let report = run(person, &format!("{sync} -o json")).success().json();
+    assert_eq!(report["changes"], json!([{"action": "add", "context": "work-prod"}]));
+    assert_eq!(report["contexts"].as_array().unwrap().len(), 2);
+    assert_eq!(report["current_context"], "lab-prod");
+}
+
+#[test]
+fn the_command_that_logout_prints_removes_only_that_servers_contexts() {
+    let Scene { person, .. } = &Scene::new().logged_in();
+    run(person, "kubeconfig sync").success();
+    let before = kubeconfig_text(person);
+    let _lab = second_server(person);
+    run(person, "kubeconfig sync lab").success();
+    assert_has(&run(person, "kubeconfig sync --remove").failure().stderr, "several servers");
+    let said = run(person, "logout lab").success().stderr;
+    run(person, said.split('`').nth(1).unwrap().strip_prefix("kubecred ").unwrap()).success();
+    assert_eq!(kubeconfig_text(person), before);
+}
+
+#[test]
+fn a_dry_run_leads_with_the_summary_and_saves_no_choice() {
+    let Scene { person, .. } = &Scene::new().logged_in();
+    let mut terminal = on_terminal(person, "kubeconfig sync --dry-run --save");
+    terminal.expect("add     prod");
+    terminal.expect("+++");
+    terminal.wait_success();
+    assert!(!config_path(person).exists());
+}
