@@ -15,7 +15,7 @@ fn assert_logout_revokes_the_newest_token(setting: &Setting) {
 fn a_login_renewed_as_somebody_else_is_revoked_at_logout() {
     let Some(setting) = Setting::logged_in(BRIEF) else { return };
     setting.issuer.reassign_grants("root");
-    assert_has(&setting.failure_with("has ended"), "as somebody else");
+    assert_has(&setting.failure_with("has ended"), "for a different user");
     assert_logout_revokes_the_newest_token(&setting);
 }
 

@@ -88,7 +88,7 @@ fn a_refresh_as_somebody_else_ends_the_login() {
     wait_until("the login to end", PATIENCE, || {
         let outcome = setting.call(&[]);
         assert!(outcome.code != 0 || claim(&outcome.token(), "sub") == "ann");
-        outcome.stderr.contains("as somebody else")
+        outcome.stderr.contains("for a different user")
     });
 }
 

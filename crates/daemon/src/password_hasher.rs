@@ -15,7 +15,7 @@ const MAX_CACHED: usize = 10_000;
 
 pub struct PasswordHasher {
     pub salt: Key,
-    /// Slow hashes by their input. With it only a key's first call is slow. It is never stored.
+    /// Slow hashes by their input. The cache makes only the first call slow. It is never stored.
     cache: Mutex<HashMap<Key, Arc<OnceCell<Key>>>>,
 }
 

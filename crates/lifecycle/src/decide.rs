@@ -11,8 +11,9 @@ use crate::state::{Lifecycle, Unsaved};
 use crate::task::Operation;
 
 impl Lifecycle {
-    /// Counts a request as a use of its login and lease, and starts a check if the token is in
-    /// doubt. Call this once for each request, before [`Self::decide`].
+    /// Counts a request as a use of its login and lease, and starts a check if the last one is old
+    /// or the same parent process called again. Call this once for each request, before
+    /// [`Self::decide`].
     pub fn record_use(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) {
         if self.use_login(now, spec, caller).is_err() {
             return;

@@ -176,7 +176,7 @@ impl LeaseEntry {
         self.runtime.running_client.is_some_and(|(_, until)| at <= until)
     }
 
-    /// When the token can be removed or, if there is no token, the entry.
+    /// When to remove the token. With no token, when to remove the entry.
     pub fn removable_at(&self) -> Timestamp {
         let unused_at = (self.last_used + IN_USE_WINDOW).max(self.throttled_until);
         match &self.token {

@@ -1,4 +1,4 @@
-//! The rules that judge a login, a token or a failure by one request. They change no state.
+//! Checks of whether a login or token satisfies one request. They change no state.
 
 use kubecred_protocol::{Error, ErrorKind, LeaseSpec, Login, LoginKey, Result, Timestamp};
 

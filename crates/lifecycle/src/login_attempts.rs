@@ -62,7 +62,8 @@ impl LoginAttempts {
 
     pub fn release_lock(&mut self, failure: FailedAttempt) {
         // After a timeout or a second disconnect nobody seems to be there, and another attempt
-        // would only open another browser tab. So the pauses start at once.
+        // would only open another browser tab. So skip the attempts that are allowed without a
+        // pause.
         let user_is_away = match &failure.error {
             Some(error) => error.kind == ErrorKind::LoginNeeded,
             None => self.last_failure.as_ref().is_some_and(|last| last.error.is_none()),

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use kubecred_protocol::Key;
 
 /// Variables that differ between shells, folders, terminals and clients without changing who the
-/// user is. A trailing `*` matches any ending. Keep docs/wrap.md in step.
+/// user is. A trailing `*` matches any ending. docs/wrap.md has the same list.
 const VOLATILE: &[&str] = &[
     "_",
     "PWD",

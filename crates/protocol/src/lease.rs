@@ -58,7 +58,7 @@ pub enum IssuedIn {
 /// The result of issuing a lease.
 #[derive(Debug)]
 pub struct Issued {
-    /// An error here, and not in place of the whole value, keeps `renewed_login` from being lost.
+    /// The lease can fail while `renewed_login` must still be saved, so the error is in this field.
     pub lease: Result<Lease>,
     /// Set if issuing changed the login, as spending a refresh token does.
     pub renewed_login: Option<Login>,

@@ -1,4 +1,4 @@
-//! Reading small files and secrets, in the forms in which people really save them.
+//! Reading small files and secrets, accepting byte-order marks and trailing newlines.
 
 use std::cell::Cell;
 use std::fs::{self, File};

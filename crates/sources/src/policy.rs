@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::input;
 
-/// Unknown keys are refused: a misspelt prohibition must not pass for permission.
+/// Unknown keys are refused: a misspelt key must not silently allow a feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {

@@ -8,8 +8,8 @@ use crate::{CommonFlags, CredentialRequest, DateLogin, RenewLogin, RevokeLogin};
 
 /// One kind of credential, with the subcommand that asks for it.
 ///
-/// Operations that need a caller's request are part of the [`CredentialRequest`]. Those that must
-/// also work after a restart, when only the stored login is known, are found here.
+/// Issuing and checking are on [`CredentialRequest`]. Renewing and revoking a login are here,
+/// because they must work after a restart, with no request.
 pub trait Source: Send + Sync {
     /// The `source` in its labels. It is stored, so it never changes.
     fn name(&self) -> &'static str;
@@ -22,7 +22,8 @@ pub trait Source: Send + Sync {
     fn define_command(&self, command: clap::Command) -> clap::Command;
 
     /// Turns parsed arguments into a request. This runs on every call, so it must not use the
-    /// network. It may read small files with [`crate::input`], on a thread that no other caller needs.
+    /// network. It may read small files with [`crate::input`], on a thread that no other caller
+    /// needs.
     fn parse(
         &self,
         arguments: &clap::ArgMatches,

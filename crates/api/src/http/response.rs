@@ -137,7 +137,7 @@ impl Response {
             Error::transient(format!("{host} answered with an HTML page ({status}), not its API"))
                 .hint("the server may be down, or a proxy or sign-in page may be in the way")
         } else if status.is_success() {
-            Error::transient(format!("{host} sent a reply that is not what its API sends"))
+            Error::transient(format!("{host} sent an unexpected response"))
                 .hint("check that this is the right server")
         } else {
             let permanent = status.is_client_error() && status != 408 && body.is_some();

@@ -21,7 +21,7 @@ impl ClusterEndpoint {
         self.server.as_str().trim_end_matches('/')
     }
 
-    /// The endpoint for any credential other than that of the user who impersonates.
+    /// A copy without the `Impersonate-*` headers.
     pub fn without_impersonation(&self) -> Self {
         Self { headers: Vec::new(), ..self.clone() }
     }

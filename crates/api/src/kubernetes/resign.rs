@@ -35,7 +35,8 @@ impl ResignOutcome {
 
 impl KubeClient {
     /// Removes the Secret's token and waits for a new one. After a timeout, or when `cancel`
-    /// completes, the old token is put back. An error is likely to affect other Secrets too.
+    /// completes, the old token is put back. `Err` means stop, because other Secrets are likely to
+    /// fail too.
     pub async fn resign_secret(
         &self,
         secret: &LegacySecret,

@@ -54,7 +54,7 @@ pub struct ServerClock {
     /// The local time at which the request was sent.
     #[serde(rename = "asked_at")]
     pub requested_at: Timestamp,
-    /// The local time at which the server's clock read zero. It is zero if the clocks agree.
+    /// Local time minus server time. It is zero if the clocks agree.
     pub server_epoch: Timestamp,
 }
 

@@ -59,7 +59,7 @@ impl Listener {
         }
     }
 
-    /// Pass `false` if the socket's file may be another daemon's by now.
+    /// Pass `false` to keep the file if another daemon may have bound the path.
     pub fn close(self, remove_socket: bool) {
         if remove_socket {
             let _ = fs::remove_file(self.paths.socket());

@@ -146,8 +146,10 @@ pub fn connection_error(error: &ConnectionError, paths: &Paths) -> Error {
             Error::transient(format!("the daemon{} does not answer", process.unwrap_or_default()))
                 .hint("end that process; the next call starts another, and your logins are kept")
         }
-        ConnectionError::Outdated => Error::permanent("an older daemon keeps being started")
-            .hint("upgrade or remove the older copy of kubecred"),
+        ConnectionError::Outdated => {
+            Error::permanent("another, older kubecred keeps starting its daemon")
+                .hint("upgrade or remove the older copy of kubecred")
+        }
         ConnectionError::NotRunning => Error::transient("the daemon exited without answering")
             .hint("see `kubecred daemon logs`, or run `kubecred daemon run` to watch it"),
     }

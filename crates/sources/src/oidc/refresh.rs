@@ -142,7 +142,7 @@ impl LoginUpdate<'_> {
         if id_token.string_claim("sub") == Some(&self.login.identity) {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::LoginEnded, "the issuer renewed it as somebody else"))
+        Err(Error::new(ErrorKind::LoginEnded, "the refreshed ID token is for a different user"))
     }
 
     fn finish_with_latest_lease(self) -> Issued {

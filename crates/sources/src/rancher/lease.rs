@@ -14,7 +14,8 @@ use super::lease_limit::LEASE_LIMITS;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 use crate::{IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
 
-/// How long to wait for authorized endpoints to accept a new token, if a caller is waiting too.
+/// How long to wait for authorized endpoints to accept a new token, when there is no old token to
+/// serve.
 const MIN_ENDPOINT_WAIT: Duration = Duration::from_secs(20);
 /// How long to wait for them if the old token can be served meanwhile.
 const MAX_ENDPOINT_WAIT: Duration = Duration::from_secs(90);
@@ -88,8 +89,8 @@ impl RancherIssuer {
         })
     }
 
-    /// Also returns the cluster's endpoints. To save a round trip, `self.cluster` is taken for an id
-    /// while Rancher is asked about it. If it turns out to be none, that token is discarded.
+    /// Also returns the cluster's endpoints. To save a round trip, `self.cluster` is taken for an
+    /// id while Rancher is asked about it. If it turns out to be none, that token is discarded.
     async fn create_for_cluster(
         &self,
         stored: &StoredRancherLogin,

@@ -59,8 +59,8 @@ operations! {
     DeleteTokens => usize;
 }
 
-/// Checks that Rancher accepts the login that `kubecred token` would use with these flags. They
-/// matter for a job's login, which depends on the CA and the provider.
+/// Checks that Rancher accepts the login that `kubecred token` would use with these flags. The
+/// flags matter because a job's login key includes the CA and the provider.
 #[derive(Serialize, Deserialize)]
 pub struct CheckLogin(pub LoginFlags, pub ProviderFlags);
 

@@ -38,7 +38,7 @@ impl RenewLogin for RancherRenewer {
         let token = self.0.create(&client, &request).await?;
         stored.bearer = Some(token.bearer);
         stored.created_by_kubecred = true;
-        // The old login keeps this id, and its revocation deletes that token.
+        // The old `Login` still has `undeleted_token_id`, so revoking it deletes that token.
         stored.undeleted_token_id = None;
         Ok(Login {
             source_data: to_json(&stored),

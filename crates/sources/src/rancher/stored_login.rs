@@ -70,7 +70,7 @@ impl StoredRancherLogin {
         Ok((stored, client.with_bearer(&bearer)))
     }
 
-    /// A login that is not renewed. A warning about `--skip-verify` takes the place of `note`.
+    /// Builds a `Login` with no renewal. A warning about `--skip-verify` takes the place of `note`.
     pub fn to_login(
         &self,
         client: &RancherClient,

@@ -15,7 +15,7 @@ use crate::{JOB_TOKEN_LIFETIME, Policy, RenewLogin, TaskContext, to_json, token_
 
 /// During a key rotation, a login that is not renewed while both keys are accepted is locked out.
 const RENEWAL_INTERVAL: Duration = Duration::from_mins(4);
-/// The lifetime of a login's token, and so the longest time that the machine may be off.
+/// The lifetime of a login's token. The login is lost if the daemon is stopped for longer.
 const LOGIN_TTL: Duration = Duration::from_hours(7 * 24);
 /// An API server also answers 401 when it fails to look an account up. An ended login may be
 /// impossible to make again, so a 401 counts only if it is repeated after this delay.

@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use kubecred_api::kubernetes::TokenClaims;
 use kubecred_protocol::Details;
 
-/// The detail that holds the id of the key that signed the token.
+/// The `Details` key for the id of the key that signed the token.
 pub const SIGNING_KEY: &str = "signing_key";
-/// The detail that holds the id of the key that the cluster signed with before.
+/// The `Details` key for the id of the key that the cluster signed with before.
 pub const EARLIER_SIGNING_KEY: &str = "earlier_signing_key";
 const DETAILS: [&str; 2] = [SIGNING_KEY, EARLIER_SIGNING_KEY];
 

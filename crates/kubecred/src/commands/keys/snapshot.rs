@@ -20,7 +20,8 @@ use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct SnapshotFlags {
-    /// The account for which to make a throwaway token, which shows the signing key [default: one that you may make tokens for]
+    /// The account for which to make a throwaway token, which shows the signing key [default: one
+    /// that you may make tokens for]
     #[arg(long, value_name = "NAMESPACE/NAME")]
     service_account: Option<NamespacedName>,
     /// List only this namespace's Secrets
@@ -97,7 +98,8 @@ impl SnapshotFlags {
     }
 
     fn connect(&self) -> Result<KubeClient> {
-        // Posing as `service-account` shares that command's cached credential for a wrapped plugin.
+        // Using the `service-account` invocation shares that command's cached credential for a
+        // wrapped plugin.
         let (sources, invocation) = (Sources::new(), current_invocation(&[NAME.to_owned()]));
         let context = sources.parse_context(&invocation);
         let user = self.cluster_flags.user(&context, &KubeconfigCache::default())?;

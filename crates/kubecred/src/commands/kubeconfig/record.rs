@@ -72,7 +72,8 @@ impl UndoRecord {
         let mut recent = self.changes.split_off(first);
         recent.retain(|change| on_disk.get(change.section, &change.name) == Some(&change.after));
         self.changes.extend(recent);
-        // `restore` skips a surplus change, and the error to report is the kubeconfig's.
+        // Ignore this error: the caller reports the kubeconfig's, and `restore` skips changes that
+        // were never applied.
         let _ = self.save();
     }
 

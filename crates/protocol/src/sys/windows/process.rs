@@ -21,8 +21,8 @@ use windows_sys::Win32::System::Threading::{
 };
 use windows_sys::core::BOOL;
 
-/// Handles are multiples of four, given out from the bottom. Inherited ones keep the values that
-/// they had in the parent, so this covers a parent with 4,096 of them open.
+/// Handles are multiples of four, allocated from the lowest value. Inherited ones keep the values
+/// that they had in the parent, so this covers a parent with 4,096 of them open.
 const LAST_HANDLE: usize = 4 * 4096;
 
 pub fn parent_process() -> Option<u32> {
@@ -67,7 +67,8 @@ pub fn detach(command: &mut Command) -> &mut Command {
     command.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP)
 }
 
-/// [`kill_process_group`] finds a command's children by their parent, so there is nothing to prepare.
+/// [`kill_process_group`] finds a command's children by their parent, so there is nothing to
+/// prepare.
 pub fn start_process_group(_: &mut Command) {}
 
 /// Kills a child of this process, and its children.

@@ -39,7 +39,7 @@ pub fn user_name() -> String {
 }
 
 /// Fails unless this user owns the pipe. Nobody can make an object in another user's name, and
-/// unlike the server's process id, the owner cannot come to mean somebody else.
+/// unlike the server's process id, an owner is never reused.
 pub fn check_owner(pipe: impl AsHandle) -> io::Result<()> {
     if owner(pipe)? == *USER { Ok(()) } else { Err(foreign()) }
 }

@@ -9,7 +9,7 @@ use super::options::LoginOptions;
 use super::proxy::login_network;
 use crate::LoginContext;
 
-/// A client whose trust settings work, and the providers that it listed to prove that.
+/// A client whose trust settings work, and the provider list, whose request tested those settings.
 type Connected = (RancherClient, Vec<Provider>);
 
 pub struct Connector<'a> {

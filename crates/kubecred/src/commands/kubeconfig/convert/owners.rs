@@ -53,10 +53,10 @@ impl TokenOwners {
         let mut embedded = self.by_server.get(server.as_str()).into_iter().flatten();
         let conflict = match (logged_in, embedded.find(|other| *other != owner)) {
             (Some(user), _) => format!("but account {account} is logged in as {user}"),
-            (None, Some(other)) => format!("and another token for {server} is that of {other}"),
+            (None, Some(other)) => format!("and another token for {server} belongs to {other}"),
             (None, None) => return OwnerMatch::Unknown,
         };
-        let reason = format!("its token is that of Rancher user {owner}, {conflict}");
+        let reason = format!("its token belongs to Rancher user {owner}, {conflict}");
         OwnerMatch::Different { reason }
     }
 }

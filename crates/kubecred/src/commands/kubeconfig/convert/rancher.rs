@@ -67,7 +67,7 @@ impl<'a> RancherConverter<'a> {
             }
             Some(_) => conversion.skip(user, "its exec entry has a flag that kubecred lacks"),
             None if exec.is_some() || token.as_ref().is_some_and(has_rancher_id) => {
-                conversion.skip(user, "none of its contexts tells the Rancher server's address");
+                conversion.skip(user, "the Rancher server cannot be determined from its contexts");
             }
             None => {}
         }
