@@ -1,5 +1,6 @@
 //! `doctor` with each step broken on purpose, and `whoami`.
 
+mod all;
 mod cluster;
 mod entry;
 

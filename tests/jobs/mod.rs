@@ -1,6 +1,7 @@
 //! Unattended jobs: their variables, `kubecred run`, and working without a daemon.
 
 mod alone;
+mod kubeconfig;
 mod request_counts;
 mod rotation;
 mod run;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kubecred_lifecycle::{Lifecycle, Task, TaskId, TaskOutput, Unsaved};
+use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
-    Error, ErrorKind, Key, Label, Result, Revocation, Timestamp, Validity, printable,
+    Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Timestamp, Validity,
+    printable,
 };
-use kubecred_sources::{CallerSettings, CredentialRequest};
+use kubecred_sources::{CallerSettings, CredentialRequest, DEFAULT_ACCOUNT, JOB_ACCOUNT, rancher};
 
 use crate::failures::Failures;
 
@@ -92,14 +94,67 @@ impl State {
     pub fn login_needed(&self, request: &CredentialRequest, ended: Option<String>) -> Error {
         let (spec, server) = (&request.spec, &request.spec.label.server);
         let is_pending = spec.login_key().is_some_and(|key| self.lifecycle.is_login_pending(&key));
+        if let Some((variable, other)) = request.other_server.as_ref().filter(|_| ended.is_none())
+            && let Some(command) = request.login_command()
+        {
+            let cause = format!("the job's secret is only for {other}, which {variable} names");
+            return Error::new(
+                ErrorKind::LoginNeeded,
+                format!("not logged in to {server}: {cause}"),
+            )
+            .hint(format!(
+                "if both are one Rancher, set {variable} to {server}; otherwise run `{command}`"
+            ));
+        }
         let message = match ended {
             _ if is_pending => format!("a login to {server} is pending in another terminal"),
             Some(reason) => format!("the login to {server} has ended: {reason}"),
-            None => format!("not logged in to {server}"),
+            None => self.not_logged_in(&spec.label),
         };
         let hint = request.login_command().map(|command| format!("run `{command}`"));
         let hint = hint.unwrap_or_else(|| "give the job a secret that the server accepts".into());
         Error::new(ErrorKind::LoginNeeded, message).hint(hint)
+    }
+
+    /// Lists the logins that exist, because the host or the account may be mistyped.
+    fn not_logged_in(&self, wanted: &Label) -> String {
+        let name = |Label { source, server, account, .. }: &Label| {
+            let is_named = source == rancher::NAME && account != DEFAULT_ACCOUNT;
+            if is_named { format!("{server} (account {account})") } else { server.clone() }
+        };
+        let mut logins = self.lifecycle.login_statuses();
+        logins.retain(|LoginStatus { label, state, .. }| {
+            *state == LoginState::Active
+                && label.source == wanted.source
+                && label.account != JOB_ACCOUNT
+        });
+        let mut others: Vec<_> = logins.iter().map(|login| name(&login.label)).collect();
+        // Two OIDC logins to one issuer can differ in what a label does not show.
+        others.retain(|other| *other != name(wanted));
+        others.dedup();
+        let but = if others.is_empty() { "" } else { ", but to " };
+        format!("not logged in to {}{but}{}", name(wanted), others.join(", "))
+    }
+
+    /// A line for a person whose login is about to end.
+    pub fn login_warning(
+        &self,
+        now: Timestamp,
+        request: &CredentialRequest,
+    ) -> Option<LoginWarning> {
+        let key = request.interactive_login()?;
+        let (label, end) = self.lifecycle.login_ending_soon(now, &key)?;
+        let command = self.requests.get(&key).and_then(|request| request.login_command());
+        let command = command.map(|command| format!("; to renew it, run `{command}`"));
+        let minutes = end.since(now).as_secs().div_ceil(60);
+        Some(LoginWarning {
+            id: Key::builder("login warning").part(key.0).part(end.0.to_le_bytes()).finish(),
+            text: format!(
+                "your login to {} ends in {minutes} min{}",
+                label.server,
+                command.unwrap_or_default()
+            ),
+        })
     }
 
     /// Logs the result of a task, and passes it to the lifecycle.

@@ -20,7 +20,7 @@ pub struct ContextFlags {
     pub context: Option<String>,
     /// The kubeconfig file [default: those in KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 }
 
 impl ContextFlags {

@@ -1,16 +1,24 @@
 //! Describing logins and leases for `kubecred status`.
 
-use kubecred_protocol::{Details, Key, Label, LeaseStatus, LoginState, LoginStatus};
+use kubecred_protocol::{Details, Key, Label, LeaseStatus, LoginState, LoginStatus, Timestamp};
 
 use crate::lease_entry::LeaseEntry;
 use crate::login_entry::{LoginEntry, LoginPhase};
 use crate::state::Lifecycle;
+use crate::timing::TERMINAL_WARNING_LEAD;
 
 impl Lifecycle {
     /// Whether there is an active login or a token.
     pub fn holds_anything(&self) -> bool {
         self.logins.values().any(|entry| entry.active().is_some())
             || self.leases.values().any(|entry| entry.token.is_some())
+    }
+
+    /// The login's label and end, if callers on a terminal should be warned of that end.
+    pub fn login_ending_soon(&self, now: Timestamp, key: &Key) -> Option<(&Label, Timestamp)> {
+        let entry = self.logins.get(key)?;
+        let end = entry.time_limit().filter(|end| *end <= now + TERMINAL_WARNING_LEAD)?;
+        Some((&entry.label, end))
     }
 
     pub fn login_statuses(&self) -> Vec<LoginStatus> {

@@ -45,6 +45,8 @@ pub const EARLY_END_WINDOW: Duration = Duration::from_mins(2);
 pub const REJECTION_RETENTION: Duration = Duration::from_hours(30 * 24);
 /// How long before a login's end the user is warned.
 pub const WARNING_LEAD: Duration = Duration::from_mins(10);
+/// The same for a warning on a terminal, which is longer because it must wait for a command.
+pub const TERMINAL_WARNING_LEAD: Duration = Duration::from_mins(15);
 
 /// The age at which to renew a token: a little before two thirds of its `life`, with jitter so
 /// that tokens made together are not renewed together.

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
+use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{Error, Key, printable, sys, variables};
 
 use crate::installation::known_paths;
@@ -18,6 +19,9 @@ pub const QUIET_WAIT: Duration = Duration::from_secs(3);
 /// A message that comes back after this long without a repeat is about a new failure.
 const FORGET_AFTER: Duration = Duration::from_mins(10);
 const MARKER_PREFIX: &str = "shown-";
+/// Longer than the time in which the daemon sends one warning.
+const FORGET_WARNING_AFTER: Duration = Duration::from_hours(1);
+const WARNING_PREFIX: &str = "warned-";
 
 pub fn print_error(error: &Error) {
     if !is_repeat(&error.report()) {
@@ -38,16 +42,27 @@ pub fn print_waiting_for(what: &str) {
     }
 }
 
+/// Prints the warning if the terminal is free, and no call has printed it yet.
+pub fn print_login_warning(warning: &LoginWarning) {
+    if sys::is_terminal_free() && !mark(WARNING_PREFIX, warning.id, FORGET_WARNING_AFTER) {
+        let line = format!("kubecred: {}\n", printable(&warning.text));
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
 /// Whether stderr is a terminal on which an earlier run of the plugin, for the same Kubernetes
 /// client, has shown this text. If not, the text counts as shown from now on.
 pub fn is_repeat(text: &str) -> bool {
     let is_for_client = std::env::var_os(variables::EXEC_INFO).is_some();
-    let Some(paths) = known_paths().filter(|_| is_for_client && io::stderr().is_terminal()) else {
-        return false;
-    };
-    remove_old_markers(&paths.run());
-    let key = Key::builder("message").part(sys::parent_identity()).part(text).finish();
-    let marker = paths.run().join(format!("{MARKER_PREFIX}{}", key.prefix()));
+    let key = || Key::builder("message").part(sys::parent_identity()).part(text).finish();
+    is_for_client && io::stderr().is_terminal() && mark(MARKER_PREFIX, key(), FORGET_AFTER)
+}
+
+/// Creates or refreshes a message's marker, and returns whether it existed.
+fn mark(prefix: &str, key: Key, forget_after: Duration) -> bool {
+    let Some(paths) = known_paths() else { return false };
+    remove_old_markers(&paths.run(), prefix, forget_after);
+    let marker = paths.run().join(format!("{prefix}{}", key.prefix()));
     let created = sys::open_private_file(&marker, File::options().write(true).create_new(true));
     let exists = created.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
     if exists && let Ok(file) = File::options().write(true).open(&marker) {
@@ -56,11 +71,11 @@ pub fn is_repeat(text: &str) -> bool {
     exists
 }
 
-fn remove_old_markers(folder: &Path) {
+fn remove_old_markers(folder: &Path, prefix: &str, forget_after: Duration) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        if entry.file_name().to_string_lossy().starts_with(MARKER_PREFIX)
-            && age().is_some_and(|age| age > FORGET_AFTER)
+        if entry.file_name().to_string_lossy().starts_with(prefix)
+            && age().is_some_and(|age| age > forget_after)
         {
             let _ = fs::remove_file(entry.path());
         }

@@ -72,6 +72,14 @@ pub enum CredentialResponse {
     RunPlugin,
 }
 
+/// Says that a login is about to end.
+#[derive(Serialize, Deserialize)]
+pub struct LoginWarning {
+    /// The same in every warning about one end of one login.
+    pub id: Key,
+    pub text: String,
+}
+
 /// Starts an explicit `kubecred login`. The connection takes the login lock if that is free.
 #[derive(Serialize, Deserialize)]
 pub struct BeginLogin {

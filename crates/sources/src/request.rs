@@ -22,6 +22,8 @@ pub struct CredentialRequest {
     /// Whether the keys are derived from a password. The daemon then applies a slow hash to them,
     /// so that a stored key allows no quick guess.
     pub key_covers_password: bool,
+    /// A variable that gives a job's secret to another server than this request's, and that server.
+    pub other_server: Option<(&'static str, String)>,
     pub output: Output,
     pub api_version: ApiVersion,
 }
@@ -71,6 +73,7 @@ impl CredentialRequest {
             parent: None,
             caller: CallerSettings::default(),
             key_covers_password: false,
+            other_server: None,
             output: Output::default(),
             api_version: ApiVersion::default(),
         }

@@ -6,10 +6,9 @@ use clap::Subcommand;
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, token_delete, tokens,
-    whoami,
+    daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, status, token_delete,
+    tokens, whoami,
 };
-use crate::output;
 
 /// The headings of `kubecred --help`, with their commands. The sources' commands come last.
 const GROUPS: [(&str, &[&str]); 4] = [
@@ -32,8 +31,7 @@ pub enum Command {
     /// Revoke the tokens that kubecred created on a server, and forget the login
     Logout(logout::Arguments),
     /// Show your logins and tokens, when they expire, and what failed last
-    #[command(after_help = "Examples:\n  kubecred status\n  kubecred status -o json")]
-    Status(output::Format),
+    Status(status::Arguments),
     /// Ask the cluster who you are
     Whoami(whoami::Arguments),
     /// Find out why a context does not work

@@ -1,7 +1,11 @@
-//! `daemon run | start | stop | status | logs`.
+//! `daemon run | start | stop | restart | status | logs`.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
 use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
 
 use kubecred_daemon::{Daemon, Mode, StoreLock, logs};
 use kubecred_protocol::requests::GetDaemonStatus;
@@ -13,6 +17,7 @@ use crate::output::{self, Format, line};
 
 /// What `systemctl status` returns for a service that is not running.
 const NOT_RUNNING: u8 = 3;
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  kubecred daemon status")]
@@ -30,6 +35,9 @@ pub enum Command {
     /// Stop the daemon; logins in a store on disk are kept
     #[command(after_help = "Example:\n  kubecred daemon stop")]
     Stop,
+    /// Stop the daemon, and start one with this shell's settings
+    #[command(after_help = "Example:\n  KUBECRED_LOG=debug kubecred daemon restart")]
+    Restart,
     /// Say whether the daemon runs; the exit status is 3 if it does not
     #[command(after_help = "Example:\n  kubecred daemon status -o json")]
     Status(Format),
@@ -39,18 +47,24 @@ pub enum Command {
         /// Print only the last COUNT lines
         #[arg(short = 'n', long, value_name = "COUNT")]
         lines: Option<usize>,
+        /// Keep printing new lines
+        #[arg(short, long)]
+        follow: bool,
     },
 }
 
 pub fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::Run { detached } => serve(*detached)?,
-        Command::Start if client::daemon_is_off()? => {
+        Command::Start | Command::Restart if client::daemon_is_off()? => {
             return Err(
                 Error::permanent("KUBECRED_DAEMON is off").hint("unset it to start a daemon")
             );
         }
-        Command::Start => {
+        Command::Start | Command::Restart => {
+            if matches!(command, Command::Restart) {
+                client::stop_daemon(&client::existing_paths())?;
+            }
             let pid = client::send(GetDaemonStatus)?.pid;
             output::message(&format!("The daemon is running as process {pid}."));
         }
@@ -60,7 +74,7 @@ pub fn run(command: &Command) -> Result<ExitCode> {
             output::message(&format!("The daemon {state}."));
         }
         Command::Status(format) => return status(*format),
-        Command::Logs { lines } => print_log(lines.unwrap_or(usize::MAX))?,
+        Command::Logs { lines, follow } => print_log(lines.unwrap_or(usize::MAX), *follow)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -138,12 +152,34 @@ fn print_status(status: &DaemonStatus, paths: &Paths, format: Format) -> Result<
     line(&format!("Store:  {}", store.name()))
 }
 
-fn print_log(max_lines: usize) -> Result<()> {
-    let files = logs::files(&client::existing_paths());
-    let bytes: Vec<u8> = files.iter().flat_map(|path| fs::read(path).unwrap_or_default()).collect();
+fn print_log(max_lines: usize, follow: bool) -> Result<()> {
+    let [older, current] = logs::files(&client::existing_paths());
+    let (mut bytes, mut file) = (fs::read(older).unwrap_or_default(), None);
+    read_new_lines(&current, &mut file, &mut bytes);
     if bytes.is_empty() {
         output::message("Nothing has been logged yet.");
     }
     let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
-    output::bytes(&lines[lines.len().saturating_sub(max_lines)..].concat())
+    output::bytes(&lines[lines.len().saturating_sub(max_lines)..].concat())?;
+    if !follow {
+        return Ok(());
+    }
+    loop {
+        thread::sleep(FOLLOW_INTERVAL);
+        bytes.clear();
+        read_new_lines(&current, &mut file, &mut bytes);
+        // `output::bytes` would ignore a closed pipe, and so never end.
+        if io::stdout().write_all(&bytes).is_err() {
+            return Ok(());
+        }
+    }
+}
+
+/// Reads the rest of the log's open file, and closes that if the daemon has begun a new one.
+fn read_new_lines(path: &Path, file: &mut Option<File>, bytes: &mut Vec<u8>) {
+    let Some(mut open) = file.take().or_else(|| File::open(path).ok()) else { return };
+    let position = open.stream_position().unwrap_or_default();
+    let is_current = fs::metadata(path).is_ok_and(|it| it.len() >= position);
+    let _ = open.read_to_end(bytes);
+    *file = is_current.then_some(open);
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use kubecred_protocol::{Error, Result};
 
+use super::completion;
 use crate::output;
 
 pub fn print_completions(mut command: clap::Command, shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "kubecred", &mut script);
-    output::bytes(&script)
+    output::bytes(completion::add_names(&String::from_utf8_lossy(&script), shell).as_bytes())
 }
 
 pub fn write_pages(command: clap::Command, folder: &Path) -> Result<()> {

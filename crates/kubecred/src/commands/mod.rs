@@ -1,5 +1,7 @@
 //! One module per command.
 
+pub mod clusters;
+pub mod completion;
 pub mod credential;
 pub mod daemon;
 pub mod doctor;
@@ -8,10 +10,13 @@ pub mod kubeconfig;
 pub mod login;
 pub mod logout;
 pub mod manual;
+mod rancher_contexts;
 pub mod run;
 pub mod settings;
 pub mod shim;
 pub mod status;
+mod status_check;
+pub mod token_context;
 pub mod token_delete;
 pub mod tokens;
 pub mod whoami;

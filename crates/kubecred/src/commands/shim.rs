@@ -1,4 +1,4 @@
-//! `shim install | remove`, and passing other commands on to the real `rancher`.
+//! `shim install | status | remove`, and passing other commands on to the real `rancher`.
 
 use std::env::{self, consts::EXE_SUFFIX};
 use std::ffi::OsString;
@@ -20,6 +20,9 @@ pub enum Command {
     /// Make a link named `rancher` to kubecred-exec; no file is overwritten
     #[command(after_help = "Example:\n  kubecred shim install --dir ~/bin")]
     Install(Folder),
+    /// Say whether `rancher` on PATH is the shim; the exit status is 1 if it is not
+    #[command(after_help = "Example:\n  kubecred shim status")]
+    Status,
     /// Remove the link that `shim install` made
     #[command(after_help = "Example:\n  kubecred shim remove")]
     Remove(Folder),
@@ -42,6 +45,7 @@ pub struct Folder {
 pub fn run(command: Command) -> Result<Option<Vec<OsString>>> {
     match command {
         Command::Install(folder) => install(&folder.link()?).map(|()| None),
+        Command::Status => status().map(|()| None),
         Command::Remove(folder) => remove(&folder).map(|()| None),
         Command::Forward { arguments } => forward(&arguments).map(Some),
     }
@@ -94,6 +98,31 @@ fn install(link: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn status() -> Result<()> {
+    let on_path: Vec<_> = which::which_all("rancher").into_iter().flatten().collect();
+    let real = on_path.iter().find(|path| !is_kubecred(path));
+    let usual = Folder { dir: None }.link().ok();
+    let Some(shim) = on_path.iter().chain(&usual).find(|path| is_kubecred(path)) else {
+        let error = Error::permanent("the shim is not installed on PATH");
+        return Err(error.hint("run `kubecred shim install`"));
+    };
+    let (name, folder) = (shim.display(), shim.parent().unwrap_or(shim).display());
+    let (cause, hint): (String, String) = match on_path.first() {
+        _ if !shim.exists() => ("its link is broken".into(), "run `kubecred shim install`".into()),
+        None => ("it is not on PATH".into(), format!("add {folder} to PATH")),
+        Some(first) if first != shim => {
+            (format!("{} comes first on PATH", first.display()), format!("put {folder} before it"))
+        }
+        Some(_) => {
+            output::line(&format!("`rancher token` runs kubecred, through {name}."))?;
+            return real.map_or(Ok(()), |real| {
+                output::line(&format!("Other `rancher` commands run {}.", real.display()))
+            });
+        }
+    };
+    Err(Error::permanent(format!("the shim {name} is not used: {cause}")).hint(hint))
 }
 
 fn remove(folder: &Folder) -> Result<()> {

@@ -1,20 +1,51 @@
 //! `status`: the daemon's logins, leases and recent failures, as tables or JSON.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{
     FailureStatus, Label, LeaseStatus, LoginState, LoginStatus, Result, Status, Timestamp,
 };
+use kubecred_sources::{parse_account, parse_duration, rancher};
 use serde_json::{Value, json};
 
-use crate::client;
+use super::rancher_contexts::{RancherContext, name_and_id};
+use super::status_check;
+use crate::client::{self, LoginSelector};
 use crate::output::{self, Format, json_time, line, relative, table};
 
-pub fn run(format: Format) -> Result<()> {
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubecred status
+  kubecred status -o json
+  kubecred status --check --min-ttl 2h")]
+pub struct Arguments {
+    /// Print no tables, and exit with 1 if a login is needed
+    #[arg(long, conflicts_with = "output")]
+    check: bool,
+    /// With --check: a login that ends sooner than this is needed too
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "check")]
+    min_ttl: Option<Duration>,
+    /// With --check: only the login to this server [default: all, and the current context's]
+    #[arg(long, value_name = "HOST", requires = "check")]
+    server: Option<String>,
+    /// With --check: which of your logins to that server
+    #[arg(long, value_name = "NAME", value_parser = parse_account, requires = "check")]
+    account: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(Arguments { check, min_ttl, server, account, format }: Arguments) -> Result<()> {
+    if check {
+        return status_check::run(&LoginSelector { server, account }, min_ttl.unwrap_or_default());
+    }
     let status = client::send(GetStatus)?;
+    let has_rancher_lease = status.leases.iter().any(|lease| lease.label.source == rancher::NAME);
+    let contexts = if has_rancher_lease { RancherContext::load_all() } else { Vec::new() };
     if format.is_json() {
-        return output::json(&to_json(&status));
+        return output::json(&to_json(&status, &contexts));
     }
     if status.logins.is_empty() && status.leases.is_empty() {
         line("There are no logins or tokens. Run `kubecred login HOST` to log in to Rancher.")?;
@@ -27,7 +58,7 @@ pub fn run(format: Format) -> Result<()> {
     }
     if !status.leases.is_empty() {
         let header = ["LEASE", "ACCOUNT", "SCOPE", "TOKEN", "TIME LEFT", "LAST USED"];
-        table(header, status.leases.iter().map(lease_row))?;
+        table(header, status.leases.iter().map(|lease| lease_row(lease, &contexts)))?;
         line("")?;
     }
     status.failures.iter().try_for_each(print_failure)?;
@@ -46,12 +77,19 @@ fn login_row(login: &LoginStatus) -> [String; 5] {
     [server, account, user.into(), state(login).into(), left]
 }
 
-fn lease_row(lease: &LeaseStatus) -> [String; 6] {
+/// The name that the kubeconfig has for a lease's cluster.
+fn cluster_name<'a>(label: &Label, contexts: &'a [RancherContext]) -> Option<&'a str> {
+    let is_cluster =
+        |it: &&RancherContext| it.server.as_str() == label.server && it.cluster_id == label.scope;
+    contexts.iter().filter(is_cluster).find_map(|context| context.cluster_name.as_deref())
+}
+
+fn lease_row(lease: &LeaseStatus, contexts: &[RancherContext]) -> [String; 6] {
     let Label { server, account, scope, .. } = lease.label.clone();
     [
         server,
         account,
-        scope,
+        name_and_id(cluster_name(&lease.label, contexts), &scope),
         lease.id.clone(),
         time_left(lease.expires_at),
         relative(lease.last_used),
@@ -92,7 +130,7 @@ fn notes(status: &Status) -> BTreeSet<String> {
 }
 
 /// Scripts read this, so a field may be added but never changed. See docs/configuration.md.
-fn to_json(status: &Status) -> Value {
+fn to_json(status: &Status, contexts: &[RancherContext]) -> Value {
     let seconds_left = |end: Timestamp| end.since(Timestamp::now()).as_secs();
     let logins = status.logins.iter().map(|login| {
         json!({
@@ -115,6 +153,7 @@ fn to_json(status: &Status) -> Value {
             "server": lease.label.server,
             "account": lease.label.account,
             "scope": lease.label.scope,
+            "cluster_name": cluster_name(&lease.label, contexts),
             "id": lease.id,
             "expires_at": json_time(lease.expires_at),
             "seconds_left": seconds_left(lease.expires_at),

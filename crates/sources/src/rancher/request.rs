@@ -10,7 +10,7 @@ use super::check::RancherChecker;
 use super::endpoints::EndpointCache;
 use super::lease::RancherIssuer;
 use super::login::{InteractiveRancherLogin, JobLogin, LoginOptions, caller_settings};
-use super::variables::{JobSecret, trust_from_variables};
+use super::variables::{JobSecret, server_with_secret, trust_from_variables};
 use crate::flags::DEFAULT_TTL;
 use crate::input::read_ca_file;
 use crate::{CredentialRequest, IssueMethod, JOB_ACCOUNT, LoginMethod};
@@ -93,7 +93,7 @@ fn build_request(
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
         Some(JobSecret::Password { .. }) => request.key_covers_password = true,
-        None => {}
+        None => request.other_server = server_with_secret(invocation),
     }
     let login_method = if let Some(secret) = job_secret {
         LoginMethod::Unattended(Arc::new(JobLogin::new(options, trust, secret, invocation)))

@@ -36,11 +36,25 @@ pub fn uses_job_secret(server: &Server, invocation: &Invocation) -> Result<bool>
     Ok(JobSecret::from_variables(server, None, invocation)?.is_some())
 }
 
+/// The variable that names the server of the caller's secret, and that server.
+pub fn server_with_secret(invocation: &Invocation) -> Option<(&'static str, String)> {
+    if let Ok(Some(server)) = server_of_kubecred_secret(invocation) {
+        return Some((SERVER, server.to_string()));
+    }
+    invocation.first_variable(&[TERRAFORM_TOKEN, TERRAFORM_KEY_PAIR[1]])?;
+    let server: Server = invocation.variable(TERRAFORM_URL)?.parse().ok()?;
+    Some((TERRAFORM_URL, server.to_string()))
+}
+
 /// The CA that the caller's variables supply for this server.
 pub fn trust_from_variables(server: &Server, invocation: &Invocation) -> Result<Option<Trust>> {
     match (invocation.variable(CACERTS), invocation.variable(TERRAFORM_CA)) {
-        (Some(path), _) if server_from_variables(invocation).as_ref() == Some(server) => {
-            read_ca_file(&invocation.path(path)).map(Some)
+        (Some(value), _) if server_from_variables(invocation).as_ref() == Some(server) => {
+            if value.contains("-----BEGIN") {
+                Trust::from_pem(value, CACERTS).map(Some)
+            } else {
+                read_ca_file(&invocation.path(value)).map(Some)
+            }
         }
         (_, Some(pem)) if names_server(invocation, TERRAFORM_URL, server) => {
             Trust::from_pem(pem, TERRAFORM_CA).map(Some)

@@ -1,17 +1,18 @@
 //! The steps that produce the credential: the daemon, its store, the login and the plugin's run.
 
-use kubecred_protocol::requests::GetDaemonStatus;
+use kubecred_protocol::requests::{GetDaemonStatus, GetStatus};
 use kubecred_protocol::{
-    Component, Credential, Error, ErrorKind, Invocation, StoreKind, variables,
+    Component, Credential, Error, ErrorKind, Invocation, Label, LoginState, StoreKind, Timestamp,
+    variables,
 };
 use kubecred_sources::Sources;
-use kubecred_sources::kube_context::{Authentication, KubeContext};
+use kubecred_sources::kube_context::Authentication;
 use kubecred_sources::rancher::{self, GetSettings, Query};
 
 use super::report::{Report, Step, StepError, StepResult};
-use crate::client;
 use crate::exec_plugin::RunMode;
 use crate::selected_context::SelectedContext;
+use crate::{client, output};
 
 /// Does nothing unless the exec entry uses the same daemon as this process.
 pub fn check_daemon(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
@@ -79,14 +80,28 @@ pub fn check_rancher_login(selected: &SelectedContext<'_>) -> StepResult {
     }
 }
 
-pub fn report_success(context: &KubeContext, credential: &Credential, report: &mut Report) {
-    let Authentication::Exec(invocation) = &context.authentication else { return };
+pub fn report_success(
+    selected: &SelectedContext<'_>,
+    credential: &Credential,
+    report: &mut Report,
+) {
+    let Authentication::Exec(invocation) = &selected.context.authentication else { return };
     let spec = Sources::new().parse(invocation).map(|request| request.spec);
     if let Some(label) = spec.ok().filter(|spec| spec.login.is_some()).map(|spec| spec.label) {
-        report.pass(Step::Login, format!("{}, account {}", label.server, label.account));
+        let left = invocation_for_same_daemon(selected).and_then(|_| time_left(&label));
+        let left = left.map(|left| format!(", {left} left")).unwrap_or_default();
+        report.pass(Step::Login, format!("{}, account {}{left}", label.server, label.account));
     }
     let kind = if credential.token.is_some() { "a token" } else { "a client certificate" };
     report.pass(Step::Credential, format!("the plugin gives {kind}"));
+}
+
+/// How long the login of a lease lasts, if its end is known.
+fn time_left(lease: &Label) -> Option<String> {
+    let (label, mut logins) =
+        (lease.without_scope(), client::send(GetStatus).ok()?.logins.into_iter());
+    let login = logins.find(|it| it.label == label && it.state == LoginState::Active)?;
+    Some(output::duration(login.ends_at?.since(Timestamp::now())))
 }
 
 /// The exec entry's invocation of kubecred, unless its `env` selects another daemon or store.

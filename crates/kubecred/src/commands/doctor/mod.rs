@@ -2,21 +2,32 @@
 
 mod cluster;
 mod credential;
+mod removed_cluster;
 mod report;
 mod user_entry;
 
 use std::process::ExitCode;
+use std::thread;
 
-use kubecred_protocol::Result;
+use kubecred_kubeconfig::Kubeconfig;
+use kubecred_protocol::{Error, Result};
 use kubecred_sources::kube_context::kubeconfig_error;
+use kubecred_sources::shell_words;
+use serde_json::{Value, json};
 
-use crate::output::Format;
+use crate::output::{self, Format};
 use crate::selected_context::{ContextFlags, SelectedContext};
 use report::{Report, Step, StepError, StepResult};
 
+/// How many contexts `--all` checks at once, so that unreachable clusters wait together.
+const PARALLEL_CHECKS: usize = 8;
+
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  kubecred doctor --context prod")]
+#[command(after_help = "Examples:\n  kubecred doctor --context prod\n  kubecred doctor --all")]
 pub struct Arguments {
+    /// Check every context, and show only what is wrong
+    #[arg(long, conflicts_with = "context")]
+    all: bool,
     #[command(flatten)]
     flags: ContextFlags,
     #[command(flatten)]
@@ -24,15 +35,77 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let mut report = Report::new(arguments.format);
-    if let Err(error) = run_steps(&arguments.flags, &mut report) {
-        report.fail(error);
+    let Arguments { all, flags, format } = arguments;
+    if *all {
+        return check_all(flags, *format);
     }
-    report.finish()
+    let mut report = Report::new(!format.is_json());
+    match Step::Kubeconfig.check(flags.load_kubeconfig()) {
+        Ok(config) => check(&config, flags, &mut report),
+        Err(error) => report.fail(error),
+    }
+    if format.is_json() {
+        output::json(&report.to_json())?;
+    } else {
+        report.print_conclusion()?;
+    }
+    Ok(if report.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn run_steps(flags: &ContextFlags, report: &mut Report) -> StepResult {
-    let config = Step::Kubeconfig.check(flags.load_kubeconfig())?;
+fn check_all(flags: &ContextFlags, format: Format) -> Result<ExitCode> {
+    let config = flags.load_kubeconfig()?;
+    let names: Vec<_> = config.contexts.keys().collect();
+    if names.is_empty() {
+        let error = Error::permanent("the kubeconfig has no contexts");
+        return Err(error.hint("run `kubecred login HOST` to add some"));
+    }
+    let check_one = |name: &String| {
+        let flags =
+            ContextFlags { context: Some(name.clone()), kubeconfig: flags.kubeconfig.clone() };
+        let mut report = Report::new(false);
+        report.context = Some(name.clone());
+        check(&config, &flags, &mut report);
+        report
+    };
+    let mut reports = Vec::new();
+    for batch in names.chunks(PARALLEL_CHECKS) {
+        thread::scope(|scope| {
+            let checks: Vec<_> = batch.iter().map(|name| scope.spawn(|| check_one(name))).collect();
+            for check in checks {
+                let report = check.join().expect("a check does not panic");
+                if !format.is_json() {
+                    report.print_summary();
+                }
+                reports.push(report);
+            }
+        });
+    }
+    let broken: Vec<_> = reports.iter().filter(|report| !report.is_ok()).collect();
+    if format.is_json() {
+        let contexts: Value = reports.iter().map(Report::to_json).collect();
+        output::json(&json!({"ok": broken.is_empty(), "contexts": contexts}))?;
+    } else {
+        let (working, all) =
+            (reports.len() - broken.len(), output::count(reports.len(), "context"));
+        output::line("")?;
+        output::line(&format!("Working: {working} of {all}."))?;
+        if let Some(name) = broken.first().and_then(|report| report.context.clone()) {
+            let file = flags.kubeconfig.iter().map(|it| format!("--kubeconfig={}", it.display()));
+            let flags = shell_words(&[vec![format!("--context={name}")], file.collect()].concat());
+            output::line(&format!("To see each step, run `kubecred doctor {flags}`."))?;
+        }
+    }
+    Ok(if broken.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn check(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) {
+    if let Err(mut error) = run_steps(config, flags, report) {
+        removed_cluster::explain(config, flags, &mut error);
+        report.fail(error);
+    }
+}
+
+fn run_steps(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) -> StepResult {
     let files: Vec<_> = config.files.iter().map(|path| path.display().to_string()).collect();
     report.pass(Step::Kubeconfig, files.join(", "));
 
@@ -40,7 +113,7 @@ fn run_steps(flags: &ContextFlags, report: &mut Report) -> StepResult {
     let entries = Step::Context.check(entries)?;
     let name = &entries.context.name;
     report.context = Some(name.clone());
-    let selected = SelectedContext::new(&config, flags.context.as_deref()).map_err(|error| {
+    let selected = SelectedContext::new(config, flags.context.as_deref()).map_err(|error| {
         entries.user.and_then(user_entry::field_conflict).unwrap_or(StepError(Step::Context, error))
     })?;
     report.pass(Step::Context, format!("{name} leads to {}", selected.context.cluster.server));
@@ -54,7 +127,7 @@ fn run_steps(flags: &ContextFlags, report: &mut Report) -> StepResult {
     if let Ok(cluster::AuthOutcome::Refused(_)) = authentication {
         credential::check_rancher_login(&selected)?;
     }
-    credential::report_success(&selected.context, &client.credential, report);
+    credential::report_success(&selected, &client.credential, report);
     let refusal_hint = cluster::refusal_hint(&selected.context, &client.credential);
     cluster::report_outcome(authentication?, refusal_hint, report)?;
     report.pass(Step::Authorization, cluster::check_authorization(&selected.context, &client)?);

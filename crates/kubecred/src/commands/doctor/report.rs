@@ -1,12 +1,10 @@
 //! The results of `doctor`'s steps. Each is printed at once, so that a slow step can be seen.
 
-use std::process::ExitCode;
-
 use kubecred_protocol::{Error, Result};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::output::{self, Format};
+use crate::output;
 
 /// The steps, in the order in which they run. Their serialised names are part of the JSON output.
 #[derive(Clone, Copy, Serialize)]
@@ -48,7 +46,7 @@ impl Step {
 }
 
 pub struct Report {
-    format: Format,
+    prints_steps: bool,
     pub context: Option<String>,
     findings: Vec<Finding>,
 }
@@ -61,7 +59,7 @@ struct Finding {
     fix: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Severity {
     Ok,
@@ -70,8 +68,8 @@ enum Severity {
 }
 
 impl Report {
-    pub fn new(format: Format) -> Self {
-        Self { format, context: None, findings: Vec::new() }
+    pub fn new(prints_steps: bool) -> Self {
+        Self { prints_steps, context: None, findings: Vec::new() }
     }
 
     pub fn pass(&mut self, step: Step, detail: impl Into<String>) {
@@ -86,34 +84,59 @@ impl Report {
         self.add(step, Severity::Broken, error.message, error.hint);
     }
 
-    pub fn finish(self) -> Result<ExitCode> {
-        let Self { format, context, findings } = self;
-        let broken = findings.iter().find(|it| it.result == Severity::Broken).map(|it| it.step);
-        let ok = broken.is_none();
-        if format.is_json() {
-            output::json(&json!({
-                "context": context, "ok": ok, "first_broken": broken, "steps": findings,
-            }))?;
-        } else {
-            output::line("")?;
-            output::line(&match broken {
-                Some(step) => format!("The first broken step is: {}.", serialized_name(step)),
-                None => format!("Context {} works.", context.unwrap_or_default()),
-            })?;
-        }
-        Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    pub fn is_ok(&self) -> bool {
+        self.first_broken().is_none()
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "context": self.context,
+            "ok": self.is_ok(),
+            "first_broken": self.first_broken(),
+            "steps": self.findings,
+        })
+    }
+
+    pub fn print_conclusion(&self) -> Result<()> {
+        output::line("")?;
+        output::line(&match self.first_broken() {
+            Some(step) => format!("The first broken step is: {}.", serialized_name(step)),
+            None => format!("Context {} works.", self.context.as_deref().unwrap_or_default()),
+        })
+    }
+
+    /// One line for the context, and then the steps that did not pass.
+    pub fn print_summary(&self) {
+        let worst = self.findings.iter().map(|it| it.result).max().map(serialized_name);
+        let name = self.context.as_deref().unwrap_or_default();
+        let _ = output::line(&format!("{:9}{name}", worst.unwrap_or_default()));
+        self.findings.iter().filter(|it| it.result != Severity::Ok).for_each(|it| it.print(""));
+    }
+
+    fn first_broken(&self) -> Option<Step> {
+        self.findings.iter().find(|it| it.result == Severity::Broken).map(|it| it.step)
     }
 
     fn add(&mut self, step: Step, result: Severity, detail: String, fix: Option<String>) {
-        if !self.format.is_json() {
-            let (result, step) = (serialized_name(result), serialized_name(step));
-            // If stdout cannot be written, `finish` reports that.
-            let _ = output::line(&format!("{result:9}{step:16}{detail}"));
-            if let Some(fix) = &fix {
-                let _ = output::line(&format!("{:25}fix: {fix}", ""));
-            }
+        let finding = Finding { step, result, detail, fix };
+        if self.prints_steps {
+            finding.print(&serialized_name(result));
         }
-        self.findings.push(Finding { step, result, detail, fix });
+        self.findings.push(finding);
+    }
+}
+
+impl Finding {
+    /// If stdout cannot be written, the command's last line reports that.
+    fn print(&self, first_column: &str) {
+        let _ = output::line(&format!(
+            "{first_column:9}{:16}{}",
+            serialized_name(self.step),
+            self.detail
+        ));
+        if let Some(fix) = &self.fix {
+            let _ = output::line(&format!("{:25}fix: {fix}", ""));
+        }
     }
 }
 

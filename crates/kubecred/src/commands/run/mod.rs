@@ -1,19 +1,23 @@
 //! `run`: one job, with a private daemon inside this process.
 
+mod job_kubeconfig;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, io, thread};
 
 use kubecred_daemon::{Daemon, Mode, StoreLock, file_error, logs};
+use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, LogoutResult};
 use kubecred_protocol::{Connection, Error, ErrorKind, Paths, Result, Status, sys, variables};
+use kubecred_sources::rancher;
 use tokio::process::Command;
 use tokio::sync::oneshot;
 
@@ -31,22 +35,27 @@ const NOT_FOUND: u8 = 127;
 const NOT_RUNNABLE: u8 = 126;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  kubecred run -- terraform apply")]
+#[command(after_help = "Examples:
+  kubecred run -- terraform apply
+  kubecred run --cluster prod -- kubectl get pods")]
 pub struct Arguments {
+    /// Give the job a kubeconfig for this Rancher cluster, by name or id
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
     /// The job's command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    Ok(match block_on(supervise(&arguments.command))? {
+    Ok(match block_on(supervise(arguments))? {
         Ok(status) => exit_like(status),
         Err(error) => report_spawn_error(&arguments.command[0], &error),
     })
 }
 
 /// The inner error is that of a command that could not be started.
-async fn supervise(command: &[OsString]) -> Result<io::Result<ExitStatus>> {
+async fn supervise(Arguments { cluster, command }: &Arguments) -> Result<io::Result<ExitStatus>> {
     // Catch signals first, so that even a repeated Ctrl-C cannot prevent the final revocation.
     let mut forwarder = SignalForwarder::new()
         .map_err(|error| Error::permanent(format!("cannot catch signals: {error}")))?;
@@ -58,6 +67,12 @@ async fn supervise(command: &[OsString]) -> Result<io::Result<ExitStatus>> {
     let paths = Paths::under(folder.path());
     let daemon = JobDaemon::start(&paths)?;
     let mut job = Command::new(kubecred_sources::program(&command[0]));
+    if let Some(cluster) = cluster {
+        let path = write_kubeconfig(&paths, cluster, &mut forwarder).await?;
+        // Terraform's providers ignore KUBECONFIG, and read the other two.
+        job.env(variables::KUBECONFIG, &path).env("KUBE_CONFIG_PATH", &path);
+        job.env_remove("KUBE_CONFIG_PATHS");
+    }
     let mut child = match job.args(&command[1..]).env(variables::JOB, paths.root()).spawn() {
         Ok(child) => child,
         Err(error) => return Ok(Err(error)),
@@ -72,6 +87,24 @@ async fn supervise(command: &[OsString]) -> Result<io::Result<ExitStatus>> {
     }
     drop(daemon);
     status.map(Ok).map_err(|error| Error::permanent(format!("cannot wait for the job: {error}")))
+}
+
+/// Gives up at a signal, so that a job that has been cancelled never starts.
+async fn write_kubeconfig(
+    paths: &Paths,
+    cluster: &str,
+    signals: &mut SignalForwarder,
+) -> Result<PathBuf> {
+    let (paths, cluster, (sender, written)) =
+        (paths.clone(), cluster.to_owned(), oneshot::channel());
+    thread::spawn(move || drop(sender.send(job_kubeconfig::write(&paths, &cluster))));
+    let result = tokio::select! {
+        biased;
+        () = signals.next_signal() => None,
+        result = written => result.ok(),
+    };
+    let result = result.unwrap_or_else(|| Err(Error::permanent("it was interrupted")));
+    result.map_err(|error| error.context("the job was not started"))
 }
 
 /// A daemon on a separate thread. Dropping it stops the daemon, which revokes the job's tokens.
@@ -133,10 +166,16 @@ fn print_failures(paths: &Paths) {
     failures.retain(|failure| !failure.recovered);
     // A failed login is recorded again for each lease that waited for it.
     failures.dedup_by(|later, earlier| later.error == earlier.error);
+    let caller = current_invocation(&[]);
+    let server = rancher::server_from_variables(&caller);
+    let has_rancher_secret =
+        server.is_some_and(|it| rancher::uses_job_secret(&it, &caller) == Ok(true));
     for failure in failures {
+        // The daemon's own hint then says that the secret is for another server.
+        let has_secret = has_rancher_secret && failure.label.source == rancher::NAME;
         output::message(&format!("kubecred: {} failed: {}", failure.label, failure.error.message));
         let hint = match failure.error.kind {
-            ErrorKind::LoginNeeded => Some(
+            ErrorKind::LoginNeeded if !has_secret => Some(
                 "a job does not share your logins; give it its own secret, such as \
                  KUBECRED_RANCHER_TOKEN with KUBECRED_RANCHER_SERVER",
             ),

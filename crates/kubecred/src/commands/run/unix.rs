@@ -42,6 +42,11 @@ impl SignalForwarder {
         Ok(Self { listener: SignalListener::new(&FORWARDED)? })
     }
 
+    /// Waits for a signal while there is no job to forward it to.
+    pub async fn next_signal(&mut self) {
+        future::poll_fn(|context| self.listener.poll(context)).await;
+    }
+
     pub async fn wait(&mut self, job: &mut Child) -> io::Result<ExitStatus> {
         // The probe starts after the job, so any group signal that kills it also reached the job.
         let mut probe = GroupProbe::start();

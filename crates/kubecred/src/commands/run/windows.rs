@@ -9,12 +9,21 @@ use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 
 pub struct SignalForwarder {
     /// An event that nothing listens for ends the process.
-    _listeners: (CtrlC, CtrlBreak),
+    listeners: (CtrlC, CtrlBreak),
 }
 
 impl SignalForwarder {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { _listeners: (ctrl_c()?, ctrl_break()?) })
+        Ok(Self { listeners: (ctrl_c()?, ctrl_break()?) })
+    }
+
+    /// Waits for Ctrl-C or Ctrl-Break.
+    pub async fn next_signal(&mut self) {
+        let (interrupt, quit) = &mut self.listeners;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = quit.recv() => {}
+        }
     }
 
     pub async fn wait(&mut self, job: &mut Child) -> io::Result<ExitStatus> {
