@@ -6,14 +6,14 @@ use clap::Subcommand;
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, status, token_delete,
-    tokens, whoami,
+    clusters, daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, status,
+    token_context, token_delete, tokens, whoami,
 };
 
 /// The headings of `kubecred --help`, with their commands. The sources' commands come last.
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("Log in and check", &["login", "logout", "status", "whoami", "doctor"]),
-    ("Set up", &["kubeconfig", "shim", "completions"]),
+    ("Log in and check", &["login", "logout", "status", "clusters", "whoami", "doctor"]),
+    ("Set up", &["kubeconfig", "shim", "completions", "version"]),
     ("Manage tokens and keys", &["tokens", "settings", "keys"]),
     ("CI jobs and the daemon", &["run", "daemon"]),
 ];
@@ -32,6 +32,8 @@ pub enum Command {
     Logout(logout::Arguments),
     /// Show your logins and tokens, when they expire, and what failed last
     Status(status::Arguments),
+    /// List a Rancher server's clusters, and your contexts for them
+    Clusters(clusters::Arguments),
     /// Ask the cluster who you are
     Whoami(whoami::Arguments),
     /// Find out why a context does not work
@@ -62,6 +64,12 @@ pub enum Command {
         /// The shell to print them for
         shell: clap_complete::Shell,
     },
+    /// Print the version
+    #[command(after_help = "Example:\n  kubecred version")]
+    Version,
+    /// Print the names that could replace WORD, at the end of a command line
+    #[command(hide = true)]
+    Complete { line: String, word: String },
     /// Write the manual pages into a folder
     #[command(hide = true)]
     Man { folder: std::path::PathBuf },
@@ -80,6 +88,7 @@ pub fn command(sources: &Sources) -> clap::Command {
     let root = Command::augment_subcommands(clap::Command::new("kubecred"))
         .subcommands(sources.iter().map(Sources::command))
         .mut_subcommand("token", token_delete::add_subcommand)
+        .mut_subcommand("token", token_context::add_flags)
         .bin_name("kubecred")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))

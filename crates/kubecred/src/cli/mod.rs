@@ -14,8 +14,8 @@ use kubecred_protocol::{Error, Result};
 use kubecred_sources::Sources;
 
 use crate::commands::{
-    credential, daemon, doctor, keys, kubeconfig, login, logout, manual, run, settings, shim,
-    status, token_delete, tokens, whoami,
+    clusters, completion, credential, daemon, doctor, keys, kubeconfig, login, logout, manual, run,
+    settings, shim, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
 use definition::Command;
@@ -33,7 +33,8 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     match command {
         Command::Login(arguments) => login::run(arguments, &matches)?,
         Command::Logout(arguments) => logout::run(arguments)?,
-        Command::Status(format) => status::run(format)?,
+        Command::Status(arguments) => status::run(arguments)?,
+        Command::Clusters(arguments) => clusters::run(&arguments)?,
         Command::Whoami(arguments) => whoami::run(&arguments)?,
         Command::Doctor(arguments) => return doctor::run(&arguments),
         Command::Kubeconfig(command) => kubeconfig::run(&command)?,
@@ -49,6 +50,10 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         Command::Daemon(command) => return daemon::run(&command),
         Command::Completions { shell } => {
             manual::print_completions(definition::command(&sources), shell)?;
+        }
+        Command::Version => output::line(definition::command(&sources).render_version().trim())?,
+        Command::Complete { line, word } => {
+            completion::print_names(definition::command(&sources), &line, &word)?;
         }
         Command::Man { folder } => manual::write_pages(definition::command(&sources), &folder)?,
         Command::Renew { arguments } => credential::renew(&arguments)?,
@@ -82,6 +87,10 @@ fn run_source_command(words: &[OsString], matches: &ArgMatches, sources: &Source
         token_delete::run(token, delete)
     } else if is_source_login(words, sources) {
         login::run_for_source(&to_strings(&words[2..])?)
+    } else if let Some(("token", token)) = matches.subcommand()
+        && token.contains_id("context")
+    {
+        token_context::run(token)
     } else {
         credential::print(&to_strings(&words[1..])?)
     }

@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { host, selector, format }: &Arguments) -> Result<()> {
-    let login = selector.resolve(host.as_deref())?;
+    let login = selector.resolve_or_current(host.as_deref())?;
     let mut clusters = login.query(ListClusters)?.clusters;
     clusters.sort_by(|first, second| (&first.name, &first.id).cmp(&(&second.name, &second.id)));
     let mut all_contexts = RancherContext::load_all();

@@ -11,9 +11,9 @@ use kubecred_protocol::{Connection, Result, printable};
 use kubecred_sources::kube_context::load_kubeconfig;
 use kubecred_sources::{JOB_ACCOUNT, rancher};
 
-use super::rancher_contexts::{RancherContext, flag_value};
+use super::rancher_contexts::RancherContext;
 use crate::config::Config;
-use crate::{client, output};
+use crate::{client, exec_args, output};
 
 const BASH_FUNCTION: &str = r#"_kubecred_names() {
     local name
@@ -112,7 +112,7 @@ fn argument_at_end<'a, 'b>(
 
 fn names_for(id: &str, words: &[String]) -> BTreeSet<String> {
     let kubeconfig = || {
-        let file = flag_value(words, "--kubeconfig").map(Path::new);
+        let file = exec_args::flag(words, "kubeconfig").map(Path::new);
         load_kubeconfig(&current_invocation(&[]), file).unwrap_or_default()
     };
     let command = words.first().map_or("", String::as_str);

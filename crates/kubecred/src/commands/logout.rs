@@ -11,6 +11,7 @@ use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources};
 use url::Url;
 
 use super::kubeconfig;
+use super::rancher_contexts::login_arguments;
 use crate::config::{Alias, resolve_server};
 use crate::{client, output};
 
@@ -152,6 +153,13 @@ fn host_and_port(address: &str) -> Option<String> {
 fn report(results: Vec<LogoutResult>) -> Result<()> {
     if results.is_empty() {
         output::message("There was nothing to log out of.");
+        let logins = client::send(GetStatus)?.logins;
+        let name =
+            |it: &Label| format!("{} (account {})", it.server, it.account.trim_matches(['(', ')']));
+        let names: BTreeSet<_> = logins.iter().map(|login| name(&login.label)).collect();
+        if !names.is_empty() {
+            output::message(&format!("Your logins are: {}.", Vec::from_iter(names).join(", ")));
+        }
     }
     let (mut last_error, mut reported) = (None, BTreeSet::new());
     for LogoutResult { label, revocation, will_retry } in results {
@@ -174,21 +182,25 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
                 format!("Logged out of {name}. {error}, so its tokens are left to expire.")
             }
             // The last error is the command's own, and is printed with its hint.
-            Err(error) => match last_error.replace(revocation_error(error, &name, will_retry)) {
-                Some(earlier) => earlier.to_string(),
-                None => continue,
-            },
+            Err(error) => {
+                match last_error.replace(revocation_error(error, &label, &name, will_retry)) {
+                    Some(earlier) => earlier.to_string(),
+                    None => continue,
+                }
+            }
         });
     }
     last_error.map_or(Ok(()), Err)
 }
 
-fn revocation_error(error: Error, name: &str, will_retry: bool) -> Error {
+fn revocation_error(error: Error, label: &Label, name: &str, will_retry: bool) -> Error {
     if error.component == Some(Component::Store) {
         return error.context(format!("logged out of {name}, but the store still has its tokens"));
     }
     let error = error.context(format!("logged out of {name} here, but its tokens are not revoked"));
-    let hint = "kubecred keeps trying; run `kubecred logout` to try now, or add --force to give up";
+    let command = format!("kubecred logout {}", login_arguments(&label.server, &label.account));
+    let hint =
+        format!("kubecred keeps trying; run `{command}` to try now, or add --force to give up");
     if will_retry { error.hint(hint) } else { error }
 }
 

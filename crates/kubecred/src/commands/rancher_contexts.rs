@@ -4,8 +4,9 @@ use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{Kubeconfig, Resolved};
 use kubecred_plugin::current_invocation;
 use kubecred_sources::kube_context::load_kubeconfig;
-use kubecred_sources::{DEFAULT_ACCOUNT, shell_words};
+use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, shell_words};
 
+use crate::exec_args::TokenEntry;
 use crate::exec_plugin::runs_kubecred;
 
 pub struct RancherContext {
@@ -37,14 +38,14 @@ impl RancherContext {
     pub fn find(config: &Kubeconfig, name: Option<&str>) -> Option<Self> {
         let Resolved { context, cluster, user } = config.resolve(name).ok()?;
         let exec = user.and_then(|user| user.exec.as_ref());
-        let exec = exec.filter(|exec| exec.args.first().is_some_and(|first| first == "token"));
-        let flag = |name: &str| exec.and_then(|exec| flag_value(&exec.args, name));
+        let entry = exec.and_then(|exec| TokenEntry::parse(&exec.args));
+        let account = entry.as_ref().map(|entry| entry.account.to_owned());
         let host = cluster.server.parse::<Server>().ok();
         let proxied = host.and_then(|host| Some((host.proxied_cluster(&cluster.server)?, host)));
         let is_direct = proxied.is_none();
         let (cluster_id, server) = match proxied {
             Some(proxied) => proxied,
-            None => (flag("--cluster")?.to_owned(), flag("--server")?.parse().ok()?),
+            None => entry.and_then(|it| Some((it.cluster?.to_owned(), it.server)))?,
         };
         let marker = cluster.extensions.get("kubecred");
         let cluster_name = match marker {
@@ -52,12 +53,11 @@ impl RancherContext {
             // Rancher names the entry of its proxy after the cluster.
             None => (!is_direct).then(|| cluster.name.clone()),
         };
-        let account = flag("--account").unwrap_or(DEFAULT_ACCOUNT);
         Some(Self {
             name: context.name.clone(),
             is_current: config.current_context.as_ref() == Some(&context.name),
             server,
-            account: exec.is_some_and(runs_kubecred).then(|| account.to_owned()),
+            account: account.filter(|_| exec.is_some_and(runs_kubecred)),
             cluster_id,
             cluster_name,
             is_synced: marker.is_some(),
@@ -75,14 +75,6 @@ pub fn name_and_id(name: Option<&str>, id: &str) -> String {
 pub fn login_arguments(server: &str, account: &str) -> String {
     let words = [server, "--account", account].map(str::to_owned);
     // A job's account is chosen by its variables, and is no valid value of the flag.
-    let is_named = account != DEFAULT_ACCOUNT && account != kubecred_sources::JOB_ACCOUNT;
+    let is_named = account != DEFAULT_ACCOUNT && account != JOB_ACCOUNT;
     shell_words(if is_named { &words } else { &words[..1] })
-}
-
-/// The value in `FLAG=VALUE` or `FLAG VALUE`.
-pub fn flag_value<'a>(words: &'a [String], flag: &str) -> Option<&'a str> {
-    words.iter().enumerate().find_map(|(index, word)| match word.strip_prefix(flag)? {
-        "" => words.get(index + 1).map(String::as_str),
-        rest => rest.strip_prefix('='),
-    })
 }

@@ -40,6 +40,6 @@ fn scope_of(key: &str) -> Result<Option<String>> {
         Some((_, cluster)) => Ok(Some(cluster.to_owned())),
         None if key == "all" => Ok(None),
         None => Err(Error::permanent("a key is `all`, or USER_CLUSTER")
-            .hint("to delete a token on the server, use `kubecred tokens delete`")),
+            .hint("to delete a token on the server, use `kubecred tokens delete NAME`")),
     }
 }

@@ -1,16 +1,18 @@
 //! `tokens list | delete | prune`: a Rancher user's tokens on the server.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result, Timestamp};
-use kubecred_sources::rancher::{DeleteTokens, ListTokens, TokenList};
+use kubecred_sources::rancher::{DeleteTokens, ListClusters, ListTokens, TokenList};
 use kubecred_sources::{Prompter, parse_duration};
 use serde_json::{Value, json};
 
 use super::kubeconfig::note_deleted_tokens;
+use super::rancher_contexts::{login_arguments, name_and_id};
 use crate::client::{self, LoginSelector, RancherLogin};
 use crate::output::{self, Format, count, line};
 use crate::terminal::Terminal;
@@ -74,7 +76,7 @@ pub struct PruneArguments {
 pub fn run(command: &Command) -> Result<()> {
     match command {
         Command::List { host, selector, format } => {
-            list(&fetch(&selector.resolve_or_current(host.as_deref())?)?, *format)
+            list(&selector.resolve_or_current(host.as_deref())?, *format)
         }
         Command::Delete { names, selector } => delete(names, &selector.resolve(None)?),
         Command::Prune(arguments) => prune(arguments),
@@ -91,15 +93,25 @@ fn fetch(login: &RancherLogin) -> Result<TokenList> {
     Ok(list)
 }
 
-fn list(list: &TokenList, format: Format) -> Result<()> {
+/// The names of the clusters by id, if any token has a cluster and Rancher lists them.
+fn cluster_names(login: &RancherLogin, list: &TokenList) -> HashMap<String, String> {
+    let is_needed = list.tokens.iter().any(|token| token.cluster.is_some());
+    let listed = is_needed.then(|| login.query(ListClusters).ok()).flatten();
+    listed.into_iter().flat_map(|it| it.clusters).map(|it| (it.id, it.name)).collect()
+}
+
+fn list(login: &RancherLogin, format: Format) -> Result<()> {
+    let list = fetch(login)?;
+    let names = cluster_names(login, &list);
     if !format.is_json() {
-        return print_table(&list.tokens, &list.login_id);
+        return print_table(&list.tokens, &list.login_id, &names);
     }
     let entry = |token: &TokenRecord| {
         json!({
             "name": token.id,
             "kind": token.kind,
             "cluster": token.cluster,
+            "cluster_name": token.cluster.as_ref().and_then(|id| names.get(id)),
             "description": token.description,
             "created_at": token.created,
             "expires_at": token.expires(),
@@ -116,7 +128,9 @@ fn list(list: &TokenList, format: Format) -> Result<()> {
 fn print_table<'a>(
     tokens: impl IntoIterator<Item = &'a TokenRecord>,
     login_id: &str,
+    cluster_names: &HashMap<String, String>,
 ) -> Result<()> {
+    let scope = |id: &String| name_and_id(cluster_names.get(id).map(String::as_str), id);
     let relative = |time: Option<_>| time.map(to_timestamp).map(output::relative);
     let age = |created| output::duration(Timestamp::now().since(to_timestamp(created)));
     let rows = tokens.into_iter().map(|token| {
@@ -131,7 +145,7 @@ fn print_table<'a>(
         [
             token.id.clone(),
             token.kind.name().into(),
-            token.cluster.clone().unwrap_or("all clusters".into()),
+            token.cluster.as_ref().map_or("all clusters".into(), scope),
             token.created.map_or("-".into(), age),
             relative(token.expires()).unwrap_or("never".into()),
             relative(token.last_used).unwrap_or("-".into()),
@@ -142,18 +156,19 @@ fn print_table<'a>(
 }
 
 fn delete(names: &[String], login: &RancherLogin) -> Result<()> {
+    let arguments = login_arguments(login.server.as_str(), &login.account);
+    let see_list = format!("see `kubecred tokens list {arguments}`");
     // The user may have pasted a whole token, `NAME:SECRET`.
     let ids: Vec<&str> =
         names.iter().map(|name| name.split(':').next().unwrap_or_default().trim()).collect();
     if let Some(id) = ids.iter().find(|id| !is_token_id(id)) {
-        return Err(Error::permanent(format!("`{id}` is not a token's name"))
-            .hint("see `kubecred tokens list`"));
+        return Err(Error::permanent(format!("`{id}` is not a token's name")).hint(see_list));
     }
     let status = client::send(GetStatus)?;
     let login_id = login.find_in(&status).and_then(|login| login.id.as_deref());
     if let Some(id) = login_id.filter(|id| ids.contains(id)) {
         let message = format!("{id} is the login that kubecred is using, so nothing was deleted");
-        let hint = format!("end it with `kubecred logout {}`", login.server);
+        let hint = format!("end it with `kubecred logout {arguments}`");
         return Err(Error::permanent(message).hint(hint));
     }
     let mut missing = Vec::new();
@@ -168,8 +183,7 @@ fn delete(names: &[String], login: &RancherLogin) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Error::permanent(format!("you have no token named {}", missing.join(", ")))
-        .hint("see `kubecred tokens list`"))
+    Err(Error::permanent(format!("you have no token named {}", missing.join(", "))).hint(see_list))
 }
 
 fn prune(arguments: &PruneArguments) -> Result<()> {
@@ -179,7 +193,8 @@ fn prune(arguments: &PruneArguments) -> Result<()> {
     if plan.is_empty() {
         return line(&format!("Nothing to prune among {}.", count(list.tokens.len(), "token")));
     }
-    print_plan(&plan, &list, if arguments.dry_run { usize::MAX } else { MAX_PLAN_ROWS })?;
+    let max_rows = if arguments.dry_run { usize::MAX } else { MAX_PLAN_ROWS };
+    print_plan(&login, &plan, &list, max_rows)?;
     if arguments.dry_run {
         return Ok(());
     }
@@ -237,8 +252,13 @@ impl PruneArguments {
     }
 }
 
-fn print_plan(plan: &[&TokenRecord], list: &TokenList, max_rows: usize) -> Result<()> {
-    print_table(plan.iter().copied().take(max_rows), &list.login_id)?;
+fn print_plan(
+    login: &RancherLogin,
+    plan: &[&TokenRecord],
+    list: &TokenList,
+    max_rows: usize,
+) -> Result<()> {
+    print_table(plan.iter().copied().take(max_rows), &list.login_id, &cluster_names(login, list))?;
     if plan.len() > max_rows {
         line(&format!("... and {} more; --dry-run shows them all.", plan.len() - max_rows))?;
     }

@@ -105,12 +105,16 @@ impl Report {
         })
     }
 
-    /// One line for the context, and then the steps that did not pass.
+    /// One line for the context, and then the steps that did not pass. A warning about the store is
+    /// left out, because every context would repeat it.
     pub fn print_summary(&self) {
-        let worst = self.findings.iter().map(|it| it.result).max().map(serialized_name);
+        let problems = self.findings.iter().filter(|it| {
+            !matches!((it.step, it.result), (_, Severity::Ok) | (Step::Store, Severity::Warning))
+        });
+        let worst = problems.clone().map(|it| it.result).max().unwrap_or(Severity::Ok);
         let name = self.context.as_deref().unwrap_or_default();
-        let _ = output::line(&format!("{:9}{name}", worst.unwrap_or_default()));
-        self.findings.iter().filter(|it| it.result != Severity::Ok).for_each(|it| it.print(""));
+        let _ = output::line(&format!("{:9}{name}", serialized_name(worst)));
+        problems.for_each(|it| it.print(""));
     }
 
     fn first_broken(&self) -> Option<Step> {
