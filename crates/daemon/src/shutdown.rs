@@ -59,7 +59,8 @@ impl Agent {
             }
             state.is_shutting_down = true;
             // A recorded failure makes the next process back off, and not wait for the same server.
-            for task in running.iter().filter(|task| is_lease_renewal(task)) {
+            for task in running.iter().filter(|it| is_lease_renewal(it) || dates_expired_login(it))
+            {
                 state.complete(now, task, Err(Error::transient("the renewal took too long")));
             }
             Attempt::Done(())
@@ -71,8 +72,11 @@ impl Agent {
 
 /// `None` if the task should be allowed to finish.
 fn short_timeout(state: &State, task: &Task) -> Option<Duration> {
-    if matches!(task.operation, Operation::Check(_)) {
+    if matches!(task.operation, Operation::Check(_) | Operation::CheckBatch(_)) {
         return Some(CHECK_TIMEOUT);
+    }
+    if dates_expired_login(task) {
+        return Some(RENEWAL_TIMEOUT);
     }
     let IssueMethod::InDaemon(method) = &state.requests.get(&task.key)?.issue_method else {
         return None;
@@ -83,4 +87,10 @@ fn short_timeout(state: &State, task: &Task) -> Option<Duration> {
 /// Whether the task replaces a lease that can still be served.
 fn is_lease_renewal(task: &Task) -> bool {
     matches!(task.operation, Operation::Issue { old_lease_until: Some(_) })
+}
+
+/// Whether the task asks about a login that has most likely just expired.
+fn dates_expired_login(task: &Task) -> bool {
+    let expiry = task.login.as_ref().and_then(|login| login.expires_at);
+    matches!(task.operation, Operation::DateLogin) && expiry.is_some_and(|at| at < Timestamp::now())
 }
