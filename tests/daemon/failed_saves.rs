@@ -74,3 +74,11 @@ fn the_first_call_after_a_store_is_set_aside_says_so() {
         assert_eq!(call(), "");
     }
 }
+
+#[test]
+fn a_login_says_once_that_the_store_was_set_aside() {
+    let scene = Scene::new();
+    scene.person.write(".kubecred/store/store.json", "{");
+    let said = scene.person.try_login(&scene.rancher, &scene.ann, &[]).success().stderr;
+    assert_eq!(said.matches("the store could not be read").count(), 1, "{said}");
+}

@@ -20,6 +20,8 @@ pub struct Client {
     /// The connection of the previous request. The daemon ties a login lock to it.
     connection: Option<Connection>,
     in_process: Option<InProcess>,
+    /// The warning about the store that this client has printed.
+    printed_warning: Option<String>,
 }
 
 /// Sends one request with a new [`Client`].
@@ -29,13 +31,20 @@ pub fn send<R: Request>(request: R) -> Result<R::Response> {
 
 impl Client {
     pub fn new() -> Self {
-        Self { paths: Paths::from_environment(), connection: None, in_process: None }
+        let paths = Paths::from_environment();
+        Self { paths, connection: None, in_process: None, printed_warning: None }
+    }
+
+    /// Whether this client has already printed one of the store's notes as a warning.
+    pub fn has_printed(&self, note: &str) -> bool {
+        self.printed_warning.as_deref() == Some(note)
     }
 
     pub fn send<R: Request>(&mut self, request: R) -> Result<R::Response> {
         let response = self.exchange(request);
         if let Some(warning) = take_store_warning(&self.paths) {
             output::message(&format!("warning: {warning}"));
+            self.printed_warning = Some(warning);
         }
         response
     }

@@ -53,7 +53,9 @@ impl Attempt {
 
     pub fn finish(mut self, result: Result<Login>) -> Result<()> {
         client::submit_login(&mut self.client, &self.request, &self.previous, result)?;
-        report(&self.client.send(GetStatus)?, &self.label().without_scope())
+        let mut status = self.client.send(GetStatus)?;
+        status.daemon.store_notes.retain(|note| !self.client.has_printed(note));
+        report(&status, &self.label().without_scope())
     }
 }
 
