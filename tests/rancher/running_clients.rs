@@ -4,13 +4,89 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use kubecred_testbed::rancher::Fault;
-use kubecred_testbed::{PATIENCE, Terminal, wait_until};
+use kubecred_testbed::rancher::{ApiKey, Fault, Switch};
+use kubecred_testbed::{Generation, PATIENCE, Terminal, wait_until};
 
-use crate::support::{Scene, borrowed};
+use crate::support::{CLUSTER, Scene, assert_has, borrowed};
 
 fn seconds_printed(scene: &Scene, more: &[&str]) -> i64 {
     scene.call(more).success().expires_at().duration_since(Timestamp::now()).as_secs()
+}
+
+fn log_in_with_key(scene: &Scene, key: &ApiKey<'_>, more: &[&str]) -> String {
+    let bearer = scene.rancher.create_key(&scene.ann, key).bearer;
+    let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
+    let login = [&["login", &host, "--token-stdin", "--cacerts", &ca], more].concat();
+    scene.person.kubecred_with_stdin(&login, &bearer).success();
+    bearer
+}
+
+/// Asks for three leases, which differ in their ttl.
+fn three_tokens(scene: &Scene) -> [String; 3] {
+    ["--ttl=20m", "--ttl=30m", "--ttl=40m"].map(|ttl| scene.token(&[ttl]))
+}
+
+/// Deletes the last token of `before`, and polls until one batch has found that and kept the rest.
+fn assert_batch_finds_deletion(scene: &Scene, before: &[String; 3]) {
+    scene.rancher.delete_token(&before[2]);
+    wait_until("a new token", PATIENCE, || three_tokens(scene)[2] != before[2]);
+    assert_eq!(three_tokens(scene)[..2], before[..2]);
+    assert_has(&scene.log(), "1 of 3 leases were revoked");
+}
+
+#[test]
+fn ext_leases_share_their_checks() {
+    let scene = Scene::of(Generation::V2_15);
+    log_in_with_key(&scene, &ApiKey { ext: true, ..ApiKey::default() }, &[]);
+    let before = three_tokens(&scene);
+    sleep(Duration::from_secs(1));
+    assert_batch_finds_deletion(&scene, &before);
+    let kept = scene.rancher.token(&before[1]).unwrap().name;
+    let kept = kept.trim_start_matches("ext/");
+    let requests = scene.rancher.requests().into_iter();
+    let reads = requests.filter(|it| it.method == "GET" && it.path.ends_with(kept));
+    assert_eq!(reads.count(), 0, "the list covers it");
+}
+
+#[test]
+fn a_lease_that_cannot_be_checked_hides_no_other_deletion() {
+    let scene = Scene::of(Generation::V2_15);
+    log_in_with_key(&scene, &ApiKey { ext: true, ..ApiKey::default() }, &[]);
+    scene.token(&["--ttl=20m"]);
+    sleep(Duration::from_secs(1));
+    let scene = scene.logged_in();
+    scene.rancher.switch_on(Switch::ExtUnavailable);
+    let before = three_tokens(&scene);
+    assert!(before[0].starts_with("ext/") && !before[2].starts_with("ext/"));
+    assert_batch_finds_deletion(&scene, &before);
+}
+
+#[test]
+fn a_list_that_fails_hides_no_deletion() {
+    let scene = Scene::new().logged_in();
+    let before = three_tokens(&scene);
+    // A fault applies to each path that starts as given, and the first rule that matches wins.
+    scene.rancher.inject(Fault::Delay(Duration::ZERO).on("GET /v3/tokens/"));
+    scene.rancher.inject(Fault::BadGateway.on("GET /v3/tokens"));
+    assert_batch_finds_deletion(&scene, &before);
+}
+
+#[test]
+fn the_leases_of_a_scoped_key_share_their_checks_and_end_with_it() {
+    let scene = Scene::new();
+    let scoped = ApiKey { cluster: Some(CLUSTER), ..ApiKey::default() };
+    let key = log_in_with_key(&scene, &scoped, &["--cluster", CLUSTER]);
+    three_tokens(&scene);
+    scene.rancher.clear_requests();
+    let began = Instant::now();
+    wait_until("two checks", PATIENCE, || {
+        assert_eq!(three_tokens(&scene), [key.as_str(); 3]);
+        scene.rancher.requests().len() >= 2
+    });
+    assert!(began.elapsed() >= Duration::from_secs(4), "each lease was checked alone");
+    scene.rancher.delete_token(&key);
+    wait_until("the login's end", PATIENCE, || scene.status()["logins"][0]["state"] == "ended");
+    assert_has(&scene.call(&["--ttl=20m"]).failure().stderr, "has ended");
 }
 
 #[test]

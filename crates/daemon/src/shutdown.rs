@@ -61,7 +61,8 @@ impl Agent {
             // A recorded failure makes the next process back off, and not wait for the same server.
             for task in running.iter().filter(|it| is_lease_renewal(it) || dates_expired_login(it))
             {
-                state.complete(now, task, Err(Error::transient("the renewal took too long")));
+                let message = format!("{} took too long to answer", task.label.server);
+                state.complete(now, task, Err(Error::transient(message)));
             }
             Attempt::Done(())
         })

@@ -4,6 +4,8 @@
 //! share their login's checks, so that the load does not grow with their number. Such a login also
 //! has one check every [`QUICK_CHECK_INTERVAL`] for the leases that running clients hold.
 
+use std::time::Duration;
+
 use kubecred_protocol::{Key, Result, Timestamp, Validity};
 
 use crate::lease_entry::LeaseEntry;
@@ -15,6 +17,10 @@ use crate::timing::{
     CHECK_INTERVAL, CHECK_STALE_AFTER, CHECK_WAIT, MAX_SINGLE_CHECKS, QUICK_CHECK_INTERVAL,
     REPEAT_CHECK_INTERVAL, RUNNING_CLIENT_WINDOW,
 };
+
+/// How long a batch that was costly, or failed, keeps its login from making batches that it can do
+/// without. One failure must not slow the checks for running clients for good.
+const COSTLY_BATCH_PAUSE: Duration = Duration::from_mins(2);
 
 impl Lifecycle {
     /// Starts a check if a call puts its token in doubt.
@@ -65,8 +71,9 @@ impl Lifecycle {
 
     /// Checks a lease, together with the others of its login if that saves the server work.
     fn start_regular_check(&mut self, now: Timestamp, key: Key) {
-        let in_use = self.batch_of(now, key).filter(|(_, entry)| entry.is_in_use(now)).count();
-        let max_singles = if self.is_batch_costly(key) { MAX_SINGLE_CHECKS } else { 1 };
+        let asked_for = self.batch_of(now, key).filter(|(_, entry)| entry.runtime.can_check_batch);
+        let in_use = asked_for.filter(|(_, entry)| entry.is_in_use(now)).count();
+        let max_singles = if self.is_batch_costly(now, key) { MAX_SINGLE_CHECKS } else { 1 };
         self.start_check(now, key, in_use > max_singles);
     }
 
@@ -75,7 +82,7 @@ impl Lifecycle {
         let held = || self.batch_of(now, key).filter(|(_, entry)| entry.has_running_client(now));
         let oldest = held().min_by_key(|(_, entry)| entry.token.as_ref().map(|it| it.checked_at));
         let oldest = oldest.map_or(key, |(key, _)| key);
-        let as_batch = held().count() > 1 && !self.is_batch_costly(key);
+        let as_batch = held().count() > 1 && !self.is_batch_costly(now, key);
         self.start_check(now, oldest, as_batch);
     }
 
@@ -112,9 +119,11 @@ impl Lifecycle {
             // A server may not show a token in the moment after it has made it.
             let is_settled =
                 entry.token.as_ref().is_some_and(|it| it.received_at + CHECK_WAIT <= now);
+            // After a restart, a lease that had to wait for its first call would need a new batch.
+            let is_restored = entry.runtime.issued_in.is_none();
             entry.login_key == lease.login_key
-                && entry.runtime.can_check_batch
-                && entry.can_start_check()
+                && (entry.runtime.can_check_batch || is_restored)
+                && entry.runtime.checking.is_none()
                 && is_settled
         })
     }
@@ -124,8 +133,8 @@ impl Lifecycle {
         self.logins.get(&lease.login_key.filter(|_| lease.runtime.can_check_batch)?)
     }
 
-    fn is_batch_costly(&self, key: Key) -> bool {
-        self.batch_login(&self.leases[&key]).is_some_and(|login| login.is_batch_costly)
+    fn is_batch_costly(&self, now: Timestamp, key: Key) -> bool {
+        self.batch_login(&self.leases[&key]).is_some_and(|login| now < login.batch_costly_until)
     }
 
     pub(crate) fn complete_check(
@@ -142,7 +151,7 @@ impl Lifecycle {
         };
         let login = task.login_key.and_then(|key| self.logins.get_mut(&key));
         if let (Operation::CheckBatch(_), Some(login)) = (&task.operation, login) {
-            login.is_batch_costly = was_costly;
+            login.batch_costly_until = if was_costly { now + COSTLY_BATCH_PAUSE } else { now };
         }
         for (index, key) in task.keys().into_iter().enumerate() {
             self.apply_validity(now, key, task.id, validities.get(index).copied());

@@ -124,7 +124,8 @@ fn shift_login_entry(now: Timestamp, entry: &mut LoginEntry, by: Duration) {
         clock.set_back_from = Timestamp::earliest(clock.set_back_from, Some(now + by));
     }
     shift([&mut entry.last_used, &mut entry.saved_last_used, &mut entry.throttled_until], by);
-    shift(entry.without_lease_since.iter_mut().chain([&mut entry.last_check_at]), by);
+    shift(&mut entry.without_lease_since, by);
+    shift([&mut entry.last_check_at, &mut entry.batch_costly_until], by);
     shift_backoff(&mut entry.backoff, by);
     entry.move_login_times(|time| time - by);
 }

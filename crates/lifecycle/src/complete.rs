@@ -25,7 +25,10 @@ impl Lifecycle {
             Err(error) => Some(error),
         };
         if let Some(error) = error {
-            backoff::limit_retry_after(now, error, self.next_expiry(now, task));
+            // Finding the next expiry reads every lease, and in an outage every lease fails.
+            if matches!(error.kind, ErrorKind::Throttled(_)) {
+                backoff::limit_retry_after(now, error, self.next_expiry(now, task));
+            }
             if let Some(until) = self.throttled_until_mut(task) {
                 *until = backoff::retry_after(now, error).max(*until);
             }

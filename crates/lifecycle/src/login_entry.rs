@@ -45,9 +45,9 @@ pub struct LoginEntry {
     /// When the last check of any of its leases started.
     #[serde(skip)]
     pub last_check_at: Timestamp,
-    /// The last check of several leases together was costly, or failed.
+    /// In the future, if a recent check of several leases together was costly or failed.
     #[serde(skip)]
-    pub is_batch_costly: bool,
+    pub batch_costly_until: Timestamp,
 }
 
 /// What a login's times owe to the local clock alone.

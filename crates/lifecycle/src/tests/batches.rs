@@ -1,6 +1,6 @@
 //! Leases that share their login's checks, and the running clients that hold them.
 
-use kubecred_protocol::Timestamp;
+use kubecred_protocol::{ErrorKind, Timestamp};
 
 use super::harness::{Harness, key, seconds};
 use crate::Operation;
@@ -115,4 +115,33 @@ fn forty_stale_leases_are_checked_together_before_they_are_served() {
     harness.now = harness.now + seconds(600);
     assert_ne!(poll(&mut harness, None).last(), harness.revoked_leases.last());
     assert!(harness.log.len() <= 4, "{}", harness.log.len());
+}
+
+#[test]
+fn forty_leases_share_one_batch_after_a_restart() {
+    let mut harness = with_clusters();
+    harness.revoked_leases = poll(&mut harness, None).split_off(CLUSTERS - 1);
+    harness.now = harness.now + seconds(60);
+    harness.restart();
+    call(&mut harness, 0, None);
+    assert_eq!(batches(&harness), 0, "without a daemon, each call is the first after a restart");
+    assert_ne!(poll(&mut harness, None).last(), harness.revoked_leases.last());
+    assert_eq!(batches(&harness), 1);
+}
+
+#[test]
+fn three_running_clients_share_their_checks_again_after_a_failed_batch() {
+    let mut harness = with_clusters();
+    harness.run_for(600);
+    for (failure, time) in [(None, 10), (Some(ErrorKind::Transient), 10), (None, 120), (None, 20)] {
+        harness.failure = failure;
+        harness.log.clear();
+        for _ in 0..time {
+            for cluster in 0..3 {
+                call(&mut harness, cluster, Some(42));
+            }
+            harness.run_for(1);
+        }
+    }
+    assert_eq!(batches(&harness), 5);
 }

@@ -3,18 +3,20 @@
 //! The login reads the tokens' records. Trying a token itself would prove nothing, because
 //! Rancher's cluster proxy answers a deleted token with 403, not 401.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::try_join_all;
-use kubecred_api::rancher::RancherClient;
-use kubecred_protocol::{BatchValidity, ErrorKind, Lease, Result, Timestamp, Validity};
+use futures_util::future::join_all;
+use kubecred_api::rancher::{RancherClient, TokenRecord};
+use kubecred_protocol::{BatchValidity, Error, ErrorKind, Lease, Result, Timestamp, Validity};
 
 use super::stored_login::StoredRancherLogin;
 use crate::{CheckBatch, CheckLease, DateLogin, TaskContext};
 
 /// A longer list, of over half a megabyte, is costly. The v3 API has no pages.
 const MAX_CHEAP_LIST: usize = 500;
+const MAX_READS_AT_ONCE: usize = 16;
 
 pub struct RancherChecker;
 
@@ -43,17 +45,26 @@ impl CheckBatch for RancherChecker {
             let validities = vec![Validity::Valid; leases.len()];
             return Ok(BatchValidity { validities, was_costly: false });
         }
-        let newest = leases.iter().max_by_key(|lease| lease.issued_at);
-        let listed = client.list_tokens_beside(newest.map_or("", |lease| &lease.id)).await?;
-        let is_listed = |lease: &Lease| listed.iter().any(|it| it.id == lease.id && it.is_live());
+        let listed = list_tokens(&client, leases).await?;
+        let live: HashSet<_> = listed.iter().filter(|it| it.is_live()).map(|it| &it.id).collect();
         // Absence proves nothing: the list may be incomplete, or older than the token.
-        let checks = leases.iter().map(|lease| async {
-            if is_listed(lease) { Ok(Validity::Valid) } else { check_record(&client, lease).await }
-        });
-        let validities = try_join_all(checks).await?;
-        let results = leases.iter().zip(&validities);
-        let omitted = results.filter(|(lease, it)| **it == Validity::Valid && !is_listed(lease));
-        let was_costly = listed.len() > MAX_CHEAP_LIST || omitted.count() > 0;
+        let unlisted: Vec<_> =
+            (0..leases.len()).filter(|index| !live.contains(&leases[*index].id)).collect();
+        let mut validities = vec![Validity::Valid; leases.len()];
+        let mut was_costly = listed.len() > MAX_CHEAP_LIST;
+        for indexes in unlisted.chunks(MAX_READS_AT_ONCE) {
+            let reads = indexes.iter().map(|index| check_record(&client, &leases[*index]));
+            for (index, result) in indexes.iter().zip(join_all(reads).await) {
+                match result {
+                    Ok(validity) => validities[*index] = validity,
+                    Err(error) if concerns_login(&error) => return Err(error),
+                    // One record that cannot be read must not hide another lease's revocation.
+                    Err(error) => tracing::debug!("a lease was not checked: {error}"),
+                }
+                // A lease that stays, and is not listed, needs its own request in every batch.
+                was_costly |= validities[*index] == Validity::Valid;
+            }
+        }
         Ok(BatchValidity { validities, was_costly })
     }
 }
@@ -69,6 +80,22 @@ impl DateLogin for RancherChecker {
         let token = client.inspect_token(bearer).await?;
         Ok(token.filter(|token| token.record.created.is_some()).map(|token| token.issued_at))
     }
+}
+
+/// Empty if the list fails while single records can be read, as when it is too long to send.
+async fn list_tokens(client: &RancherClient, leases: &[Arc<Lease>]) -> Result<Vec<TokenRecord>> {
+    let Some(newest) = leases.iter().max_by_key(|it| it.issued_at) else { return Ok(Vec::new()) };
+    match client.list_tokens_beside(&newest.id).await {
+        Err(error) if !concerns_login(&error) => {
+            check_record(client, newest).await.map(|_| Vec::new())
+        }
+        result => result,
+    }
+}
+
+/// Whether the error applies to every request of the login.
+fn concerns_login(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::LoginEnded | ErrorKind::Throttled(_))
 }
 
 async fn check_record(client: &RancherClient, lease: &Lease) -> Result<Validity> {
