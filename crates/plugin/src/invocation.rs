@@ -34,8 +34,9 @@ fn capture(arguments: &[String], with_digest: bool) -> Invocation {
     }
 }
 
-/// Whether this variable is sent to the daemon. No other variable's value leaves the caller, so a
-/// source can read only these. docs/configuration.md has the same list.
+/// Whether this variable is sent to the daemon with every call. A source can read only these, and
+/// docs/configuration.md has the same list. A command that may run a wrapped plugin also sends
+/// `PATH` and the variables that name paths (`path_variables.rs`). No other value leaves the caller.
 fn is_forwarded(name: &str) -> bool {
     let is_secret = matches!(
         name.strip_suffix("_FILE").unwrap_or(name),
