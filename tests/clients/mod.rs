@@ -1,5 +1,6 @@
 //! Real clients, against a real API server behind the Rancher double.
 
+mod deleted_tokens;
 mod libraries;
 mod long_waits;
 mod pipelines;

@@ -1,8 +1,9 @@
 //! Runs the real k9s on a pseudo-terminal.
 
 use std::process::Command;
+use std::time::Duration;
 
-use crate::{Person, Terminal, Tool, tools};
+use crate::{Person, Rancher, Terminal, Tool, holds_within, tools};
 
 /// Without this setting k9s asks GitHub for its latest release at each start.
 const CONFIG: &str = "k9s:\n  skipLatestRevCheck: true\n";
@@ -23,4 +24,18 @@ pub fn start(person: &Person, context: &str, more: &[&str]) -> Option<Terminal> 
     let mut command = command(person, context)?;
     command.args(more);
     Some(Terminal::start(command))
+}
+
+/// Deletes the token that `k9s` is using, and says whether k9s then passes a connection check
+/// before `deadline`. It makes one every 15 s, and quits after five failures in a row.
+pub fn survives_deletion(k9s: &mut Terminal, rancher: &Rancher, deadline: Duration) -> bool {
+    let deleted = rancher.last_cluster_token();
+    rancher.delete_token(&deleted);
+    let has_reconnected = || {
+        let mut requests = rancher.requests_to("GET /k8s/").into_iter();
+        let last_check = requests.rfind(|request| request.path.contains("/version"));
+        last_check.and_then(|request| request.token).is_some_and(|token| token != deleted)
+    };
+    holds_within(deadline, || has_reconnected() || !k9s.process().is_running())
+        && k9s.process().is_running()
 }

@@ -12,6 +12,8 @@ mod hosts;
 pub mod k9s;
 #[cfg(unix)]
 pub mod keycloak;
+#[cfg(unix)]
+pub mod kubectl_proxy;
 pub mod lab;
 #[cfg(unix)]
 pub mod oidc;

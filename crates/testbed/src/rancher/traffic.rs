@@ -34,6 +34,11 @@ impl Rancher {
         requests
     }
 
+    /// The name of the token in the latest `GET` through the cluster proxy.
+    pub fn last_cluster_token(&self) -> String {
+        self.requests_to("GET /k8s/").pop().and_then(|it| it.token).expect("a cluster request")
+    }
+
     /// The number of requests by method and path without the query, such as `GET /v3/tokens`.
     pub fn request_counts(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
