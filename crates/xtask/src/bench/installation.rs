@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kubecred_testbed::rancher::User;
@@ -12,6 +13,9 @@ use super::timing;
 const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta1","spec":{"interactive":false}}"#;
 /// The plugin reads every environment variable, and a desktop's shell has about this many.
 const EXTRA_VARIABLES: usize = 40;
+
+/// The round trip to a distant server.
+pub const LATENCY: Duration = Duration::from_millis(100);
 
 pub struct Builds {
     pub current: Installation,
@@ -44,6 +48,14 @@ impl Installation {
         let (binaries, rancher) = (binaries.canonicalize()?, Rancher::start(Generation::V2_12));
         let (plugin, user) = (binaries.join("kubecred-exec"), rancher.add_user("ann"));
         Ok(Self { binaries, plugin, rancher, user })
+    }
+
+    /// The same build with a new double, which has [`LATENCY`] and offers HTTP/2.
+    pub fn with_distant_server(&self) -> Result<Self> {
+        let installation = Self::start(&self.binaries)?;
+        installation.rancher.set_latency(LATENCY);
+        installation.rancher.set_http2(true);
+        Ok(installation)
     }
 
     /// A new sandbox with a running daemon, a login and a plain file store.

@@ -2,6 +2,7 @@
 //! docs/performance.md has the method and the figures.
 
 mod cleanup;
+mod concurrent;
 mod daemon;
 mod installation;
 mod report;

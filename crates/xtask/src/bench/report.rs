@@ -30,6 +30,17 @@ impl Report {
         println!("{what:<58} {value:>9}  at most {limit:<7} {verdict:<6}  {detail}");
     }
 
+    /// Judges the current build's value, and prints the baseline's beside it.
+    pub fn beside_baseline(&mut self, what: &str, values: [f64; 2], limit: f64, unit: &str) {
+        self.figure(what, values[0], limit, unit, &format!("baseline {:.1}{unit}", values[1]));
+    }
+
+    /// Prints both builds' values of a figure that has no target.
+    pub fn note_beside_baseline(what: &str, values: [f64; 2], unit: &str) {
+        let [current, baseline] = values.map(|value| format!("{value:.1}{unit}"));
+        println!("{what:<58} {current:>9}  {:<23}  baseline {baseline}", "");
+    }
+
     /// Judges the ratio of two series' medians.
     pub fn ratio(&mut self, what: &str, measured: &Series, reference: &Series, limit: f64) {
         let ratio = median(&measured.seconds) / median(&reference.seconds);
@@ -69,4 +80,9 @@ fn median_of_ratios(measured: &Series, reference: &Series) -> f64 {
 fn medians(measured: &Series, reference: &Series) -> String {
     let [measured, reference] = [measured, reference].map(|it| median(&it.seconds) * 1e3);
     format!("{measured:.3} ms / {reference:.3} ms")
+}
+
+/// A count as a figure.
+pub fn count(number: usize) -> f64 {
+    u32::try_from(number).map_or(f64::INFINITY, f64::from)
 }

@@ -1,11 +1,14 @@
 //! The benchmark's sections. To add one, write its module and give it a variant here.
 
+mod clients;
 mod cold;
 mod compile;
 mod edits;
 mod idle;
 mod kubectl;
+mod load;
 mod many;
+mod round_trips;
 mod warm;
 
 use anyhow::Result;
@@ -29,6 +32,10 @@ pub enum Section {
     Sealed,
     /// Kubeconfig edits with 5,000 contexts, and with 500
     Edits,
+    /// The requests, connections and round trips that Rancher sees
+    Load,
+    /// How k9s, kubectl proxy and client libraries fare while they keep running
+    Clients,
 }
 
 impl Section {
@@ -41,6 +48,8 @@ impl Section {
             Self::Many => many::run_with_file_store(builds, report),
             Self::Sealed => many::run_with_sealed_store(builds, report),
             Self::Edits => edits::run(builds, report),
+            Self::Load => load::run(builds, report),
+            Self::Clients => clients::run(builds, report),
         }
     }
 }
