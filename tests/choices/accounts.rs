@@ -109,3 +109,13 @@ fn the_current_context_chooses_a_server_except_for_what_deletes() {
         assert_has(&run(person, command).failure().stderr, "several");
     }
 }
+
+#[test]
+fn a_default_login_that_is_not_the_current_contexts_is_named() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    let _lab = second_server(person);
+    run(person, "kubeconfig sync lab").success();
+    run(person, "logout lab").success();
+    let using = format!("Using {} (account default). The current context, prod,", rancher.host());
+    assert_has(&run(person, "clusters").success().stderr, &using);
+}

@@ -43,3 +43,19 @@ fn an_id_costs_one_lookup() {
     token(&scene, CLUSTER).success();
     assert_eq!(scene.rancher.requests_to("GET /v3/clusters").len(), 1);
 }
+
+#[test]
+fn a_name_may_have_spaces_and_punctuation() {
+    let scene = Scene::new().logged_in();
+    scene.rancher.add_cluster(Cluster::new("c-shop", "Shop (EU) #2"));
+    let token = token(&scene, "Shop (EU) #2").success().token();
+    assert_eq!(scene.rancher.token(&token).unwrap().cluster.as_deref(), Some("c-shop"));
+}
+
+#[test]
+fn a_name_gets_no_token_while_it_cannot_be_looked_up() {
+    let scene = Scene::new().logged_in();
+    scene.rancher.inject(Fault::BadGateway.on("GET /v3/clusters"));
+    assert_has(&token(&scene, "prod").failure().stderr, "502");
+    assert!(scene.rancher.live_tokens().iter().all(|token| token.cluster.is_none()));
+}

@@ -85,3 +85,14 @@ fn a_mistake_is_named_by_its_line_and_the_file_is_kept() {
     assert_has(&said, "config.toml, line 3: unknown field `alais`");
     assert_eq!(fs::read_to_string(config_path(person)).unwrap(), text);
 }
+
+#[test]
+fn an_alias_does_not_count_in_a_script_that_an_exec_entry_runs() {
+    let mut scene = Scene::new().logged_in();
+    let host = scene.rancher.host();
+    write_config(&scene.person, &format!("[servers.'{host}']\nalias = 'work'\n"));
+    run(&scene.person, "token --server work -o token").success();
+    let info = r#"{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","spec":{"interactive":false}}"#;
+    scene.person.set_env("KUBERNETES_EXEC_INFO", info);
+    assert_has(&run(&scene.person, "token --server work -o token").failure().stderr, "login work");
+}

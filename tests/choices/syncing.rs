@@ -70,3 +70,14 @@ fn a_dry_run_leads_with_the_summary_and_saves_no_choice() {
     terminal.wait_success();
     assert!(!config_path(person).exists());
 }
+
+#[test]
+fn removing_a_mistyped_host_or_account_lists_the_ones_that_exist() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    run(person, "kubeconfig sync").success();
+    for mistake in ["typo.example.com", "--account typo"] {
+        let said = run(person, &format!("kubeconfig sync --remove {mistake}")).success().stderr;
+        assert_has(&said, &format!("{} (default)", rancher.host()));
+    }
+    assert_eq!(contexts(person), ["prod"]);
+}

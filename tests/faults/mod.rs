@@ -125,9 +125,10 @@ fn a_full_disk_costs_no_credential_and_no_login() {
         login
         cat /dev/zero >"$KUBECRED_HOME/filler" || true
         token while-full
-        login
+        if login; then echo 'an unsaved login succeeded' >&2; exit 1; fi
         kubecred status
-        kubecred daemon stop
+        if kubecred daemon stop; then echo 'an unsaved login was dropped' >&2; exit 1; fi
+        kill -9 "$(kubecred daemon status -o json | sed -n 's/.*"pid": *\([0-9]*\).*/\1/p')"
         token after-restart-with-the-first-login
         rm "$KUBECRED_HOME/filler"
         token with-room

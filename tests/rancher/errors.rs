@@ -59,7 +59,7 @@ fn bad_arguments_are_explained_by_both_binaries_warm_or_cold() {
         assert_fails(scene.person.plugin(&["token"]), "--server");
         assert_fails(scene.person.plugin(&["token", "--server="]), "empty");
         assert_fails(scene.call(&["--ttl=60"]), "90s, 10m or 1h");
-        assert_fails(scene.call(&["--cluster=my cluster"]), "not a cluster id");
+        assert_fails(scene.call(&["--cluster=my/cluster"]), "not a cluster id");
         assert_fails(scene.call(&["--cacerts=missing.pem"]), "missing.pem");
         assert_fails(scene.call(&["--cacerts=."]), "not a regular file");
         assert_fails(scene.call(&[&big]), "limit of 1 MiB");

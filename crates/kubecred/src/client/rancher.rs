@@ -42,7 +42,19 @@ impl LoginSelector {
 
     /// Like [`Self::resolve`], but among several logins the current context decides.
     pub fn resolve_or_current(&self, host: Option<&str>) -> Result<RancherLogin> {
-        self.resolve_or(host, || RancherLogin::of_current_context(self.account.as_deref()))
+        let account = self.account.as_deref();
+        let login = self.resolve_or(host, || RancherLogin::of_current_context(account))?;
+        if host.or(self.server.as_deref()).or(account).is_none()
+            && rancher::server_from_variables(&current_invocation(&[])).is_none()
+            && let Some((current, context)) = RancherLogin::find_current(None)
+            && (current.server != login.server || current.account != login.account)
+        {
+            output::message(&format!(
+                "Using {} (account {}). The current context, {context}, uses {} (account {}).",
+                login.server, login.account, current.server, current.account
+            ));
+        }
+        Ok(login)
     }
 
     /// Every login of a person, or with `--account` those of that name.
@@ -117,6 +129,16 @@ impl RancherLogin {
     /// The login of the current context, if that leads to Rancher. This tells the user about it.
     /// `account` takes the place of the context's account.
     pub fn of_current_context(account: Option<&str>) -> Option<Self> {
+        let (login, context) = Self::find_current(account)?;
+        output::message(&format!(
+            "Using {} (account {}), from the current context, {context}.",
+            login.server, login.account
+        ));
+        Some(login)
+    }
+
+    /// The current context's login, and that context's name.
+    fn find_current(account: Option<&str>) -> Option<(Self, String)> {
         let config = load_kubeconfig(&current_invocation(&[]), None).ok()?;
         let current = config.resolve(None).ok()?;
         let exec = current.user.and_then(|user| user.exec.as_ref());
@@ -127,11 +149,7 @@ impl RancherLogin {
             let (server, _) = current.cluster.server.split_once("/k8s/clusters/")?;
             Self::new(server.parse().ok()?, account.unwrap_or(DEFAULT_ACCOUNT))
         };
-        output::message(&format!(
-            "Using {} (account {}), from the current context, {}.",
-            login.server, login.account, current.context.name
-        ));
-        Some(login)
+        Some((login, current.context.name.clone()))
     }
 
     pub fn has_label(&self, label: &Label) -> bool {

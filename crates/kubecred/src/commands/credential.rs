@@ -19,13 +19,14 @@ pub fn print(arguments: &[String]) -> Result<()> {
     print_credential(&output.text, output.start_renewal, arguments)
 }
 
-/// An alias in `token --server` counts only where the call cannot be an exec entry's: a Kubernetes
-/// client reads JSON, and reads it from a pipe.
+/// Replaces an alias in `token --server`, unless an exec entry may have made the call. A Kubernetes
+/// client reads JSON from a pipe, and a script that it runs inherits `KUBERNETES_EXEC_INFO`.
 fn expand_alias(arguments: &[String]) -> Result<Vec<String>> {
     let mut expanded = arguments.to_vec();
     let is_bare = flag(arguments, "output") == Some("token")
         || arguments.windows(2).any(|pair| pair == ["-o", "token"]);
     if arguments.first().is_some_and(|command| command == "token")
+        && std::env::var_os(variables::EXEC_INFO).is_none()
         && (is_bare || io::stdout().is_terminal())
         && let Some(typed) = flag(arguments, "server").filter(|it| it.parse::<Alias>().is_ok())
     {

@@ -35,7 +35,7 @@ struct Tables {
 }
 
 /// The server that a person means by an alias, a host or a URL. The file is read only for text
-/// that could be an alias, so a mistake in it never stops a command that names a full host.
+/// that could be an alias.
 pub fn resolve_server(typed: &str) -> Result<Server> {
     let Ok(alias) = typed.parse::<Alias>() else { return typed.parse() };
     Config::load()?.server_with(&alias).cloned().map_or_else(|| typed.parse(), Ok)

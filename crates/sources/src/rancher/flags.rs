@@ -82,12 +82,13 @@ impl LoginFlags {
     /// Drops empty values, checks the cluster id, and makes the CA file's path absolute.
     pub(super) fn normalize(self, invocation: &Invocation) -> Result<Self> {
         let cluster = self.cluster.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
-        let is_allowed = |it: char| it.is_alphanumeric() || "-_.".contains(it);
+        let is_allowed = |it: char| !it.is_control() && !"/\\:".contains(it);
         let is_valid =
             |text: &str| text.starts_with(char::is_alphanumeric) && text.chars().all(is_allowed);
         if let Some(id) = cluster.as_ref().filter(|id| !is_valid(id)) {
-            return Err(Error::permanent(format!("`{id}` is not a cluster id or name"))
-                .hint("--cluster takes an id such as c-m-abc123, or a name of letters, digits, `-`, `_` and `.`"));
+            return Err(Error::permanent(format!("`{id}` is not a cluster id or name")).hint(
+                "--cluster takes an id such as c-m-abc123, or a name with no slash or colon",
+            ));
         }
         let absolute = |path| invocation.path(path).to_string_lossy().into_owned();
         let cacerts = self.cacerts.filter(|path| !path.is_empty()).map(absolute);

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind};
 use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Timestamp};
 
-use super::cluster_name::find_by_name;
+use super::cluster_name::{find_by_name, has_id_form};
 use super::endpoints::{EndpointCache, wait_until_accepted};
 use super::lease_limit::LEASE_LIMITS;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
@@ -104,26 +104,27 @@ impl RancherIssuer {
             ));
         };
         let create = |id: String| async move {
-            let (created, endpoints) = tokio::join!(
+            tokio::join!(
                 self.create_within_limits(Some(&id), stored, client, context),
                 self.endpoints.get(client, &id, context)
-            );
+            )
+        };
+        let (created, lookup) = create(given.to_owned()).await;
+        let named = match lookup {
+            Ok(Ok(endpoints)) => return Ok((created?, endpoints)),
+            Ok(Err(absence)) => find_by_name(client, given, absence).await.transpose(),
+            // No cluster would accept a token whose scope is a name.
+            Err(error) if created.is_ok() && !has_id_form(given) => Some(Err(error)),
             // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
-            (created, endpoints.unwrap_or(Ok(Vec::new())))
+            Err(_) => None,
         };
-        let (created, absence) = match create(given.to_owned()).await {
-            (created, Ok(endpoints)) => return Ok((created?, endpoints)),
-            (created, Err(absence)) => (created, absence),
-        };
-        let Some(named) = find_by_name(client, given, absence).await.transpose() else {
-            return Ok((created?, Vec::new()));
-        };
+        let Some(named) = named else { return Ok((created?, Vec::new())) };
         if let Ok((token, _)) = created {
             // Nobody else has the token's secret, so a failed deletion is harmless.
             let _ = client.delete_token(&token.record.id).await;
         }
         let (created, endpoints) = create(named?).await;
-        Ok((created?, endpoints.unwrap_or_default()))
+        Ok((created?, endpoints.ok().and_then(Result::ok).unwrap_or_default()))
     }
 
     /// Returns the token and the ttl that was asked for. To save a round trip, the token is created

@@ -79,6 +79,7 @@ pub fn remove_server(
         let message = format!("there are contexts of several servers: {servers}");
         return Err(Error::permanent(message).hint("name the one to remove"));
     }
+    let synced = synced_accounts(&edit);
     let mut report = Report::default();
     let (adopted, added): (Vec<_>, Vec<_>) =
         entries.iter().partition(|it| it.marker.adopted.is_some());
@@ -90,8 +91,18 @@ pub fn remove_server(
     }
     if !report.finish(edit, flags, format)? {
         output::message("There is no context to remove.");
+        if entries.is_empty() && !synced.is_empty() {
+            output::message(&format!("Sync has added contexts for {synced}."));
+        }
     }
     Ok(())
+}
+
+/// The servers and accounts that have entries from `sync`, as a list for a message.
+fn synced_accounts(edit: &Transaction) -> String {
+    let entries = marked_entries(edit, |marker| marker.adopted.is_none());
+    let names = entries.iter().map(|it| format!("{} ({})", it.marker.server, it.marker.account));
+    Vec::from_iter(names.collect::<BTreeSet<_>>()).join(", ")
 }
 
 /// Says how to remove the contexts of accounts that have just been logged out of.
