@@ -97,3 +97,25 @@ fn a_real_cluster_reports_the_user_and_their_rights() {
     person.write_kubeconfig(&text.replace(lab.admin_token(), "stale"));
     assert_broken(person, "authentication", "401", "get a new one");
 }
+
+#[test]
+fn a_refused_tokens_issuer_and_audience_are_named() {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+    let Scene { person, rancher, .. } = &Scene::of(Generation::V2_8);
+    let server = format!("{}/k8s/clusters/{CLUSTER}", rancher.url());
+    let cluster = serde_json::json!({"server": server, "certificate-authority": rancher.ca_file()});
+    for (claims, cause) in [
+        (r#"{"iss":"https://id.test","aud":["billing"]}"#, r#"id.test", for audience ["billing"]"#),
+        (r#"{"iss":"https://id.test"}"#, "with no audience"),
+    ] {
+        let token = format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims));
+        let config = serde_json::json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "prod",
+            "clusters": [{"name": "prod", "cluster": cluster}],
+            "users": [{"name": "ann", "user": {"token": token}}],
+            "contexts": [{"name": "prod", "context": {"cluster": "prod", "user": "ann"}}],
+        });
+        person.write_kubeconfig(&config.to_string());
+        assert_broken(person, "authentication", cause, "get a new one");
+    }
+}

@@ -151,3 +151,22 @@ fn a_plugin_whose_token_has_ended_runs_again_only_for_a_rotation() {
     world.lab.rotate(Phase::Three);
     assert!(world.accepts(&token(&world)) && !world.accepts(&first));
 }
+
+#[test]
+fn a_plugin_that_is_never_cached_runs_once_for_each_call() {
+    let Some(mut world) = World::start(&[]) else { return };
+    world.add_account("app");
+    for number in 0..501 {
+        world.person.write(&format!("large/{number}"), "");
+    }
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": {"token": world.lab.admin_token()},
+    });
+    world.person.add_script("cloud", &format!("echo run >> \"$HOME/runs\"\necho '{credential}'"));
+    world.add_context("cloud", exec("cloud ~/large"));
+    for _ in 0..2 {
+        assert!(world.accepts(&world.token("default/app --context cloud")));
+    }
+    assert_eq!(fs::read_to_string(world.person.home().join("runs")).unwrap(), "run\nrun\n");
+}

@@ -76,13 +76,19 @@ fn the_plugins_own_script_counts() {
 }
 
 #[test]
-fn a_new_login_with_tsh_or_azures_kubelogin_counts() {
+fn a_new_login_with_a_common_tool_counts() {
     let mut person = with_plugin("", 900);
     for file in [
         ".tsh/current-profile",
         ".tsh/proxy.test.yaml",
         ".tsh/keys/proxy.test/alice-x509.pem",
         ".kube/cache/kubelogin/auth.json",
+        ".kube/cache/oidc-login/0a1b",
+        ".aws/sso/cache/0a1b.json",
+        ".aws/login/cache/0a1b.json",
+        ".config/doctl/config.yaml",
+        ".oci/config",
+        ".vault-token",
     ] {
         assert_follows(&person, &["cloud"], file);
     }
@@ -131,4 +137,19 @@ fn a_folder_too_large_to_compare_is_never_cached() {
         person.write(&format!("large/{number}"), "");
     }
     assert_ne!(call(&person, &["cloud", "./large"]), call(&person, &["cloud", "./large"]));
+}
+
+#[test]
+fn a_plugin_that_reads_a_pipe_is_never_cached() {
+    let person = with_plugin(r#"token=$(cat "${1:-$AWS_CONFIG_FILE}")"#, 900);
+    for script in [
+        "echo WHO | kubecred-exec wrap -- cloud /dev/fd/7 7<&0",
+        "echo WHO | AWS_CONFIG_FILE=/dev/fd/7 kubecred-exec wrap -- cloud 7<&0",
+        "rm -f ~/pipe; mkfifo ~/pipe; echo WHO > ~/pipe & kubecred-exec wrap -- cloud ~/pipe",
+    ] {
+        for who in ["alice", "bobby"] {
+            person.add_script("outer", &script.replace("WHO", who));
+            assert_eq!(person.spawn("outer", &[]).wait().success().token(), who, "{script}");
+        }
+    }
 }

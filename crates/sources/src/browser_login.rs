@@ -59,14 +59,6 @@ impl BrowserLogin<'_> {
         &self,
         endpoint: &Url,
         parameters: &[(&str, &str)],
-    ) -> Result<TokenResponse> {
-        self.with_device_code_and_pkce(endpoint, parameters, false).await
-    }
-
-    pub async fn with_device_code_and_pkce(
-        &self,
-        endpoint: &Url,
-        parameters: &[(&str, &str)],
         uses_pkce: bool,
     ) -> Result<TokenResponse> {
         let device =

@@ -10,6 +10,7 @@
 
 mod account;
 mod browser_login;
+mod call_id;
 mod caller;
 mod flags;
 pub mod input;
@@ -30,6 +31,7 @@ mod task_context;
 mod wrap;
 
 pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
+pub use call_id::set_call_id;
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, Output, parse_duration, parse_flags};
 pub use operations::{

@@ -7,7 +7,9 @@ use kubecred_protocol::requests::{
 use kubecred_protocol::{
     Capabilities, Credential, Error, ErrorKind, ExecCredential, Invocation, Lease, Result, Secret,
 };
-use kubecred_sources::{CredentialRequest, IssueMethod, LoginContext, Prompter, Sources};
+use kubecred_sources::{
+    CredentialRequest, IssueMethod, LoginContext, Prompter, Sources, set_call_id,
+};
 
 use super::login::{authenticate, daemon_mismatch, submit_login};
 use super::transport::Client;
@@ -44,11 +46,12 @@ pub fn get_credential(
     let mut last_error =
         Error::transient("the credential kept changing while it was being fetched")
             .hint("try again");
-    let current_key = || sources.parse(invocation).ok().map(|request| request.spec.key);
+    let key_of = |it: &Invocation| sources.parse(it).ok().map(|request| request.spec.key);
+    let invocation = &mut invocation.clone();
     let mut has_asked_again = false;
     for _ in 0..MAX_REQUESTS {
         let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
-        let asked_for = (is_wrap && !has_asked_again).then(current_key);
+        let asked_for = (is_wrap && !has_asked_again).then(|| key_of(invocation));
         let step = match client.send(GetCredential { invocation: invocation.clone(), capabilities })
         {
             Ok(CredentialResponse::Ready { output, start_renewal }) => {
@@ -62,7 +65,7 @@ pub fn get_credential(
             }
             // The caller that this one waited for changed the key, and cached its lease there.
             Ok(CredentialResponse::RunPlugin)
-                if asked_for.is_some_and(|it| it != current_key()) =>
+                if asked_for.is_some_and(|it| it != key_of(invocation)) =>
             {
                 has_asked_again = true;
                 Ok(())
@@ -77,6 +80,8 @@ pub fn get_credential(
             }
             Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
             Err(error) if error.kind == ErrorKind::ParentNeeded => {
+                // The daemon must find the parent's credential even if no other call may use it.
+                set_call_id(invocation);
                 let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
                 last_error = error;
                 get_credential(client, &parent.invocation, prompter).map(drop)

@@ -5,11 +5,21 @@ use std::time::Duration;
 use kubecred_api::oauth::TokenResponse;
 use kubecred_api::oauth::jwt::Jwt;
 use kubecred_protocol::{Credential, Details, Error, Lease, Secret, Timestamp};
+use serde_json::Value;
 
 use crate::token_id;
 
 /// The lifetime assumed for an access token that states none.
 const DEFAULT_LIFETIME: Duration = Duration::from_mins(5);
+/// The audiences of an issuer's own APIs: four of Keycloak, and Microsoft Graph by id and by URL.
+const ISSUER_AUDIENCES: [&str; 6] = [
+    "account",
+    "broker",
+    "master-realm",
+    "realm-management",
+    "00000003-0000-0000-c000-000000000000",
+    "https://graph.microsoft.com",
+];
 
 /// A lease of the access token or of the ID token. `None` if the response lacks that token.
 pub fn lease_from_tokens(tokens: &TokenResponse, uses_access_token: bool) -> Option<Lease> {
@@ -20,14 +30,24 @@ pub fn lease_from_tokens(tokens: &TokenResponse, uses_access_token: bool) -> Opt
     let by_expires_in = expires_in.map(|lifetime| issued_at + lifetime - Duration::from_secs(1));
     let expires_at = Timestamp::earliest(by_claims, by_expires_in);
     let lease = bearer_lease(token, issued_at, expires_at.unwrap_or(issued_at + DEFAULT_LIFETIME));
-    Some(Lease { note: audience_note(token), ..lease })
+    Some(Lease { note: audience_note(token).filter(|_| uses_access_token), ..lease })
 }
 
-/// Warns of Keycloak's default audience. Any other audience may be the one that a cluster expects.
+/// Warns of an access token that has no audience, or is only for the issuer's own APIs. Any other
+/// audience may be the one that a cluster expects.
 fn audience_note(token: &Secret) -> Option<String> {
-    let note = "the access token's only audience is \"account\", which a cluster is unlikely to \
-                accept; ask for an audience mapper on the client";
-    (Jwt::parse(token)?.claims["aud"] == "account").then(|| note.into())
+    let claim = Jwt::parse(token)?.claims["aud"].take();
+    let all = claim.as_array().map_or(std::slice::from_ref(&claim), Vec::as_slice);
+    let fault = match all.iter().filter_map(Value::as_str).collect::<Vec<_>>().as_slice() {
+        [] => "the access token has no audience".to_owned(),
+        names if !names.iter().all(|name| ISSUER_AUDIENCES.contains(name)) => return None,
+        [only] => format!("the access token's only audience is \"{only}\""),
+        _ => format!("the access token's only audiences are {claim}"),
+    };
+    Some(format!(
+        "{fault}, so a cluster is unlikely to accept it; ask the issuer's administrator to add \
+         the cluster's audience, at Keycloak with an audience mapper"
+    ))
 }
 
 pub fn bearer_lease(token: &Secret, issued_at: Timestamp, expires_at: Timestamp) -> Lease {

@@ -77,7 +77,7 @@ impl OidcParams {
         browser.timeout_hint = "try again, and open the address that is shown";
         let scope = self.scope(true);
         let parameters = self.request_parameters(&[("scope", &scope)]);
-        browser.with_device_code_and_pkce(endpoint, &parameters, self.uses_pkce()).await
+        browser.with_device_code(endpoint, &parameters, self.uses_pkce()).await
     }
 
     fn uses_pkce(&self) -> bool {

@@ -10,7 +10,8 @@ use zeroize::Zeroizing;
 
 use super::flags::WrapFlags;
 use super::named_paths::{self, NamedPaths};
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, is_descriptor};
+use crate::call_id::call_id;
 use crate::input::{MAX_FILE_SIZE, check_file};
 use crate::to_json;
 
@@ -68,8 +69,11 @@ pub fn key_inputs(
     let files: Vec<_> = cloud_account_files(invocation).into_iter().chain(key_files).collect();
     let fixed = files.iter().fold(key, |key, path| add_file(key, path));
     let mut paths = named_paths::find(&flags.command, invocation);
-    paths.retain(|(path, _)| !files.contains(path));
-    Ok(KeyInputs { fixed, files: Snapshot::take(&paths), paths })
+    paths.retain(|(path, _)| !files.contains(path) || is_descriptor(path));
+    let files = Snapshot::take(&paths);
+    // If the files cannot all be compared, no other call may have this key.
+    let fixed = if files.is_incomplete { fixed.part(call_id(invocation)) } else { fixed };
+    Ok(KeyInputs { fixed, paths, files })
 }
 
 /// Whether an argument, or a part of one as in `sh -c`, names a file in the working directory.

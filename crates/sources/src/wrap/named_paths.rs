@@ -15,6 +15,16 @@ const DELIMITERS: &str = " \t\r\n=,;|&()<>'\"`@";
 const STATE_WORDS: [&str; 6] = ["CONFIG", "CRED", "TOKEN", "AUTH", "SECRET", "IDENTITY"];
 /// These name folders that many programs write to, or whose account files are known one by one.
 const SHARED_FOLDER_PREFIXES: [&str; 5] = ["XDG_", "KUBECRED_", "AZURE_", "AZD_", "CLOUDSDK_"];
+/// Files and folders in the home folder that a new login changes, whatever the variables say.
+const LOGIN_PATHS: [&str; 7] = [
+    ".aws/login/cache",
+    ".aws/sso/cache",
+    ".config/doctl/config.yaml",
+    ".kube/cache/kubelogin",
+    ".kube/cache/oidc-login",
+    ".oci/config",
+    ".vault-token",
+];
 
 /// How much of a path counts, if it is a folder.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +32,8 @@ pub enum Reach {
     FileOnly,
     /// The files that are directly in the folder.
     TopLevel,
-    /// The files at any depth, up to a limit. It is for a word like `prod`, which may be a
-    /// folder's name by chance.
+    /// The files at any depth, the shallowest first, up to a limit. It is for a word like `prod`,
+    /// which may be a folder's name by chance.
     Nearest,
     Everything,
 }
@@ -165,23 +175,23 @@ impl Finder<'_> {
         }
     }
 
-    /// Adds where tsh, Azure's kubelogin and azd record who is logged in. They count for every
-    /// plugin, because a script may run them.
+    /// Adds where common tools record who is logged in. They count for every plugin, because a
+    /// script may run them.
     fn add_login_state(&mut self) {
         let invocation = self.invocation;
         let in_home = |path| invocation.home().map(|home| home.join(path));
         let from_variable = |name| self.variable(name).map(|path| invocation.path(path));
-        let mut folders = Vec::from_iter(in_home(".kube/cache/kubelogin"));
+        let mut paths: Vec<_> = LOGIN_PATHS.into_iter().filter_map(in_home).collect();
         if let Some(cache) = from_variable("KUBECACHEDIR") {
-            folders.extend([cache.join("kubelogin"), cache]);
+            paths.extend([cache.join("kubelogin"), cache]);
         }
         // A login writes `keys/PROXY/USER*`. The folders below hold what tsh derives from those.
         if let Some(tsh) = from_variable("TELEPORT_HOME").or_else(|| in_home(".tsh")) {
-            folders.extend(entries(&tsh.join("keys")).chain([tsh]));
+            paths.extend(entries(&tsh.join("keys")).chain([tsh]));
         }
         let azd = from_variable("AZD_CONFIG_DIR").or_else(|| in_home(".azd"));
         self.found.extend(azd.map(|folder| (folder.join("auth.json"), Reach::FileOnly)));
-        self.found.extend(folders.into_iter().map(|folder| (folder, Reach::TopLevel)));
+        self.found.extend(paths.into_iter().map(|path| (path, Reach::TopLevel)));
     }
 }
 

@@ -57,25 +57,24 @@ impl RunPlugin for WrappedPlugin {
             if prompter.can_prompt() { prompter.timeout() } else { UNATTENDED_TIMEOUT };
         let limit = self.flags.timeout.unwrap_or(default_limit);
         let first = self.run_once(prompter, limit).await?;
-        if prompter.is_background() {
+        let KeyInputs { paths, files: before, .. } = &self.inputs;
+        if prompter.is_background() || before.is_incomplete {
             return Ok(first);
         }
-        let KeyInputs { paths, files: before, .. } = &self.inputs;
         let between = Snapshot::take(paths);
         let changed = before.differences(&between);
-        // No file has a folder's path, unless it marks a folder that is too large to compare.
-        if changed.is_empty() || changed.iter().any(|path| path.is_dir()) {
+        if changed.is_empty() || between.is_incomplete {
             return Ok(first);
         }
         let second = self.run_once(&NoPrompter, limit.min(SECOND_RUN_TIMEOUT)).await;
         let after = Snapshot::take(paths);
         let changed_overall = before.differences(&after);
-        // A file that is back as it was has been switched to and fro, which no cache is.
-        let is_explained = second.is_ok()
+        // A cache never returns to its old contents. A user who switches away and back does that.
+        let is_own_cache = second.is_ok()
             && between.differences(&after).is_subset(&changed)
             && changed.is_subset(&changed_overall);
         let mut lease = second.unwrap_or(first);
-        if is_explained {
+        if is_own_cache {
             let key = self.inputs.key_with(&after);
             lease.details.insert(IssueMethod::KEY_AFTER_RUN.into(), key.prefix());
         } else if changed_overall.is_empty() {

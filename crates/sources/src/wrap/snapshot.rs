@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use kubecred_protocol::{Key, KeyBuilder};
 use zeroize::Zeroizing;
@@ -17,20 +16,26 @@ const MAX_READ_SIZE: u64 = 16 << 10;
 const MAX_ENTRIES: usize = 500;
 
 #[derive(Default)]
-pub struct Snapshot(BTreeMap<PathBuf, Key>);
+pub struct Snapshot {
+    digests: BTreeMap<PathBuf, Key>,
+    /// A named path is a pipe or a folder with too many entries, so a change could go unseen.
+    pub is_incomplete: bool,
+}
 
 impl Snapshot {
     pub fn take(paths: &NamedPaths) -> Self {
         let mut snapshot = Self::default();
         for (path, reach) in paths {
-            snapshot.add(path, *reach);
+            if is_pipe(path, *reach) || !snapshot.add(path, *reach) {
+                return Self { digests: BTreeMap::new(), is_incomplete: true };
+            }
         }
         snapshot
     }
 
     /// An empty snapshot adds nothing to the key.
     pub fn finish_key(&self, key: KeyBuilder) -> Key {
-        let key = self.0.iter().fold(key, |key, (path, digest)| {
+        let key = self.digests.iter().fold(key, |key, (path, digest)| {
             key.part("named file").part(path.as_os_str().as_encoded_bytes()).part(digest.0)
         });
         key.finish()
@@ -38,34 +43,60 @@ impl Snapshot {
 
     /// The files that were changed, added or removed.
     pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a PathBuf> {
-        let paths = self.0.keys().chain(other.0.keys());
-        paths.filter(|path| self.0.get(*path) != other.0.get(*path)).collect()
+        let paths = self.digests.keys().chain(other.digests.keys());
+        paths.filter(|path| self.digests.get(*path) != other.digests.get(*path)).collect()
     }
 
-    fn add(&mut self, root: &Path, reach: Reach) {
-        // These differ from one process to the next, as `/dev/stderr` does.
-        if root.starts_with("/proc") || root.starts_with("/dev") && !root.starts_with("/dev/shm") {
-            return;
+    /// Returns `false` if every file under `root` counts, and there are too many.
+    fn add(&mut self, root: &Path, reach: Reach) -> bool {
+        if is_per_process(root) {
+            return true;
         }
         let (mut queue, mut remaining) = (VecDeque::from([root.to_owned()]), MAX_ENTRIES);
         while let Some(path) = queue.pop_front() {
             let Ok(metadata) = fs::metadata(&path) else { continue };
             if metadata.is_file() {
-                self.0.entry(path).or_insert_with_key(|path| digest(path, &metadata));
+                self.digests.entry(path).or_insert_with_key(|path| digest(path, &metadata));
             } else if reach > Reach::TopLevel || reach == Reach::TopLevel && path == root {
                 let children: Vec<_> = entries(&path).take(remaining + 1).collect();
                 if children.len() > remaining && reach == Reach::Everything {
-                    // A change could go unseen, so no two snapshots may be equal.
-                    let unique = Key::builder("too large").part(format!("{:?}", SystemTime::now()));
-                    self.0.insert(root.to_owned(), unique.finish());
-                    return;
+                    return false;
                 }
                 let count = children.len().min(remaining);
                 remaining -= count;
                 queue.extend(children.into_iter().take(count));
             }
         }
+        true
     }
+}
+
+/// Whether a path is one of the caller's own file descriptors, as a shell's `<(command)` is. The
+/// standard streams do not count: the plugin gets no data from them.
+pub fn is_descriptor(path: &Path) -> bool {
+    let number = path.strip_prefix("/dev/fd").or_else(|_| path.strip_prefix("/proc/self/fd"));
+    number.ok().and_then(|it| it.to_str()?.parse::<u32>().ok()).is_some_and(|it| it > 2)
+}
+
+/// A named pipe counts only in an argument: editors and `make` put theirs in variables.
+fn is_pipe(path: &Path, reach: Reach) -> bool {
+    is_descriptor(path) || reach > Reach::TopLevel && !is_per_process(path) && is_named_pipe(path)
+}
+
+/// Whether a path may mean something else in each process, as `/dev/stderr` does.
+fn is_per_process(path: &Path) -> bool {
+    path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
+#[cfg(unix)]
+fn is_named_pipe(path: &Path) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo())
+}
+
+#[cfg(windows)]
+fn is_named_pipe(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(br"\\.\pipe\")
 }
 
 fn digest(path: &Path, metadata: &Metadata) -> Key {

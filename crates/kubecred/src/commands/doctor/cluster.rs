@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kubecred_api::http::{Response, StatusCode, Trust};
 use kubecred_api::kubernetes::{KubeClient, RulesReview, UserInfo, is_unauthenticated};
+use kubecred_api::oauth::jwt::Jwt;
 use kubecred_api::rancher::Bearer;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Component, Credential, Error, ErrorKind, variables};
@@ -22,7 +23,8 @@ const MAX_SKEW: Duration = Duration::from_mins(5);
 
 /// What the cluster says to a credential.
 pub enum AuthOutcome {
-    Refused(StatusCode),
+    /// With the cause to report.
+    Refused(String),
     /// The credential is accepted, but its user may not even send the review.
     Forbidden(Error),
     /// With the user's name, if the cluster can tell it.
@@ -120,7 +122,9 @@ pub fn authenticate(client: &KubeClient) -> StepResult<AuthOutcome> {
         response = Step::Authentication.check(block_on(client.get("api")))?;
     }
     match response.status {
-        status if is_unauthenticated(&response) => Ok(AuthOutcome::Refused(status)),
+        status if is_unauthenticated(&response) => {
+            Ok(AuthOutcome::Refused(refusal_cause(status, &client.credential)))
+        }
         StatusCode::FORBIDDEN => Ok(AuthOutcome::Forbidden(response.to_error())),
         status if !status.is_success() => Err(StepError(Step::Connection, response.to_error())),
         _ => {
@@ -128,6 +132,24 @@ pub fn authenticate(client: &KubeClient) -> StepResult<AuthOutcome> {
             Ok(AuthOutcome::Accepted(Step::Authentication.check(user)?.map(|user| user.username)))
         }
     }
+}
+
+/// A cluster never says why it refuses a token, so this names the claims that it must be set up for.
+fn refusal_cause(status: StatusCode, credential: &Credential) -> String {
+    let refusal = if status == StatusCode::FORBIDDEN {
+        "Rancher refuses the token (403, with X-API-Cattle-Auth: false)"
+    } else {
+        "the server refuses the credential (401)"
+    };
+    let jwt = credential.token.as_ref().and_then(Jwt::parse);
+    let Some(Jwt { claims, .. }) = jwt.filter(|it| it.claims["iss"].is_string()) else {
+        return refusal.into();
+    };
+    let audience = match &claims["aud"] {
+        serde_json::Value::Null => "with no audience".to_owned(),
+        audience => format!("for audience {audience}"),
+    };
+    format!("{refusal}; it is a token from issuer {}, {audience}", claims["iss"])
 }
 
 pub fn report_outcome(outcome: AuthOutcome, refusal_hint: &str, report: &mut Report) -> StepResult {
@@ -142,10 +164,7 @@ pub fn report_outcome(outcome: AuthOutcome, refusal_hint: &str, report: &mut Rep
             let hint = "check the cluster's URL, then ask its administrator to make you a member";
             return Err(StepError(Step::Authorization, error.hint(hint)));
         }
-        AuthOutcome::Refused(StatusCode::FORBIDDEN) => {
-            "Rancher refuses the token (403, with X-API-Cattle-Auth: false)"
-        }
-        AuthOutcome::Refused(_) => "the server refuses the credential (401)",
+        AuthOutcome::Refused(cause) => cause,
     };
     Err(Step::Authentication.error(cause, refusal_hint))
 }
@@ -162,7 +181,8 @@ pub fn refusal_hint(context: &KubeContext, credential: &Credential) -> &'static 
              entry's --server and, for a direct context, its --cluster"
         }
         Authentication::Exec(_) => {
-            "check that the exec entry is for this cluster, and that the cluster trusts its issuer"
+            "check that the exec entry is for this cluster, and that the cluster trusts its issuer \
+             and accepts its audience"
         }
     }
 }

@@ -60,9 +60,8 @@ pub async fn log_in(
     };
     let tokens = match flow {
         AuthFlow::DeviceCode => {
-            browser
-                .with_device_code(&endpoint(settings.device_auth_url.as_deref())?, &parameters)
-                .await
+            let endpoint = endpoint(settings.device_auth_url.as_deref())?;
+            browser.with_device_code(&endpoint, &parameters, true).await
         }
         AuthFlow::AuthCode => {
             let listener = listen_for_redirect(context.invocation).await?;
