@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use kubecred_testbed::Terminal;
 use kubecred_testbed::rancher::{ApiKey, Cluster};
 use serde_json::json;
 
-use crate::support::{CLUSTER, Scene, assert_has};
+use crate::support::{CLUSTER, Scene, assert_has, borrowed};
 
 pub fn synced() -> Scene {
     let scene = Scene::new().logged_in();
@@ -75,4 +76,14 @@ fn a_mistyped_host_or_account_lists_the_logins() {
     assert_has(&scene.person.kubecred(&["logout", "typo.test"]).success().stderr, &existing);
     let logout = scene.person.kubecred(&["logout", &host, "--account", "opps"]);
     assert_has(&logout.success().stderr, &existing);
+}
+
+#[test]
+fn a_password_prompt_says_why_it_has_come() {
+    let scene = Scene::new().logged_in();
+    scene.rancher.delete_token(&scene.rancher.tokens()[0].name);
+    let call = scene.person.on_terminal("kubecred-exec", &borrowed(&scene.arguments(&[])));
+    let mut terminal = Terminal::start(call);
+    terminal.expect(&format!("Your login to {} has ended: ", scene.rancher.host()));
+    terminal.expect("Password for ann");
 }

@@ -79,6 +79,7 @@ impl Lifecycle {
         LoginDefaults {
             details: self.last_login_details.get(key).cloned().unwrap_or_default(),
             trust: last.map(|(_, trust)| trust.to_owned()),
+            reason: None,
             identity: last.map(|(identity, _)| identity.to_owned()),
         }
     }

@@ -72,6 +72,9 @@ pub struct LoginDefaults {
     pub details: Details,
     /// The last login's [`Login::trust`]. A logout forgets it.
     pub trust: Option<String>,
+    /// Why a login is needed, as a line to show before a prompt that the user has not asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// The last login's [`Login::identity`]. A logout forgets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,

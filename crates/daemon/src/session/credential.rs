@@ -5,7 +5,8 @@ use std::sync::Arc;
 use kubecred_lifecycle::{Caller, Decision, LoginLock};
 use kubecred_protocol::requests::{CredentialResponse, GetCredential};
 use kubecred_protocol::{
-    Capabilities, Error, ErrorKind, Invocation, Label, Result, StoreKind, Timestamp, variables,
+    Capabilities, Error, ErrorKind, Invocation, Label, LoginDefaults, Result, StoreKind, Timestamp,
+    variables,
 };
 use kubecred_sources::CredentialRequest;
 
@@ -125,11 +126,17 @@ impl Session {
         }
         match state.lifecycle.request_login_lock(now, key, label, caller) {
             LoginLock::Acquired => {
+                let server = &label.server;
+                let reason = Some(match ended {
+                    Some(cause) => format!("Your login to {server} has ended: {cause}."),
+                    None => format!("This command needs a login to {server}."),
+                });
                 let (label, parent_pid) = (label.clone(), caller.parent_pid);
                 self.lock = Some(CallerLock::Login { key, label, parent_pid });
-                Attempt::Done(Ok(CredentialResponse::RunLogin(
-                    state.lifecycle.login_defaults(&key),
-                )))
+                Attempt::Done(Ok(CredentialResponse::RunLogin(LoginDefaults {
+                    reason,
+                    ..state.lifecycle.login_defaults(&key)
+                })))
             }
             LoginLock::Busy => {
                 self.waiting_for.set_lease(&state.lifecycle, &request.spec);

@@ -37,6 +37,9 @@ impl UserChange {
 
 /// Runs the prompts or the browser flow of the request's login.
 pub fn authenticate(request: &CredentialRequest, context: &LoginContext<'_>) -> Result<Login> {
+    if let Some(reason) = &context.defaults.reason {
+        context.prompter.show(reason);
+    }
     let Some(LoginMethod::Interactive(method)) = &request.login_method else {
         return Err(daemon_mismatch());
     };
