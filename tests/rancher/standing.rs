@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kubecred_testbed::Terminal;
 use kubecred_testbed::rancher::{ApiKey, Cluster};
+use kubecred_testbed::terminal::Wiring;
 use serde_json::json;
 
 use crate::support::{CLUSTER, Scene, assert_has, borrowed};
@@ -86,4 +87,27 @@ fn a_password_prompt_says_why_it_has_come() {
     let mut terminal = Terminal::start(call);
     terminal.expect(&format!("Your login to {} has ended: ", scene.rancher.host()));
     terminal.expect("Password for ann");
+}
+
+#[test]
+fn an_ending_login_is_announced_once_and_only_on_a_free_terminal() {
+    let scene = Scene::new();
+    let arguments = scene.arguments(&[]);
+    let warnings = |program: &str, wiring: Wiring<'_>| {
+        let call = scene.person.on_terminal(program, &borrowed(&arguments));
+        let mut terminal = Terminal::start_with(call, wiring);
+        let piped = terminal.wait_success().stderr;
+        (terminal.transcript() + &piped).matches("kubecred: your login to").count()
+    };
+    log_in_for(&scene, 20);
+    assert_eq!(warnings("kubecred-exec", Wiring::default()), 0);
+    for (minutes, program) in [(14, "kubecred-exec"), (12, "kubecred")] {
+        log_in_for(&scene, minutes);
+        let (raw, piped) = (
+            Wiring { raw: true, ..Wiring::default() },
+            Wiring { pipe_stderr: true, ..Wiring::default() },
+        );
+        let wirings = [raw, piped, Wiring::default(), Wiring::default()];
+        assert_eq!(wirings.map(|wiring| warnings(program, wiring)), [0, 0, 1, 0], "{program}");
+    }
 }

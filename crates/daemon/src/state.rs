@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kubecred_lifecycle::{Lifecycle, Task, TaskId, TaskOutput, Unsaved};
+use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
     Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Timestamp, Validity,
     printable,
@@ -133,6 +134,27 @@ impl State {
         others.dedup();
         let but = if others.is_empty() { "" } else { ", but to " };
         format!("not logged in to {}{but}{}", name(wanted), others.join(", "))
+    }
+
+    /// A line for a person whose login is about to end.
+    pub fn login_warning(
+        &self,
+        now: Timestamp,
+        request: &CredentialRequest,
+    ) -> Option<LoginWarning> {
+        let key = request.interactive_login()?;
+        let (label, end) = self.lifecycle.login_ending_soon(now, &key)?;
+        let command = self.requests.get(&key).and_then(|request| request.login_command());
+        let command = command.map(|command| format!("; to renew it, run `{command}`"));
+        let minutes = end.since(now).as_secs().div_ceil(60);
+        Some(LoginWarning {
+            id: Key::builder("login warning").part(key.0).part(end.0.to_le_bytes()).finish(),
+            text: format!(
+                "your login to {} ends in {minutes} min{}",
+                label.server,
+                command.unwrap_or_default()
+            ),
+        })
     }
 
     /// Logs the result of a task, and passes it to the lifecycle.

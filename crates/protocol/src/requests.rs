@@ -63,7 +63,12 @@ pub struct GetCredential {
 #[serde(rename_all = "snake_case")]
 pub enum CredentialResponse {
     /// Print `output`. With `start_renewal`, also start a process that sends [`BeginRenewal`].
-    Ready { output: Secret, start_renewal: bool },
+    Ready {
+        output: Secret,
+        start_renewal: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        warning: Option<LoginWarning>,
+    },
     /// This caller cannot do what is needed, so `kubecred` must take over.
     HandOver,
     /// This connection now holds the login lock. Log in, then send [`SubmitLogin`].

@@ -78,10 +78,13 @@ impl Session {
             Decision::Serve { lease, expires_at, start_renewal } => {
                 // Without a daemon, a process that waits to renew would keep the store locked.
                 let start_renewal = start_renewal && self.agent.mode != Mode::InProcess;
+                let warning = state.login_warning(now, request);
                 let output = render(request, lease.credential.clone(), expires_at);
-                return Attempt::Done(
-                    output.map(|output| CredentialResponse::Ready { output, start_renewal }),
-                );
+                return Attempt::Done(output.map(|output| CredentialResponse::Ready {
+                    output,
+                    start_renewal,
+                    warning,
+                }));
             }
             Decision::HandOver => Ok(CredentialResponse::HandOver),
             Decision::RunPlugin(task) => {

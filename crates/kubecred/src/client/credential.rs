@@ -1,6 +1,7 @@
 //! Getting a credential from the daemon, and doing the steps that the daemon cannot do itself:
 //! logging a person in, running a wrapped plugin, and getting a parent credential that needs either.
 
+use kubecred_plugin::messages::print_login_warning;
 use kubecred_protocol::requests::{
     CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse,
 };
@@ -54,7 +55,8 @@ pub fn get_credential(
         let asked_for = (is_wrap && !has_asked_again).then(|| key_of(invocation));
         let step = match client.send(GetCredential { invocation: invocation.clone(), capabilities })
         {
-            Ok(CredentialResponse::Ready { output, start_renewal }) => {
+            Ok(CredentialResponse::Ready { output, start_renewal, warning }) => {
+                warning.iter().for_each(print_login_warning);
                 return Ok(PluginOutput { text: output, start_renewal });
             }
             Ok(CredentialResponse::RunLogin(defaults)) => {
