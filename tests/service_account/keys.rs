@@ -83,7 +83,7 @@ fn dead_leases_show_with_their_own_advice(world: &World) {
     let outcome = keys(world, "status --no-secrets --service-account default/app");
     assert_eq!(outcome.code, 3, "{}", outcome.stderr);
     assert_has(&outcome.stdout, "dead: its key is gone");
-    assert_has(&outcome.stdout, "1 token-file lease. Replace the file");
+    assert_has(&outcome.stdout, "1 file-backed token. Replace the file");
     assert!(!outcome.stdout.contains("within a minute"), "{}", outcome.stdout);
 }
 

@@ -1,4 +1,4 @@
-//! The agent: the lifecycle joined to a clock, the sources and the store.
+//! The agent: the state and services that connections and tasks share.
 //!
 //! It is the same in the daemon and in a command that works without one. Every change to the state
 //! goes through [`Agent::update`], which passes on the work that the change causes.
@@ -13,6 +13,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::failures::Failures;
 use crate::notifications;
+use crate::parsing::FileReader;
 use crate::password_hasher::PasswordHasher;
 use crate::random::random_bytes;
 use crate::state::State;
@@ -34,6 +35,7 @@ pub struct Agent {
     pub sources: Sources,
     pub store: Store,
     pub password_hasher: PasswordHasher,
+    pub file_reader: FileReader,
     pub mode: Mode,
     started_at: Timestamp,
     /// The runtime for tasks and saves. It is not the one that answers callers.
@@ -87,6 +89,7 @@ impl Agent {
             sources,
             store,
             password_hasher: PasswordHasher::new(salt),
+            file_reader: FileReader::default(),
             mode,
             started_at: now,
             background,
@@ -110,7 +113,7 @@ impl Agent {
             && let Some(task) = state.lifecycle.poll_task()
         {
             let request = state.requests.get(&task.key).cloned();
-            let caller = task.login_key.and_then(|key| state.callers.get(&key).cloned());
+            let caller = state.caller_for(&task).cloned();
             // The queue is closed only while the process exits.
             let _ = self.task_queue.send(QueuedTask { task, request, caller });
         }
@@ -145,14 +148,15 @@ impl Agent {
         }
     }
 
-    /// Gives a parsed request the keys under which its lease and login are stored.
+    /// Gives a parsed request the keys under which its lease and login are stored. The strings
+    /// "stretched" and "descendant" are part of the store's format.
     pub async fn finalize_keys(&self, mut request: CredentialRequest) -> Arc<CredentialRequest> {
         let spec = &mut request.spec;
         if request.key_covers_password {
-            let slow = self.password_hasher.hash(spec.login_key().unwrap_or(spec.key)).await;
-            spec.key = Key::builder("stretched").part(slow.0).part(spec.key.0).finish();
+            let hashed = self.password_hasher.hash(spec.login_key().unwrap_or(spec.key)).await;
+            spec.key = Key::builder("stretched").part(hashed.0).part(spec.key.0).finish();
             if let Some(LoginKey::Interactive(key) | LoginKey::Unattended(key)) = &mut spec.login {
-                *key = slow;
+                *key = hashed;
             }
         }
         // A lease made with a parent's login must not be served after that login is logged out or

@@ -7,6 +7,7 @@
 //! any release.
 
 mod agent;
+mod callers;
 mod daemon;
 mod failures;
 mod file_lock;

@@ -6,10 +6,9 @@ use std::time::Duration;
 use kubecred_lifecycle::{LoggedOut, Unsaved};
 use kubecred_protocol::requests::{Logout, LogoutResult};
 use kubecred_protocol::{Error, Result, Revocation, Selection};
-use kubecred_sources::network_config;
+use kubecred_sources::{Source, Sources, network_config};
 
 use crate::agent::{Agent, Attempt, Mode};
-use crate::parsing::read_files;
 use crate::state::State;
 
 /// After this the revocation continues in the background, and the command says so.
@@ -22,13 +21,13 @@ impl Agent {
         if only_own_job {
             let (sources, owned) = (self.sources.clone(), invocation.clone());
             let parse = move || sources.job_request(&owned);
-            let Some(request) = read_files(Some(&invocation), parse).await? else {
+            let Some(request) = self.file_reader.run(Some(&invocation), parse).await? else {
                 return Ok(Vec::new());
             };
             job_request = Some(self.finalize_keys(request).await);
         }
         let logged_out = self.update(|state, now| {
-            let job_request = job_request.take().inspect(|request| state.remember(request));
+            let job_request = job_request.take().inspect(|request| state.remember_login(request));
             let only = job_request.and_then(|request| request.spec.login_key());
             let logged_out = state.lifecycle.log_out(now, &selection, only);
             for key in logged_out.iter().filter_map(|entry| entry.login_key) {
@@ -64,7 +63,8 @@ impl Agent {
         })
         .await;
         let mut results: Vec<LogoutResult> = self.update(|state, _| {
-            let results = logged_out.into_iter().map(|it| state.logout_result(it, force)).collect();
+            let result = |entry| state.logout_result(entry, &self.sources, force);
+            let results = logged_out.into_iter().map(result).collect();
             if force {
                 state.lifecycle.cancel_revocations(selection);
             }
@@ -104,13 +104,15 @@ impl State {
             || running.any(|task| selection.matches(&task.label))
     }
 
-    fn logout_result(&mut self, entry: LoggedOut, force: bool) -> LogoutResult {
+    fn logout_result(&mut self, entry: LoggedOut, sources: &Sources, force: bool) -> LogoutResult {
+        let can_revoke =
+            sources.named(&entry.label.source).and_then(Source::login_revoker).is_some();
         let is_pending = entry.revocation.is_some_and(|task| self.lifecycle.is_revoking(task));
         let revocation =
             match entry.revocation.and_then(|task| self.awaited_revocations.remove(&task)?) {
                 Some(result) => result,
                 None if is_pending => Err(Error::transient("the server has not finished revoking")),
-                None if entry.login_key.is_some() => Ok(Revocation::Revoked(0)),
+                None if entry.login_key.is_some() && can_revoke => Ok(Revocation::Revoked(0)),
                 None => Ok(Revocation::Unsupported),
             };
         LogoutResult { label: entry.label, revocation, will_retry: is_pending && !force }

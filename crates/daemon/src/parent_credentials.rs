@@ -2,9 +2,7 @@
 
 use async_trait::async_trait;
 use kubecred_lifecycle::{Caller, Decision};
-use kubecred_protocol::{
-    Capabilities, Credential, Error, ErrorKind, Invocation, Result, Timestamp,
-};
+use kubecred_protocol::{Credential, Error, ErrorKind, Invocation, Result, Timestamp};
 use kubecred_sources::ParentCredentials;
 
 use crate::agent::{Agent, Attempt};
@@ -12,11 +10,7 @@ use crate::agent::{Agent, Attempt};
 #[async_trait]
 impl ParentCredentials for Agent {
     async fn credential(&self, parent: &Invocation) -> Result<Credential> {
-        let caller = Caller {
-            capabilities: Capabilities::NONE,
-            parent_pid: None,
-            arrived_at: Timestamp::now(),
-        };
+        let caller = Caller::daemon(Timestamp::now());
         let request = self.finalize_keys(self.parse(parent).await?).await;
         self.update(|state, now| {
             state.remember(&request);

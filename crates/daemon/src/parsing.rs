@@ -23,7 +23,7 @@ impl Agent {
         }
         let (sources, owned) = (self.sources.clone(), invocation.clone());
         let parse = move || sources.try_parse(&owned, &[]).transpose();
-        Box::pin(read_files(Some(invocation), parse)).await
+        Box::pin(self.file_reader.run(Some(invocation), parse)).await
     }
 
     pub async fn parse(&self, invocation: &Invocation) -> Result<CredentialRequest> {
@@ -31,36 +31,44 @@ impl Agent {
     }
 }
 
-/// Runs `work` on another thread. A thread that waits for a file cannot be cancelled, so equal
-/// invocations take turns: a client that keeps retrying occupies one thread, not one for each try.
-pub async fn read_files<T: Send + 'static>(
-    invocation: Option<&Invocation>,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let turns = invocation.map(turns_of).unwrap_or_default();
-    let run = async {
-        let turn = turns.lock_owned().await;
-        let finished = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work()
-        });
-        finished.await.map_err(|error| Error::permanent(error.to_string()))?
-    };
-    tokio::time::timeout(FILE_TIMEOUT, run).await.map_err(|_| {
-        Error::transient("a file that this call needs could not be read within a minute")
-            .hint("check whether a network mount hangs, such as the one with your kubeconfig")
-    })?
+/// Runs work that reads a caller's files on another thread. A thread that waits for a file cannot
+/// be cancelled, so equal invocations share a lock: a client that keeps retrying occupies one
+/// thread, not one for each try.
+#[derive(Default)]
+pub struct FileReader {
+    /// The locks in use, by the hash of their invocation.
+    locks: Mutex<BTreeMap<u64, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-/// The lock that all invocations share which name the same files.
-fn turns_of(invocation: &Invocation) -> Arc<tokio::sync::Mutex<()>> {
-    static IN_USE: Mutex<BTreeMap<u64, Arc<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
-    let mut hasher = DefaultHasher::new();
-    for text in invocation.arguments.iter().chain(invocation.variables.values()) {
-        text.expose().hash(&mut hasher);
+impl FileReader {
+    pub async fn run<T: Send + 'static>(
+        &self,
+        invocation: Option<&Invocation>,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let lock = invocation.map(|it| self.lock_for(it)).unwrap_or_default();
+        let run = async {
+            let guard = lock.lock_owned().await;
+            let finished = tokio::task::spawn_blocking(move || {
+                let _guard = guard;
+                work()
+            });
+            finished.await.map_err(|error| Error::permanent(error.to_string()))?
+        };
+        tokio::time::timeout(FILE_TIMEOUT, run).await.map_err(|_| {
+            Error::transient("a file that this call needs could not be read within a minute")
+                .hint("check whether a network mount hangs, such as the one with your kubeconfig")
+        })?
     }
-    (&invocation.directory, invocation.environment_digest).hash(&mut hasher);
-    let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-    in_use.retain(|_, turns| Arc::strong_count(turns) > 1);
-    in_use.entry(hasher.finish()).or_default().clone()
+
+    fn lock_for(&self, invocation: &Invocation) -> Arc<tokio::sync::Mutex<()>> {
+        let mut hasher = DefaultHasher::new();
+        for text in invocation.arguments.iter().chain(invocation.variables.values()) {
+            text.expose().hash(&mut hasher);
+        }
+        (&invocation.directory, invocation.environment_digest).hash(&mut hasher);
+        let mut locks = self.locks.lock().unwrap_or_else(PoisonError::into_inner);
+        locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        locks.entry(hasher.finish()).or_default().clone()
+    }
 }

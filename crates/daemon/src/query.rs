@@ -3,26 +3,21 @@
 use std::sync::Arc;
 
 use kubecred_lifecycle::{Caller, LoginUnavailable};
-use kubecred_protocol::{Capabilities, Error, ErrorKind, Line, Result, Timestamp};
+use kubecred_protocol::{Error, ErrorKind, Line, Result, Timestamp};
 use kubecred_sources::{SourceQuery, TaskContext};
 
 use crate::agent::{Agent, Attempt};
-use crate::parsing::read_files;
 
 impl Agent {
     /// Returns the encoded response.
     pub async fn run_query(self: &Arc<Self>, query: SourceQuery) -> Result<Line> {
-        let caller = Caller {
-            capabilities: Capabilities::NONE,
-            parent_pid: None,
-            arrived_at: Timestamp::now(),
-        };
+        let caller = Caller::daemon(Timestamp::now());
         let parse = move || Ok((query.login_request()?, query));
-        let (request, query) = read_files(None, parse).await?;
+        let (request, query) = self.file_reader.run(None, parse).await?;
         let request = self.finalize_keys(request).await;
         let key = request.spec.login_key();
         let login = self.wait_for(|state, now| {
-            state.remember(&request);
+            state.remember_login(&request);
             Attempt::Done(match state.lifecycle.use_login(now, &request.spec, &caller) {
                 Ok(()) => Ok(key.and_then(|key| state.lifecycle.login(&key))),
                 Err(LoginUnavailable::Wait(deadline)) => return Attempt::Wait(deadline),

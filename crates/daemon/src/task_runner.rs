@@ -10,7 +10,7 @@ use kubecred_protocol::{
     Credential, Error, ErrorKind, Invocation, Result, Revocation, RevocationReason, Validity,
 };
 use kubecred_sources::{
-    IssueMethod, LoginMethod, ParentCredentials, RenewLogin, Source, TaskContext,
+    CallerSettings, IssueMethod, LoginMethod, ParentCredentials, RenewLogin, Source, TaskContext,
 };
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -196,10 +196,13 @@ impl Agent {
         context: TaskContext,
         attempt: impl Fn(TaskContext) -> F,
     ) -> Result<T> {
-        let may_differ = context.caller.is_some() && self.mode == Mode::User;
+        let caller = context.caller.as_ref();
+        let caller =
+            caller.filter(|it| self.mode == Mode::User || it.network.route.proxy.is_some());
+        let fallback = caller.map(CallerSettings::without_proxy);
         match attempt(context.clone()).await {
-            Err(error) if error.kind == ErrorKind::Transient && may_differ => {
-                attempt(TaskContext { caller: None, ..context }).await.or(Err(error))
+            Err(error) if error.kind == ErrorKind::Transient && fallback.is_some() => {
+                attempt(TaskContext { caller: fallback, ..context }).await.or(Err(error))
             }
             result => result,
         }

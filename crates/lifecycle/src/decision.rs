@@ -15,6 +15,13 @@ pub struct Caller {
     pub arrived_at: Timestamp,
 }
 
+impl Caller {
+    /// The daemon itself, when it needs a login or a parent credential.
+    pub fn daemon(arrived_at: Timestamp) -> Self {
+        Self { capabilities: Capabilities::NONE, parent_pid: None, arrived_at }
+    }
+}
+
 #[derive(Debug)]
 pub enum Decision {
     /// Print `lease` with this expiry. `start_renewal` tells the caller to start a background

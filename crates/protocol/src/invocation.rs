@@ -16,7 +16,7 @@ pub struct Invocation {
     /// Kept as secrets because a flag's value can be a client secret.
     pub arguments: Vec<Secret>,
     pub directory: Option<String>,
-    /// Only the variables that the plugin forwards, never the whole environment.
+    /// The variables that the plugin forwards, and any `exec_env`. Never the whole environment.
     pub variables: BTreeMap<String, Secret>,
     /// A second call from one parent process suggests that its first token was refused.
     pub parent_pid: Option<u32>,
@@ -72,8 +72,8 @@ impl Invocation {
     }
 }
 
-/// What the process that asks for a credential can do itself. A caller that can do none of this
-/// is served the current token even if it is due for renewal.
+/// What the process that asks for a credential can do itself. A caller with no capabilities
+/// cannot help to renew, so it gets the current token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capabilities {
     /// It has a terminal on which a person can log in.
@@ -86,10 +86,10 @@ pub struct Capabilities {
 
 impl Capabilities {
     pub const NONE: Self = Self { can_prompt: false, can_run_plugin: false, can_hand_over: false };
-    /// Those of `kubecred-exec`.
+    /// The capabilities of the `kubecred-exec` program.
     pub const EXEC: Self = Self { can_hand_over: true, ..Self::NONE };
 
-    /// Those of `kubecred`.
+    /// The capabilities of the `kubecred` program.
     pub const fn command(can_prompt: bool) -> Self {
         Self { can_prompt, can_run_plugin: true, can_hand_over: false }
     }

@@ -16,6 +16,8 @@ pub struct CallerSettings {
     pub proxy_lookup: Option<Arc<dyn FindProxyUrls>>,
     /// A secret that the caller sends with each call, such as a job's API key or a client secret.
     pub secret: Option<Secret>,
+    /// Whether the login's stored routes are used instead of this caller's.
+    pub keeps_stored_routes: bool,
 }
 
 /// Reads a kubeconfig, so only a task or a command calls it, and never a warm call.
@@ -26,9 +28,17 @@ pub trait FindProxyUrls: Send + Sync {
 }
 
 impl CallerSettings {
+    /// Only this caller's secret, for another try after its proxy has failed.
+    pub fn without_proxy(&self) -> Self {
+        Self { secret: self.secret.clone(), keeps_stored_routes: true, ..Self::default() }
+    }
+
     /// A login's stored settings with this caller's routes. The CA settings stay, because a later
     /// caller must not change what a login trusts.
     pub fn apply_to(&self, stored: NetworkConfig) -> NetworkConfig {
+        if self.keeps_stored_routes {
+            return stored;
+        }
         let own = &self.network.route;
         let urls = self.proxy_lookup.iter().flat_map(|lookup| lookup.proxy_urls());
         let mut routes: Vec<_> =

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubecred_api::http::{ConnectionConfig, HttpPool, Route, Trust};
+use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Route, Trust, run_blocking};
 use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
 use kubecred_kubeconfig::{Cluster, Exec, FileList, Kubeconfig, PemSource, User};
 use kubecred_protocol::{
@@ -128,31 +128,57 @@ pub fn kubeconfig_error(error: impl Borrow<kubecred_kubeconfig::Error>) -> Error
 
 /// The endpoint of a cluster. It uses the caller's proxy unless the cluster has a `proxy-url`.
 pub fn cluster_endpoint(cluster: &ClusterInfo, invocation: &Invocation) -> Result<ClusterEndpoint> {
-    let address = cluster.server.trim();
-    let scheme = if address.contains("://") { "" } else { "https://" };
-    let server = Url::parse(&format!("{scheme}{address}")).ok();
-    let mut server = server.filter(|url| url.scheme() == "https").ok_or_else(|| {
-        Error::permanent("the cluster's server is not an https URL")
-            .hint("correct `server` in the kubeconfig")
-    })?;
-    // The URL appears in labels and messages, so it must not hold a password.
-    let _ = (server.set_username(""), server.set_password(None));
-    let trust = match (&cluster.certificate_authority_data, &cluster.certificate_authority) {
-        _ if cluster.insecure_skip_tls_verify == Some(true) => Trust::Unverified,
-        (Some(data), _) => {
-            let pem = BASE64_STANDARD.decode(data.replace(['\r', '\n'], "")).unwrap_or_default();
-            Trust::from_pem(&String::from_utf8_lossy(&pem), "certificate-authority-data")?
-        }
-        (None, Some(path)) => input::read_ca_file(&invocation.path(path))?,
-        (None, None) => Trust::System,
-    };
-    let mut network = network_config(invocation);
-    if let Some(proxy) = &cluster.proxy_url {
-        network.route = Route::through(proxy.clone());
+    CallerCluster::new(cluster, invocation).build_endpoint()
+}
+
+/// The cluster that a caller names. Decoding or reading its CA is left until a check needs it, so
+/// that a warm call does neither, and an invalid cluster fails only the check.
+pub struct CallerCluster {
+    info: ClusterInfo,
+    ca_file: Option<PathBuf>,
+    network: NetworkConfig,
+}
+
+impl CallerCluster {
+    pub fn new(info: &ClusterInfo, invocation: &Invocation) -> Self {
+        let ca_file = info.certificate_authority.as_ref().map(|path| invocation.path(path));
+        Self { info: info.clone(), ca_file, network: network_config(invocation) }
     }
-    let server_name = cluster.tls_server_name.clone();
-    let connection = ConnectionConfig { server_name, ..ConnectionConfig::new(trust, network) };
-    Ok(ClusterEndpoint { server, connection, headers: Vec::new() })
+
+    /// For a task, since it may wait for the CA file.
+    pub fn endpoint(&self) -> Result<ClusterEndpoint> {
+        run_blocking(|| self.build_endpoint())
+    }
+
+    fn build_endpoint(&self) -> Result<ClusterEndpoint> {
+        let cluster = &self.info;
+        let address = cluster.server.trim();
+        let scheme = if address.contains("://") { "" } else { "https://" };
+        let server = Url::parse(&format!("{scheme}{address}")).ok();
+        let mut server = server.filter(|url| url.scheme() == "https").ok_or_else(|| {
+            Error::permanent("the cluster's server is not an https URL")
+                .hint("correct `server` in the kubeconfig")
+        })?;
+        // The URL appears in labels and messages, so it must not hold a password.
+        let _ = (server.set_username(""), server.set_password(None));
+        let trust = match (&cluster.certificate_authority_data, &self.ca_file) {
+            _ if cluster.insecure_skip_tls_verify == Some(true) => Trust::Unverified,
+            (Some(data), _) => {
+                let pem =
+                    BASE64_STANDARD.decode(data.replace(['\r', '\n'], "")).unwrap_or_default();
+                Trust::from_pem(&String::from_utf8_lossy(&pem), "certificate-authority-data")?
+            }
+            (None, Some(path)) => input::read_ca_file(path)?,
+            (None, None) => Trust::System,
+        };
+        let mut network = self.network.clone();
+        if let Some(proxy) = &cluster.proxy_url {
+            network.route = Route::through(proxy.clone());
+        }
+        let server_name = cluster.tls_server_name.clone();
+        let connection = ConnectionConfig { server_name, ..ConnectionConfig::new(trust, network) };
+        Ok(ClusterEndpoint { server, connection, headers: Vec::new() })
+    }
 }
 
 /// Asks a cluster whether it still accepts a credential.

@@ -5,7 +5,6 @@ use std::path::Path;
 use kubecred_kubeconfig::Kubeconfig;
 use kubecred_protocol::{Error, Result, Secret};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::bearer::{Bearer, TokenApi};
 use super::client::{MAX_PAGES, RancherClient, retry_transient};
@@ -18,7 +17,7 @@ pub struct Cluster {
     pub id: String,
     /// Its display name, or its id if it has none.
     pub name: String,
-    pub state: String,
+    pub is_active: bool,
     pub has_endpoints: bool,
     /// Set if `has_endpoints` is, in the process that asked Rancher.
     #[serde(skip)]
@@ -48,8 +47,16 @@ pub struct Endpoint {
 struct ClusterResource {
     id: String,
     name: Option<String>,
-    state: Option<String>,
+    state: Option<ClusterState>,
     local_cluster_auth_endpoint: Option<EndpointSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ClusterState {
+    Active,
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -67,7 +74,7 @@ impl From<ClusterResource> for Cluster {
         Self {
             name: name.unwrap_or_else(|| resource.id.clone()),
             id: resource.id,
-            state: resource.state.unwrap_or_default(),
+            is_active: matches!(resource.state, Some(ClusterState::Active)),
             has_endpoints: endpoint.is_some(),
             endpoint,
         }
@@ -79,14 +86,17 @@ impl RancherClient {
         #[derive(Deserialize)]
         struct Page {
             data: Vec<ClusterResource>,
-            #[serde(default)]
-            pagination: Value,
+            pagination: Option<Pagination>,
+        }
+        #[derive(Deserialize)]
+        struct Pagination {
+            next: Option<String>,
         }
         let (mut clusters, mut url) = (Vec::new(), self.server.url(CLUSTERS, &[]));
         for _ in 0..MAX_PAGES {
             let page: Page = self.send(Method::GET, url.clone(), None).await?.json()?;
             clusters.extend(page.data.into_iter().map(Cluster::from));
-            let Some(next) = page.pagination["next"].as_str().filter(|next| !next.is_empty())
+            let Some(next) = page.pagination.and_then(|it| it.next).filter(|next| !next.is_empty())
             else {
                 return Ok(clusters);
             };

@@ -11,7 +11,6 @@ mod providers;
 mod saml;
 mod server;
 pub mod settings;
-mod token_page;
 mod token_record;
 mod tokens;
 

@@ -74,7 +74,7 @@ impl RancherClient {
         Ok(self.get_token(id).await?.map(|(record, _)| record))
     }
 
-    /// Has an existing token read its own record. `None` if the server has no API for such tokens.
+    /// Reads a token's record, authenticating with that token. `None` if the server lacks its API.
     pub async fn inspect_token(&self, bearer: &Bearer) -> Result<Option<Token>> {
         let now = Timestamp::now();
         let found = self.with_bearer(bearer).get_token(bearer.id()).await?;
@@ -157,15 +157,28 @@ impl RancherClient {
 
     /// `None` if the server has no v3 tokens, or does not let the bearer list them.
     pub async fn list_v3_tokens(&self) -> Result<Option<Vec<TokenRecord>>> {
-        self.list_tokens_in(TokenApi::V3).await
+        self.list_tokens_in(TokenApi::V3, MAX_PAGES).await
+    }
+
+    /// The tokens that one request lists in the API of token `id`. The list may be incomplete, and
+    /// is empty if the server refuses it.
+    pub async fn list_tokens_beside(&self, id: &str) -> Result<Vec<TokenRecord>> {
+        match self.list_tokens_in(TokenApi::of(id), 1).await {
+            Err(error) if error.kind == ErrorKind::Permanent => Ok(Vec::new()),
+            listed => Ok(listed?.unwrap_or_default()),
+        }
     }
 
     async fn list_ext_tokens(&self) -> Result<Vec<TokenRecord>> {
-        let listed = self.list_tokens_in(TokenApi::Ext).await;
+        let listed = self.list_tokens_in(TokenApi::Ext, MAX_PAGES).await;
         Ok(listed.map_err(|error| error.context("cannot list ext tokens"))?.unwrap_or_default())
     }
 
-    async fn list_tokens_in(&self, api: TokenApi) -> Result<Option<Vec<TokenRecord>>> {
+    async fn list_tokens_in(
+        &self,
+        api: TokenApi,
+        max_pages: usize,
+    ) -> Result<Option<Vec<TokenRecord>>> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(alias = "items")]
@@ -177,7 +190,7 @@ impl RancherClient {
             r#continue: Option<String>,
         }
         let (mut records, mut url) = (Vec::new(), self.server.url(api.path(), &[]));
-        for _ in 0..MAX_PAGES {
+        for _ in 0..max_pages {
             let page: Page = match self.send(Method::GET, url.clone(), None).await {
                 Err(error) if error.kind == ErrorKind::Permanent && api != self.bearer_api() => {
                     return Ok(None);

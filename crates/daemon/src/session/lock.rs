@@ -34,7 +34,7 @@ impl Session {
     }
 
     /// Wakes the callers who waited for the submitted login or lease, and saves it.
-    pub(super) async fn finish_submission(&mut self) {
+    pub(super) async fn unlock_and_save(&mut self) {
         self.lock = None;
         self.agent.progress.notify_waiters();
         // The credential works even if the save fails, and `status` reports that failure.

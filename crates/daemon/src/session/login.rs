@@ -28,6 +28,10 @@ impl Session {
         match result {
             Ok(mut login) => {
                 tracing::info!("{label}: logged in with {}", printable(&login.id));
+                // `log_in` below releases only the lock of `key`.
+                if !matches!(self.lock, Some(CallerLock::Login { key: held, .. }) if held == key) {
+                    self.release_lock(None);
+                }
                 self.agent.update(|state, now| {
                     // An earlier caller's proxy must not override the one in the new login.
                     state.callers.remove(&key);
@@ -39,7 +43,7 @@ impl Session {
                     }
                     state.lifecycle.log_in(now, key, &label, login);
                 });
-                self.finish_submission().await;
+                self.unlock_and_save().await;
             }
             Err(error) => self.release_lock(Some(error)),
         }

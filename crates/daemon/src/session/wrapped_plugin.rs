@@ -6,7 +6,7 @@ use kubecred_lifecycle::{RenewalDecision, TaskOutput};
 use kubecred_protocol::requests::{
     BeginRenewal, RenewalResponse, SubmitLease, SubmitLeaseResponse,
 };
-use kubecred_protocol::{Capabilities, Result, Timestamp};
+use kubecred_protocol::{Capabilities, Result, StoreKind, Timestamp, variables};
 
 use super::credential::caller;
 use super::lock::{CallerLock, Session};
@@ -18,6 +18,7 @@ const MIN_CACHED_LIFETIME: Duration = Duration::from_secs(2);
 
 impl Session {
     pub(super) async fn begin_renewal(&mut self, message: BeginRenewal) -> Result<RenewalResponse> {
+        self.check_store(StoreKind::parse(message.invocation.variable(variables::STORE))?)?;
         let caller = caller(&message.invocation, Capabilities::command(false));
         let Some(request) = self.parse(&message.invocation).await? else {
             return Ok(RenewalResponse::NotNeeded);
@@ -55,7 +56,7 @@ impl Session {
             && lease.expires_at > now + MIN_CACHED_LIFETIME
         {
             self.complete_plugin_task(task, Ok(TaskOutput::Issued(Box::new(lease.into()))));
-            self.finish_submission().await;
+            self.unlock_and_save().await;
             return Ok(SubmitLeaseResponse::AskAgain);
         }
         self.release_lock(None);

@@ -1,5 +1,5 @@
-//! A source whose operations only record that they were called. `fake ACCOUNT` needs an
-//! interactive login; with `--plugin`, its lease comes from the caller instead.
+//! A source whose operations only record that they were called. `fake ACCOUNT [CLUSTER]` needs
+//! an interactive login; with `--plugin`, its lease comes from the caller instead.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -65,6 +65,13 @@ pub fn lease(token: &str, lifetime: Duration) -> Lease {
     }
 }
 
+fn describe_caller(context: &TaskContext) -> String {
+    let proxy = context.caller.as_ref().and_then(|caller| caller.network.route.proxy.as_ref());
+    let through = proxy.map(|proxy| format!(" through {}", proxy.expose()));
+    let secret = context.caller_secret().map(|secret| format!(" using {}", secret.expose()));
+    through.into_iter().chain(secret).collect()
+}
+
 impl FakeSource {
     pub fn calls(&self) -> Vec<String> {
         self.0.lock().unwrap().calls.clone()
@@ -88,7 +95,7 @@ impl Source for FakeSource {
 
     fn define_command(&self, command: clap::Command) -> clap::Command {
         let plugin = Arg::new("plugin").long("plugin").action(ArgAction::SetTrue);
-        command.arg(Arg::new("account").required(true)).arg(plugin)
+        command.arg(Arg::new("account").required(true)).arg(Arg::new("cluster")).arg(plugin)
     }
 
     fn parse(
@@ -98,14 +105,16 @@ impl Source for FakeSource {
         context: &ParseContext<'_>,
     ) -> Result<CredentialRequest> {
         let account: &String = arguments.get_one("account").unwrap();
-        let (key, this) =
-            (Key::builder("fake lease").part(account).finish(), Arc::new(self.clone()));
+        let cluster: Option<&String> = arguments.get_one("cluster");
+        let key = Key::builder("fake lease").part(account).optional_part(cluster).finish();
+        let this = Arc::new(self.clone());
         if arguments.get_flag("plugin") {
             return Ok(CredentialRequest::new(key, label(account), IssueMethod::InCaller(this)));
         }
         let mut request =
             CredentialRequest::new(key, label(account), IssueMethod::InDaemon(this.clone()));
         request.caller.network = network_config(context.invocation);
+        request.caller.secret = context.invocation.variable("SECRET").map(Into::into);
         Ok(request.with_login(login_key(account), LoginMethod::Interactive(this)))
     }
 
@@ -122,7 +131,7 @@ impl Source for FakeSource {
 impl IssueLease for FakeSource {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let id = &context.login()?.id;
-        self.record(format!("issue with {id}"))?;
+        self.record(format!("issue with {id}{}", describe_caller(context)))?;
         Ok(lease(&format!("lease-of-{id}"), Duration::from_hours(1)).into())
     }
 }
@@ -130,9 +139,7 @@ impl IssueLease for FakeSource {
 #[async_trait]
 impl RevokeLogin for FakeSource {
     async fn revoke(&self, context: &TaskContext, _: &RevocationReason) -> Result<Revocation> {
-        let proxy = context.caller.as_ref().and_then(|caller| caller.network.route.proxy.as_ref());
-        let through = proxy.map(|proxy| format!(" through {}", proxy.expose())).unwrap_or_default();
-        self.record(format!("revoke {}{through}", context.login()?.id))?;
+        self.record(format!("revoke {}{}", context.login()?.id, describe_caller(context)))?;
         Ok(Revocation::Revoked(1))
     }
 }

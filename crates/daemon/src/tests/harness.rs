@@ -28,6 +28,15 @@ pub fn invocation(command_line: &str) -> Invocation {
     }
 }
 
+pub fn with_proxy(command_line: &str, proxy: &str) -> Invocation {
+    let variables = [("HTTPS_PROXY".to_owned(), proxy.into())].into();
+    Invocation { variables, ..invocation(command_line) }
+}
+
+pub fn submit_login(account: &str, id: &str) -> SubmitLogin {
+    SubmitLogin { key: login_key(account), label: label(account), result: Ok(login(id)) }
+}
+
 pub fn get(command_line: &str, capabilities: Capabilities) -> GetCredential {
     GetCredential { invocation: invocation(command_line), capabilities }
 }
@@ -62,9 +71,7 @@ impl Harness {
     }
 
     pub async fn log_in(&self, id: &str) {
-        let request =
-            SubmitLogin { key: login_key("ann"), label: label("ann"), result: Ok(login(id)) };
-        self.send(request).await.unwrap();
+        self.send(submit_login("ann", id)).await.unwrap();
     }
 
     /// The token that `kubecred-exec` would print.

@@ -8,7 +8,7 @@ use kubecred_protocol::requests::{
 use kubecred_protocol::{Capabilities, ErrorKind, Invocation, StoreKind};
 
 use super::fake_source::{label, lease, login_key};
-use super::harness::{Harness, get, invocation, send};
+use super::harness::{Harness, get, invocation, send, submit_login};
 use crate::agent::Mode;
 
 const ON_TERMINAL: Capabilities = Capabilities::command(true);
@@ -54,6 +54,15 @@ async fn a_disconnect_passes_the_login_lock_on() {
     let (second, ()) =
         tokio::join!(biased; harness.send(get("fake ann", ON_TERMINAL)), async { drop(first) });
     assert!(matches!(second, Ok(CredentialResponse::RunLogin(_))));
+}
+
+#[tokio::test]
+async fn a_login_under_another_key_releases_the_lock_that_was_taken() {
+    let harness = Harness::new(Mode::User);
+    let mut session = harness.session();
+    send(&mut session, get("fake ann", ON_TERMINAL)).await.unwrap();
+    send(&mut session, submit_login("bob", "one")).await.unwrap();
+    assert!(!harness.agent.update(|state, _| state.lifecycle.is_login_pending(&login_key("ann"))));
 }
 
 #[tokio::test]

@@ -1,10 +1,13 @@
 //! How the task runner calls a source.
 
-use kubecred_protocol::requests::{CredentialResponse, GetStatus};
+use std::time::Duration;
+
+use kubecred_protocol::requests::{CredentialResponse, GetCredential, GetStatus};
 use kubecred_protocol::{Capabilities, Error, ErrorKind, Invocation, Revocation};
 
-use super::harness::{Harness, get};
-use crate::agent::Mode;
+use super::harness::{Harness, get, with_proxy};
+use crate::agent::{Attempt, Mode};
+use crate::state::State;
 
 async fn logged_in() -> Harness {
     let harness = Harness::new(Mode::User);
@@ -40,7 +43,7 @@ async fn a_refused_login_ends() {
 async fn a_superseded_login_is_revoked_before_shutdown() {
     let harness = logged_in().await;
     harness.log_in("two").await;
-    harness.agent.shut_down(std::time::Duration::from_secs(10)).await;
+    harness.agent.shut_down(Duration::from_secs(10)).await;
     assert_eq!(harness.source.calls(), ["revoke one"]);
 }
 
@@ -48,8 +51,7 @@ async fn a_superseded_login_is_revoked_before_shutdown() {
 async fn a_revocation_falls_back_to_the_logins_own_proxy() {
     let harness = logged_in().await;
     harness.source.fail_next(Error::transient("cannot reach the proxy"));
-    let variables = [("HTTPS_PROXY".to_owned(), "wrong".into())].into();
-    let result = harness.log_out(Invocation { variables, ..Invocation::default() }).await;
+    let result = harness.log_out(with_proxy("logout", "wrong")).await;
     assert_eq!(result.revocation, Ok(Revocation::Revoked(1)));
     assert_eq!(harness.source.calls()[..2], ["revoke one through wrong", "revoke one"]);
 }
@@ -60,4 +62,37 @@ async fn a_revocation_that_the_server_delays_stays_pending() {
     harness.source.fail_next(Error::new(ErrorKind::Throttled(60), "slow down"));
     let result = harness.log_out(Invocation::default()).await;
     assert!(result.revocation.is_err() && result.will_retry);
+}
+
+#[tokio::test]
+async fn the_fallback_keeps_the_callers_secret_and_needs_no_daemon() {
+    for mode in [Mode::User, Mode::InProcess, Mode::Job] {
+        let harness = Harness::new(mode);
+        harness.log_in("one").await;
+        let mut request = get("fake ann", Capabilities::EXEC);
+        request.invocation.variables.insert("SECRET".into(), "key".into());
+        harness.send(request).await.unwrap();
+        harness.source.fail_next(Error::transient("cannot reach the proxy"));
+        harness.log_out(with_proxy("logout", "wrong")).await;
+        let expected = ["revoke one through wrong using key", "revoke one using key"];
+        assert_eq!(harness.source.calls()[1..3], expected, "{mode:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_lease_is_renewed_through_its_own_callers_proxy() {
+    let harness = logged_in().await;
+    for (command_line, proxy) in [("fake ann a", "proxy-a"), ("fake ann b", "proxy-b")] {
+        let invocation = with_proxy(command_line, proxy);
+        harness.send(GetCredential { invocation, capabilities: Capabilities::EXEC }).await.unwrap();
+    }
+    let renewal_age = Duration::from_mins(40);
+    harness.agent.update(|state, now| state.lifecycle.handle_timeout(now + renewal_age));
+    let is_idle = |state: &State| state.lifecycle.running_tasks().next().is_none();
+    let attempt =
+        |state: &mut State, _| if is_idle(state) { Attempt::Done(()) } else { Attempt::Wait(None) };
+    harness.agent.wait_for(attempt).await;
+    let mut renewals = harness.source.calls().split_off(2);
+    renewals.sort();
+    assert_eq!(renewals, ["issue with one through proxy-a", "issue with one through proxy-b"]);
 }

@@ -5,13 +5,12 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::oauth::jwt::Jwt;
 use kubecred_protocol::{ExecInfo, Invocation, Key, Lease, Result, Validity, variables};
 use url::Url;
 
 use super::stored_login::StoredOidcLogin;
-use crate::kube_context::{check_with_cluster, cluster_endpoint};
+use crate::kube_context::{CallerCluster, check_with_cluster};
 use crate::{CheckLease, CredentialRequest, TaskContext};
 
 /// The lease key and the cluster of each check whose latest result was a rejection.
@@ -30,8 +29,8 @@ impl RecentRejections {
 
 struct OidcChecker {
     lease_key: Key,
-    /// `None` if the caller did not name its cluster. An error fails the check, not the call.
-    cluster: Option<Result<ClusterEndpoint>>,
+    /// `None` if the caller did not name its cluster.
+    cluster: Option<CallerCluster>,
     rejections: RecentRejections,
 }
 
@@ -42,7 +41,7 @@ pub fn add_checker(
     rejections: &RecentRejections,
 ) -> Result<CredentialRequest> {
     let exec_info = ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?;
-    let cluster = exec_info.cluster().map(|cluster| cluster_endpoint(cluster, invocation));
+    let cluster = exec_info.cluster().map(|cluster| CallerCluster::new(cluster, invocation));
     if cluster.is_none() && request.spec.login.is_none() {
         return Ok(request);
     }
@@ -53,7 +52,7 @@ pub fn add_checker(
 #[async_trait]
 impl CheckLease for OidcChecker {
     async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
-        let Some(cluster) = self.cluster.clone().transpose()? else {
+        let Some(cluster) = self.cluster.as_ref().map(CallerCluster::endpoint).transpose()? else {
             return check_signing_key(context, lease).await;
         };
         let validity = check_with_cluster(&context.http, &cluster, &lease.credential).await?;
@@ -71,7 +70,7 @@ impl CheckLease for OidcChecker {
 
 /// Checks that the issuer still publishes the key that signed the lease's ID token.
 async fn check_signing_key(context: &TaskContext, lease: &Lease) -> Result<Validity> {
-    // A login that has an expiry cannot be refreshed, so the lease could not be replaced.
+    // Only a login with no refresh token has an expiry, and its lease could not be replaced.
     if context.login()?.expires_at.is_some() {
         return Ok(Validity::Valid);
     }

@@ -16,9 +16,9 @@ use crate::{
     CheckLease, IssueLease, JOB_TOKEN_LIFETIME, RenewLogin, TaskContext, UnattendedLogin, token_id,
 };
 
-/// The detail that marks a token which this server did not accept even when it was new, because it
-/// is for another audience or was made through a proxy. A later rejection does not mean revocation.
-const USED_ELSEWHERE: &str = "used_elsewhere";
+/// The `Details` key, whose value is never read, for a token that this server rejected even when it
+/// was new. It is for another audience or was made through a proxy, so a rejection proves nothing.
+const REJECTED_WHEN_NEW: &str = "used_elsewhere";
 
 pub struct BoundTokenRequest {
     pub user: ClusterUser,
@@ -38,7 +38,7 @@ impl IssueLease for BoundTokenRequest {
         let mut details = self.logins.signing_keys.record(self.user.cluster.address(), &claims);
         let (id, credential) = (token_id(token.expose()), Credential::bearer(token));
         if self.user.client_with(context, &credential).check_credential().await != Ok(true) {
-            details.insert(USED_ELSEWHERE.into(), "true".into());
+            details.insert(REJECTED_WHEN_NEW.into(), "true".into());
         }
         // Move the login to a new signing key now. If that fails, its next renewal tries again.
         let renewed_login = match &context.login {
@@ -64,7 +64,7 @@ impl CheckLease for BoundTokenRequest {
     async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
         self.logins.signing_keys.restore(self.user.cluster.address(), &lease.details);
         let lease_client = self.user.client_with(context, &lease.credential);
-        let is_for_this_server = !lease.details.contains_key(USED_ELSEWHERE);
+        let is_for_this_server = !lease.details.contains_key(REJECTED_WHEN_NEW);
         if is_for_this_server && !lease_client.check_credential().await? {
             return Ok(Validity::Revoked);
         }
@@ -74,11 +74,11 @@ impl CheckLease for BoundTokenRequest {
             Ok(new) if new.claims.key_id != current.key_id => Ok(Validity::NeedsRenewal),
             Ok(_) => Ok(Validity::Valid),
             Err(TokenRequestError::ObjectGone(_)) => Ok(Validity::Revoked),
-            // Only a caller can get the parent credential. A renewal makes a caller do so, which is
-            // unnecessary while the cluster accepts no key but the one that signed this lease.
+            // Without the parent credential no test token can be requested. If the cluster accepts
+            // only this lease's key, no rotation is under way; otherwise force a renewal.
             Err(TokenRequestError::Other(error)) if error.kind == ErrorKind::ParentNeeded => {
                 let is_valid =
-                    is_for_this_server && accepts_only_key_of(lease, &lease_client).await?;
+                    is_for_this_server && is_only_accepted_key(lease, &lease_client).await?;
                 Ok(if is_valid { Validity::Valid } else { Validity::NeedsRenewal })
             }
             Err(error) => Err(error.into()),
@@ -122,7 +122,7 @@ impl BoundTokenRequest {
     }
 }
 
-async fn accepts_only_key_of(lease: &Lease, client: &KubeClient) -> Result<bool> {
+async fn is_only_accepted_key(lease: &Lease, client: &KubeClient) -> Result<bool> {
     let accepted = client.accepted_key_ids().await?;
     Ok(matches!(accepted.as_deref(), Some([only]) if Some(only) == lease.details.get(SIGNING_KEY)))
 }

@@ -10,10 +10,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use clap::Args;
-use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_protocol::{ExecInfo, Label, Lease, Result, Validity, variables};
 
-use crate::kube_context::{check_with_cluster, cluster_endpoint};
+use crate::kube_context::{CallerCluster, check_with_cluster};
 use crate::{
     CheckLease, CommonFlags, CredentialRequest, IssueMethod, ParseContext, Source, TaskContext,
     parse_flags,
@@ -62,16 +61,16 @@ impl Source for Wrap {
         // The plugin's variables and arguments may hold passwords.
         request.key_covers_password = true;
         let Some(cluster) = cluster else { return Ok(request) };
-        Ok(request.with_checker(Arc::new(WrapChecker(cluster_endpoint(cluster, invocation)))))
+        Ok(request.with_checker(Arc::new(WrapChecker(CallerCluster::new(cluster, invocation)))))
     }
 }
 
-/// Asks the caller's cluster about a lease. An invalid endpoint fails the check, not the call.
-struct WrapChecker(Result<ClusterEndpoint>);
+/// Asks the caller's cluster about a lease.
+struct WrapChecker(CallerCluster);
 
 #[async_trait]
 impl CheckLease for WrapChecker {
     async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
-        check_with_cluster(&context.http, &self.0.clone()?, &lease.credential).await
+        check_with_cluster(&context.http, &self.0.endpoint()?, &lease.credential).await
     }
 }

@@ -126,20 +126,21 @@ impl RotationReport {
     fn blockers(&self, rotation: &Rotation, skips_secrets: bool) -> Vec<String> {
         let mut blockers = Vec::new();
         if self.phase == Phase::Staged || rotation.is_named_old(&self.signer) {
-            blockers.push("The old key still signs, so nothing can move yet.".into());
+            blockers
+                .push("The old key still signs, so nothing can switch to the new key yet.".into());
         }
         if self.phase == Phase::Undetermined {
             blockers.push("Nothing shows which key is the old one. Name it with --old-key.".into());
         }
         let secrets = self.secrets.as_deref().unwrap_or_default();
-        let wait = "Logins move within 5 minutes while the daemon runs.";
+        let wait = "Logins switch to the new key within 5 minutes while the daemon runs.";
         let refresh = "Run `kubecred keys refresh-legacy`.";
-        let replace = "Replace the file; its old token counts for 10 minutes after its last use.";
+        let replace = "Replace the file; its old token is treated as in use for 10 minutes more.";
         for (rows, read_from, kind, advice) in [
             (&self.logins[..], None, "login", wait),
-            (&self.leases, None, "lease", "A lease in use moves within a minute."),
-            (&self.leases, Some(ReadFrom::File), "token-file lease", replace),
-            (&self.leases, Some(ReadFrom::Secret), "Secret lease", refresh),
+            (&self.leases, None, "token", "A token in use switches within a minute."),
+            (&self.leases, Some(ReadFrom::File), "file-backed token", replace),
+            (&self.leases, Some(ReadFrom::Secret), "Secret-backed token", refresh),
             (secrets, None, "legacy Secret", refresh),
         ] {
             let rows = rows.iter().filter(|row| row.read_from == read_from);
