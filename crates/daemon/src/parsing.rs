@@ -18,8 +18,8 @@ const FILE_TIMEOUT: Duration = Duration::from_mins(1);
 impl Agent {
     /// `None` if the arguments are not a valid command line of any source.
     pub async fn try_parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
-        if let Ok(parsed) = self.sources.try_parse_without_files(invocation) {
-            return parsed.transpose();
+        if !self.sources.parse_reads_files(invocation) {
+            return self.sources.try_parse(invocation, &[]).transpose();
         }
         let (sources, owned) = (self.sources.clone(), invocation.clone());
         let parse = move || sources.try_parse(&owned, &[]).transpose();

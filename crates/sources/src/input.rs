@@ -1,6 +1,5 @@
 //! Reading small files and secrets, accepting byte-order marks and trailing newlines.
 
-use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -24,37 +23,15 @@ const PER_PROCESS_PATHS: [&str; 7] = [
 ];
 const MAX_LINKS: usize = 8;
 
-thread_local! {
-    /// `Some` during [`without_files`], with whether a file has been asked for.
-    static NEEDS_FILES: Cell<Option<bool>> = const { Cell::new(None) };
-}
-
-/// The work must be done again, on a thread that may wait for a file.
-pub struct NeedsFiles;
-
-/// Runs `work` so that this module's functions fail instead of touching a file. If any of them is
-/// called, the result is discarded.
-pub(crate) fn without_files<T>(work: impl FnOnce() -> T) -> Result<T, NeedsFiles> {
-    NEEDS_FILES.set(Some(false));
-    let result = work();
-    if NEEDS_FILES.take() == Some(true) { Err(NeedsFiles) } else { Ok(result) }
-}
-
-/// Fails during [`without_files`]. Parsing code calls this before it touches a file in another way
-/// than through this module.
-pub(crate) fn check_thread() -> Result<()> {
-    if NEEDS_FILES.get().is_none() {
-        return Ok(());
-    }
-    NEEDS_FILES.set(Some(true));
-    Err(Error::transient("this thread reads no files"))
+/// Whether [`secret_variable`] could read a file for this invocation.
+pub fn has_file_variable(invocation: &Invocation) -> bool {
+    invocation.variables.keys().any(|name| name.starts_with("KUBECRED_") && name.ends_with("_FILE"))
 }
 
 /// Refuses a path that the daemon cannot read for a caller: a pipe or device, which could block or
 /// be read only once, and a path such as `/dev/stdin`, which would be the daemon's own. A missing
 /// file passes, and so does `/dev/null`.
 pub fn check_file(path: &Path, what: &str) -> Result<()> {
-    check_thread()?;
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     let mut names = std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS);
     let is_special =
@@ -143,13 +120,6 @@ mod tests {
             assert_eq!(secret(form.as_bytes()).as_deref(), Some("pä ss "), "{form:?}");
         }
         assert_eq!(secret(&utf16).as_deref(), Some("pä ss "));
-    }
-
-    #[test]
-    fn work_that_asks_for_a_file_is_discarded_even_if_it_ignores_the_error() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        assert!(without_files(|| read_file(file.path(), "it").ok()).is_err());
-        assert!(without_files(|| ()).is_ok() && read_file(file.path(), "it").is_ok());
     }
 
     #[test]

@@ -78,10 +78,6 @@ impl KubeContext {
 
 /// The file that `--kubeconfig` names, or else the files that kubectl would read for this caller.
 pub fn kubeconfig_files(invocation: &Invocation, flag: Option<&Path>) -> Result<FileList> {
-    if cfg!(windows) {
-        // Finding the home folder there looks at files.
-        input::check_thread()?;
-    }
     let (list, directory) = (invocation.variable(variables::KUBECONFIG), invocation.path(""));
     match flag {
         Some(path) => Ok(FileList::single(&invocation.path(path), &directory)),

@@ -11,15 +11,12 @@ use kubecred_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::input::{self, NeedsFiles};
 use crate::{
     CommonFlags, ContextName, CredentialRequest, ParseContext, ParseRequest, Source, TaskContext,
     oidc, rancher, service_account, wrap,
 };
 
 const MAX_CACHED_COMMAND_LINES: usize = 256;
-/// The sources that parse most calls without a file, and read any file through [`input`].
-const RARELY_READ_FILES: [&str; 2] = [rancher::NAME, oidc::NAME];
 
 type CommandLine = Arc<(clap::ArgMatches, CommonFlags)>;
 
@@ -66,15 +63,11 @@ impl Sources {
         self.try_parse(invocation, &[]).unwrap_or_else(|| Err(ParseContext::invalid_arguments()))
     }
 
-    /// Like [`ParseRequest::try_parse`], for a thread that must not wait for a file.
-    pub fn try_parse_without_files(
-        &self,
-        invocation: &Invocation,
-    ) -> Result<Option<Result<CredentialRequest>>, NeedsFiles> {
-        match self.invoked_by(invocation) {
-            Some(source) if !RARELY_READ_FILES.contains(&source.name()) => Err(NeedsFiles),
-            _ => input::without_files(|| self.try_parse(invocation, &[])),
-        }
+    /// Whether parsing this invocation may read a file.
+    pub fn parse_reads_files(&self, invocation: &Invocation) -> bool {
+        let Some(source) = self.invoked_by(invocation) else { return false };
+        let command_line = self.parse_command_line(source, invocation);
+        command_line.is_some_and(|parsed| source.parse_reads_files(&parsed.0, invocation))
     }
 
     /// The context in which to follow a kubeconfig's exec entries on behalf of this invocation.
@@ -189,4 +182,42 @@ impl<O: rancher::Operation> Request for rancher::Query<O> {
 
 fn arguments(invocation: &Invocation) -> impl Iterator<Item = &str> {
     invocation.arguments.iter().map(Secret::expose)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OIDC: &str = "oidc --oidc-issuer-url=https://id.test --oidc-client-id=kube";
+
+    fn reads_files(command_line: &str, variable: &str) -> bool {
+        Sources::new().parse_reads_files(&Invocation {
+            arguments: command_line.split(' ').map(Secret::from).collect(),
+            variables: [(variable.to_owned(), "value".into())].into(),
+            ..Invocation::default()
+        })
+    }
+
+    #[test]
+    fn a_call_that_names_no_file_is_parsed_on_the_answering_thread() {
+        for command_line in ["token --server=r.test --cluster=local", OIDC, "oidc --ci"] {
+            assert!(!reads_files(command_line, "HOME"), "{command_line}");
+        }
+    }
+
+    #[test]
+    fn a_call_that_may_read_a_file_is_not() {
+        for (command_line, variable) in [
+            ("token --server=r.test --cacert=ca.pem", "HOME"),
+            ("token --server=r.test", "KUBECRED_RANCHER_CACERTS"),
+            ("token --server=r.test", "KUBECRED_RANCHER_PASSWORD_FILE"),
+            (&format!("{OIDC} --certificate-authority=ca.pem"), "HOME"),
+            (OIDC, "KUBECRED_OIDC_CLIENT_SECRET_FILE"),
+            ("oidc --ci --id-token-file=token", "HOME"),
+            ("service-account ci/deployer", "HOME"),
+            ("wrap -- aws", "HOME"),
+        ] {
+            assert!(reads_files(command_line, variable), "{command_line} with {variable}");
+        }
+    }
 }

@@ -22,14 +22,19 @@ pub trait Source: Send + Sync {
     fn define_command(&self, command: clap::Command) -> clap::Command;
 
     /// Turns parsed arguments into a request. This runs on every call, so it must not use the
-    /// network. It may read small files with [`crate::input`], on a thread that no other caller
-    /// needs.
+    /// network. It may read small files with [`crate::input`].
     fn parse(
         &self,
         arguments: &clap::ArgMatches,
         flags: &CommonFlags,
         context: &ParseContext<'_>,
     ) -> Result<CredentialRequest>;
+
+    /// Whether [`Self::parse`] may read a file for this call. If not, the daemon parses it on the
+    /// thread that answers all callers, which is faster.
+    fn parse_reads_files(&self, _arguments: &clap::ArgMatches, _invocation: &Invocation) -> bool {
+        true
+    }
 
     /// `Some` if the source makes rolling logins.
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {

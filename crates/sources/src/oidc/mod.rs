@@ -17,9 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use kubecred_protocol::{Login, Result, Timestamp};
+use kubecred_protocol::{Invocation, Login, Result, Timestamp};
 
-use crate::{
+use crate::{input, 
     CommonFlags, CredentialRequest, IssueMethod, LoginMethod, ParseContext, RevokeLogin, Source,
     parse_flags,
 };
@@ -73,6 +73,12 @@ impl Source for Oidc {
             user_request(OidcParams::new(flags, invocation)?, common.min_ttl.unwrap_or_default())
         };
         check::add_checker(request, invocation, &self.rejections)
+    }
+
+    fn parse_reads_files(&self, arguments: &clap::ArgMatches, invocation: &Invocation) -> bool {
+        arguments.contains_id("certificate_authority")
+            || arguments.contains_id("id_token_file")
+            || input::has_file_variable(invocation)
     }
 
     fn login_revoker(&self) -> Option<&dyn RevokeLogin> {

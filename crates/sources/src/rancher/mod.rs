@@ -37,7 +37,7 @@ pub use variables::{server_from_variables, uses_job_secret};
 
 use crate::{
     CommonFlags, CredentialRequest, DateLogin, ParseContext, RenewLogin, RevokeLogin, Source,
-    parse_flags,
+    input, parse_flags,
 };
 use endpoints::EndpointCache;
 use flags::TokenFlags;
@@ -75,6 +75,15 @@ impl Source for Rancher {
         let options = LoginOptions::new(server.parse()?, flags, provider_flags);
         let (ttl, endpoints) = (common.requested_ttl()?, self.endpoints.clone());
         request::token_request(options, ttl, endpoints, context.invocation)
+    }
+
+    fn parse_reads_files(&self, arguments: &clap::ArgMatches, invocation: &Invocation) -> bool {
+        // On Windows, a job's login looks at files to find the home folder.
+        let looks_for_home = cfg!(windows) && server_from_variables(invocation).is_some();
+        arguments.contains_id("cacerts")
+            || invocation.variable(variables::CACERTS).is_some()
+            || input::has_file_variable(invocation)
+            || looks_for_home
     }
 
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {
