@@ -17,7 +17,8 @@ pub struct Cluster {
     pub id: String,
     /// Its display name, or its id if it has none.
     pub name: String,
-    pub is_active: bool,
+    /// Rancher's own word, to show to the user. The set of states is open.
+    pub state: String,
     pub has_endpoints: bool,
     /// Set if `has_endpoints` is, in the process that asked Rancher.
     #[serde(skip)]
@@ -47,16 +48,8 @@ pub struct Endpoint {
 struct ClusterResource {
     id: String,
     name: Option<String>,
-    state: Option<ClusterState>,
+    state: Option<String>,
     local_cluster_auth_endpoint: Option<EndpointSettings>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum ClusterState {
-    Active,
-    #[serde(other)]
-    Other,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -67,6 +60,12 @@ struct EndpointSettings {
     ca_certs: Option<String>,
 }
 
+impl Cluster {
+    pub fn is_active(&self) -> bool {
+        self.state == "active"
+    }
+}
+
 impl From<ClusterResource> for Cluster {
     fn from(resource: ClusterResource) -> Self {
         let endpoint = resource.local_cluster_auth_endpoint.filter(|it| it.enabled == Some(true));
@@ -74,7 +73,7 @@ impl From<ClusterResource> for Cluster {
         Self {
             name: name.unwrap_or_else(|| resource.id.clone()),
             id: resource.id,
-            is_active: matches!(resource.state, Some(ClusterState::Active)),
+            state: resource.state.unwrap_or_default(),
             has_endpoints: endpoint.is_some(),
             endpoint,
         }

@@ -55,7 +55,7 @@ impl<'a> Listing<'a> {
         for cluster in &all {
             let (id, name) = (cluster.id.clone(), printable(&cluster.name));
             let (has_endpoints, endpoints) = (cluster.has_endpoints, Ok(Vec::new()));
-            let is_active = cluster.is_active;
+            let is_active = cluster.is_active();
             let has_duplicate_name = name_counts[&cluster.name] > 1;
             clusters.push(ListedCluster {
                 id,
