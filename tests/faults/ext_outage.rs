@@ -21,7 +21,7 @@ fn logout_revokes_the_v3_tokens() {
     scene.token(&[]);
     scene.rancher.switch_on(Switch::ExtUnavailable);
     let said = scene.person.kubecred(&["logout"]).success().stderr;
-    assert_has(&said, "revoked (2 in all)");
+    assert_has(&said, "and revoked 2 tokens.");
     assert_has(&said, "503");
     assert_eq!(held(&scene.rancher), [""; 0]);
 }

@@ -7,7 +7,6 @@
 //! any release.
 
 mod agent;
-mod callers;
 mod daemon;
 mod failures;
 mod file_lock;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{Lifecycle, Task, TaskId, TaskOutput, Unsaved};
+use kubecred_lifecycle::{Lifecycle, Operation, Task, TaskId, TaskOutput, Unsaved};
 use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
     Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Timestamp, Validity,
@@ -21,8 +21,10 @@ pub struct State {
     pub lifecycle: Lifecycle,
     /// The latest request under each lease key and login key. Tasks run its code.
     pub requests: HashMap<Key, Arc<CredentialRequest>>,
-    /// The latest caller's proxy and secret, by login key.
+    /// The latest caller's proxy and secret, by login key, for tasks on the login itself.
     pub callers: HashMap<Key, CallerSettings>,
+    /// The command that repeats each login that a person has made, for notifications.
+    pub login_commands: HashMap<Key, String>,
     pub failures: Failures,
     /// The revocations that a `logout` is waiting for, each with its result once it has one.
     pub awaited_revocations: HashMap<TaskId, Option<Result<Revocation>>>,
@@ -42,6 +44,7 @@ impl State {
             lifecycle,
             requests: HashMap::new(),
             callers: HashMap::new(),
+            login_commands: HashMap::new(),
             failures,
             awaited_revocations: HashMap::new(),
             last_request_at: now,
@@ -72,16 +75,39 @@ impl State {
     /// Keeps a request for the tasks that its lease and login will need.
     pub fn remember(&mut self, request: &Arc<CredentialRequest>) {
         self.requests.insert(request.spec.key, request.clone());
+        self.remember_login(request);
+    }
+
+    /// Keeps a request that only names a login. The lease under its key keeps its own request.
+    pub fn remember_login(&mut self, request: &Arc<CredentialRequest>) {
         if let Some(key) = request.spec.login_key() {
             self.requests.insert(key, request.clone());
             self.callers.insert(key, request.caller.clone());
         }
     }
 
+    /// A lease is issued and checked with its own caller's settings, because the clusters of one
+    /// login can need different proxies.
+    pub fn caller_for(&self, task: &Task) -> Option<&CallerSettings> {
+        match task.operation {
+            Operation::Issue { .. } | Operation::Check(_) | Operation::CheckBatch(_) => {
+                self.requests.get(&task.key).map(|request| &request.caller)
+            }
+            _ => self.callers.get(&task.login_key?),
+        }
+    }
+
+    /// The command with which a person makes this login again.
+    pub fn login_command(&self, key: &Key) -> Option<String> {
+        let of_request = self.requests.get(key).and_then(|request| request.login_command());
+        of_request.or_else(|| self.login_commands.get(key).cloned())
+    }
+
     /// Drops the requests, and with them the callers' secrets, of leases and logins that are gone.
     pub fn forget_unused_requests(&mut self) {
         self.requests.retain(|key, _| self.lifecycle.contains(key));
         self.callers.retain(|key, _| self.lifecycle.contains(key));
+        self.login_commands.retain(|key, _| self.lifecycle.contains(key));
     }
 
     pub fn record_failure(&mut self, now: Timestamp, label: &Label, error: &Error) {
@@ -144,7 +170,7 @@ impl State {
     ) -> Option<LoginWarning> {
         let key = request.interactive_login()?;
         let (label, end) = self.lifecycle.login_ending_soon(now, &key)?;
-        let command = self.requests.get(&key).and_then(|request| request.login_command());
+        let command = self.login_command(&key);
         let command = command.map(|command| format!("; to renew it, run `{command}`"));
         let minutes = end.since(now).as_secs().div_ceil(60);
         Some(LoginWarning {
@@ -165,7 +191,7 @@ impl State {
         }
         if let Some(awaited) = self.awaited_revocations.get_mut(&task.id) {
             *awaited = match &result {
-                Ok(TaskOutput::Revoked(revocation)) => Some(Ok(*revocation)),
+                Ok(TaskOutput::Revoked(revocation)) => Some(Ok(revocation.clone())),
                 Ok(_) => None,
                 Err(error) => Some(Err(error.clone())),
             };
@@ -201,6 +227,9 @@ fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Resu
         }
         TaskOutput::Revoked(Revocation::Revoked(count)) => {
             tracing::info!("{label}: revoked {count} tokens");
+        }
+        TaskOutput::Revoked(Revocation::Partial { count, remainder }) => {
+            tracing::warn!("{label}: revoked {count} tokens. {}", printable(remainder));
         }
         TaskOutput::Dated(_) | TaskOutput::Revoked(Revocation::Unsupported) => {}
     }

@@ -11,7 +11,8 @@ pub fn current_invocation(arguments: &[String]) -> Invocation {
     capture(arguments, environment_digest::is_needed(arguments))
 }
 
-/// An invocation with no arguments, from which a command can follow any kubeconfig exec entry.
+/// The base for [`Invocation::for_exec_entry`]. It always has the environment's digest, as the
+/// entry may run a wrapped plugin.
 pub fn current_invocation_with_digest() -> Invocation {
     capture(&[], true)
 }

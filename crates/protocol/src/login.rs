@@ -95,11 +95,14 @@ pub enum RevocationReason {
 }
 
 /// The result of revoking a login.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Revocation {
-    /// The server deleted this many tokens.
+    /// The server deleted this many tokens. It is 0 if there was nothing to delete.
     Revoked(usize),
+    /// The server deleted `count` tokens, and nothing can try again for the others. `remainder` is
+    /// a sentence that tells the user which are left, and why.
+    Partial { count: usize, remainder: String },
     /// The source or its server cannot revoke these tokens, so they work until they expire.
     Unsupported,
 }

@@ -11,7 +11,7 @@ use crate::{
 /// A request to the daemon.
 pub trait Request {
     type Response: Serialize + DeserializeOwned;
-    /// Whether to send it on the connection of the previous request, which holds a lock for it.
+    /// Send this request on the previous connection, because the daemon tied a lock to that one.
     const CONTINUES_CONNECTION: bool = false;
 
     fn into_message(self) -> Message<impl Serialize>;
@@ -100,6 +100,10 @@ pub struct SubmitLogin {
     pub key: Key,
     pub label: Label,
     pub result: Result<Login>,
+    /// Supplies the proxy for revoking the login that this one replaces.
+    pub invocation: Invocation,
+    /// The command that repeats this login, for the notification that it is ending.
+    pub command: Option<String>,
 }
 
 /// Waits until a wrapped plugin's lease is due for renewal. A caller's detached child sends it.
@@ -142,7 +146,7 @@ pub struct Logout {
     pub only_own_job: bool,
     /// Forget a login that cannot be revoked now, instead of trying again later.
     pub force: bool,
-    /// Brings the caller's proxy and, for a job, the secret to revoke with.
+    /// Supplies the proxy, and a CI job's secret, for the revocation requests.
     pub invocation: Invocation,
 }
 

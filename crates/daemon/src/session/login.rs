@@ -2,6 +2,7 @@
 
 use kubecred_protocol::requests::{BeginLogin, SubmitLogin};
 use kubecred_protocol::{Component, Error, LoginDefaults, Result, StoreKind, printable};
+use kubecred_sources::{CallerSettings, network_config};
 
 use super::lock::{CallerLock, Session};
 use crate::agent::Mode;
@@ -23,7 +24,7 @@ impl Session {
     /// have been replaced while the person typed.
     pub(super) async fn submit_login(
         &mut self,
-        SubmitLogin { key, label, result }: SubmitLogin,
+        SubmitLogin { key, label, result, invocation, command }: SubmitLogin,
     ) -> Result<()> {
         match result {
             Ok(mut login) => {
@@ -32,9 +33,12 @@ impl Session {
                 if !matches!(self.lock, Some(CallerLock::Login { key: held, .. }) if held == key) {
                     self.release_lock(None);
                 }
+                let network = network_config(&invocation);
                 self.agent.update(|state, now| {
-                    // An earlier caller's proxy must not override the one in the new login.
-                    state.callers.remove(&key);
+                    state
+                        .callers
+                        .insert(key, CallerSettings { network, ..CallerSettings::default() });
+                    state.login_commands.extend(command.map(|command| (key, command)));
                     state.failures.mark_account_recovered(&label);
                     if let Some(source) = self.agent.sources.named(&label.source)
                         && let Some(previous) = state.lifecycle.previous_login(&key)

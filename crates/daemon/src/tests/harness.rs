@@ -34,7 +34,13 @@ pub fn with_proxy(command_line: &str, proxy: &str) -> Invocation {
 }
 
 pub fn submit_login(account: &str, id: &str) -> SubmitLogin {
-    SubmitLogin { key: login_key(account), label: label(account), result: Ok(login(id)) }
+    SubmitLogin {
+        key: login_key(account),
+        label: label(account),
+        result: Ok(login(id)),
+        invocation: Invocation::default(),
+        command: Some("kubecred login fake".into()),
+    }
 }
 
 pub fn get(command_line: &str, capabilities: Capabilities) -> GetCredential {

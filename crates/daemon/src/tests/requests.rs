@@ -66,6 +66,14 @@ async fn a_login_under_another_key_releases_the_lock_that_was_taken() {
 }
 
 #[tokio::test]
+async fn a_notification_has_the_login_command_before_any_credential_call() {
+    let harness = Harness::new(Mode::User);
+    harness.log_in("one").await;
+    let command = harness.agent.update(|state, _| state.login_command(&login_key("ann")));
+    assert_eq!(command.as_deref(), Some("kubecred login fake"));
+}
+
+#[tokio::test]
 async fn a_login_for_another_kind_of_store_is_refused() {
     let request = BeginLogin {
         key: login_key("ann"),

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use kubecred_protocol::requests::{CredentialResponse, GetCredential, GetStatus};
+use kubecred_protocol::requests::{CredentialResponse, GetCredential, GetStatus, SubmitLogin};
 use kubecred_protocol::{Capabilities, Error, ErrorKind, Invocation, Revocation};
 
-use super::harness::{Harness, get, with_proxy};
+use super::harness::{Harness, get, submit_login, with_proxy};
 use crate::agent::{Attempt, Mode};
 use crate::state::State;
 
@@ -95,4 +95,13 @@ async fn a_lease_is_renewed_through_its_own_callers_proxy() {
     let mut renewals = harness.source.calls().split_off(2);
     renewals.sort();
     assert_eq!(renewals, ["issue with one through proxy-a", "issue with one through proxy-b"]);
+}
+
+#[tokio::test]
+async fn a_superseded_login_is_revoked_through_the_new_logins_proxy() {
+    let harness = logged_in().await;
+    let invocation = with_proxy("login", "new");
+    harness.send(SubmitLogin { invocation, ..submit_login("ann", "two") }).await.unwrap();
+    harness.agent.shut_down(Duration::from_secs(10)).await;
+    assert_eq!(harness.source.calls(), ["revoke one through new"]);
 }

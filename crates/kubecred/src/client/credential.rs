@@ -17,8 +17,8 @@ use super::transport::Client;
 use crate::runtime::block_on;
 use crate::terminal::Terminal;
 
-/// A parent credential, a login and a plugin's run each need one more request. The rest allows for
-/// a logout or an account switch in between.
+/// A parent credential, a login and a plugin's run each need one more request. The spare requests
+/// allow for a logout or an account switch in between.
 const MAX_REQUESTS: usize = 6;
 
 pub struct PluginOutput {
@@ -45,7 +45,7 @@ pub fn get_credential(
     let capabilities = Capabilities::command(prompter.can_prompt());
     let sources = Sources::new();
     let mut last_error =
-        Error::transient("the credential kept changing while it was being fetched")
+        Error::transient("the login or account kept changing, so kubecred gave up")
             .hint("try again");
     let key_of = |it: &Invocation| sources.parse(it).ok().map(|request| request.spec.key);
     let invocation = &mut invocation.clone();
@@ -53,7 +53,8 @@ pub fn get_credential(
     for _ in 0..MAX_REQUESTS {
         let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
         let asked_for = (is_wrap && !has_asked_again).then(|| key_of(invocation));
-        let step = match client.send(GetCredential { invocation: invocation.clone(), capabilities })
+        let result = match client
+            .send(GetCredential { invocation: invocation.clone(), capabilities })
         {
             Ok(CredentialResponse::Ready { output, start_renewal, warning }) => {
                 warning.iter().for_each(print_login_warning);
@@ -90,7 +91,7 @@ pub fn get_credential(
             }
             Err(error) => return Err(error),
         };
-        if let Err(error) = step {
+        if let Err(error) = result {
             return unexpired_credential(client, invocation).ok_or(error);
         }
     }

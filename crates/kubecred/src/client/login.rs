@@ -70,7 +70,9 @@ pub fn submit_login(
     let (key, label) = (request.spec.login_key().ok_or_else(daemon_mismatch)?, &request.spec.label);
     let change = result.as_ref().map(|login| UserChange::between(previous, login));
     let change = change.map_err(Error::clone);
-    let response = client.send(SubmitLogin { key, label: label.clone(), result });
+    let (invocation, command) = (kubecred_plugin::current_invocation(&[]), request.login_command());
+    let response =
+        client.send(SubmitLogin { key, label: label.clone(), result, invocation, command });
     if let (Some(UserChange { old, new }), Ok(())) = (change?, &response) {
         let Label { server, account, .. } = label;
         output::message(&format!(

@@ -59,7 +59,7 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
             ));
         }
     } else {
-        for label in arguments.choose(accounts, &sources)? {
+        for label in arguments.select_accounts(accounts, &sources)? {
             results.extend(log_out(label, false)?);
         }
     }
@@ -108,7 +108,11 @@ impl Arguments {
     }
 
     /// Picks the accounts to log out of, and tells the user which ones stay.
-    fn choose(&self, accounts: BTreeSet<Label>, sources: &Sources) -> Result<BTreeSet<Label>> {
+    fn select_accounts(
+        &self,
+        accounts: BTreeSet<Label>,
+        sources: &Sources,
+    ) -> Result<BTreeSet<Label>> {
         if self.all {
             return Ok(accounts);
         }
@@ -119,14 +123,14 @@ impl Arguments {
             return Err(Error::permanent(message).hint("name one, or add --all"));
         }
         let is_only_account = self.host.is_none() && accounts.len() == 1;
-        let must_be_named = |label: &Label| {
+        let needs_account_flag = |label: &Label| {
             label.account != DEFAULT_ACCOUNT
                 && sources.named(&label.source).is_some_and(Source::logs_out_by_account)
         };
         let (chosen, kept): (BTreeSet<_>, BTreeSet<_>) =
             accounts.into_iter().partition(|label| match &self.account {
                 Some(account) => label.account == *account,
-                None => is_only_account || !must_be_named(label),
+                None => is_only_account || !needs_account_flag(label),
             });
         for Label { server, account, .. } in kept {
             output::message(&format!(
@@ -177,6 +181,10 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
             Ok(Revocation::Revoked(0)) => format!("Logged out of {name}."),
             Ok(Revocation::Revoked(count)) => {
                 format!("Logged out of {name}, and revoked {}.", output::count(count, "token"))
+            }
+            Ok(Revocation::Partial { count, remainder }) => {
+                let revoked = output::count(count, "token");
+                format!("Logged out of {name}, and revoked {revoked}. {remainder}")
             }
             Err(error) if error.kind == ErrorKind::LoginEnded => {
                 format!("Logged out of {name}. {error}, so its tokens are left to expire.")

@@ -10,7 +10,7 @@ use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Times
 
 use super::cluster_name::{find_by_name, has_id_form};
 use super::endpoints::{EndpointCache, wait_until_accepted};
-use super::lease_limit::LEASE_LIMITS;
+use super::lease_limit::LeaseLimitCache;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 use crate::{IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
 
@@ -32,6 +32,7 @@ pub struct RancherIssuer {
     pub cluster: Option<String>,
     pub ttl: Duration,
     pub endpoints: Arc<EndpointCache>,
+    pub lease_limits: Arc<LeaseLimitCache>,
 }
 
 #[async_trait]
@@ -140,13 +141,15 @@ impl RancherIssuer {
             TokenKind::KubecredLease.description(&stored.first_token_id, &context.chain_id);
         let create = |ttl| client.create_token(ttl, cluster, &description);
         let limits = [
-            LEASE_LIMITS.expected(client, stored.lease_limit),
+            self.lease_limits.expected(client, stored.lease_limit),
             context.login_ends_at.map(|end| end.since(Timestamp::now())),
             context.in_job.then_some(JOB_TOKEN_LIFETIME),
         ];
         let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
-        let (token, server_limit) =
-            tokio::join!(create(ttl), LEASE_LIMITS.current(client, stored.lease_limit, context));
+        let (token, server_limit) = tokio::join!(
+            create(ttl),
+            self.lease_limits.current(client, stored.lease_limit, context)
+        );
         let token = token?;
         let Some(lower_limit) = server_limit.map(|it| it.filter(|limit| *limit < ttl)).transpose()
         else {

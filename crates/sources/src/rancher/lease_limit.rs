@@ -1,7 +1,7 @@
 //! The server's limit on the life of a lease, which is `kubeconfig-default-token-ttl-minutes`.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use kubecred_api::rancher::RancherClient;
@@ -14,8 +14,6 @@ use crate::TaskContext;
 
 /// How long a changed setting can go unnoticed.
 const MAX_AGE: Duration = Duration::from_mins(1);
-
-pub static LEASE_LIMITS: LazyLock<LeaseLimitCache> = LazyLock::new(LeaseLimitCache::default);
 
 /// The limit as a login found it. Its serialised names are part of the store's format.
 #[derive(Clone, Copy, Serialize, Deserialize)]

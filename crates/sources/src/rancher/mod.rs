@@ -19,8 +19,6 @@ mod revoke;
 mod stored_login;
 mod variables;
 
-use std::sync::Arc;
-
 use clap::Args;
 use kubecred_protocol::{Invocation, Result};
 
@@ -39,12 +37,11 @@ use crate::{
     CommonFlags, CredentialRequest, DateLogin, ParseContext, RenewLogin, RevokeLogin, Source,
     input, parse_flags,
 };
-use endpoints::EndpointCache;
 use flags::TokenFlags;
 
 #[derive(Default)]
 pub struct Rancher {
-    endpoints: Arc<EndpointCache>,
+    caches: request::Caches,
     renewer: renew::RancherRenewer,
 }
 
@@ -73,8 +70,7 @@ impl Source for Rancher {
     ) -> Result<CredentialRequest> {
         let TokenFlags { server, flags, provider_flags, .. } = parse_flags(arguments)?;
         let options = LoginOptions::new(server.parse()?, flags, provider_flags);
-        let (ttl, endpoints) = (common.requested_ttl()?, self.endpoints.clone());
-        request::token_request(options, ttl, endpoints, context.invocation)
+        request::token_request(options, common.requested_ttl()?, &self.caches, context.invocation)
     }
 
     fn parse_reads_files(&self, arguments: &clap::ArgMatches, invocation: &Invocation) -> bool {
@@ -109,5 +105,9 @@ impl Source for Rancher {
 
     fn logs_out_by_account(&self) -> bool {
         true
+    }
+
+    fn clear_caches(&self) {
+        self.caches.proxy_urls.clear();
     }
 }

@@ -9,7 +9,10 @@ use kubecred_protocol::{Invocation, Key, Label, Result};
 use super::check::RancherChecker;
 use super::endpoints::EndpointCache;
 use super::lease::RancherIssuer;
-use super::login::{InteractiveRancherLogin, JobLogin, LoginOptions, caller_settings};
+use super::lease_limit::LeaseLimitCache;
+use super::login::{
+    InteractiveRancherLogin, JobLogin, LoginOptions, ProxyUrlCache, caller_settings,
+};
 use super::variables::{JobSecret, server_with_secret, trust_from_variables};
 use crate::flags::DEFAULT_TTL;
 use crate::input::read_ca_file;
@@ -18,6 +21,14 @@ use crate::{CredentialRequest, IssueMethod, JOB_ACCOUNT, LoginMethod};
 pub const NAME: &str = "rancher";
 /// The scope, in a label, of a lease that works for all clusters.
 pub const UNSCOPED: &str = "(unscoped)";
+
+/// What the requests of one daemon share.
+#[derive(Clone, Default)]
+pub(super) struct Caches {
+    endpoints: Arc<EndpointCache>,
+    lease_limits: Arc<LeaseLimitCache>,
+    pub proxy_urls: ProxyUrlCache,
+}
 
 /// The command that a request is built for.
 #[derive(PartialEq, Eq)]
@@ -32,10 +43,10 @@ enum Purpose {
 pub(super) fn token_request(
     options: LoginOptions,
     ttl: Duration,
-    endpoints: Arc<EndpointCache>,
+    caches: &Caches,
     invocation: &Invocation,
 ) -> Result<CredentialRequest> {
-    build_request(options, &Purpose::UseLogin, ttl, endpoints, invocation)
+    build_request(options, &Purpose::UseLogin, ttl, caches, invocation)
 }
 
 /// A request that only names the login which `kubecred token` would use. No lease is issued.
@@ -43,19 +54,19 @@ pub(super) fn query_request(
     options: LoginOptions,
     invocation: &Invocation,
 ) -> Result<CredentialRequest> {
-    token_request(options, DEFAULT_TTL, Arc::default(), invocation)
+    token_request(options, DEFAULT_TTL, &Caches::default(), invocation)
 }
 
 /// The request of `kubecred login`. Its login is interactive, even if a job's variables are set.
 pub fn login_request(options: LoginOptions, invocation: &Invocation) -> Result<CredentialRequest> {
-    build_request(options, &Purpose::NewLogin, DEFAULT_TTL, Arc::default(), invocation)
+    build_request(options, &Purpose::NewLogin, DEFAULT_TTL, &Caches::default(), invocation)
 }
 
 fn build_request(
     mut options: LoginOptions,
     purpose: &Purpose,
     ttl: Duration,
-    endpoints: Arc<EndpointCache>,
+    caches: &Caches,
     invocation: &Invocation,
 ) -> Result<CredentialRequest> {
     options.flags = options.flags.normalize(invocation)?;
@@ -84,12 +95,17 @@ fn build_request(
         scope: cluster.as_deref().unwrap_or(UNSCOPED).into(),
     };
 
-    let issuer = Arc::new(RancherIssuer { cluster, ttl, endpoints });
+    let issuer = Arc::new(RancherIssuer {
+        cluster,
+        ttl,
+        endpoints: caches.endpoints.clone(),
+        lease_limits: caches.lease_limits.clone(),
+    });
     let mut request = CredentialRequest::new(lease_key, label, IssueMethod::InDaemon(issuer));
     request.spec.required_trust = trust.as_ref().map(|trust| trust.canonical().to_owned());
     // Rancher's cluster proxy answers a deleted token with 403.
     request.spec.short_printed_expiry = true;
-    request.caller = caller_settings(&options.server, invocation);
+    request.caller = caller_settings(&options.server, invocation, &caches.proxy_urls);
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
         Some(JobSecret::Password { .. }) => request.key_covers_password = true,

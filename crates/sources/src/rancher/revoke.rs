@@ -31,7 +31,7 @@ impl RevokeLogin for RancherRevoker {
             (Err(error), _) => Err(error),
             (Ok(Deleted { count, ext_left: None }), _) => Ok(Revocation::Revoked(count)),
             (Ok(Deleted { count, ext_left: Some((ids, error)) }), _) => {
-                Err(ext_tokens_left(count, &ids, &error))
+                Ok(ext_tokens_left(count, &ids, &error))
             }
         }
     }
@@ -105,14 +105,13 @@ async fn delete_if_allowed(client: &RancherClient, ids: Vec<String>) -> Result<u
 
 /// The login has ended, so nothing can try again. Keeping its long-lived token for another try
 /// would leave more behind than the leases of an earlier login with an ext key do.
-fn ext_tokens_left(deleted: usize, ids: &[String], error: &Error) -> Error {
+fn ext_tokens_left(count: usize, ids: &[String], error: &Error) -> Revocation {
     let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
-    let message = format!(
-        "Its v3 tokens are revoked ({deleted} in all). Its known ext tokens: {known}. \
-         The ext API is down ({})",
+    let remainder = format!(
+        "The ext API is down ({}), so any ext tokens are left to expire. Known ones: {known}.",
         error.message
     );
-    Error::new(ErrorKind::LoginEnded, message)
+    Revocation::Partial { count, remainder }
 }
 
 /// Deletes the token of a new login that will not be stored, unless the user supplied that token.

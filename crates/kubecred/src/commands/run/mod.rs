@@ -16,7 +16,9 @@ use std::{env, io, thread};
 use kubecred_daemon::{Daemon, Mode, StoreLock, file_error, logs};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, LogoutResult};
-use kubecred_protocol::{Connection, Error, ErrorKind, Paths, Result, Status, sys, variables};
+use kubecred_protocol::{
+    Connection, Error, ErrorKind, Paths, Result, Revocation, Status, sys, variables,
+};
 use kubecred_sources::rancher;
 use tokio::process::Command;
 use tokio::sync::oneshot;
@@ -151,8 +153,10 @@ impl Drop for JobDaemon {
             return warn("", &format!("the server did not revoke them in {waited}"));
         };
         for LogoutResult { label, revocation, .. } in results {
-            if let Err(error) = revocation {
-                warn(&format!(" on {}", label.server), &error.message);
+            match revocation {
+                Ok(Revocation::Partial { remainder, .. }) => output::message(&remainder),
+                Ok(_) => {}
+                Err(error) => warn(&format!(" on {}", label.server), &error.message),
             }
         }
     }

@@ -15,4 +15,4 @@ mod trust;
 pub use interactive::InteractiveRancherLogin;
 pub use job::JobLogin;
 pub use options::{LoginOptions, StdinSecret};
-pub use proxy::caller_settings;
+pub use proxy::{ProxyUrlCache, caller_settings};

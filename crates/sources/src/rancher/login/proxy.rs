@@ -27,22 +27,39 @@ type FileVersions = Vec<(PathBuf, u64, Option<SystemTime>)>;
 /// The distinct pairs of a cluster's server and `proxy-url`, with the current context's first.
 type ClusterProxies = Vec<(Server, Option<Secret>)>;
 
-/// The last kubeconfig that was read, so that many tasks parse it once.
-static LAST_READ: Mutex<(FileVersions, ClusterProxies)> = Mutex::new((Vec::new(), Vec::new()));
+/// The proxies of the last kubeconfig that was read, so that many tasks parse it once.
+#[derive(Clone, Default)]
+pub struct ProxyUrlCache(Arc<Mutex<(FileVersions, ClusterProxies)>>);
+
+impl ProxyUrlCache {
+    /// A `proxy-url` may hold a password. This does not wait for a thread that is reading a file.
+    pub fn clear(&self) {
+        if let Ok(mut last_read) = self.0.try_lock() {
+            *last_read = (Vec::new(), Vec::new());
+        }
+    }
+}
 
 /// The settings of a caller of this server. It reads no file.
-pub fn caller_settings(server: &Server, invocation: &Invocation) -> CallerSettings {
+pub fn caller_settings(
+    server: &Server,
+    invocation: &Invocation,
+    cache: &ProxyUrlCache,
+) -> CallerSettings {
     let mut caller = CallerSettings { network: network_config(invocation), ..Default::default() };
     match passed_proxy_url(server, invocation) {
         Some(url) => caller.network.route = Route::through(url),
-        None => caller.proxy_lookup = Some(Arc::new(KubeconfigLookup::new(server, invocation))),
+        None => {
+            caller.proxy_lookup = Some(Arc::new(KubeconfigLookup::new(server, invocation, cache)))
+        }
     }
     caller
 }
 
 /// The settings to make a new login with.
 pub fn login_network(server: &Server, invocation: &Invocation) -> NetworkConfig {
-    caller_settings(server, invocation).apply_to(network_config(invocation))
+    caller_settings(server, invocation, &ProxyUrlCache::default())
+        .apply_to(network_config(invocation))
 }
 
 fn passed_proxy_url(server: &Server, invocation: &Invocation) -> Option<Secret> {
@@ -56,10 +73,11 @@ struct KubeconfigLookup {
     server: Server,
     /// Only what locates the kubeconfig. The rest of an invocation may hold a job's password.
     location: Invocation,
+    cache: ProxyUrlCache,
 }
 
 impl KubeconfigLookup {
-    fn new(server: &Server, invocation: &Invocation) -> Self {
+    fn new(server: &Server, invocation: &Invocation, cache: &ProxyUrlCache) -> Self {
         let names = variables::USER_HOME.into_iter().chain(variables::WINDOWS_HOME);
         let copy = |name: &str| Some((name.to_owned(), invocation.variables.get(name)?.clone()));
         let location = Invocation {
@@ -67,14 +85,16 @@ impl KubeconfigLookup {
             directory: invocation.directory.clone(),
             ..Invocation::default()
         };
-        Self { server: server.clone(), location }
+        Self { server: server.clone(), location, cache: cache.clone() }
     }
 }
 
 impl FindProxyUrls for KubeconfigLookup {
     fn proxy_urls(&self) -> Vec<Option<Secret>> {
-        let ((sender, receiver), location) = (mpsc::channel(), self.location.clone());
-        let _ = thread::Builder::new().spawn(move || sender.send(cluster_proxies(&location)));
+        let (sender, receiver) = mpsc::channel();
+        let (location, cache) = (self.location.clone(), self.cache.clone());
+        let _ =
+            thread::Builder::new().spawn(move || sender.send(cluster_proxies(&location, &cache)));
         let all =
             run_blocking(|| receiver.recv_timeout(READ_TIMEOUT)).unwrap_or_default().into_iter();
         let urls: Vec<_> = all.filter(|it| it.0 == self.server).map(|(_, url)| url).collect();
@@ -82,7 +102,7 @@ impl FindProxyUrls for KubeconfigLookup {
     }
 }
 
-fn cluster_proxies(location: &Invocation) -> ClusterProxies {
+fn cluster_proxies(location: &Invocation, cache: &ProxyUrlCache) -> ClusterProxies {
     let Ok(files) = kubeconfig_files(location, None) else { return Vec::new() };
     let version = |path: &PathBuf| {
         // A pipe belongs to the caller, and reading it could block for ever.
@@ -91,7 +111,7 @@ fn cluster_proxies(location: &Invocation) -> ClusterProxies {
             .then(|| (path.clone(), file.len(), file.modified().ok()))
     };
     let versions: FileVersions = files.paths().iter().filter_map(version).collect();
-    let mut last_read = LAST_READ.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last_read = cache.0.lock().unwrap_or_else(PoisonError::into_inner);
     if last_read.0 != versions {
         let proxies = read(&versions).unwrap_or_default();
         *last_read = (versions, proxies);
