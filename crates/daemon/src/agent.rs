@@ -13,7 +13,7 @@ use tokio::sync::{Notify, mpsc};
 
 use crate::failures::Failures;
 use crate::notifications;
-use crate::parsing::FileReader;
+use crate::file_reader::FileReader;
 use crate::password_hasher::PasswordHasher;
 use crate::random::random_bytes;
 use crate::state::State;

@@ -9,6 +9,7 @@
 mod agent;
 mod daemon;
 mod failures;
+mod file_reader;
 mod file_lock;
 mod files;
 mod in_process;

@@ -26,7 +26,8 @@ impl ParentCredentials for Agent {
                     state.record_failure(now, label, &error);
                     // A kind such as `LoginEnded` is about the parent, and must not end the
                     // login of the task that asked.
-                    let kind = if error.is_transient() { error.kind } else { ErrorKind::Permanent };
+                    let keeps_kind = error.is_transient() || error.kind == ErrorKind::ParentNeeded;
+let kind = if keeps_kind { error.kind } else { ErrorKind::Permanent };
                     Err(Error { kind, ..error })
                 }
                 Decision::LoginNeeded(_) | Decision::RunPlugin(_) | Decision::HandOver => {

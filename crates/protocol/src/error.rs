@@ -52,6 +52,8 @@ pub enum ErrorKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Component {
+    /// A connection that uses no proxy.
+    Network,
     Proxy,
     Tls,
     /// The store, its keyring, or the policy that governs it.

@@ -61,7 +61,7 @@ fn unreachable(host: &str, proxy: Option<&str>, cause: &str) -> Error {
             )
             .component(Component::Proxy),
         None => Error::transient(format!("cannot reach {host}: {cause}"))
-            .hint("check the address and port, and your network or VPN"),
+            .hint("check the address and port, and your network or VPN").component(Component::Network),
     }
 }
 

@@ -48,7 +48,7 @@ pub fn obtain(selected: &SelectedContext<'_>) -> StepResult<Credential> {
         // names no proxy has not found that setting.
         let is_not_told = selected.exec().is_some_and(|exec| !exec.provide_cluster_info)
             && selected.entries.cluster.proxy_url.is_some();
-        if is_not_told && error.component.is_none() && error.message.contains("cannot reach") {
+        if is_not_told && error.component == Some(Component::Network) {
             let hint = "the plugin does not use the cluster's `proxy-url`; set \
                         `provideClusterInfo: true` in the exec entry, or HTTPS_PROXY in its `env`";
             return StepError(Step::Proxy, error.hint(hint));

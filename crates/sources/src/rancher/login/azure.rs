@@ -61,7 +61,7 @@ pub async fn log_in(
     let tokens = match flow {
         AuthFlow::DeviceCode => {
             let endpoint = endpoint(settings.device_auth_url.as_deref())?;
-            browser.with_device_code(&endpoint, &parameters, true).await
+            browser.with_device_code(&endpoint, &parameters, false).await
         }
         AuthFlow::AuthCode => {
             let listener = listen_for_redirect(context.invocation).await?;
