@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use kubecred_testbed::rancher::ApiKey;
-use kubecred_testbed::{Outcome, PATIENCE, wait_until};
+use kubecred_testbed::{Outcome, PATIENCE, Terminal, wait_until};
 
-use crate::support::{Scene, assert_has};
+use crate::support::{Scene, assert_has, borrowed};
 
 fn store(scene: &Scene) -> PathBuf {
     scene.person.kubecred_home().join("store/store.json")
@@ -81,4 +81,20 @@ fn a_login_says_once_that_the_store_was_set_aside() {
     scene.person.write(".kubecred/store/store.json", "{");
     let said = scene.person.try_login(&scene.rancher, &scene.ann, &[]).success().stderr;
     assert_eq!(said.matches("the store could not be read").count(), 1, "{said}");
+}
+
+#[test]
+fn a_prompted_login_that_is_not_saved_is_served_with_a_warning() {
+    let scene = Scene::new().logged_in();
+    block_saves(&scene);
+    let arguments = scene.arguments(&["--account=other", "--cacerts", &scene.rancher.ca_file()]);
+    let mut call =
+        Terminal::start(scene.person.on_terminal("kubecred-exec", &borrowed(&arguments)));
+    call.expect("Username: ");
+    call.send_line("ann");
+    call.expect("Password for ann: ");
+    call.send_line(&scene.ann.password);
+    call.wait_success();
+    assert_has(&call.transcript(), "warning: the login is not saved");
+    fs::remove_dir(store(&scene)).unwrap();
 }

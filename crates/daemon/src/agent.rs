@@ -5,15 +5,15 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use kubecred_lifecycle::{Lifecycle, Task, Unsaved};
+use kubecred_lifecycle::{Lifecycle, SaveUrgency, Task};
 use kubecred_protocol::{DaemonStatus, Key, LoginKey, Status, Timestamp};
 use kubecred_sources::{CallerSettings, CredentialRequest, Sources};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 
 use crate::failures::Failures;
-use crate::notifications;
 use crate::file_reader::FileReader;
+use crate::notifications;
 use crate::password_hasher::PasswordHasher;
 use crate::random::random_bytes;
 use crate::state::State;
@@ -25,7 +25,7 @@ pub enum Mode {
     /// The user's daemon.
     User,
     /// The private daemon of `kubecred run`.
-    Job,
+    Run,
     /// One command, with `KUBECRED_DAEMON=off`.
     InProcess,
 }
@@ -81,7 +81,7 @@ impl Agent {
             (failures, salt) = (Failures::from(contents.failures), contents.salt);
         }
         if store.has_unsealed_copy() {
-            lifecycle.mark_unsaved(Unsaved::Logins);
+            lifecycle.mark_unsaved(SaveUrgency::Now);
         }
         let (task_queue, tasks) = mpsc::unbounded_channel();
         let agent = Self {
@@ -125,7 +125,7 @@ impl Agent {
             state.timer_deadline = deadline;
             self.deadline_moved_earlier.notify_one();
         }
-        if state.lifecycle.unsaved() >= Unsaved::Leases {
+        if state.lifecycle.unsaved() >= SaveUrgency::Soon {
             self.save_needed.notify_one();
         }
         result
@@ -150,9 +150,12 @@ impl Agent {
 
     /// Gives a parsed request the keys under which its lease and login are stored. The strings
     /// "stretched" and "descendant" are part of the store's format.
-    pub async fn finalize_keys(&self, mut request: CredentialRequest) -> Arc<CredentialRequest> {
+    pub async fn derive_stored_keys(
+        &self,
+        mut request: CredentialRequest,
+    ) -> Arc<CredentialRequest> {
         let spec = &mut request.spec;
-        if request.key_covers_password {
+        if request.key_derived_from_password {
             let hashed = self.password_hasher.hash(spec.login_key().unwrap_or(spec.key)).await;
             spec.key = Key::builder("stretched").part(hashed.0).part(spec.key.0).finish();
             if let Some(LoginKey::Interactive(key) | LoginKey::Unattended(key)) = &mut spec.login {

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use crate::agent::{Agent, Mode};
 use crate::files::file_error;
 use crate::logs::WriterThread;
-use crate::server::Server;
+use crate::server::SocketServer;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
 use crate::sys::{self, Listener, SignalEvent, Signals};
@@ -48,7 +48,7 @@ impl Daemon {
         let signals =
             Signals::new(mode == Mode::User).map_err(|it| Error::permanent(it.to_string()))?;
         let (store, stored) = match mode {
-            Mode::Job => (Store::in_memory(Some(lock)), Vec::new()),
+            Mode::Run => (Store::in_memory(Some(lock)), Vec::new()),
             Mode::User | Mode::InProcess => Store::open(paths, lock)?,
         };
         let listener =
@@ -63,14 +63,14 @@ impl Daemon {
         Ok(Self { agent, listener, signals, foreground, background })
     }
 
-    /// Serves until `end` resolves, the daemon is told to stop, or it has long been idle. A job's
-    /// daemon then logs out of everything, and returns the results.
+    /// Serves until `end` resolves, the daemon is told to stop, or it has long been idle. The
+    /// private daemon of `kubecred run` then logs out of everything, and returns the results.
     pub fn serve<T>(self, end: impl Future<Output = T>) -> (Option<T>, Vec<LogoutResult>) {
         let Self { agent, mut listener, mut signals, foreground, background } = self;
         let log_writer = WriterThread::start();
         background.spawn(agent.clone().run_saver());
         let mut idle = background.spawn(agent.clone().run_timer());
-        let server = Arc::new(Server::new(agent.clone()));
+        let server = Arc::new(SocketServer::new(agent.clone()));
         let result = foreground.block_on(async {
             let (mut end, mut connections) = (std::pin::pin!(end), JoinSet::new());
             let ended = loop {
@@ -89,7 +89,7 @@ impl Daemon {
                 }
             };
             listener.close(!agent.store.is_lock_deleted());
-            let logged_out = if agent.mode == Mode::Job {
+            let logged_out = if agent.mode == Mode::Run {
                 // Connections end first, because a waiting caller would log in again.
                 connections.shutdown().await;
                 agent.log_out_all().await

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kubecred_lifecycle::{Operation, Task};
+use kubecred_lifecycle::{Task, TaskKind};
 use kubecred_protocol::{Error, ErrorKind, FailureStatus, Label, Selection, Timestamp};
 use kubecred_sources::JOB_ACCOUNT;
 
@@ -48,8 +48,8 @@ impl Failures {
         // Jobs share a label, so one job's success says nothing about another job's login.
         let is_one_login = task.login_key.is_some() && task.label.account != JOB_ACCOUNT;
         let is_check = matches!(
-            task.operation,
-            Operation::Check(_) | Operation::CheckBatch(_) | Operation::DateLogin
+            task.kind,
+            TaskKind::Check(_) | TaskKind::CheckBatch(_) | TaskKind::ReadIssueTime
         );
         let login = task.label.without_scope();
         self.last.retain(|label, (FailureStatus { error, .. }, _)| {
@@ -62,7 +62,7 @@ impl Failures {
     }
 
     /// Forgets the failures of all of an account's leases, after a new login.
-    pub fn mark_account_recovered(&mut self, login: &Label) {
+    pub fn forget_account(&mut self, login: &Label) {
         self.last.retain(|label, _| label.without_scope() != login.without_scope());
     }
 

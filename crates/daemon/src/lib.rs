@@ -9,8 +9,8 @@
 mod agent;
 mod daemon;
 mod failures;
-mod file_reader;
 mod file_lock;
+mod file_reader;
 mod files;
 mod in_process;
 mod logout;

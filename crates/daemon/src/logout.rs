@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_lifecycle::{LoggedOut, Unsaved};
+use kubecred_lifecycle::{LoggedOut, SaveUrgency};
 use kubecred_protocol::requests::{Logout, LogoutResult};
 use kubecred_protocol::{Error, Result, Revocation, Selection};
 use kubecred_sources::{Source, Sources, network_config};
@@ -24,7 +24,7 @@ impl Agent {
             let Some(request) = self.file_reader.run(Some(&invocation), parse).await? else {
                 return Ok(Vec::new());
             };
-            job_request = Some(self.finalize_keys(request).await);
+            job_request = Some(self.derive_stored_keys(request).await);
         }
         let logged_out = self.update(|state, now| {
             let job_request = job_request.take().inspect(|request| state.remember_login(request));
@@ -38,7 +38,7 @@ impl Agent {
         Ok(self.finish_logout(logged_out, &selection, force).await)
     }
 
-    /// Ends every login of a job's daemon.
+    /// Ends every login, when the private daemon of `kubecred run` exits.
     pub async fn log_out_all(self: &Arc<Self>) -> Vec<LogoutResult> {
         let all = Selection::default();
         let logged_out = self.update(|state, now| {
@@ -70,7 +70,7 @@ impl Agent {
             }
             state.failures.forget(selection);
             state.forget_unused_requests();
-            state.lifecycle.mark_unsaved(Unsaved::Logins);
+            state.lifecycle.mark_unsaved(SaveUrgency::Now);
             results
         });
         self.sources.clear_caches();

@@ -11,7 +11,7 @@ use crate::agent::{Agent, Attempt};
 impl ParentCredentials for Agent {
     async fn credential(&self, parent: &Invocation) -> Result<Credential> {
         let caller = Caller::daemon(Timestamp::now());
-        let request = self.finalize_keys(self.parse(parent).await?).await;
+        let request = self.derive_stored_keys(self.parse(parent).await?).await;
         self.update(|state, now| {
             state.remember(&request);
             state.lifecycle.record_use(now, &request.spec, &caller);
@@ -27,7 +27,7 @@ impl ParentCredentials for Agent {
                     // A kind such as `LoginEnded` is about the parent, and must not end the
                     // login of the task that asked.
                     let keeps_kind = error.is_transient() || error.kind == ErrorKind::ParentNeeded;
-let kind = if keeps_kind { error.kind } else { ErrorKind::Permanent };
+                    let kind = if keeps_kind { error.kind } else { ErrorKind::Permanent };
                     Err(Error { kind, ..error })
                 }
                 Decision::LoginNeeded(_) | Decision::RunPlugin(_) | Decision::HandOver => {

@@ -1,7 +1,7 @@
 //! Parsing a caller's request without making other callers wait for its files.
 //!
-//! A file may be large, or on a network mount that hangs. So whatever reads one runs on a thread of
-//! its own.
+//! A file may be large, or on a network mount that hangs. So code that reads a file runs on a
+//! thread of its own.
 
 use kubecred_protocol::{Invocation, Result};
 use kubecred_sources::{CredentialRequest, ParseContext, ParseRequest};

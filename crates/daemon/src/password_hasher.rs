@@ -1,5 +1,5 @@
-//! A slow hash for keys that are derived from a password, so that a stored key allows no quick
-//! guess at it.
+//! A slow hash for keys that are derived from a password, so that the password cannot be
+//! brute-forced from a stored key.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;

@@ -14,7 +14,7 @@ impl Agent {
         let caller = Caller::daemon(Timestamp::now());
         let parse = move || Ok((query.login_request()?, query));
         let (request, query) = self.file_reader.run(None, parse).await?;
-        let request = self.finalize_keys(request).await;
+        let request = self.derive_stored_keys(request).await;
         let key = request.spec.login_key();
         let login = self.wait_for(|state, now| {
             state.remember_login(&request);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{Operation, Task, Unsaved};
+use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
 use kubecred_protocol::{Component, Error, ErrorKind, Result, RevocationReason};
 
 use crate::agent::{Agent, Attempt, Mode};
@@ -16,9 +16,9 @@ const PAUSE_FACTOR: u32 = 20;
 /// A save that waited for the keyring's dialog must not put off the next one for minutes.
 const MAX_SAVE_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
-/// The least time between two looks at a keyring that was locked or missing.
+/// The minimum time between two checks of a keyring that was locked or missing.
 const KEYRING_CHECK_PAUSE: Duration = Duration::from_secs(2);
-/// The most time between them, if there are no requests.
+/// The maximum time between two checks of the keyring, if there are no requests.
 const KEYRING_CHECK_INTERVAL: Duration = Duration::from_mins(5);
 
 impl Agent {
@@ -28,7 +28,7 @@ impl Agent {
         loop {
             self.save_needed.notified().await;
             let started = Instant::now();
-            let pause = match self.save(Unsaved::Leases).await {
+            let pause = match self.save(SaveUrgency::Soon).await {
                 Ok(()) => {
                     (started.elapsed() * PAUSE_FACTOR).clamp(MIN_SAVE_INTERVAL, MAX_SAVE_INTERVAL)
                 }
@@ -36,15 +36,15 @@ impl Agent {
             };
             let login_changed = self.wait_for(|state, _| {
                 let is_urgent =
-                    state.lifecycle.unsaved() == Unsaved::Logins && state.save_error.is_none();
+                    state.lifecycle.unsaved() == SaveUrgency::Now && state.save_error.is_none();
                 if is_urgent { Attempt::Done(()) } else { Attempt::Wait(None) }
             });
             let _ = tokio::time::timeout(pause, login_changed).await;
         }
     }
 
-    /// While the store is plain for want of a keyring, looks at the keyring after each request, and
-    /// seals the store as soon as it can.
+    /// While the store is unsealed because no keyring is available, checks the keyring after each
+    /// request, and seals the store as soon as it can.
     async fn seal_when_possible(self: Arc<Self>) {
         let Some(sealer) = &self.store.sealer else { return };
         while sealer.may_need_keyring() {
@@ -55,19 +55,19 @@ impl Agent {
                 let check = move || agent.store.sealer.iter().for_each(Sealer::check_keyring);
                 let _ = tokio::task::spawn_blocking(check).await;
                 if self.store.has_unsealed_copy() {
-                    self.update(|state, _| state.lifecycle.mark_unsaved(Unsaved::Leases));
+                    self.update(|state, _| state.lifecycle.mark_unsaved(SaveUrgency::Soon));
                 }
             }
             tokio::time::sleep(KEYRING_CHECK_PAUSE).await;
         }
     }
 
-    /// Fails if a task must not use up its login's token, because the next token would not reach
-    /// every store that has this one.
+    /// Fails if a task must not spend its login's refresh token: the replacement could not be
+    /// saved, or the store that this one was copied from still needs the old token.
     pub async fn check_may_spend(self: &Arc<Self>, task: &Task) -> Result<()> {
         if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
             // A transient error leaves the current lease in use until it expires.
-            let has_lease = matches!(task.operation, Operation::Issue { old_lease_until: Some(_) });
+            let has_lease = matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) });
             let kind = if has_lease { ErrorKind::Transient } else { ErrorKind::LoginEnded };
             let message =
                 "it was copied from a read-only folder, and renewing it would end the original";
@@ -93,7 +93,7 @@ impl Agent {
 
     /// Fails unless every login is on disk. The hint says what becomes of those that are not.
     pub async fn ensure_logins_saved(self: &Arc<Self>) -> Result<()> {
-        let Err(error) = self.save(Unsaved::Logins).await else { return Ok(()) };
+        let Err(error) = self.save(SaveUrgency::Now).await else { return Ok(()) };
         let error = error.component(Component::Store);
         if self.mode == Mode::InProcess {
             return Err(error);
@@ -102,14 +102,14 @@ impl Agent {
             .hint("fix that; the daemon has the change in memory, and keeps trying to save it"))
     }
 
-    /// Saves the state if it has an unsaved change of at least this importance.
-    pub async fn save(self: &Arc<Self>, threshold: Unsaved) -> Result<()> {
+    /// Saves the state if it has an unsaved change of at least this urgency.
+    pub async fn save(self: &Arc<Self>, threshold: SaveUrgency) -> Result<()> {
         // The save is spawned, so that a caller who disconnects cannot leave it half done.
         let saved = self.background.spawn(self.clone().write_snapshot(threshold));
         saved.await.map_err(|error| Error::transient(error.to_string()))?
     }
 
-    async fn write_snapshot(self: Arc<Self>, threshold: Unsaved) -> Result<()> {
+    async fn write_snapshot(self: Arc<Self>, threshold: SaveUrgency) -> Result<()> {
         let _guard = self.save_lock.lock().await;
         let snapshot = self.update(|state, now| {
             let unsaved = Some(state.lifecycle.unsaved()).filter(|it| *it >= threshold)?;

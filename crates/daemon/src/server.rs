@@ -21,7 +21,7 @@ use crate::waiting::WaitingFor;
 
 /// A client writes its request as soon as it has connected, and reads the response at once.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than any prompt. It releases the lock of a caller that was suspended.
+/// Longer than any prompt's timeout. This timeout releases the lock of a caller that was suspended.
 const LOCK_TIMEOUT: Duration = Duration::from_mins(30);
 /// Past this many connections that have sent nothing, the oldest is closed.
 const MAX_IDLE_CONNECTIONS: usize = 200;
@@ -30,13 +30,13 @@ const MAX_IDLE_CONNECTIONS: usize = 200;
 const PROTOCOL_1_PLUGIN: (&[u8], &[u8]) =
     (br#""asker":"plugin"}}}"#, b"{\"done\":\"not_for_you\"}\n");
 
-pub struct Server {
+pub struct SocketServer {
     agent: Arc<Agent>,
     idle_connections: AtomicUsize,
     close_oldest_idle: Notify,
 }
 
-impl Server {
+impl SocketServer {
     pub fn new(agent: Arc<Agent>) -> Self {
         Self { agent, idle_connections: AtomicUsize::new(0), close_oldest_idle: Notify::new() }
     }

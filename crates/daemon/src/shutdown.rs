@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_lifecycle::{Operation, Task, Unsaved};
+use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
 use kubecred_protocol::{Component, Error, Result, Timestamp};
 use kubecred_sources::IssueMethod;
 
@@ -35,7 +35,7 @@ impl Agent {
             })
             .await;
         }
-        self.save(Unsaved::Logins).await.map_err(|error| {
+        self.save(SaveUrgency::Now).await.map_err(|error| {
             let hint = format!(
                 "fix that and try again; to lose the change instead, end process {}",
                 std::process::id()
@@ -52,14 +52,15 @@ impl Agent {
         self.wait_for(|state, now| {
             let running = state.lifecycle.running_tasks().filter(|task| !task.runs_in_caller);
             let running: Vec<_> = running.cloned().collect();
-            let deadlines =
-                running.iter().map(|task| started + short_timeout(state, task).unwrap_or(timeout));
+            let deadlines = running
+                .iter()
+                .map(|task| started + interrupt_after(state, task).unwrap_or(timeout));
             if let Some(deadline) = deadlines.max().filter(|deadline| now < *deadline) {
                 return Attempt::Wait(Some(deadline));
             }
             state.is_shutting_down = true;
             // A recorded failure makes the next process back off, and not wait for the same server.
-            for task in running.iter().filter(|it| is_lease_renewal(it) || dates_expired_login(it))
+            for task in running.iter().filter(|it| is_lease_renewal(it) || checks_expired_login(it))
             {
                 let message = format!("{} took too long to answer", task.label.server);
                 state.complete(now, task, Err(Error::transient(message)));
@@ -67,16 +68,16 @@ impl Agent {
             Attempt::Done(())
         })
         .await;
-        let _ = self.save(Unsaved::Times).await;
+        let _ = self.save(SaveUrgency::AtExit).await;
     }
 }
 
 /// `None` if the task should be allowed to finish.
-fn short_timeout(state: &State, task: &Task) -> Option<Duration> {
-    if matches!(task.operation, Operation::Check(_) | Operation::CheckBatch(_)) {
+fn interrupt_after(state: &State, task: &Task) -> Option<Duration> {
+    if matches!(task.kind, TaskKind::Check(_) | TaskKind::CheckBatch(_)) {
         return Some(CHECK_TIMEOUT);
     }
-    if dates_expired_login(task) {
+    if checks_expired_login(task) {
         return Some(RENEWAL_TIMEOUT);
     }
     let IssueMethod::InDaemon(method) = &state.requests.get(&task.key)?.issue_method else {
@@ -87,11 +88,11 @@ fn short_timeout(state: &State, task: &Task) -> Option<Duration> {
 
 /// Whether the task replaces a lease that can still be served.
 fn is_lease_renewal(task: &Task) -> bool {
-    matches!(task.operation, Operation::Issue { old_lease_until: Some(_) })
+    matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) })
 }
 
 /// Whether the task asks about a login that has most likely just expired.
-fn dates_expired_login(task: &Task) -> bool {
+fn checks_expired_login(task: &Task) -> bool {
     let expiry = task.login.as_ref().and_then(|login| login.expires_at);
-    matches!(task.operation, Operation::DateLogin) && expiry.is_some_and(|at| at < Timestamp::now())
+    matches!(task.kind, TaskKind::ReadIssueTime) && expiry.is_some_and(|at| at < Timestamp::now())
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{Lifecycle, Operation, Task, TaskId, TaskOutput, Unsaved};
+use kubecred_lifecycle::{Lifecycle, SaveUrgency, Task, TaskId, TaskKind, TaskOutput};
 use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
     Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Timestamp, Validity,
@@ -19,7 +19,7 @@ const CLOCK_STEP: Duration = Duration::from_secs(1);
 
 pub struct State {
     pub lifecycle: Lifecycle,
-    /// The latest request under each lease key and login key. Tasks run its code.
+    /// The latest request under each lease key and login key. Tasks call its source's methods.
     pub requests: HashMap<Key, Arc<CredentialRequest>>,
     /// The latest caller's proxy and secret, by login key, for tasks on the login itself.
     pub callers: HashMap<Key, CallerSettings>,
@@ -56,7 +56,7 @@ impl State {
     }
 
     /// Returns the wall-clock time, and tells the lifecycle of any step. A step forward cannot be
-    /// told from a suspend.
+    /// distinguished from a suspend.
     pub fn read_clock(&mut self) -> Timestamp {
         let (monotonic, now) = (Instant::now(), Timestamp::now());
         let (last_now, last_monotonic) = self.last_clock_reading;
@@ -78,7 +78,7 @@ impl State {
         self.remember_login(request);
     }
 
-    /// Keeps a request that only names a login. The lease under its key keeps its own request.
+    /// Stores a request under its login key only, leaving the lease's request unchanged.
     pub fn remember_login(&mut self, request: &Arc<CredentialRequest>) {
         if let Some(key) = request.spec.login_key() {
             self.requests.insert(key, request.clone());
@@ -89,8 +89,8 @@ impl State {
     /// A lease is issued and checked with its own caller's settings, because the clusters of one
     /// login can need different proxies.
     pub fn caller_for(&self, task: &Task) -> Option<&CallerSettings> {
-        match task.operation {
-            Operation::Issue { .. } | Operation::Check(_) | Operation::CheckBatch(_) => {
+        match task.kind {
+            TaskKind::Issue { .. } | TaskKind::Check(_) | TaskKind::CheckBatch(_) => {
                 self.requests.get(&task.key).map(|request| &request.caller)
             }
             _ => self.callers.get(&task.login_key?),
@@ -112,7 +112,7 @@ impl State {
 
     pub fn record_failure(&mut self, now: Timestamp, label: &Label, error: &Error) {
         self.failures.record(now, label, error);
-        self.lifecycle.mark_unsaved(Unsaved::Times);
+        self.lifecycle.mark_unsaved(SaveUrgency::AtExit);
     }
 
     /// The error for a request whose login is missing, with the command that makes the login.
@@ -231,7 +231,7 @@ fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Resu
         TaskOutput::Revoked(Revocation::Partial { count, remainder }) => {
             tracing::warn!("{label}: revoked {count} tokens. {}", printable(remainder));
         }
-        TaskOutput::Dated(_) | TaskOutput::Revoked(Revocation::Unsupported) => {}
+        TaskOutput::IssueTime(_) | TaskOutput::Revoked(Revocation::Unsupported) => {}
     }
     Ok(())
 }

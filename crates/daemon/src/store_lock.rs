@@ -96,7 +96,7 @@ fn lock_file(paths: &Paths) -> PathBuf {
     paths.store().join("lock")
 }
 
-/// The id is not in the lock file itself, which on Windows cannot be read while it is locked.
+/// The pid is not in the lock file itself, which on Windows cannot be read while it is locked.
 fn pid_file(lock_file: &Path) -> PathBuf {
     lock_file.with_file_name("owner")
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kubecred_lifecycle::{Operation, Task, TaskOutput, Unsaved};
+use kubecred_lifecycle::{SaveUrgency, Task, TaskKind, TaskOutput};
 use kubecred_protocol::{
     Credential, Error, ErrorKind, Invocation, Result, Revocation, RevocationReason, Validity,
 };
@@ -18,11 +18,11 @@ use crate::agent::{Agent, Mode, QueuedTask};
 
 /// Keeps thousands of leases from opening thousands of connections.
 const MAX_TASKS_PER_SERVER: usize = 32;
-/// Only a safety net: each HTTP request has its own, much shorter, timeout.
+/// A last resort: each HTTP request has its own, much shorter, timeout.
 const TASK_TIMEOUT: Duration = Duration::from_mins(3);
 
-/// A task's place among the [`MAX_TASKS_PER_SERVER`]. The task gives it up while it waits for a
-/// parent credential, whose own task may need a place at the same server.
+/// One of a server's [`MAX_TASKS_PER_SERVER`] permits. A task releases its permit while it waits
+/// for a parent credential, whose own task may need a permit for the same server.
 struct TaskPermit {
     agent: Arc<Agent>,
     limit: Arc<Semaphore>,
@@ -79,7 +79,7 @@ impl Agent {
             chain_id: String::new(),
             login_ends_at: None,
             old_lease_until: None,
-            in_job: self.mode == Mode::Job,
+            under_run: self.mode == Mode::Run,
             parents: self.clone(),
         }
     }
@@ -101,17 +101,18 @@ impl Agent {
             parents: permit,
             ..self.empty_context()
         };
-        // A new login is saved before any task uses it. If the save fails, only a revocation stops.
-        let saved = self.save(Unsaved::Logins).await;
+        // A new login is saved before any task uses it. If the save fails, only a revocation is
+        // skipped.
+        let saved = self.save(SaveUrgency::Now).await;
         let no_request = || Error::permanent("no call has asked for this token yet");
-        match &task.operation {
-            Operation::LogIn => match request.and_then(|it| it.login_method.as_ref()) {
+        match &task.kind {
+            TaskKind::LogIn => match request.and_then(|it| it.login_method.as_ref()) {
                 Some(LoginMethod::Unattended(method)) => {
                     Ok(TaskOutput::Login(Box::new(method.log_in(&context).await?)))
                 }
                 _ => Err(no_request()),
             },
-            Operation::Issue { old_lease_until } => match request.map(|it| &it.issue_method) {
+            TaskKind::Issue { old_lease_until } => match request.map(|it| &it.issue_method) {
                 Some(IssueMethod::InDaemon(method)) => {
                     if method.spends_login() {
                         self.check_may_spend(task).await?;
@@ -121,40 +122,45 @@ impl Agent {
                 }
                 _ => Err(no_request()),
             },
-            Operation::Check(lease) => match &request.ok_or_else(no_request)?.checker {
+            TaskKind::Check(lease) => match &request.ok_or_else(no_request)?.checker {
                 Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),
                 None => Ok(TaskOutput::Checked(Validity::Valid)),
             },
-            Operation::CheckBatch(leases) => {
+            TaskKind::CheckBatch(leases) => {
                 let checker =
                     request.and_then(|it| it.batch_checker.as_ref()).ok_or_else(no_request)?;
                 let leases: Vec<_> = leases.iter().map(|(_, lease)| lease.clone()).collect();
                 checker.check_batch(&context, &leases).await.map(TaskOutput::CheckedBatch)
             }
-            Operation::RenewLogin => {
+            TaskKind::RenewLogin => {
                 let renewer = source.login_renewer();
                 let renewer =
                     renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
                 self.renew_login(renewer, context).await
             }
-            Operation::DateLogin => self.date_login(source, context).await,
-            Operation::Revoke(reason) => {
+            TaskKind::ReadIssueTime => self.read_issue_time(source, context).await,
+            TaskKind::Revoke(reason) => {
                 self.revoke(source, task, context, reason, saved).await.map(TaskOutput::Revoked)
             }
         }
     }
 
-    /// If a source cannot date a login that renews without limit, a renewal gives it true times.
-    async fn date_login(&self, source: &dyn Source, context: TaskContext) -> Result<TaskOutput> {
+    /// Asks the server when the login's token was issued. If the source cannot ask, a login that
+    /// renews without limit is renewed instead, which also corrects its times.
+    async fn read_issue_time(
+        &self,
+        source: &dyn Source,
+        context: TaskContext,
+    ) -> Result<TaskOutput> {
         let renewal = context.login()?.renewal;
         let is_unlimited = renewal.is_some_and(|it| !it.has_limit());
-        match (source.login_dater(), source.login_renewer()) {
-            (Some(dater), _) => {
-                let date = |context| async move { dater.issued_at(&context).await };
-                self.try_both_proxies(context, date).await.map(TaskOutput::Dated)
+        match (source.issue_time_reader(), source.login_renewer()) {
+            (Some(reader), _) => {
+                let read = |context| async move { reader.issued_at(&context).await };
+                self.with_proxy_fallback(context, read).await.map(TaskOutput::IssueTime)
             }
             (None, Some(renewer)) if is_unlimited => self.renew_login(renewer, context).await,
-            (None, _) => Ok(TaskOutput::Dated(None)),
+            (None, _) => Ok(TaskOutput::IssueTime(None)),
         }
     }
 
@@ -164,7 +170,7 @@ impl Agent {
         context: TaskContext,
     ) -> Result<TaskOutput> {
         let renew = |context| async move { renewer.renew(&context).await };
-        Ok(TaskOutput::Login(Box::new(self.try_both_proxies(context, renew).await?)))
+        Ok(TaskOutput::Login(Box::new(self.with_proxy_fallback(context, renew).await?)))
     }
 
     /// `saved` is the result of saving the login that replaces the one to be revoked.
@@ -186,12 +192,12 @@ impl Agent {
         }
         let Some(revoker) = source.login_revoker() else { return Ok(Revocation::Unsupported) };
         let revoke = |context| async move { revoker.revoke(&context, reason).await };
-        self.try_both_proxies(context, revoke).await
+        self.with_proxy_fallback(context, revoke).await
     }
 
     /// Tries with the latest caller's proxy, then with the proxy stored in the login. One call from
     /// a shell with the wrong proxy must not keep a login from being renewed or revoked.
-    async fn try_both_proxies<T, F: Future<Output = Result<T>>>(
+    async fn with_proxy_fallback<T, F: Future<Output = Result<T>>>(
         &self,
         context: TaskContext,
         attempt: impl Fn(TaskContext) -> F,

@@ -47,9 +47,9 @@ impl Agent {
     }
 
     fn must_keep_running(&self, state: &State) -> bool {
-        self.mode == Mode::Job
+        self.mode == Mode::Run
             || state.save_error.is_some()
-            || self.store.kind() == StoreKind::Memory && state.lifecycle.holds_anything()
+            || self.store.kind() == StoreKind::Memory && state.lifecycle.has_credentials()
             || state.lifecycle.running_tasks().next().is_some()
     }
 }

@@ -8,23 +8,23 @@ use std::time::Duration;
 
 use kubecred_protocol::{Key, Result, Timestamp, Validity};
 
+use crate::decision_input::DecisionInput;
 use crate::lease_entry::LeaseEntry;
-use crate::lease_request::LeaseRequest;
 use crate::login_entry::LoginEntry;
-use crate::state::{Lifecycle, Unsaved};
-use crate::task::{Operation, Task, TaskId, TaskOutput};
+use crate::state::{Lifecycle, SaveUrgency};
+use crate::task::{Task, TaskId, TaskKind, TaskOutput};
 use crate::timing::{
     CHECK_INTERVAL, CHECK_STALE_AFTER, CHECK_WAIT, MAX_SINGLE_CHECKS, QUICK_CHECK_INTERVAL,
     REPEAT_CHECK_INTERVAL, RUNNING_CLIENT_WINDOW,
 };
 
-/// How long a batch that was costly, or failed, keeps its login from making batches that it can do
-/// without. One failure must not slow the checks for running clients for good.
+/// How long a login avoids batch checks after one was costly or failed. The pause is limited so
+/// that one failure does not permanently slow the checks for running clients.
 const COSTLY_BATCH_PAUSE: Duration = Duration::from_mins(2);
 
 impl Lifecycle {
-    /// Starts a check if a call puts its token in doubt.
-    pub(crate) fn check_for_call(&mut self, LeaseRequest { now, spec, caller }: LeaseRequest) {
+    /// Starts a check if the last one is stale, or if a repeated call suggests a rejected token.
+    pub(crate) fn check_for_call(&mut self, DecisionInput { now, spec, caller }: DecisionInput) {
         let is_throttled = now < self.lease_throttled_until(spec.key);
         let entry = self.lease_entry(now, spec);
         let Some(token) = entry.token.as_ref().filter(|it| it.lasts(now, spec.min_ttl)) else {
@@ -77,7 +77,7 @@ impl Lifecycle {
         self.start_check(now, key, in_use > max_singles);
     }
 
-    /// Checks the leases that running clients hold, in turn if a batch is costly.
+    /// Checks the leases that running clients hold, one at a time if a batch is costly.
     fn start_quick_check(&mut self, now: Timestamp, key: Key) {
         let held = || self.batch_of(now, key).filter(|(_, entry)| entry.has_running_client(now));
         let oldest = held().min_by_key(|(_, entry)| entry.token.as_ref().map(|it| it.checked_at));
@@ -90,12 +90,12 @@ impl Lifecycle {
         let with_lease =
             |(key, entry): (Key, &LeaseEntry)| Some((key, entry.token.as_ref()?.lease.clone()));
         let Some((_, lease)) = with_lease((key, &self.leases[&key])) else { return };
-        let operation = if as_batch {
-            Operation::CheckBatch(self.batch_of(now, key).filter_map(with_lease).collect())
+        let kind = if as_batch {
+            TaskKind::CheckBatch(self.batch_of(now, key).filter_map(with_lease).collect())
         } else {
-            Operation::Check(lease)
+            TaskKind::Check(lease)
         };
-        let task = self.new_task(key, operation);
+        let task = self.new_task(key, kind);
         for key in task.keys() {
             let Some(LeaseEntry { token: Some(token), runtime, .. }) = self.leases.get_mut(&key)
             else {
@@ -116,15 +116,16 @@ impl Lifecycle {
         let lease = &self.leases[&key];
         let candidates = self.batch_login(lease).map(|_| &self.leases).into_iter().flatten();
         candidates.map(|(key, entry)| (*key, entry)).filter(move |(_, entry)| {
-            // A server may not show a token in the moment after it has made it.
-            let is_settled =
+            // A server's token list may omit a token that was only just created.
+            let is_old_enough =
                 entry.token.as_ref().is_some_and(|it| it.received_at + CHECK_WAIT <= now);
-            // After a restart, a lease that had to wait for its first call would need a new batch.
+            // Include leases restored from the store, or each one's first call would start another
+            // batch.
             let is_restored = entry.runtime.issued_in.is_none();
             entry.login_key == lease.login_key
                 && (entry.runtime.can_check_batch || is_restored)
                 && entry.runtime.checking.is_none()
-                && is_settled
+                && is_old_enough
         })
     }
 
@@ -150,7 +151,7 @@ impl Lifecycle {
             _ => (Vec::new(), true),
         };
         let login = task.login_key.and_then(|key| self.logins.get_mut(&key));
-        if let (Operation::CheckBatch(_), Some(login)) = (&task.operation, login) {
+        if let (TaskKind::CheckBatch(_), Some(login)) = (&task.kind, login) {
             login.batch_costly_until = if was_costly { now + COSTLY_BATCH_PAUSE } else { now };
         }
         for (index, key) in task.keys().into_iter().enumerate() {
@@ -166,7 +167,7 @@ impl Lifecycle {
         match (validity, &mut entry.token) {
             (Some(Validity::Revoked), _) => {
                 (entry.token, entry.runtime.was_revoked) = (None, true);
-                self.mark_unsaved(Unsaved::Leases);
+                self.mark_unsaved(SaveUrgency::Soon);
             }
             (Some(Validity::NeedsRenewal), Some(token)) => {
                 token.renew_at = token.renew_at.min(now);

@@ -1,5 +1,5 @@
-//! Following the clock: deadlines that pass, and a wall clock that is set back. Without a
-//! correction, setting the clock back would make tokens seem to last longer than they do.
+//! Handling deadlines, and a wall clock that is set back. Without a correction, setting the clock
+//! back would make tokens seem to last longer than they do.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use kubecred_protocol::{Lease, Login, Timestamp};
 use crate::backoff::Backoff;
 use crate::lease_entry::LeaseEntry;
 use crate::login_entry::LoginEntry;
-use crate::state::{Lifecycle, Unsaved};
+use crate::state::{Lifecycle, SaveUrgency};
 use crate::task::{RunningTask, TaskOutput};
 use crate::timers::TimerId;
 
@@ -38,7 +38,7 @@ impl Lifecycle {
             shift(failures.map(|failure| &mut failure.at), by);
             self.clock_set_back_at = now;
             // Save now: after a restart, nothing would show that the stored times are too late.
-            self.mark_unsaved(Unsaved::Logins);
+            self.mark_unsaved(SaveUrgency::Now);
         }
         let logins = self.logins.keys().copied().map(TimerId::Login);
         let leases = self.leases.keys().copied().map(TimerId::Lease);
@@ -48,7 +48,7 @@ impl Lifecycle {
 
     /// The wall clock has run ahead of the monotonic one: it was set forward, or the machine slept.
     pub fn note_clock_jump(&mut self) {
-        self.logins.values_mut().for_each(|entry| entry.clock.is_steady = false);
+        self.logins.values_mut().for_each(|entry| entry.clock.is_uninterrupted = false);
     }
 
     fn reschedule(&mut self, now: Timestamp, timers: impl IntoIterator<Item = TimerId>) {
@@ -76,7 +76,7 @@ impl RunningTask {
             }
             TaskOutput::Checked(_)
             | TaskOutput::CheckedBatch(_)
-            | TaskOutput::Dated(_)
+            | TaskOutput::IssueTime(_)
             | TaskOutput::Revoked(_) => {}
         }
     }
@@ -91,7 +91,8 @@ impl RunningTask {
         }
     }
 
-    /// How far to move a new token's times back. In doubt, it counts as made when the task started.
+    /// How far to move a new token's times back. The issue time never moves to before the task's
+    /// start.
     fn correction(&self, issued_at: Timestamp) -> Duration {
         issued_at.since(self.started_at).min(self.clock_set_back)
     }
@@ -120,7 +121,7 @@ fn shift_login_entry(now: Timestamp, entry: &mut LoginEntry, by: Duration) {
         entry.active_or_lapsed().is_some_and(|it| it.expires_at.is_some() || it.renewal.is_some());
     if has_end && entry.is_irreplaceable() {
         let clock = &mut entry.clock;
-        (clock.needs_dating, clock.set_back) = (true, clock.set_back + by);
+        (clock.needs_issue_time, clock.set_back) = (true, clock.set_back + by);
         clock.set_back_from = Timestamp::earliest(clock.set_back_from, Some(now + by));
     }
     shift([&mut entry.last_used, &mut entry.saved_last_used, &mut entry.throttled_until], by);

@@ -3,18 +3,18 @@
 use kubecred_protocol::{Error, ErrorKind, Key, Lease, Result, RevocationReason, Timestamp};
 
 use crate::backoff::{self, Backoff};
-use crate::lease_entry::{CachedToken, LeaseEntry};
+use crate::lease_entry::{CachedLease, LeaseEntry};
 use crate::login_entry::LoginPhase;
 use crate::logins::EndedBy;
-use crate::state::{Lifecycle, Unsaved};
-use crate::task::{Operation, RunningTask, Task, TaskId, TaskOutput};
+use crate::state::{Lifecycle, SaveUrgency};
+use crate::task::{RunningTask, Task, TaskId, TaskKind, TaskOutput};
 use crate::timing::TOLERANCE;
 
 impl Lifecycle {
     /// Applies the result of a task, whether the daemon or a caller ran it.
     pub fn complete(&mut self, now: Timestamp, id: TaskId, mut result: Result<TaskOutput>) {
         let Some(running) = self.running.remove(&id) else { return };
-        self.mark_unsaved(Unsaved::Times);
+        self.mark_unsaved(SaveUrgency::AtExit);
         let task = &running.task;
         let mut refusal = None;
         let error = match &mut result {
@@ -25,7 +25,8 @@ impl Lifecycle {
             Err(error) => Some(error),
         };
         if let Some(error) = error {
-            // Finding the next expiry reads every lease, and in an outage every lease fails.
+            // Only for `Retry-After`: `next_expiry` scans all leases, which is too slow to do for
+            // every failure in an outage.
             if matches!(error.kind, ErrorKind::Throttled(_)) {
                 backoff::limit_retry_after(now, error, self.next_expiry(now, task));
             }
@@ -38,21 +39,21 @@ impl Lifecycle {
         } else if running.is_early {
             self.end_retry_after(now, task);
         }
-        match &task.operation {
-            Operation::LogIn | Operation::RenewLogin => self.complete_login(now, task, result),
-            Operation::DateLogin if matches!(result, Ok(TaskOutput::Login(_))) => {
+        match &task.kind {
+            TaskKind::LogIn | TaskKind::RenewLogin => self.complete_login(now, task, result),
+            TaskKind::ReadIssueTime if matches!(result, Ok(TaskOutput::Login(_))) => {
                 if let Some(entry) = self.logins.get_mut(&task.key).filter(|it| it.task == Some(id))
                 {
-                    entry.clock.needs_dating = false;
+                    entry.clock.needs_issue_time = false;
                 }
                 self.complete_login(now, task, result);
             }
-            Operation::DateLogin => self.complete_dating(now, &running, result),
-            Operation::Issue { .. } => self.complete_issue(now, task, result),
-            Operation::Check(_) | Operation::CheckBatch(_) => {
+            TaskKind::ReadIssueTime => self.complete_issue_time(now, &running, result),
+            TaskKind::Issue { .. } => self.complete_issue(now, task, result),
+            TaskKind::Check(_) | TaskKind::CheckBatch(_) => {
                 self.complete_check(now, task, result);
             }
-            Operation::Revoke(_) => self.complete_revocation(now, id, result),
+            TaskKind::Revoke(_) => self.complete_revocation(now, id, result),
         }
         if let Some((key, reason)) = refusal {
             self.end_login(now, key, reason, EndedBy::Server);
@@ -83,12 +84,12 @@ impl Lifecycle {
         let leases = self
             .leases
             .iter()
-            .filter(|(key, it)| shares_pause(task, **key, it) && it.is_in_use(now));
+            .filter(|(key, it)| shares_retry_after(task, **key, it) && it.is_in_use(now));
         let expiries = leases.filter_map(|(_, lease)| Some(lease.token.as_ref()?.serve_until));
         expiries.chain(login).filter(|expiry| now < *expiry).min()
     }
 
-    /// Resumes the work that a `Retry-After` held back, since the server has answered after all.
+    /// Clears a `Retry-After` and resumes the work that it delayed, after an early try succeeded.
     fn end_retry_after(&mut self, now: Timestamp, task: &Task) {
         if let Some(until) = self.throttled_until_mut(task) {
             *until = Timestamp::default();
@@ -96,7 +97,7 @@ impl Lifecycle {
         let others = self
             .leases
             .iter_mut()
-            .filter(|(key, it)| **key != task.key && shares_pause(task, **key, it));
+            .filter(|(key, it)| **key != task.key && shares_retry_after(task, **key, it));
         let others = others.map(|(key, lease)| {
             lease.backoff = None;
             *key
@@ -127,16 +128,18 @@ impl Lifecycle {
         match (entry, result) {
             (Some(entry), Ok(TaskOutput::Login(login))) => {
                 entry.task = None;
-                if matches!(task.operation, Operation::LogIn) {
+                if matches!(task.kind, TaskKind::LogIn) {
                     entry.without_lease_since = Some(now);
                 }
                 self.replace_login(now, task.key, *login, RevocationReason::Renewed);
             }
-            (None, Ok(TaskOutput::Login(login))) => self.revoke_late_login(now, task, *login),
+            (None, Ok(TaskOutput::Login(login))) => {
+                self.revoke_stale_task_result(now, task, *login);
+            }
             (Some(entry), Err(error)) if error.kind == ErrorKind::PasswordRejected => {
                 (entry.task, entry.phase) = (None, LoginPhase::PasswordRejected(error));
                 self.remove_leases_of(task.key);
-                self.mark_unsaved(Unsaved::Logins);
+                self.mark_unsaved(SaveUrgency::Now);
             }
             (Some(entry), Err(error)) => {
                 entry.task = None;
@@ -158,7 +161,7 @@ impl Lifecycle {
             (Some(login), Some(key)) => {
                 self.replace_login(now, key, login, RevocationReason::Renewed);
             }
-            (Some(login), None) => self.revoke_late_login(now, task, login),
+            (Some(login), None) => self.revoke_stale_task_result(now, task, login),
             (None, _) => {}
         }
         if let Ok(lease) = &lease {
@@ -176,7 +179,7 @@ impl Lifecycle {
         match lease.and_then(|lease| accept_lease(now, lease, old_expiry, &mut self.random)) {
             Ok(token) => {
                 entry.replace_token(token);
-                self.mark_unsaved(Unsaved::Leases);
+                self.mark_unsaved(SaveUrgency::Soon);
             }
             // The login that the server refused has been replaced, so retry without a backoff.
             Err(error) if error.kind == ErrorKind::LoginEnded && used_old_login => {}
@@ -195,14 +198,14 @@ impl Lifecycle {
             }
             _ => {
                 self.revocations.remove(&id);
-                self.mark_unsaved(Unsaved::Logins);
+                self.mark_unsaved(SaveUrgency::Now);
             }
         }
     }
 }
 
 /// Whether a `Retry-After` that `task` receives applies to this lease.
-fn shares_pause(task: &Task, key: Key, lease: &LeaseEntry) -> bool {
+fn shares_retry_after(task: &Task, key: Key, lease: &LeaseEntry) -> bool {
     key == task.key || task.login_key.is_some() && lease.login_key == task.login_key
 }
 
@@ -211,13 +214,13 @@ fn accept_lease(
     mut lease: Lease,
     old_expiry: Option<Timestamp>,
     random: &mut fastrand::Rng,
-) -> Result<CachedToken> {
+) -> Result<CachedLease> {
     // A source that caches may return the same token again. Counting that token's life from now
     // keeps the next renewal from being due at once.
     if old_expiry.is_some_and(|expiry| lease.expires_at <= expiry + TOLERANCE) {
         lease.issued_at = now;
     }
-    let token = CachedToken::new(now, lease, random);
+    let token = CachedLease::new(now, lease, random);
     if token.serve_until <= now {
         let error = Error::transient("the new credential has already expired");
         return Err(error.hint("check this machine's clock"));

@@ -4,11 +4,11 @@ use kubecred_protocol::{Capabilities, ErrorKind, IssuedIn, Key, LeaseSpec, Times
 
 use crate::backoff::Backoff;
 use crate::decision::{Caller, Decision, LoginUnavailable, RenewalDecision};
-use crate::lease_request::LeaseRequest;
+use crate::decision_input::DecisionInput;
 use crate::login_entry::{LoginEntry, LoginPhase, TIME_LIMIT_REACHED};
 use crate::logins::EndedBy;
-use crate::state::{Lifecycle, Unsaved};
-use crate::task::Operation;
+use crate::state::{Lifecycle, SaveUrgency};
+use crate::task::TaskKind;
 
 impl Lifecycle {
     /// Counts a request as a use of its login and lease, and starts a check if the last one is old
@@ -19,13 +19,14 @@ impl Lifecycle {
             return;
         }
         self.lease_entry(now, spec).last_used = now;
-        self.check_for_call(LeaseRequest { now, spec, caller });
+        self.check_for_call(DecisionInput { now, spec, caller });
         self.reschedule_lease(now, spec.key);
     }
 
     /// Decides what to do for a caller now. After [`Decision::Wait`], call this again.
     pub fn decide(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) -> Decision {
-        let request = LeaseRequest { now, spec, caller: &self.correct_arrival(now, *caller) };
+        let request =
+            DecisionInput { now, spec, caller: &self.adjust_for_clock_change(now, *caller) };
         if let Err(unavailable) = self.require_login(request) {
             let may_be_person = matches!(unavailable, LoginUnavailable::Failed(_))
                 && caller.capabilities.can_hand_over
@@ -50,7 +51,8 @@ impl Lifecycle {
         spec: &LeaseSpec,
         caller: &Caller,
     ) -> RenewalDecision {
-        let request = LeaseRequest { now, spec, caller: &self.correct_arrival(now, *caller) };
+        let request =
+            DecisionInput { now, spec, caller: &self.adjust_for_clock_change(now, *caller) };
         if spec.issued_in == IssuedIn::Daemon || self.require_login(request).is_err() {
             return RenewalDecision::NotNeeded;
         }
@@ -79,7 +81,7 @@ impl Lifecycle {
         spec: &LeaseSpec,
         caller: &Caller,
     ) -> Result<(), LoginUnavailable> {
-        self.require_login(LeaseRequest { now, spec, caller })?;
+        self.require_login(DecisionInput { now, spec, caller })?;
         let Some(key) = spec.login_key() else { return Ok(()) };
         let Some(entry) = self.logins.get_mut(&key) else { return Ok(()) };
         entry.last_used = now;
@@ -87,19 +89,19 @@ impl Lifecycle {
         let idle_limit = entry.active().and_then(|login| login.renewal?.idle_limit);
         if idle_limit.is_some_and(|limit| now > entry.saved_last_used + limit / 20) {
             entry.saved_last_used = now;
-            self.mark_unsaved(Unsaved::Leases);
+            self.mark_unsaved(SaveUrgency::Soon);
         }
-        self.mark_unsaved(Unsaved::Times);
+        self.mark_unsaved(SaveUrgency::AtExit);
         self.reschedule_login(now, key);
         Ok(())
     }
 
     /// Succeeds if no login is needed, or the login is active and has the right trust settings.
-    fn require_login(&mut self, request: LeaseRequest) -> Result<(), LoginUnavailable> {
+    fn require_login(&mut self, request: DecisionInput) -> Result<(), LoginUnavailable> {
         let Some(key) = request.spec.login_key() else { return Ok(()) };
         self.reschedule_login(request.now, key);
-        if self.logins.get(&key).is_some_and(|it| it.clock.is_lapsed && it.clock.needs_dating) {
-            return Err(self.wait_for_login_task(key, request, Operation::DateLogin));
+        if self.logins.get(&key).is_some_and(|it| it.clock.is_lapsed && it.clock.needs_issue_time) {
+            return Err(self.wait_for_login_task(key, request, TaskKind::ReadIssueTime));
         }
         let reason = match self.logins.get(&key).map(|entry| &entry.phase) {
             Some(LoginPhase::Active { login, .. }) => {
@@ -112,37 +114,37 @@ impl Lifecycle {
         Err(LoginUnavailable::Needed(reason))
     }
 
-    /// Starts to log in with the caller's secret, unless that is under way or has just failed.
-    fn log_in_unattended(&mut self, key: Key, request: LeaseRequest) -> LoginUnavailable {
+    /// Starts to log in with the caller's secret, unless that is in progress or has just failed.
+    fn log_in_unattended(&mut self, key: Key, request: DecisionInput) -> LoginUnavailable {
         let entry = self.logins.entry(key).or_insert_with(|| LoginEntry {
             is_unattended: true,
             ..LoginEntry::new(request.now, &request.spec.label, &mut self.random)
         });
         entry.last_used = request.now;
         if let LoginPhase::PasswordRejected(error) = &entry.phase {
-            self.unsaved = self.unsaved.max(Unsaved::Times);
+            self.unsaved = self.unsaved.max(SaveUrgency::AtExit);
             return LoginUnavailable::Failed(error.clone());
         }
-        self.wait_for_login_task(key, request, Operation::LogIn)
+        self.wait_for_login_task(key, request, TaskKind::LogIn)
     }
 
     /// Starts a task that may give the caller a login, unless one is running or has just failed.
     fn wait_for_login_task(
         &mut self,
         key: Key,
-        request: LeaseRequest,
-        operation: Operation,
+        request: DecisionInput,
+        kind: TaskKind,
     ) -> LoginUnavailable {
         let entry = &self.logins[&key];
         if entry.task.is_none() {
             match request.retry_time(entry.backoff.as_ref(), entry.throttled_until) {
-                Ok(None) => self.start_login_task(request.now, key, operation),
+                Ok(None) => self.start_login_task(request.now, key, kind),
                 Ok(until) => return LoginUnavailable::Wait(until),
                 Err(_)
                     if request.caller.capabilities.can_prompt && self.may_log_in_early(request) =>
                 {
                     self.early_tries.record(request);
-                    self.start_login_task(request.now, key, operation);
+                    self.start_login_task(request.now, key, kind);
                 }
                 Err(error) => return LoginUnavailable::Failed(error),
             }
@@ -151,7 +153,7 @@ impl Lifecycle {
     }
 
     /// Whether a person may retry a login task that failed before this call.
-    fn may_log_in_early(&self, request: LeaseRequest) -> bool {
+    fn may_log_in_early(&self, request: DecisionInput) -> bool {
         let entry = request.spec.login_key().and_then(|key| self.logins.get(&key));
         let backoff = entry.filter(|it| it.active().is_none()).and_then(|it| it.backoff.as_ref());
         backoff.is_some_and(|it| it.error.is_transient() && !request.waited_for(it.failed_at))
@@ -159,8 +161,8 @@ impl Lifecycle {
     }
 
     /// Gives a token near its expiry a short time to be renewed. `None` means serve it now.
-    fn renew_before_serving(&mut self, request: LeaseRequest) -> Option<Decision> {
-        let LeaseRequest { now, spec, caller } = request;
+    fn renew_before_serving(&mut self, request: DecisionInput) -> Option<Decision> {
+        let DecisionInput { now, spec, caller } = request;
         let entry = self.leases.get(&spec.key)?;
         let token = entry.token.as_ref()?;
         let is_fresh = now <= token.fresh_until || request.waited_for(token.received_at);
@@ -185,8 +187,8 @@ impl Lifecycle {
     }
 
     /// Decides when there is no token that lasts as long as the caller needs.
-    fn decide_without_token(&mut self, request: LeaseRequest) -> Decision {
-        let LeaseRequest { now, spec, caller } = request;
+    fn decide_without_token(&mut self, request: DecisionInput) -> Decision {
+        let DecisionInput { now, spec, caller } = request;
         let login = spec.login_key().and_then(|key| self.logins.get_key_value(&key));
         if let Some((&key, _)) = login.filter(|(_, login)| request.needs_new_login(login)) {
             self.end_login(now, key, TIME_LIMIT_REACHED.into(), EndedBy::Clock);
@@ -222,8 +224,8 @@ impl Lifecycle {
     }
 
     /// Starts issuing a token, in the daemon or in this caller.
-    fn issue(&mut self, request: LeaseRequest, wait_until: Option<Timestamp>) -> Decision {
-        let LeaseRequest { now, spec, caller } = request;
+    fn issue(&mut self, request: DecisionInput, wait_until: Option<Timestamp>) -> Decision {
+        let DecisionInput { now, spec, caller } = request;
         if spec.issued_in == IssuedIn::Caller && !caller.capabilities.can_run_plugin {
             return Decision::HandOver;
         }
@@ -234,13 +236,14 @@ impl Lifecycle {
         }
     }
 
-    fn serve(&mut self, LeaseRequest { now, spec, caller }: LeaseRequest) -> Decision {
+    fn serve(&mut self, DecisionInput { now, spec, caller }: DecisionInput) -> Decision {
         let entry = self.lease_entry(now, spec);
-        let start_renewal = spec.issued_in == IssuedIn::Caller && entry.reserve_renewal(now);
+        let start_renewal =
+            spec.issued_in == IssuedIn::Caller && entry.claim_background_renewal(now);
         entry.runtime.was_served = true;
         let token = entry.token.as_mut().expect("`decide` found a token");
         if let Some(pid) = caller.parent_pid {
-            token.remember_parent(pid);
+            token.remember_parent_pid(pid);
         }
         let expires_at = token.printed_expiry(now, spec);
         Decision::Serve { lease: token.lease.clone(), expires_at, start_renewal }

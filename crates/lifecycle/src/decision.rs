@@ -1,4 +1,4 @@
-//! A caller, and the answers that the lifecycle gives it.
+//! A caller, and the decisions that the lifecycle makes for it.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ pub enum Decision {
     },
     /// Decide again when a task completes, or at this time.
     Wait(Option<Timestamp>),
-    /// A person must log in. Has the reason why the last login ended, if there was one.
+    /// A person must log in. Holds the reason why the last login ended, if there was one.
     LoginNeeded(Option<String>),
     /// The caller runs the wrapped plugin, whose result completes this task.
     RunPlugin(TaskId),
@@ -70,10 +70,10 @@ impl From<LoginUnavailable> for Decision {
 
 /// The answer to a caller that asks to prompt for a login.
 #[derive(Debug, PartialEq, Eq)]
-pub enum LoginLock {
+pub enum LockResponse {
     Acquired,
     /// Another process is logging in.
     Busy,
-    /// Do not prompt. Has the last attempt's error, if this caller was waiting for that attempt.
+    /// Do not prompt. Holds the last attempt's error, if this caller was waiting for that attempt.
     Refused(Option<Error>),
 }

@@ -1,11 +1,11 @@
-//! A person's call tries the server during a backoff or a `Retry-After`. This limits how often,
-//! because a client on a terminal may call in a loop.
+//! An early try is an interactive call that contacts the server despite a backoff or a
+//! `Retry-After`. Early tries are rate-limited, because a client on a terminal may call in a loop.
 
 use std::time::Duration;
 
 use kubecred_protocol::{Key, Timestamp};
 
-use crate::lease_request::LeaseRequest;
+use crate::decision_input::DecisionInput;
 
 /// Each login has at most [`MAX_TRIES`] early tries in this time.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -26,8 +26,8 @@ struct EarlyTry {
 
 impl EarlyTries {
     /// Whether the caller may be a person, and may try now.
-    pub fn allows(&self, request: LeaseRequest) -> bool {
-        let LeaseRequest { now, caller, .. } = request;
+    pub fn allows(&self, request: DecisionInput) -> bool {
+        let DecisionInput { now, caller, .. } = request;
         let recent =
             || self.0.iter().filter(|it| it.key == key(request) && it.is_within(now, WINDOW));
         (caller.capabilities.can_prompt || caller.capabilities.can_hand_over)
@@ -37,14 +37,14 @@ impl EarlyTries {
             })
     }
 
-    pub fn record(&mut self, request: LeaseRequest) {
-        let LeaseRequest { now, caller, .. } = request;
+    pub fn record(&mut self, request: DecisionInput) {
+        let DecisionInput { now, caller, .. } = request;
         self.0.retain(|it| it.is_within(now, WINDOW));
         self.0.push(EarlyTry { key: key(request), parent_pid: caller.parent_pid, at: now });
     }
 
-    /// Notes a failure that the caller waited for.
-    pub fn note_failure(&mut self, request: LeaseRequest) {
+    /// Counts a slow failure as an early try, so that the same client does not wait for it again.
+    pub fn note_failure(&mut self, request: DecisionInput) {
         if request.now > request.caller.arrived_at + SLOW_FAILURE && self.allows(request) {
             self.record(request);
         }
@@ -57,6 +57,6 @@ impl EarlyTry {
     }
 }
 
-fn key(request: LeaseRequest) -> Key {
+fn key(request: DecisionInput) -> Key {
     request.spec.login_key().unwrap_or(request.spec.key)
 }

@@ -18,20 +18,20 @@ pub struct LeaseEntry {
     pub label: Arc<Label>,
     #[serde(rename = "login")]
     pub login_key: Option<Key>,
-    pub token: Option<CachedToken>,
+    pub token: Option<CachedLease>,
     pub last_used: Timestamp,
     pub backoff: Option<Backoff>,
     /// The end of the server's `Retry-After`, for a lease that has no login.
     #[serde(default, rename = "quiet_until")]
     pub throttled_until: Timestamp,
     #[serde(skip)]
-    pub runtime: RuntimeState,
+    pub runtime: UnsavedState,
 }
 
 /// What a restart forgets. A restored lease is not renewed or checked until a caller asks for it.
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
-pub struct RuntimeState {
+pub struct UnsavedState {
     /// `None` until a caller has asked for the lease.
     pub issued_in: Option<IssuedIn>,
     pub can_check: bool,
@@ -54,7 +54,7 @@ pub struct RuntimeState {
 
 /// A lease, with the times at which to act on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CachedToken {
+pub struct CachedLease {
     pub lease: Arc<Lease>,
     pub received_at: Timestamp,
     pub renew_at: Timestamp,
@@ -70,7 +70,7 @@ pub struct CachedToken {
     pub parent_pids: Vec<u32>,
 }
 
-impl CachedToken {
+impl CachedLease {
     pub fn new(now: Timestamp, lease: Lease, random: &mut fastrand::Rng) -> Self {
         // Sources report an expiry up to a second early, so add that second to get the real life.
         let life = lease.expires_at.since(lease.issued_at) + Duration::from_secs(1);
@@ -98,7 +98,7 @@ impl CachedToken {
         (now + limit).max(needed_until).floor_to_second().min(self.serve_until)
     }
 
-    pub fn remember_parent(&mut self, pid: u32) {
+    pub fn remember_parent_pid(&mut self, pid: u32) {
         if !self.parent_pids.contains(&pid) {
             self.parent_pids.truncate(7);
             self.parent_pids.insert(0, pid);
@@ -138,7 +138,7 @@ impl LeaseEntry {
 
     /// Whether the caller being served should start a background process to run the wrapped plugin.
     /// That process starts early and waits, so that an infrequent caller starts one too.
-    pub fn reserve_renewal(&mut self, now: Timestamp) -> bool {
+    pub fn claim_background_renewal(&mut self, now: Timestamp) -> bool {
         let (Some(token), backoff) = (&self.token, self.backoff.as_ref()) else { return false };
         let due = Backoff::postpone(backoff, token.renew_at);
         let should_start = now >= due - token.renew_at.since(token.received_at) / 3
@@ -151,15 +151,15 @@ impl LeaseEntry {
         should_start
     }
 
-    pub fn replace_token(&mut self, token: CachedToken) {
-        let RuntimeState { issued_in, can_check, can_check_batch, running_client, .. } =
+    pub fn replace_token(&mut self, token: CachedLease) {
+        let UnsavedState { issued_in, can_check, can_check_batch, running_client, .. } =
             self.runtime;
-        self.runtime = RuntimeState {
+        self.runtime = UnsavedState {
             issued_in,
             can_check,
             can_check_batch,
             running_client,
-            ..RuntimeState::default()
+            ..UnsavedState::default()
         };
         (self.token, self.backoff) = (Some(token), None);
     }

@@ -3,14 +3,14 @@
 use kubecred_protocol::{IssuedIn, Key, LeaseSpec, Selection, Timestamp};
 
 use crate::lease_entry::LeaseEntry;
-use crate::state::{Lifecycle, Unsaved};
-use crate::task::{Operation, Task, TaskId};
+use crate::state::{Lifecycle, SaveUrgency};
+use crate::task::{Task, TaskId, TaskKind};
 use crate::timers::{Deadlines, TimerId};
 
 impl Lifecycle {
     /// Forgets leases without revoking them, and returns how many had a token.
     pub fn drop_leases(&mut self, selection: &Selection) -> usize {
-        self.mark_unsaved(Unsaved::Logins);
+        self.mark_unsaved(SaveUrgency::Now);
         self.remove_leases(|lease| selection.matches(&lease.label)).len()
     }
 
@@ -27,7 +27,7 @@ impl Lifecycle {
         let entry = &self.leases[&key];
         let runs_in_caller = entry.runtime.issued_in == Some(IssuedIn::Caller);
         let old_lease_until = entry.token.as_ref().map(|token| token.serve_until);
-        let task = self.new_task(key, Operation::Issue { old_lease_until });
+        let task = self.new_task(key, TaskKind::Issue { old_lease_until });
         let id = task.id;
         self.leases.entry(key).and_modify(|entry| entry.runtime.issuing = Some((id, now)));
         self.start_task(now, Task { runs_in_caller, ..task });
@@ -52,7 +52,7 @@ impl Lifecycle {
         let removable_at = entry.removable_at();
         if entry.token.is_none() && entry.runtime.issuing.is_none() && removable_at < now {
             self.leases.remove(&key);
-            self.mark_unsaved(Unsaved::Times);
+            self.mark_unsaved(SaveUrgency::AtExit);
             return None;
         }
         let renewal = entry.renewal_due(throttled_until, login_ends_at);

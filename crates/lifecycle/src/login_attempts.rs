@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kubecred_protocol::{Error, ErrorKind, Label, Timestamp};
 
-use crate::decision::{Caller, LoginLock};
+use crate::decision::{Caller, LockResponse};
 
 /// Clients run a failed plugin again at once, up to 20 times, although their user has declined.
 const SAME_PARENT_PAUSE: Duration = Duration::from_mins(10);
@@ -17,7 +17,7 @@ const FAILURE_RETENTION: Duration = Duration::from_hours(8);
 
 #[derive(Default)]
 pub struct LoginAttempts {
-    /// The label of the login under way. The lock is taken while this is set.
+    /// The label of the login in progress. The lock is taken while this is set.
     pub pending: Option<Label>,
     failures: u32,
     pub last_failure: Option<FailedAttempt>,
@@ -37,14 +37,14 @@ impl LoginAttempts {
     }
 
     /// Takes the lock, unless it is taken or earlier failures mean that `caller` must not prompt.
-    pub fn request_lock(&mut self, now: Timestamp, label: &Label, caller: &Caller) -> LoginLock {
+    pub fn request_lock(&mut self, now: Timestamp, label: &Label, caller: &Caller) -> LockResponse {
         if self.pending.is_some() {
-            return LoginLock::Busy;
+            return LockResponse::Busy;
         }
         if let Some(last) = &self.last_failure {
             let waited_for_it = last.at >= caller.arrived_at;
             if waited_for_it && last.error.is_some() {
-                return LoginLock::Refused(last.error.clone());
+                return LockResponse::Refused(last.error.clone());
             }
             let same_parent = caller.parent_pid.is_some() && caller.parent_pid == last.parent_pid;
             let pause = match self.failures.checked_sub(FAILURES_WITHOUT_PAUSE + 1) {
@@ -53,11 +53,11 @@ impl LoginAttempts {
                 None => Duration::ZERO,
             };
             if now < last.at + pause {
-                return LoginLock::Refused(None);
+                return LockResponse::Refused(None);
             }
         }
         self.pending = Some(label.without_scope());
-        LoginLock::Acquired
+        LockResponse::Acquired
     }
 
     pub fn release_lock(&mut self, failure: FailedAttempt) {

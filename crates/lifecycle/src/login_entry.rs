@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Error, Key, Label, Login, LoginRenewal, RevocationReason, Timestamp};
+use kubecred_protocol::{Error, Key, Label, Login, RevocationReason, RollingLimits, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
 use crate::task::TaskId;
 use crate::timing::{
-    self, DATING_TRIES, LOGIN_IDLE_AFTER, REJECTION_RETENTION, TOLERANCE, WARNING_LEAD,
+    self, ISSUE_TIME_TRIES, LOGIN_IDLE_AFTER, REJECTION_RETENTION, TOLERANCE, WARNING_LEAD,
 };
 
 pub const TIME_LIMIT_REACHED: &str = "it reached its time limit";
@@ -31,9 +31,9 @@ pub struct LoginEntry {
     pub throttled_until: Timestamp,
     /// Whether the user has been warned that the login ends soon.
     pub warned: bool,
-    #[serde(default, skip_serializing_if = "ClockDoubt::is_settled")]
-    pub clock: ClockDoubt,
-    /// The running task that logs in, or renews or dates the login.
+    #[serde(default, skip_serializing_if = "ClockState::is_settled")]
+    pub clock: ClockState,
+    /// The running task that logs in, renews the login or reads its issue time.
     #[serde(skip)]
     pub task: Option<TaskId>,
     /// The value of `last_used` in the store.
@@ -45,32 +45,32 @@ pub struct LoginEntry {
     /// When the last check of any of its leases started.
     #[serde(skip)]
     pub last_check_at: Timestamp,
-    /// In the future, if a recent check of several leases together was costly or failed.
+    /// Batch checks are avoided until this time, because a recent one was costly or failed.
     #[serde(skip)]
     pub batch_costly_until: Timestamp,
 }
 
-/// What a login's times owe to the local clock alone.
+/// Whether a login's times can be trusted after clock changes. See `login_issue_time.rs`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct ClockDoubt {
-    /// The server is to be asked how old the login's token is.
-    pub needs_dating: bool,
+pub struct ClockState {
+    /// Whether to ask the server when the login's token was issued.
+    pub needs_issue_time: bool,
     /// The clock says that the login has ended, and no server has confirmed that.
     pub is_lapsed: bool,
-    /// How far the login's times have been moved back since the server last dated it.
+    /// How far the login's times have been moved back since its issue time was last read.
     pub set_back: Duration,
-    /// What the clock read before it was set back. If it reads that again, it may have been
-    /// corrected, which looks just like a suspend.
+    /// What the clock read before it was set back. The server is asked again when the clock reaches
+    /// this time, because a correction forward cannot be distinguished from a suspend.
     pub set_back_from: Option<Timestamp>,
-    /// There has been no restart, suspend or step forward since the login was made or dated.
+    /// There has been no restart, suspend or step forward since the issue time was last known.
     #[serde(skip)]
-    pub is_steady: bool,
+    pub is_uninterrupted: bool,
 }
 
-impl ClockDoubt {
+impl ClockState {
     fn is_settled(&self) -> bool {
-        !self.needs_dating
+        !self.needs_issue_time
             && !self.is_lapsed
             && self.set_back.is_zero()
             && self.set_back_from.is_none()
@@ -148,7 +148,7 @@ impl LoginEntry {
     }
 
     /// The login that a logout or a new login must revoke.
-    pub fn revocable(&self) -> Option<&Arc<Login>> {
+    pub fn login_to_revoke(&self) -> Option<&Arc<Login>> {
         match &self.phase {
             LoginPhase::Ended { refused, .. } => refused.as_ref(),
             _ => self.active(),
@@ -192,7 +192,7 @@ impl LoginEntry {
 
     /// The active login, or the lapsed one.
     pub fn active_or_lapsed(&self) -> Option<&Arc<Login>> {
-        if self.clock.is_lapsed { self.revocable() } else { self.active() }
+        if self.clock.is_lapsed { self.login_to_revoke() } else { self.active() }
     }
 
     /// Whether only a person could make the login again. An unattended login that renews itself
@@ -203,16 +203,17 @@ impl LoginEntry {
     }
 
     /// When to ask the server how old the login's token is.
-    pub fn dating_due(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn issue_time_due(&self, now: Timestamp) -> Option<Timestamp> {
         let login = self.active_or_lapsed().filter(|_| self.task.is_none())?;
-        // A renewal gives the token new times and copies the limits, so both must be on one clock.
-        let has_limits = login.renewal.is_some_and(LoginRenewal::has_limit);
-        if !self.clock.needs_dating {
-            let is_needed = !self.clock.is_steady && has_limits && self.is_irreplaceable();
+        // A renewal gives the token new times and copies the limits, so correct the limits first if
+        // the clock may have jumped.
+        let has_limits = login.renewal.is_some_and(RollingLimits::has_limit);
+        if !self.clock.needs_issue_time {
+            let is_needed = !self.clock.is_uninterrupted && has_limits && self.is_irreplaceable();
             return self.renewal_due().filter(|_| is_needed);
         }
         let has_given_up = has_expired(login, now)
-            && self.backoff.as_ref().is_some_and(|it| it.failures >= DATING_TRIES);
+            && self.backoff.as_ref().is_some_and(|it| it.failures >= ISSUE_TIME_TRIES);
         let due = Backoff::postpone(self.backoff.as_ref(), self.throttled_until);
         (!has_given_up).then_some(due)
     }

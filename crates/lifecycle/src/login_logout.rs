@@ -4,10 +4,10 @@ use kubecred_protocol::{
     Error, Key, Label, Login, LoginDefaults, RevocationReason, Selection, Timestamp,
 };
 
-use crate::decision::{Caller, LoginLock};
+use crate::decision::{Caller, LockResponse};
 use crate::login_attempts::FailedAttempt;
-use crate::login_entry::{ClockDoubt, LoginEntry, new_chain_id};
-use crate::state::{Lifecycle, Notice, Unsaved};
+use crate::login_entry::{ClockState, LoginEntry, new_chain_id};
+use crate::state::{Lifecycle, Notice, SaveUrgency};
 use crate::task::TaskId;
 
 /// Far more accounts than anybody has. Without a limit, mistyped ones would be stored for ever.
@@ -31,13 +31,14 @@ impl Lifecycle {
         key: Key,
         label: &Label,
         caller: &Caller,
-    ) -> LoginLock {
-        let caller = self.correct_arrival(now, *caller);
+    ) -> LockResponse {
+        let caller = self.adjust_for_clock_change(now, *caller);
         self.login_attempts.retain(|_, attempts| !attempts.is_obsolete(now));
         self.login_attempts.entry(key).or_default().request_lock(now, label, &caller)
     }
 
-    /// Takes the lock, if it is free, for an explicit `kubecred login`. No pause applies to that.
+    /// Takes the lock, if it is free, for an explicit `kubecred login`. Earlier failed attempts do
+    /// not delay it.
     pub fn try_lock_login(&mut self, key: Key, label: &Label) -> bool {
         let pending = &mut self.login_attempts.entry(key).or_default().pending;
         let is_free = pending.is_none();
@@ -70,7 +71,7 @@ impl Lifecycle {
             }
             self.reported_missing.insert(key);
             self.notices.push(Notice::LoginNeeded { key, label: label.clone() });
-            self.mark_unsaved(Unsaved::Times);
+            self.mark_unsaved(SaveUrgency::AtExit);
         }
     }
 
@@ -94,7 +95,7 @@ impl Lifecycle {
         let is_other_user = last.is_some_and(|(identity, _)| identity != login.identity);
         (entry.last_used, entry.saved_last_used) = (now, now);
         (entry.warned, entry.task, entry.throttled_until) = (false, None, Timestamp::default());
-        entry.clock = ClockDoubt { is_steady: true, ..ClockDoubt::default() };
+        entry.clock = ClockState { is_uninterrupted: true, ..ClockState::default() };
         self.last_login_details.insert(key, login.details.clone());
         self.reported_missing.remove(&key);
         self.login_attempts.remove(&key);
@@ -148,13 +149,14 @@ impl Lifecycle {
             logged_out.push(LoggedOut { label, login_key, revocation: None });
         }
         self.reschedule_revocations(now, |_| true);
-        self.mark_unsaved(Unsaved::Logins);
+        self.mark_unsaved(SaveUrgency::Now);
         logged_out
     }
 
     fn revoke_removed_login(&mut self, now: Timestamp, key: Key, entry: LoginEntry) -> LoggedOut {
         let reason = RevocationReason::LoggedOut(self.remove_leases_of(key));
-        let pending = entry.revocable().map(|login| entry.revocation(key, login.clone(), reason));
+        let pending =
+            entry.login_to_revoke().map(|login| entry.revocation(key, login.clone(), reason));
         let revocation = pending.map(|pending| self.add_revocation(now, pending));
         if !self.is_login_pending(&key) {
             self.login_attempts.remove(&key);

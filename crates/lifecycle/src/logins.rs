@@ -6,8 +6,8 @@ use kubecred_protocol::{Error, Key, Login, RevocationReason, Timestamp};
 
 use crate::backoff::Backoff;
 use crate::login_entry::{LoginPhase, has_expired};
-use crate::state::{Lifecycle, Notice, Unsaved};
-use crate::task::Operation;
+use crate::state::{Lifecycle, Notice, SaveUrgency};
+use crate::task::TaskKind;
 use crate::timers::{Deadlines, TimerId};
 use crate::timing::EARLY_END_WINDOW;
 
@@ -35,7 +35,7 @@ impl Lifecycle {
 
     /// The login that a new one would replace, even if the server has refused it.
     pub fn previous_login(&self, key: &Key) -> Option<&Login> {
-        self.logins.get(key)?.revocable().map(Arc::as_ref)
+        self.logins.get(key)?.login_to_revoke().map(Arc::as_ref)
     }
 
     /// Whether a login would be lost if the daemon missed a deadline.
@@ -55,7 +55,7 @@ impl Lifecycle {
         let Some(login) = entry.active().cloned() else { return };
         let (identity, trust) = (login.identity.clone(), login.trust.clone());
         let is_lapsed = by == EndedBy::Clock && entry.is_irreplaceable();
-        (entry.clock.is_lapsed, entry.clock.needs_dating) = (is_lapsed, is_lapsed);
+        (entry.clock.is_lapsed, entry.clock.needs_issue_time) = (is_lapsed, is_lapsed);
         let is_kept = is_lapsed || by == EndedBy::Server && !entry.is_unattended;
         let refused = is_kept.then(|| login.clone());
         entry.phase = LoginPhase::Ended { reason: reason.clone(), identity, trust, refused };
@@ -72,7 +72,7 @@ impl Lifecycle {
             self.add_revocation(now, revocation);
         }
         self.remove_leases_of(key);
-        self.mark_unsaved(Unsaved::Logins);
+        self.mark_unsaved(SaveUrgency::Now);
     }
 
     /// Makes `login` the active one, and revokes the token that it replaces for `reason`.
@@ -85,10 +85,10 @@ impl Lifecycle {
     ) {
         let Some(entry) = self.logins.get_mut(&key) else { return };
         let id = login.id.clone();
-        let old = entry.revocable().filter(|old| old.id != id);
+        let old = entry.login_to_revoke().filter(|old| old.id != id);
         let revocation = old.map(|old| entry.revocation(key, old.clone(), reason));
         entry.activate(now, login, &mut self.random);
-        self.mark_unsaved(Unsaved::Logins);
+        self.mark_unsaved(SaveUrgency::Now);
         // A user may log in again with an API key that was superseded. It must not be revoked now.
         self.remove_revocations(|it| it.login_key == key && it.login.id == id && !it.is_logout());
         if let Some(revocation) = revocation {
@@ -96,12 +96,12 @@ impl Lifecycle {
         }
     }
 
-    pub(crate) fn start_login_task(&mut self, now: Timestamp, key: Key, operation: Operation) {
-        let mut task = self.new_task(key, operation);
+    pub(crate) fn start_login_task(&mut self, now: Timestamp, key: Key, kind: TaskKind) {
+        let mut task = self.new_task(key, kind);
         let Some(entry) = self.logins.get_mut(&key) else { return };
         entry.task = Some(task.id);
-        if matches!(task.operation, Operation::DateLogin) {
-            (entry.clock.needs_dating, entry.clock.is_steady) = (true, true);
+        if matches!(task.kind, TaskKind::ReadIssueTime) {
+            (entry.clock.needs_issue_time, entry.clock.is_uninterrupted) = (true, true);
             task.login = entry.active_or_lapsed().cloned();
         }
         self.start_task(now, task);
@@ -119,29 +119,29 @@ impl Lifecycle {
             self.end_login(now, key, reason.into(), EndedBy::Clock);
         }
         let clock = &mut self.logins.get_mut(&key)?.clock;
-        clock.needs_dating |= clock.set_back_from.take_if(|from| *from <= now).is_some();
+        clock.needs_issue_time |= clock.set_back_from.take_if(|from| *from <= now).is_some();
         let entry = self.logins.get(&key)?;
         if is_due(entry.removable_at()) && entry.task.is_none() && !self.has_valid_lease(now, key) {
             self.logins.remove(&key);
-            self.mark_unsaved(Unsaved::Leases);
+            self.mark_unsaved(SaveUrgency::Soon);
             return None;
         }
-        if is_due(entry.dating_due(now)) {
-            self.start_login_task(now, key, Operation::DateLogin);
+        if is_due(entry.issue_time_due(now)) {
+            self.start_login_task(now, key, TaskKind::ReadIssueTime);
         } else if is_due(entry.renewal_due()) {
-            self.start_login_task(now, key, Operation::RenewLogin);
+            self.start_login_task(now, key, TaskKind::RenewLogin);
         }
         let entry = self.logins.get_mut(&key)?;
         if let Some(at) = entry.time_limit().filter(|_| is_due(entry.warning_due())) {
             entry.warned = true;
             self.notices.push(Notice::LoginEnding { key, label: entry.label.clone(), at });
-            self.unsaved = self.unsaved.max(Unsaved::Leases);
+            self.unsaved = self.unsaved.max(SaveUrgency::Soon);
         }
         let (ends_at, expiry) = (entry.ends_at(), entry.active().and_then(|it| it.expires_at));
         // A token that would outlast its login must be revoked on time.
         let revoke_at = ends_at.filter(|end| expiry.is_none_or(|expiry| expiry > *end));
         Some(Deadlines {
-            work: [entry.dating_due(now), entry.renewal_due(), entry.warning_due(), revoke_at]
+            work: [entry.issue_time_due(now), entry.renewal_due(), entry.warning_due(), revoke_at]
                 .into_iter()
                 .flatten()
                 .min(),

@@ -6,8 +6,8 @@ use kubecred_protocol::{Key, Login, RevocationReason, Selection, Timestamp};
 
 use crate::backoff::Backoff;
 use crate::login_entry::{PendingRevocation, has_expired};
-use crate::state::{Lifecycle, Unsaved};
-use crate::task::{Operation, Task, TaskId};
+use crate::state::{Lifecycle, SaveUrgency};
+use crate::task::{Task, TaskId, TaskKind};
 use crate::timers::{Deadlines, TimerId};
 
 impl Lifecycle {
@@ -24,19 +24,19 @@ impl Lifecycle {
         for (id, _) in self.revocations.extract_if(.., |_, revocation| filter(revocation)) {
             self.timers.set(TimerId::Revocation(id), None);
         }
-        self.mark_unsaved(Unsaved::Logins);
+        self.mark_unsaved(SaveUrgency::Now);
     }
 
     pub(crate) fn add_revocation(&mut self, now: Timestamp, pending: PendingRevocation) -> TaskId {
         let id = self.next_task_id();
         self.revocations.insert(id, pending);
-        self.mark_unsaved(Unsaved::Logins);
+        self.mark_unsaved(SaveUrgency::Now);
         self.reschedule_revocation(now, id);
         id
     }
 
     /// Revokes a login that `task` returned after the login it started from had ended or changed.
-    pub(crate) fn revoke_late_login(&mut self, now: Timestamp, task: &Task, login: Login) {
+    pub(crate) fn revoke_stale_task_result(&mut self, now: Timestamp, task: &Task, login: Login) {
         let (login_key, login) = (task.login_key.unwrap_or(task.key), Arc::new(login));
         // A refresh keeps the login's id but spends its refresh token, so a revocation that was
         // added meanwhile needs the new refresh token.
@@ -48,7 +48,7 @@ impl Lifecycle {
         }
         let active = self.logins.get(&login_key).and_then(|entry| entry.active());
         if is_pending {
-            self.mark_unsaved(Unsaved::Logins);
+            self.mark_unsaved(SaveUrgency::Now);
         } else if active.is_none_or(|active| active.id != login.id) {
             let (label, chain_id) = (task.label.clone(), task.chain_id.clone());
             let (reason, backoff) = (RevocationReason::Superseded, None);
@@ -62,7 +62,7 @@ impl Lifecycle {
         for pending in self.revocations.values_mut().filter(|it| it.chain_id == task.chain_id) {
             if let RevocationReason::LoggedOut(lease_ids) = &mut pending.reason {
                 lease_ids.push(lease_id.to_owned());
-                self.unsaved = Unsaved::Logins;
+                self.unsaved = SaveUrgency::Now;
             }
         }
     }
@@ -90,7 +90,7 @@ impl Lifecycle {
         // The local clock may be wrong, so there is one try after the token's expiry.
         if pending.backoff.as_ref().is_some_and(|it| has_expired(&pending.login, it.failed_at)) {
             self.revocations.remove(&id);
-            self.mark_unsaved(Unsaved::Leases);
+            self.mark_unsaved(SaveUrgency::Soon);
             return None;
         }
         let due =
@@ -103,7 +103,7 @@ impl Lifecycle {
             key: pending.login_key,
             login_key,
             label: pending.label.clone(),
-            operation: Operation::Revoke(pending.reason.clone()),
+            kind: TaskKind::Revoke(pending.reason.clone()),
             runs_in_caller: false,
             login: Some(pending.login.clone()),
             chain_id: pending.chain_id.clone(),

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use kubecred_protocol::{Details, Key, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::lease_entry::{LeaseEntry, RuntimeState};
+use crate::lease_entry::{LeaseEntry, UnsavedState};
 use crate::login_entry::{LoginEntry, PendingRevocation};
-use crate::state::{Lifecycle, Unsaved};
+use crate::state::{Lifecycle, SaveUrgency};
 
 /// What a restart keeps. Its serialised form is part of the store's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,14 +26,15 @@ pub struct Snapshot {
 impl Snapshot {
     /// The ids of the logins whose tokens it holds.
     pub fn login_ids(&self) -> impl Iterator<Item = String> {
-        self.logins.iter().filter_map(|(_, entry)| Some(entry.revocable()?.id.clone()))
+        self.logins.iter().filter_map(|(_, entry)| Some(entry.login_to_revoke()?.id.clone()))
     }
 }
 
 impl Lifecycle {
-    /// Counts everything as saved. If saving the snapshot fails, call [`Self::mark_unsaved`].
+    /// Takes a snapshot, and marks all changes as saved. If saving the snapshot fails, call
+    /// [`Self::mark_unsaved`].
     pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
-        self.unsaved = Unsaved::Nothing;
+        self.unsaved = SaveUrgency::Nothing;
         let storable = self.leases.iter().filter(|(_, entry)| !self.is_supplied_secret(entry));
         Snapshot {
             taken_at: now,
@@ -60,7 +61,7 @@ impl Lifecycle {
             self.logins.insert(key, entry);
         }
         for (key, entry) in snapshot.leases {
-            self.leases.insert(key, LeaseEntry { runtime: RuntimeState::default(), ..entry });
+            self.leases.insert(key, LeaseEntry { runtime: UnsavedState::default(), ..entry });
         }
         for revocation in snapshot.revocations {
             let id = self.next_task_id();

@@ -10,7 +10,7 @@ use crate::early_tries::EarlyTries;
 use crate::lease_entry::LeaseEntry;
 use crate::login_attempts::LoginAttempts;
 use crate::login_entry::{LoginEntry, PendingRevocation};
-use crate::task::{Operation, RunningTask, Task, TaskId};
+use crate::task::{RunningTask, Task, TaskId, TaskKind};
 use crate::timers::{TimerId, Timers};
 
 /// All logins and leases, and the tasks that they need.
@@ -29,7 +29,7 @@ pub struct Lifecycle {
     pub(crate) running: BTreeMap<TaskId, RunningTask>,
     pub(crate) timers: Timers,
     pub(crate) notices: Vec<Notice>,
-    pub(crate) unsaved: Unsaved,
+    pub(crate) unsaved: SaveUrgency,
     /// What the clock read just after it was last set back.
     pub(crate) clock_set_back_at: Timestamp,
     pub(crate) random: fastrand::Rng,
@@ -45,21 +45,21 @@ pub enum Notice {
     LoginNeeded { key: Key, label: Label },
 }
 
-/// The most important kind of change since the last snapshot.
+/// How soon the changes since the last snapshot must be saved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Unsaved {
+pub enum SaveUrgency {
     #[default]
     Nothing,
     /// Save before exiting.
-    Times,
+    AtExit,
     /// Save soon.
-    Leases,
+    Soon,
     /// Save now.
-    Logins,
+    Now,
 }
 
 impl Lifecycle {
-    /// `seed` decides jitter and chain ids.
+    /// `seed` seeds the generator of jitter and chain ids.
     pub fn new(seed: u64) -> Self {
         Self { random: fastrand::Rng::with_seed(seed), ..Self::default() }
     }
@@ -84,11 +84,11 @@ impl Lifecycle {
             || self.revocations.values().any(|revocation| revocation.login_key == *key)
     }
 
-    pub fn unsaved(&self) -> Unsaved {
+    pub fn unsaved(&self) -> SaveUrgency {
         self.unsaved
     }
 
-    pub fn mark_unsaved(&mut self, change: Unsaved) {
+    pub fn mark_unsaved(&mut self, change: SaveUrgency) {
         self.unsaved = self.unsaved.max(change);
     }
 
@@ -98,7 +98,7 @@ impl Lifecycle {
     }
 
     /// A task on the lease or login `key`, which uses that key's active login.
-    pub(crate) fn new_task(&mut self, key: Key, operation: Operation) -> Task {
+    pub(crate) fn new_task(&mut self, key: Key, kind: TaskKind) -> Task {
         let id = self.next_task_id();
         let lease = self.leases.get(&key);
         let login_key = lease.map_or(Some(key), |lease| lease.login_key);
@@ -109,7 +109,7 @@ impl Lifecycle {
             key,
             login_key,
             label: label.cloned().unwrap_or_default(),
-            operation,
+            kind,
             runs_in_caller: false,
             login: login.and_then(LoginEntry::active).cloned(),
             chain_id: login.map(|login| login.chain_id.clone()).unwrap_or_default(),
@@ -159,7 +159,7 @@ impl Lifecycle {
     }
 
     /// Corrects an arrival time in the future, which was read before the clock was set back.
-    pub(crate) fn correct_arrival(&self, now: Timestamp, mut caller: Caller) -> Caller {
+    pub(crate) fn adjust_for_clock_change(&self, now: Timestamp, mut caller: Caller) -> Caller {
         if caller.arrived_at > now {
             caller.arrived_at = self.clock_set_back_at.min(now);
         }

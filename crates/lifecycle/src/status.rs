@@ -9,7 +9,7 @@ use crate::timing::TERMINAL_WARNING_LEAD;
 
 impl Lifecycle {
     /// Whether there is an active login or a token.
-    pub fn holds_anything(&self) -> bool {
+    pub fn has_credentials(&self) -> bool {
         self.logins.values().any(|entry| entry.active().is_some())
             || self.leases.values().any(|entry| entry.token.is_some())
     }

@@ -15,12 +15,12 @@ pub struct TaskId(pub(crate) u64);
 #[derive(Clone, Debug)]
 pub struct Task {
     pub id: TaskId,
-    /// The key of the lease or login that the operation acts on.
+    /// The key of the lease or login that the task acts on.
     pub key: Key,
     /// `None` for a lease that needs no login.
     pub login_key: Option<Key>,
     pub label: Label,
-    pub operation: Operation,
+    pub kind: TaskKind,
     /// Whether a caller runs the task, and not the daemon.
     pub runs_in_caller: bool,
     pub login: Option<Arc<Login>>,
@@ -31,23 +31,23 @@ pub struct Task {
 }
 
 impl Task {
-    /// The keys that the operation acts on. Only a batch has more than one.
+    /// The keys that the task acts on. Only a batch has more than one.
     pub(crate) fn keys(&self) -> Vec<Key> {
-        match &self.operation {
-            Operation::CheckBatch(leases) => leases.iter().map(|(key, _)| *key).collect(),
+        match &self.kind {
+            TaskKind::CheckBatch(leases) => leases.iter().map(|(key, _)| *key).collect(),
             _ => vec![self.key],
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Operation {
+pub enum TaskKind {
     /// Log in with a secret that the caller supplied.
     LogIn,
     /// Replace a rolling login's token.
     RenewLogin,
-    /// Ask the server when the login's token was made, because the local clock is in doubt.
-    DateLogin,
+    /// Ask the server when the login's token was made, because the local clock may be wrong.
+    ReadIssueTime,
     /// Make a lease. If it replaces one, the old lease can be served until `old_lease_until`.
     Issue { old_lease_until: Option<Timestamp> },
     /// Ask the server whether the lease still works.
@@ -65,7 +65,7 @@ pub enum TaskOutput {
     Checked(Validity),
     CheckedBatch(BatchValidity),
     /// When the login's token was made, on the local clock. `None` if the server cannot say.
-    Dated(Option<Timestamp>),
+    IssueTime(Option<Timestamp>),
     Revoked(Revocation),
 }
 

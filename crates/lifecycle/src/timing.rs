@@ -37,15 +37,17 @@ pub const BACKGROUND_START_TIMEOUT: Duration = Duration::from_secs(10);
 pub const BACKGROUND_TRIES: u32 = 2;
 /// A login unused for this long gets no expiry warning, and is forgotten if it is unattended.
 pub const LOGIN_IDLE_AFTER: Duration = Duration::from_hours(1);
-/// After this many failures, about a quarter of an hour, only a call asks about an expired login.
-pub const DATING_TRIES: u32 = 10;
+/// After this many failures (about 15 minutes), an expired login is checked only when a caller
+/// needs it.
+pub const ISSUE_TIME_TRIES: u32 = 10;
 /// An unattended login that ends this soon, with no lease issued, counts as a failure to log in.
 pub const EARLY_END_WINDOW: Duration = Duration::from_mins(2);
 /// How long a rejected password is remembered after a caller last supplied it.
 pub const REJECTION_RETENTION: Duration = Duration::from_hours(30 * 24);
 /// How long before a login's end the user is warned.
 pub const WARNING_LEAD: Duration = Duration::from_mins(10);
-/// The same for a warning on a terminal, which is longer because it must wait for a command.
+/// How long before a login's end a warning is printed on a terminal. It is longer than
+/// [`WARNING_LEAD`], because the warning appears only when the user runs a command.
 pub const TERMINAL_WARNING_LEAD: Duration = Duration::from_mins(15);
 
 /// The age at which to renew a token: a little before two thirds of its `life`, with jitter so

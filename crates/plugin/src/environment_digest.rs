@@ -70,8 +70,9 @@ pub fn digest(
     variables: &[(OsString, OsString)],
     folder: Option<&str>,
 ) -> Key {
-    let chosen = chosen_names(arguments);
-    let mut counted: Vec<_> = variables.iter().filter(|(name, _)| counts(name, &chosen)).collect();
+    let chosen = key_env_names(arguments);
+    let mut counted: Vec<_> =
+        variables.iter().filter(|(name, _)| is_in_digest(name, &chosen)).collect();
     counted.sort_unstable();
     // A relative path means another file in another folder.
     let is_relative = |(name, value): &&(OsString, OsString)| match name.to_str() {
@@ -86,8 +87,8 @@ pub fn digest(
     key.finish()
 }
 
-/// Whether a variable tells identities apart, given the values of `--key-env`.
-pub fn counts(name: &OsString, chosen: &[&str]) -> bool {
+/// Whether a variable is part of the digest, given the values of `--key-env`.
+pub fn is_in_digest(name: &OsString, chosen: &[&str]) -> bool {
     let matches = |pattern: &&str| match pattern.strip_suffix('*') {
         Some(start) => name.as_encoded_bytes().starts_with(start.as_bytes()),
         None => name == pattern,
@@ -96,7 +97,7 @@ pub fn counts(name: &OsString, chosen: &[&str]) -> bool {
 }
 
 /// The values of `--key-env`. The daemon cannot apply this flag, as it never sees the variables.
-pub fn chosen_names(arguments: &[String]) -> Vec<&str> {
+pub fn key_env_names(arguments: &[String]) -> Vec<&str> {
     let mut names = Vec::new();
     let mut flags = arguments.iter().take_while(|argument| *argument != "--");
     while let Some(flag) = flags.next() {

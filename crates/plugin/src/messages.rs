@@ -19,7 +19,7 @@ pub const QUIET_WAIT: Duration = Duration::from_secs(3);
 /// A message that comes back after this long without a repeat is about a new failure.
 const FORGET_AFTER: Duration = Duration::from_mins(10);
 const MARKER_PREFIX: &str = "shown-";
-/// Longer than the time in which the daemon sends one warning.
+/// Longer than the period in which the daemon repeats a login warning.
 const FORGET_WARNING_AFTER: Duration = Duration::from_hours(1);
 const WARNING_PREFIX: &str = "warned-";
 

@@ -10,7 +10,7 @@ use crate::{Line, Paths, RequestEnvelope, ResponseEnvelope, Result, sys};
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 /// Four missed heartbeats mean that the daemon is suspended or stuck.
 const TIMEOUT: Duration = Duration::from_secs(2);
-/// A list of 100,000 tokens fits.
+/// Large enough for a list of 100,000 tokens.
 const MAX_RESPONSE_SIZE: u64 = 64 << 20;
 
 pub struct Connection {

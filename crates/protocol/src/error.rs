@@ -15,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
-    /// The component that failed, where `kind` alone does not tell.
+    /// The component that failed, if `kind` does not imply it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub component: Option<Component>,
     pub message: String,

@@ -102,8 +102,8 @@ impl ExecCredential {
         Self { api_version, kind: ExecKind::ExecCredential, status }
     }
 
-    /// Reads a plugin's decoded output as client-go does: `kind` may be left out, the case of its
-    /// name and of `apiVersion` is free, and an empty field is a missing one.
+    /// Reads a plugin's decoded output as client-go does: `kind` is optional, the field names
+    /// `kind` and `apiVersion` are case-insensitive, and an empty field counts as missing.
     pub fn from_output(output: &serde_json::Value) -> Option<Self> {
         let field = |name: &str| {
             let mut fields = output.as_object()?.iter();

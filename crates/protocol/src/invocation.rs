@@ -61,8 +61,8 @@ impl Invocation {
         self.first_variable(&variables::USER_HOME).map(Path::new)
     }
 
-    /// Makes a path absolute as the caller means it. No shell expands a `~` in a kubeconfig, so
-    /// this does.
+    /// Makes a path absolute as the caller means it. A leading `~` is expanded here, because no
+    /// shell expands it in a kubeconfig.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         match (path.strip_prefix("~"), self.home()) {
@@ -76,11 +76,11 @@ impl Invocation {
 /// cannot help to renew, so it gets the current token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capabilities {
-    /// It has a terminal on which a person can log in.
+    /// The caller has a terminal on which a person can log in.
     pub can_prompt: bool,
-    /// It can run another exec plugin.
+    /// The caller can run another exec plugin.
     pub can_run_plugin: bool,
-    /// It is `kubecred-exec`, which can replace itself with `kubecred` to do either of those.
+    /// The caller is `kubecred-exec`, which can exec `kubecred` to prompt or to run a plugin.
     pub can_hand_over: bool,
 }
 

@@ -84,6 +84,6 @@ pub enum Validity {
 pub struct BatchValidity {
     /// One for each lease, in the order in which they were given.
     pub validities: Vec<Validity>,
-    /// The check was too much work for the server to be repeated every few seconds.
+    /// Whether the check put too much load on the server to repeat it every few seconds.
     pub was_costly: bool,
 }

@@ -28,7 +28,7 @@ pub use invocation::{Capabilities, Invocation};
 pub use key::{Key, KeyBuilder};
 pub use label::{Details, Label, Selection};
 pub use lease::{BatchValidity, Issued, IssuedIn, Lease, LeaseSpec, Validity};
-pub use login::{Login, LoginDefaults, LoginKey, LoginRenewal, Revocation, RevocationReason};
+pub use login::{Login, LoginDefaults, LoginKey, Revocation, RevocationReason, RollingLimits};
 pub use paths::Paths;
 pub use secret::Secret;
 pub use status::{

@@ -24,7 +24,7 @@ pub struct Login {
     pub expires_at: Option<Timestamp>,
     /// Set for a rolling login: one that replaces its own token before that expires.
     #[serde(rename = "rolling")]
-    pub renewal: Option<LoginRenewal>,
+    pub renewal: Option<RollingLimits>,
     /// Shown in `status`, and kept after the login ends as [`LoginDefaults`].
     pub details: Details,
     pub note: Option<String>,
@@ -32,7 +32,7 @@ pub struct Login {
 
 /// The limits within which a rolling login is renewed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LoginRenewal {
+pub struct RollingLimits {
     /// When the login ends, however often its token has been replaced.
     pub until: Option<Timestamp>,
     /// The login ends after this long without use.
@@ -43,7 +43,7 @@ pub struct LoginRenewal {
     pub interval: Option<Duration>,
 }
 
-impl LoginRenewal {
+impl RollingLimits {
     /// Whether the login ends although its token is renewed.
     pub fn has_limit(self) -> bool {
         self.until.is_some() || self.idle_limit.is_some()
@@ -84,7 +84,7 @@ pub struct LoginDefaults {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RevocationReason {
-    /// The login was renewed, and now has a successor to this token.
+    /// The login was renewed, and a new token replaces this one.
     #[serde(rename = "rolled")]
     Renewed,
     /// A new login replaced this one, or it reached its time limit. Its leases are left to expire.

@@ -19,7 +19,7 @@ impl Paths {
         Self { root: root.into() }
     }
 
-    /// The paths of the `kubecred run` job that this process is in, or else the user's.
+    /// The paths of the private daemon under `kubecred run`, or else those of the user's daemon.
     pub fn from_environment() -> Self {
         let named = |name| env::var_os(name).filter(|value| !value.is_empty());
         let chosen = named(variables::JOB).or_else(|| named(variables::HOME));
@@ -31,7 +31,7 @@ impl Paths {
     }
 
     /// Whether this process runs under `kubecred run`.
-    pub fn is_in_job() -> bool {
+    pub fn is_under_run() -> bool {
         env::var_os(variables::JOB).is_some_and(|root| !root.is_empty())
     }
 
@@ -41,7 +41,7 @@ impl Paths {
         Self::under(env::temp_dir().join(name))
     }
 
-    /// A short stand-in for the root, for use in the name of a folder or pipe.
+    /// A hash of the root path, for use in the name of a folder or pipe.
     fn digest(&self) -> Key {
         Key::builder("root").part(self.root.as_os_str().as_encoded_bytes()).finish()
     }

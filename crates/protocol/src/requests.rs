@@ -80,7 +80,7 @@ pub enum CredentialResponse {
 /// Says that a login is about to end.
 #[derive(Serialize, Deserialize)]
 pub struct LoginWarning {
-    /// The same in every warning about one end of one login.
+    /// Identifies the login and its end time, so that a repeated warning is printed only once.
     pub id: Key,
     pub text: String,
 }

@@ -9,7 +9,7 @@ pub const PROMPT: &str = "KUBECRED_PROMPT";
 pub const NOTIFY: &str = "KUBECRED_NOTIFY";
 /// A second policy file. It can only forbid more than the system's.
 pub const POLICY: &str = "KUBECRED_POLICY";
-/// Set by `kubecred run`: the folder of the job's private daemon.
+/// Set by `kubecred run`: the folder of its private daemon.
 pub const JOB: &str = "KUBECRED_JOB";
 /// Set by `kubecred doctor` for the plugin that it runs: report an error as one line of JSON.
 pub const JSON_ERRORS: &str = "KUBECRED_JSON_ERRORS";

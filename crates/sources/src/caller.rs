@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kubecred_api::http::{NetworkConfig, Route};
 use kubecred_protocol::{Invocation, Secret, variables};
 
-/// A renewed login stores the routes that it was renewed with, so without a limit they would grow.
+/// Each renewal of a login stores the caller's routes too, so the list needs a limit.
 const MAX_STORED_ROUTES: usize = 3;
 
 /// What the latest caller adds to a stored login. It is kept in memory only.
@@ -20,7 +20,7 @@ pub struct CallerSettings {
     pub keeps_stored_routes: bool,
 }
 
-/// Reads a kubeconfig, so only a task or a command calls it, and never a warm call.
+/// Looks up `proxy-url`s in a kubeconfig. That reads files, so a warm call never does it.
 pub trait FindProxyUrls: Send + Sync {
     /// The distinct `proxy-url`s of the clusters at the login's server, the likeliest first. `None`
     /// stands for clusters that have none. Empty if no cluster has one.
@@ -28,7 +28,7 @@ pub trait FindProxyUrls: Send + Sync {
 }
 
 impl CallerSettings {
-    /// Only this caller's secret, for another try after its proxy has failed.
+    /// These settings with the secret but no proxy, for a retry after the caller's proxy failed.
     pub fn without_proxy(&self) -> Self {
         Self { secret: self.secret.clone(), keeps_stored_routes: true, ..Self::default() }
     }
@@ -45,14 +45,16 @@ impl CallerSettings {
             urls.map(|url| url.map_or_else(|| own.clone(), Route::through)).collect();
         let kept = stored.routes().take(MAX_STORED_ROUTES).cloned();
         match (routes.is_empty(), &own.proxy) {
-            // A caller that names a proxy is never connected directly in its place.
+            // A caller that names a proxy never falls back to a direct connection.
             (true, Some(_)) => {
                 routes.push(own.clone());
                 routes.extend(kept.filter(|route| route.proxy.is_some()));
             }
-            // A cron job lacks the variables but needs the proxy. A laptop at home needs none.
+            // Try the stored proxy, which a cron job needs although it lacks the variables. Then
+            // connect directly, as a laptop that has left the office must.
             (true, None) => routes.extend(kept.chain([Route::default()])),
-            // The client may have been given another kubeconfig, with `--kubeconfig`.
+            // Keep the stored routes as fallbacks: with `--kubeconfig`, the client may use another
+            // file than the one that was searched.
             (false, _) => routes.extend(kept),
         }
         stored.with_routes(routes)

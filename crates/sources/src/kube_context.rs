@@ -93,8 +93,9 @@ pub fn kubectl_home(invocation: &Invocation) -> Option<PathBuf> {
     if cfg!(windows) { windows_home(invocation) } else { invocation.home().map(Path::to_owned) }
 }
 
-/// client-go's `HomeDir`: the first folder with a kubeconfig, else the first that can be written,
-/// exists or is named. Its order for the first differs from its order for the others.
+/// client-go's `HomeDir`: the first folder with a kubeconfig, else the first writable one, else the
+/// first that exists, else the first that is set. As in client-go, only the search for a kubeconfig
+/// tries `HOMEDRIVE` before `USERPROFILE`.
 fn windows_home(invocation: &Invocation) -> Option<PathBuf> {
     let [home, profile] =
         ["HOME", "USERPROFILE"].map(|name| invocation.variable(name).map(PathBuf::from));
@@ -141,7 +142,7 @@ impl CallerCluster {
         Self { info: info.clone(), ca_file, network: network_config(invocation) }
     }
 
-    /// For a task, since it may wait for the CA file.
+    /// Builds the endpoint inside a task, where reading the CA file must not block the runtime.
     pub fn endpoint(&self) -> Result<ClusterEndpoint> {
         run_blocking(|| self.build_endpoint())
     }

@@ -35,7 +35,7 @@ pub use call_id::set_call_id;
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, Output, parse_duration, parse_flags};
 pub use operations::{
-    CheckBatch, CheckLease, DateLogin, InteractiveLogin, IssueLease, LoginContext, RenewLogin,
+    CheckBatch, CheckLease, InteractiveLogin, IssueLease, LoginContext, ReadIssueTime, RenewLogin,
     RevokeLogin, RunPlugin, UnattendedLogin,
 };
 pub use policy::Policy;
@@ -43,5 +43,5 @@ pub use prompter::{NoPrompter, Prompter};
 pub use registry::{SourceQuery, Sources};
 pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
 pub use shell::{program, shell_words};
-pub use source::{ContextName, ParseContext, ParseRequest, Source};
-pub use task_context::{JOB_TOKEN_LIFETIME, ParentCredentials, TaskContext, to_json, token_id};
+pub use source::{ContextId, ParseContext, ParseRequest, Source};
+pub use task_context::{ParentCredentials, RUN_TOKEN_LIFETIME, TaskContext, to_json, token_id};

@@ -90,7 +90,7 @@ pub trait RenewLogin: Send + Sync {
 
 /// Asks a server how old a login's token is, when the local clock may have been changed.
 #[async_trait]
-pub trait DateLogin: Send + Sync {
+pub trait ReadIssueTime: Send + Sync {
     /// When the token was made, on the local clock as it is now. `None` if the server does not say.
     async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>>;
 }

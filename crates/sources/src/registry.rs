@@ -12,7 +12,7 @@ use kubecred_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommonFlags, ContextName, CredentialRequest, ParseContext, ParseRequest, Source, TaskContext,
+    CommonFlags, ContextId, CredentialRequest, ParseContext, ParseRequest, Source, TaskContext,
     oidc, rancher, service_account, wrap,
 };
 
@@ -65,7 +65,7 @@ impl Sources {
 
     /// Whether parsing this invocation may read a file.
     pub fn parse_reads_files(&self, invocation: &Invocation) -> bool {
-        let Some(source) = self.invoked_by(invocation) else { return false };
+        let Some(source) = self.source_for(invocation) else { return false };
         let command_line = self.parse_command_line(source, invocation);
         command_line.is_some_and(|parsed| source.parse_reads_files(&parsed.0, invocation))
     }
@@ -77,7 +77,7 @@ impl Sources {
 
     /// Why a source's command line is invalid. A value may be a secret, so only a flag is named.
     pub fn usage_error(&self, invocation: &Invocation) -> Option<Error> {
-        let command = Self::command(self.invoked_by(invocation)?);
+        let command = Self::command(self.source_for(invocation)?);
         let error = command.try_get_matches_from(arguments(invocation)).err()?;
         let flag = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
         let flag = flag.as_deref().and_then(|it| it.split([' ', '=']).next());
@@ -99,7 +99,7 @@ impl Sources {
         self.iter().for_each(Source::clear_caches);
     }
 
-    fn invoked_by(&self, invocation: &Invocation) -> Option<&dyn Source> {
+    fn source_for(&self, invocation: &Invocation) -> Option<&dyn Source> {
         self.iter().find(|source| arguments(invocation).next() == Some(source.command_name()))
     }
 
@@ -133,9 +133,9 @@ impl ParseRequest for Sources {
     fn try_parse(
         &self,
         invocation: &Invocation,
-        visited: &[ContextName],
+        visited: &[ContextId],
     ) -> Option<Result<CredentialRequest>> {
-        let source = self.invoked_by(invocation)?;
+        let source = self.source_for(invocation)?;
         let (matches, flags) = &*self.parse_command_line(source, invocation)?;
         Some(flags.requested_ttl().and_then(|_| {
             let api_version =

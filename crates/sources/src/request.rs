@@ -21,8 +21,9 @@ pub struct CredentialRequest {
     pub caller: CallerSettings,
     /// Whether the keys are derived from a password. The daemon then applies a slow hash to them,
     /// so that a stored key allows no quick guess.
-    pub key_covers_password: bool,
-    /// A variable that gives a job's secret to another server than this request's, and that server.
+    pub key_derived_from_password: bool,
+    /// Set if the job's secret is for a different server: the variable that names that server, and
+    /// its value.
     pub other_server: Option<(&'static str, String)>,
     pub output: Output,
     pub api_version: ApiVersion,
@@ -72,7 +73,7 @@ impl CredentialRequest {
             batch_checker: None,
             parent: None,
             caller: CallerSettings::default(),
-            key_covers_password: false,
+            key_derived_from_password: false,
             other_server: None,
             output: Output::default(),
             api_version: ApiVersion::default(),

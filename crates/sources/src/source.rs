@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kubecred_protocol::{Error, Invocation, Login, Result, Timestamp};
 
-use crate::{CommonFlags, CredentialRequest, DateLogin, RenewLogin, RevokeLogin};
+use crate::{CommonFlags, CredentialRequest, ReadIssueTime, RenewLogin, RevokeLogin};
 
 /// One kind of credential, with the subcommand that asks for it.
 ///
@@ -42,7 +42,7 @@ pub trait Source: Send + Sync {
     }
 
     /// `Some` if the source's server tells the age of a login's token.
-    fn login_dater(&self) -> Option<&dyn DateLogin> {
+    fn issue_time_reader(&self) -> Option<&dyn ReadIssueTime> {
         None
     }
 
@@ -51,8 +51,8 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// Copies into a person's new login those tokens of the previous one that cannot safely be
-    /// revoked before the new login's logout.
+    /// Copies tokens from a person's previous login into the new login, if revoking them now could
+    /// end the new login too. They are revoked at logout.
     fn inherit_tokens(&self, _login: &mut Login, _previous: &Login) {}
 
     /// When the server will end a login that has no expiry of its own, unless use extends it. Only
@@ -67,7 +67,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Whether `logout HOST` ends only the default account, and not all accounts at that host.
-    fn logs_out_by_account(&self) -> bool {
+    fn logout_needs_account_name(&self) -> bool {
         false
     }
 
@@ -80,7 +80,7 @@ pub struct ParseContext<'a> {
     pub invocation: &'a Invocation,
     /// The kubeconfig contexts whose exec entries led to this invocation, outermost first. A
     /// source that follows a context looks here to detect a cycle.
-    pub visited: &'a [ContextName],
+    pub visited: &'a [ContextId],
     /// Parses the invocation of a parent credential, which may be for any source.
     pub parser: &'a dyn ParseRequest,
 }
@@ -95,7 +95,7 @@ impl ParseContext<'_> {
 
 /// A kubeconfig context, and the file that defines it.
 #[derive(Clone, PartialEq, Eq)]
-pub struct ContextName {
+pub struct ContextId {
     pub file: PathBuf,
     pub name: String,
 }
@@ -105,6 +105,6 @@ pub trait ParseRequest {
     fn try_parse(
         &self,
         invocation: &Invocation,
-        visited: &[ContextName],
+        visited: &[ContextId],
     ) -> Option<Result<CredentialRequest>>;
 }

@@ -14,8 +14,9 @@ use serde::de::DeserializeOwned;
 
 use crate::CallerSettings;
 
-/// The longest life of any token made for a job. A job that is killed cannot revoke its tokens.
-pub const JOB_TOKEN_LIFETIME: Duration = Duration::from_hours(1);
+/// The longest life of a token made under `kubecred run` or from a job's password. A job that is
+/// killed cannot revoke its tokens.
+pub const RUN_TOKEN_LIFETIME: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
 pub struct TaskContext {
@@ -30,8 +31,8 @@ pub struct TaskContext {
     pub login_ends_at: Option<Timestamp>,
     /// Until when the lease that is being replaced can still be served.
     pub old_lease_until: Option<Timestamp>,
-    /// Whether this is the daemon of `kubecred run`, where [`JOB_TOKEN_LIFETIME`] applies.
-    pub in_job: bool,
+    /// Whether this is the daemon of `kubecred run`, where [`RUN_TOKEN_LIFETIME`] applies.
+    pub under_run: bool,
     pub parents: Arc<dyn ParentCredentials>,
 }
 

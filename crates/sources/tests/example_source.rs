@@ -111,7 +111,7 @@ fn task_context(http: HttpPool) -> TaskContext {
         chain_id: String::new(),
         login_ends_at: None,
         old_lease_until: None,
-        in_job: false,
+        under_run: false,
         parents: Arc::new(NoParents),
     }
 }

@@ -12,7 +12,7 @@ use reqwest::{Method, Request, RequestBuilder, Version};
 use super::blocking::run_blocking;
 use super::connections::{Connections, MAX_IDLE};
 use super::proxy::Proxy;
-use super::{ConnectionConfig, ReplyLimit, Response, Route, Trust, errors, tls};
+use super::{ConnectionConfig, Response, ResponseLimit, Route, Trust, errors, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -37,7 +37,7 @@ impl HttpPool {
             *last_used = now;
             return Ok(client.clone());
         }
-        // A new client reads the system's CA files, or the caller's, so nobody must wait for it.
+        // A new client reads the system's CA files, or the caller's, so release the lock first.
         drop(clients);
         let client = match config.trust {
             Trust::System => run_blocking(|| HttpClient::new(config)),
@@ -61,13 +61,13 @@ struct Shared {
     /// Only builds requests. Each connection has a client of its own.
     request_builder: reqwest::Client,
     routes: Vec<Route>,
-    /// The index of the route that last brought a reply, which is tried first.
+    /// The index of the route that last got a response, which is tried first.
     working_route: AtomicUsize,
     /// By host and by the index of the route.
     connections: Mutex<HashMap<(String, usize), Arc<Connections>>>,
 }
 
-/// Why a request brought no reply, and what may safely follow.
+/// Why a request got no response, which decides whether it can be retried.
 enum Failure {
     /// Nothing was sent, so another route can be tried.
     NotConnected(Error),
@@ -105,13 +105,13 @@ impl HttpClient {
 
     /// Returns a response of any status. It fails only if no response arrives.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        self.send_with_limit(request, ReplyLimit::Object).await
+        self.send_with_limit(request, ResponseLimit::Object).await
     }
 
     pub async fn send_with_limit(
         &self,
         request: RequestBuilder,
-        limit: ReplyLimit,
+        limit: ResponseLimit,
     ) -> Result<Response> {
         let request = request.build().map_err(|_| {
             Error::permanent("the credential has characters that cannot be sent in a header")
@@ -127,7 +127,7 @@ impl HttpClient {
         Ok(response)
     }
 
-    async fn try_routes(&self, request: &Request, limit: ReplyLimit) -> Result<Response> {
+    async fn try_routes(&self, request: &Request, limit: ResponseLimit) -> Result<Response> {
         let (first, count) = (self.0.working_route.load(Ordering::Relaxed), self.0.routes.len());
         let mut errors = Vec::new();
         for route in (first..count).chain(0..first) {
@@ -154,7 +154,7 @@ impl HttpClient {
         &self,
         request: &Request,
         route: usize,
-        limit: ReplyLimit,
+        limit: ResponseLimit,
     ) -> Result<Response, Failure> {
         let proxy = self.0.routes[route].proxy_for(request.url()).map_err(Failure::NotConnected)?;
         let (host, proxy_name) = (host(request), proxy.as_ref().map(|it| it.name.as_str()));
@@ -182,7 +182,8 @@ impl HttpClient {
         let response = Response::read(reply, host, limit, diagnose).await;
         let mut response = response.map_err(Failure::Other)?;
         response.proxy = proxy_name.map(str::to_owned);
-        // hyper frees the connection in another task. A request before that would open a second.
+        // hyper frees the connection in another task. Yield, or the next request would open a
+        // second connection.
         tokio::task::yield_now().await;
         connections.keep(client, is_http2);
         Ok(response)

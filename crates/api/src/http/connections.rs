@@ -1,7 +1,7 @@
 //! The connections to one host by one route: how many there are, and which can be used again.
 //!
-//! reqwest neither limits its connections nor lets go of one that has died silently. So each
-//! connection has a reqwest client of its own, and dropping that client closes it.
+//! reqwest neither limits its connections nor drops one that has died silently. So each connection
+//! has a reqwest client of its own, and dropping that client closes it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -23,17 +23,17 @@ pub struct Connections {
 
 #[derive(Default)]
 struct Open {
-    http2: Option<Kept>,
-    idle_http1: Vec<Kept>,
+    http2: Option<PooledConnection>,
+    idle_http1: Vec<PooledConnection>,
 }
 
-/// A connection, and the time of its last reply on both clocks.
-struct Kept {
+/// A connection, and the time of its last response on both clocks.
+struct PooledConnection {
     client: reqwest::Client,
     replied_at: (Timestamp, Instant),
 }
 
-/// The right to send one request.
+/// A permit to send one request, with a connection to reuse if there is one.
 pub struct Slot<'a> {
     /// `None` if the request must make a new connection.
     pub client: Option<reqwest::Client>,
@@ -69,9 +69,9 @@ impl Connections {
         })
     }
 
-    /// Keeps a connection that has just brought a reply.
+    /// Returns a connection to the pool after a response.
     pub fn keep(&self, client: reqwest::Client, is_http2: bool) {
-        let kept = Kept { client, replied_at: (Timestamp::now(), Instant::now()) };
+        let kept = PooledConnection { client, replied_at: (Timestamp::now(), Instant::now()) };
         let mut open = self.usable();
         if is_http2 {
             open.http2 = Some(kept);
@@ -86,9 +86,10 @@ impl Connections {
     }
 
     fn usable(&self) -> MutexGuard<'_, Open> {
-        let is_usable = |Kept { replied_at: (wall, monotonic), .. }: &Kept| {
-            is_fresh(Timestamp::now().since(*wall), monotonic.elapsed())
-        };
+        let is_usable =
+            |PooledConnection { replied_at: (wall, monotonic), .. }: &PooledConnection| {
+                is_fresh(Timestamp::now().since(*wall), monotonic.elapsed())
+            };
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         open.http2 = open.http2.take().filter(is_usable);
         open.idle_http1.retain(is_usable);
@@ -96,7 +97,7 @@ impl Connections {
     }
 }
 
-/// Takes a connection's idle time on the wall clock and on the monotonic clock.
+/// Whether a connection can be reused, given its idle time on the wall and monotonic clocks.
 fn is_fresh(wall: Duration, monotonic: Duration) -> bool {
     monotonic < MAX_IDLE && wall < monotonic + MIN_SUSPEND
 }

@@ -61,7 +61,8 @@ fn unreachable(host: &str, proxy: Option<&str>, cause: &str) -> Error {
             )
             .component(Component::Proxy),
         None => Error::transient(format!("cannot reach {host}: {cause}"))
-            .hint("check the address and port, and your network or VPN").component(Component::Network),
+            .hint("check the address and port, and your network or VPN")
+            .component(Component::Network),
     }
 }
 
@@ -87,8 +88,8 @@ fn local_fault(error: &io::Error) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// Whether webpki found no trusted issuer for a certificate whose dates it has accepted. It also
-/// says so of a server certificate that is marked as a CA, as `openssl req -x509` marks it.
+/// Whether webpki found no trusted issuer for a certificate whose dates it has accepted. Also true
+/// for a server certificate that is marked as a CA, like those from `openssl req -x509`.
 pub fn is_issuer_unknown(error: &CertificateError) -> bool {
     match error {
         CertificateError::UnknownIssuer | CertificateError::BadSignature => true,

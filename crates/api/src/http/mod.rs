@@ -16,5 +16,5 @@ pub use client::{HttpClient, HttpPool};
 pub use config::{ConnectionConfig, NetworkConfig};
 pub use proxy::Route;
 pub use reqwest::{Method, RequestBuilder, StatusCode};
-pub use response::{ReplyLimit, Response};
+pub use response::{Response, ResponseLimit};
 pub use trust::Trust;

@@ -12,16 +12,16 @@ const MAX_ERROR_SIZE: usize = 64 << 10;
 /// How much of a server's own message is worth quoting.
 const MAX_QUOTE_LENGTH: usize = 300;
 
-/// What a request asks for, which decides how large a successful reply may be.
+/// What a request asks for, which decides how large a successful response may be.
 #[derive(Clone, Copy)]
-pub enum ReplyLimit {
+pub enum ResponseLimit {
     /// Kubernetes stores no object above 1.5 MiB.
     Object,
-    /// Rancher lists a user's tokens in one reply, at about a kilobyte each.
+    /// Rancher lists a user's tokens in one response, at about a kilobyte each.
     List,
 }
 
-impl ReplyLimit {
+impl ResponseLimit {
     fn mebibytes(self) -> usize {
         match self {
             Self::Object => 2,
@@ -46,7 +46,7 @@ impl Response {
     pub(super) async fn read(
         mut reply: reqwest::Response,
         host: &str,
-        limit: ReplyLimit,
+        limit: ResponseLimit,
         diagnose: impl Fn(reqwest::Error) -> Error,
     ) -> Result<Self> {
         let (received_at, status, mebibytes) =

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{ClusterEndpoint, NamespacedName, TokenClaims};
 use crate::http::{
-    ConnectionConfig, HttpPool, Method, ReplyLimit, RequestBuilder, Response, StatusCode,
+    ConnectionConfig, HttpPool, Method, RequestBuilder, Response, ResponseLimit, StatusCode,
 };
 
 pub struct KubeClient {
@@ -101,7 +101,7 @@ impl KubeClient {
         let config = ConnectionConfig { client_certificate, ..self.endpoint.connection.clone() };
         let http = self.http.client(&config)?;
         let is_list = url.query_pairs().any(|(name, _)| name == "limit");
-        let limit = if is_list { ReplyLimit::List } else { ReplyLimit::Object };
+        let limit = if is_list { ResponseLimit::List } else { ResponseLimit::Object };
         let mut request = http.request(method, url, token.as_ref());
         for (name, value) in &self.endpoint.headers {
             request = request.header(name, value);

@@ -31,13 +31,13 @@ pub enum TokenTypeHint {
 }
 
 /// A response, and how its request was sent.
-pub(super) struct Reply {
+pub(super) struct PostResponse {
     pub response: Response,
     pub requested_at: Timestamp,
     pub secret_in_form: bool,
 }
 
-impl Reply {
+impl PostResponse {
     pub fn tokens(&self) -> Result<TokenResponse> {
         let mut tokens = TokenResponse::parse(&self.response, self.requested_at)?;
         tokens.secret_in_form = self.secret_in_form;
@@ -100,7 +100,7 @@ impl OAuthClient {
         url: &Url,
         form: &[(&str, &str)],
         secret_in_form: bool,
-    ) -> Result<Reply> {
+    ) -> Result<PostResponse> {
         let first = self.post_once(url, form, secret_in_form).await?;
         if self.secret.is_none() || !refuses_client(&first.response) {
             return Ok(first);
@@ -114,7 +114,7 @@ impl OAuthClient {
         url: &Url,
         form: &[(&str, &str)],
         secret_in_form: bool,
-    ) -> Result<Reply> {
+    ) -> Result<PostResponse> {
         let requested_at = Timestamp::now();
         let mut response = match (
             self.send(&self.connection, url, form, secret_in_form).await,
@@ -130,7 +130,7 @@ impl OAuthClient {
         for secret in sent.map(|(_, value)| Secret::from(*value)).chain(self.secret.clone()) {
             response.redact(&secret);
         }
-        Ok(Reply { response, requested_at, secret_in_form })
+        Ok(PostResponse { response, requested_at, secret_in_form })
     }
 
     async fn send(

@@ -6,7 +6,7 @@ use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
 use serde_json::Value;
 use url::Url;
 
-use super::client::{OAuthClient, Reply, https_url};
+use super::client::{OAuthClient, PostResponse, https_url};
 use super::errors::{error_code, response_error};
 use super::pkce::Pkce;
 use super::token_response::{TokenResponse, seconds};
@@ -38,7 +38,7 @@ impl OAuthClient {
         let mut form = [&[("client_id", self.id.as_str())], parameters].concat();
         form.extend(pkce.iter().flat_map(Pkce::challenge_parameters));
         // Dex ignores a secret in the header of this request, and fails later, in the browser.
-        let Reply { response, requested_at, secret_in_form } =
+        let PostResponse { response, requested_at, secret_in_form } =
             self.post(endpoint, &form, true).await?;
         // `verification_url` is Google's spelling.
         let url_fields = ["verification_uri_complete", "verification_uri", "verification_url"];

@@ -43,8 +43,8 @@ impl<'a> Jwt<'a> {
         Some(Self { header: object(header)?, claims: object(claims)?, signing_input, signature })
     }
 
-    /// `None` if it is not supported. With a shared-secret algorithm, anyone could sign with the
-    /// published key.
+    /// `None` if the token's algorithm is not supported. With a shared-secret algorithm, anyone
+    /// could sign with the published key.
     fn algorithm(&self) -> Option<Algorithm> {
         let algorithm: Algorithm = self.header["alg"].as_str()?.parse().ok()?;
         (algorithm.family() != AlgorithmFamily::Hmac).then_some(algorithm)

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::errors::response_error;
 use crate::http::Response;
 
-/// It has an ID token, an access token or both. Logins store it.
+/// A token response, with an ID token, an access token or both. Logins store it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TokenResponse {

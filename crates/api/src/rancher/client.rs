@@ -10,7 +10,7 @@ use url::Url;
 use super::bearer::{Bearer, TokenApi};
 use super::server::Server;
 use crate::http::{
-    ConnectionConfig, HttpClient, HttpPool, Method, ReplyLimit, RequestBuilder, Response,
+    ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, ResponseLimit,
     StatusCode,
 };
 
@@ -62,7 +62,7 @@ impl RancherClient {
         let is_other_token_api = TokenApi::ALL
             .iter()
             .any(|api| *api != self.bearer_api() && url.path().starts_with(api.path()));
-        let limit = reply_limit(&method, &url);
+        let limit = response_limit(&method, &url);
         let request = self.http.request(method, url, self.bearer.as_ref().map(Bearer::secret));
         let request = body.into_iter().fold(request, RequestBuilder::json);
         let response =
@@ -105,10 +105,10 @@ impl RancherClient {
 }
 
 /// Only the lists of clusters and of tokens can be large.
-fn reply_limit(method: &Method, url: &Url) -> ReplyLimit {
+fn response_limit(method: &Method, url: &Url) -> ResponseLimit {
     let mut lists = TokenApi::ALL.iter().map(|api| api.path()).chain(["/v3/clusters"]);
     let is_list = *method == Method::GET && lists.any(|path| path == url.path());
-    if is_list { ReplyLimit::List } else { ReplyLimit::Object }
+    if is_list { ResponseLimit::List } else { ResponseLimit::Object }
 }
 
 /// Retries briefly after a transient error. It is for deletions that nothing would retry later.

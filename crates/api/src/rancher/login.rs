@@ -12,7 +12,8 @@ use super::token_record::{TokenKind, TokenRecord, TokenResource};
 use super::tokens::Token;
 use crate::http::{Method, Response, StatusCode};
 
-/// Rancher keeps no description from the login call, so nothing shows whose such a token is.
+/// Rancher keeps no description from the login call, so a lost token cannot be identified as
+/// kubecred's.
 const LOST_TOKEN_WARNING: &str = "Rancher may have made a token that kubecred did not receive, and \
     cannot tell from your other kubeconfig tokens; look for it with `kubecred tokens list`";
 
@@ -97,7 +98,7 @@ impl RancherClient {
     }
 }
 
-/// The token of a login that began at `started_at`, as far as its name and `expires_at` tell.
+/// The token of a login that began at `started_at`, estimated from its name and `expires_at`.
 pub(super) fn estimate_token(
     bearer: Bearer,
     expires_at: Option<&str>,

@@ -74,7 +74,7 @@ impl TokenRecord {
     }
 
     /// Whether [`TokenKind::description`] wrote this chain id on the token.
-    pub fn is_of_chain(&self, chain_id: &str) -> bool {
+    pub fn belongs_to_chain(&self, chain_id: &str) -> bool {
         self.kind.is_ours() && self.description.ends_with(&format!(", chain {chain_id}"))
     }
 }

@@ -131,7 +131,7 @@ impl RancherClient {
 
     /// Whether token `id` and this client's bearer belong to different token APIs. Rancher may then
     /// refuse to show or delete the token.
-    pub fn is_of_other_api(&self, id: &str) -> bool {
+    pub fn uses_other_token_api(&self, id: &str) -> bool {
         TokenApi::of(id) != self.bearer_api()
     }
 
@@ -141,7 +141,7 @@ impl RancherClient {
         let (v3, ext) = tokio::join!(self.list_v3_tokens(), self.list_ext_tokens());
         Ok(match (v3?, ext) {
             (Some(records), Err(error)) if error.is_transient() => (records, Some(error)),
-            (v3, ext) => (of_user([v3.unwrap_or_default(), ext?].concat(), user), None),
+            (v3, ext) => (filter_by_user([v3.unwrap_or_default(), ext?].concat(), user), None),
         })
     }
 
@@ -152,7 +152,7 @@ impl RancherClient {
         {
             return Ok(records);
         }
-        Ok(of_user(self.list_ext_tokens().await?, user))
+        Ok(filter_by_user(self.list_ext_tokens().await?, user))
     }
 
     /// `None` if the server has no v3 tokens, or does not let the bearer list them.
@@ -160,9 +160,9 @@ impl RancherClient {
         self.list_tokens_in(TokenApi::V3, MAX_PAGES).await
     }
 
-    /// The tokens that one request lists in the API of token `id`. The list may be incomplete, and
-    /// is empty if the server refuses it.
-    pub async fn list_tokens_beside(&self, id: &str) -> Result<Vec<TokenRecord>> {
+    /// The first page of tokens in the API (v3 or ext) that token `id` belongs to. The list may be
+    /// incomplete, and is empty if the server refuses it.
+    pub async fn list_first_token_page(&self, id: &str) -> Result<Vec<TokenRecord>> {
         match self.list_tokens_in(TokenApi::of(id), 1).await {
             Err(error) if error.kind == ErrorKind::Permanent => Ok(Vec::new()),
             listed => Ok(listed?.unwrap_or_default()),
@@ -232,7 +232,7 @@ impl RancherClient {
 
 /// The ext API shows an administrator every user's tokens. A list with only one user is not
 /// filtered, because `user` is a guess if the bearer's record could not be read.
-fn of_user(mut records: Vec<TokenRecord>, user: &str) -> Vec<TokenRecord> {
+fn filter_by_user(mut records: Vec<TokenRecord>, user: &str) -> Vec<TokenRecord> {
     if records.windows(2).any(|pair| pair[0].user != pair[1].user) {
         records.retain(|token| !token.is_ext() || token.user == user);
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kubecred_lifecycle::{Caller, Decision, LoginLock};
+use kubecred_lifecycle::{Caller, Decision, LockResponse};
 use kubecred_protocol::requests::{CredentialResponse, GetCredential};
 use kubecred_protocol::{
     Capabilities, Error, ErrorKind, Invocation, Label, LoginDefaults, Result, StoreKind, Timestamp,
@@ -10,7 +10,7 @@ use kubecred_protocol::{
 };
 use kubecred_sources::CredentialRequest;
 
-use super::lock::{CallerLock, Session};
+use super::lock::{HeldLock, Session};
 use crate::agent::{Attempt, Mode};
 use crate::output::render;
 use crate::state::State;
@@ -28,7 +28,7 @@ impl Session {
         // Without a daemon, a call costs too much to be repeated every few seconds.
         request.spec.short_printed_expiry &= self.agent.mode != Mode::InProcess;
         let agent = self.agent.clone();
-        let request = agent.finalize_keys(request).await;
+        let request = agent.derive_stored_keys(request).await;
         agent.update(|state, now| {
             state.remember(&request);
             state.lifecycle.record_use(now, &request.spec, &caller);
@@ -88,7 +88,7 @@ impl Session {
             }
             Decision::HandOver => Ok(CredentialResponse::HandOver),
             Decision::RunPlugin(task) => {
-                self.lock = Some(CallerLock::Plugin { key: request.spec.key, task });
+                self.lock = Some(HeldLock::Plugin { key: request.spec.key, task });
                 Ok(CredentialResponse::RunPlugin)
             }
             Decision::LoginNeeded(ended) => {
@@ -128,24 +128,24 @@ impl Session {
             return Attempt::Done(Err(state.login_needed(request, ended)));
         }
         match state.lifecycle.request_login_lock(now, key, label, caller) {
-            LoginLock::Acquired => {
+            LockResponse::Acquired => {
                 let server = &label.server;
                 let reason = Some(match ended {
                     Some(cause) => format!("Your login to {server} has ended: {cause}."),
                     None => format!("This command needs a login to {server}."),
                 });
                 let (label, parent_pid) = (label.clone(), caller.parent_pid);
-                self.lock = Some(CallerLock::Login { key, label, parent_pid });
+                self.lock = Some(HeldLock::Login { key, label, parent_pid });
                 Attempt::Done(Ok(CredentialResponse::RunLogin(LoginDefaults {
                     reason,
                     ..state.lifecycle.login_defaults(&key)
                 })))
             }
-            LoginLock::Busy => {
+            LockResponse::Busy => {
                 self.waiting_for.set_lease(&state.lifecycle, &request.spec);
                 Attempt::Wait(None)
             }
-            LoginLock::Refused(error) => {
+            LockResponse::Refused(error) => {
                 Attempt::Done(Err(error.unwrap_or_else(|| state.login_needed(request, ended))))
             }
         }

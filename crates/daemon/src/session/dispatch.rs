@@ -22,7 +22,7 @@ impl Session {
         }
         // The rarer requests are boxed, so that the future of a warm call stays small.
         match message {
-            // `kubecred` prints the store's warning, which `kubecred-exec` knows nothing of.
+            // Hand over, because only `kubecred` can print the store's warning.
             Message::GetCredential(it)
                 if it.capabilities.can_hand_over && agent.store.has_warning() =>
             {
@@ -30,7 +30,7 @@ impl Session {
             }
             Message::GetCredential(it) => respond::<GetCredential>(self.get_credential(*it).await),
             Message::BeginLogin(it) => {
-                respond::<BeginLogin>(Box::pin(self.begin_lasting_login(*it)).await)
+                respond::<BeginLogin>(Box::pin(self.begin_login_if_writable(*it)).await)
             }
             Message::SubmitLogin(it) => {
                 respond::<SubmitLogin>(Box::pin(self.submit_and_save_login(*it)).await)
@@ -55,7 +55,7 @@ impl Session {
     }
 
     /// Without a daemon, a login that cannot be saved is refused before it makes a token.
-    async fn begin_lasting_login(&mut self, message: BeginLogin) -> Result<LoginDefaults> {
+    async fn begin_login_if_writable(&mut self, message: BeginLogin) -> Result<LoginDefaults> {
         if self.agent.mode == Mode::InProcess {
             self.agent.check_writable().await?;
         }
@@ -73,7 +73,7 @@ impl Session {
     }
 
     async fn stop(&self) -> Result<()> {
-        if self.agent.mode == Mode::Job {
+        if self.agent.mode == Mode::Run {
             return Err(Error::permanent(
                 "this daemon belongs to `kubecred run`, and stops with its job",
             ));

@@ -1,12 +1,12 @@
 //! A session, and the lock that it may hold.
 //!
 //! A login and a wrapped plugin run in the caller's process, and only one caller at a time may run
-//! them for a key. That caller's session holds a [`CallerLock`] until it submits the result or
+//! them for a key. That caller's session holds a [`HeldLock`] until it submits the result or
 //! disconnects.
 
 use std::sync::Arc;
 
-use kubecred_lifecycle::{TaskId, TaskOutput, Unsaved};
+use kubecred_lifecycle::{SaveUrgency, TaskId, TaskOutput};
 use kubecred_protocol::{Error, Key, Label, Result};
 
 use crate::agent::Agent;
@@ -15,11 +15,11 @@ use crate::waiting::WaitingFor;
 /// The daemon's side of one connection.
 pub struct Session {
     pub(super) agent: Arc<Agent>,
-    pub(super) lock: Option<CallerLock>,
+    pub(super) lock: Option<HeldLock>,
     pub waiting_for: WaitingFor,
 }
 
-pub(super) enum CallerLock {
+pub(super) enum HeldLock {
     Login { key: Key, label: Label, parent_pid: Option<u32> },
     Plugin { key: Key, task: TaskId },
 }
@@ -38,20 +38,20 @@ impl Session {
         self.lock = None;
         self.agent.progress.notify_waiters();
         // The credential works even if the save fails, and `status` reports that failure.
-        let _ = self.agent.save(Unsaved::Logins).await;
+        let _ = self.agent.save(SaveUrgency::Now).await;
     }
 
     /// Releases the lock without a login or lease. `None` means that the caller disconnected.
     pub(super) fn release_lock(&mut self, error: Option<Error>) {
         match (self.lock.take(), error) {
             (None, _) => return,
-            (Some(CallerLock::Plugin { task, .. }), Some(error)) => {
+            (Some(HeldLock::Plugin { task, .. }), Some(error)) => {
                 self.complete_plugin_task(task, Err(error));
             }
-            (Some(CallerLock::Plugin { task, .. }), None) => {
+            (Some(HeldLock::Plugin { task, .. }), None) => {
                 self.agent.update(|state, now| state.lifecycle.abandon(now, task));
             }
-            (Some(CallerLock::Login { key, label, parent_pid }), error) => {
+            (Some(HeldLock::Login { key, label, parent_pid }), error) => {
                 self.agent.update(|state, now| {
                     if let Some(error) = &error {
                         state.record_failure(now, &label, error);

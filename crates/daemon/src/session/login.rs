@@ -4,7 +4,7 @@ use kubecred_protocol::requests::{BeginLogin, SubmitLogin};
 use kubecred_protocol::{Component, Error, LoginDefaults, Result, StoreKind, printable};
 use kubecred_sources::{CallerSettings, network_config};
 
-use super::lock::{CallerLock, Session};
+use super::lock::{HeldLock, Session};
 use crate::agent::Mode;
 
 impl Session {
@@ -16,7 +16,7 @@ impl Session {
         });
         // An explicit `kubecred login` proceeds without the lock: its holder may be an abandoned
         // prompt.
-        self.lock = is_locked.then_some(CallerLock::Login { key, label, parent_pid: None });
+        self.lock = is_locked.then_some(HeldLock::Login { key, label, parent_pid: None });
         Ok(defaults)
     }
 
@@ -30,7 +30,7 @@ impl Session {
             Ok(mut login) => {
                 tracing::info!("{label}: logged in with {}", printable(&login.id));
                 // `log_in` below releases only the lock of `key`.
-                if !matches!(self.lock, Some(CallerLock::Login { key: held, .. }) if held == key) {
+                if !matches!(self.lock, Some(HeldLock::Login { key: held, .. }) if held == key) {
                     self.release_lock(None);
                 }
                 let network = network_config(&invocation);
@@ -39,7 +39,7 @@ impl Session {
                         .callers
                         .insert(key, CallerSettings { network, ..CallerSettings::default() });
                     state.login_commands.extend(command.map(|command| (key, command)));
-                    state.failures.mark_account_recovered(&label);
+                    state.failures.forget_account(&label);
                     if let Some(source) = self.agent.sources.named(&label.source)
                         && let Some(previous) = state.lifecycle.previous_login(&key)
                     {

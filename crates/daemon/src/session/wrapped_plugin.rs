@@ -9,7 +9,7 @@ use kubecred_protocol::requests::{
 use kubecred_protocol::{Capabilities, Result, StoreKind, Timestamp, variables};
 
 use super::credential::caller;
-use super::lock::{CallerLock, Session};
+use super::lock::{HeldLock, Session};
 use crate::agent::Attempt;
 use crate::output::render;
 
@@ -23,7 +23,7 @@ impl Session {
         let Some(request) = self.parse(&message.invocation).await? else {
             return Ok(RenewalResponse::NotNeeded);
         };
-        let request = self.agent.finalize_keys(request).await;
+        let request = self.agent.derive_stored_keys(request).await;
         let task = self.agent.wait_for(|state, now| {
             state.remember(&request);
             match state.lifecycle.decide_background_renewal(now, &request.spec, &caller) {
@@ -33,7 +33,7 @@ impl Session {
             }
         });
         let Some(task) = task.await else { return Ok(RenewalResponse::NotNeeded) };
-        self.lock = Some(CallerLock::Plugin { key: request.spec.key, task });
+        self.lock = Some(HeldLock::Plugin { key: request.spec.key, task });
         Ok(RenewalResponse::RunPlugin)
     }
 
@@ -49,9 +49,10 @@ impl Session {
             }
         };
         // The key is derived again, because the plugin may have switched accounts while it ran.
-        let request = self.agent.finalize_keys(self.agent.parse(&message.invocation).await?).await;
+        let request =
+            self.agent.derive_stored_keys(self.agent.parse(&message.invocation).await?).await;
         let (now, min_ttl) = (Timestamp::now(), request.spec.min_ttl);
-        if let Some(CallerLock::Plugin { key, task }) = self.lock
+        if let Some(HeldLock::Plugin { key, task }) = self.lock
             && key == request.spec.key
             && lease.expires_at > now + MIN_CACHED_LIFETIME
         {

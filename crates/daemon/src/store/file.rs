@@ -22,7 +22,7 @@ use crate::store_lock::StoreLock;
 /// Marks a store made by [`copy_store`]. From the store's first opening, it lists the ids of the
 /// logins that were copied.
 const COPIED: &str = "copied";
-/// Holds what the next command must tell the user.
+/// The file with a warning that the next command must show the user.
 const WARNING: &str = "warning";
 
 #[derive(Serialize, Deserialize)]
@@ -95,11 +95,11 @@ impl Store {
     fn read_sealed(&mut self, path: &Path) -> Result<Option<(Contents, SealingKey)>> {
         let Some(sealed) = self.read::<Sealed>(path)? else { return Ok(None) };
         let Some(key) = SealingKey::find(&sealed.key_id)? else {
-            return self.set_aside(path, "its key is not in the keyring").map(|()| None);
+            return self.rename_unreadable(path, "its key is not in the keyring").map(|()| None);
         };
         match key.open(&sealed).and_then(|plain| serde_json::from_slice(&plain).ok()) {
             Some(contents) => Ok(Some((contents, key))),
-            None => self.set_aside(path, "it is damaged").map(|()| None),
+            None => self.rename_unreadable(path, "it is damaged").map(|()| None),
         }
     }
 
@@ -110,11 +110,14 @@ impl Store {
         }
         let any_format = serde_json::from_slice::<Versioned<Option<IgnoredAny>>>(&bytes);
         let is_newer = any_format.is_ok_and(|file| file.format > FORMAT);
-        self.set_aside(path, if is_newer { "a newer kubecred wrote it" } else { "it is damaged" })?;
+        self.rename_unreadable(
+            path,
+            if is_newer { "a newer kubecred wrote it" } else { "it is damaged" },
+        )?;
         Ok(None)
     }
 
-    fn set_aside(&mut self, path: &Path, why: &str) -> Result<()> {
+    fn rename_unreadable(&mut self, path: &Path, why: &str) -> Result<()> {
         let aside = path.with_added_extension(format!("unreadable-{}", Timestamp::now().0));
         fs::rename(path, &aside).map_err(|error| file_error("set aside", path, &error))?;
         let note =
@@ -159,7 +162,8 @@ impl Store {
         self.shared_logins.iter().any(|id| id == login_id)
     }
 
-    /// Whether no command has yet called [`take_store_warning`] for a store that was set aside.
+    /// Whether no command has yet called [`take_store_warning`] for a store that was renamed as
+    /// unreadable.
     pub fn has_warning(&self) -> bool {
         let exists = || self.folder.as_ref().is_some_and(|folder| folder.join(WARNING).exists());
         let has_warning = self.had_warning.load(Ordering::Relaxed) && exists();
@@ -225,7 +229,7 @@ fn shared_logins(marker: &Path, stored: &[Contents]) -> Result<Vec<String>> {
     }))
 }
 
-/// The news that the store was set aside. Only the first caller gets it.
+/// The warning that an unreadable store was renamed. Only the first caller gets it.
 pub fn take_store_warning(paths: &Paths) -> Option<String> {
     let path = paths.store().join(WARNING);
     let warning = fs::read_to_string(&path).ok()?;

@@ -60,7 +60,7 @@ impl Sealer {
         let is_required = expects_keyring || !allows_plain;
         let state = match check_keyring_is_unlocked() {
             Ok(()) => State::Unlocked,
-            Err(_) if is_required => match key_of(folder) {
+            Err(_) if is_required => match find_or_create_key(folder) {
                 Ok(key) => State::Key(key),
                 Err(error) if expects_keyring => return Err(error),
                 Err(error) => return Err(forbidden(&error.message)),
@@ -81,11 +81,13 @@ impl Sealer {
         let old = self.state().clone();
         let new = match old {
             State::Off | State::Key(_) => old,
-            _ if may_show_dialog => key_of(&self.folder).map_or_else(State::Waiting, State::Key),
+            _ if may_show_dialog => {
+                find_or_create_key(&self.folder).map_or_else(State::Waiting, State::Key)
+            }
             State::Refused(_) => old,
             State::Waiting(_) if !self.is_required => old,
             State::Waiting(_) | State::Unlocked => match check_keyring_is_unlocked() {
-                Ok(()) => key_of(&self.folder).map_or_else(State::Refused, State::Key),
+                Ok(()) => find_or_create_key(&self.folder).map_or_else(State::Refused, State::Key),
                 Err(error) => State::Waiting(error),
             },
         };
@@ -142,7 +144,7 @@ pub fn requested_store() -> Result<Option<StoreKind>> {
 }
 
 /// Finds the folder's key in the keyring, or else makes one.
-fn key_of(folder: &Path) -> Result<Arc<SealingKey>> {
+fn find_or_create_key(folder: &Path) -> Result<Arc<SealingKey>> {
     let path = folder.join(KEY_ID);
     if let Ok(key_id) = fs::read_to_string(&path)
         && let Some(key) = SealingKey::find(&key_id)?
@@ -150,7 +152,8 @@ fn key_of(folder: &Path) -> Result<Arc<SealingKey>> {
         return Ok(Arc::new(key));
     }
     let key = SealingKey::create()?;
-    // Each sealed file names its key too, so a failure here can only cost a surplus key.
+    // Each sealed file names its key too, so a failure here at worst leaves an extra key in the
+    // keyring.
     let _ = write_atomically(&path, key.key_id.as_bytes());
     Ok(Arc::new(key))
 }

@@ -128,5 +128,5 @@ async fn no_request_or_cache_is_kept_after_logout() {
 
 #[tokio::test]
 async fn a_jobs_daemon_refuses_to_stop() {
-    assert!(Harness::new(Mode::Job).send(Stop).await.is_err());
+    assert!(Harness::new(Mode::Run).send(Stop).await.is_err());
 }

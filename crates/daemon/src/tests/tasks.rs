@@ -66,7 +66,7 @@ async fn a_revocation_that_the_server_delays_stays_pending() {
 
 #[tokio::test]
 async fn the_fallback_keeps_the_callers_secret_and_needs_no_daemon() {
-    for mode in [Mode::User, Mode::InProcess, Mode::Job] {
+    for mode in [Mode::User, Mode::InProcess, Mode::Run] {
         let harness = Harness::new(mode);
         harness.log_in("one").await;
         let mut request = get("fake ann", Capabilities::EXEC);

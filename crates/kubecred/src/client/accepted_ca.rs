@@ -1,5 +1,5 @@
-//! The private CA that a person has accepted for each Rancher server. It is kept after a logout, and
-//! is tried for every account, so that the person is asked about it once.
+//! The private CA that a person has accepted for each Rancher server. It is kept after a logout,
+//! and is tried for every account, so that the person is asked only once.
 
 use std::fs;
 use std::path::PathBuf;

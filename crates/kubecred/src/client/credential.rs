@@ -1,19 +1,21 @@
 //! Getting a credential from the daemon, and doing the steps that the daemon cannot do itself:
-//! logging a person in, running a wrapped plugin, and getting a parent credential that needs either.
+//! logging a person in and running a wrapped plugin, also for a parent credential.
 
 use kubecred_plugin::messages::print_login_warning;
 use kubecred_protocol::requests::{
     CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse,
 };
 use kubecred_protocol::{
-    Capabilities, Credential, Error, ErrorKind, ExecCredential, Invocation, Lease, Result, Secret,
+    Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, Invocation, Lease,
+    Result, Secret,
 };
 use kubecred_sources::{
     CredentialRequest, IssueMethod, LoginContext, Prompter, Sources, set_call_id,
 };
 
 use super::login::{authenticate, daemon_mismatch, submit_login};
-use super::transport::Client;
+use super::transport::DaemonClient;
+use crate::output;
 use crate::runtime::block_on;
 use crate::terminal::Terminal;
 
@@ -29,7 +31,7 @@ pub struct PluginOutput {
 
 /// The credential that an invocation would print.
 pub fn credential(invocation: &Invocation) -> Result<Credential> {
-    let output = get_credential(&mut Client::new(), invocation, &Terminal::open()?)?;
+    let output = get_credential(&mut DaemonClient::new(), invocation, &Terminal::open()?)?;
     let printed: ExecCredential = serde_json::from_str(output.text.expose()).map_err(|_| {
         Error::permanent("the exec entry prints a bare token").hint("remove `-o token` from it")
     })?;
@@ -38,7 +40,7 @@ pub fn credential(invocation: &Invocation) -> Result<Credential> {
 
 /// Asks the daemon for a credential, does any step that it requires, and asks again.
 pub fn get_credential(
-    client: &mut Client,
+    client: &mut DaemonClient,
     invocation: &Invocation,
     prompter: &dyn Prompter,
 ) -> Result<PluginOutput> {
@@ -52,7 +54,7 @@ pub fn get_credential(
     let mut has_asked_again = false;
     for _ in 0..MAX_REQUESTS {
         let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
-        let asked_for = (is_wrap && !has_asked_again).then(|| key_of(invocation));
+        let requested_key = (is_wrap && !has_asked_again).then(|| key_of(invocation));
         let result = match client
             .send(GetCredential { invocation: invocation.clone(), capabilities })
         {
@@ -66,9 +68,10 @@ pub fn get_credential(
                 let request = sources.parse(invocation)?;
                 submit_login(client, &request, &defaults, authenticate(&request, &context))
             }
-            // The caller that this one waited for changed the key, and cached its lease there.
+            // While this caller waited, another caller's plugin run changed the key. Ask again,
+            // because that lease is cached under the new key.
             Ok(CredentialResponse::RunPlugin)
-                if asked_for.is_some_and(|it| it != key_of(invocation)) =>
+                if requested_key.is_some_and(|it| it != key_of(invocation)) =>
             {
                 has_asked_again = true;
                 Ok(())
@@ -92,7 +95,12 @@ pub fn get_credential(
             Err(error) => return Err(error),
         };
         if let Err(error) = result {
-            return unexpired_credential(client, invocation).ok_or(error);
+            let credential = unexpired_credential(client, invocation);
+            if credential.is_some() && error.component == Some(Component::Store) {
+                output::message(&format!("warning: {error}"));
+                error.hint.iter().for_each(|hint| output::message(&format!("hint: {hint}")));
+            }
+            return credential.ok_or(error);
         }
     }
     Err(last_error)
@@ -109,18 +117,18 @@ pub fn run_plugin(request: &CredentialRequest, prompter: &dyn Prompter) -> Resul
 /// Runs a wrapped plugin and gives the daemon the result. The client's previous request must be
 /// the one that took the plugin's lock.
 fn run_and_submit(
-    client: &mut Client,
+    client: &mut DaemonClient,
     sources: &Sources,
     invocation: &Invocation,
     prompter: &dyn Prompter,
 ) -> Result<SubmitLeaseResponse> {
     let mut result = run_plugin(&sources.parse(invocation)?, prompter);
-    let moved = result
+    let rekeyed = result
         .as_mut()
         .ok()
         .and_then(|lease| Some((lease.details.remove(IssueMethod::KEY_AFTER_RUN)?, lease.clone())));
     let response = submit_lease(client, invocation, result)?;
-    let Some((key, lease)) = moved else { return Ok(response) };
+    let Some((key, lease)) = rekeyed else { return Ok(response) };
     // The plugin's own writes changed the key, so the lease needs the lock of the new key.
     let capabilities = Capabilities::command(false);
     let offer = client.send(GetCredential { invocation: invocation.clone(), capabilities });
@@ -134,7 +142,7 @@ fn run_and_submit(
 
 /// Gives the daemon a wrapped plugin's result. If the plugin failed, returns that error.
 fn submit_lease(
-    client: &mut Client,
+    client: &mut DaemonClient,
     invocation: &Invocation,
     result: Result<Lease>,
 ) -> Result<SubmitLeaseResponse> {
@@ -144,7 +152,10 @@ fn submit_lease(
 }
 
 /// The current credential, if it is still valid. It is printed when its renewal fails.
-fn unexpired_credential(client: &mut Client, invocation: &Invocation) -> Option<PluginOutput> {
+fn unexpired_credential(
+    client: &mut DaemonClient,
+    invocation: &Invocation,
+) -> Option<PluginOutput> {
     let request =
         GetCredential { invocation: invocation.clone(), capabilities: Capabilities::NONE };
     let Ok(CredentialResponse::Ready { output, .. }) = client.send(request) else { return None };

@@ -8,7 +8,7 @@ use kubecred_protocol::{
 use kubecred_sources::{CredentialRequest, LoginContext, LoginMethod, rancher};
 
 use super::accepted_ca::AcceptedCa;
-use super::transport::Client;
+use super::transport::DaemonClient;
 use crate::output;
 use crate::runtime::block_on;
 
@@ -62,7 +62,7 @@ pub fn authenticate(request: &CredentialRequest, context: &LoginContext<'_>) -> 
 /// Gives the daemon the login or the error, and says so if it replaces another user's login. The
 /// client's previous request must be the one that took the login lock and returned `previous`.
 pub fn submit_login(
-    client: &mut Client,
+    client: &mut DaemonClient,
     request: &CredentialRequest,
     previous: &LoginDefaults,
     result: Result<Login>,

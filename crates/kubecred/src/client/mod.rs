@@ -14,5 +14,5 @@ pub use credential::{credential, get_credential, run_plugin};
 pub use login::{UserChange, authenticate, submit_login};
 pub use paths::{existing_paths, prepared_paths};
 pub use process::{connection_error, daemon_is_off, stop_daemon};
-pub use rancher::{LoginSelector, RancherLogin};
-pub use transport::{Client, send};
+pub use rancher::{LoginSelector, RancherAccount};
+pub use transport::{DaemonClient, send};

@@ -112,8 +112,8 @@ pub fn stop_daemon(paths: &Paths) -> Result<bool> {
     Ok(true)
 }
 
-/// Why a daemon of protocol 1 must not be stopped, if it must not. Unlike later daemons, it would
-/// stop even with logins that it has failed to save.
+/// An error if the daemon speaks protocol 1 and has unsaved changes. Unlike later daemons, it would
+/// obey `Stop` and lose them.
 fn protocol_1_save_error(paths: &Paths) -> Result<Option<Error>, ConnectionError> {
     const STATUS_REQUEST: &[u8] =
         b"{\"from\":{\"protocol\":1,\"version\":[0,0,0]},\"ask\":\"daemon\"}\n";

@@ -28,7 +28,7 @@ pub struct LoginSelector {
 
 /// Names a login in the daemon. If a CI job's variables supply a secret for this server, it names
 /// the job's login instead of the account's.
-pub struct RancherLogin {
+pub struct RancherAccount {
     pub server: Server,
     pub account: String,
 }
@@ -36,17 +36,17 @@ pub struct RancherLogin {
 impl LoginSelector {
     /// For a command that deletes something, which must not depend on the current context. `host`
     /// is the positional form of `--server`.
-    pub fn resolve(&self, host: Option<&str>) -> Result<RancherLogin> {
+    pub fn resolve(&self, host: Option<&str>) -> Result<RancherAccount> {
         self.resolve_or(host, || None)
     }
 
     /// Like [`Self::resolve`], but among several logins the current context decides.
-    pub fn resolve_or_current(&self, host: Option<&str>) -> Result<RancherLogin> {
+    pub fn resolve_or_current(&self, host: Option<&str>) -> Result<RancherAccount> {
         let account = self.account.as_deref();
-        let login = self.resolve_or(host, || RancherLogin::of_current_context(account))?;
+        let login = self.resolve_or(host, || RancherAccount::of_current_context(account))?;
         if host.or(self.server.as_deref()).or(account).is_none()
             && rancher::server_from_variables(&current_invocation(&[])).is_none()
-            && let Some((current, context)) = RancherLogin::find_current(None)
+            && let Some((current, context)) = RancherAccount::find_current(None)
             && (current.server != login.server || current.account != login.account)
         {
             output::message(&format!(
@@ -58,29 +58,29 @@ impl LoginSelector {
     }
 
     /// Every login of a person, or with `--account` those of that name.
-    pub fn all(&self) -> Result<Vec<RancherLogin>> {
+    pub fn all(&self) -> Result<Vec<RancherAccount>> {
         let logins = send(GetStatus)?.logins.into_iter();
         let logins = logins.filter(|it| it.state != LoginState::Revoking && self.allows(&it.label));
         let labels: BTreeSet<_> = logins.map(|login| login.label).collect();
         if labels.is_empty() {
             return Err(no_login());
         }
-        labels.iter().map(|it| Ok(RancherLogin::new(it.server.parse()?, &it.account))).collect()
+        labels.iter().map(|it| Ok(RancherAccount::new(it.server.parse()?, &it.account))).collect()
     }
 
     fn resolve_or(
         &self,
         host: Option<&str>,
-        choose_among_several: impl FnOnce() -> Option<RancherLogin>,
-    ) -> Result<RancherLogin> {
+        choose_among_several: impl FnOnce() -> Option<RancherAccount>,
+    ) -> Result<RancherAccount> {
         let server = host.or(self.server.as_deref()).map(resolve_server).transpose()?;
         let server = server.or_else(|| rancher::server_from_variables(&current_invocation(&[])));
         if let Some(server) = server {
             let account = self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
-            return Ok(RancherLogin::new(server, account));
+            return Ok(RancherAccount::new(server, account));
         }
         match self.candidates(send(GetStatus)?.logins).as_slice() {
-            [only] => Ok(RancherLogin::new(only.server.parse()?, &only.account)),
+            [only] => Ok(RancherAccount::new(only.server.parse()?, &only.account)),
             [] => Err(no_login()),
             several => choose_among_several().ok_or_else(|| {
                 let names = several.iter().map(|it| format!("{} ({})", it.server, it.account));
@@ -121,7 +121,7 @@ fn prefer(logins: &mut Vec<LoginStatus>, is_preferred: fn(&LoginStatus) -> bool)
     }
 }
 
-impl RancherLogin {
+impl RancherAccount {
     pub fn new(server: Server, account: &str) -> Self {
         Self { server, account: account.into() }
     }

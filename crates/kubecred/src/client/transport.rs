@@ -15,7 +15,7 @@ const MAX_ATTEMPTS: usize = 6;
 
 /// Sends requests to the daemon. With `KUBECRED_DAEMON=off` it handles them in this process and
 /// keeps the store locked, so drop it as soon as possible.
-pub struct Client {
+pub struct DaemonClient {
     paths: Paths,
     /// The connection of the previous request. The daemon ties a login lock to it.
     connection: Option<Connection>,
@@ -24,12 +24,12 @@ pub struct Client {
     printed_warning: Option<String>,
 }
 
-/// Sends one request with a new [`Client`].
+/// Sends one request with a new [`DaemonClient`].
 pub fn send<R: Request>(request: R) -> Result<R::Response> {
-    Client::new().send(request)
+    DaemonClient::new().send(request)
 }
 
-impl Client {
+impl DaemonClient {
     pub fn new() -> Self {
         let paths = Paths::from_environment();
         Self { paths, connection: None, in_process: None, printed_warning: None }
@@ -80,7 +80,7 @@ impl Client {
     fn recover(&mut self, error: &ConnectionError, notice: &WaitNotice) -> Result<()> {
         match error {
             ConnectionError::TimedOut => drop(resume_daemon(&self.paths)),
-            _ if Paths::is_in_job() => {
+            _ if Paths::is_under_run() => {
                 let message = "the daemon of this `kubecred run` job is gone or too old";
                 let hint = "start the job again; outside a job, unset KUBECRED_JOB";
                 return Err(Error::permanent(message).hint(hint));

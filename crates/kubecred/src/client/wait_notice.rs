@@ -10,7 +10,7 @@ use kubecred_protocol::{HEARTBEAT_INTERVAL, StoreKind, variables};
 
 type Describe = Box<dyn Fn() -> Option<String> + Send>;
 
-/// If it lives for longer than [`QUIET_WAIT`], a thread prints what was last set.
+/// Prints the latest description, from a thread, once the wait has lasted [`QUIET_WAIT`].
 pub struct WaitNotice {
     describe: Arc<Mutex<Describe>>,
     /// Dropping it ends the thread.
@@ -45,7 +45,7 @@ impl WaitNotice {
         *self.describe.lock().unwrap_or_else(PoisonError::into_inner) = Box::new(describe);
     }
 
-    /// For the time in which the store is opened, which is slow if the keyring shows a dialog.
+    /// Describes the wait for the store to open, which is slow if the keyring shows a dialog.
     pub fn set_opening_store(&self) {
         self.set(Some(match StoreKind::parse(std::env::var(variables::STORE).ok().as_deref()) {
             Ok(None | Some(StoreKind::Keyring)) => {

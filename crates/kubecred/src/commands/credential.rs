@@ -7,14 +7,14 @@ use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, 
 use kubecred_protocol::{Capabilities, Connection, Error, Result, variables};
 use kubecred_sources::{NoPrompter, Sources};
 
-use crate::client::{self, Client};
+use crate::client::{self, DaemonClient};
 use crate::config::{Alias, resolve_server};
 use crate::exec_args::{flag, set_flag};
 use crate::terminal::Terminal;
 
 pub fn print(arguments: &[String]) -> Result<()> {
     let arguments = &expand_alias(arguments)?;
-    let (mut client, invocation) = (Client::new(), current_invocation(arguments));
+    let (mut client, invocation) = (DaemonClient::new(), current_invocation(arguments));
     let output = client::get_credential(&mut client, &invocation, &Terminal::open()?)?;
     print_credential(&output.text, output.start_renewal, arguments)
 }
@@ -40,8 +40,8 @@ fn expand_alias(arguments: &[String]) -> Result<Vec<String>> {
 pub fn renew(arguments: &[String]) -> Result<()> {
     let failed = |error| Error::permanent(format!("cannot start the renewal: {error}"));
     if !arguments.is_empty() {
-        // An older `kubecred-exec` passes them on the command line, where any user could see them
-        // for as long as this process waits.
+        // An older `kubecred-exec` passes the arguments on the command line, where any user could
+        // see them while this process waits. Start again, with the arguments in a pipe.
         return renewal::start(arguments).map_err(failed);
     }
     let invocation = current_invocation(&renewal::read_arguments().map_err(failed)?);

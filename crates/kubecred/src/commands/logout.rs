@@ -63,7 +63,7 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
             results.extend(log_out(label, false)?);
         }
     }
-    let cleaned = if arguments.all { kubeconfig::leave_no_unsealed_token() } else { Ok(()) };
+    let cleaned = if arguments.all { kubeconfig::seal_or_drop_tokens() } else { Ok(()) };
     let ended = results.iter().map(|result| result.label.without_scope()).collect();
     let reported = report(results);
     kubeconfig::mention_removal(&ended);
@@ -125,7 +125,7 @@ impl Arguments {
         let is_only_account = self.host.is_none() && accounts.len() == 1;
         let needs_account_flag = |label: &Label| {
             label.account != DEFAULT_ACCOUNT
-                && sources.named(&label.source).is_some_and(Source::logs_out_by_account)
+                && sources.named(&label.source).is_some_and(Source::logout_needs_account_name)
         };
         let (chosen, kept): (BTreeSet<_>, BTreeSet<_>) =
             accounts.into_iter().partition(|label| match &self.account {

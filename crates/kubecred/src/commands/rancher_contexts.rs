@@ -25,7 +25,7 @@ pub struct RancherContext {
 }
 
 impl RancherContext {
-    /// Those of the user's kubeconfig, or none if that cannot be read.
+    /// The Rancher contexts of the user's kubeconfig, or none if it cannot be read.
     pub fn load_all() -> Vec<Self> {
         Self::all_in(&load_kubeconfig(&current_invocation(&[]), None).unwrap_or_default())
     }

@@ -10,7 +10,7 @@ use kubecred_sources::JOB_ACCOUNT;
 use kubecred_sources::rancher::{self, CheckLogin, LoginFlags, ProviderFlags};
 
 use super::rancher_contexts::{RancherContext, login_arguments};
-use crate::client::{self, LoginSelector, RancherLogin};
+use crate::client::{self, LoginSelector, RancherAccount};
 use crate::output;
 
 /// Fails unless each selected login works, and will for `min_ttl` more.
@@ -20,7 +20,7 @@ pub fn run(selector: &LoginSelector, min_ttl: Duration) -> Result<()> {
         return Err(Error::permanent("there is no login").hint("run `kubecred login HOST`"));
     }
     for label in labels {
-        let is_from_job = label.source == rancher::NAME && ask_rancher(&label)?;
+        let is_from_job = label.source == rancher::NAME && check_at_rancher(&label)?;
         if !is_from_job {
             check_time_left(&client::send(GetStatus)?, &label, min_ttl)?;
         }
@@ -31,7 +31,7 @@ pub fn run(selector: &LoginSelector, min_ttl: Duration) -> Result<()> {
 /// The named login, or else every person's login and those that the current context and a job's
 /// variables need.
 fn selected_logins(selector: &LoginSelector) -> Result<BTreeSet<Label>> {
-    let label = |RancherLogin { server, account }| Label {
+    let label = |RancherAccount { server, account }| Label {
         source: rancher::NAME.into(),
         server: server.to_string(),
         account,
@@ -52,7 +52,7 @@ fn selected_logins(selector: &LoginSelector) -> Result<BTreeSet<Label>> {
         return Ok(labels);
     }
     let current = RancherContext::load_all().into_iter().find(|context| context.is_current);
-    labels.extend(current.and_then(|it| Some(label(RancherLogin::new(it.server, &it.account?)))));
+    labels.extend(current.and_then(|it| Some(label(RancherAccount::new(it.server, &it.account?)))));
     if rancher::server_from_variables(&current_invocation(&[])).is_some() {
         let login = selector.resolve(None)?;
         labels.extend(login.is_from_job()?.then(|| label(login)));
@@ -60,10 +60,10 @@ fn selected_logins(selector: &LoginSelector) -> Result<BTreeSet<Label>> {
     Ok(labels)
 }
 
-/// Finds a login that was revoked at the server. An outage is no reason to log in, so it passes.
+/// Fails if Rancher has revoked the login. An outage passes, since logging in would not help.
 /// Returns whether a job's variables supply the login.
-fn ask_rancher(label: &Label) -> Result<bool> {
-    let login = RancherLogin::new(label.server.parse()?, &label.account);
+fn check_at_rancher(label: &Label) -> Result<bool> {
+    let login = RancherAccount::new(label.server.parse()?, &label.account);
     let is_from_job = login.is_from_job()?;
     match login.query(CheckLogin(LoginFlags::default(), ProviderFlags::default())) {
         Err(error) if error.kind == ErrorKind::LoginNeeded => Err(error),

@@ -8,7 +8,7 @@ use kubecred_plugin::print_credential;
 use kubecred_protocol::{Error, Result, Secret};
 use kubecred_sources::kube_context::Authentication;
 
-use crate::client::{self, Client};
+use crate::client::{self, DaemonClient};
 use crate::selected_context::{ContextFlags, SelectedContext};
 use crate::terminal::Terminal;
 
@@ -50,7 +50,7 @@ pub fn run(token: &ArgMatches) -> Result<()> {
             set_flag(&mut invocation.arguments, spellings, &value.to_string_lossy());
         }
     }
-    let output = client::get_credential(&mut Client::new(), &invocation, &Terminal::open()?)?;
+    let output = client::get_credential(&mut DaemonClient::new(), &invocation, &Terminal::open()?)?;
     print_credential(&output.text, false, &[])
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::kubeconfig::note_deleted_tokens;
 use super::rancher_contexts::{login_arguments, name_and_id};
-use crate::client::{self, LoginSelector, RancherLogin};
+use crate::client::{self, LoginSelector, RancherAccount};
 use crate::output::{self, Format, count, line};
 use crate::terminal::Terminal;
 
@@ -83,7 +83,7 @@ pub fn run(command: &Command) -> Result<()> {
     }
 }
 
-fn fetch(login: &RancherLogin) -> Result<TokenList> {
+fn fetch(login: &RancherAccount) -> Result<TokenList> {
     let mut list = login.query(ListTokens)?;
     if let Some(error) = &list.ext_error {
         output::message(&format!("note: only v3 tokens are included: {}", error.message));
@@ -94,13 +94,13 @@ fn fetch(login: &RancherLogin) -> Result<TokenList> {
 }
 
 /// The names of the clusters by id, if any token has a cluster and Rancher lists them.
-fn cluster_names(login: &RancherLogin, list: &TokenList) -> HashMap<String, String> {
+fn cluster_names(login: &RancherAccount, list: &TokenList) -> HashMap<String, String> {
     let is_needed = list.tokens.iter().any(|token| token.cluster.is_some());
     let listed = is_needed.then(|| login.query(ListClusters).ok()).flatten();
     listed.into_iter().flat_map(|it| it.clusters).map(|it| (it.id, it.name)).collect()
 }
 
-fn list(login: &RancherLogin, format: Format) -> Result<()> {
+fn list(login: &RancherAccount, format: Format) -> Result<()> {
     let list = fetch(login)?;
     let names = cluster_names(login, &list);
     if !format.is_json() {
@@ -155,7 +155,7 @@ fn print_table<'a>(
     output::table(["NAME", "KIND", "SCOPE", "AGE", "EXPIRES", "LAST USED", "NOTE"], rows)
 }
 
-fn delete(names: &[String], login: &RancherLogin) -> Result<()> {
+fn delete(names: &[String], login: &RancherAccount) -> Result<()> {
     let arguments = login_arguments(login.server.as_str(), &login.account);
     let see_list = format!("see `kubecred tokens list {arguments}`");
     // The user may have pasted a whole token, `NAME:SECRET`.
@@ -216,8 +216,8 @@ impl PruneArguments {
         let logins = status.logins.iter().filter_map(|login| login.id.as_ref());
         let leases = status.leases.iter().map(|lease| &lease.id);
         let in_use: Vec<_> = logins.chain(leases).chain([&list.login_id]).collect();
-        let records_use = list.tokens.iter().any(|token| token.last_used.is_some());
-        if !records_use && !self.unused_for.is_zero() {
+        let server_tracks_last_use = list.tokens.iter().any(|token| token.last_used.is_some());
+        if !server_tracks_last_use && !self.unused_for.is_zero() {
             output::message(
                 "This Rancher does not record use, so working tokens are pruned only with \
                  --unused-for 0s.",
@@ -226,8 +226,8 @@ impl PruneArguments {
         let is_unneeded = |token: &&TokenRecord| {
             // A client may use a replaced lease of this login until that lease expires.
             let may_be_cached =
-                token.kind == TokenKind::KubecredLease && token.is_of_chain(&list.chain_id);
-            !token.is_live() || self.is_abandoned(token, records_use) && !may_be_cached
+                token.kind == TokenKind::KubecredLease && token.belongs_to_chain(&list.chain_id);
+            !token.is_live() || self.is_abandoned(token, server_tracks_last_use) && !may_be_cached
         };
         let candidates =
             list.tokens.iter().filter(|it| self.covers(it) && !in_use.contains(&&it.id));
@@ -245,15 +245,15 @@ impl PruneArguments {
             || self.all && token.kind != TokenKind::System
     }
 
-    fn is_abandoned(&self, token: &TokenRecord, server_records_use: bool) -> bool {
-        let last_seen = token.last_used.max(token.created).filter(|_| server_records_use);
+    fn is_abandoned(&self, token: &TokenRecord, server_tracks_last_use: bool) -> bool {
+        let last_seen = token.last_used.max(token.created).filter(|_| server_tracks_last_use);
         self.unused_for.is_zero()
             || last_seen.is_some_and(|it| to_timestamp(it) + self.unused_for <= Timestamp::now())
     }
 }
 
 fn print_plan(
-    login: &RancherLogin,
+    login: &RancherAccount,
     plan: &[&TokenRecord],
     list: &TokenList,
     max_rows: usize,
@@ -267,7 +267,7 @@ fn print_plan(
     line(&format!("Plan: delete {} of {total}; {working} of them still work.", plan.len()))
 }
 
-fn delete_with_progress(login: &RancherLogin, plan: &[&TokenRecord]) -> Result<()> {
+fn delete_with_progress(login: &RancherAccount, plan: &[&TokenRecord]) -> Result<()> {
     let style =
         ProgressStyle::with_template("{bar:40} {pos}/{len}").expect("the template is valid");
     let (progress, mut deleted) = (ProgressBar::new(plan.len() as u64).with_style(style), 0);

@@ -82,7 +82,7 @@ impl Config {
         Ok(config)
     }
 
-    /// The line itself is not quoted, because somebody may have pasted a secret into it.
+    /// An error that gives the line's number. It does not quote the line, which may hold a secret.
     fn mistake(&self, span: Option<Range<usize>>, message: &str) -> Error {
         let before = span.and_then(|span| self.text.get(..span.start)).unwrap_or_default();
         let (file, line) = (self.path.display(), before.matches('\n').count() + 1);

@@ -1,6 +1,6 @@
 //! `config.toml`: a person's choices for each Rancher server. It holds no secrets.
 //!
-//! Only commands that a person types read it. An exec entry's identity and trust never depend on it.
+//! Only typed commands read the file. An exec entry's identity and trust never depend on it.
 
 mod file;
 mod name_template;

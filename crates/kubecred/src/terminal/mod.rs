@@ -19,7 +19,7 @@ use unix::Console;
 #[cfg(windows)]
 use windows::Console;
 
-/// A prompt must time out before the daemon releases the login lock, which it does after 30 minutes.
+/// A prompt must time out before the daemon releases the login lock, after 30 minutes.
 const MAX_TIMEOUT: Duration = Duration::from_mins(25);
 
 pub struct Terminal {

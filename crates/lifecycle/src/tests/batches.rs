@@ -3,7 +3,7 @@
 use kubecred_protocol::{ErrorKind, Timestamp};
 
 use super::harness::{Harness, key, seconds};
-use crate::Operation;
+use crate::TaskKind;
 
 const CLUSTERS: usize = 40;
 
@@ -33,7 +33,7 @@ fn poll_for(harness: &mut Harness, time: u64, parent_pid: Option<u32>) {
 }
 
 fn batches(harness: &Harness) -> usize {
-    harness.times(|operation| matches!(operation, Operation::CheckBatch(_))).len()
+    harness.times(|kind| matches!(kind, TaskKind::CheckBatch(_))).len()
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use kubecred_protocol::{ErrorKind, Validity};
 
 use super::harness::{Harness, seconds};
-use crate::{Decision, Operation, TaskOutput};
+use crate::{Decision, TaskKind, TaskOutput};
 
-fn is_check(operation: &Operation) -> bool {
-    matches!(operation, Operation::Check(_))
+fn is_check(kind: &TaskKind) -> bool {
+    matches!(kind, TaskKind::Check(_))
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn a_stale_lease_is_checked_first_for_at_most_a_second() {
     assert!(
         matches!(harness.start_call(), Decision::Wait(Some(until)) if until == harness.now + seconds(1))
     );
-    assert!(is_check(&harness.only_task().operation));
+    assert!(is_check(&harness.only_task().kind));
     harness.jump(1);
     assert!(matches!(harness.decide(), Decision::Serve { .. }));
 }
@@ -54,7 +54,7 @@ fn an_expired_lease_is_replaced_without_a_check() {
     harness.get();
     harness.now = harness.now + seconds(100);
     harness.start_call();
-    assert!(matches!(harness.only_task().operation, Operation::Issue { .. }));
+    assert!(matches!(harness.only_task().kind, TaskKind::Issue { .. }));
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn an_outdated_lease_is_replaced_at_once() {
         check.id,
         Ok(TaskOutput::Checked(Validity::NeedsRenewal)),
     );
-    assert!(matches!(harness.only_task().operation, Operation::Issue { .. }));
+    assert!(matches!(harness.only_task().kind, TaskKind::Issue { .. }));
 }
 
 #[test]
@@ -113,6 +113,6 @@ fn a_revoked_login_ends_and_takes_its_leases_with_it() {
     assert!(
         matches!(harness.start_call(), Decision::LoginNeeded(Some(why)) if why == "the server says no")
     );
-    assert!(!harness.lifecycle.holds_anything());
+    assert!(!harness.lifecycle.has_credentials());
     assert_eq!(harness.lifecycle.next_deadline(), None);
 }

@@ -1,6 +1,6 @@
 //! A clock that is changed.
 
-use kubecred_protocol::{ErrorKind, LoginRenewal, Selection};
+use kubecred_protocol::{ErrorKind, RollingLimits, Selection};
 
 use super::harness::{Harness, START, issued, lease, login, seconds};
 use crate::Decision;
@@ -43,7 +43,7 @@ fn a_token_being_issued_does_not_seem_to_last_longer_whenever_its_source_read_th
 #[test]
 fn a_login_renewal_under_way_does_not_lengthen_the_session() {
     let until = Some(START + seconds(7200));
-    let mut harness = Harness::rolling(60, LoginRenewal { until, ..LoginRenewal::default() });
+    let mut harness = Harness::rolling(60, RollingLimits { until, ..RollingLimits::default() });
     harness.jump(40);
     let renewal = harness.only_task();
     harness.set_clock_back(3600);
@@ -102,11 +102,11 @@ fn step_and_correct(harness: &mut Harness, (step, is_stopped): (i64, bool)) {
 #[test]
 fn a_step_and_its_correction_change_no_logins_end() {
     let session =
-        LoginRenewal { until: Some(START + seconds(16 * HOUR)), ..LoginRenewal::default() };
+        RollingLimits { until: Some(START + seconds(16 * HOUR)), ..RollingLimits::default() };
     let logins = [
         (30 * DAY, None),
         (DAY, None),
-        (DAY, Some(LoginRenewal::default())),
+        (DAY, Some(RollingLimits::default())),
         (6 * HOUR, Some(session)),
     ];
     for (step, (life, renewal)) in steps().flat_map(|step| logins.map(|login| (step, login))) {
@@ -122,7 +122,7 @@ fn a_step_and_its_correction_change_no_logins_end() {
 #[test]
 fn a_login_works_while_the_clock_is_wrong() {
     for (step, is_stopped) in steps() {
-        let mut harness = Harness::rolling(DAY, LoginRenewal::default());
+        let mut harness = Harness::rolling(DAY, RollingLimits::default());
         harness.step_clock(step, is_stopped);
         harness.get();
         harness.run_for(3 * DAY);
@@ -133,7 +133,7 @@ fn a_login_works_while_the_clock_is_wrong() {
 #[test]
 fn a_key_survives_a_step_during_an_outage() {
     for step in steps() {
-        let mut harness = Harness::rolling(DAY, LoginRenewal::default());
+        let mut harness = Harness::rolling(DAY, RollingLimits::default());
         harness.failure = Some(ErrorKind::Transient);
         step_and_correct(&mut harness, step);
         harness.run_for(HOUR);
@@ -144,7 +144,7 @@ fn a_key_survives_a_step_during_an_outage() {
 }
 
 #[test]
-fn a_login_that_no_server_dates_survives_a_step() {
+fn a_login_with_no_issue_time_from_its_server_survives_a_step() {
     for step in steps() {
         let first = login("first", START, Some(START + seconds(DAY)), None);
         let mut harness = Harness::with_login(HOUR, first);
@@ -159,7 +159,7 @@ fn a_login_that_no_server_dates_survives_a_step() {
 
 #[test]
 fn a_server_that_is_gone_is_not_asked_for_ever() {
-    let mut harness = Harness::rolling(60, LoginRenewal::default());
+    let mut harness = Harness::rolling(60, RollingLimits::default());
     harness.failure = Some(ErrorKind::Transient);
     harness.jump(61);
     harness.run_for(DAY);
@@ -168,7 +168,7 @@ fn a_server_that_is_gone_is_not_asked_for_ever() {
 
 #[test]
 fn a_step_forward_does_not_cancel_a_revocation() {
-    let mut harness = Harness::rolling(DAY, LoginRenewal::default());
+    let mut harness = Harness::rolling(DAY, RollingLimits::default());
     harness.failure = Some(ErrorKind::Transient);
     harness.lifecycle.log_out(harness.now, &Selection::default(), None);
     harness.answer_all();

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use kubecred_protocol::{
     BatchValidity, Capabilities, Credential, Details, Error, ErrorKind, Issued, IssuedIn, Key,
-    Label, Lease, LeaseSpec, Login, LoginKey, LoginRenewal, Result, Revocation, Timestamp,
+    Label, Lease, LeaseSpec, Login, LoginKey, Result, Revocation, RollingLimits, Timestamp,
     Validity,
 };
 
-use crate::{Caller, Decision, Lifecycle, Operation, Snapshot, Task, TaskOutput};
+use crate::{Caller, Decision, Lifecycle, Snapshot, Task, TaskKind, TaskOutput};
 
 pub const START: Timestamp = Timestamp(1_800_000_000_400);
 pub const LOGIN: Key = Key([255; 32]);
@@ -58,7 +58,7 @@ impl Harness {
         Self::with_login(life, login("first", START, None, None))
     }
 
-    pub fn rolling(life: u64, limits: LoginRenewal) -> Self {
+    pub fn rolling(life: u64, limits: RollingLimits) -> Self {
         Self::with_login(life, login("first", START, Some(START + seconds(life)), Some(limits)))
     }
 
@@ -181,28 +181,30 @@ impl Harness {
         self.failure.map_or(Ok(()), |kind| Err(Error::new(kind, "the server says no")))?;
         let (id, issued_at) = (format!("token-{}", self.log.len()), self.now);
         let end = Timestamp::earliest(Some(self.now + seconds(self.life)), task.login_ends_at);
-        Ok(match &task.operation {
-            Operation::LogIn => {
+        Ok(match &task.kind {
+            TaskKind::LogIn => {
                 TaskOutput::Login(login(&id, START - seconds(9999), None, None).into())
             }
-            Operation::RenewLogin => {
+            TaskKind::RenewLogin => {
                 let renewal = task.login.as_ref().unwrap().renewal;
                 let login = login(&id, issued_at, end, renewal);
                 self.logins.push((login.clone(), self.clock_error));
                 TaskOutput::Login(login.into())
             }
-            Operation::DateLogin => TaskOutput::Dated(self.date(task.login.as_ref().unwrap())?),
-            Operation::Issue { .. } => {
+            TaskKind::ReadIssueTime => {
+                TaskOutput::IssueTime(self.date(task.login.as_ref().unwrap())?)
+            }
+            TaskKind::Issue { .. } => {
                 let lease = lease(&id, issued_at, end.unwrap());
                 self.leases.push(lease.clone());
                 issued(lease, None)
             }
-            Operation::Check(lease) => TaskOutput::Checked(self.validity(lease)),
-            Operation::CheckBatch(leases) => TaskOutput::CheckedBatch(BatchValidity {
+            TaskKind::Check(lease) => TaskOutput::Checked(self.validity(lease)),
+            TaskKind::CheckBatch(leases) => TaskOutput::CheckedBatch(BatchValidity {
                 validities: leases.iter().map(|(_, lease)| self.validity(lease)).collect(),
                 was_costly: self.is_batch_costly,
             }),
-            Operation::Revoke(_) => TaskOutput::Revoked(Revocation::Revoked(1)),
+            TaskKind::Revoke(_) => TaskOutput::Revoked(Revocation::Revoked(1)),
         })
     }
 
@@ -222,14 +224,13 @@ impl Harness {
     }
 
     /// When the server answered the matching tasks.
-    pub fn times(&self, filter: impl Fn(&Operation) -> bool) -> Vec<Timestamp> {
-        self.log.iter().filter(|(_, task)| filter(&task.operation)).map(|(at, _)| *at).collect()
+    pub fn times(&self, filter: impl Fn(&TaskKind) -> bool) -> Vec<Timestamp> {
+        self.log.iter().filter(|(_, task)| filter(&task.kind)).map(|(at, _)| *at).collect()
     }
 
     /// The login tokens that were revoked.
     pub fn revoked_logins(&self) -> Vec<&str> {
-        let tasks =
-            self.log.iter().filter(|(_, task)| matches!(task.operation, Operation::Revoke(_)));
+        let tasks = self.log.iter().filter(|(_, task)| matches!(task.kind, TaskKind::Revoke(_)));
         tasks.map(|(_, task)| task.login.as_ref().unwrap().id.as_str()).collect()
     }
 }
@@ -271,7 +272,7 @@ pub fn login(
     id: &str,
     issued_at: Timestamp,
     expires_at: Option<Timestamp>,
-    renewal: Option<LoginRenewal>,
+    renewal: Option<RollingLimits>,
 ) -> Login {
     Login {
         source_data: id.into(),

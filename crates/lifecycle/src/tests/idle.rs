@@ -3,7 +3,7 @@
 use kubecred_protocol::{Label, LoginKey, Selection};
 
 use super::harness::{Harness, LOGIN, START, key, login, seconds};
-use crate::{Notice, Unsaved};
+use crate::{Notice, SaveUrgency};
 
 #[test]
 fn an_unused_lease_is_renewed_once_and_then_removed() {
@@ -41,7 +41,7 @@ fn a_warm_call_needs_no_saving() {
     harness.get();
     harness.lifecycle.snapshot(harness.now);
     harness.get();
-    assert_eq!(harness.lifecycle.unsaved(), Unsaved::Times);
+    assert_eq!(harness.lifecycle.unsaved(), SaveUrgency::AtExit);
 }
 
 #[test]

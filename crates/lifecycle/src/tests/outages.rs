@@ -1,9 +1,9 @@
 //! Serving and retrying while a server fails.
 
-use kubecred_protocol::{Capabilities, Error, ErrorKind, Issued, LoginKey, LoginRenewal};
+use kubecred_protocol::{Capabilities, Error, ErrorKind, Issued, LoginKey, RollingLimits};
 
 use super::harness::{Harness, LOGIN, START, key, login, seconds};
-use crate::{Decision, Operation, TaskOutput, Unsaved};
+use crate::{Decision, SaveUrgency, TaskKind, TaskOutput};
 
 #[test]
 fn a_valid_lease_is_served_to_its_end_and_service_resumes_with_the_server() {
@@ -26,8 +26,7 @@ fn failed_renewals_back_off_with_jitter() {
     harness.get();
     harness.failure = Some(ErrorKind::Transient);
     harness.run_for(3600);
-    let tries = harness
-        .times(|operation| matches!(operation, Operation::Issue { old_lease_until: Some(_) }));
+    let tries = harness.times(|kind| matches!(kind, TaskKind::Issue { old_lease_until: Some(_) }));
     let gaps: Vec<_> = tries.windows(2).map(|pair| pair[1].since(pair[0])).collect();
     let longest = [1, 2, 4, 8, 16, 32, 64].map(seconds);
     assert!(longest.iter().zip(&gaps).all(|(it, gap)| (*it * 3 / 4..=*it).contains(gap)));
@@ -72,7 +71,7 @@ fn retry_after_holds_for_the_checks_of_a_lease_with_no_login() {
         harness.run_for(1);
         harness.get();
     }
-    assert_eq!(harness.times(|operation| matches!(operation, Operation::Check(_))).len(), 1);
+    assert_eq!(harness.times(|kind| matches!(kind, TaskKind::Check(_))).len(), 1);
 }
 
 #[test]
@@ -81,7 +80,7 @@ fn a_rejected_password_is_sent_once_even_across_restarts() {
     (harness.spec.login, harness.failure) =
         (Some(LoginKey::Unattended(LOGIN)), Some(ErrorKind::PasswordRejected));
     harness.error();
-    assert_eq!(harness.lifecycle.unsaved(), Unsaved::Logins);
+    assert_eq!(harness.lifecycle.unsaved(), SaveUrgency::Now);
     for _ in 0..60 {
         harness.run_for(24 * 3600);
         harness.restart();
@@ -126,7 +125,7 @@ fn loops_on_a_terminal_do_not_hammer_a_failing_server() {
 
 #[test]
 fn retry_after_does_not_outlast_a_rolling_login() {
-    let mut harness = Harness::rolling(600, LoginRenewal::default());
+    let mut harness = Harness::rolling(600, RollingLimits::default());
     harness.failure = Some(ErrorKind::Throttled(3600));
     harness.run_for(400);
     harness.failure = None;

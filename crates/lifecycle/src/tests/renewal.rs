@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::harness::{Harness, START, key, login, seconds};
-use crate::{Decision, Operation};
+use crate::{Decision, TaskKind};
 
 #[test]
 fn leases_made_together_renew_apart_before_two_thirds() {
@@ -13,7 +13,7 @@ fn leases_made_together_renew_apart_before_two_thirds() {
         harness.get();
     }
     harness.run_for(3600);
-    let renewals = &harness.times(|operation| matches!(operation, Operation::Issue { .. }))[100..];
+    let renewals = &harness.times(|kind| matches!(kind, TaskKind::Issue { .. }))[100..];
     assert_eq!(renewals.len(), 100);
     assert!(renewals.iter().all(|at| (2100..=2400).contains(&at.since(START).as_secs())));
     assert!(BTreeSet::from_iter(renewals).len() > 30);

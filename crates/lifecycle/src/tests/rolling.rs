@@ -1,12 +1,12 @@
 //! Rolling logins, which replace their token before it expires.
 
-use kubecred_protocol::{ErrorKind, LoginRenewal, RevocationReason};
+use kubecred_protocol::{ErrorKind, RevocationReason, RollingLimits};
 
 use super::harness::{Harness, START, login, seconds};
-use crate::{Decision, Operation, Unsaved};
+use crate::{Decision, SaveUrgency, TaskKind};
 
-fn session(life: u64) -> LoginRenewal {
-    LoginRenewal { until: Some(START + seconds(life)), ..LoginRenewal::default() }
+fn session(life: u64) -> RollingLimits {
+    RollingLimits { until: Some(START + seconds(life)), ..RollingLimits::default() }
 }
 
 fn reason(harness: &mut Harness) -> String {
@@ -21,7 +21,7 @@ fn a_login_is_renewed_in_the_background_and_stops_with_the_session() {
     let mut harness = Harness::rolling(60, session(3600));
     harness.run_for(3580);
     harness.get();
-    let renewals = harness.times(|operation| matches!(operation, Operation::RenewLogin)).len();
+    let renewals = harness.times(|kind| matches!(kind, TaskKind::RenewLogin)).len();
     assert!((85..=100).contains(&renewals), "{renewals}");
     assert_eq!(harness.revoked_logins().len(), renewals);
     harness.run_for(20);
@@ -32,7 +32,7 @@ fn a_login_is_renewed_in_the_background_and_stops_with_the_session() {
 #[test]
 fn use_moves_the_idle_limit_and_renewal_does_not() {
     let mut harness =
-        Harness::rolling(60, LoginRenewal { idle_limit: Some(seconds(600)), ..session(36000) });
+        Harness::rolling(60, RollingLimits { idle_limit: Some(seconds(600)), ..session(36000) });
     for _ in 0..5 {
         harness.run_for(590);
         harness.get();
@@ -46,22 +46,19 @@ fn sleeping_past_the_tokens_expiry_needs_a_new_login() {
     let mut harness = Harness::rolling(60, session(3600));
     harness.jump(61);
     assert_eq!(reason(&mut harness), "its token expired before it could be renewed");
-    assert!(harness.log.iter().all(|(_, task)| matches!(task.operation, Operation::DateLogin)));
+    assert!(harness.log.iter().all(|(_, task)| matches!(task.kind, TaskKind::ReadIssueTime)));
 }
 
 #[test]
 fn a_token_that_would_outlive_its_login_is_deleted_on_time() {
     let mut harness = Harness::rolling(7200, session(3600));
     harness.run_for(7200);
-    assert_eq!(
-        harness.times(|operation| matches!(operation, Operation::Revoke(_))),
-        [START + seconds(3600)]
-    );
+    assert_eq!(harness.times(|kind| matches!(kind, TaskKind::Revoke(_))), [START + seconds(3600)]);
 }
 
 #[test]
 fn a_rotating_key_is_replaced_on_schedule_even_after_a_restart() {
-    let every = LoginRenewal { interval: Some(seconds(24 * 3600)), ..LoginRenewal::default() };
+    let every = RollingLimits { interval: Some(seconds(24 * 3600)), ..RollingLimits::default() };
     let mut harness = Harness::with_login(90 * 24 * 3600, login("first", START, None, Some(every)));
     for day in 1..=30 {
         harness.restart();
@@ -79,9 +76,9 @@ fn a_predecessor_is_revoked_only_after_the_tasks_that_use_it() {
     harness.lifecycle.snapshot(harness.now);
     harness.run_for(40);
     assert_ne!(harness.active_login().unwrap(), "first");
-    assert_eq!((harness.revoked_logins(), harness.lifecycle.unsaved()), (vec![], Unsaved::Logins));
+    assert_eq!((harness.revoked_logins(), harness.lifecycle.unsaved()), (vec![], SaveUrgency::Now));
     harness.answer(&issue);
-    assert!(matches!(harness.only_task().operation, Operation::Revoke(RevocationReason::Renewed)));
+    assert!(matches!(harness.only_task().kind, TaskKind::Revoke(RevocationReason::Renewed)));
 }
 
 #[test]

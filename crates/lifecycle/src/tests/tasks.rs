@@ -3,7 +3,7 @@
 use kubecred_protocol::{Error, ErrorKind, Login, LoginKey};
 
 use super::harness::{Harness, LOGIN, key, login};
-use crate::{Decision, Operation};
+use crate::{Decision, TaskKind};
 
 #[test]
 fn a_hundred_cold_calls_make_one_login_and_one_lease() {
@@ -12,7 +12,7 @@ fn a_hundred_cold_calls_make_one_login_and_one_lease() {
     for is_login in [true, false] {
         assert!((0..100).all(|_| matches!(harness.start_call(), Decision::Wait(None))));
         let task = harness.only_task();
-        assert_eq!(matches!(task.operation, Operation::LogIn), is_login);
+        assert_eq!(matches!(task.kind, TaskKind::LogIn), is_login);
         harness.answer(&task);
     }
     assert!((0..100).all(|_| matches!(harness.decide(), Decision::Serve { .. })));

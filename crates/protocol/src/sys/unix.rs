@@ -94,8 +94,8 @@ pub fn parent_process() -> Option<u32> {
     Some(std::os::unix::process::parent_id()).filter(|parent| *parent > 1)
 }
 
-/// Tells this process's parent from an earlier one with the same id, and tells apart the commands
-/// that a person types, each of which the shell puts in a new process group.
+/// Identifies the parent process, even if its pid is reused. The process group is included because
+/// a shell starts a new group for each command that a person types.
 #[expect(unsafe_code, reason = "rustix cannot name a group outside this PID namespace")]
 pub fn parent_identity() -> String {
     const START_TIME_AFTER_NAME: usize = 19;

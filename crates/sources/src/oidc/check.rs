@@ -70,7 +70,7 @@ impl CheckLease for OidcChecker {
 
 /// Checks that the issuer still publishes the key that signed the lease's ID token.
 async fn check_signing_key(context: &TaskContext, lease: &Lease) -> Result<Validity> {
-    // Only a login with no refresh token has an expiry, and its lease could not be replaced.
+    // A login with an expiry has no refresh token, so its lease cannot be replaced anyway.
     if context.login()?.expires_at.is_some() {
         return Ok(Validity::Valid);
     }

@@ -22,7 +22,7 @@ pub fn request(params: OidcParams) -> Result<CredentialRequest> {
     let label = params.label();
     let method = IssueMethod::InDaemon(Arc::new(ClientCredentialsGrant(params)));
     let request = CredentialRequest::new(key.finish(), label, method);
-    Ok(CredentialRequest { key_covers_password: true, ..request })
+    Ok(CredentialRequest { key_derived_from_password: true, ..request })
 }
 
 #[async_trait]

@@ -92,8 +92,8 @@ impl OidcParams {
         nonce: &str,
     ) -> Result<TokenResponse> {
         let (flags, scope) = (&self.flags.browser, self.scope(true));
-        // OIDC ignores offline_access without prompt=consent. Entra ID does not need the prompt,
-        // which there locks out the users of a tenant where only administrators may consent.
+        // OIDC ignores offline_access without prompt=consent. Entra ID does not need it, and
+        // sending it locks users out of a tenant where only administrators may consent.
         let needs_consent = self.extra_scopes.contains("offline_access") && !issuer.is_entra_id;
         let endpoint = issuer.authorization_url.as_ref();
         let keyboard_redirect = flags.oidc_redirect_url_authcode_keyboard.as_deref();

@@ -19,9 +19,9 @@ use std::time::Duration;
 use clap::Args;
 use kubecred_protocol::{Invocation, Login, Result, Timestamp};
 
-use crate::{input, 
+use crate::{
     CommonFlags, CredentialRequest, IssueMethod, LoginMethod, ParseContext, RevokeLogin, Source,
-    parse_flags,
+    input, parse_flags,
 };
 use check::RecentRejections;
 pub use flags::NAME;

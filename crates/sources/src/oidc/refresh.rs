@@ -31,13 +31,13 @@ impl IssueLease for RefreshTokenGrant {
         let mut update = LoginUpdate { context, login: context.login()?.clone(), stored };
         let (stored, can_refresh) = (&update.stored, update.login.expires_at.is_none());
         let Some(refresh_token) = stored.refresh_token.clone().filter(|_| can_refresh) else {
-            return Ok(update.finish_with_latest_lease());
+            return Ok(update.reissue_stored_lease());
         };
         if stored.refresh_lacks_token {
             return Err(update.missing_token_error());
         }
         if stored.is_first_lease_pending && self.is_fresh(&stored.latest_lease) {
-            return Ok(update.finish_with_latest_lease());
+            return Ok(update.reissue_stored_lease());
         }
         // Verifying the last response again is better than spending another refresh token.
         if let Some(tokens) = &stored.unverified_tokens
@@ -45,12 +45,12 @@ impl IssueLease for RefreshTokenGrant {
             && self.is_fresh(&lease)
         {
             update.verify(tokens, None).await?;
-            return Ok(update.finish_with(lease));
+            return Ok(update.issue_lease(lease));
         }
         match update.refresh(&self.issuer_url, &refresh_token).await {
-            Ok((tokens, keys)) => Ok(update.accept(tokens, keys).await),
+            Ok((tokens, keys)) => Ok(update.apply_response(tokens, keys).await),
             Err(error) if error.is_transient() && update.has_valid_first_lease() => {
-                Ok(update.finish_with_latest_lease())
+                Ok(update.reissue_stored_lease())
             }
             Err(error) => Err(error),
         }
@@ -77,7 +77,8 @@ impl LoginUpdate<'_> {
         self.stored.is_first_lease_pending && Timestamp::now() < self.stored.latest_lease.expires_at
     }
 
-    /// Why the login cannot be renewed. It ends the login once the last lease cannot be served.
+    /// The error for a refresh that lacks the served kind of token. It becomes `LoginEnded` once
+    /// the last lease can no longer be served.
     fn missing_token_error(&self) -> Error {
         let (token, hint) = if self.stored.uses_access_token {
             ("access token", "leave out --oidc-use-access-token")
@@ -110,7 +111,7 @@ impl LoginUpdate<'_> {
     }
 
     /// Keeps the new refresh token, and makes a lease if the response passes verification.
-    async fn accept(mut self, tokens: TokenResponse, keys: KeySet) -> Issued {
+    async fn apply_response(mut self, tokens: TokenResponse, keys: KeySet) -> Issued {
         self.stored.refresh_token = tokens.refresh_token.clone().or(self.stored.refresh_token);
         self.stored.refresh_expires_at = tokens.refresh_expires_at();
         let Some(lease) = lease_from_tokens(&tokens, self.stored.uses_access_token) else {
@@ -118,15 +119,15 @@ impl LoginUpdate<'_> {
             self.stored.refresh_lacks_token = true;
             self.login.note = Some(format!("{}, so it cannot be renewed", error.message));
             if self.has_valid_first_lease() {
-                return self.finish_with_latest_lease();
+                return self.reissue_stored_lease();
             }
-            return self.finish(Err(error));
+            return self.into_issued(Err(error));
         };
         match self.verify(&tokens, Some(keys)).await {
-            Ok(()) => self.finish_with(lease),
+            Ok(()) => self.issue_lease(lease),
             Err(error) => {
                 self.stored.unverified_tokens = Some(tokens);
-                self.finish(Err(error))
+                self.into_issued(Err(error))
             }
         }
     }
@@ -145,17 +146,17 @@ impl LoginUpdate<'_> {
         Err(Error::new(ErrorKind::LoginEnded, "the refreshed ID token is for a different user"))
     }
 
-    fn finish_with_latest_lease(self) -> Issued {
+    fn reissue_stored_lease(self) -> Issued {
         let lease = self.stored.latest_lease.clone();
-        self.finish_with(lease)
+        self.issue_lease(lease)
     }
 
-    fn finish_with(mut self, lease: Lease) -> Issued {
+    fn issue_lease(mut self, lease: Lease) -> Issued {
         (self.stored.latest_lease, self.stored.unverified_tokens) = (lease.clone(), None);
-        self.finish(Ok(lease))
+        self.into_issued(Ok(lease))
     }
 
-    fn finish(mut self, lease: Result<Lease>) -> Issued {
+    fn into_issued(mut self, lease: Result<Lease>) -> Issued {
         self.stored.is_first_lease_pending = false;
         let login = Login { source_data: to_json(&self.stored), ..self.login };
         Issued { lease, renewed_login: Some(login) }

@@ -12,7 +12,7 @@ const MAX_SUPERSEDED_TOKENS: usize = 50;
 
 /// Keeps the previous login's refresh tokens in the new login, whose logout revokes them.
 pub fn inherit_tokens(login: &mut Login, previous: &Login) {
-    // Another user's login is logged out at once.
+    // Nothing is inherited from another user's login, which is logged out at once.
     if login.identity == previous.identity
         && let Some(mut stored) = StoredOidcLogin::of(login)
         && let Some(old) = StoredOidcLogin::of(previous)

@@ -12,9 +12,9 @@ use kubecred_api::rancher::{RancherClient, TokenRecord};
 use kubecred_protocol::{BatchValidity, Error, ErrorKind, Lease, Result, Timestamp, Validity};
 
 use super::stored_login::StoredRancherLogin;
-use crate::{CheckBatch, CheckLease, DateLogin, TaskContext};
+use crate::{CheckBatch, CheckLease, ReadIssueTime, TaskContext};
 
-/// A longer list, of over half a megabyte, is costly. The v3 API has no pages.
+/// A list of more tokens than this is over half a megabyte, and the v3 API has no pagination.
 const MAX_CHEAP_LIST: usize = 500;
 const MAX_READS_AT_ONCE: usize = 16;
 
@@ -61,7 +61,7 @@ impl CheckBatch for RancherChecker {
                     // One record that cannot be read must not hide another lease's revocation.
                     Err(error) => tracing::debug!("a lease was not checked: {error}"),
                 }
-                // A lease that stays, and is not listed, needs its own request in every batch.
+                // A valid lease that the list omits costs its own request in every batch.
                 was_costly |= validities[*index] == Validity::Valid;
             }
         }
@@ -70,7 +70,7 @@ impl CheckBatch for RancherChecker {
 }
 
 #[async_trait]
-impl DateLogin for RancherChecker {
+impl ReadIssueTime for RancherChecker {
     async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>> {
         let (stored, client) = StoredRancherLogin::load(context)?;
         // A scoped API key may not read its own record.
@@ -82,10 +82,11 @@ impl DateLogin for RancherChecker {
     }
 }
 
-/// Empty if the list fails while single records can be read, as when it is too long to send.
+/// Lists the user's tokens. Returns an empty list if listing fails but reading one token works, as
+/// when the list is too large.
 async fn list_tokens(client: &RancherClient, leases: &[Arc<Lease>]) -> Result<Vec<TokenRecord>> {
     let Some(newest) = leases.iter().max_by_key(|it| it.issued_at) else { return Ok(Vec::new()) };
-    match client.list_tokens_beside(&newest.id).await {
+    match client.list_first_token_page(&newest.id).await {
         Err(error) if !concerns_login(&error) => {
             check_record(client, newest).await.map(|_| Vec::new())
         }
@@ -103,7 +104,9 @@ async fn check_record(client: &RancherClient, lease: &Lease) -> Result<Validity>
         Ok(Some(token)) if token.is_live() => Ok(Validity::Valid),
         Ok(_) => Ok(Validity::Revoked),
         // An earlier login created the lease, and this login may not read its record.
-        Err(error) if error.kind == ErrorKind::Permanent && client.is_of_other_api(&lease.id) => {
+        Err(error)
+            if error.kind == ErrorKind::Permanent && client.uses_other_token_api(&lease.id) =>
+        {
             Ok(Validity::NeedsRenewal)
         }
         Err(error) => Err(error),

@@ -17,7 +17,7 @@ use crate::TaskContext;
 
 /// Endpoints rarely change, and finding those of nodes makes Rancher generate a kubeconfig.
 const CACHE_TTL: Duration = Duration::from_hours(4);
-/// How long the list of clusters is reused. Turning an endpoint on takes a cluster about as long.
+/// How long the list of clusters is reused. Enabling an endpoint takes about as long.
 const LIST_TTL: Duration = Duration::from_mins(5);
 /// Callers wait for the list, so clusters are looked up one by one if it takes longer.
 const LIST_TIMEOUT: Duration = Duration::from_secs(3);

@@ -12,7 +12,7 @@ use super::cluster_name::{find_by_name, has_id_form};
 use super::endpoints::{EndpointCache, wait_until_accepted};
 use super::lease_limit::LeaseLimitCache;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
-use crate::{IssueLease, JOB_TOKEN_LIFETIME, TaskContext};
+use crate::{IssueLease, RUN_TOKEN_LIFETIME, TaskContext};
 
 /// How long to wait for authorized endpoints to accept a new token, when there is no old token to
 /// serve.
@@ -90,8 +90,9 @@ impl RancherIssuer {
         })
     }
 
-    /// Also returns the cluster's endpoints. To save a round trip, `self.cluster` is taken for an
-    /// id while Rancher is asked about it. If it turns out to be none, that token is discarded.
+    /// Also returns the cluster's endpoints. To save a round trip, the token is created on the
+    /// assumption that `self.cluster` is an id, while the cluster is looked up. If no cluster has
+    /// that id, the token is discarded.
     async fn create_for_cluster(
         &self,
         stored: &StoredRancherLogin,
@@ -143,7 +144,7 @@ impl RancherIssuer {
         let limits = [
             self.lease_limits.expected(client, stored.lease_limit),
             context.login_ends_at.map(|end| end.since(Timestamp::now())),
-            context.in_job.then_some(JOB_TOKEN_LIFETIME),
+            context.under_run.then_some(RUN_TOKEN_LIFETIME),
         ];
         let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
         let (token, server_limit) = tokio::join!(
@@ -184,7 +185,8 @@ impl RancherIssuer {
     }
 }
 
-/// When to stop waiting for authorized endpoints. At most half of the new token's life is spent.
+/// When to stop waiting for authorized endpoints. The wait uses at most half of the new token's
+/// life.
 fn endpoint_deadline(old_lease_until: Option<Timestamp>, expires_at: Timestamp) -> Timestamp {
     let now = Timestamp::now();
     let old_lease_left = old_lease_until.map_or(Duration::ZERO, |until| until.since(now));

@@ -15,7 +15,7 @@ use crate::TaskContext;
 /// How long a changed setting can go unnoticed.
 const MAX_AGE: Duration = Duration::from_mins(1);
 
-/// The limit as a login found it. Its serialised names are part of the store's format.
+/// The limit that was read at login. Its serialised names are part of the store's format.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct LeaseLimit {
     /// `None` if there is no limit.
@@ -53,8 +53,9 @@ impl LeaseLimitCache {
         at_login: Option<LeaseLimit>,
         context: &TaskContext,
     ) -> Result<Option<Duration>> {
-        // A job asks for its tokens right after its login, and may never ask again.
-        if let Some(limit) = at_login.filter(|it| context.in_job && is_recent(it.read_at, MAX_AGE))
+        // A job asks for its tokens right after its login, so reusing that limit saves a request.
+        if let Some(limit) =
+            at_login.filter(|it| context.under_run && is_recent(it.read_at, MAX_AGE))
         {
             return Ok(limit.ttl);
         }

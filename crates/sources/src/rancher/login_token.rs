@@ -1,4 +1,4 @@
-//! Creating the token that replaces a login's token, and deleting those whose reply was lost.
+//! Creating a login's replacement token, and deleting tokens whose response never arrived.
 //!
 //! The chain id does not prove that a token is unused, because a copy of the store has the same
 //! chain. So each request writes a random id on its token, which only this process knows.
@@ -9,7 +9,7 @@ use std::time::Duration;
 use kubecred_api::rancher::{RancherClient, Token, TokenKind};
 use kubecred_protocol::{Error, ErrorKind, Result};
 
-/// A new token is not saved until the clean-up has ended.
+/// Short, because the new token cannot be saved until the clean-up has ended.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct LoginTokenRequest<'a> {
@@ -49,7 +49,8 @@ impl LoginTokenCreator {
             let deletion = delete_described(client, request.user, &lost);
             let is_done =
                 matches!(tokio::time::timeout(CLEAN_UP_TIMEOUT, deletion).await, Ok(Ok(())));
-            // A request that has only just failed may still be on its way, so look for it again.
+            // Rancher may yet carry out a request that has just failed, so after a failure the
+            // descriptions are kept for the next clean-up.
             if is_done && created.is_ok() {
                 lock().retain(|description| !lost.contains(description));
             }

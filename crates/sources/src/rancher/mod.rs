@@ -34,7 +34,7 @@ pub use revoke::discard_login;
 pub use variables::{server_from_variables, uses_job_secret};
 
 use crate::{
-    CommonFlags, CredentialRequest, DateLogin, ParseContext, RenewLogin, RevokeLogin, Source,
+    CommonFlags, CredentialRequest, ParseContext, ReadIssueTime, RenewLogin, RevokeLogin, Source,
     input, parse_flags,
 };
 use flags::TokenFlags;
@@ -86,7 +86,7 @@ impl Source for Rancher {
         Some(&self.renewer)
     }
 
-    fn login_dater(&self) -> Option<&dyn DateLogin> {
+    fn issue_time_reader(&self) -> Option<&dyn ReadIssueTime> {
         Some(&check::RancherChecker)
     }
 
@@ -103,7 +103,7 @@ impl Source for Rancher {
         request::query_request(options, invocation).map(Some)
     }
 
-    fn logs_out_by_account(&self) -> bool {
+    fn logout_needs_account_name(&self) -> bool {
         true
     }
 

@@ -93,7 +93,7 @@ pub struct TokenList {
     pub tokens: Vec<TokenRecord>,
     /// The id of the login's token.
     pub login_id: String,
-    /// Identifies the tokens that were created from this login: see [`TokenRecord::is_of_chain`].
+    /// Identifies the tokens that were created from this login: see [`TokenRecord::belongs_to_chain`].
     pub chain_id: String,
     /// Set if the ext API is down, so that `tokens` has only the v3 tokens.
     #[serde(default)]

@@ -108,7 +108,7 @@ fn build_request(
     request.caller = caller_settings(&options.server, invocation, &caches.proxy_urls);
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
-        Some(JobSecret::Password { .. }) => request.key_covers_password = true,
+        Some(JobSecret::Password { .. }) => request.key_derived_from_password = true,
         None => request.other_server = server_with_secret(invocation),
     }
     let login_method = if let Some(secret) = job_secret {

@@ -22,7 +22,8 @@ impl RevokeLogin for RancherRevoker {
         }
         let attempt = || delete_tokens(&stored, &client, context, reason);
         // A job's daemon exits with the job, so it cannot try again later.
-        let deleted = if context.in_job { retry_transient(attempt).await } else { attempt().await };
+        let deleted =
+            if context.under_run { retry_transient(attempt).await } else { attempt().await };
         match (deleted, reason) {
             (Err(Error { kind: ErrorKind::LoginEnded, .. }), RevocationReason::LoggedOut(_)) => {
                 Err(Error::new(ErrorKind::LoginEnded, "Rancher had already ended the login"))
@@ -58,13 +59,13 @@ async fn delete_tokens(
     let known = lease_ids.into_iter().flatten().chain(&stored.undeleted_token_id);
     let known: BTreeSet<_> = known.filter(|id| **id != login.id).cloned().collect();
     let (mut of_other_api, of_same_api): (Vec<_>, Vec<_>) =
-        known.iter().cloned().partition(|id| client.is_of_other_api(id));
+        known.iter().cloned().partition(|id| client.uses_other_token_api(id));
 
     // The server's list also has replaced leases, and tokens whose response never arrived.
     let (deleted_known, listing) = tokio::join!(client.delete_tokens(of_same_api), async {
         if lease_ids.is_none() {
             Ok((Vec::new(), None))
-        } else if context.in_job && of_other_api.is_empty() {
+        } else if context.under_run && of_other_api.is_empty() {
             // Only an earlier login can have used the other API, and a job starts with none.
             client.list_tokens_of_own_api(&login.identity).await.map(|records| (records, None))
         } else {
@@ -72,10 +73,10 @@ async fn delete_tokens(
         }
     });
     let (records, ext_error) = listing?;
-    let listed = records.into_iter().filter(|token| token.is_of_chain(&context.chain_id));
+    let listed = records.into_iter().filter(|token| token.belongs_to_chain(&context.chain_id));
     let listed = listed.map(|token| token.id).filter(|id| *id != login.id && !known.contains(id));
     let (more_of_other_api, of_same_api): (Vec<_>, Vec<_>) =
-        listed.partition(|id| client.is_of_other_api(id));
+        listed.partition(|id| client.uses_other_token_api(id));
     of_other_api.extend(more_of_other_api);
 
     let (mut count, ext_left) = match ext_error {
@@ -103,8 +104,8 @@ async fn delete_if_allowed(client: &RancherClient, ids: Vec<String>) -> Result<u
     }
 }
 
-/// The login has ended, so nothing can try again. Keeping its long-lived token for another try
-/// would leave more behind than the leases of an earlier login with an ext key do.
+/// The error for a logout that left an earlier login's ext tokens. There is no retry: that would
+/// mean keeping the login's long-lived token, a greater risk than those short-lived tokens.
 fn ext_tokens_left(count: usize, ids: &[String], error: &Error) -> Revocation {
     let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
     let remainder = format!(

@@ -10,13 +10,13 @@ use kubecred_api::kubernetes::{
 };
 use kubecred_protocol::{Error, ExecInfo, Key, KeyBuilder, Label, Result, variables};
 
-use super::bound::BoundTokenRequest;
+use super::bound::BoundTokenIssuer;
 use super::cluster_flags::ClusterFlags;
 use super::cluster_user::{ClusterUser, UserCredential, read_token_file};
-use super::existing_token::{FileTokenRequest, SecretTokenRequest};
+use super::existing_token::{FileTokenIssuer, SecretTokenIssuer};
 use super::kubeconfig_cache::KubeconfigCache;
 use super::labels::{NAME, secret_scope};
-use super::login::AccountLogins;
+use super::login::ServiceAccountLogins;
 use crate::kube_context::cluster_endpoint;
 use crate::{
     CheckLease, CommonFlags, CredentialRequest, IssueLease, IssueMethod, LoginMethod, Parent,
@@ -78,17 +78,17 @@ pub struct RequestParser<'a> {
     pub arguments: Arguments,
     pub context: &'a ParseContext<'a>,
     pub kubeconfigs: &'a KubeconfigCache,
-    pub logins: &'a AccountLogins,
+    pub logins: &'a ServiceAccountLogins,
 }
 
 impl RequestParser<'_> {
     pub fn parse(&self, flags: &CommonFlags) -> Result<CredentialRequest> {
         let ttl = flags.requested_ttl()?;
-        let existing_ttl = flags.ttl.or(flags.min_ttl).map_or(EXISTING_TOKEN_TTL, |_| ttl);
+        let ttl_for_read_token = flags.ttl.or(flags.min_ttl).map_or(EXISTING_TOKEN_TTL, |_| ttl);
         match (&self.arguments.account, self.secret_name()?, &self.arguments.token_file) {
             (Some(account), secret, _) => self.bound_token(self.token_spec(account, ttl), secret),
-            (None, Some(name), _) => self.secret_token(name, existing_ttl),
-            (None, None, Some(path)) => self.file_token(path, existing_ttl),
+            (None, Some(name), _) => self.secret_token(name, ttl_for_read_token),
+            (None, None, Some(path)) => self.file_token(path, ttl_for_read_token),
             (None, None, None) => Err(Error::permanent("name an account, a Secret or a file")),
         }
     }
@@ -113,8 +113,8 @@ impl RequestParser<'_> {
         let key = if renews_itself { key } else { user.add_credential_to(key)? };
         let label = label(user.cluster.address(), account, self.scope(&spec));
         let logins = self.logins.clone();
-        let bound = Arc::new(BoundTokenRequest { user, starting_secret, spec, logins });
-        let mut request = checked_request(&bound.user, key, label, &bound);
+        let bound = Arc::new(BoundTokenIssuer { user, starting_secret, spec, logins });
+        let mut request = request_with_checker(&bound.user, key, label, &bound);
         if renews_itself {
             request = request.with_login(login_key, LoginMethod::Unattended(bound));
         }
@@ -126,8 +126,8 @@ impl RequestParser<'_> {
         let key = Key::builder("service-account secret").part(user.key().0).part(name.to_string());
         let key = user.add_credential_to(key)?.part(ttl.as_secs().to_le_bytes());
         let label = label(user.cluster.address(), "(legacy)".into(), secret_scope(&name));
-        let secret = Arc::new(SecretTokenRequest { user, name, ttl });
-        Ok(checked_request(&secret.user, key, label, &secret))
+        let secret = Arc::new(SecretTokenIssuer { user, name, ttl });
+        Ok(request_with_checker(&secret.user, key, label, &secret))
     }
 
     fn file_token(&self, path: &Path, ttl: Duration) -> Result<CredentialRequest> {
@@ -139,7 +139,7 @@ impl RequestParser<'_> {
         let key = Key::builder("service-account file").part(server).part(token.expose());
         let key = key.part(ttl.as_secs().to_le_bytes()).finish();
         let label = label(server, account, path.display().to_string());
-        let issuer = Arc::new(FileTokenRequest { path, token, ttl });
+        let issuer = Arc::new(FileTokenIssuer { path, token, ttl });
         Ok(CredentialRequest::new(key, label, IssueMethod::InDaemon(issuer)))
     }
 
@@ -194,7 +194,7 @@ impl RequestParser<'_> {
 }
 
 /// A request whose lease is issued and checked with this user's credential.
-fn checked_request(
+fn request_with_checker(
     user: &ClusterUser,
     key: KeyBuilder,
     label: Label,
@@ -203,7 +203,7 @@ fn checked_request(
     let method = IssueMethod::InDaemon(issuer.clone());
     let mut request = CredentialRequest::new(key.finish(), label, method);
     request.caller.network = user.cluster.connection.network.clone();
-    request.key_covers_password = user.key_covers_password;
+    request.key_derived_from_password = user.key_derived_from_password;
     if let UserCredential::Parent(Parent { invocation, interactive_login }) = &user.credential {
         let (invocation, interactive_login) = (invocation.clone(), *interactive_login);
         request.parent = Some(Box::new(Parent { invocation, interactive_login }));

@@ -10,29 +10,29 @@ use kubecred_api::kubernetes::{
 use kubecred_protocol::{Credential, Error, ErrorKind, Issued, Lease, Login, Result, Validity};
 
 use super::cluster_user::ClusterUser;
-use super::login::AccountLogins;
+use super::login::ServiceAccountLogins;
 use super::signing_keys::SIGNING_KEY;
 use crate::{
-    CheckLease, IssueLease, JOB_TOKEN_LIFETIME, RenewLogin, TaskContext, UnattendedLogin, token_id,
+    CheckLease, IssueLease, RUN_TOKEN_LIFETIME, RenewLogin, TaskContext, UnattendedLogin, token_id,
 };
 
-/// The `Details` key, whose value is never read, for a token that this server rejected even when it
-/// was new. It is for another audience or was made through a proxy, so a rejection proves nothing.
+/// A `Details` key that marks a token which this server rejected even when new. Such a token is for
+/// another audience or was made through a proxy, so a later rejection proves nothing.
 const REJECTED_WHEN_NEW: &str = "used_elsewhere";
 
-pub struct BoundTokenRequest {
+pub struct BoundTokenIssuer {
     pub user: ClusterUser,
     /// A legacy Secret whose token authenticates the first `TokenRequest`. `user` only reads it.
     pub starting_secret: Option<NamespacedName>,
     pub spec: TokenSpec,
-    pub logins: AccountLogins,
+    pub logins: ServiceAccountLogins,
 }
 
 #[async_trait]
-impl IssueLease for BoundTokenRequest {
+impl IssueLease for BoundTokenIssuer {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let ttl =
-            if context.in_job { self.spec.ttl.min(JOB_TOKEN_LIFETIME) } else { self.spec.ttl };
+            if context.under_run { self.spec.ttl.min(RUN_TOKEN_LIFETIME) } else { self.spec.ttl };
         let BoundToken { token, claims, issued_at, expires_at, ttl: granted_ttl } =
             self.request_token(context, ttl).await?;
         let mut details = self.logins.signing_keys.record(self.user.cluster.address(), &claims);
@@ -60,7 +60,7 @@ impl IssueLease for BoundTokenRequest {
 }
 
 #[async_trait]
-impl CheckLease for BoundTokenRequest {
+impl CheckLease for BoundTokenIssuer {
     async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
         self.logins.signing_keys.restore(self.user.cluster.address(), &lease.details);
         let lease_client = self.user.client_with(context, &lease.credential);
@@ -87,13 +87,13 @@ impl CheckLease for BoundTokenRequest {
 }
 
 #[async_trait]
-impl UnattendedLogin for BoundTokenRequest {
+impl UnattendedLogin for BoundTokenIssuer {
     async fn log_in(&self, context: &TaskContext) -> Result<Login> {
         self.logins.create(context, &self.starting_client(context).await?, &self.spec.account).await
     }
 }
 
-impl BoundTokenRequest {
+impl BoundTokenIssuer {
     async fn request_token(
         &self,
         context: &TaskContext,

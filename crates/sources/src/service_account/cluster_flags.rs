@@ -9,7 +9,7 @@ use kubecred_protocol::{ClusterInfo, Error, Invocation, Result, variables};
 use super::cluster_user::{ClusterUser, UserCredential, identity};
 use super::kubeconfig_cache::KubeconfigCache;
 use crate::kube_context::{Authentication, KubeContext, cluster_endpoint, kubeconfig_files};
-use crate::{ContextName, CredentialRequest, Parent, ParseContext, to_json};
+use crate::{ContextId, CredentialRequest, Parent, ParseContext, to_json};
 
 const SERVICE_HOST: &str = "KUBERNETES_SERVICE_HOST";
 const SERVICE_PORT: &str = "KUBERNETES_SERVICE_PORT";
@@ -55,7 +55,7 @@ impl ClusterFlags {
         };
         let KubeContext { name, cluster, authentication, .. } = *context;
         let description = format!("context `{name}`");
-        let (credential, key, key_covers_password) = match authentication {
+        let (credential, key, key_derived_from_password) = match authentication {
             Authentication::Static(credential) => {
                 let key = match token_file {
                     Some(path) => identity("file").part(path.as_os_str().as_encoded_bytes()),
@@ -64,11 +64,11 @@ impl ClusterFlags {
                 (UserCredential::Static(Ok(credential)), key, false)
             }
             Authentication::Exec(invocation) => {
-                let request = parse_exec_entry(&ContextName { file, name }, &invocation, parse)?;
+                let request = parse_exec_entry(&ContextId { file, name }, &invocation, parse)?;
                 let key = identity("parent").part(request.spec.key.0);
                 let key = key.optional_part(request.spec.required_trust.as_ref());
                 let parent = Parent { invocation, interactive_login: request.interactive_login() };
-                (UserCredential::Parent(parent), key, request.key_covers_password)
+                (UserCredential::Parent(parent), key, request.key_derived_from_password)
             }
         };
         Ok(ClusterUser {
@@ -76,7 +76,7 @@ impl ClusterFlags {
             credential,
             description,
             identity: key.finish(),
-            key_covers_password,
+            key_derived_from_password,
         })
     }
 
@@ -124,12 +124,12 @@ impl ClusterFlags {
 
 /// Parses a context's exec entry. This recurses if that entry runs `service-account` too.
 fn parse_exec_entry(
-    context: &ContextName,
+    context: &ContextId,
     invocation: &Invocation,
     parse: &ParseContext<'_>,
 ) -> Result<CredentialRequest> {
     let chain = [parse.visited, std::slice::from_ref(context)].concat();
-    let chain_error = |cause: &str, contexts: &[ContextName]| {
+    let chain_error = |cause: &str, contexts: &[ContextId]| {
         let names: Vec<_> = contexts.iter().map(|context| context.name.as_str()).collect();
         Err(Error::permanent(format!("{cause}: {}", names.join(" -> "))).hint(
             "give `service-account` a --context that has credentials of its own, or --in-cluster",

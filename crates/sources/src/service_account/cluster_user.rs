@@ -15,7 +15,7 @@ pub struct ClusterUser {
     pub description: String,
     /// Tells users apart. For a token file it covers the path, because the token is rotated.
     pub(super) identity: Key,
-    pub(super) key_covers_password: bool,
+    pub(super) key_derived_from_password: bool,
 }
 
 pub enum UserCredential {
@@ -33,7 +33,7 @@ impl ClusterUser {
             credential: UserCredential::Static(read_token_file(path).map(Credential::bearer)),
             description: format!("the token in {}", path.display()),
             identity: identity("file").part(path.as_os_str().as_encoded_bytes()).finish(),
-            key_covers_password: false,
+            key_derived_from_password: false,
         }
     }
 

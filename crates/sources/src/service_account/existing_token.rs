@@ -17,14 +17,14 @@ const OVERDUE_MARGIN: Duration = Duration::from_secs(5);
 /// An overdue token still works, so it is served in short leases until the kubelet replaces it.
 const OVERDUE_TTL: Duration = Duration::from_mins(1);
 
-pub struct SecretTokenRequest {
+pub struct SecretTokenIssuer {
     pub user: ClusterUser,
     pub name: NamespacedName,
     pub ttl: Duration,
 }
 
 #[async_trait]
-impl IssueLease for SecretTokenRequest {
+impl IssueLease for SecretTokenIssuer {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let client = self.user.client(context).await?;
         let token = client.legacy_token(&self.name).await?;
@@ -38,7 +38,7 @@ impl IssueLease for SecretTokenRequest {
 }
 
 #[async_trait]
-impl CheckLease for SecretTokenRequest {
+impl CheckLease for SecretTokenIssuer {
     /// A Secret's token is valid only while the Secret still holds it.
     async fn check(&self, context: &TaskContext, lease: &Lease) -> Result<Validity> {
         if self.user.client_with(context, &lease.credential).is_rejected_by_api_server().await? {
@@ -52,14 +52,14 @@ impl CheckLease for SecretTokenRequest {
 }
 
 /// The lease's key covers the token, so a changed file gets a new lease and needs no check.
-pub struct FileTokenRequest {
+pub struct FileTokenIssuer {
     pub path: PathBuf,
     pub token: Secret,
     pub ttl: Duration,
 }
 
 #[async_trait]
-impl IssueLease for FileTokenRequest {
+impl IssueLease for FileTokenIssuer {
     async fn issue(&self, _context: &TaskContext) -> Result<Issued> {
         let (claims, now) = (TokenClaims::parse(&self.token), Timestamp::now());
         if claims.expires_at.is_some_and(|expiry| expiry <= now) {

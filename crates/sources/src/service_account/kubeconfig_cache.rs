@@ -13,7 +13,8 @@ use crate::input;
 use crate::kube_context::kubeconfig_error;
 
 const CAPACITY: usize = 64;
-/// Younger files are not cached. File times are coarse, so a second change might not show.
+/// A file that changed more recently than this is not cached. File times are coarse, so a second
+/// change might not show.
 const MIN_FILE_AGE: Duration = Duration::from_secs(2);
 
 /// One for each file of a list. A missing file has no version.

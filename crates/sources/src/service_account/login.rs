@@ -7,11 +7,11 @@ use async_trait::async_trait;
 use kubecred_api::kubernetes::{
     BoundToken, ClusterEndpoint, KubeClient, NamespacedName, TokenRequestError, TokenSpec,
 };
-use kubecred_protocol::{Credential, Error, ErrorKind, Login, LoginRenewal, Result, Secret};
+use kubecred_protocol::{Credential, Error, ErrorKind, Login, Result, RollingLimits, Secret};
 use serde::{Deserialize, Serialize};
 
 use super::signing_keys::SigningKeys;
-use crate::{JOB_TOKEN_LIFETIME, Policy, RenewLogin, TaskContext, to_json, token_id};
+use crate::{Policy, RUN_TOKEN_LIFETIME, RenewLogin, TaskContext, to_json, token_id};
 
 /// During a key rotation, a login that is not renewed while both keys are accepted is locked out.
 const RENEWAL_INTERVAL: Duration = Duration::from_mins(4);
@@ -31,11 +31,11 @@ struct StoredAccountLogin {
 
 /// Makes, uses and renews these logins.
 #[derive(Clone, Default)]
-pub struct AccountLogins {
+pub struct ServiceAccountLogins {
     pub signing_keys: SigningKeys,
 }
 
-impl AccountLogins {
+impl ServiceAccountLogins {
     /// Makes a login, with a client that has the account's first token.
     pub async fn create(
         &self,
@@ -78,7 +78,7 @@ impl AccountLogins {
     ) -> Login {
         let mut details = self.signing_keys.record(cluster.address(), &claims);
         details.insert("username".into(), account.to_string());
-        let idle_limit = context.in_job.then_some(JOB_TOKEN_LIFETIME);
+        let idle_limit = context.under_run.then_some(RUN_TOKEN_LIFETIME);
         Login {
             id: token_id(token.expose()),
             identity: account.to_string(),
@@ -86,7 +86,7 @@ impl AccountLogins {
             source_data: to_json(&StoredAccountLogin { cluster, account: account.clone(), token }),
             issued_at,
             expires_at: Some(expires_at),
-            renewal: Some(LoginRenewal {
+            renewal: Some(RollingLimits {
                 until: None,
                 idle_limit,
                 interval: Some(RENEWAL_INTERVAL),
@@ -98,7 +98,7 @@ impl AccountLogins {
 }
 
 #[async_trait]
-impl RenewLogin for AccountLogins {
+impl RenewLogin for ServiceAccountLogins {
     async fn renew(&self, context: &TaskContext) -> Result<Login> {
         if !Policy::load()?.rolling {
             let note = Some("this machine's policy forbids renewing this login".into());
@@ -118,6 +118,6 @@ fn stored_login(context: &TaskContext) -> Result<StoredAccountLogin> {
 }
 
 fn login_token_spec(context: &TaskContext, account: &NamespacedName) -> TokenSpec {
-    let ttl = if context.in_job { JOB_TOKEN_LIFETIME } else { LOGIN_TTL };
+    let ttl = if context.under_run { RUN_TOKEN_LIFETIME } else { LOGIN_TTL };
     TokenSpec::for_api_server(account.clone(), ttl)
 }

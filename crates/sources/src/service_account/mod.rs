@@ -24,16 +24,16 @@ pub use signing_keys::{EARLIER_SIGNING_KEY, SIGNING_KEY};
 
 use crate::{CommonFlags, CredentialRequest, ParseContext, RenewLogin, Source, parse_flags};
 use arguments::{Arguments, RequestParser};
-use login::AccountLogins;
+use login::ServiceAccountLogins;
 
 pub struct ServiceAccount {
     kubeconfigs: KubeconfigCache,
-    logins: AccountLogins,
+    logins: ServiceAccountLogins,
 }
 
 impl Default for ServiceAccount {
     fn default() -> Self {
-        Self { kubeconfigs: KubeconfigCache::for_daemon(), logins: AccountLogins::default() }
+        Self { kubeconfigs: KubeconfigCache::for_daemon(), logins: ServiceAccountLogins::default() }
     }
 }
 

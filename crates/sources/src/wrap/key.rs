@@ -25,7 +25,8 @@ const CREDENTIAL_FILE_VARIABLES: [&str; 4] = [
 
 /// What a lease key is made of.
 pub struct KeyInputs {
-    /// All but the named files, which a plugin may write to and which are therefore read again.
+    /// Every input except the named files. A plugin may write to those, so they are read again
+    /// after it has run.
     fixed: KeyBuilder,
     pub paths: NamedPaths,
     pub files: Snapshot,

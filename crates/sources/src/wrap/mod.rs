@@ -59,7 +59,7 @@ impl Source for Wrap {
         let mut request =
             CredentialRequest::new(key, label, IssueMethod::InCaller(Arc::new(plugin)));
         // The plugin's variables and arguments may hold passwords.
-        request.key_covers_password = true;
+        request.key_derived_from_password = true;
         let Some(cluster) = cluster else { return Ok(request) };
         Ok(request.with_checker(Arc::new(WrapChecker(CallerCluster::new(cluster, invocation)))))
     }

@@ -13,7 +13,8 @@ use kubecred_protocol::Invocation;
 const DELIMITERS: &str = " \t\r\n=,;|&()<>'\"`@";
 /// A variable with one of these in its name is taken to name a folder of a plugin's own state.
 const STATE_WORDS: [&str; 6] = ["CONFIG", "CRED", "TOKEN", "AUTH", "SECRET", "IDENTITY"];
-/// These name folders that many programs write to, or whose account files are known one by one.
+/// Variables with these prefixes name folders that are not compared: many programs write to them,
+/// or their account files are already in the key.
 const SHARED_FOLDER_PREFIXES: [&str; 5] = ["XDG_", "KUBECRED_", "AZURE_", "AZD_", "CLOUDSDK_"];
 /// Files and folders in the home folder that a new login changes, whatever the variables say.
 const LOGIN_PATHS: [&str; 7] = [
@@ -26,19 +27,19 @@ const LOGIN_PATHS: [&str; 7] = [
     ".vault-token",
 ];
 
-/// How much of a path counts, if it is a folder.
+/// Which files under a path are compared, if the path is a folder.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum ScanDepth {
     FileOnly,
     /// The files that are directly in the folder.
     TopLevel,
     /// The files at any depth, the shallowest first, up to a limit. It is for a word like `prod`,
     /// which may be a folder's name by chance.
-    Nearest,
-    Everything,
+    Bounded,
+    Complete,
 }
 
-pub type NamedPaths = BTreeSet<(PathBuf, Reach)>;
+pub type NamedPaths = BTreeSet<(PathBuf, ScanDepth)>;
 
 pub fn find(command: &[String], invocation: &Invocation) -> NamedPaths {
     let path_variables = invocation.path_variables();
@@ -95,7 +96,7 @@ impl Finder<'_> {
         }
         if let Some(path) = word.strip_prefix("file://").or_else(|| word.strip_prefix("fileb://")) {
             let decoded = url::Url::parse(word).ok().and_then(|url| url.to_file_path().ok());
-            self.found.extend(decoded.map(|path| (path, Reach::Everything)));
+            self.found.extend(decoded.map(|path| (path, ScanDepth::Complete)));
             return self.add_path(path);
         }
         self.add_path(word);
@@ -110,8 +111,8 @@ impl Finder<'_> {
             return;
         }
         let is_bare = !text.contains(path::is_separator);
-        let reach = if is_bare { Reach::Nearest } else { Reach::Everything };
-        self.found.insert((self.invocation.path(&text), reach));
+        let depth = if is_bare { ScanDepth::Bounded } else { ScanDepth::Complete };
+        self.found.insert((self.invocation.path(&text), depth));
         if let Some(wildcard) = text.find(['*', '?', '[', '{', '$']) {
             self.add_with_prefix(&text[..wildcard]);
         } else if is_bare {
@@ -119,14 +120,14 @@ impl Finder<'_> {
         }
     }
 
-    /// Adds all that a pattern or an unknown variable could stand for, given the text before it.
+    /// Adds every path that starts with `prefix`, the text before a wildcard or unknown variable.
     fn add_with_prefix(&mut self, prefix: &str) {
         let Some(separator) = prefix.rfind(path::is_separator) else { return };
         let (folder, start) = prefix.split_at(separator + 1);
         let matches = entries(&self.invocation.path(folder)).filter(|path| {
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
         });
-        self.found.extend(matches.map(|path| (path, Reach::Nearest)));
+        self.found.extend(matches.map(|path| (path, ScanDepth::Bounded)));
     }
 
     /// The system's own binaries are left out: their updates change nobody's identity.
@@ -135,7 +136,7 @@ impl Finder<'_> {
         let Ok(program) = which::which_in(name, self.variable("PATH"), folder) else { return };
         if !(program.starts_with("/usr/bin") || program.starts_with("/bin")) || is_script(&program)
         {
-            self.found.insert((program, Reach::FileOnly));
+            self.found.insert((program, ScanDepth::FileOnly));
         }
     }
 
@@ -167,11 +168,11 @@ impl Finder<'_> {
         for &(name, value) in self.variables.iter().filter(|it| it.0 != "PATH") {
             let holds_state = STATE_WORDS.iter().any(|word| name.contains(word))
                 && !SHARED_FOLDER_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-            let reach = if holds_state { Reach::TopLevel } else { Reach::FileOnly };
+            let depth = if holds_state { ScanDepth::TopLevel } else { ScanDepth::FileOnly };
             let value = value.strip_prefix("file://").unwrap_or(value);
             let paths = env::split_paths(value).chain([value.into()]);
             let paths = paths.filter(|path| !path.as_os_str().is_empty());
-            self.found.extend(paths.map(|path| (self.invocation.path(path), reach)));
+            self.found.extend(paths.map(|path| (self.invocation.path(path), depth)));
         }
     }
 
@@ -190,8 +191,8 @@ impl Finder<'_> {
             paths.extend(entries(&tsh.join("keys")).chain([tsh]));
         }
         let azd = from_variable("AZD_CONFIG_DIR").or_else(|| in_home(".azd"));
-        self.found.extend(azd.map(|folder| (folder.join("auth.json"), Reach::FileOnly)));
-        self.found.extend(paths.into_iter().map(|path| (path, Reach::TopLevel)));
+        self.found.extend(azd.map(|folder| (folder.join("auth.json"), ScanDepth::FileOnly)));
+        self.found.extend(paths.into_iter().map(|path| (path, ScanDepth::TopLevel)));
     }
 }
 

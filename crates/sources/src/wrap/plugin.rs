@@ -35,8 +35,8 @@ const DEPTH_VARIABLE: &str = "KUBECRED_WRAP_DEPTH";
 const MAX_DEPTH: u32 = 4;
 
 impl IssueMethod {
-    /// A detail of a lease whose plugin changed the files that it names: the prefix of the key
-    /// under which the lease may be cached.
+    /// A `Details` key, set if the plugin changed its named files. The value is a prefix of the new
+    /// lease key, under which the lease may be cached.
     pub const KEY_AFTER_RUN: &str = "key after run";
 }
 

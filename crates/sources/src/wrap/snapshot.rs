@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use kubecred_protocol::{Key, KeyBuilder};
 use zeroize::Zeroizing;
 
-use super::named_paths::{NamedPaths, Reach, entries};
+use super::named_paths::{NamedPaths, ScanDepth, entries};
 
 /// Files up to this size are compared by content, since tools often rewrite one without changing
 /// it. Larger ones are compared by metadata, which keeps a warm call cheap.
@@ -25,8 +25,8 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn take(paths: &NamedPaths) -> Self {
         let mut snapshot = Self::default();
-        for (path, reach) in paths {
-            if is_pipe(path, *reach) || !snapshot.add(path, *reach) {
+        for (path, depth) in paths {
+            if is_pipe(path, *depth) || !snapshot.add(path, *depth) {
                 return Self { digests: BTreeMap::new(), is_incomplete: true };
             }
         }
@@ -48,7 +48,7 @@ impl Snapshot {
     }
 
     /// Returns `false` if every file under `root` counts, and there are too many.
-    fn add(&mut self, root: &Path, reach: Reach) -> bool {
+    fn add(&mut self, root: &Path, depth: ScanDepth) -> bool {
         if is_per_process(root) {
             return true;
         }
@@ -57,9 +57,9 @@ impl Snapshot {
             let Ok(metadata) = fs::metadata(&path) else { continue };
             if metadata.is_file() {
                 self.digests.entry(path).or_insert_with_key(|path| digest(path, &metadata));
-            } else if reach > Reach::TopLevel || reach == Reach::TopLevel && path == root {
+            } else if depth > ScanDepth::TopLevel || depth == ScanDepth::TopLevel && path == root {
                 let children: Vec<_> = entries(&path).take(remaining + 1).collect();
-                if children.len() > remaining && reach == Reach::Everything {
+                if children.len() > remaining && depth == ScanDepth::Complete {
                     return false;
                 }
                 let count = children.len().min(remaining);
@@ -79,8 +79,9 @@ pub fn is_descriptor(path: &Path) -> bool {
 }
 
 /// A named pipe counts only in an argument: editors and `make` put theirs in variables.
-fn is_pipe(path: &Path, reach: Reach) -> bool {
-    is_descriptor(path) || reach > Reach::TopLevel && !is_per_process(path) && is_named_pipe(path)
+fn is_pipe(path: &Path, depth: ScanDepth) -> bool {
+    is_descriptor(path)
+        || depth > ScanDepth::TopLevel && !is_per_process(path) && is_named_pipe(path)
 }
 
 /// Whether a path may mean something else in each process, as `/dev/stderr` does.

@@ -14,7 +14,7 @@ use crate::exec_plugin::RunMode;
 use crate::selected_context::SelectedContext;
 use crate::{client, output};
 
-/// Does nothing unless the exec entry uses the same daemon as this process.
+/// Checks the daemon and its store, if the exec entry uses the same daemon as this process.
 pub fn check_daemon(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
     if invocation_for_same_daemon(selected).is_none() {
         return Ok(());
@@ -46,9 +46,9 @@ pub fn obtain(selected: &SelectedContext<'_>) -> StepResult<Credential> {
         }
         // The cluster has answered through its `proxy-url`, so a plugin that cannot connect and
         // names no proxy has not found that setting.
-        let is_not_told = selected.exec().is_some_and(|exec| !exec.provide_cluster_info)
+        let lacks_cluster_info = selected.exec().is_some_and(|exec| !exec.provide_cluster_info)
             && selected.entries.cluster.proxy_url.is_some();
-        if is_not_told && error.component == Some(Component::Network) {
+        if lacks_cluster_info && error.component == Some(Component::Network) {
             let hint = "the plugin does not use the cluster's `proxy-url`; set \
                         `provideClusterInfo: true` in the exec entry, or HTTPS_PROXY in its `env`";
             return StepError(Step::Proxy, error.hint(hint));

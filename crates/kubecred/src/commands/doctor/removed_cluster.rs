@@ -5,7 +5,7 @@ use kubecred_sources::rancher::ListClusters;
 use kubecred_sources::shell_words;
 
 use super::report::{Step, StepError};
-use crate::client::RancherLogin;
+use crate::client::RancherAccount;
 use crate::commands::rancher_contexts::{RancherContext, login_arguments};
 use crate::selected_context::ContextFlags;
 
@@ -19,7 +19,7 @@ pub fn explain(config: &Kubeconfig, flags: &ContextFlags, StepError(step, error)
     };
     let Some(account) = context.account.filter(|_| may_be_the_cause) else { return };
     let (server, id) = (context.server, context.cluster_id);
-    let list = RancherLogin::new(server.clone(), &account).query(ListClusters);
+    let list = RancherAccount::new(server.clone(), &account).query(ListClusters);
     if !list.is_ok_and(|list| list.clusters.iter().all(|cluster| cluster.id != id)) {
         return;
     }

@@ -108,7 +108,7 @@ fn check_exec_arguments(selected: &SelectedContext<'_>, report: &mut Report) -> 
     let Some(id) = id.filter(|id| label.source == rancher::NAME && *id != label.scope) else {
         return Ok(());
     };
-    // A name is known only to Rancher. If it is another cluster's, the request to this one fails.
+    // Only Rancher can resolve a cluster's name. A wrong name fails at a later step.
     if label.scope != rancher::UNSCOPED && !rancher::has_id_form(&label.scope) {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use kubecred_sources::service_account::{NAME, secret_scope};
 
 use super::interruption::Interruption;
 use super::rotation::short_id;
-use super::snapshot::{Snapshot, SnapshotFlags, namespace_suffix};
+use super::snapshot::{ClusterKeyState, SnapshotFlags, namespace_suffix};
 use crate::client;
 use crate::output::{self, count, line, table};
 use crate::runtime::block_on;
@@ -27,8 +27,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let snapshot = arguments.flags.take_snapshot(true, None)?;
-    let Snapshot { client, rotation, .. } = &snapshot;
+    let snapshot = arguments.flags.read_key_state(true, None)?;
+    let ClusterKeyState { client, rotation, .. } = &snapshot;
     let secrets = snapshot.secrets.as_ref().ok_or_else(|| {
         Error::permanent(format!("{} may not list Secrets", client.description))
             .hint("use another --context, or name a --namespace in which it may")
@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     block_on(resign_all(&snapshot, &plan))
 }
 
-fn print_plan(snapshot: &Snapshot, plan: &[&LegacySecret]) -> Result<()> {
+fn print_plan(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> {
     let (client, signer) = (&snapshot.client, short_id(&snapshot.rotation.signer));
     snapshot.empty_secrets_warning().iter().try_for_each(|warning| line(warning))?;
     if plan.is_empty() {
@@ -78,7 +78,7 @@ fn print_plan(snapshot: &Snapshot, plan: &[&LegacySecret]) -> Result<()> {
 }
 
 /// Re-signs one Secret at a time, so that a faulty controller manager affects at most one.
-async fn resign_all(snapshot: &Snapshot, plan: &[&LegacySecret]) -> Result<()> {
+async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> {
     let mut interruption = Interruption::listen()
         .map_err(|error| Error::transient(format!("cannot listen for signals: {error}")))?;
     let interrupted = |state: String| {

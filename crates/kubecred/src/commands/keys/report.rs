@@ -7,7 +7,7 @@ use kubecred_sources::service_account::{ReadFrom, SIGNING_KEY};
 use serde::Serialize;
 
 use super::rotation::{KeyRole, Phase, Rotation, short_id};
-use super::snapshot::{Snapshot, StoredToken, namespace_suffix};
+use super::snapshot::{ClusterKeyState, StoredToken, namespace_suffix};
 use crate::output::{self, Format, count, line, table};
 
 /// The longest that a client caches a token, unless it asked for more with `--min-ttl`.
@@ -90,7 +90,7 @@ impl TokenRow {
 }
 
 impl RotationReport {
-    pub fn new(snapshot: &Snapshot, skips_secrets: bool) -> Self {
+    pub fn new(snapshot: &ClusterKeyState, skips_secrets: bool) -> Self {
         let rotation = &snapshot.rotation;
         let stored_rows = |are_leases: bool| {
             let tokens =
@@ -125,7 +125,7 @@ impl RotationReport {
     /// Each reason why the old key cannot be removed yet, with what to do about it.
     fn blockers(&self, rotation: &Rotation, skips_secrets: bool) -> Vec<String> {
         let mut blockers = Vec::new();
-        if self.phase == Phase::Staged || rotation.is_named_old(&self.signer) {
+        if self.phase == Phase::Staged || rotation.matches_old_key_flag(&self.signer) {
             blockers
                 .push("The old key still signs, so nothing can switch to the new key yet.".into());
         }

@@ -51,7 +51,7 @@ impl Rotation {
     /// Without this check, a mistyped `--old-key` would be taken for a key that has been removed.
     pub fn require_known_old_key(&self) -> Result<()> {
         match &self.old_key_prefix {
-            Some(prefix) if !self.known_keys().any(|key| self.is_named_old(key)) => {
+            Some(prefix) if !self.known_keys().any(|key| self.matches_old_key_flag(key)) => {
                 Err(Error::permanent(format!(
                     "--old-key {prefix} matches no key that this cluster is known to have had"
                 ))
@@ -64,9 +64,9 @@ impl Rotation {
     pub fn role(&self, key: &str) -> KeyRole {
         if key == self.signer {
             KeyRole::Signer
-        } else if self.is_named_old(&self.signer) {
+        } else if self.matches_old_key_flag(&self.signer) {
             KeyRole::New
-        } else if self.is_named_old(key) || self.history.signers.contains(key) {
+        } else if self.matches_old_key_flag(key) || self.history.signers.contains(key) {
             KeyRole::Old
         } else if self.history.first_accepted.as_ref().is_some_and(|first| !first.contains(key)) {
             KeyRole::New
@@ -77,7 +77,7 @@ impl Rotation {
 
     pub fn phase(&self) -> Phase {
         let has_old_key = self.history.signers.iter().any(|key| self.role(key) == KeyRole::Old)
-            || self.old_key_prefix.is_some() && !self.is_named_old(&self.signer);
+            || self.old_key_prefix.is_some() && !self.matches_old_key_flag(&self.signer);
         let accepts = |role| self.accepted.iter().flatten().any(|key| self.role(key) == role);
         if accepts(KeyRole::New) {
             Phase::Staged
@@ -93,7 +93,7 @@ impl Rotation {
     }
 
     /// Whether `--old-key` names this key.
-    pub fn is_named_old(&self, key: &str) -> bool {
+    pub fn matches_old_key_flag(&self, key: &str) -> bool {
         self.old_key_prefix.as_ref().is_some_and(|prefix| key.starts_with(prefix))
     }
 

@@ -31,7 +31,7 @@ pub struct SnapshotFlags {
     cluster_flags: ClusterFlags,
 }
 
-pub struct Snapshot {
+pub struct ClusterKeyState {
     pub client: KubeClient,
     pub rotation: Rotation,
     pub stored_tokens: Vec<StoredToken>,
@@ -52,7 +52,7 @@ pub struct StoredToken {
     pub last_used: Option<Timestamp>,
 }
 
-impl Snapshot {
+impl ClusterKeyState {
     pub fn empty_secrets_warning(&self) -> Option<String> {
         let names = Some(self.empty_secrets.join(", ")).filter(|names| !names.is_empty())?;
         Some(format!(
@@ -62,11 +62,11 @@ impl Snapshot {
 }
 
 impl SnapshotFlags {
-    pub fn take_snapshot(
+    pub fn read_key_state(
         &self,
         list_secrets: bool,
         old_key_prefix: Option<String>,
-    ) -> Result<Snapshot> {
+    ) -> Result<ClusterKeyState> {
         let (client, mut stored_tokens) = (self.connect()?, stored_tokens()?);
         let (server, namespace) = (client.endpoint.address(), self.namespace.clone());
         let (signer, accepted, mut secrets) = block_on(async {
@@ -94,7 +94,7 @@ impl SnapshotFlags {
         }
         rotation.history.update(server, rotation.accepted.as_deref(), signers);
         rotation.require_known_old_key()?;
-        Ok(Snapshot { client, rotation, stored_tokens, secrets, empty_secrets, namespace })
+        Ok(ClusterKeyState { client, rotation, stored_tokens, secrets, empty_secrets, namespace })
     }
 
     fn connect(&self) -> Result<KubeClient> {

@@ -38,7 +38,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { no_secrets, old_key, watch, flags, format } = arguments;
     let new_report = || {
-        let snapshot = flags.take_snapshot(!no_secrets, old_key.clone());
+        let snapshot = flags.read_key_state(!no_secrets, old_key.clone());
         snapshot.map(|snapshot| RotationReport::new(&snapshot, *no_secrets))
     };
     let mut report = new_report()?;

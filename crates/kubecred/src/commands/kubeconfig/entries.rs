@@ -51,7 +51,7 @@ pub fn unused_name(edit: &Transaction, section: Section, base: &str) -> String {
     names.find(|name| edit.get(section, name).is_none()).unwrap_or_default()
 }
 
-/// Renames a context, which stays the current one if it is that.
+/// Renames a context, and updates `current-context` if it names that context.
 pub fn rename_context(edit: &mut Transaction, old: &str, new: &str) -> Result<()> {
     edit.rename(Section::Contexts, old, new).map_err(kubeconfig_error)?;
     if edit.current_context() == Some(old) {

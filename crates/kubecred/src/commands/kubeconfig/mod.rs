@@ -10,7 +10,7 @@ mod sync;
 
 use kubecred_protocol::Result;
 
-pub use record::{leave_no_unsealed_token, note_deleted_tokens};
+pub use record::{note_deleted_tokens, seal_or_drop_tokens};
 pub use sync::{mention_removal, offer_contexts};
 
 #[derive(clap::Subcommand)]

@@ -97,11 +97,11 @@ impl UndoRecord {
         let users = self.changes.extract_if(.., has_token);
         let users: HashSet<_> = users.map(|change| (change.file, change.name)).collect();
         let names: HashSet<_> = users.iter().map(|(_, name)| name.as_str()).collect();
-        let left_such_user = |change: &mut EntryChange| {
+        let had_dropped_user = |change: &mut EntryChange| {
             let before = change.before.as_ref().filter(|_| change.section == Section::Contexts);
             before.and_then(|it| it.value()["user"].as_str()).is_some_and(|it| names.contains(it))
         };
-        let contexts = self.changes.extract_if(.., left_such_user);
+        let contexts = self.changes.extract_if(.., had_dropped_user);
         let added: HashSet<_> = contexts
             .filter_map(|change| change.after["user"].as_str().map(str::to_owned))
             .collect();
@@ -111,7 +111,7 @@ impl UndoRecord {
 }
 
 /// Seals a plain record. Where that is impossible, deletes the tokens from it.
-pub fn leave_no_unsealed_token() -> Result<()> {
+pub fn seal_or_drop_tokens() -> Result<()> {
     let is_plain = || UndoFile::unlocked(&client::existing_paths()).is_plain();
     if !is_plain() {
         return Ok(());

@@ -58,7 +58,7 @@ pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Takes the contexts of the users that will be restored back from `sync`.
+/// Undoes `sync`'s adoption of the contexts whose users will be restored.
 fn release_contexts(
     edit: &mut Transaction,
     changes: &[EntryChange],
@@ -78,7 +78,7 @@ fn release_contexts(
 #[derive(Default)]
 struct Remaining {
     converted_users: HashSet<String>,
-    /// A context that uses each user. It is first needed when all contexts have been restored.
+    /// For each user, a context that uses it. Filled lazily, after all contexts are restored.
     context_by_user: OnceCell<HashMap<String, String>>,
 }
 

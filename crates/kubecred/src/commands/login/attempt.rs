@@ -7,12 +7,12 @@ use kubecred_protocol::{
 };
 use kubecred_sources::{CredentialRequest, LoginContext, Prompter, Sources};
 
-use crate::client::{self, Client};
+use crate::client::{self, DaemonClient};
 use crate::output;
 
-/// It holds the login lock of one account until it is finished or dropped.
+/// A login in progress. It holds one account's login lock until it is finished or dropped.
 pub struct Attempt {
-    client: Client,
+    client: DaemonClient,
     request: CredentialRequest,
     /// What the account's last login used.
     pub previous: LoginDefaults,
@@ -24,7 +24,7 @@ impl Attempt {
         invocation: &Invocation,
         rotates_key: bool,
     ) -> Result<Self> {
-        let mut client = Client::new();
+        let mut client = DaemonClient::new();
         check_store(&mut client, rotates_key)?;
         let Some(LoginKey::Interactive(key)) = request.spec.login else {
             return Err(Error::permanent("this credential needs no login").hint("just use it"));
@@ -61,7 +61,7 @@ impl Attempt {
 
 /// Fails if the store would lose the login when this command exits, or could lose a rotated API
 /// key, of which the user has no copy.
-fn check_store(client: &mut Client, rotates_key: bool) -> Result<()> {
+fn check_store(client: &mut DaemonClient, rotates_key: bool) -> Result<()> {
     let daemon = client.send(GetDaemonStatus)?;
     let (message, hint) = match daemon.store {
         StoreKind::Memory if daemon.pid == std::process::id() => (
@@ -70,7 +70,7 @@ fn check_store(client: &mut Client, rotates_key: bool) -> Result<()> {
         ),
         StoreKind::Memory if rotates_key => (
             "--rotate needs a store on disk to keep the new key in",
-            if Paths::is_in_job() {
+            if Paths::is_under_run() {
                 "log in outside `kubecred run`"
             } else {
                 "unset KUBECRED_STORE"

@@ -7,14 +7,14 @@ use kubecred_protocol::{Details, Error, Invocation, Label, LoginState, LoginStat
 use kubecred_sources::kube_context::load_kubeconfig;
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Sources, rancher};
 
-use crate::client::{self, RancherLogin};
+use crate::client::{self, RancherAccount};
 use crate::config::Config;
 use crate::output;
 use crate::selected_context::SelectedContext;
 
 pub enum DefaultLogin {
-    /// With the details of the login that it renews, if there is one.
-    Rancher(RancherLogin, Details),
+    /// A Rancher account, with the details of its previous login, if any.
+    Rancher(RancherAccount, Details),
     /// The invocation of an exec entry that uses an OIDC login.
     Oidc(Invocation),
 }
@@ -25,12 +25,12 @@ pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
     let (invocation, account_or_default) =
         (current_invocation(&[]), account.unwrap_or(DEFAULT_ACCOUNT));
     if let Some(server) = rancher::server_from_variables(&invocation) {
-        let login = RancherLogin::new(server, account_or_default);
+        let login = RancherAccount::new(server, account_or_default);
         return Ok(DefaultLogin::Rancher(login, Details::new()));
     }
     let mut logins = client::send(GetStatus)?.logins;
     logins.retain(|it| it.state != LoginState::Revoking && it.label.account != JOB_ACCOUNT);
-    let with_details = |login: RancherLogin| {
+    let with_details = |login: RancherAccount| {
         let details = logins.iter().find(|it| login.has_label(&it.label)).map(|it| &it.details);
         DefaultLogin::Rancher(login, details.cloned().unwrap_or_default())
     };
@@ -38,7 +38,7 @@ pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
     if let [LoginStatus { label, .. }] = logins.as_slice() {
         let found = if label.source == rancher::NAME {
             let account = account.unwrap_or(&label.account);
-            Some(with_details(RancherLogin::new(label.server.parse()?, account)))
+            Some(with_details(RancherAccount::new(label.server.parse()?, account)))
         } else {
             kubeconfig.as_ref().and_then(|config| oidc_entry_for(config, label))
         };
@@ -47,7 +47,7 @@ pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
             return Ok(found);
         }
     }
-    if let Some(login) = RancherLogin::of_current_context(account) {
+    if let Some(login) = RancherAccount::of_current_context(account) {
         return Ok(with_details(login));
     }
     if let Some(invocation) = kubeconfig.as_ref().and_then(|config| oidc_invocation(config, None)) {
@@ -61,7 +61,7 @@ pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
             "Using {server}, the only server in {}.",
             config.path().display()
         ));
-        return Ok(with_details(RancherLogin::new(server.parse()?, account_or_default)));
+        return Ok(with_details(RancherAccount::new(server.parse()?, account_or_default)));
     }
     known.extend(logins.iter().map(|login| login.label.server.clone()));
     known.sort();

@@ -18,7 +18,7 @@ use kubecred_sources::rancher::{
 use kubecred_sources::{Prompter, Sources, input};
 
 use super::kubeconfig;
-use crate::client::{RancherLogin, UserChange};
+use crate::client::{RancherAccount, UserChange};
 use crate::config::{Alias, Config, resolve_server};
 use crate::output;
 use crate::runtime::block_on;
@@ -70,7 +70,7 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
     let account =
         Some(arguments.flags.account.as_str()).filter(|_| source == Some(ValueSource::CommandLine));
     let login = match arguments.host.as_ref().or(arguments.server.as_ref()) {
-        Some(typed) => RancherLogin::new(resolve_server(typed)?, &arguments.flags.account),
+        Some(typed) => RancherAccount::new(resolve_server(typed)?, &arguments.flags.account),
         None => match default_login::find(account)? {
             DefaultLogin::Oidc(invocation) => return log_in_for(&invocation),
             DefaultLogin::Rancher(login, details) => {
@@ -123,7 +123,7 @@ fn log_in_with_config(
     mut options: LoginOptions,
     alias: Option<Alias>,
     prompter: &dyn Prompter,
-) -> Result<RancherLogin> {
+) -> Result<RancherAccount> {
     let (config, server) = (Config::load()?, options.server.clone());
     alias.iter().try_for_each(|alias| config.check_alias(&server, alias))?;
     let (given, saved) = (GivenOptions::of(&options), config.of(&server));
@@ -140,7 +140,7 @@ fn log_in_with_config(
             ));
         }
     }
-    Ok(RancherLogin::new(server, &account))
+    Ok(RancherAccount::new(server, &account))
 }
 
 /// Returns the account that the login went to, which the person may have changed, and the login.
@@ -155,16 +155,16 @@ fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(
         may_replace: false,
     };
     let request = rancher::login_request(options, invocation)?;
-    let attempt =
-        choice.settle(choice.begin(account)?, |it| change_by_name(it, username.as_deref()))?;
+    let attempt = choice
+        .confirm_account(choice.begin(account)?, |it| change_by_name(it, username.as_deref()))?;
     let login = match attempt.authenticate(Some(&request), invocation, prompter) {
         Ok(login) => login,
         Err(error) => return attempt.finish(Err(error.clone())).and(Err(error)),
     };
     // Only now is the user of a browser login, an API key or a prompted name known.
-    let attempt = choice.settle(attempt, |previous| UserChange::between(previous, &login));
+    let attempt = choice.confirm_account(attempt, |previous| UserChange::between(previous, &login));
     let attempt = attempt.inspect_err(|_| {
-        // Nobody has the token's secret, so a failed deletion is harmless.
+        // Nobody else has the token's secret, so a failed deletion is harmless.
         let _ = block_on(rancher::discard_login(&Sources::new().http, &login));
     })?;
     let account = attempt.label().account.clone();
@@ -198,7 +198,7 @@ impl Arguments {
 }
 
 /// A CI job's variables need no login, so `login` only checks that Rancher accepts them.
-fn check_job_secret(login: &RancherLogin, check: CheckLogin, rotates_key: bool) -> Result<()> {
+fn check_job_secret(login: &RancherAccount, check: CheckLogin, rotates_key: bool) -> Result<()> {
     if rotates_key {
         let message =
             "--rotate cannot take a key from a variable, as it could not write the new key back";

@@ -1,4 +1,4 @@
-//! Asking before a login replaces that of another user, whose contexts would then act as the new one.
+//! Asking before a login replaces another user's, whose contexts would then act as the new user.
 
 use kubecred_api::rancher::Server;
 use kubecred_protocol::{Error, Invocation, Label, LoginDefaults, Result};
@@ -27,7 +27,7 @@ impl AccountChoice<'_> {
     }
 
     /// Returns an attempt for an account that has no other user, or whose user may be replaced.
-    pub fn settle(
+    pub fn confirm_account(
         &mut self,
         mut attempt: Attempt,
         find_change: impl Fn(&LoginDefaults) -> Option<UserChange>,

@@ -67,11 +67,11 @@ async fn supervise(Arguments { cluster, command }: &Arguments) -> Result<io::Res
             .hint("set TMPDIR to a folder that can be written")
     })?;
     let paths = Paths::under(folder.path());
-    let daemon = JobDaemon::start(&paths)?;
+    let daemon = RunDaemon::start(&paths)?;
     let mut job = Command::new(kubecred_sources::program(&command[0]));
     if let Some(cluster) = cluster {
         let path = write_kubeconfig(&paths, cluster, &mut forwarder).await?;
-        // Terraform's providers ignore KUBECONFIG, and read the other two.
+        // Terraform's providers ignore KUBECONFIG, and read KUBE_CONFIG_PATH or KUBE_CONFIG_PATHS.
         job.env(variables::KUBECONFIG, &path).env("KUBE_CONFIG_PATH", &path);
         job.env_remove("KUBE_CONFIG_PATHS");
     }
@@ -110,13 +110,13 @@ async fn write_kubeconfig(
 }
 
 /// A daemon on a separate thread. Dropping it stops the daemon, which revokes the job's tokens.
-struct JobDaemon {
+struct RunDaemon {
     /// The daemon stops when this is dropped.
     stop: Option<oneshot::Sender<()>>,
     logout_results: mpsc::Receiver<Vec<LogoutResult>>,
 }
 
-impl JobDaemon {
+impl RunDaemon {
     fn start(paths: &Paths) -> Result<Self> {
         sys::create_private_folder(paths.root())
             .map_err(|it| file_error("use", paths.root(), &it))?;
@@ -128,7 +128,7 @@ impl JobDaemon {
         let (opened_sender, opened) = mpsc::channel();
         let (results_sender, logout_results) = mpsc::channel();
         let paths = paths.clone();
-        thread::spawn(move || match Daemon::open(&paths, lock, Mode::Job) {
+        thread::spawn(move || match Daemon::open(&paths, lock, Mode::Run) {
             Ok(daemon) => {
                 let _ = opened_sender.send(Ok(()));
                 let _ = results_sender.send(daemon.serve(stopped).1);
@@ -140,7 +140,7 @@ impl JobDaemon {
     }
 }
 
-impl Drop for JobDaemon {
+impl Drop for RunDaemon {
     fn drop(&mut self) {
         self.stop = None;
         let warn = |on_server: &str, cause: &str| {
@@ -175,7 +175,7 @@ fn print_failures(paths: &Paths) {
     let has_rancher_secret =
         server.is_some_and(|it| rancher::uses_job_secret(&it, &caller) == Ok(true));
     for failure in failures {
-        // The daemon's own hint then says that the secret is for another server.
+        // If the job has a secret, the daemon's own hint says that it is for another server.
         let has_secret = has_rancher_secret && failure.label.source == rancher::NAME;
         output::message(&format!("kubecred: {} failed: {}", failure.label, failure.error.message));
         let hint = match failure.error.kind {

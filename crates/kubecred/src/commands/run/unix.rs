@@ -2,9 +2,9 @@
 //! second interrupt.
 //!
 //! The job stays in this process's group, so that the terminal, job control and a CI runner treat
-//! it as they would without kubecred. A signal to that group reaches the job directly, and must
-//! not be forwarded. No system call tells whether a signal was sent to a process or to its group,
-//! so a [`GroupProbe`] process waits in the group: if the signal killed it, the group got the signal.
+//! it as they would without kubecred. A signal to that group reaches the job directly, and must not
+//! be forwarded. No system call tells whether a signal was sent to a process or to its group, so a
+//! [`GroupProbe`] process waits in the group: only a signal to the group kills the probe.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus, Stdio};

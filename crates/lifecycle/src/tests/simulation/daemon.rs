@@ -8,7 +8,7 @@ use super::world::{
     duration, login_key, slot_spec,
 };
 use crate::tests::harness::{caller, key};
-use crate::{Operation, Task, TaskId, TaskOutput, Unsaved};
+use crate::{SaveUrgency, Task, TaskId, TaskKind, TaskOutput};
 
 /// Retries a little under a second apart, and checks.
 const MOST_REQUESTS_A_MINUTE: u32 = 100;
@@ -25,8 +25,8 @@ impl World {
     /// What the daemon does after each call to the lifecycle.
     pub fn save_and_start_tasks(&mut self) {
         self.watch_logins();
-        self.save(Unsaved::Logins);
-        if self.lifecycle.unsaved() == Unsaved::Leases {
+        self.save(SaveUrgency::Now);
+        if self.lifecycle.unsaved() == SaveUrgency::Soon {
             self.schedule(0..=5 * SECOND, Event::Save);
         }
         while let Some(task) = self.lifecycle.poll_task() {
@@ -38,7 +38,7 @@ impl World {
         self.lifecycle.take_notices();
     }
 
-    pub fn save(&mut self, importance: Unsaved) {
+    pub fn save(&mut self, importance: SaveUrgency) {
         if self.lifecycle.unsaved() >= importance {
             self.stored = self.lifecycle.snapshot(self.now());
         }
@@ -67,14 +67,14 @@ impl World {
     pub fn start(&mut self, task: Task) {
         let account: usize = task.label.account.parse().expect("accounts are numbered");
         let slot = (0..SLOTS.len()).find(|slot| key(*slot) == task.key);
-        let subject = match &task.operation {
-            Operation::LogIn
-            | Operation::RenewLogin
-            | Operation::DateLogin
-            | Operation::Issue { .. } => String::new(),
-            Operation::Check(lease) => lease.id.clone(),
-            Operation::CheckBatch(leases) => leases[0].1.id.clone(),
-            Operation::Revoke(_) => format!("{:?}", task.id),
+        let subject = match &task.kind {
+            TaskKind::LogIn
+            | TaskKind::RenewLogin
+            | TaskKind::ReadIssueTime
+            | TaskKind::Issue { .. } => String::new(),
+            TaskKind::Check(lease) => lease.id.clone(),
+            TaskKind::CheckBatch(leases) => leases[0].1.id.clone(),
+            TaskKind::Revoke(_) => format!("{:?}", task.id),
         };
         let purpose = (task.key, self.accounts[account].generation, subject);
         let sent = SentTask { task, account, purpose };
@@ -99,8 +99,8 @@ impl World {
     fn verify_request(&mut self, sent: &SentTask, slot: Option<usize>) {
         let SentTask { task, account, purpose } = sent;
         let is_only_one = self.sent.values().all(|other| other.purpose != *purpose);
-        self.require(Rule::OneTask, is_only_one, format_args!("a second {:?}", task.operation));
-        if let (Operation::Revoke(_), Some(login)) = (&task.operation, &task.login) {
+        self.require(Rule::OneTask, is_only_one, format_args!("a second {:?}", task.kind));
+        if let (TaskKind::Revoke(_), Some(login)) = (&task.kind, &task.login) {
             let mut users = self.sent.values().filter_map(|other| other.task.login.as_ref());
             let is_unused = users.all(|used| used.id != login.id);
             self.require(Rule::NoEarlyDeath, is_unused, "a login was revoked during a task");
@@ -114,7 +114,7 @@ impl World {
         let is_in_use = slot.is_none_or(|slot| self.awake() < self.called_at[slot] + idle_after);
         self.require(Rule::FewRequests, is_in_use, "a request for an unused lease");
         let is_early = self.time < self.accounts[*account].throttled_until && !task.runs_in_caller;
-        self.require(Rule::RetryAfter, !is_early, format_args!("an early {:?}", task.operation));
+        self.require(Rule::RetryAfter, !is_early, format_args!("an early {:?}", task.kind));
         let is_repeat = *account == WRONG_PASSWORD && self.password_was_rejected;
         self.require(Rule::PasswordOnce, !is_repeat, "a rejected password was sent again");
         self.count("upstream requests");
@@ -188,8 +188,8 @@ impl World {
         let first_end = tokens.map(|token| token.end).filter(|end| self.time < *end).min();
         let longest_pause = first_end.map_or(0, |end| (end - self.time - MINUTE) * 3 / 4);
         let truth = &mut self.accounts[*account];
-        match (result.as_ref().map_err(|error| error.kind), &task.operation) {
-            (Ok(TaskOutput::Checked(Validity::Revoked)), Operation::Check(lease)) => {
+        match (result.as_ref().map_err(|error| error.kind), &task.kind) {
+            (Ok(TaskOutput::Checked(Validity::Revoked)), TaskKind::Check(lease)) => {
                 self.known_revoked.insert(lease.id.clone());
                 self.count("lease found revoked");
             }

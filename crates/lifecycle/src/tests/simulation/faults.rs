@@ -4,7 +4,7 @@ use kubecred_protocol::Selection;
 
 use super::world::{Event, HOUR, JOB, MINUTE, PERSON, SECOND, Sabotage, World, duration};
 use crate::tests::harness::restarted;
-use crate::{Snapshot, Unsaved};
+use crate::{SaveUrgency, Snapshot};
 
 /// A timeout, a `Retry-After` and a round of checks, after which a fault has no more effect.
 const RECOVERY_TIME: i64 = 2 * MINUTE;
@@ -99,11 +99,11 @@ impl World {
                 }
             }
             Fault::Restart => {
-                self.save(Unsaved::Times);
+                self.save(SaveUrgency::AtExit);
                 self.restart();
             }
             Fault::Crash => {
-                if self.lifecycle.unsaved() >= Unsaved::Leases {
+                if self.lifecycle.unsaved() >= SaveUrgency::Soon {
                     self.count("unsaved state lost");
                     self.known_revoked.clear();
                 }

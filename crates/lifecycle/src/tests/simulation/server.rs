@@ -9,7 +9,7 @@ use kubecred_protocol::{
 
 use super::world::{HOUR, Rule, SECOND, Sabotage, WRONG_PASSWORD, World, duration};
 use crate::tests::harness::{issued, lease, login};
-use crate::{Operation, Task, TaskOutput};
+use crate::{Task, TaskKind, TaskOutput};
 
 /// A token, its predecessor, and its successor.
 const MOST_LIVE_TOKENS: usize = 3;
@@ -64,37 +64,37 @@ impl World {
         }
         let left = task.login_ends_at.map_or(i64::MAX, |end| end.0 - self.now().0);
         let token = Token { account, slot, chain_id: task.chain_id.clone(), ..Token::default() };
-        match &task.operation {
-            Operation::LogIn if account == WRONG_PASSWORD => {
+        match &task.kind {
+            TaskKind::LogIn if account == WRONG_PASSWORD => {
                 Err(Error::new(ErrorKind::PasswordRejected, "401"))
             }
-            Operation::LogIn => Ok(TaskOutput::Login(self.new_login(token).into())),
-            Operation::RenewLogin => {
+            TaskKind::LogIn => Ok(TaskOutput::Login(self.new_login(token).into())),
+            TaskKind::RenewLogin => {
                 self.count("login renewed");
                 let (id, expires_at) = self.create(token, left);
                 let before = Login::clone(task.login.as_ref().expect("a renewal has a login"));
                 let (issued_at, expires_at) = (self.now(), Some(expires_at));
                 Ok(TaskOutput::Login(Login { id, issued_at, expires_at, ..before }.into()))
             }
-            Operation::DateLogin => {
-                let login = task.login.as_ref().expect("dating has a login");
+            TaskKind::ReadIssueTime => {
+                let login = task.login.as_ref().expect("the task has a login");
                 let issued_at = Timestamp(self.server.tokens[&login.id].made_at + self.skew);
                 if self.is(Sabotage::TrustsTheClock) {
-                    return Ok(TaskOutput::Dated(Some(login.issued_at)));
+                    return Ok(TaskOutput::IssueTime(Some(login.issued_at)));
                 } else if issued_at != login.issued_at {
                     self.count("login corrected");
                     self.accounts[account].corrected_at = self.time;
                 }
-                Ok(TaskOutput::Dated(Some(issued_at)))
+                Ok(TaskOutput::IssueTime(Some(issued_at)))
             }
-            Operation::Issue { .. } => {
+            TaskKind::Issue { .. } => {
                 let life = self.server.lease_life();
                 let token = Token { is_last: left < life + 7 * SECOND, ..token };
                 let (id, expires_at) = self.create(token, life.min(left));
                 Ok(issued(lease(&id, self.now(), expires_at), None))
             }
-            Operation::Check(lease) => Ok(TaskOutput::Checked(self.validity(&lease.id))),
-            Operation::CheckBatch(leases) => {
+            TaskKind::Check(lease) => Ok(TaskOutput::Checked(self.validity(&lease.id))),
+            TaskKind::CheckBatch(leases) => {
                 self.count("batch checked");
                 let validities = leases.iter().map(|(_, it)| self.validity(&it.id)).collect();
                 Ok(TaskOutput::CheckedBatch(BatchValidity {
@@ -102,7 +102,7 @@ impl World {
                     was_costly: self.one_in(3),
                 }))
             }
-            Operation::Revoke(why) => {
+            TaskKind::Revoke(why) => {
                 let login_id = &task.login.as_ref().expect("a revocation has a login").id;
                 if let RevocationReason::LoggedOut(_) = why {
                     for it in

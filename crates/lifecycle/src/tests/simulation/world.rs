@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kubecred_protocol::{
-    IssuedIn, Key, Label, LeaseSpec, LoginKey, LoginRenewal, Result, Timestamp,
+    IssuedIn, Key, Label, LeaseSpec, LoginKey, Result, RollingLimits, Timestamp,
 };
 
 use super::callers::{CallPattern, WaitingCaller};
@@ -203,7 +203,7 @@ impl World {
             }
             Event::Complete(id, result) => self.complete(id, result.map(|result| *result)),
             Event::LogIn => self.log_in(),
-            Event::Save => self.save(crate::Unsaved::Leases),
+            Event::Save => self.save(crate::SaveUrgency::Soon),
             Event::Fault(fault) => self.inject(fault),
         }
     }
@@ -248,9 +248,9 @@ impl World {
     }
 
     /// The limits of a login made now.
-    pub fn limits(&self) -> Option<LoginRenewal> {
+    pub fn limits(&self) -> Option<RollingLimits> {
         let until = Some(self.now() + duration(self.server.session?));
-        Some(LoginRenewal { until, idle_limit: self.server.idle.map(duration), interval: None })
+        Some(RollingLimits { until, idle_limit: self.server.idle.map(duration), interval: None })
     }
 }
 

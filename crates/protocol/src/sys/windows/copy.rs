@@ -1,7 +1,7 @@
 //! Copies of a program that act as links to it, because creating a real link needs a privilege.
 //!
 //! A note beside the copy has two lines: the original's path, and a digest of the copy. The digest
-//! tells a copy that an upgrade left behind from another program that took its name.
+//! distinguishes an outdated copy from an unrelated program with the same name.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

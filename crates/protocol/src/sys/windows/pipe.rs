@@ -23,7 +23,7 @@ use windows_sys::core::BOOL;
 use super::ffi::{check, is_code, wide};
 use super::security::check_owner;
 
-/// A wait for a free instance does not end when the daemon does, so each one is short.
+/// Waiting for a free pipe instance does not end when the daemon exits, so each wait is short.
 const BUSY_WAIT_MILLISECONDS: u32 = 50;
 
 /// Pipes have no timeouts, so this one does overlapped transfers and cancels those that are late.

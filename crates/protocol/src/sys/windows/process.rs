@@ -37,7 +37,7 @@ pub fn parent_process() -> Option<u32> {
     parent.filter(|parent| status == 0 && *parent != 0)
 }
 
-/// Tells this process's parent from other running processes.
+/// Identifies the parent process among those that are running.
 pub fn parent_identity() -> String {
     parent_process().unwrap_or_default().to_string()
 }

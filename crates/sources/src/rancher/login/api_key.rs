@@ -3,7 +3,7 @@
 use kubecred_api::http::run_blocking;
 use kubecred_api::rancher::{Bearer, RancherClient, Server, Token, TokenKind, TokenRecord};
 use kubecred_kubeconfig::{FileList, Kubeconfig};
-use kubecred_protocol::{Details, Error, ErrorKind, Login, LoginRenewal, Result, Timestamp};
+use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, RollingLimits, Timestamp};
 
 use crate::Prompter;
 use crate::input::check_file;
@@ -100,5 +100,5 @@ pub fn rotating_login(
             .hint("create such a key, or log in without --rotate"));
     }
     stored.rotation_ttl = key.record.ttl;
-    Ok(Login { renewal: Some(LoginRenewal::default()), ..key_login(&stored, client, key) })
+    Ok(Login { renewal: Some(RollingLimits::default()), ..key_login(&stored, client, key) })
 }

@@ -75,11 +75,11 @@ impl InteractiveRancherLogin {
     ) -> Result<Option<Login>> {
         let options = &self.options;
         // `--rotate` counts too: rotating the Rancher CLI's key would delete it.
-        let flags_say_how = options.username.is_some()
+        let has_login_flags = options.username.is_some()
             || options.stdin_secret.is_some()
             || options.provider_flags.auth_provider.is_some()
             || options.rotate;
-        if flags_say_how || !context.defaults.details.is_empty() {
+        if has_login_flags || !context.defaults.details.is_empty() {
             return Ok(None);
         }
         let Some((key, trust)) = rancher_cli::offer_token(&options.server, context)? else {
@@ -128,7 +128,7 @@ impl InteractiveRancherLogin {
                 return Ok(login);
             }
         };
-        session_login(client, token, details, Paths::is_in_job().then_some(RUN_CHAIN_ID)).await
+        session_login(client, token, details, Paths::is_under_run().then_some(RUN_CHAIN_ID)).await
     }
 
     /// The user name from `--username`, from the last login at this provider, or from a prompt.

@@ -50,7 +50,7 @@ pub fn caller_settings(
     match passed_proxy_url(server, invocation) {
         Some(url) => caller.network.route = Route::through(url),
         None => {
-            caller.proxy_lookup = Some(Arc::new(KubeconfigLookup::new(server, invocation, cache)))
+            caller.proxy_lookup = Some(Arc::new(KubeconfigLookup::new(server, invocation, cache)));
         }
     }
     caller
@@ -71,7 +71,8 @@ fn passed_proxy_url(server: &Server, invocation: &Invocation) -> Option<Secret> 
 
 struct KubeconfigLookup {
     server: Server,
-    /// Only what locates the kubeconfig. The rest of an invocation may hold a job's password.
+    /// Only the variables and directory that locate the kubeconfig. The rest of an invocation may
+    /// hold a job's password.
     location: Invocation,
     cache: ProxyUrlCache,
 }

@@ -50,7 +50,7 @@ fn config_path(invocation: &Invocation) -> Option<PathBuf> {
     Some(folder.or_else(|| Some(invocation.home()?.join(".rancher")))?.join("cli2.json"))
 }
 
-/// An API key from `rancher login`, or else the unscoped token that expires last from `rancher token`.
+/// An API key from `rancher login`, or else the unscoped `rancher token` entry that expires last.
 fn best_token(text: &str, server: &Server) -> Option<(Bearer, Option<Trust>)> {
     let servers = serde_json::from_str::<CliConfig>(text).ok()?.servers?;
     let servers = servers.iter().filter_map(|(name, saved)| Some((name, saved.as_ref()?)));

@@ -4,14 +4,14 @@
 use std::time::Duration;
 
 use kubecred_api::rancher::{RancherClient, Token, retry_transient};
-use kubecred_protocol::{Details, Login, LoginRenewal, Result};
+use kubecred_protocol::{Details, Login, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::login_token::{LoginTokenCreator, LoginTokenRequest};
 use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
-use crate::{JOB_TOKEN_LIFETIME, Policy};
+use crate::{Policy, RUN_TOKEN_LIFETIME};
 
-/// `job_chain_id` is set for a job's login, whose token must not outlast [`JOB_TOKEN_LIFETIME`].
+/// `job_chain_id` is set for a job's login, whose token must not outlast [`RUN_TOKEN_LIFETIME`].
 pub async fn session_login(
     client: &RancherClient,
     token: Token,
@@ -40,16 +40,16 @@ async fn apply_session_limits(
     // Rancher gave this token the lifetime of a kubeconfig token, so that setting need not be read.
     stored.lease_limit = Some(LeaseLimit::read_now(token.record.ttl));
     let until = limits.lifetime.map(|lifetime| token.issued_at + lifetime);
-    let mut renewal = LoginRenewal { until, idle_limit: limits.idle, interval: None };
+    let mut renewal = RollingLimits { until, idle_limit: limits.idle, interval: None };
     let expires_before_session =
         token.record.ttl.is_some_and(|ttl| limits.lifetime.is_none_or(|lifetime| ttl < lifetime));
     if let Some(chain_id) = job_chain_id {
         let ttl = [limits.idle, limits.lifetime]
             .into_iter()
             .flatten()
-            .fold(JOB_TOKEN_LIFETIME, Duration::min);
+            .fold(RUN_TOKEN_LIFETIME, Duration::min);
         renewal.idle_limit = Some(ttl);
-        if token.record.ttl.is_none_or(|ttl| ttl > JOB_TOKEN_LIFETIME) {
+        if token.record.ttl.is_none_or(|ttl| ttl > RUN_TOKEN_LIFETIME) {
             token = replace_token(client, &mut stored, &token.record.user, ttl, chain_id).await?;
         }
     }

@@ -69,8 +69,8 @@ fn convert(arguments: &Arguments, flags: &EditFlags) -> Result<()> {
     let files = flags.files()?;
     let mut rancher = RancherConverter::new(&files, arguments.account.as_deref());
     let mut record = (!flags.dry_run && !arguments.no_undo).then(UndoRecord::lock).transpose()?;
-    // The keyring may show a dialog, so it comes before the kubeconfig's lock. Its error matters
-    // only if there is something to record.
+    // Open the keyring before locking the kubeconfig, because it may show a dialog. A keyring error
+    // matters only if there is something to record.
     let prepared = record.as_mut().map_or(Ok(()), prepare_record);
     let (signals, edit) = flags.begin()?;
     let mut conversion = Conversion::new(edit, &arguments.context)?;
@@ -147,9 +147,9 @@ fn group_by_user(config: &Kubeconfig) -> (BTreeMap<&str, Vec<Resolved<'_>>>, Vec
     (by_user, errors)
 }
 
-/// Has the record sealed if the store is. Fails if no record may be kept.
+/// Makes the record sealed if the store is sealed. Fails if no record may be kept.
 fn prepare_record(record: &mut UndoRecord) -> Result<()> {
-    let reason = if Paths::is_in_job() {
+    let reason = if Paths::is_under_run() {
         "it would be deleted when this `kubecred run` job ends".to_owned()
     } else if let Err(error) = record.seal_like_store() {
         error.message

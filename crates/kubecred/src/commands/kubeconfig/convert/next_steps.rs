@@ -11,7 +11,7 @@ use kubecred_protocol::requests::GetStatus;
 use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::{DEFAULT_ACCOUNT, shell_words};
 
-use crate::client::{self, RancherLogin};
+use crate::client::{self, RancherAccount};
 use crate::commands::kubeconfig::entries::account_flag;
 use crate::exec_args::flag;
 use crate::output;
@@ -21,7 +21,7 @@ pub struct NextSteps(Vec<RequiredLogin>);
 
 /// A login that converted entries need.
 struct RequiredLogin {
-    login: RancherLogin,
+    login: RancherAccount,
     /// The `args` of the first exec entry that needs the login.
     arguments: Vec<String>,
     /// A cluster entry at Rancher's address. Its TLS settings are suggested for the login.
@@ -40,9 +40,9 @@ impl NextSteps {
         old_token: Option<&str>,
     ) {
         let account = flag(&arguments, "account").unwrap_or(DEFAULT_ACCOUNT);
-        let login = RancherLogin::new(server.clone(), account);
+        let login = RancherAccount::new(server.clone(), account);
         let old_tokens: BTreeSet<_> = old_token.map(str::to_owned).into_iter().collect();
-        let is_same = |other: &RancherLogin| other.server == *server && other.account == account;
+        let is_same = |other: &RancherAccount| other.server == *server && other.account == account;
         match self.0.iter_mut().find(|required| is_same(&required.login)) {
             Some(required) => required.old_tokens.extend(old_tokens),
             None => self.0.push(RequiredLogin { login, arguments, cluster, old_tokens }),
@@ -73,7 +73,8 @@ impl NextSteps {
 }
 
 impl RequiredLogin {
-    /// What to add to the advice if the login needs a `proxy-url` from a file that it would not read.
+    /// Advice to set `KUBECONFIG`, if the login needs a `proxy-url` from a file that it would not
+    /// otherwise read.
     fn proxy_condition(&self) -> Option<String> {
         let file = &self.cluster.as_ref().filter(|cluster| cluster.proxy_url.is_some())?.file;
         let usual = kubeconfig_files(&current_invocation(&[]), None);

@@ -8,7 +8,7 @@ use kubecred_kubeconfig::{FileList, Kubeconfig, User};
 use kubecred_protocol::Status;
 use kubecred_protocol::requests::GetStatus;
 
-use crate::client::{self, RancherLogin};
+use crate::client::{self, RancherAccount};
 
 const ID_PREFIX: &str = "kubeconfig-";
 const RANDOM_SUFFIX_LENGTH: usize = 5;
@@ -41,7 +41,7 @@ impl TokenOwners {
     }
 
     pub fn compare(&self, token: &Bearer, server: &Server, account: &str) -> OwnerMatch {
-        let login = RancherLogin::new(server.clone(), account);
+        let login = RancherAccount::new(server.clone(), account);
         let login_id = self.daemon_status.as_ref().and_then(|it| login.find_in(it)?.id.as_deref());
         let logged_in = login_id.and_then(owner_in);
         // Old versions of Rancher add no random suffix to the user's id.

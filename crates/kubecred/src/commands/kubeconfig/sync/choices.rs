@@ -5,7 +5,7 @@ use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
 
 use super::filter::ClusterFilter;
-use crate::client::{self, RancherLogin};
+use crate::client::{self, RancherAccount};
 use crate::config::{Alias, Config, NameParts, NameTemplate, ServerConfig};
 use crate::output;
 
@@ -20,8 +20,8 @@ pub struct ChoiceFlags {
 
 pub struct Choices {
     pub filter: ClusterFilter,
-    /// Whether a pattern that matches nothing is an error. A saved one may name a cluster that only
-    /// a colleague can see.
+    /// Whether a pattern that matches nothing is an error. It is not for a saved pattern, which may
+    /// name a cluster that only a colleague can see.
     pub requires_matches: bool,
     pub template: Option<NameTemplate>,
     alias: Option<Alias>,
@@ -29,7 +29,7 @@ pub struct Choices {
 
 impl Choices {
     /// `--cluster` replaces both saved filters, and `--exclude` alone adds to them.
-    pub fn new(flags: &ChoiceFlags, saved: ServerConfig, login: &RancherLogin) -> Result<Self> {
+    pub fn new(flags: &ChoiceFlags, saved: ServerConfig, login: &RancherAccount) -> Result<Self> {
         let mut filter = flags.filter.clone();
         let requires_matches = !filter.cluster.is_empty();
         if filter.cluster.is_empty() {
@@ -48,14 +48,14 @@ impl Choices {
     }
 
     /// The name that the template gives a cluster's context, if there is a template.
-    pub fn context_name(&self, login: &RancherLogin, id: &str, cluster: &str) -> Option<String> {
+    pub fn context_name(&self, login: &RancherAccount, id: &str, cluster: &str) -> Option<String> {
         let (server, account) = (login.server.as_str(), login.account.as_str());
         let alias = self.alias.as_ref().map_or("", Alias::as_str);
         Some(self.template.as_ref()?.fill(&NameParts { cluster, id, server, alias, account }))
     }
 
     /// Writes the choices to `config.toml`, with what a colleague needs to log in.
-    pub fn save(&self, login: &RancherLogin, trust: &Trust) -> Result<()> {
+    pub fn save(&self, login: &RancherAccount, trust: &Trust) -> Result<()> {
         let status = client::send(GetStatus)?;
         let details = login.find_in(&status).map(|it| it.details.clone()).unwrap_or_default();
         let path = Config::update(&login.server, |saved| {

@@ -11,11 +11,11 @@ use kubecred_sources::rancher::{ClusterList, ListClusters, ListEndpoints};
 use super::choices::Choices;
 use super::marker::Marker;
 use super::proxy::{common_proxy_url, invocation_with, query};
-use crate::client::RancherLogin;
+use crate::client::RancherAccount;
 use crate::commands::kubeconfig::entries::plugin_command;
 
 pub struct Listing<'a> {
-    pub login: &'a RancherLogin,
+    pub login: &'a RancherAccount,
     pub choices: Choices,
     /// Every cluster, including those that the filter excludes, sorted by name.
     pub clusters: Vec<ListedCluster>,
@@ -40,7 +40,7 @@ pub struct ListedCluster {
 impl<'a> Listing<'a> {
     /// The endpoints are empty until [`Self::fetch_endpoints`].
     pub fn fetch(
-        login: &'a RancherLogin,
+        login: &'a RancherAccount,
         choices: Choices,
         kubeconfig: Option<&Path>,
     ) -> Result<Self> {

@@ -20,7 +20,7 @@ pub use offer::offer_contexts;
 pub use removal::mention_removal;
 
 use super::edit::EditFlags;
-use crate::client::{LoginSelector, RancherLogin};
+use crate::client::{LoginSelector, RancherAccount};
 use crate::config::Config;
 use crate::output::{self, Format, count};
 use choices::{ChoiceFlags, Choices};
@@ -75,7 +75,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Ok(listing) => listings.push(listing),
             Err(error) if arguments.all => {
                 let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-                let RancherLogin { server, account } = login;
+                let RancherAccount { server, account } = login;
                 report.notes.push(format!("{server} ({account}) was not synced: {error}{hint}"));
             }
             Err(error) => return Err(error),
@@ -106,7 +106,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn fetch<'a>(
-    login: &'a RancherLogin,
+    login: &'a RancherAccount,
     arguments: &Arguments,
     config: &Config,
 ) -> Result<Listing<'a>> {

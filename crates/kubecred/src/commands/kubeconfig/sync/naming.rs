@@ -36,8 +36,8 @@ impl<'a> ContextNames<'a> {
         }
     }
 
-    /// Ends a context's wait, and returns the name that it has now.
-    pub fn take_turn(&mut self, original_name: &str) -> String {
+    /// Removes a context from `waiting`, and returns its current name, which may be temporary.
+    pub fn end_wait(&mut self, original_name: &str) -> String {
         self.waiting.remove(original_name);
         self.moved.remove(original_name).unwrap_or_else(|| original_name.to_owned())
     }

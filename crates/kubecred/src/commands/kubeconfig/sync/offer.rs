@@ -11,7 +11,7 @@ use super::marker::marked_entries;
 use super::picker::Picker;
 use super::reconcile::reconcile;
 use super::report::{Change, Report, SyncedContext};
-use crate::client::RancherLogin;
+use crate::client::RancherAccount;
 use crate::commands::kubeconfig::edit::EditFlags;
 use crate::commands::kubeconfig::entries::account_flag;
 use crate::config::Config;
@@ -20,9 +20,9 @@ use crate::output;
 /// More new clusters than this get the picker.
 const MAX_FOR_ONE_QUESTION: usize = 12;
 
-/// Saved choices give a kubeconfig its first contexts of a server unasked. Any other change needs
-/// the person's consent, and so a `prompter`.
-pub fn offer_contexts(login: &RancherLogin, prompter: Option<&dyn Prompter>) -> Result<()> {
+/// Adds a server's first contexts without asking if `config.toml` has choices for that server. Any
+/// other change needs the person's consent, and so a `prompter`.
+pub fn offer_contexts(login: &RancherAccount, prompter: Option<&dyn Prompter>) -> Result<()> {
     let saved = Config::load()?.of(&login.server);
     let (has_choices, has_alias) = (saved.has_sync_choices(), saved.alias.is_some());
     let is_first_sync = || -> Result<bool> {
@@ -119,7 +119,7 @@ fn preview(listing: &Listing<'_>) -> Result<(Transaction, Report)> {
     Ok((edit, report))
 }
 
-/// Syncs, makes `current` the current context, and names the one that results.
+/// Syncs, switches to `current` if it is given, and prints which context is current.
 fn apply(listing: &Listing<'_>, current: Option<&str>, shows_changes: bool) -> Result<()> {
     let (flags, mut report) = (EditFlags::default(), Report::default());
     let (_signals, mut edit) = flags.begin()?;
@@ -137,7 +137,7 @@ fn apply(listing: &Listing<'_>, current: Option<&str>, shows_changes: bool) -> R
     Ok(())
 }
 
-fn show_command(login: &RancherLogin, prompter: &dyn Prompter) {
+fn show_command(login: &RancherAccount, prompter: &dyn Prompter) {
     let mut words = vec![login.server.to_string()];
     words.extend(account_flag(&login.account));
     let command = format!("kubecred kubeconfig sync {}", shell_words(&words));

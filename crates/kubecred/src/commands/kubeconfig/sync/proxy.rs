@@ -9,7 +9,7 @@ use kubecred_protocol::{Invocation, Result, variables};
 use kubecred_sources::kube_context::{kubeconfig_files, load_kubeconfig};
 use kubecred_sources::rancher::{Operation, Query};
 
-use crate::client::{self, RancherLogin};
+use crate::client::{self, RancherAccount};
 
 /// This process's invocation, with the file of `--kubeconfig` put first in `KUBECONFIG`. A
 /// `proxy-url` is then found in that file as well as in the usual ones.
@@ -26,9 +26,9 @@ pub fn invocation_with(kubeconfig: Option<&Path>) -> Invocation {
     invocation
 }
 
-/// [`RancherLogin::query`], with the proxy settings of this invocation.
+/// [`RancherAccount::query`], with the proxy settings of this invocation.
 pub fn query<O: Operation>(
-    login: &RancherLogin,
+    login: &RancherAccount,
     invocation: &Invocation,
     operation: O,
 ) -> Result<O::Response> {

@@ -227,7 +227,7 @@ impl<'a> Reconciler<'a> {
         Ok(name)
     }
 
-    /// Adds a context, or renames it after its cluster or the template, and returns the context's name.
+    /// Adds a context, or renames it after its cluster or the template. Returns its name.
     fn upsert_context(
         &mut self,
         mut marker: Marker,
@@ -240,7 +240,7 @@ impl<'a> Reconciler<'a> {
         {
             marker.generated_name.clone_from(&old.generated_name);
             marker.adopted.clone_from(&old.adopted);
-            let current = self.names.take_turn(name);
+            let current = self.names.end_wait(name);
             let follows_rancher = old.cluster_name != marker.cluster_name;
             if (follows_rancher || self.listing.choices.template.is_some())
                 && old.generated_name.as_ref() == Some(name)

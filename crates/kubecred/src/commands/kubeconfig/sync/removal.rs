@@ -1,4 +1,4 @@
-//! Removing entries that `sync` manages: those of a deleted cluster, or with `--remove` of a server.
+//! Removing the entries that `sync` wrote for a deleted cluster, or with `--remove` for a server.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -14,8 +14,8 @@ use crate::commands::kubeconfig::entries::contexts_using;
 use crate::config::resolve_server;
 use crate::output::{self, Format, count};
 
-/// Removes the entries, contexts first, but no cluster or user that another context uses. `reason`
-/// says why such an entry would go, as in "is gone from Rancher".
+/// Removes the entries, contexts first, but no cluster or user that another context uses. `reason`,
+/// such as "is gone from Rancher", goes into the note about an entry that stays.
 pub fn remove_entries<'a>(
     edit: &mut Transaction,
     entries: impl Iterator<Item = &'a MarkedEntry>,

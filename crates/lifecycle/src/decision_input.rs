@@ -4,7 +4,7 @@ use kubecred_protocol::{Error, ErrorKind, LeaseSpec, Login, LoginKey, Result, Ti
 
 use crate::backoff::Backoff;
 use crate::decision::Caller;
-use crate::lease_entry::{CachedToken, LeaseEntry};
+use crate::lease_entry::{CachedLease, LeaseEntry};
 use crate::login_entry::LoginEntry;
 use crate::timing::{
     CHECK_WAIT, IN_USE_WINDOW, MAX_RENEWAL_WAIT, MAX_THROTTLE_WAIT, MIN_RENEWAL_WAIT, TOLERANCE,
@@ -13,18 +13,18 @@ use crate::timing::{
 
 /// A caller's request for a lease, at the time of one decision.
 #[derive(Clone, Copy)]
-pub struct LeaseRequest<'a> {
+pub struct DecisionInput<'a> {
     pub now: Timestamp,
     pub spec: &'a LeaseSpec,
     pub caller: &'a Caller,
 }
 
-impl LeaseRequest<'_> {
+impl DecisionInput<'_> {
     pub fn is_unattended(self) -> bool {
         matches!(self.spec.login, Some(LoginKey::Unattended(_)))
     }
 
-    /// Whether the caller was already waiting when a token or a failure came at this time.
+    /// Whether the caller was already waiting at `time`, when a token or a failure arrived.
     pub fn waited_for(self, time: Timestamp) -> bool {
         time >= self.caller.arrived_at
     }
@@ -41,9 +41,9 @@ impl LeaseRequest<'_> {
     }
 
     /// When the caller stops waiting for a renewal, preferably while `old` can still be served.
-    pub fn renewal_deadline(self, old: &CachedToken, started_at: Timestamp) -> Timestamp {
-        let last_chance = old.serve_until - self.spec.min_ttl - CHECK_WAIT;
-        last_chance.clamp(started_at + MIN_RENEWAL_WAIT, started_at + MAX_RENEWAL_WAIT)
+    pub fn renewal_deadline(self, old: &CachedLease, started_at: Timestamp) -> Timestamp {
+        let latest_usable = old.serve_until - self.spec.min_ttl - CHECK_WAIT;
+        latest_usable.clamp(started_at + MIN_RENEWAL_WAIT, started_at + MAX_RENEWAL_WAIT)
     }
 
     /// Whether the login is about to end, or is an unattended rolling login that ends too soon for
@@ -52,12 +52,13 @@ impl LeaseRequest<'_> {
         let Self { now, spec, caller } = self;
         let needed = spec.min_ttl + expiry_margin(spec.min_ttl) + TOLERANCE;
         let login = entry.active().filter(|login| login.issued_at + TOLERANCE < caller.arrived_at);
-        let new_would_last = login.and_then(|login| login.renewal).is_some_and(|renewal| {
-            renewal.until.is_some_and(|until| until < now + needed)
-                && renewal.idle_limit.is_some_and(|limit| needed < limit)
-        });
+        let new_login_meets_min_ttl =
+            login.and_then(|login| login.renewal).is_some_and(|renewal| {
+                renewal.until.is_some_and(|until| until < now + needed)
+                    && renewal.idle_limit.is_some_and(|limit| needed < limit)
+            });
         entry.ends_at().is_some_and(|end| end < now + TOLERANCE)
-            || (entry.is_unattended && !spec.min_ttl.is_zero() && new_would_last)
+            || (entry.is_unattended && !spec.min_ttl.is_zero() && new_login_meets_min_ttl)
     }
 
     /// Fails if a new token could not meet `--min-ttl`, so that useless tokens do not pile up.
@@ -75,8 +76,10 @@ impl LeaseRequest<'_> {
             return fail(cause, "log in again, or ask for less");
         }
         // The cached token shows how long a new one lasts, unless something has changed since.
-        let may_differ = entry.runtime.predates_login || entry.runtime.issuing.is_some();
-        let Some(token) = entry.token.as_ref().filter(|_| !may_differ) else { return Ok(()) };
+        let ttl_may_have_changed = entry.runtime.predates_login || entry.runtime.issuing.is_some();
+        let Some(token) = entry.token.as_ref().filter(|_| !ttl_may_have_changed) else {
+            return Ok(());
+        };
         let is_recent = now < (token.received_at + IN_USE_WINDOW).min(token.serve_until);
         let was_too_short = is_recent && !token.lasts(token.received_at, min_ttl);
         if !min_ttl.is_zero() && (was_too_short || self.waited_for(token.received_at)) {
