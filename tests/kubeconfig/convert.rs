@@ -133,7 +133,7 @@ fn what_is_not_ranchers_is_unchanged() {
     ]);
     person.write_kubeconfig(&original);
     let stderr = edit(person, &["convert"]).stderr;
-    assert_has(&stderr, "user direct was left as it is: none of its contexts tells");
+    assert_has(&stderr, "user direct was left as it is: the Rancher server cannot be");
     assert_has(&stderr, "user newer was left as it is: its exec entry has a flag");
     assert_eq!(text(person), original);
     let typo = person.kubecred(&["kubeconfig", "convert", "--context", "jtw"]).failure();
@@ -182,7 +182,7 @@ fn a_token_of_another_user_does_not_become_the_one_logged_in() {
 
     person.login(rancher, ann);
     let stderr = edit(person, &["convert"]).stderr;
-    assert_has(&stderr, "of Rancher user u-bob, but account default is logged in as u-ann");
+    assert_has(&stderr, "to Rancher user u-bob, but account default is logged in as u-ann");
     assert_has(&stderr, "context key will act as whoever is logged in");
     assert!(!stderr.contains("context admin will act"), "{stderr}");
     assert_has(&command_line(person, "admin"), "kubecred-exec token");

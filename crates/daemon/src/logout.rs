@@ -33,7 +33,7 @@ impl Agent {
             for key in logged_out.iter().filter_map(|entry| entry.login_key) {
                 state.callers.entry(key).or_default().network = network_config(&invocation);
             }
-            state.await_revocations(logged_out)
+            state.track_revocations(logged_out)
         });
         Ok(self.finish_logout(logged_out, &selection, force).await)
     }
@@ -43,7 +43,7 @@ impl Agent {
         let all = Selection::default();
         let logged_out = self.update(|state, now| {
             let logged_out = state.lifecycle.log_out(now, &all, None);
-            state.await_revocations(logged_out)
+            state.track_revocations(logged_out)
         });
         self.finish_logout(logged_out, &all, true).await
     }
@@ -87,7 +87,7 @@ impl Agent {
 }
 
 impl State {
-    fn await_revocations(&mut self, logged_out: Vec<LoggedOut>) -> Vec<LoggedOut> {
+    fn track_revocations(&mut self, logged_out: Vec<LoggedOut>) -> Vec<LoggedOut> {
         let tasks = logged_out.iter().filter_map(|entry| entry.revocation);
         self.awaited_revocations.extend(tasks.map(|task| (task, None)));
         logged_out

@@ -13,12 +13,12 @@ impl ParentCredentials for Agent {
         let caller = Caller::daemon(Timestamp::now());
         let request = self.derive_stored_keys(self.parse(parent).await?).await;
         self.update(|state, now| {
-            state.remember(&request);
+            state.remember_request(&request);
             state.lifecycle.record_use(now, &request.spec, &caller);
         });
         let label = &request.spec.label;
         self.wait_for(|state, now| {
-            state.remember(&request);
+            state.remember_request(&request);
             Attempt::Done(match state.lifecycle.decide(now, &request.spec, &caller) {
                 Decision::Wait(deadline) => return Attempt::Wait(deadline),
                 Decision::Serve { lease, .. } => Ok(lease.credential.clone()),

@@ -63,7 +63,7 @@ impl Agent {
     }
 
     /// Fails if a task must not spend its login's refresh token: the replacement could not be
-    /// saved, or the store that this one was copied from still needs the old token.
+    /// saved, or this store is a copy of a read-only store that still needs the old token.
     pub async fn check_may_spend(self: &Arc<Self>, task: &Task) -> Result<()> {
         if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
             // A transient error leaves the current lease in use until it expires.

@@ -73,7 +73,7 @@ impl State {
     }
 
     /// Keeps a request for the tasks that its lease and login will need.
-    pub fn remember(&mut self, request: &Arc<CredentialRequest>) {
+    pub fn remember_request(&mut self, request: &Arc<CredentialRequest>) {
         self.requests.insert(request.spec.key, request.clone());
         self.remember_login(request);
     }

@@ -101,8 +101,8 @@ impl Agent {
             parents: permit,
             ..self.empty_context()
         };
-        // A new login is saved before any task uses it. If the save fails, only a revocation is
-        // skipped.
+        // A new login is saved before any task uses it. If the save fails, the task still runs,
+        // unless it would revoke a login that has been replaced.
         let saved = self.save(SaveUrgency::Now).await;
         let no_request = || Error::permanent("no call has asked for this token yet");
         match &task.kind {
@@ -183,7 +183,7 @@ impl Agent {
         saved: Result<()>,
     ) -> Result<Revocation> {
         if self.has_successor(task, reason) {
-            // The store that this one was copied from still needs the old token.
+            // This store is a copy of a read-only store, which still needs the old token.
             if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
                 return Ok(Revocation::Revoked(0));
             }

@@ -10,8 +10,8 @@ use crate::state::State;
 
 /// A daemon with nothing to keep alive exits after this long without a request.
 const IDLE_EXIT: Duration = Duration::from_mins(30);
-/// A sleep may not count the time of a suspend. While a rolling login could be lost by waking too
-/// late, no sleep is longer than this.
+/// The longest sleep while there is a rolling login. The timer may stop while the machine is
+/// suspended, and a login that is renewed too late is lost.
 const MAX_SLEEP_WITH_ROLLING_LOGIN: Duration = Duration::from_secs(30);
 const FORGET_REQUESTS_INTERVAL: Duration = Duration::from_mins(1);
 

@@ -65,7 +65,7 @@ impl Lifecycle {
         } else {
             return Timestamp::earliest(regular, quick);
         }
-        // A quick check may have gone to another lease.
+        // A quick check may have chosen another lease, so this lease may still need a deadline.
         self.run_due_check(now, key)
     }
 

@@ -25,7 +25,7 @@ impl Lifecycle {
             Err(error) => Some(error),
         };
         if let Some(error) = error {
-            // Only for `Retry-After`: `next_expiry` scans all leases, which is too slow to do for
+            // Check the kind first: `next_expiry` scans all leases, which is too slow to do for
             // every failure in an outage.
             if matches!(error.kind, ErrorKind::Throttled(_)) {
                 backoff::limit_retry_after(now, error, self.next_expiry(now, task));

@@ -11,7 +11,7 @@ use crate::state::{Lifecycle, SaveUrgency};
 use crate::task::TaskKind;
 
 impl Lifecycle {
-    /// Counts a request as a use of its login and lease, and starts a check if the last one is old
+    /// Counts a request as a use of its login and lease. Starts a check if the last check is stale
     /// or the same parent process called again. Call this once for each request, before
     /// [`Self::decide`].
     pub fn record_use(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) {
@@ -65,7 +65,7 @@ impl Lifecycle {
             None => RenewalDecision::NotNeeded,
             Some(due) if now < due => RenewalDecision::Wait(due),
             Some(_) => {
-                // After a restart, this may be the first request that says who issues the lease.
+                // Sets `issued_in`, which `start_issue` reads and a restart forgets.
                 self.lease_entry(now, spec);
                 RenewalDecision::RunPlugin(self.start_issue(now, spec.key))
             }
@@ -74,7 +74,7 @@ impl Lifecycle {
         decision
     }
 
-    /// Makes sure that the login of `spec` is active, and counts a use of it but not of the lease.
+    /// Records a use of the login of `spec`, but not of the lease. Fails if the login is inactive.
     pub fn use_login(
         &mut self,
         now: Timestamp,
@@ -85,7 +85,8 @@ impl Lifecycle {
         let Some(key) = spec.login_key() else { return Ok(()) };
         let Some(entry) = self.logins.get_mut(&key) else { return Ok(()) };
         entry.last_used = now;
-        // Save often enough that a crash shortens an idle limit by a twentieth at most.
+        // A crash loses an unsaved `last_used`, and the login then reaches its idle limit early.
+        // Save often enough that at most 5% of the limit is lost.
         let idle_limit = entry.active().and_then(|login| login.renewal?.idle_limit);
         if idle_limit.is_some_and(|limit| now > entry.saved_last_used + limit / 20) {
             entry.saved_last_used = now;
@@ -160,7 +161,8 @@ impl Lifecycle {
             && self.early_tries.allows(request)
     }
 
-    /// Gives a token near its expiry a short time to be renewed. `None` means serve it now.
+    /// If the token is near its expiry, makes the caller wait briefly for a renewal. `None` means
+    /// that the current token should be served now.
     fn renew_before_serving(&mut self, request: DecisionInput) -> Option<Decision> {
         let DecisionInput { now, spec, caller } = request;
         let entry = self.leases.get(&spec.key)?;

@@ -37,7 +37,8 @@ pub enum Decision {
     LoginNeeded(Option<String>),
     /// The caller runs the wrapped plugin, whose result completes this task.
     RunPlugin(TaskId),
-    /// A wrapped plugin must be run, and this caller cannot run it.
+    /// The caller must hand over to `kubecred`, which can run a wrapped plugin, and can find out
+    /// whether there is a terminal that allows an early retry.
     HandOver,
     Fail(Error),
 }

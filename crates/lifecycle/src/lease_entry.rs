@@ -36,7 +36,7 @@ pub struct UnsavedState {
     pub issued_in: Option<IssuedIn>,
     pub can_check: bool,
     pub can_check_batch: bool,
-    /// The last parent process that called twice, and when that client stops counting as running.
+    /// The pid of the last client that called twice, and until when it counts as still running.
     pub running_client: Option<(u32, Timestamp)>,
     /// The running task that issues a token, and when it started.
     pub issuing: Option<(TaskId, Timestamp)>,
@@ -46,7 +46,7 @@ pub struct UnsavedState {
     pub was_served: bool,
     /// The token was revoked and has no replacement yet.
     pub was_revoked: bool,
-    /// The token was made from an earlier login, whose end may have shortened it.
+    /// The token was made from an earlier login, whose end may have capped the token's lifetime.
     pub predates_login: bool,
     /// One caller was told to start a background renewal, so no other is told before this time.
     pub renewal_reserved_until: Timestamp,
@@ -117,7 +117,7 @@ impl LeaseEntry {
         Self { label, login_key: spec.login_key(), last_used: now, ..Self::default() }
     }
 
-    /// When the daemon should issue the next token, if one would be of use.
+    /// When the daemon should issue the next token. `None` if no renewal should be scheduled.
     pub fn renewal_due(
         &self,
         not_before: Timestamp,
@@ -137,7 +137,8 @@ impl LeaseEntry {
     }
 
     /// Whether the caller being served should start a background process to run the wrapped plugin.
-    /// That process starts early and waits, so that an infrequent caller starts one too.
+    /// The process is started before the renewal is due and waits for it, because the next call
+    /// may come too late.
     pub fn claim_background_renewal(&mut self, now: Timestamp) -> bool {
         let (Some(token), backoff) = (&self.token, self.backoff.as_ref()) else { return false };
         let due = Backoff::postpone(backoff, token.renew_at);

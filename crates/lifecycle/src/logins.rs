@@ -13,7 +13,8 @@ use crate::timing::EARLY_END_WINDOW;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EndedBy {
-    /// The local clock says that the login has reached a limit. It lapses if it is irreplaceable.
+    /// The local clock says that the login has reached a limit. The clock may be wrong, so a login
+    /// that the daemon cannot make again is kept as lapsed.
     Clock,
     /// The login reached a limit. Its token may still work, so it is revoked.
     Limit,

@@ -35,7 +35,8 @@ impl Lifecycle {
         id
     }
 
-    /// Revokes a login that `task` returned after the login it started from had ended or changed.
+    /// Revokes `login`, which `task` returned too late: the login that the task started with has
+    /// since ended or been replaced.
     pub(crate) fn revoke_stale_task_result(&mut self, now: Timestamp, task: &Task, login: Login) {
         let (login_key, login) = (task.login_key.unwrap_or(task.key), Arc::new(login));
         // A refresh keeps the login's id but spends its refresh token, so a revocation that was
@@ -57,7 +58,8 @@ impl Lifecycle {
         }
     }
 
-    /// Adds a lease that `task` returned after a logout to the leases that the logout revokes.
+    /// If the user logged out while `task` was issuing this lease, adds the lease to the logout's
+    /// pending revocation.
     pub(crate) fn revoke_lease_if_logged_out(&mut self, task: &Task, lease_id: &str) {
         for pending in self.revocations.values_mut().filter(|it| it.chain_id == task.chain_id) {
             if let RevocationReason::LoggedOut(lease_ids) = &mut pending.reason {

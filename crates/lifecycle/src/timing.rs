@@ -6,8 +6,8 @@ use std::time::Duration;
 pub const MAX_PRINTED_TTL: Duration = Duration::from_mins(10);
 /// The limit for a lease with a short printed expiry. Rounding down takes up to a second off.
 pub const SHORT_PRINTED_TTL: Duration = Duration::from_secs(3);
-/// The time between a login's checks for running clients. With [`SHORT_PRINTED_TTL`], a client has
-/// a working token 7 s after a revocation, for 15 requests a minute.
+/// How often the leases that running clients hold are checked, for each login. That costs 15
+/// requests a minute. With [`SHORT_PRINTED_TTL`], a client replaces a revoked token within 7 s.
 pub const QUICK_CHECK_INTERVAL: Duration = Duration::from_secs(4);
 /// A client counts as running for this long after a repeated call. k9s may pause for 15 s.
 pub const RUNNING_CLIENT_WINDOW: Duration = Duration::from_secs(20);

@@ -50,7 +50,7 @@ fn print_from_daemon(arguments: &[OsString]) -> Option<Result<()>> {
     let arguments = arguments.iter().map(|argument| argument.to_str().map(str::to_owned));
     let arguments: Vec<String> = arguments.collect::<Option<_>>()?;
     let invocation = current_invocation(&arguments);
-    // Heartbeats measure the wait, so that a warm call reads no clock.
+    // Count heartbeats to measure the wait, so that a warm call need not read the clock.
     let mut waited = Duration::ZERO;
     let on_heartbeat = |waiting_for: Option<&str>| {
         waited += HEARTBEAT_INTERVAL;

@@ -25,12 +25,13 @@ impl Session {
         let Some(mut request) = self.parse(&invocation).await? else {
             return Ok(CredentialResponse::HandOver);
         };
-        // Without a daemon, a call costs too much to be repeated every few seconds.
+        // A short printed expiry makes a client call every few seconds, which is too slow without
+        // a daemon.
         request.spec.short_printed_expiry &= self.agent.mode != Mode::InProcess;
         let agent = self.agent.clone();
         let request = agent.derive_stored_keys(request).await;
         agent.update(|state, now| {
-            state.remember(&request);
+            state.remember_request(&request);
             state.lifecycle.record_use(now, &request.spec, &caller);
         });
         let response =
@@ -69,7 +70,7 @@ impl Session {
         request: &Arc<CredentialRequest>,
         caller: &Caller,
     ) -> Attempt<Result<CredentialResponse>> {
-        state.remember(request);
+        state.remember_request(request);
         let result = match state.lifecycle.decide(now, &request.spec, caller) {
             Decision::Wait(deadline) => {
                 self.waiting_for.set_lease(&state.lifecycle, &request.spec);

@@ -25,7 +25,7 @@ impl Session {
         };
         let request = self.agent.derive_stored_keys(request).await;
         let task = self.agent.wait_for(|state, now| {
-            state.remember(&request);
+            state.remember_request(&request);
             match state.lifecycle.decide_background_renewal(now, &request.spec, &caller) {
                 RenewalDecision::Wait(due) => Attempt::Wait(Some(due)),
                 RenewalDecision::RunPlugin(task) => Attempt::Done(Some(task)),

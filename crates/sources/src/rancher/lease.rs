@@ -90,9 +90,9 @@ impl RancherIssuer {
         })
     }
 
-    /// Also returns the cluster's endpoints. To save a round trip, the token is created on the
-    /// assumption that `self.cluster` is an id, while the cluster is looked up. If no cluster has
-    /// that id, the token is discarded.
+    /// Creates a token, and returns it with its ttl and the cluster's endpoints. To save a round
+    /// trip, the token is created while the cluster is looked up, on the assumption that
+    /// `self.cluster` is an id. If no cluster has that id, the token is discarded.
     async fn create_for_cluster(
         &self,
         stored: &StoredRancherLogin,
@@ -115,7 +115,7 @@ impl RancherIssuer {
         let named = match lookup {
             Ok(Ok(endpoints)) => return Ok((created?, endpoints)),
             Ok(Err(absence)) => find_by_name(client, given, absence).await.transpose(),
-            // No cluster would accept a token whose scope is a name.
+            // `given` looks like a name, and no cluster accepts a token that is scoped to a name.
             Err(error) if created.is_ok() && !has_id_form(given) => Some(Err(error)),
             // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
             Err(_) => None,

@@ -30,8 +30,10 @@ impl RevokeLogin for RancherRevoker {
             }
             (Err(Error { kind: ErrorKind::LoginEnded, .. }), _) => Ok(Revocation::Revoked(0)),
             (Err(error), _) => Err(error),
-            (Ok(Deleted { count, ext_left: None }), _) => Ok(Revocation::Revoked(count)),
-            (Ok(Deleted { count, ext_left: Some((ids, error)) }), _) => {
+            (Ok(Deleted { count, undeleted_ext_tokens: None }), _) => {
+                Ok(Revocation::Revoked(count))
+            }
+            (Ok(Deleted { count, undeleted_ext_tokens: Some((ids, error)) }), _) => {
                 Ok(ext_tokens_left(count, &ids, &error))
             }
         }
@@ -41,10 +43,15 @@ impl RevokeLogin for RancherRevoker {
 struct Deleted {
     count: usize,
     /// Set if the ext API is down: the ext tokens that are known to be left, and that API's error.
-    ext_left: Option<(Vec<String>, Error)>,
+    undeleted_ext_tokens: Option<(Vec<String>, Error)>,
 }
 
-/// The login's token goes last, since it authenticates the requests.
+/// Deletes the leases if this is a logout. Deletes the login's own token last, because that token
+/// authenticates the requests.
+///
+/// The leases are those that the store knows, and those that Rancher lists for the login's chain.
+/// Rancher has two token APIs, v3 and ext, and an earlier login may have made leases in the one
+/// that this login does not use. Those are deleted separately, because Rancher may refuse.
 async fn delete_tokens(
     stored: &StoredRancherLogin,
     client: &RancherClient,
@@ -61,12 +68,14 @@ async fn delete_tokens(
     let (mut of_other_api, of_same_api): (Vec<_>, Vec<_>) =
         known.iter().cloned().partition(|id| client.uses_other_token_api(id));
 
-    // The server's list also has replaced leases, and tokens whose response never arrived.
+    // List the server's tokens too, to find those whose ids are not stored: leases that were
+    // replaced, and tokens whose creation response never arrived.
     let (deleted_known, listing) = tokio::join!(client.delete_tokens(of_same_api), async {
         if lease_ids.is_none() {
             Ok((Vec::new(), None))
         } else if context.under_run && of_other_api.is_empty() {
-            // Only an earlier login can have used the other API, and a job starts with none.
+            // Rancher has two token APIs, v3 and ext. Only an earlier login can have made tokens
+            // in the API that this login does not use, and a job has no earlier login.
             client.list_tokens_of_own_api(&login.identity).await.map(|records| (records, None))
         } else {
             client.list_tokens(&login.identity).await
@@ -79,8 +88,8 @@ async fn delete_tokens(
         listed.partition(|id| client.uses_other_token_api(id));
     of_other_api.extend(more_of_other_api);
 
-    let (mut count, ext_left) = match ext_error {
-        // This login's own leases are ext tokens, so its token is kept for another try.
+    let (mut count, undeleted_ext_tokens) = match ext_error {
+        // The ext API is down and holds this login's leases, so keep the login's token to retry.
         Some(error) if client.has_ext_bearer() => {
             delete_if_allowed(client, of_other_api).await?;
             return Err(error.context("only ext tokens are left"));
@@ -93,7 +102,7 @@ async fn delete_tokens(
     if stored.created_by_kubecred || *reason == RevocationReason::Renewed {
         count += usize::from(client.delete_bearer_token().await?);
     }
-    Ok(Deleted { count, ext_left })
+    Ok(Deleted { count, undeleted_ext_tokens })
 }
 
 /// Deletes leases that an earlier login created in the other API. If Rancher refuses, they expire.
@@ -104,7 +113,7 @@ async fn delete_if_allowed(client: &RancherClient, ids: Vec<String>) -> Result<u
     }
 }
 
-/// The error for a logout that left an earlier login's ext tokens. There is no retry: that would
+/// The result of a logout that left an earlier login's ext tokens. There is no retry: that would
 /// mean keeping the login's long-lived token, a greater risk than those short-lived tokens.
 fn ext_tokens_left(count: usize, ids: &[String], error: &Error) -> Revocation {
     let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
