@@ -12,6 +12,7 @@ mod logout;
 mod main_job;
 mod prompts;
 mod running_clients;
+mod shell_prompt;
 mod shim;
 mod standing;
 mod tokens;

@@ -15,7 +15,7 @@ pub fn synced() -> Scene {
     scene
 }
 
-fn log_in_for(scene: &Scene, minutes: u64) {
+pub fn log_in_for(scene: &Scene, minutes: u64) {
     let key = ApiKey { ttl: Some(Duration::from_mins(minutes)), ..ApiKey::default() };
     let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
     let login = ["login", &host, "--token-stdin", "--cacerts", &ca];

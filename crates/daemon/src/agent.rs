@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use kubecred_lifecycle::{Lifecycle, SaveUrgency, Task};
-use kubecred_protocol::{DaemonStatus, Key, LoginKey, Status, Timestamp};
+use kubecred_protocol::{DaemonStatus, Key, LoginEnd, LoginKey, Status, Timestamp};
 use kubecred_sources::{CallerSettings, CredentialRequest, Sources};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
@@ -189,6 +189,14 @@ impl Agent {
                 .chain(save_error.map(unsaved))
                 .collect(),
         }
+    }
+
+    pub fn login_ends(&self) -> Vec<LoginEnd> {
+        self.update(|state, _| {
+            state.lifecycle.login_ends(|label, login| {
+                self.sources.named(&label.source)?.expected_login_end(login)
+            })
+        })
     }
 
     pub fn status(&self) -> Status {

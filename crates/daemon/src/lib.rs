@@ -41,5 +41,5 @@ pub use daemon::Daemon;
 pub use file_lock::FileLock;
 pub use files::{file_error, write_atomically};
 pub use in_process::InProcess;
-pub use store::{UndoFile, copy_store, take_store_warning};
+pub use store::{UndoFile, copy_store, saved_login_ends, take_store_warning};
 pub use store_lock::{StoreLock, resume_daemon};

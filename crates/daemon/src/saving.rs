@@ -118,7 +118,10 @@ impl Agent {
         });
         let Some((unsaved, contents)) = snapshot else { return Ok(()) };
         let agent = self.clone();
-        let written = tokio::task::spawn_blocking(move || agent.store.save(&contents)).await;
+        let ends = self.login_ends();
+        let write =
+            move || agent.store.save(&contents).map(|()| agent.store.save_login_ends(&ends));
+        let written = tokio::task::spawn_blocking(write).await;
         let result = written.map_err(|error| Error::transient(error.to_string())).flatten();
         self.update(|state, _| {
             if let Err(error) = &result {

@@ -68,7 +68,10 @@ impl Agent {
             Attempt::Done(())
         })
         .await;
-        let _ = self.save(SaveUrgency::AtExit).await;
+        // If nothing has changed, the store is not saved, but it may lack the list of ends.
+        if self.save(SaveUrgency::AtExit).await.is_ok() {
+            self.store.save_login_ends(&self.login_ends());
+        }
     }
 }
 

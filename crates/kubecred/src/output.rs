@@ -82,6 +82,11 @@ pub fn duration(duration: Duration) -> String {
     if shown.is_empty() { "0s".into() } else { shown.join(" ") }
 }
 
+/// A duration in its largest unit, rounded down, such as `29d`.
+pub fn short_duration(length: Duration) -> String {
+    duration(length).split(' ').take(1).collect()
+}
+
 /// A time relative to now, such as `in 5m` or `2h ago`.
 pub fn relative(time: Timestamp) -> String {
     match Timestamp::now() {

@@ -1,6 +1,8 @@
 //! Describing logins and leases for `kubecred status`.
 
-use kubecred_protocol::{Details, Key, Label, LeaseStatus, LoginState, LoginStatus, Timestamp};
+use kubecred_protocol::{
+    Details, Key, Label, LeaseStatus, Login, LoginEnd, LoginState, LoginStatus, Timestamp,
+};
 
 use crate::lease_entry::LeaseEntry;
 use crate::login_entry::{LoginEntry, LoginPhase};
@@ -19,6 +21,20 @@ impl Lifecycle {
         let entry = self.logins.get(key)?;
         let end = entry.time_limit().filter(|end| *end <= now + TERMINAL_WARNING_LEAD)?;
         Some((&entry.label, end))
+    }
+
+    /// The end of each active login that a person made. `expected_end` is asked about a login that
+    /// has no end of its own.
+    pub fn login_ends(
+        &self,
+        expected_end: impl Fn(&Label, &Login) -> Option<Timestamp>,
+    ) -> Vec<LoginEnd> {
+        let end = |(key, entry): (&Key, &LoginEntry)| {
+            let login = entry.active().filter(|_| !entry.is_unattended)?;
+            let at = entry.ends_at().or_else(|| expected_end(&entry.label, login));
+            Some(LoginEnd { key: *key, at })
+        };
+        self.logins.iter().filter_map(end).collect()
     }
 
     pub fn login_statuses(&self) -> Vec<LoginStatus> {

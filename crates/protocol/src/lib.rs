@@ -32,6 +32,6 @@ pub use login::{Login, LoginDefaults, LoginKey, Revocation, RevocationReason, Ro
 pub use paths::Paths;
 pub use secret::Secret;
 pub use status::{
-    DaemonStatus, FailureStatus, LeaseStatus, LoginState, LoginStatus, Status, StoreKind,
+    DaemonStatus, FailureStatus, LeaseStatus, LoginEnd, LoginState, LoginStatus, Status, StoreKind,
 };
 pub use timestamp::Timestamp;

@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capabilities, DaemonStatus, Invocation, Key, Label, Lease, Login, LoginDefaults, Result,
-    Revocation, Secret, Selection, Status, StoreKind,
+    Capabilities, DaemonStatus, Invocation, Key, Label, Lease, Login, LoginDefaults, LoginEnd,
+    Result, Revocation, Secret, Selection, Status, StoreKind,
 };
 
 /// A request to the daemon.
@@ -49,6 +49,7 @@ requests! {
     Logout => Vec<LogoutResult>;
     DropLeases => usize;
     GetStatus => Status;
+    GetLoginEnds => Vec<LoginEnd>;
     GetDaemonStatus => DaemonStatus;
 }
 
@@ -164,6 +165,10 @@ pub struct DropLeases(pub Selection);
 
 #[derive(Serialize, Deserialize)]
 pub struct GetStatus;
+
+/// A shell prompt sends this all day, so it does not keep an idle daemon from exiting.
+#[derive(Serialize, Deserialize)]
+pub struct GetLoginEnds;
 
 #[derive(Serialize, Deserialize)]
 pub struct GetDaemonStatus;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Error, Label, Result, Timestamp};
+use crate::{Details, Error, Key, Label, Result, Timestamp};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -91,6 +91,14 @@ pub enum LoginState {
     Ended,
     /// Logged out here, but not yet revoked at the server.
     Revoking,
+}
+
+/// When a person's active login ends, if it is not used again.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoginEnd {
+    pub key: Key,
+    /// `None` if the login has no known end.
+    pub at: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

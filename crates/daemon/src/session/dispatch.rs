@@ -2,7 +2,7 @@
 
 use kubecred_protocol::requests::{
     BeginLogin, BeginRenewal, CredentialResponse, DropLeases, GetCredential, GetDaemonStatus,
-    GetStatus, Logout, Message, Request, Stop, SubmitLease, SubmitLogin,
+    GetLoginEnds, GetStatus, Logout, Message, Request, Stop, SubmitLease, SubmitLogin,
 };
 use kubecred_protocol::{Error, Line, LoginDefaults, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
@@ -15,8 +15,10 @@ impl Session {
     /// Returns the encoded response.
     pub async fn handle(&mut self, message: Message<SourceQuery>) -> Line {
         let agent = self.agent.clone();
-        agent.update(|state, now| state.last_request_at = now);
-        agent.store.request_arrived.notify_one();
+        if !matches!(message, Message::GetLoginEnds(_)) {
+            agent.update(|state, now| state.last_request_at = now);
+            agent.store.request_arrived.notify_one();
+        }
         if !matches!(message, Message::SubmitLogin(_) | Message::SubmitLease(_)) {
             self.release_lock(None);
         }
@@ -46,6 +48,7 @@ impl Session {
                 agent.update(|state, _| state.lifecycle.drop_leases(&it.0))
             )),
             Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
+            Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),
             Message::GetDaemonStatus(_) => respond::<GetDaemonStatus>(Ok(agent.daemon_status())),
             Message::Query(query) => Box::pin(agent.run_query(*query))
                 .await

@@ -6,13 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
 use kubecred_lifecycle::Snapshot;
-use kubecred_protocol::{Component, FailureStatus, Key, Paths, Result, StoreKind, Timestamp};
+use kubecred_protocol::{
+    Component, FailureStatus, Key, LoginEnd, Paths, Result, StoreKind, Timestamp,
+};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use zeroize::Zeroizing;
 
 use super::format::{FORMAT, PLAIN, SEALED, Versioned, read_bytes, write_versioned};
+use super::login_ends;
 use super::seal::{Sealed, SealingKey};
 use super::sealer::{Sealer, requested_store};
 use super::undo_file::UndoFile;
@@ -147,6 +150,15 @@ impl Store {
         // The store is saved even if this fails, and the next save tries again.
         let _ = UndoFile::seal(folder, &key).inspect_err(|error| tracing::warn!("{error}"));
         Ok(())
+    }
+
+    /// Does nothing unless the store is on disk.
+    pub fn save_login_ends(&self, ends: &[LoginEnd]) {
+        if let Some(folder) = &self.folder
+            && self.path().is_some_and(|path| path.exists())
+        {
+            login_ends::write(folder, ends);
+        }
     }
 
     /// Whether the next save will seal a file that is now plain.

@@ -5,10 +5,12 @@
 
 mod file;
 mod format;
+mod login_ends;
 mod seal;
 mod sealer;
 mod undo_file;
 
 pub use file::{Contents, Store, copy_store, take_store_warning};
+pub use login_ends::saved_login_ends;
 pub use sealer::Sealer;
 pub use undo_file::UndoFile;

@@ -16,6 +16,7 @@ pub mod settings;
 pub mod shim;
 pub mod status;
 mod status_check;
+mod status_short;
 pub mod token_context;
 pub mod token_delete;
 pub mod tokens;

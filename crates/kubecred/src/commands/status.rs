@@ -11,7 +11,7 @@ use kubecred_sources::{parse_account, parse_duration, rancher};
 use serde_json::{Value, json};
 
 use super::rancher_contexts::{RancherContext, name_and_id};
-use super::status_check;
+use super::{status_check, status_short};
 use crate::client::{self, LoginSelector};
 use crate::output::{self, Format, json_time, line, relative, table};
 
@@ -19,8 +19,12 @@ use crate::output::{self, Format, json_time, line, relative, table};
 #[command(after_help = "Examples:
   kubecred status
   kubecred status -o json
+  kubecred status --short
   kubecred status --check --min-ttl 2h")]
 pub struct Arguments {
+    /// For a shell prompt: print only how long the current context's login lasts
+    #[arg(long, conflicts_with_all = ["output", "check"])]
+    short: bool,
     /// Print no tables, and exit with 1 if a login is needed
     #[arg(long, conflicts_with = "output")]
     check: bool,
@@ -37,7 +41,10 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(Arguments { check, min_ttl, server, account, format }: Arguments) -> Result<()> {
+pub fn run(Arguments { short, check, min_ttl, server, account, format }: Arguments) -> Result<()> {
+    if short {
+        return status_short::run();
+    }
     if check {
         return status_check::run(&LoginSelector { server, account }, min_ttl.unwrap_or_default());
     }

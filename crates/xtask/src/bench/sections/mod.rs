@@ -8,6 +8,7 @@ mod idle;
 mod kubectl;
 mod load;
 mod many;
+mod prompt;
 mod round_trips;
 mod warm;
 
@@ -20,6 +21,8 @@ use super::report::Report;
 pub enum Section {
     /// A call for a token that the daemon holds
     Warm,
+    /// `status --short`, which a shell prompt runs
+    Prompt,
     /// A kubectl request to a real API server
     Kubectl,
     /// The first call, which starts the daemon
@@ -42,6 +45,7 @@ impl Section {
     pub fn run(self, builds: &Builds, report: &mut Report) -> Result<()> {
         match self {
             Self::Warm => warm::run(builds, report),
+            Self::Prompt => prompt::run(builds, report),
             Self::Kubectl => kubectl::run(builds, report),
             Self::Cold => cold::run(builds, report),
             Self::Idle => idle::run(builds, report),

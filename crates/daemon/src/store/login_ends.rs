@@ -1,0 +1,35 @@
+//! A small file beside the store that says when each person's login ends.
+//!
+//! `status --short` reads it while no daemon runs. Opening the store itself would be too slow for a
+//! shell prompt, and could open the keyring's dialog. The file holds no secret and no name.
+
+use std::fs;
+use std::path::Path;
+
+use kubecred_protocol::{LoginEnd, Paths};
+
+use super::format::{PLAIN, SEALED};
+use crate::files::write_atomically;
+
+const FILE: &str = "login-ends.json";
+
+/// The ends as they were last saved. `None` if there is a store but no readable list, as in a store
+/// that only release 0.1.0 has written.
+pub fn saved_login_ends(paths: &Paths) -> Option<Vec<LoginEnd>> {
+    let folder = paths.store();
+    if ![PLAIN, SEALED].iter().any(|name| folder.join(name).exists()) {
+        return Some(Vec::new());
+    }
+    serde_json::from_slice(&fs::read(folder.join(FILE)).ok()?).ok()
+}
+
+/// A failure is only logged, because nothing but a shell prompt depends on the file.
+pub fn write(folder: &Path, ends: &[LoginEnd]) {
+    let (path, text) = (folder.join(FILE), serde_json::json!(ends).to_string());
+    if fs::read_to_string(&path).is_ok_and(|saved| saved == text) {
+        return;
+    }
+    if let Err(error) = write_atomically(&path, text.as_bytes()) {
+        tracing::warn!("cannot save {}: {error}", path.display());
+    }
+}
