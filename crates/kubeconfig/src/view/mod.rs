@@ -1,5 +1,6 @@
 //! The merged, typed content of a list of files.
 
+mod current_user;
 mod entries;
 mod fields;
 mod pem;

@@ -1,5 +1,6 @@
 //! The library through its public interface, on real files.
 
+mod current_user;
 mod editing;
 mod files;
 mod forms;

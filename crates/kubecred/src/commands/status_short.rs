@@ -4,11 +4,12 @@
 //! error.
 
 use kubecred_daemon::saved_login_ends;
+use kubecred_kubeconfig::Kubeconfig;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::GetLoginEnds;
 use kubecred_protocol::{Connection, Key, LoginEnd, Result, Timestamp};
 use kubecred_sources::Sources;
-use kubecred_sources::kube_context::{Authentication, KubeContext, load_kubeconfig};
+use kubecred_sources::kube_context::kubeconfig_files;
 
 use crate::exec_plugin::runs_kubecred;
 use crate::{client, output};
@@ -27,12 +28,16 @@ pub fn run() -> Result<()> {
 /// The key of the person's login that the current context depends on, if it depends on one.
 fn current_login() -> Option<Key> {
     let caller = current_invocation(&[]);
-    let config = load_kubeconfig(&caller, None).ok()?;
-    config.resolve(None).ok()?.user?.exec.as_ref().filter(|exec| runs_kubecred(exec))?;
-    match KubeContext::resolve(&config, None, &caller).ok()?.authentication {
-        Authentication::Exec(entry) => Sources::new().parse(&entry).ok()?.interactive_login(),
-        Authentication::Static(_) => None,
-    }
+    let user = Kubeconfig::load_current_user(&kubeconfig_files(&caller, None).ok()?).ok()??;
+    // kubectl does not run the exec entry of a user who also has a token or a certificate.
+    let is_static =
+        user.token.is_some() || user.token_file.is_some() || user.client_certificate.is_some();
+    let exec = user.exec.filter(|exec| !is_static && runs_kubecred(exec))?;
+    let env = exec.env.iter().map(|(name, value)| (name.clone(), value.expose().into()));
+    Sources::new()
+        .parse(&caller.for_exec_entry(&exec.args, env.collect()))
+        .ok()?
+        .interactive_login()
 }
 
 /// A running daemon is asked first, because it has a memory store's logins and the latest use.

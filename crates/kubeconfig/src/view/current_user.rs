@@ -1,0 +1,91 @@
+//! Finding the current context's user without parsing every entry. A shell prompt has about a
+//! millisecond for this, and parsing 40 contexts takes four.
+
+use std::path::Path;
+
+use super::{Kubeconfig, User};
+use crate::document::Document;
+use crate::encoding::Encoding;
+use crate::{Error, FileList, Section, file};
+
+impl Kubeconfig {
+    /// The user of the current context, if there is one. Unlike [`Self::load`], this may overlook
+    /// a mistake in another entry.
+    pub fn load_current_user(files: &FileList) -> Result<Option<User>, Error> {
+        let mut texts = Vec::new();
+        for path in files.paths() {
+            if let Some(bytes) = file::read_if_present(path)? {
+                texts.push((path.as_path(), Encoding::decode(&bytes, path)?.0));
+            }
+        }
+        let outlines: Vec<_> = texts.iter().map(|(path, text)| (*path, outline(text))).collect();
+        // An excerpt cannot be parsed if it has an alias whose anchor was left out.
+        current_user(|wanted| load_excerpts(&outlines, wanted))
+            .or_else(|_| current_user(|_| Self::load(files)))
+    }
+}
+
+/// The section and name of the entry to look for.
+type Wanted<'a> = Option<(Section, &'a str)>;
+
+fn current_user(
+    load: impl Fn(Wanted<'_>) -> Result<Kubeconfig, Error>,
+) -> Result<Option<User>, Error> {
+    let Some(name) = load(None)?.current_context else { return Ok(None) };
+    let context = load(Some((Section::Contexts, &name)))?.contexts.remove(&name);
+    let Some(name) = context.and_then(|context| context.user) else { return Ok(None) };
+    Ok(load(Some((Section::Users, &name)))?.users.remove(&name))
+}
+
+/// A run of whole lines: one entry of a block-style list, or with no section anything else.
+struct Block<'a> {
+    section: Option<Section>,
+    text: &'a str,
+}
+
+/// Splits a file at its top-level keys, and at the dashes of the three lists.
+fn outline(text: &str) -> Vec<Block<'_>> {
+    let (mut starts, mut offset) = (vec![(0, None)], 0);
+    let (mut list, mut dash_column) = (None, None);
+    for line in text.split_inclusive('\n') {
+        let content = line.trim_start_matches(' ');
+        let column = line.len() - content.len();
+        if content.starts_with("- ") || content.trim_end() == "-" {
+            if list.is_some() && column == *dash_column.get_or_insert(column) {
+                starts.push((offset, list));
+            }
+        } else if column == 0 && !line.starts_with(['#', '\r', '\n']) {
+            let key = line.trim_end().strip_suffix(':');
+            list = Section::ALL.into_iter().find(|section| key == Some(section.list_key()));
+            dash_column = None;
+            starts.push((offset, None));
+        }
+        offset += line.len();
+    }
+    let ends = starts.iter().skip(1).map(|(start, _)| *start).chain([text.len()]);
+    let block = |(&(start, section), end)| Block { section, text: &text[start..end] };
+    starts.iter().zip(ends).map(block).collect()
+}
+
+/// Parses each file without the entries that cannot be the wanted one.
+fn load_excerpts(
+    outlines: &[(&Path, Vec<Block<'_>>)],
+    wanted: Wanted<'_>,
+) -> Result<Kubeconfig, Error> {
+    // A name may be spelled differently in the text: folded at a space, with a doubled quote, with
+    // an escape, or as an alias.
+    let may_have_name = |text: &str, name: &str| {
+        name.contains([' ', '\'', '\n']) || text.contains(name) || text.contains(['\\', '*'])
+    };
+    let is_needed = |block: &&Block<'_>| {
+        block.section.is_none_or(|section| {
+            wanted.is_some_and(|(it, name)| it == section && may_have_name(block.text, name))
+        })
+    };
+    let mut config = Kubeconfig::default();
+    for (path, blocks) in outlines {
+        let excerpt: String = blocks.iter().filter(is_needed).map(|block| block.text).collect();
+        config.merge_document(&Document::parse(excerpt.as_bytes(), path)?)?;
+    }
+    Ok(config)
+}
