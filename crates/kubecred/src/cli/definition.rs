@@ -30,8 +30,8 @@ pub enum Command {
     Login(login::Arguments),
     /// Revoke the tokens that kubecred created on a server, and forget the login
     Logout(logout::Arguments),
-    /// Show your logins and tokens, when they expire, and what failed last
-    Status(status::Arguments),
+    #[command(flatten)]
+    Frequent(FrequentCommand),
     /// List a Rancher server's clusters, and your contexts for them
     Clusters(clusters::Arguments),
     /// Ask the cluster who you are
@@ -54,9 +54,6 @@ pub enum Command {
     /// Stand in for `rancher token`, which downloaded kubeconfigs can run
     #[command(subcommand)]
     Shim(shim::Command),
-    /// Start, stop and inspect the daemon
-    #[command(subcommand)]
-    Daemon(daemon::Command),
     /// Print completions for a shell
     #[command(after_help = "Example:
   kubecred completions bash > ~/.local/share/bash-completion/completions/kubecred")]
@@ -84,11 +81,32 @@ pub enum Command {
     Browse { address: String },
 }
 
+/// The commands that a shell prompt or a plugin call waits for.
+#[derive(Subcommand)]
+pub enum FrequentCommand {
+    /// Show your logins and tokens, when they expire, and what failed last
+    Status(status::Arguments),
+    /// Start, stop and inspect the daemon
+    #[command(subcommand)]
+    Daemon(daemon::Command),
+}
+
+/// Enough of the definition to parse a command line that starts with `first_word`. Building all of
+/// it takes a third of a millisecond, which a shell prompt and a plugin call should not wait for.
+pub fn command_for(first_word: &str, sources: &Sources) -> clap::Command {
+    let root = clap::Command::new("kubecred").bin_name("kubecred");
+    match sources.iter().find(|source| source.command_name() == first_word) {
+        Some(source) => root.subcommand(source_command(source)),
+        None if FrequentCommand::has_subcommand(first_word) => {
+            FrequentCommand::augment_subcommands(root)
+        }
+        None => command(sources),
+    }
+}
+
 pub fn command(sources: &Sources) -> clap::Command {
     let root = Command::augment_subcommands(clap::Command::new("kubecred"))
-        .subcommands(sources.iter().map(Sources::command))
-        .mut_subcommand("token", token_delete::add_subcommand)
-        .mut_subcommand("token", token_context::add_flags)
+        .subcommands(sources.iter().map(source_command))
         .bin_name("kubecred")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
@@ -97,6 +115,15 @@ pub fn command(sources: &Sources) -> clap::Command {
         .arg_required_else_help(true);
     let template = grouped_help_template(&root, sources);
     root.help_template(template)
+}
+
+fn source_command(source: &dyn Source) -> clap::Command {
+    match Sources::command(source) {
+        token if token.get_name() == "token" => {
+            token_context::add_flags(token_delete::add_subcommand(token))
+        }
+        other => other,
+    }
 }
 
 /// clap has headings for flags but not for subcommands, so the template itself lists them.

@@ -18,7 +18,7 @@ use crate::commands::{
     settings, shim, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
-use definition::Command;
+use definition::{Command, FrequentCommand};
 
 /// Runs a command line. `words` starts with the program's name.
 pub fn run(words: &[OsString]) -> Result<ExitCode> {
@@ -33,7 +33,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     match command {
         Command::Login(arguments) => login::run(arguments, &matches)?,
         Command::Logout(arguments) => logout::run(arguments)?,
-        Command::Status(arguments) => status::run(arguments)?,
+        Command::Frequent(FrequentCommand::Status(arguments)) => status::run(arguments)?,
         Command::Clusters(arguments) => clusters::run(&arguments)?,
         Command::Whoami(arguments) => whoami::run(&arguments)?,
         Command::Doctor(arguments) => return doctor::run(&arguments),
@@ -47,7 +47,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
                 return run(&token_command_line);
             }
         }
-        Command::Daemon(command) => return daemon::run(&command),
+        Command::Frequent(FrequentCommand::Daemon(command)) => return daemon::run(&command),
         Command::Completions { shell } => {
             manual::print_completions(definition::command(&sources), shell)?;
         }
@@ -64,11 +64,11 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
 
 /// `kubecred login SOURCE ...` takes the flags of `kubecred SOURCE ...`, so it is parsed as that.
 fn parse(words: &[OsString], sources: &Sources) -> Result<ArgMatches, clap::Error> {
-    let command = definition::command(sources);
     if !is_source_login(words, sources) {
-        return command.try_get_matches_from(words);
+        let first_word = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
+        return definition::command_for(first_word, sources).try_get_matches_from(words);
     }
-    command
+    definition::command(sources)
         .bin_name("kubecred login")
         .mut_subcommands(|source| source.about("Make the login that this credential needs"))
         .try_get_matches_from(&words[1..])
