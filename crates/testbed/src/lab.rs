@@ -12,6 +12,7 @@ use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::etcd::Etcd;
 use crate::port::Port;
 use crate::{Pki, Tool, holds_within, random_text, tools};
 
@@ -108,6 +109,10 @@ impl Lab {
     /// A static token of the user `admin`, in `system:masters`.
     pub fn admin_token(&self) -> &str {
         &self.admin_token
+    }
+
+    pub fn etcd(&self) -> Etcd {
+        Etcd { url: self.etcd_url(), client: self.client.clone() }
     }
 
     /// A kubeconfig with cluster `lab`, user `admin` and context `lab`.

@@ -7,6 +7,7 @@
 pub mod connect_proxy;
 #[cfg(unix)]
 pub mod desktop;
+pub mod etcd;
 mod hosts;
 #[cfg(unix)]
 pub mod k9s;

@@ -26,12 +26,39 @@ pub(super) async fn proxy(shared: &Shared, call: &Call, id: &str) -> Reply {
         Some(cluster) => match call.segments()[2..] {
             // Rancher itself runs in `local`, so even a token scoped to it reaches this API.
             ["local", "apis", "ext.cattle.io", "v1", "tokens", ref rest @ ..] => {
-                ext_tokens::route(&mut shared.lock(), call, &caller, rest)
+                local_ext_tokens(shared, &cluster, call, target, &caller, rest).await
             }
             _ => answer(&cluster, call, target, &caller.user).await,
         },
     };
     reply.with_header("x-api-cattle-auth", "true")
+}
+
+/// If the double runs in a real API server, that server holds the ext tokens and applies RBAC.
+async fn local_ext_tokens(
+    shared: &Shared,
+    cluster: &Cluster,
+    call: &Call,
+    target: &str,
+    caller: &Token,
+    path: &[&str],
+) -> Reply {
+    let store = {
+        let mut state = shared.lock();
+        let is_forwarded = call.method() != "POST" && ext_tokens::outage(&state).is_none();
+        match state.object_store.clone().filter(|_| is_forwarded) {
+            Some(store) => store,
+            None => return ext_tokens::route(&mut state, call, caller, path),
+        }
+    };
+    let (user_id, mut target) = (caller.user.id.clone(), target.to_owned());
+    let review = tokio::task::spawn_blocking(move || store.is_administrator(&user_id));
+    if !review.await.expect("ask the lab") && path.is_empty() {
+        // Rancher lists only their own ext tokens for everyone else.
+        target.push(if target.contains('?') { '&' } else { '?' });
+        target.extend(["labelSelector=cattle.io/user-id=", &caller.user.id]);
+    }
+    answer(cluster, call, &target, &caller.user).await
 }
 
 /// The authorized endpoint of one cluster.

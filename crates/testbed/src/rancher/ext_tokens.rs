@@ -35,12 +35,17 @@ struct Spec {
     user_id: Option<String>,
 }
 
-pub(super) fn route(state: &mut State, call: &Call, caller: &Token, path: &[&str]) -> Reply {
+/// The reply to every request, if the API is absent or down.
+pub(super) fn outage(state: &State) -> Option<Reply> {
     if !state.since(Generation::V2_12) || state.is_on(Switch::NoExtTokens) {
-        return Reply::no_route();
+        return Some(Reply::no_route());
     }
-    if state.is_on(Switch::ExtUnavailable) {
-        return Reply::text(503, "service unavailable\n");
+    state.is_on(Switch::ExtUnavailable).then(|| Reply::text(503, "service unavailable\n"))
+}
+
+pub(super) fn route(state: &mut State, call: &Call, caller: &Token, path: &[&str]) -> Reply {
+    if let Some(reply) = outage(state) {
+        return reply;
     }
     match (call.method(), path) {
         ("POST", []) => create(state, call, caller),
@@ -122,6 +127,13 @@ fn is_own(token: &Token, caller: &Token) -> bool {
 }
 
 fn render(state: &State, token: &Token, caller: &Token) -> Value {
+    let mut rendered = render_object(state, token);
+    rendered["status"]["current"] = (token.name == caller.name).into();
+    rendered
+}
+
+/// A token without what depends on the caller.
+pub(super) fn render_object(state: &State, token: &Token) -> Value {
     let mut labels = json!(token.labels);
     labels["cattle.io/user-id"] = token.user.id.as_str().into();
     let mut rendered = json!({
@@ -140,7 +152,6 @@ fn render(state: &State, token: &Token, caller: &Token) -> Value {
             "enabled": token.revoked.is_none(),
         },
         "status": {
-            "current": token.name == caller.name,
             "expired": token.is_expired(state.now()),
             "expiresAt": token.expires_text(),
         },

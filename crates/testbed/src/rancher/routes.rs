@@ -12,7 +12,8 @@ use super::http::{Call, Reply};
 use super::state::{LoggedRequest, Shared, State};
 use super::tokens::{Token, name_of};
 use super::{
-    Generation, Switch, cluster_api, clusters, ext_tokens, login, saml, settings, v3_tokens,
+    Generation, Switch, cluster_api, clusters, ext_tokens, login, object_sync, saml, settings,
+    v3_tokens,
 };
 
 pub(super) fn router(state: Shared) -> Router {
@@ -35,10 +36,13 @@ async fn serve(shared: &Shared, call: &Call) -> Reply {
         state.take_fault(call)
     };
     let handle = async {
-        match call.segments()[..] {
+        object_sync::read_for(shared, call).await;
+        let reply = match call.segments()[..] {
             ["k8s", "clusters", id, ..] => cluster_api::proxy(shared, call, id).await,
             _ => route(&mut shared.lock(), call),
-        }
+        };
+        object_sync::write(shared).await;
+        reply
     };
     let reply = match fault {
         Some(fault) => fault.apply(call, handle).await,

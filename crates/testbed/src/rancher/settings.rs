@@ -11,6 +11,9 @@ pub const SESSION_IDLE_TTL: &str = "auth-user-session-idle-ttl-minutes";
 pub const KUBECONFIG_TTL: &str = "kubeconfig-default-token-ttl-minutes";
 pub const MAX_TTL: &str = "auth-token-max-ttl-minutes";
 pub const GENERATE_TOKEN: &str = "kubeconfig-generate-token";
+/// No release has this setting or the next. The double has each from when a test sets it.
+pub const DEFAULT_TTL: &str = "auth-token-default-ttl-minutes";
+pub const KUBECONFIG_MAX_TTL: &str = "kubeconfig-max-token-ttl-minutes";
 pub const CACERTS: &str = "cacerts";
 pub const SERVER_URL: &str = "server-url";
 
@@ -37,15 +40,37 @@ impl State {
 
     /// The ttl granted for `asked` milliseconds, where 0 asks for the most and means never.
     pub(super) fn clamp_ttl(&self, asked: i64) -> i64 {
-        match (asked, self.ttl_setting(MAX_TTL)) {
-            (asked, 0) => asked,
-            (0, maximum) => maximum,
-            (asked, maximum) => asked.min(maximum),
-        }
+        let is_default = asked == 0 && self.default_of(DEFAULT_TTL).is_some();
+        let asked = if is_default { self.ttl_setting(DEFAULT_TTL) } else { asked };
+        clamp(asked, self.ttl_setting(MAX_TTL))
+    }
+
+    /// The ttl of a new kubeconfig token.
+    pub(super) fn kubeconfig_ttl(&self) -> i64 {
+        let ceiling = self.default_of(KUBECONFIG_MAX_TTL).map_or(MAX_TTL, |_| KUBECONFIG_MAX_TTL);
+        clamp(self.ttl_setting(KUBECONFIG_TTL), self.ttl_setting(ceiling))
     }
 
     fn default_of(&self, name: &str) -> Option<&'static str> {
-        KNOWN.iter().find(|known| known.0 == name && self.since(known.2)).map(|known| known.1)
+        defaults(self).find(|setting| setting.0 == name).map(|setting| setting.1)
+    }
+}
+
+/// The name and default of each setting that the server has.
+pub(super) fn defaults(state: &State) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let released =
+        KNOWN.iter().filter(|known| state.since(known.2)).map(|known| (known.0, known.1));
+    let unreleased = [DEFAULT_TTL, KUBECONFIG_MAX_TTL].into_iter();
+    released.chain(
+        unreleased.filter(|name| state.settings.contains_key(*name)).map(|name| (name, "129600")),
+    )
+}
+
+fn clamp(asked: i64, maximum: i64) -> i64 {
+    match (asked, maximum) {
+        (asked, 0) => asked,
+        (0, maximum) => maximum,
+        (asked, maximum) => asked.min(maximum),
     }
 }
 
@@ -57,7 +82,7 @@ pub(super) fn get(state: &State, name: &str) -> Reply {
 }
 
 pub(super) fn list(state: &State) -> Reply {
-    let data: Vec<_> = KNOWN.iter().filter_map(|known| render(state, known.0)).collect();
+    let data: Vec<_> = defaults(state).filter_map(|(name, _)| render(state, name)).collect();
     Reply::json(200, &json!({"type": "collection", "resourceType": "setting", "data": data}))
 }
 

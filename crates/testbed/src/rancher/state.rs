@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::azure_state::Azure;
 use super::cluster::Registered;
 use super::http::Call;
+use super::object_store::ObjectStore;
 use super::tokens::Token;
 use super::{Fault, FaultRule, Generation, Provider, Switch, User};
 
@@ -59,6 +60,7 @@ pub(super) struct State {
     pub faults: Vec<FaultRule>,
     pub requests: Vec<LoggedRequest>,
     pub login_attempts: usize,
+    pub object_store: Option<Arc<ObjectStore>>,
 }
 
 impl State {
@@ -82,6 +84,7 @@ impl State {
             faults: Vec::new(),
             requests: Vec::new(),
             login_attempts: 0,
+            object_store: None,
         }
     }
 

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::http::Call;
 use super::state::State;
 use super::tokens::{NewToken, Token, TokenInfo, name_of, whole_seconds};
-use super::{Switch, User, settings};
+use super::{Switch, User};
 use crate::random_text;
 
 impl State {
@@ -57,7 +57,7 @@ impl State {
             kind: Some("kubeconfig".to_owned()),
             cluster: cluster.map(str::to_owned),
             description: "Kubeconfig token".to_owned(),
-            ttl_ms: self.clamp_ttl(self.ttl_setting(settings::KUBECONFIG_TTL)),
+            ttl_ms: self.kubeconfig_ttl(),
             ..NewToken::default()
         };
         self.issue(user, new)
