@@ -77,14 +77,16 @@ fn an_endpoint_that_the_list_shows_is_waited_for() {
 }
 
 #[test]
-fn the_settings_are_read_at_once() {
-    assert_overlap(&with_clusters(0), &["settings"], &["GET /v3/settings"], 5);
+fn the_settings_take_one_request() {
+    let scene = with_clusters(0);
+    scene.person.kubecred(&["settings"]).success();
+    assert_eq!(scene.rancher.request_counts(), [("GET /v3/settings".into(), 1)].into());
 }
 
 #[test]
-fn a_login_takes_five_requests() {
+fn a_login_takes_four_requests() {
     for generation in [Generation::V2_12, Generation::V2_13] {
-        assert_eq!(Scene::of(generation).logged_in().rancher.requests().len(), 5, "{generation:?}");
+        assert_eq!(Scene::of(generation).logged_in().rancher.requests().len(), 4, "{generation:?}");
     }
 }
 
@@ -95,12 +97,12 @@ fn a_login_reads_its_token_and_the_settings_at_once() {
     scene.person.set_env("KUBECRED_RANCHER_CACERTS", scene.rancher.ca_file());
     scene.person.set_env("KUBECRED_RANCHER_USERNAME", &scene.ann.name);
     scene.person.set_env("KUBECRED_RANCHER_PASSWORD", &scene.ann.password);
-    assert_overlap(&scene, &["login", &scene.rancher.host()], &["GET /v3/"], 3);
+    assert_overlap(&scene, &["login", &scene.rancher.host()], &["GET /v3/"], 2);
 }
 
 #[test]
-fn a_job_takes_twelve_requests_with_a_password_and_six_with_a_key() {
-    for (scene, count) in [(password_job(), 12), (key_job().0, 6)] {
+fn a_job_takes_eleven_requests_with_a_password_and_six_with_a_key() {
+    for (scene, count) in [(password_job(), 11), (key_job().0, 6)] {
         let token = scene.arguments(&["--cluster", CLUSTER]);
         scene.person.kubecred(&[&["run", "kubecred"][..], &borrowed(&token)].concat()).success();
         assert_eq!(scene.rancher.requests().len(), count, "{:#?}", scene.rancher.request_counts());

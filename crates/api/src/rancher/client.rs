@@ -104,9 +104,10 @@ impl RancherClient {
     }
 }
 
-/// Only the lists of clusters and of tokens can be large.
+/// Only the lists of clusters, settings and tokens can be large.
 fn response_limit(method: &Method, url: &Url) -> ResponseLimit {
-    let mut lists = TokenApi::ALL.iter().map(|api| api.path()).chain(["/v3/clusters"]);
+    let mut lists =
+        TokenApi::ALL.iter().map(|api| api.path()).chain(["/v3/clusters", "/v3/settings"]);
     let is_list = *method == Method::GET && lists.any(|path| path == url.path());
     if is_list { ResponseLimit::List } else { ResponseLimit::Object }
 }

@@ -2,17 +2,31 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use kubecred_protocol::Result;
 use serde::{Deserialize, Serialize};
 
 use super::client::RancherClient;
+use crate::http::{Method, StatusCode};
 
 pub const SESSION_TTL: &str = "auth-user-session-ttl-minutes";
 pub const SESSION_IDLE: &str = "auth-user-session-idle-ttl-minutes";
 pub const KUBECONFIG_TTL: &str = "kubeconfig-default-token-ttl-minutes";
 pub const MAX_TTL: &str = "auth-token-max-ttl-minutes";
 pub const GENERATE_TOKEN: &str = "kubeconfig-generate-token";
+/// Only servers newer than Rancher 2.15 have this setting and the next.
+pub const DEFAULT_TTL: &str = "auth-token-default-ttl-minutes";
+pub const KUBECONFIG_MAX_TTL: &str = "kubeconfig-max-token-ttl-minutes";
+pub const ALL: [&str; 7] = [
+    KUBECONFIG_TTL,
+    MAX_TTL,
+    SESSION_TTL,
+    SESSION_IDLE,
+    GENERATE_TOKEN,
+    DEFAULT_TTL,
+    KUBECONFIG_MAX_TTL,
+];
+/// A feature flag, not a setting.
+pub const TOKEN_HASHING: &str = "token-hashing";
 
 /// Rancher's default. It is assumed if the setting cannot be read, so that a limit still applies.
 const DEFAULT_SESSION_TTL: Duration = Duration::from_hours(16);
@@ -20,6 +34,7 @@ const DEFAULT_SESSION_TTL: Duration = Duration::from_hours(16);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setting {
     pub id: String,
+    #[serde(default)]
     pub value: String,
     #[serde(default)]
     pub default: String,
@@ -37,28 +52,50 @@ impl Setting {
 pub struct SessionLimits {
     pub lifetime: Option<Duration>,
     pub idle: Option<Duration>,
+    /// The same as [`RancherClient::shortest_token_ttl`], from the same response.
+    pub shortest_token_ttl: Option<Duration>,
 }
 
 impl RancherClient {
     /// The token settings that this version of Rancher has.
     pub async fn settings(&self) -> Result<Vec<Setting>> {
-        let names = [KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, SESSION_IDLE, GENERATE_TOKEN];
-        let found = try_join_all(names.map(|name| self.setting(name))).await?;
-        Ok(found.into_iter().flatten().collect())
+        #[derive(Deserialize)]
+        struct Collection {
+            data: Vec<Setting>,
+        }
+        let mut url = self.server.url("/v3/settings", &[]);
+        url.query_pairs_mut().extend_pairs(ALL.map(|name| ("name_in", name)));
+        let response = self.send(Method::GET, url, None).await?;
+        if [StatusCode::NOT_FOUND, StatusCode::FORBIDDEN].contains(&response.status) {
+            return Ok(Vec::new());
+        }
+        let mut settings = response.json::<Collection>()?.data;
+        // Rancher ignores a filter that it does not support.
+        settings.retain(|setting| ALL.contains(&setting.id.as_str()));
+        for setting in settings.iter_mut().filter(|setting| setting.value.is_empty()) {
+            setting.value.clone_from(&setting.default);
+        }
+        Ok(settings)
     }
 
     pub async fn session_limits(&self) -> Result<SessionLimits> {
-        let (lifetime, idle) =
-            tokio::try_join!(self.setting(SESSION_TTL), self.setting(SESSION_IDLE))?;
-        let lifetime = match lifetime {
+        let settings = self.settings().await?;
+        let find = |name| settings.iter().find(|setting| setting.id == name);
+        let lifetime = match find(SESSION_TTL) {
             Some(setting) if setting.value.trim() == "0" => None,
-            setting => Some(setting.and_then(|it| it.limit()).unwrap_or(DEFAULT_SESSION_TTL)),
+            setting => Some(setting.and_then(Setting::limit).unwrap_or(DEFAULT_SESSION_TTL)),
         };
-        Ok(SessionLimits { lifetime, idle: idle.and_then(|setting| setting.limit()) })
+        let idle = find(SESSION_IDLE).and_then(Setting::limit);
+        Ok(SessionLimits { lifetime, idle, shortest_token_ttl: shortest_token_ttl(&settings) })
     }
 
-    /// The lifetime of kubeconfig tokens. Unlike [`MAX_TTL`], Rancher does not apply this to a
-    /// token that a client creates.
+    /// The shortest of the lifetimes that the administrator has chosen for tokens. Unlike
+    /// [`MAX_TTL`], Rancher does not apply these to a client that asks for a ttl of its own.
+    pub async fn shortest_token_ttl(&self) -> Result<Option<Duration>> {
+        Ok(shortest_token_ttl(&self.settings().await?))
+    }
+
+    /// The lifetime of kubeconfig tokens.
     pub async fn kubeconfig_ttl(&self) -> Result<Option<Duration>> {
         Ok(self.setting(KUBECONFIG_TTL).await?.and_then(|setting| setting.limit()))
     }
@@ -71,4 +108,9 @@ impl RancherClient {
     async fn setting(&self, name: &str) -> Result<Option<Setting>> {
         self.find("/v3/settings", name).await
     }
+}
+
+fn shortest_token_ttl(settings: &[Setting]) -> Option<Duration> {
+    let names = [KUBECONFIG_TTL, KUBECONFIG_MAX_TTL, DEFAULT_TTL];
+    settings.iter().filter(|it| names.contains(&it.id.as_str())).filter_map(Setting::limit).min()
 }

@@ -1,7 +1,8 @@
 //! `settings`: a Rancher server's token settings, and what they mean for this login.
 
 use kubecred_api::rancher::settings::{
-    GENERATE_TOKEN, KUBECONFIG_TTL, MAX_TTL, SESSION_IDLE, SESSION_TTL, Setting,
+    self, DEFAULT_TTL, GENERATE_TOKEN, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, SESSION_TTL,
+    Setting,
 };
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{LoginStatus, Result};
@@ -28,12 +29,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let settings = login.query(GetSettings)?;
     let status = client::send(GetStatus)?;
     let login = login.find_in(&status);
-    let rows = [KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, SESSION_IDLE, GENERATE_TOKEN].map(|name| {
+    let rows = settings::ALL.into_iter().filter_map(|name| {
         let setting = settings.iter().find(|setting| setting.id == name);
-        (name, setting, setting.map_or("this Rancher does not have it".into(), meaning))
+        // Most servers lack these two, so their absence is not worth a row.
+        let is_shown = setting.is_some() || ![DEFAULT_TTL, KUBECONFIG_MAX_TTL].contains(&name);
+        let meaning = setting.map_or("this Rancher does not have it".into(), meaning);
+        is_shown.then_some((name, setting, meaning))
     });
     if arguments.format.is_json() {
-        let rows = rows.iter().map(|(name, setting, meaning)| {
+        let rows = rows.map(|(name, setting, meaning)| {
             let (value, default) = setting.map(|it| (&it.value, &it.default)).unzip();
             json!({"name": name, "value": value, "default": default, "meaning": meaning})
         });
@@ -57,8 +61,12 @@ fn meaning(setting: &Setting) -> String {
             return "downloaded kubeconfigs run `rancher token`".into();
         }
         GENERATE_TOKEN => return "downloaded kubeconfigs hold a token".into(),
-        KUBECONFIG_TTL => (
+        KUBECONFIG_TTL | KUBECONFIG_MAX_TTL => (
             "a login's first token, and any token for kubectl, lasts at most",
+            "sets no limit on kubecred's tokens",
+        ),
+        DEFAULT_TTL => (
+            "a key made with no expiry, and any token for kubectl, lasts at most",
             "sets no limit on kubecred's tokens",
         ),
         MAX_TTL => ("any token lasts at most", "tokens may last for ever"),

@@ -1,4 +1,4 @@
-//! The server's limit on the life of a lease, which is `kubeconfig-default-token-ttl-minutes`.
+//! The server's limit on the life of a lease: see [`RancherClient::shortest_token_ttl`].
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -60,7 +60,7 @@ impl LeaseLimitCache {
             return Ok(limit.ttl);
         }
         let key = login_token_key(context)?;
-        let ttl = self.recent.get_or_fetch(&key, MAX_AGE, client.kubeconfig_ttl()).await?;
+        let ttl = self.recent.get_or_fetch(&key, MAX_AGE, client.shortest_token_ttl()).await?;
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         last.insert(client.server.to_string(), ttl);
         Ok(ttl)
