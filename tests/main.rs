@@ -1,6 +1,7 @@
 //! End-to-end tests with the real binaries and real clients.
 #![cfg(unix)]
 
+mod admin;
 mod azure;
 mod choices;
 mod clients;

@@ -1,5 +1,6 @@
 //! What commands print. Text from users and servers is shown as text, never as control codes.
 
+use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -49,22 +50,50 @@ pub fn message(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
 }
 
+/// Writes a line for a person: to stdout, or to stderr if stdout is for JSON.
+pub fn line_beside(format: Format, text: &str) -> Result<()> {
+    if format.is_json() {
+        message(text);
+        return Ok(());
+    }
+    line(text)
+}
+
 pub fn json(value: &impl Serialize) -> Result<()> {
     let text = serde_json::to_string_pretty(value);
-    bytes((text.map_err(|error| Error::permanent(error.to_string()))? + "\n").as_bytes())
+    let text = text.map_err(|error| Error::permanent(error.to_string()))?;
+    // JSON requires only ASCII's control characters to be escaped, but a terminal obeys others.
+    let mut escaped = String::with_capacity(text.len() + 1);
+    for character in text.chars().chain(['\n']) {
+        if character > '~' && !printable(character.encode_utf8(&mut [0; 4])).starts_with(character)
+        {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    bytes(escaped.as_bytes())
 }
 
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
+    bytes(format!("{}\n", table_text(header, rows)).as_bytes())
+}
+
+/// A table's lines, with their cells escaped.
+pub fn table_text<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    bytes(format!("{}\n", table.trim_fmt()).as_bytes())
+    table.trim_fmt()
 }
 
 /// A duration in its two largest units, such as `29d 23h` or `45s`.

@@ -33,6 +33,11 @@ impl KubeClient {
         Self::new(&self.http, endpoint, Credential::bearer(token.clone()))
     }
 
+    /// The same client with a newer credential of the same user.
+    pub(super) fn with_credential(&self, credential: Credential) -> Self {
+        Self::new(&self.http, self.endpoint.clone(), credential).described_as(&self.description)
+    }
+
     /// The service account that the client's token belongs to, if any.
     pub fn service_account(&self) -> Option<NamespacedName> {
         TokenClaims::parse(self.credential.token.as_ref()?).account

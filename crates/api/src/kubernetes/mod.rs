@@ -1,12 +1,14 @@
-//! A client for the Kubernetes API: checking a credential, asking who it belongs to, and working
-//! with service account tokens.
+//! A client for the Kubernetes API: checking a credential, asking who it belongs to, working with
+//! service account tokens, and listing and changing other objects.
 
 mod claims;
 mod client;
 mod endpoint;
 mod legacy_secret;
 mod name;
+mod paging;
 mod resign;
+mod resource_client;
 mod reviews;
 mod token_request;
 
@@ -16,6 +18,8 @@ pub use endpoint::ClusterEndpoint;
 pub use k8s_openapi::api::authentication::v1::BoundObjectReference;
 pub use legacy_secret::LegacySecret;
 pub use name::NamespacedName;
+pub use paging::Named;
 pub use resign::ResignOutcome;
+pub use resource_client::{CredentialSource, Resource, ResourceClient};
 pub use reviews::{RulesReview, UserInfo};
 pub use token_request::{BoundToken, MIN_TOKEN_TTL, TokenRequestError, TokenSpec};

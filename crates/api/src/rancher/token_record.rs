@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::bearer::EXT_PREFIX;
 
 /// The names of tokens that Rancher creates for internal use start with one of these.
-const SYSTEM_PREFIXES: [&str; 5] =
-    ["kubectl-shell-", "agent-", "compose-token-", "helm-token-", "drain-node-"];
+const SYSTEM_PREFIXES: [&str; 6] =
+    ["kubectl-shell-", "agent-", "compose-token-", "helm-token-", "drain-node-", "telemetry-"];
 /// Their kind labels. Only older servers have a `telemetry` token, which has that name too.
-const SYSTEM_KINDS: [&str; 6] =
-    ["kubectl-shell", "agent", "compose", "helm", "drain-node", "telemetry"];
+const SYSTEM_KINDS: [&str; 7] =
+    ["kubectl-shell", "agent", "compose", "helm", "drain-node", "telemetry", "provisioning"];
 const KIND_LABEL: &str = "authn.management.cattle.io/kind";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +42,15 @@ pub enum TokenKind {
     Kubeconfig,
     ApiKey,
     System,
+}
+
+/// Where a token came from, according to [`TokenKind::description`]. The token's owner can write
+/// any description, so an origin says nothing about another user's tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin<'a> {
+    pub machine: &'a str,
+    pub first_token_id: &'a str,
+    pub chain_id: &'a str,
 }
 
 impl TokenRecord {
@@ -73,6 +82,14 @@ impl TokenRecord {
         self.enabled && !self.expired
     }
 
+    /// `None` unless kubecred created the token.
+    pub fn origin(&self) -> Option<Origin<'_>> {
+        let (_, rest) = self.description.split_once(" on ").filter(|_| self.kind.is_ours())?;
+        let (rest, chain_id) = rest.rsplit_once(", chain ")?;
+        let (machine, rest) = rest.rsplit_once(", first login ")?;
+        Some(Origin { machine, first_token_id: rest.split(',').next()?, chain_id })
+    }
+
     /// Whether [`TokenKind::description`] wrote this chain id on the token.
     pub fn belongs_to_chain(&self, chain_id: &str) -> bool {
         self.kind.is_ours() && self.description.ends_with(&format!(", chain {chain_id}"))
@@ -80,6 +97,15 @@ impl TokenRecord {
 }
 
 impl TokenKind {
+    pub const ALL: [Self; 6] = [
+        Self::KubecredLease,
+        Self::KubecredLogin,
+        Self::Session,
+        Self::Kubeconfig,
+        Self::ApiKey,
+        Self::System,
+    ];
+
     /// Whether kubecred created the token.
     pub fn is_ours(self) -> bool {
         matches!(self, Self::KubecredLease | Self::KubecredLogin)
@@ -104,7 +130,7 @@ impl TokenKind {
         format!("{kind} on {host}, first login {first_token_id}, chain {chain_id}")
     }
 
-    fn classify(name: &str, description: &str, label: &str) -> Self {
+    pub(super) fn classify(name: &str, description: &str, label: &str) -> Self {
         let is_marked = |start| description.starts_with(start) && description.contains(", chain ");
         if SYSTEM_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             || SYSTEM_KINDS.contains(&label)
@@ -200,23 +226,29 @@ impl TokenResource {
         };
         let description = token.description.unwrap_or_default();
         let label = token.labels.unwrap_or_default().remove(KIND_LABEL).unwrap_or_default();
+        let id = format!("{prefix}{}", token.name);
         let record = TokenRecord {
-            id: format!("{prefix}{}", token.name),
+            ttl: lifetime(&id, token.ttl),
+            id,
             kind: TokenKind::classify(&token.name, &description, &label),
             user: token.user_id.unwrap_or_default(),
             cluster: token.cluster_id.filter(|id| !id.is_empty()),
             description,
             created: token.created.and_then(|time| time.parse().ok()),
-            // No expiry is 0 in v3 and -1 in ext. A v3 token with a negative ttl has expired.
-            ttl: match u64::try_from(token.ttl) {
-                Ok(0) => None,
-                Ok(milliseconds) => Some(Duration::from_millis(milliseconds)),
-                Err(_) => prefix.is_empty().then_some(Duration::ZERO),
-            },
             last_used: token.last_used_at.and_then(|time| time.parse().ok()),
             enabled: token.enabled.unwrap_or(true),
             expired: token.expired.unwrap_or(false),
         };
         (record, token.token)
+    }
+}
+
+/// Reads the `ttl` of token `id`. No expiry is 0 in v3 and -1 in ext. A v3 token with a negative
+/// ttl has expired.
+pub(super) fn lifetime(id: &str, milliseconds: i64) -> Option<Duration> {
+    match u64::try_from(milliseconds) {
+        Ok(0) => None,
+        Ok(milliseconds) => Some(Duration::from_millis(milliseconds)),
+        Err(_) => (!id.starts_with(EXT_PREFIX)).then_some(Duration::ZERO),
     }
 }

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    clusters, daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, status,
+    admin, clusters, daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, status,
     token_context, token_delete, tokens, whoami,
 };
 
@@ -14,7 +14,7 @@ use crate::commands::{
 const GROUPS: [(&str, &[&str]); 4] = [
     ("Log in and check", &["login", "logout", "status", "clusters", "whoami", "doctor"]),
     ("Set up", &["kubeconfig", "shim", "completions", "version"]),
-    ("Manage tokens and keys", &["tokens", "settings", "keys"]),
+    ("Manage tokens and keys", &["tokens", "settings", "admin", "keys"]),
     ("CI jobs and the daemon", &["run", "daemon"]),
 ];
 const SOURCES_HEADING: &str = "Print a credential (kubectl runs these)";
@@ -46,6 +46,9 @@ pub enum Command {
     Tokens(tokens::Command),
     /// Explain a Rancher server's token settings
     Settings(settings::Arguments),
+    /// Audit and revoke every user's tokens on a Rancher server, and change its settings
+    #[command(subcommand, after_help = "Example:\n  kubecred admin audit rancher.example.com")]
+    Admin(admin::Command),
     /// Follow a rotation of a cluster's service-account signing key
     #[command(subcommand, after_help = "Example:\n  kubecred keys status --context prod")]
     Keys(keys::Command),

@@ -14,8 +14,8 @@ use kubecred_protocol::{Error, Result};
 use kubecred_sources::Sources;
 
 use crate::commands::{
-    clusters, completion, credential, daemon, doctor, keys, kubeconfig, login, logout, manual, run,
-    settings, shim, status, token_context, token_delete, tokens, whoami,
+    admin, clusters, completion, credential, daemon, doctor, keys, kubeconfig, login, logout,
+    manual, run, settings, shim, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
 use definition::{Command, FrequentCommand};
@@ -40,6 +40,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         Command::Kubeconfig(command) => kubeconfig::run(&command)?,
         Command::Tokens(command) => tokens::run(&command)?,
         Command::Settings(arguments) => settings::run(&arguments)?,
+        Command::Admin(command) => return admin::run(&command),
         Command::Keys(command) => return keys::run(&command),
         Command::Run(arguments) => return run::run(&arguments),
         Command::Shim(command) => {

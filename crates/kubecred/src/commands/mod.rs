@@ -1,5 +1,7 @@
 //! One module per command.
 
+pub mod admin;
+mod bulk_change;
 pub mod clusters;
 pub mod completion;
 pub mod credential;

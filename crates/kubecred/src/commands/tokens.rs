@@ -3,24 +3,21 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result, Timestamp};
+use kubecred_sources::parse_duration;
 use kubecred_sources::rancher::{DeleteTokens, ListClusters, ListTokens, TokenList};
-use kubecred_sources::{Prompter, parse_duration};
 use serde_json::{Value, json};
 
+use super::bulk_change::{MAX_PLAN_ROWS, Progress, confirm};
 use super::kubeconfig::note_deleted_tokens;
 use super::rancher_contexts::{login_arguments, name_and_id};
 use crate::client::{self, LoginSelector, RancherAccount};
 use crate::output::{self, Format, count, line};
-use crate::terminal::Terminal;
 
 /// Deletions per request to the daemon, and so per step of progress.
 const BATCH_SIZE: usize = 100;
-/// A longer plan is cut short unless it is a dry run.
-const MAX_PLAN_ROWS: usize = 30;
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  kubecred tokens list")]
@@ -198,12 +195,7 @@ fn prune(arguments: &PruneArguments) -> Result<()> {
     if arguments.dry_run {
         return Ok(());
     }
-    let terminal = Terminal::open()?;
-    if !arguments.yes && !terminal.can_prompt() {
-        return Err(Error::permanent("nothing was deleted, as there is no terminal to ask on")
-            .hint("add --yes"));
-    }
-    if !arguments.yes && !terminal.confirm("Delete them?", false)? {
+    if !arguments.yes && !confirm("Delete them?", "deleted")? {
         return line("Nothing was deleted.");
     }
     delete_with_progress(&login, &plan)
@@ -268,24 +260,19 @@ fn print_plan(
 }
 
 fn delete_with_progress(login: &RancherAccount, plan: &[&TokenRecord]) -> Result<()> {
-    let style =
-        ProgressStyle::with_template("{bar:40} {pos}/{len}").expect("the template is valid");
-    let (progress, mut deleted) = (ProgressBar::new(plan.len() as u64).with_style(style), 0);
+    let (progress, mut deleted) = (Progress::new(plan.len()), 0);
     for batch in plan.chunks(BATCH_SIZE) {
         let ids: Vec<_> = batch.iter().map(|token| token.id.clone()).collect();
         deleted += login
             .query(DeleteTokens(ids.clone()))
             .map_err(|error| error.context(format!("stopped after {}", count(deleted, "token"))))?;
         note_deleted_tokens(&ids);
-        progress.inc(batch.len() as u64);
-        if progress.is_hidden() && plan.len() > BATCH_SIZE {
-            output::message(&format!("{}/{}", progress.position(), plan.len()));
-        }
+        progress.advance(batch.len());
     }
-    progress.finish_and_clear();
+    drop(progress);
     line(&format!("Deleted {}.", count(deleted, "token")))
 }
 
-fn to_timestamp(time: jiff::Timestamp) -> Timestamp {
+pub(super) fn to_timestamp(time: jiff::Timestamp) -> Timestamp {
     Timestamp(time.as_millisecond())
 }

@@ -26,8 +26,8 @@ pub use cluster_name::has_id_form;
 pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
 pub use login::{LoginOptions, StdinSecret};
 pub use query::{
-    AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, ListClusters, ListEndpoints,
-    ListTokens, Operation, Query, TokenList,
+    AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, GetTrust, ListClusters,
+    ListEndpoints, ListTokens, Operation, Query, TokenList,
 };
 pub use request::{NAME, UNSCOPED, login_request};
 pub use revoke::discard_login;

@@ -53,6 +53,7 @@ macro_rules! operations {
 operations! {
     CheckLogin => ();
     GetSettings => Vec<Setting>;
+    GetTrust => Trust;
     ListClusters => ClusterList;
     ListEndpoints => Vec<Endpoint>;
     ListTokens => TokenList;
@@ -66,6 +67,10 @@ pub struct CheckLogin(pub LoginFlags, pub ProviderFlags);
 
 #[derive(Serialize, Deserialize)]
 pub struct GetSettings;
+
+/// Reads the login's trust settings, with no request to Rancher.
+#[derive(Serialize, Deserialize)]
+pub struct GetTrust;
 
 #[derive(Serialize, Deserialize)]
 pub struct ListClusters;
@@ -126,7 +131,8 @@ impl Query<AnyOperation> {
 
     pub(crate) async fn run(self, context: &TaskContext) -> Result<Line> {
         let ((stored, client), login) = (StoredRancherLogin::load(context)?, context.login()?);
-        if let Some(cluster) = stored.only_cluster {
+        let asks_rancher = !matches!(self.operation, AnyOperation::GetTrust(_));
+        if let Some(cluster) = stored.only_cluster.filter(|_| asks_rancher) {
             let hint =
                 format!("log in to {} with a password or a key that has no scope", self.server);
             let error =
@@ -138,6 +144,7 @@ impl Query<AnyOperation> {
                 encode::<CheckLogin>(client.kubeconfig_ttl().await.map(drop)?)
             }
             AnyOperation::GetSettings(_) => encode::<GetSettings>(client.settings().await?),
+            AnyOperation::GetTrust(_) => encode::<GetTrust>(client.connection.trust),
             AnyOperation::ListClusters(_) => encode::<ListClusters>(ClusterList {
                 clusters: client.clusters().await?,
                 trust: client.connection.trust,

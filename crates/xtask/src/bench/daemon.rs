@@ -13,16 +13,12 @@ impl Daemon {
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {
-        self.megabytes("VmRSS:")
+        megabytes(self.0, "VmRSS:")
     }
 
     /// The most that has been resident at once.
     pub fn peak_megabytes(&self) -> Result<f64> {
-        self.megabytes("VmHWM:")
-    }
-
-    fn megabytes(&self, name: &str) -> Result<f64> {
-        Ok(field(&fs::read_to_string(format!("/proc/{}/status", self.0))?, name)? * 1024.0 / 1e6)
+        peak_megabytes_of(self.0)
     }
 
     /// The context switches of all the daemon's threads. Each wake-up causes at least one.
@@ -35,6 +31,15 @@ impl Daemon {
         }
         Ok(total)
     }
+}
+
+/// [`Daemon::peak_megabytes`] for any running process.
+pub fn peak_megabytes_of(process: u32) -> Result<f64> {
+    megabytes(process, "VmHWM:")
+}
+
+fn megabytes(process: u32, name: &str) -> Result<f64> {
+    Ok(field(&fs::read_to_string(format!("/proc/{process}/status"))?, name)? * 1024.0 / 1e6)
 }
 
 fn field(status: &str, name: &str) -> Result<f64> {

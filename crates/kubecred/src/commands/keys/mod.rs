@@ -1,7 +1,7 @@
 //! `kubecred keys`: following a rotation of a cluster's service account signing key.
 
 mod history;
-mod interruption;
+pub(super) mod interruption;
 mod refresh;
 mod report;
 mod rotation;

@@ -1,5 +1,6 @@
 //! The benchmark's sections. To add one, write its module and give it a variant here.
 
+mod admin;
 mod clients;
 mod cold;
 mod compile;
@@ -39,6 +40,8 @@ pub enum Section {
     Load,
     /// How k9s, kubectl proxy and client libraries fare while they keep running
     Clients,
+    /// `admin audit` of 24,000 and 240,000 tokens in a real API server
+    Admin,
 }
 
 impl Section {
@@ -53,6 +56,7 @@ impl Section {
             Self::Sealed => many::run_with_sealed_store(builds, report),
             Self::Edits => edits::run(builds, report),
             Self::Load => load::run(builds, report),
+            Self::Admin => admin::run(builds, report),
             Self::Clients => clients::run(builds, report),
         }
     }

@@ -1,0 +1,245 @@
+//! Reading and changing cluster-scoped objects in bulk. Requests are retried, keep to
+//! `Retry-After`, and get a new credential when the old one has expired.
+//!
+//! Objects may hold secrets, so a successful response is only ever parsed into the caller's type,
+//! which skips the fields that it does not name.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_protocol::{Credential, Error, ErrorKind, Result};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, sleep_until};
+use url::Url;
+
+use super::client::{KubeClient, is_unauthenticated};
+use crate::http::{Method, RequestBuilder, Response, StatusCode};
+
+const RETRY_DELAYS: [Duration; 3] =
+    [Duration::from_millis(200), Duration::from_millis(600), Duration::from_secs(2)];
+/// How many times one request waits for a `Retry-After`.
+const MAX_PAUSES: usize = 8;
+/// A longer `Retry-After` fails the request, because a person is waiting for the command.
+const MAX_PAUSE: Duration = Duration::from_mins(5);
+
+/// A kind of cluster-scoped object. It displays as RBAC names it.
+#[derive(Clone, Copy)]
+pub struct Resource {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    /// How many objects to ask for at a time, so that a page is a few megabytes.
+    pub page_size: usize,
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.plural, self.group)
+    }
+}
+
+/// Gets a current credential. It may block, so it is called on another thread.
+pub type CredentialSource = Arc<dyn Fn() -> Result<Credential> + Send + Sync>;
+
+pub struct ResourceClient {
+    /// Locked while the credential is replaced, so that concurrent requests replace it once.
+    client: Mutex<Arc<KubeClient>>,
+    credential_source: CredentialSource,
+    /// Called when the server makes all requests wait.
+    report_pause: fn(Duration),
+    paused_until: Cell<Instant>,
+    server_time: Cell<Option<jiff::Timestamp>>,
+}
+
+impl ResourceClient {
+    pub fn new(client: KubeClient, source: CredentialSource, report_pause: fn(Duration)) -> Self {
+        Self {
+            client: Mutex::new(Arc::new(client)),
+            credential_source: source,
+            report_pause,
+            paused_until: Cell::new(Instant::now()),
+            server_time: Cell::new(None),
+        }
+    }
+
+    /// The server's clock at its latest response, which the local clock cannot skew.
+    pub fn server_time(&self) -> jiff::Timestamp {
+        self.server_time.get().unwrap_or_else(jiff::Timestamp::now)
+    }
+
+    /// `None` if there is no such object, or the server does not have the resource.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let url = self.url(resource, &[name]).await;
+        let response = self.send("get", resource, Method::GET, |_| url.clone(), None).await?;
+        if response.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        self.read("get", resource, &response).await.map(Some)
+    }
+
+    /// Succeeds too if the object is already gone.
+    pub async fn delete(&self, resource: Resource, name: &str) -> Result<()> {
+        let url = self.url(resource, &[name]).await;
+        let response = self.send("delete", resource, Method::DELETE, |_| url.clone(), None).await?;
+        if response.is_api_error(StatusCode::NOT_FOUND) {
+            return Ok(());
+        }
+        self.read::<IgnoredAny>("delete", resource, &response).await.map(drop)
+    }
+
+    /// Applies a merge patch. Returns whether the object exists.
+    pub async fn patch(&self, resource: Resource, name: &str, patch: &Value) -> Result<bool> {
+        let url = self.url(resource, &[name]).await;
+        let response =
+            self.send("patch", resource, Method::PATCH, |_| url.clone(), Some(patch)).await?;
+        match response.status {
+            _ if response.is_api_error(StatusCode::NOT_FOUND) => Ok(false),
+            StatusCode::CONFLICT => {
+                Err(Error::permanent(format!("somebody else changed {name} meanwhile"))
+                    .hint("run the command again"))
+            }
+            // The API server's message for an invalid patch can quote the whole object.
+            StatusCode::UNPROCESSABLE_ENTITY => {
+                Err(Error::permanent(format!("cannot patch {resource}: {name} would be invalid"))
+                    .hint("the API server's log or Rancher's should say why"))
+            }
+            _ => self.read::<IgnoredAny>("patch", resource, &response).await.map(|_| true),
+        }
+    }
+
+    /// Whether RBAC grants `list` on the resource `*`, as it does to a cluster's administrator.
+    pub async fn may_list_everything(&self) -> Result<bool> {
+        let (group, plural) = ("authorization.k8s.io", "selfsubjectaccessreviews");
+        let resource = Resource { group, version: "v1", plural, page_size: 1 };
+        let body = json!({"spec": {"resourceAttributes": {"verb": "list", "resource": "*"}}});
+        let url = self.url(resource, &[]).await;
+        let response = self.send("create", resource, Method::POST, |_| url.clone(), Some(&body));
+        let review: Value = self.read("create", resource, &response.await?).await?;
+        Ok(review["status"]["allowed"] == true)
+    }
+
+    pub(super) async fn url(&self, resource: Resource, names: &[&str]) -> Url {
+        let Resource { group, version, plural, .. } = resource;
+        self.current().await.endpoint.url(&format!("apis/{group}/{version}/{plural}"), names)
+    }
+
+    /// The body of a success, or else an error that names the verb and the resource.
+    pub(super) async fn read<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        resource: Resource,
+        response: &Response,
+    ) -> Result<T> {
+        let error = if !response.status.is_success() {
+            self.current().await.explain_failure(response, &format!("`{verb}` on {resource}"))
+        } else if let Some(body) = response.parse() {
+            return Ok(body);
+        } else {
+            Error::transient("the response is not from the Kubernetes API")
+                .hint("check the server; a proxy or sign-in page may be in the way")
+        };
+        Err(error.context(format!("cannot {verb} {resource}")))
+    }
+
+    /// Returns the first response that is not a transient failure. `url` is told how many attempts
+    /// have failed.
+    pub(super) async fn send(
+        &self,
+        verb: &str,
+        resource: Resource,
+        method: Method,
+        url: impl Fn(usize) -> Url,
+        body: Option<&Value>,
+    ) -> Result<Response> {
+        let failed = |error: Error| error.context(format!("cannot {verb} {resource}"));
+        let with_body = |mut request: RequestBuilder| {
+            if method == Method::PATCH {
+                request = request.header("content-type", "application/merge-patch+json");
+            }
+            body.into_iter().fold(request, RequestBuilder::json)
+        };
+        let (mut failures, mut pauses, mut has_renewed) = (0, 0, false);
+        loop {
+            self.wait_for_pause().await.map_err(failed)?;
+            let client = self.current().await;
+            let error = match client.send(method.clone(), url(failures), with_body).await {
+                Ok(response) if is_unauthenticated(&response) && !has_renewed => {
+                    has_renewed = true;
+                    self.replace_credential(&client).await.map_err(failed)?;
+                    continue;
+                }
+                Ok(response) if response.status.is_server_error() || response.status == 429 => {
+                    response.to_error()
+                }
+                Ok(response) => {
+                    self.server_time.set(response.server_time());
+                    return Ok(response);
+                }
+                Err(error) => error,
+            };
+            match error.kind {
+                ErrorKind::Throttled(seconds) => {
+                    self.pause(Duration::from_secs(seconds));
+                    pauses += 1;
+                    if pauses > MAX_PAUSES {
+                        return Err(failed(error));
+                    }
+                }
+                ErrorKind::Transient if failures < RETRY_DELAYS.len() => {
+                    sleep(RETRY_DELAYS[failures]).await;
+                    failures += 1;
+                }
+                _ => return Err(failed(error)),
+            }
+        }
+    }
+
+    async fn current(&self) -> Arc<KubeClient> {
+        self.client.lock().await.clone()
+    }
+
+    async fn replace_credential(&self, refused: &Arc<KubeClient>) -> Result<()> {
+        let mut client = self.client.lock().await;
+        if Arc::ptr_eq(&client, refused) {
+            let source = self.credential_source.clone();
+            let credential = tokio::task::spawn_blocking(move || source()).await;
+            let credential = credential.map_err(|error| Error::permanent(error.to_string()))??;
+            *client = Arc::new(refused.with_credential(credential));
+        }
+        Ok(())
+    }
+
+    fn pause(&self, length: Duration) {
+        let now = Instant::now();
+        if self.paused_until.get() <= now && length <= MAX_PAUSE {
+            (self.report_pause)(length);
+        }
+        // The limit keeps an absurd `Retry-After` from overflowing the clock.
+        let until = now + length.min(Duration::from_hours(24));
+        self.paused_until.set(self.paused_until.get().max(until));
+    }
+
+    async fn wait_for_pause(&self) -> Result<()> {
+        loop {
+            let left = self.paused_until.get().saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return Ok(());
+            }
+            if left > MAX_PAUSE {
+                let minutes = left.as_secs().div_ceil(60);
+                let message = format!("the server asks for no requests for {minutes} minutes");
+                return Err(Error::new(ErrorKind::Throttled(left.as_secs()), message)
+                    .hint("run the command again after that"));
+            }
+            sleep_until(self.paused_until.get()).await;
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! `admin audit`: what is risky about a server's tokens and settings, and how to fix it.
+
+mod findings;
+mod tally;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use kubecred_protocol::Result;
+use kubecred_sources::parse_duration;
+use serde_json::json;
+
+use super::last_use::UsePeriod;
+use super::lifetimes::Lifetimes;
+use super::target::TargetFlags;
+use super::users::{Users, summarize};
+use crate::output::{self, Format, count, line};
+use crate::runtime::block_on;
+use findings::{Audit, Finding, Severity};
+use tally::Tally;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The exit status is 1 if a finding is serious, or if some tokens could not be read.
+
+Examples:
+  kubecred admin audit rancher.example.com --account admin
+  kubecred admin audit --context local -o json"
+)]
+pub struct Arguments {
+    /// The same as --server
+    #[arg(conflicts_with_all = ["server", "context"])]
+    host: Option<String>,
+    /// A token is unused after this long, and until then counts as used lately
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
+    unused_for: Duration,
+    #[command(flatten)]
+    target: TargetFlags,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let target = &arguments.target.connect_to_read(arguments.host.as_deref())?;
+    let (audit, ext_error) = block_on(async {
+        let cluster = &target.cluster;
+        let users = Users::load(cluster).await?;
+        let lifetimes = Lifetimes(cluster.settings().await?);
+        let is_hashing_on = cluster.token_hashing().await?.is_some_and(|feature| feature.is_on);
+        let mut tally = Tally::new(UsePeriod::ending(cluster.now(), arguments.unused_for));
+        let ext_error = target.visit_tokens(|token| tally.add(token, &users, &lifetimes)).await?;
+        Ok((Audit { target, users, lifetimes, is_hashing_on, tally }, ext_error))
+    })?;
+    let (findings, notes) = (audit.findings(), audit.notes());
+    let (tokens, users) = (audit.tally.total, audit.tally.by_user.len());
+    let serious = findings.iter().filter(|it| it.severity == Severity::Serious).count();
+    if arguments.format.is_json() {
+        output::json(&json!({
+            "tokens": tokens, "users": users, "serious": serious, "findings": findings,
+            "notes": notes, "complete": ext_error.is_none(),
+        }))?;
+    } else {
+        let (tokens, users) = (count(tokens, "token"), count(users, "user"));
+        line(&format!("Audited {tokens} of {users} on {}.", target.name))?;
+        line("")?;
+        findings.iter().try_for_each(print_finding)?;
+        if !findings.is_empty() {
+            line("")?;
+        }
+        notes.iter().try_for_each(|note| line(note))?;
+        let warnings = count(findings.len() - serious, "warning");
+        line(&format!("{}, {warnings}.", count(serious, "serious finding")))?;
+    }
+    ext_error.map_or(Ok(ExitCode::from(u8::from(serious > 0))), Err)
+}
+
+fn print_finding(finding: &Finding) -> Result<()> {
+    let label = match finding.severity {
+        Severity::Serious => "SERIOUS",
+        Severity::Warning => "warning",
+    };
+    let separator = if finding.users.is_empty() { "" } else { ": " };
+    line(&format!("{label}  {}{separator}{}", finding.summary, summarize(&finding.users)))?;
+    line(&format!("         fix: {}", finding.command))
+}

@@ -1,0 +1,73 @@
+//! The flags that choose tokens. A token must match all that are given.
+
+use std::time::Duration;
+
+use clap::builder::{
+    NonEmptyStringValueParser as NonEmpty, PossibleValuesParser, TypedValueParser,
+};
+use kubecred_api::rancher::TokenKind;
+use kubecred_sources::parse_duration;
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Filters")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub struct Filters {
+    /// Tokens of this user: a username, a display name or an id
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub user: Option<String>,
+    /// Tokens of these kinds
+    #[arg(long = "kind", value_name = "KIND", value_delimiter = ',', value_parser = kind_parser())]
+    pub kinds: Vec<TokenKind>,
+    /// Tokens that are scoped to this cluster: a name or an id
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub cluster: Option<String>,
+    /// The kubecred logins on this machine, each with its first token
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub machine: Option<String>,
+    /// The kubecred login that began with this token, and that token
+    #[arg(long, value_name = "ID", value_parser = parse_token_name)]
+    pub login: Option<String>,
+    /// Tokens that never expire
+    #[arg(long)]
+    pub never_expiring: bool,
+    /// Tokens that are known to have been unused for this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub unused_for: Option<Duration>,
+    /// Tokens that have expired
+    #[arg(long)]
+    pub expired: bool,
+    /// Tokens that will expire, but have a longer life than today's maximum
+    #[arg(long)]
+    pub outlives_maximum: bool,
+    /// Tokens of deactivated or deleted users
+    #[arg(long)]
+    pub inactive_user: bool,
+}
+
+impl Filters {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether a login that matches at all matches with every token that it has, or will have.
+    pub fn take_whole_logins(&self) -> bool {
+        let others = Self { user: None, machine: None, login: None, ..self.clone() };
+        !self.is_empty() && others.is_empty()
+    }
+}
+
+fn kind_parser() -> impl TypedValueParser<Value = TokenKind> {
+    PossibleValuesParser::new(TokenKind::ALL.map(TokenKind::name)).map(|name| {
+        TokenKind::ALL.into_iter().find(|kind| kind.name() == name).expect("a possible value")
+    })
+}
+
+/// The user may have pasted a whole token, `NAME:SECRET`.
+pub fn parse_token_name(text: &str) -> Result<String, String> {
+    let name = text.split(':').next().unwrap_or_default().trim();
+    if kubecred_api::rancher::is_token_id(name) {
+        Ok(name.to_owned())
+    } else {
+        Err("that is not a token's name".into())
+    }
+}

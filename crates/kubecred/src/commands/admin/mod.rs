@@ -1,0 +1,43 @@
+//! `kubecred admin`: every user's tokens on a Rancher server, and the server's token settings.
+//!
+//! These commands are Kubernetes clients of the cluster `local`. The daemon only supplies their
+//! credential.
+
+mod audit;
+mod filters;
+mod last_use;
+mod lifetimes;
+mod list;
+mod logins;
+mod revoke;
+mod rows;
+mod selection;
+mod set;
+mod target;
+mod users;
+
+use std::process::ExitCode;
+
+use kubecred_protocol::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Report risky tokens and settings, each with the command that fixes it
+    Audit(audit::Arguments),
+    /// List every user's tokens
+    Tokens(list::Arguments),
+    /// Delete or disable any user's tokens, after showing them and asking
+    Revoke(revoke::Arguments),
+    /// Change a token setting, or turn token hashing on
+    Set(set::Arguments),
+}
+
+pub fn run(command: &Command) -> Result<ExitCode> {
+    match command {
+        Command::Audit(arguments) => return audit::run(arguments),
+        Command::Tokens(arguments) => list::run(arguments)?,
+        Command::Revoke(arguments) => revoke::run(arguments)?,
+        Command::Set(arguments) => set::run(arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

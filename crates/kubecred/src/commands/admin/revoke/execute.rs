@@ -1,0 +1,102 @@
+//! Carrying out a plan, in an order that lets an interrupted or failed run be repeated.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+
+use futures_util::{StreamExt, stream};
+use kubecred_api::rancher::{LocalCluster, TokenKind};
+use kubecred_protocol::Result;
+
+use super::plan::{Action, Plan, State};
+use crate::commands::admin::logins::Entry;
+use crate::commands::admin::target::Target;
+use crate::commands::bulk_change::Progress;
+
+/// Enough for a few hundred tokens a second, without crowding out Rancher's own requests.
+const CONCURRENT_REQUESTS: usize = 8;
+/// After this many failures in a row, the rest of that API's tokens are not tried.
+const MAX_FAILURES_IN_A_ROW: usize = 8;
+
+/// Each stage ends before the next begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// Only the descriptions of a login's other tokens lead to its first token, so those must
+    /// outlast it.
+    FirstTokens,
+    /// These can create more tokens.
+    LoginTokens,
+    Others,
+    /// No request works after this.
+    OwnCredential,
+}
+
+impl Stage {
+    const ALL: [Self; 4] =
+        [Self::FirstTokens, Self::LoginTokens, Self::Others, Self::OwnCredential];
+
+    fn of(entry: &Entry, credential_ids: &[String]) -> Self {
+        match entry.record.kind {
+            _ if credential_ids.contains(&entry.record.id) => Self::OwnCredential,
+            _ if entry.is_first_token() => Self::FirstTokens,
+            TokenKind::KubecredLogin => Self::LoginTokens,
+            _ => Self::Others,
+        }
+    }
+}
+
+/// Leaves no token pending, unless the future is dropped.
+pub async fn execute(plan: &mut Plan, target: &Target) {
+    let (progress, credential_ids) =
+        (Progress::new(plan.pending().count()), target.credential_ids());
+    let action = plan.action;
+    // For the v3 API and the ext API, which fail separately.
+    let failures_in_a_row = &[Cell::new(0), Cell::new(0)];
+    for stage in Stage::ALL {
+        let failed_ids: HashSet<_> =
+            plan.in_state(State::Failed).map(|entry| entry.record.id.clone()).collect();
+        let mut work = Vec::new();
+        for (index, item) in plan.items.iter_mut().enumerate() {
+            if item.state != State::Pending || Stage::of(&item.entry, &credential_ids) != stage {
+                continue;
+            }
+            let first_token_id = item.entry.login.as_ref().map(|login| &login.first_token_id);
+            if action == Action::Delete && first_token_id.is_some_and(|id| failed_ids.contains(id))
+            {
+                // This token must stay, so that the next run finds the first token again.
+                item.state = State::Failed;
+                progress.advance(1);
+            } else {
+                work.push((index, item.entry.record.id.clone(), item.entry.record.is_ext()));
+            }
+        }
+        let attempt = |(index, id, is_ext): (usize, String, bool)| async move {
+            let failures = &failures_in_a_row[usize::from(is_ext)];
+            if failures.get() >= MAX_FAILURES_IN_A_ROW {
+                return (index, None);
+            }
+            let result = apply(action, &target.cluster, &id).await;
+            failures.set(if result.is_ok() { 0 } else { failures.get() + 1 });
+            (index, Some(result))
+        };
+        let mut results = stream::iter(work).map(attempt).buffer_unordered(CONCURRENT_REQUESTS);
+        while let Some((index, result)) = results.next().await {
+            plan.items[index].state = match result {
+                Some(Ok(())) => State::Done,
+                Some(Err(error)) => {
+                    plan.add_error(error);
+                    State::Failed
+                }
+                None => State::Failed,
+            };
+            progress.advance(1);
+        }
+    }
+}
+
+/// A token that has meanwhile been deleted needs nothing more.
+async fn apply(action: Action, cluster: &LocalCluster, id: &str) -> Result<()> {
+    match action {
+        Action::Delete => cluster.delete_token(id).await,
+        _ => cluster.set_token_enabled(id, action == Action::Enable).await.map(drop),
+    }
+}

@@ -1,0 +1,161 @@
+//! `admin revoke`: deleting, disabling or enabling any user's tokens.
+
+mod execute;
+mod names;
+mod plan;
+mod report;
+
+use std::time::Duration;
+
+use kubecred_protocol::{Error, Result};
+
+use super::filters::Filters;
+use super::selection::{Directory, Selector};
+use super::target::{Target, TargetFlags};
+use crate::commands::bulk_change::confirm;
+use crate::commands::keys::interruption::Interruption;
+use crate::output::{self, Format};
+use crate::runtime::block_on;
+use plan::{Action, Plan};
+use report::Report;
+
+/// Time for a request that Rancher accepted just before a deletion to create its token.
+const SUCCESSOR_WAIT: Duration = Duration::from_secs(1);
+/// kubecred's own logins end within a pass or two. A client that outlasts these is hostile.
+const MAX_SUCCESSOR_PASSES: usize = 6;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "kubecred admin revoke [OPTIONS] [HOST] <NAME>...
+       kubecred admin revoke [OPTIONS] [HOST] <FILTERS>",
+    after_help = "Filters spare Rancher's system tokens, and the login that this command uses.
+
+Examples:
+  kubecred admin revoke rancher.example.com --never-expiring --dry-run
+  kubecred admin revoke --user ann --machine ann-laptop
+  kubecred admin revoke --unused-for 90d --disable
+  kubecred admin revoke token-x7k2p ext/token-b4m9q"
+)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub struct Arguments {
+    /// The server if need be, and tokens' names as `kubecred admin tokens` shows them
+    #[arg(value_name = "NAME")]
+    words: Vec<String>,
+    /// Disable the tokens instead of deleting them
+    #[arg(long, conflicts_with = "enable")]
+    disable: bool,
+    /// Enable disabled tokens again
+    #[arg(long)]
+    enable: bool,
+    /// Show the whole plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    target: TargetFlags,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let may_name_host =
+        arguments.target.context.is_none() && arguments.target.selector.server.is_none();
+    let (host, names) = names::split(&arguments.words, may_name_host)?;
+    match (names.first(), arguments.filters.is_empty()) {
+        (None, true) => {
+            return Err(Error::permanent(
+                "no token is named and no filter is given, so nothing was changed",
+            )
+            .hint("name tokens, or add a filter such as --user NAME or --never-expiring"));
+        }
+        (Some(name), false) => {
+            return Err(Error::permanent("give tokens' names or filters, not both")
+                .hint(format!("if {name} is the server, log in to it and write --server {name}")));
+        }
+        _ => {}
+    }
+    let target = arguments.target.connect_to_change(host)?;
+    block_on(arguments.revoke(&target, &names))
+}
+
+impl Arguments {
+    fn action(&self) -> Action {
+        match (self.disable, self.enable) {
+            (true, _) => Action::Disable,
+            (_, true) => Action::Enable,
+            _ => Action::Delete,
+        }
+    }
+
+    async fn revoke(&self, target: &Target, names: &[String]) -> Result<()> {
+        let (action, filters) = (self.action(), &self.filters);
+        let directory = Directory::load(target, filters).await?;
+        let mut selector = Selector::new(target, &directory, filters).await?;
+        let mut plan = Plan::new(action);
+        if names.is_empty() {
+            plan.add_matches(selector.select().await?, target);
+        } else {
+            names::add_to_plan(names, &mut plan, target, &directory).await?;
+        }
+        let ends_logins = filters.take_whole_logins() && action != Action::Enable;
+        let report = Report { target, directory: &directory, format: self.format, ends_logins };
+        report.print_plan(&plan, self.dry_run)?;
+        let question = format!("{} them?", action.imperative());
+        let is_confirmed = !self.dry_run
+            && plan.pending().next().is_some()
+            && (self.yes || confirm(&question, action.participle())?);
+        if is_confirmed {
+            let mut interruption = Interruption::listen()
+                .map_err(|error| Error::permanent(format!("cannot listen for signals: {error}")))?;
+            let work = async {
+                execute::execute(&mut plan, target).await;
+                if ends_logins {
+                    return revoke_successors(&mut plan, &mut selector, target).await;
+                }
+                Ok(())
+            };
+            let result = tokio::select! {
+                result = work => result,
+                () = interruption.wait() => {
+                    Err(Error::permanent("interrupted").hint("run the command again to finish"))
+                }
+            };
+            if let Err(error) = result {
+                plan.add_error(error);
+            }
+        }
+        report.finish(plan, self.dry_run, is_confirmed)
+    }
+}
+
+/// A login may have created tokens between the listing and the deletion of its own token.
+async fn revoke_successors(
+    plan: &mut Plan,
+    selector: &mut Selector<'_>,
+    target: &Target,
+) -> Result<()> {
+    for _ in 0..MAX_SUCCESSOR_PASSES {
+        if plan.has_failures() {
+            return Ok(());
+        }
+        tokio::time::sleep(SUCCESSOR_WAIT).await;
+        let selection = selector.select().await;
+        plan.add_successors(
+            selection.map_err(|it| it.context("cannot look for successors"))?,
+            target,
+        );
+        match plan.pending().count() {
+            0 => return Ok(()),
+            count => {
+                output::message(&format!("{} appeared meanwhile.", output::count(count, "token")));
+            }
+        }
+        execute::execute(plan, target).await;
+    }
+    Err(Error::permanent("new tokens keep appearing")
+        .hint("deactivate the user in Rancher, then run the command again"))
+}

@@ -1,0 +1,75 @@
+//! The tokens that a command line names one by one.
+
+use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{Error, Result};
+
+use super::plan::Plan;
+use crate::client;
+use crate::commands::admin::filters::parse_token_name;
+use crate::commands::admin::logins;
+use crate::commands::admin::selection::Directory;
+use crate::commands::admin::target::Target;
+use crate::config::resolve_server;
+
+/// Separates the server from the tokens' names.
+pub fn split(words: &[String], may_name_host: bool) -> Result<(Option<&str>, Vec<String>)> {
+    let (mut host, mut names) = (None, Vec::new());
+    for word in words {
+        if may_name_host && host.is_none() && is_host(word)? {
+            host = Some(word.as_str());
+        } else {
+            // The word is not repeated, because it may hold a secret.
+            let name = parse_token_name(word).map_err(|_| {
+                Error::permanent("an argument is not a token's name")
+                    .hint("write names as `kubecred admin tokens` shows them")
+            })?;
+            names.push(name);
+        }
+    }
+    Ok((host, names))
+}
+
+fn is_host(word: &str) -> Result<bool> {
+    let Ok(server) = resolve_server(word) else { return Ok(false) };
+    // Only a scoped kubeconfig token has a dot in its name. A pasted `NAME:SECRET` is no server.
+    if word.contains(':') || word.contains('.') && !word.starts_with("kubeconfig-") {
+        return Ok(true);
+    }
+    let is_alias = !word.contains('/') && !word.eq_ignore_ascii_case(server.as_str());
+    let logins = client::send(GetStatus)?.logins;
+    Ok(is_alias || logins.iter().any(|login| login.label.server == server.as_str()))
+}
+
+/// Named tokens are never spared.
+pub async fn add_to_plan(
+    names: &[String],
+    plan: &mut Plan,
+    target: &Target,
+    directory: &Directory,
+) -> Result<()> {
+    let (mut tokens, mut missing) = (Vec::new(), Vec::new());
+    for name in names {
+        let is_ext = name.starts_with("ext/");
+        let found = match target.cluster.token(name).await {
+            // kubectl and Rancher's dashboard show an ext token's name without `ext/`.
+            Ok(None) if !is_ext => target.cluster.token(&format!("ext/{name}")).await,
+            Err(error) if !is_ext => return Err(error),
+            found => found,
+        };
+        match found {
+            Ok(Some(mut token)) => {
+                directory.users.classify(&mut token.record);
+                tokens.push(token);
+            }
+            Ok(None) => missing.push(name.as_str()),
+            Err(error) => plan.add_error(error.context(format!("cannot look up {name}"))),
+        }
+    }
+    if !missing.is_empty() {
+        let hint = format!("it may be deleted already; see `{}`", target.command("tokens", &[]));
+        let message = format!("there is no token named {}", missing.join(", "));
+        plan.add_error(Error::permanent(message).hint(hint));
+    }
+    plan.add_named(logins::link(tokens));
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Which tokens `admin revoke` changes and which it spares, and what has become of each.
+
+use std::collections::HashSet;
+
+use kubecred_api::rancher::{TokenKind, TokenRecord};
+use kubecred_protocol::Error;
+use serde::Serialize;
+
+use crate::commands::admin::logins::Entry;
+use crate::commands::admin::selection::Selection;
+use crate::commands::admin::target::Target;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Delete,
+    Disable,
+    Enable,
+}
+
+impl Action {
+    pub fn imperative(self) -> &'static str {
+        match self {
+            Self::Delete => "Delete",
+            Self::Disable => "Disable",
+            Self::Enable => "Enable",
+        }
+    }
+
+    pub fn participle(self) -> &'static str {
+        match self {
+            Self::Delete => "deleted",
+            Self::Disable => "disabled",
+            Self::Enable => "enabled",
+        }
+    }
+
+    fn would_change(self, token: &TokenRecord) -> bool {
+        match self {
+            Self::Delete => true,
+            Self::Disable => token.enabled,
+            Self::Enable => !token.enabled,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Pending,
+    Done,
+    Failed,
+    /// Rancher's own token.
+    SparedSystem,
+    /// This command's credential, or another token of the same login.
+    SparedInUse,
+}
+
+pub struct Item {
+    pub entry: Entry,
+    pub state: State,
+}
+
+pub struct Plan {
+    pub action: Action,
+    pub items: Vec<Item>,
+    /// How many matching tokens are already disabled, or already enabled.
+    pub unchanged: usize,
+    pub notes: Vec<String>,
+    /// Each different error, once.
+    pub errors: Vec<Error>,
+    known_ids: HashSet<String>,
+}
+
+impl Plan {
+    pub fn new(action: Action) -> Self {
+        let (items, notes, errors) = (Vec::new(), Vec::new(), Vec::new());
+        Self { action, items, unchanged: 0, notes, errors, known_ids: HashSet::new() }
+    }
+
+    pub fn add_named(&mut self, entries: Vec<Entry>) {
+        for entry in entries {
+            self.add(entry, State::Pending);
+        }
+    }
+
+    pub fn add_matches(&mut self, selection: Selection, target: &Target) {
+        let credential_ids = target.credential_ids();
+        for entry in selection.entries {
+            let token = &entry.record;
+            let is_in_use = credential_ids.contains(&token.id)
+                || !token.expired && selection.own_logins.contains(token);
+            let state = match token.kind {
+                TokenKind::System => State::SparedSystem,
+                _ if is_in_use => State::SparedInUse,
+                _ => State::Pending,
+            };
+            self.add(entry, state);
+        }
+        self.notes.extend(selection.notes);
+        if let Some(error) = selection.ext_error {
+            self.add_error(error);
+        }
+    }
+
+    /// Adds new matches, but only of the users that the confirmed plan showed.
+    pub fn add_successors(&mut self, mut selection: Selection, target: &Target) {
+        let owners: HashSet<_> = self.in_state(State::Done).map(|it| &it.record.user).collect();
+        selection.entries.retain(|entry| owners.contains(&entry.record.user));
+        selection.notes.clear();
+        self.add_matches(selection, target);
+    }
+
+    pub fn add_error(&mut self, error: Error) {
+        if !self.errors.contains(&error) {
+            self.errors.push(error);
+        }
+    }
+
+    pub fn in_state(&self, state: State) -> impl Iterator<Item = &Entry> {
+        self.items.iter().filter(move |item| item.state == state).map(|item| &item.entry)
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = &Entry> {
+        self.in_state(State::Pending)
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.in_state(State::Failed).next().is_some()
+    }
+
+    /// A deleted token stays listed until its finalizers have run, so each id is added only once.
+    fn add(&mut self, entry: Entry, state: State) {
+        if !self.known_ids.insert(entry.record.id.clone()) {
+            return;
+        }
+        if self.action.would_change(&entry.record) {
+            self.items.push(Item { entry, state });
+        } else {
+            self.unchanged += 1;
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `admin set`: changing a token setting, or turning token hashing on.
+
+mod effects;
+mod value;
+
+use kubecred_api::rancher::SettingObject;
+use kubecred_api::rancher::settings::{self, Setting, TOKEN_HASHING};
+use kubecred_protocol::{Error, Result};
+use serde::Serialize;
+use serde_json::json;
+
+use super::lifetimes::{Lifetimes, as_argument};
+use super::target::{Target, TargetFlags};
+use crate::commands::bulk_change::confirm;
+use crate::output::{self, Format};
+use crate::runtime::block_on;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "kubecred admin set [OPTIONS] [HOST] <NAME> <VALUE>",
+    after_help = format!("Names:
+  {}
+  {TOKEN_HASHING}
+
+Examples:
+  kubecred admin set kubeconfig-default-token-ttl-minutes 8h
+  kubecred admin set rancher.example.com kubeconfig-generate-token false
+  kubecred admin set token-hashing true --yes", settings::ALL.join("\n  "))
+)]
+pub struct Arguments {
+    /// The server if need be, the setting, and its value: a duration such as 8h, a number of
+    /// minutes (0 for no limit), or true or false
+    #[arg(required = true, value_name = "WORD")]
+    words: Vec<String>,
+    /// Show the change, and do not make it
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    target: TargetFlags,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Change<'a> {
+    name: &'a str,
+    old: String,
+    new: &'a str,
+    effects: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (host, name, value) = match &arguments.words[..] {
+        [name, value] => (None, name, value),
+        [name, value, host] if value::is_known(name) => (Some(host), name, value),
+        [host, name, value] => (Some(host), name, value),
+        _ => {
+            return Err(Error::permanent("give one setting's name, and its new value")
+                .hint("see `kubecred admin set --help`"));
+        }
+    };
+    let new =
+        Setting { id: name.clone(), value: value::parse(name, value)?, default: String::new() };
+    let target = arguments.target.connect_to_change(host.map(String::as_str))?;
+    block_on(async {
+        let cluster = &target.cluster;
+        if name == TOKEN_HASHING {
+            let old = check_hashing(&target, &new).await?;
+            let change = Change { name, old, new: &new.value, effects: effects::of_hashing() };
+            return arguments.apply(&target, change, cluster.turn_token_hashing_on()).await;
+        }
+        let lifetimes = Lifetimes(cluster.settings().await?);
+        let old = check_setting(&target, &lifetimes, &new)?;
+        let effects = effects::of_setting(&target, &lifetimes, &new);
+        let change = Change { name, old: old.setting.value.clone(), new: &new.value, effects };
+        arguments.apply(&target, change, cluster.change_setting(old, &new.value)).await
+    })
+}
+
+impl Arguments {
+    /// Shows the change, asks, and runs `write`.
+    async fn apply(
+        &self,
+        target: &Target,
+        mut change: Change<'_>,
+        write: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let show = |text: &str| output::line_beside(self.format, text);
+        let (name, new) = (change.name, value::describe(change.new));
+        let mut is_changed = false;
+        if change.old == change.new {
+            change.effects.clear();
+            show(&format!("{name} is already {new} on {}.", target.name))?;
+        } else {
+            show(&format!("{name} on {}", target.name))?;
+            show(&format!("  old: {}", value::describe(&change.old)))?;
+            show(&format!("  new: {new}"))?;
+            change.effects.iter().try_for_each(|effect| show(effect))?;
+            is_changed = !self.dry_run && (self.yes || confirm("Change it?", "changed")?);
+            if is_changed {
+                write.await?;
+            }
+            show(if is_changed { "Changed." } else { "Nothing was changed." })?;
+        }
+        let mut report = json!(change);
+        report["changed"] = is_changed.into();
+        if self.format.is_json() { output::json(&report) } else { Ok(()) }
+    }
+}
+
+/// Returns the feature's present value, if it may be given the new one.
+async fn check_hashing(target: &Target, new: &Setting) -> Result<String> {
+    let feature = target.cluster.token_hashing().await?.ok_or_else(|| missing(TOKEN_HASHING))?;
+    let old = feature.is_on.to_string();
+    if old == new.value {
+        Ok(old)
+    } else if feature.is_on {
+        Err(Error::permanent(format!("{TOKEN_HASHING} cannot be turned off"))
+            .hint("Rancher no longer has the secrets, and clients work the same either way"))
+    } else if feature.is_locked {
+        Err(Error::permanent(format!("Rancher has locked {TOKEN_HASHING} to false"))
+            .hint("see `status.lockedValue` of that object in features.management.cattle.io"))
+    } else {
+        Ok(old)
+    }
+}
+
+/// Returns the setting as it is, if it may be given the new value.
+fn check_setting<'a>(
+    target: &Target,
+    lifetimes: &'a Lifetimes,
+    new: &Setting,
+) -> Result<&'a SettingObject> {
+    let name = &new.id;
+    let old = lifetimes.find(name).ok_or_else(|| missing(name))?;
+    if old.setting.value == new.value {
+        return Ok(old);
+    }
+    if old.is_from_environment {
+        let variable = format!("CATTLE_{}", name.to_uppercase().replace('-', "_"));
+        return Err(Error::permanent(format!("Rancher's environment fixes {name}"))
+            .hint(format!("change or remove the variable {variable} in Rancher's deployment")));
+    }
+    let contradictions = lifetimes.contradictions(Some(new));
+    let Some(found) =
+        contradictions.iter().find(|it| [&it.setting.id, &it.ceiling.id].contains(&name))
+    else {
+        return Ok(old);
+    };
+    let other = if found.setting.id == *name { &found.ceiling.id } else { &found.setting.id };
+    let command = target.command("set", &[other, &as_argument(new)]);
+    Err(Error::permanent(found.describe("would be"))
+        .hint(format!("choose another value, or first run `{command}`")))
+}
+
+fn missing(name: &str) -> Error {
+    Error::permanent(format!("this Rancher does not have {name}"))
+        .hint("`kubecred settings` lists the settings that it has")
+}

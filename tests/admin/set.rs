@@ -1,0 +1,136 @@
+//! `admin set`, and the settings that only the newest servers have.
+
+use std::time::Duration;
+
+use kubecred_testbed::rancher::settings::{
+    DEFAULT_TTL, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, SESSION_IDLE_TTL, SESSION_TTL,
+};
+use kubecred_testbed::rancher::{ApiKey, crds};
+use kubecred_testbed::{Generation, Terminal};
+use serde_json::json;
+
+use super::site::{Site, with_site};
+use crate::jobs::{key_job, password_job};
+use crate::support::{Scene, assert_has};
+
+fn stored(site: &Site<'_>, name: &str) -> String {
+    let (_, setting) = site.lab.request("GET", &format!("{}/{name}", crds::SETTINGS), None);
+    setting["value"].as_str().unwrap().to_owned()
+}
+
+fn patch(site: &Site<'_>, name: &str, change: &serde_json::Value) {
+    assert_eq!(
+        site.lab.request("PATCH", &format!("{}/{name}", crds::SETTINGS), Some(change)).0,
+        200
+    );
+}
+
+#[test]
+fn a_change_is_explained_confirmed_and_takes_effect() {
+    with_site(Generation::V2_12, |site| {
+        let start = |value| {
+            let arguments = ["admin", "set", KUBECONFIG_TTL, value];
+            let mut terminal = Terminal::start(site.person.on_terminal("kubecred", &arguments));
+            terminal.expect("Change it?");
+            terminal
+        };
+        assert_has(&site.admin(&format!("set {KUBECONFIG_TTL} 8h")).failure().stderr, "--yes");
+        for (answer, value) in [("n", ""), ("y", "480")] {
+            let mut terminal = start("8h");
+            for text in
+                ["old: 43200 (30d)", "new: 480 (8h)", "will expire after 8h", "Existing tokens"]
+            {
+                assert_has(&terminal.transcript(), text);
+            }
+            terminal.send_line(answer);
+            terminal.wait_success();
+            assert_eq!(stored(site, KUBECONFIG_TTL), value);
+        }
+        assert_has(&site.person.kubecred(&["settings"]).success().stdout, "lasts at most 8h");
+
+        let mut terminal = start("4h");
+        patch(site, KUBECONFIG_TTL, &json!({"value": "60"}));
+        terminal.send_line("y");
+        terminal.expect("somebody else changed");
+        assert_eq!(stored(site, KUBECONFIG_TTL), "60");
+
+        let host = site.rancher.host();
+        let report = site.admin(&format!("set {MAX_TTL} 7d {host} --yes -o json")).success().json();
+        assert_eq!(
+            json!([report["old"], report["new"], report["changed"]]),
+            json!(["129600", "10080", true])
+        );
+        assert_has(&site.admin(&format!("set {host} {MAX_TTL} 10080")).success().stdout, "already");
+    });
+}
+
+#[test]
+fn forbidden_and_fixed_values_are_refused() {
+    with_site(Generation::V2_12, |site| {
+        let refuses = |name: &str, value: &str, cause: &str| {
+            assert_has(&site.admin(&format!("set {name} {value} --yes")).failure().stderr, cause);
+        };
+        refuses(SESSION_IDLE_TTL, "17h", &format!("would be above {SESSION_TTL} (16h)"));
+        refuses(SESSION_TTL, "8h", &format!("{SESSION_IDLE_TTL} 8h`"));
+        refuses(KUBECONFIG_TTL, "91d", &format!("would be above {MAX_TTL}"));
+        refuses(KUBECONFIG_TTL, "0", "(no limit) would be above");
+        refuses(MAX_TTL, "7d", &format!("{KUBECONFIG_TTL} 7d`"));
+        refuses(KUBECONFIG_TTL, "30s", "whole minutes");
+        refuses("server-url", "x", "not a token setting");
+        refuses(DEFAULT_TTL, "1h", "does not have");
+        patch(site, SESSION_TTL, &json!({"source": "env"}));
+        refuses(SESSION_TTL, "20h", "CATTLE_AUTH_USER_SESSION_TTL_MINUTES");
+        for name in [SESSION_IDLE_TTL, SESSION_TTL, KUBECONFIG_TTL, MAX_TTL] {
+            assert_eq!(stored(site, name), "");
+        }
+
+        site.rancher.set_setting(DEFAULT_TTL, 60);
+        site.rancher.set_setting(KUBECONFIG_MAX_TTL, 50_000);
+        refuses(KUBECONFIG_TTL, "40d", &format!("would be above {KUBECONFIG_MAX_TTL}"));
+        refuses(DEFAULT_TTL, "91d", &format!("would be above {MAX_TTL}"));
+        site.admin(&format!("set {MAX_TTL} 7d --yes")).success();
+        site.admin(&format!("set {DEFAULT_TTL} 2h --yes")).success();
+        assert_eq!(stored(site, DEFAULT_TTL), "120");
+    });
+}
+
+#[test]
+fn hashing_is_turned_on_with_a_warning_and_never_off() {
+    with_site(Generation::V2_12, |site| {
+        site.key(&site.ann, ApiKey::default());
+        let is_hashed =
+            || site.admin("tokens --user ann -o json").success().json()[0]["hashed"] == true;
+        let warning = site.admin("set token-hashing true --dry-run").success().stdout;
+        assert_has(&warning, "cannot be undone");
+        assert!(!is_hashed());
+        site.admin("set token-hashing on --yes").success();
+        assert!(is_hashed());
+        assert_has(
+            &site.admin("set token-hashing false --yes").failure().stderr,
+            "cannot be turned off",
+        );
+    });
+}
+
+#[test]
+fn the_newest_settings_are_shown_and_limit_leases() {
+    for name in [DEFAULT_TTL, KUBECONFIG_MAX_TTL] {
+        let scene = Scene::new().logged_in();
+        scene.rancher.set_setting(name, 7);
+        let token = scene.rancher.token(&scene.token(&[])).unwrap();
+        assert_eq!(token.ttl, Some(Duration::from_mins(7)), "{name}");
+        let text = scene.person.kubecred(&["settings"]).success().stdout;
+        assert_has(text.lines().find(|line| line.starts_with(name)).unwrap(), "at most 7m");
+    }
+    // A job uses the limit that its login read.
+    for scene in [password_job(), key_job().0] {
+        scene.rancher.set_setting(DEFAULT_TTL, 7);
+        let token = scene.arguments(&[]).join(" ");
+        let script = format!("kubecred {token} >/dev/null && kubecred tokens list -o json");
+        let tokens = scene.person.kubecred(&["run", "--", "sh", "-c", &script]).success().json();
+        let lease =
+            tokens.as_array().unwrap().iter().find(|it| it["kind"] == "kubecred-lease").unwrap();
+        let time = |field: &str| lease[field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        assert_eq!(time("expires_at").duration_since(time("created_at")).as_mins(), 7);
+    }
+}
