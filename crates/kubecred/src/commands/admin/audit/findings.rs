@@ -80,7 +80,8 @@ impl Audit<'_> {
     }
 
     fn inactive_users(&self) -> Option<Finding> {
-        let (users, what) = (self.count(|it| it.while_inactive), "of deactivated or deleted users");
+        let (users, what) =
+            (self.count(|it| it.while_inactive), "whose user is deactivated or deleted");
         self.to_revoke("inactive-user", Severity::Warning, users, what, &["--inactive-user"])
     }
 

@@ -16,7 +16,7 @@ use crate::commands::bulk_change::confirm;
 use crate::commands::keys::interruption::Interruption;
 use crate::output::{self, Format};
 use crate::runtime::block_on;
-use plan::{Action, Plan};
+use plan::{Action, Plan, State};
 use report::Report;
 
 /// Time for a request that Rancher accepted just before a deletion to create its token.
@@ -38,7 +38,7 @@ Examples:
 )]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Arguments {
-    /// The server if need be, and tokens' names as `kubecred admin tokens` shows them
+    /// A token's name, as `kubecred admin tokens` shows it
     #[arg(value_name = "NAME")]
     words: Vec<String>,
     /// Disable the tokens instead of deleting them
@@ -100,6 +100,9 @@ impl Arguments {
             plan.add_matches(selector.select().await?, target);
         } else {
             names::add_to_plan(names, &mut plan, target, &directory).await?;
+        }
+        if filters.outlives_maximum && plan.in_state(State::SparedInUse).next().is_some() {
+            plan.notes.push("To shorten your own login, run `kubecred login` again.".into());
         }
         let ends_logins = filters.take_whole_logins() && action != Action::Enable;
         let report = Report { target, directory: &directory, format: self.format, ends_logins };

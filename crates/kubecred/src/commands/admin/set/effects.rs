@@ -78,8 +78,8 @@ fn of_generate_token(target: &Target, new: &Setting) -> Vec<String> {
             .into(),
         "A script that downloads a kubeconfig for its token will stop working.".into(),
         format!(
-            "Earlier downloads work until their tokens expire. To see who uses those: {}",
-            target.command("audit", &[])
+            "Earlier downloads work until their tokens expire. To list those: {}",
+            target.command("tokens", &["--kind", "kubeconfig"])
         ),
     ]
 }

@@ -28,9 +28,8 @@ Examples:
   kubecred admin set token-hashing true --yes", settings::ALL.join("\n  "))
 )]
 pub struct Arguments {
-    /// The server if need be, the setting, and its value: a duration such as 8h, a number of
-    /// minutes (0 for no limit), or true or false
-    #[arg(required = true, value_name = "WORD")]
+    /// A setting and its value: a duration such as 8h, minutes (0 for no limit), true or false
+    #[arg(required = true, value_name = "NAME VALUE")]
     words: Vec<String>,
     /// Show the change, and do not make it
     #[arg(long)]
