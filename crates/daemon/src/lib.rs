@@ -8,6 +8,7 @@
 
 mod agent;
 mod daemon;
+mod exports;
 mod failures;
 mod file_lock;
 mod file_reader;

@@ -14,8 +14,8 @@ use crate::login_entry::LoginEntry;
 use crate::state::{Lifecycle, SaveUrgency};
 use crate::task::{Task, TaskId, TaskKind, TaskOutput};
 use crate::timing::{
-    CHECK_INTERVAL, CHECK_STALE_AFTER, CHECK_WAIT, MAX_SINGLE_CHECKS, QUICK_CHECK_INTERVAL,
-    REPEAT_CHECK_INTERVAL, RUNNING_CLIENT_WINDOW,
+    CHECK_INTERVAL, CHECK_STALE_AFTER, CHECK_WAIT, EXPORT_CHECK_INTERVAL, MAX_SINGLE_CHECKS,
+    QUICK_CHECK_INTERVAL, REPEAT_CHECK_INTERVAL, RUNNING_CLIENT_WINDOW,
 };
 
 /// How long a login avoids batch checks after one was costly or failed. The pause is limited so
@@ -53,7 +53,9 @@ impl Lifecycle {
         let checked_at = entry.token.as_ref()?.checked_at;
         let not_before = self.lease_throttled_until(key).max(now);
         let login = self.batch_login(entry);
-        let regular = Some((checked_at + CHECK_INTERVAL).max(not_before));
+        let interval =
+            if entry.runtime.is_exported { EXPORT_CHECK_INTERVAL } else { CHECK_INTERVAL };
+        let regular = Some((checked_at + interval).max(not_before));
         let regular = regular.filter(|due| entry.is_in_use(*due));
         let quick = login.map(|login| login.last_check_at.max(checked_at) + QUICK_CHECK_INTERVAL);
         let quick =
@@ -144,6 +146,7 @@ impl Lifecycle {
         task: &Task,
         result: Result<TaskOutput>,
     ) {
+        let outage = result.as_ref().err().filter(|error| error.is_transient()).cloned();
         let (validities, was_costly) = match result {
             Ok(TaskOutput::Checked(validity)) => (vec![validity], false),
             Ok(TaskOutput::CheckedBatch(batch)) => (batch.validities, batch.was_costly),
@@ -156,6 +159,10 @@ impl Lifecycle {
         }
         for (index, key) in task.keys().into_iter().enumerate() {
             self.apply_validity(now, key, task.id, validities.get(index).copied());
+            if let Some(LeaseEntry { runtime, .. }) = self.leases.get_mut(&key) {
+                runtime.check_failure =
+                    outage.as_ref().filter(|_| runtime.is_exported).cloned().map(Box::new);
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! What to do for a caller that asks for a credential.
 
-use kubecred_protocol::{Capabilities, ErrorKind, IssuedIn, Key, LeaseSpec, Timestamp};
+use kubecred_protocol::{Capabilities, Error, ErrorKind, IssuedIn, Key, LeaseSpec, Timestamp};
 
 use crate::backoff::Backoff;
 use crate::decision::{Caller, Decision, LoginUnavailable, RenewalDecision};
@@ -27,6 +27,9 @@ impl Lifecycle {
     pub fn decide(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) -> Decision {
         let request =
             DecisionInput { now, spec, caller: &self.adjust_for_clock_change(now, *caller) };
+        if spec.owning_export().is_some_and(|id| self.ended_exports.contains(id)) {
+            return Decision::Fail(Error::permanent("the export has ended"));
+        }
         if let Err(unavailable) = self.require_login(request) {
             let may_be_person = matches!(unavailable, LoginUnavailable::Failed(_))
                 && caller.capabilities.can_hand_over
@@ -171,7 +174,12 @@ impl Lifecycle {
         if is_fresh || !token.is_worth_renewing(self.login_ends_at(spec.login_key())) {
             return None;
         }
-        if let Some(Backoff { error, failed_at, .. }) = &entry.backoff {
+        // An export starts no background renewal, so it retries a wrapped plugin itself.
+        let retries_plugin = spec.exported.is_some()
+            && spec.issued_in == IssuedIn::Caller
+            && caller.capabilities.can_run_plugin;
+        let backoff = entry.backoff.as_ref().filter(|it| !retries_plugin || now < it.retry_at);
+        if let Some(Backoff { error, failed_at, .. }) = backoff {
             // While renewal is failing, serve the old token. The exception is a renewal that only
             // lacks a parent credential, which this caller can get.
             if error.kind != ErrorKind::ParentNeeded || caller.capabilities == Capabilities::NONE {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{IssuedIn, Key, Label, Lease, LeaseSpec, Timestamp};
+use kubecred_protocol::{Error, IssuedIn, Key, Label, Lease, LeaseSpec, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
 use crate::task::TaskId;
 use crate::timing::{
     self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, IN_USE_WINDOW, MAX_PRINTED_TTL,
-    SHORT_PRINTED_TTL, TOLERANCE,
+    MIN_EXPORT_LIFE, SHORT_PRINTED_TTL, TOKEN_FILE_OVERLAP, TOLERANCE,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct LeaseEntry {
     /// The end of the server's `Retry-After`, for a lease that has no login.
     #[serde(default, rename = "quiet_until")]
     pub throttled_until: Timestamp,
+    /// The id of the export that alone is served this lease.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owning_export: Option<String>,
     #[serde(skip)]
     pub runtime: UnsavedState,
 }
@@ -36,6 +39,10 @@ pub struct UnsavedState {
     pub issued_in: Option<IssuedIn>,
     pub can_check: bool,
     pub can_check_batch: bool,
+    /// The latest caller was an export.
+    pub is_exported: bool,
+    /// The outage that made the last check fail. It is kept only for an export.
+    pub check_failure: Option<Box<Error>>,
     /// The pid of the last client that called twice, and until when it counts as still running.
     pub running_client: Option<(u32, Timestamp)>,
     /// The running task that issues a token, and when it started.
@@ -88,6 +95,21 @@ impl CachedLease {
         }
     }
 
+    /// The part of the token's life in which an export must replace it. `None` if that is too short.
+    pub fn export_window(&self) -> Option<Duration> {
+        let life = self.lease.expires_at.since(self.lease.issued_at);
+        life.checked_sub(TOKEN_FILE_OVERLAP).filter(|_| life >= MIN_EXPORT_LIFE)
+    }
+
+    /// Moves the renewal to 60% of the export window. The call that comes then waits for the new
+    /// token, and runs a wrapped plugin itself.
+    pub fn schedule_for_export(&mut self) {
+        if let Some(window) = self.export_window() {
+            self.renew_at = self.renew_at.min(self.lease.issued_at + window * 3 / 5);
+        }
+        self.fresh_until = self.fresh_until.min(self.renew_at);
+    }
+
     pub fn lasts(&self, now: Timestamp, min_ttl: Duration) -> bool {
         now < self.serve_until && now + min_ttl <= self.serve_until
     }
@@ -114,7 +136,8 @@ impl CachedLease {
 impl LeaseEntry {
     pub fn new(now: Timestamp, spec: &LeaseSpec) -> Self {
         let label = Arc::new(spec.label.clone());
-        Self { label, login_key: spec.login_key(), last_used: now, ..Self::default() }
+        let (login_key, owning_export) = (spec.login_key(), spec.owning_export().cloned());
+        Self { label, login_key, owning_export, last_used: now, ..Self::default() }
     }
 
     /// When the daemon should issue the next token. `None` if no renewal should be scheduled.

@@ -20,6 +20,10 @@ impl Lifecycle {
         entry.runtime.issued_in = Some(spec.issued_in);
         entry.runtime.can_check = spec.can_check;
         entry.runtime.can_check_batch = spec.can_check_batch;
+        entry.runtime.is_exported = spec.exported.is_some();
+        if let Some(token) = entry.token.as_mut().filter(|_| spec.exported.is_some()) {
+            token.schedule_for_export();
+        }
         entry
     }
 

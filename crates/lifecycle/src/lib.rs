@@ -9,8 +9,8 @@
 //! - A lease is served only before the expiry printed with it, and only while its login is active.
 //! - The local clock alone never erases a login that cannot be made again without a person.
 //! - A key has at most one running task of each kind. A late result never overwrites newer state.
-//! - A login's token is revoked only after the tasks that use it have completed. Leases are revoked
-//!   only by a logout.
+//! - A login's token is revoked only after the tasks that use it have completed. The lifecycle
+//!   revokes leases only at a logout.
 
 mod backoff;
 mod checks;
@@ -20,6 +20,7 @@ mod decide;
 mod decision;
 mod decision_input;
 mod early_tries;
+mod exports;
 mod lease_entry;
 mod leases;
 mod login_attempts;

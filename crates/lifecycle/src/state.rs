@@ -25,6 +25,8 @@ pub struct Lifecycle {
     pub(crate) login_attempts: HashMap<Key, LoginAttempts>,
     /// The logins for which a [`Notice::LoginNeeded`] has been sent.
     pub(crate) reported_missing: BTreeSet<Key>,
+    /// The ids of the exports that ended last, oldest first.
+    pub(crate) ended_exports: VecDeque<String>,
     pub(crate) early_tries: EarlyTries,
     pub(crate) running: BTreeMap<TaskId, RunningTask>,
     pub(crate) timers: Timers,

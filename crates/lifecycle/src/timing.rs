@@ -15,6 +15,12 @@ pub const RUNNING_CLIENT_WINDOW: Duration = Duration::from_secs(20);
 pub const MAX_SINGLE_CHECKS: usize = 3;
 /// With a second for the check itself, a revocation is noticed within half a minute.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(29);
+/// An export learns of a replacement only at its next call, so its leases are checked more often.
+pub const EXPORT_CHECK_INTERVAL: Duration = Duration::from_secs(15);
+/// client-go reads a token file once a minute, so a token must outlive its replacement by this.
+pub const TOKEN_FILE_OVERLAP: Duration = Duration::from_mins(1);
+/// A shorter token would have to be replaced almost at once to allow [`TOKEN_FILE_OVERLAP`].
+pub const MIN_EXPORT_LIFE: Duration = Duration::from_secs(68);
 /// A little over [`CHECK_INTERVAL`], so that a steady caller never waits for a check.
 pub const CHECK_STALE_AFTER: Duration = Duration::from_secs(31);
 /// How long a caller waits for the check of a lease whose last check is stale.

@@ -60,7 +60,7 @@ fn print_from_daemon(arguments: &[OsString]) -> Option<Result<()>> {
     };
     let request = GetCredential { invocation, capabilities: Capabilities::EXEC };
     match connection.send_watching(request, on_heartbeat).ok()? {
-        Ok(CredentialResponse::Ready { output, start_renewal, warning }) => {
+        Ok(CredentialResponse::Ready { output, start_renewal, warning, .. }) => {
             warning.iter().for_each(messages::print_login_warning);
             Some(print_credential(&output, start_renewal, &arguments))
         }

@@ -32,6 +32,7 @@ fn capture(arguments: &[String], with_digest: bool) -> Invocation {
             .then(|| environment_digest::digest(arguments, &environment, directory.as_deref())),
         directory,
         exec_env: Vec::new(),
+        export_id: None,
     }
 }
 

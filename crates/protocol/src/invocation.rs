@@ -24,12 +24,15 @@ pub struct Invocation {
     pub environment_digest: Option<Key>,
     /// The `env` of the kubeconfig exec entry, if [`Self::for_exec_entry`] made this invocation.
     pub exec_env: Vec<(String, Secret)>,
+    /// Set if the caller is an export, which copies the credential to files. The id is random.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub export_id: Option<String>,
 }
 
 impl Invocation {
     /// The invocation that this caller would make by running a kubeconfig's exec entry.
     pub fn for_exec_entry(&self, arguments: &[String], env: Vec<(String, Secret)>) -> Self {
-        let mut derived = Self { parent_pid: None, ..self.clone() };
+        let mut derived = Self { parent_pid: None, export_id: None, ..self.clone() };
         derived.arguments = arguments.iter().map(|argument| argument.as_str().into()).collect();
         derived.variables.remove(variables::EXEC_INFO);
         derived.variables.extend(env.iter().cloned());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Credential, Details, Key, Label, Login, LoginKey, Result, Timestamp};
+use crate::{Credential, Details, Error, Key, Label, Login, LoginKey, Result, Timestamp};
 
 /// Part of the store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,11 +39,44 @@ pub struct LeaseSpec {
     pub required_trust: Option<String>,
     /// The caller needs a token that lasts at least this long.
     pub min_ttl: Duration,
+    /// Set if the caller is an export.
+    pub exported: Option<Exported>,
+}
+
+/// Whose lease an export is served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exported {
+    /// The lease that other callers get too.
+    Shared,
+    /// A lease for the export with this id alone, so that its tokens can be revoked when it ends.
+    OwnedBy(String),
+}
+
+/// A lease as an export is served it, with what the export needs to keep its files fresh.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExportedLease {
+    pub lease: Lease,
+    /// When the lease is due to be replaced.
+    pub renew_at: Timestamp,
+    /// The lease is too short to be replaced while it has a minute left.
+    pub is_too_short: bool,
+    /// Why the lease cannot be renewed or checked at present.
+    pub failure: Option<Error>,
+    /// The [`Login::trust`] of the login that the lease was made from.
+    pub trust: Option<String>,
 }
 
 impl LeaseSpec {
     pub fn login_key(&self) -> Option<Key> {
         self.login.map(LoginKey::key)
+    }
+
+    /// The id of the export that alone is served this lease.
+    pub fn owning_export(&self) -> Option<&String> {
+        match &self.exported {
+            Some(Exported::OwnedBy(id)) => Some(id),
+            Some(Exported::Shared) | None => None,
+        }
     }
 }
 

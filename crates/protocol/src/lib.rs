@@ -27,7 +27,9 @@ pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, E
 pub use invocation::{Capabilities, Invocation};
 pub use key::{Key, KeyBuilder};
 pub use label::{Details, Label, Selection};
-pub use lease::{BatchValidity, Issued, IssuedIn, Lease, LeaseSpec, Validity};
+pub use lease::{
+    BatchValidity, Exported, ExportedLease, Issued, IssuedIn, Lease, LeaseSpec, Validity,
+};
 pub use login::{Login, LoginDefaults, LoginKey, Revocation, RevocationReason, RollingLimits};
 pub use paths::Paths;
 pub use secret::Secret;

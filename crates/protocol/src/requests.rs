@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capabilities, DaemonStatus, Invocation, Key, Label, Lease, Login, LoginDefaults, LoginEnd,
-    Result, Revocation, Secret, Selection, Status, StoreKind,
+    Capabilities, DaemonStatus, ExportedLease, Invocation, Key, Label, Lease, Login, LoginDefaults,
+    LoginEnd, Result, Revocation, Secret, Selection, Status, StoreKind,
 };
 
 /// A request to the daemon.
@@ -48,6 +48,8 @@ requests! {
     SubmitLease => SubmitLeaseResponse, continues: true;
     Logout => Vec<LogoutResult>;
     DropLeases => usize;
+    EndExport => ();
+    ForgetJobLogins => ();
     GetStatus => Status;
     GetLoginEnds => Vec<LoginEnd>;
     GetDaemonStatus => DaemonStatus;
@@ -69,6 +71,9 @@ pub enum CredentialResponse {
         start_renewal: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         warning: Option<LoginWarning>,
+        /// Set if the caller is an export.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exported: Option<Box<ExportedLease>>,
     },
     /// This caller cannot do what is needed, so `kubecred` must take over.
     HandOver,
@@ -162,6 +167,17 @@ pub struct LogoutResult {
 /// Forgets the selected leases without revoking them. The response is their number.
 #[derive(Serialize, Deserialize)]
 pub struct DropLeases(pub Selection);
+
+/// Forgets the leases of the export with this id, and waits until no token is being made for it.
+/// Revokes nothing.
+#[derive(Serialize, Deserialize)]
+pub struct EndExport(pub String);
+
+/// Forgets the logins that jobs made with these tokens, which have been revoked, and their leases.
+#[derive(Serialize, Deserialize)]
+pub struct ForgetJobLogins {
+    pub token_ids: Vec<String>,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct GetStatus;

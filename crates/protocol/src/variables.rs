@@ -11,6 +11,8 @@ pub const NOTIFY: &str = "KUBECRED_NOTIFY";
 pub const POLICY: &str = "KUBECRED_POLICY";
 /// Set by `kubecred run`: the folder of its private daemon.
 pub const JOB: &str = "KUBECRED_JOB";
+/// Set by `kubecred export` and `kubecred ssh`: the folder with the exported files.
+pub const EXPORT_DIR: &str = "KUBECRED_EXPORT_DIR";
 /// Set by `kubecred doctor` for the plugin that it runs: report an error as one line of JSON.
 pub const JSON_ERRORS: &str = "KUBECRED_JSON_ERRORS";
 

@@ -7,7 +7,7 @@ use clap::{Args, FromArgMatches};
 use kubecred_api::http::HttpPool;
 use kubecred_protocol::requests::{Message, Request};
 use kubecred_protocol::{
-    Error, ExecInfo, Invocation, Key, KeyBuilder, Line, Result, Secret, variables,
+    Error, ExecInfo, Exported, Invocation, Key, KeyBuilder, Line, Result, Secret, variables,
 };
 use serde::{Deserialize, Serialize};
 
@@ -143,6 +143,9 @@ impl ParseRequest for Sources {
             let context = ParseContext { invocation, visited, parser: self };
             let mut request = source.parse(matches, flags, &context)?;
             request.spec.min_ttl = flags.min_ttl.unwrap_or_default();
+            if invocation.export_id.is_some() {
+                request.spec.exported.get_or_insert(Exported::Shared);
+            }
             Ok(CredentialRequest { output: flags.output, api_version, ..request })
         }))
     }

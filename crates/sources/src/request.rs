@@ -64,6 +64,7 @@ impl CredentialRequest {
             short_printed_expiry: false,
             required_trust: None,
             min_ttl: Duration::ZERO,
+            exported: None,
         };
         Self {
             spec,

@@ -85,6 +85,7 @@ impl Session {
                     output,
                     start_renewal,
                     warning,
+                    exported: state.lifecycle.exported_lease(&request.spec).map(Box::new),
                 }));
             }
             Decision::HandOver => Ok(CredentialResponse::HandOver),

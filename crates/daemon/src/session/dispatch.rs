@@ -1,8 +1,9 @@
 //! Passing each request to its handler.
 
 use kubecred_protocol::requests::{
-    BeginLogin, BeginRenewal, CredentialResponse, DropLeases, GetCredential, GetDaemonStatus,
-    GetLoginEnds, GetStatus, Logout, Message, Request, Stop, SubmitLease, SubmitLogin,
+    BeginLogin, BeginRenewal, CredentialResponse, DropLeases, EndExport, ForgetJobLogins,
+    GetCredential, GetDaemonStatus, GetLoginEnds, GetStatus, Logout, Message, Request, Stop,
+    SubmitLease, SubmitLogin,
 };
 use kubecred_protocol::{Error, Line, LoginDefaults, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
@@ -47,6 +48,14 @@ impl Session {
             Message::DropLeases(it) => respond::<DropLeases>(Ok(
                 agent.update(|state, _| state.lifecycle.drop_leases(&it.0))
             )),
+            Message::EndExport(it) => {
+                Box::pin(agent.end_export(&it.0)).await;
+                respond::<EndExport>(Ok(()))
+            }
+            Message::ForgetJobLogins(it) => {
+                agent.forget_job_logins(&it.token_ids);
+                respond::<ForgetJobLogins>(Ok(()))
+            }
             Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
             Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),
             Message::GetDaemonStatus(_) => respond::<GetDaemonStatus>(Ok(agent.daemon_status())),

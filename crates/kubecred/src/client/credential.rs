@@ -6,8 +6,8 @@ use kubecred_protocol::requests::{
     CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse,
 };
 use kubecred_protocol::{
-    Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, Invocation, Lease,
-    Result, Secret,
+    Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, ExportedLease,
+    Invocation, Lease, Result, Secret,
 };
 use kubecred_sources::{
     CredentialRequest, IssueMethod, LoginContext, Prompter, Sources, set_call_id,
@@ -27,6 +27,8 @@ pub struct PluginOutput {
     pub text: Secret,
     /// Whether the daemon asks for a background process that renews the credential.
     pub start_renewal: bool,
+    /// Set if the invocation is an export's, and the daemon has cached the credential.
+    pub exported: Option<Box<ExportedLease>>,
 }
 
 /// The credential that an invocation would print.
@@ -58,9 +60,9 @@ pub fn get_credential(
         let result = match client
             .send(GetCredential { invocation: invocation.clone(), capabilities })
         {
-            Ok(CredentialResponse::Ready { output, start_renewal, warning }) => {
+            Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
                 warning.iter().for_each(print_login_warning);
-                return Ok(PluginOutput { text: output, start_renewal });
+                return Ok(PluginOutput { text: output, start_renewal, exported });
             }
             Ok(CredentialResponse::RunLogin(defaults)) => {
                 let context =
@@ -79,7 +81,7 @@ pub fn get_credential(
             Ok(CredentialResponse::RunPlugin) => {
                 match run_and_submit(client, &sources, invocation, prompter) {
                     Ok(SubmitLeaseResponse::PrintOnce(text)) => {
-                        return Ok(PluginOutput { text, start_renewal: false });
+                        return Ok(PluginOutput { text, start_renewal: false, exported: None });
                     }
                     response => response.map(drop),
                 }
@@ -95,7 +97,7 @@ pub fn get_credential(
             Err(error) => return Err(error),
         };
         if let Err(error) = result {
-            let credential = unexpired_credential(client, invocation);
+            let credential = unexpired_credential(client, invocation, &error);
             if credential.is_some() && error.component == Some(Component::Store) {
                 output::message(&format!("warning: {error}"));
                 error.hint.iter().for_each(|hint| output::message(&format!("hint: {hint}")));
@@ -155,9 +157,15 @@ fn submit_lease(
 fn unexpired_credential(
     client: &mut DaemonClient,
     invocation: &Invocation,
+    failure: &Error,
 ) -> Option<PluginOutput> {
     let request =
         GetCredential { invocation: invocation.clone(), capabilities: Capabilities::NONE };
-    let Ok(CredentialResponse::Ready { output, .. }) = client.send(request) else { return None };
-    Some(PluginOutput { text: output, start_renewal: false })
+    let Ok(CredentialResponse::Ready { output, mut exported, .. }) = client.send(request) else {
+        return None;
+    };
+    if let Some(exported) = &mut exported {
+        exported.failure = Some(failure.clone());
+    }
+    Some(PluginOutput { text: output, start_renewal: false, exported })
 }

@@ -256,6 +256,7 @@ pub fn spec() -> LeaseSpec {
         short_printed_expiry: false,
         required_trust: None,
         min_ttl: Duration::ZERO,
+        exported: None,
     }
 }
 

@@ -3,6 +3,7 @@
 mod batches;
 mod checks;
 mod clock;
+mod exports;
 mod harness;
 mod idle;
 mod login_lock;

@@ -10,6 +10,7 @@ use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Times
 
 use super::cluster_name::{find_by_name, has_id_form};
 use super::endpoints::{EndpointCache, wait_until_accepted};
+use super::export::export_mark;
 use super::lease_limit::LeaseLimitCache;
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 use crate::{IssueLease, RUN_TOKEN_LIFETIME, TaskContext};
@@ -24,6 +25,7 @@ const SCOPED_KEY_TTL: Duration = Duration::from_mins(1);
 
 const UNSCOPED_NOTE: &str = "it is not limited to a cluster; \
     `kubecred kubeconfig convert` gives each cluster its own";
+const EXPORT_NOTE: &str = "it belongs to a `kubecred export` or `kubecred ssh`";
 const SCOPE_IGNORED_NOTE: &str =
     "it is not limited to its cluster: this Rancher cannot limit ext tokens";
 
@@ -31,6 +33,8 @@ pub struct RancherIssuer {
     /// The id or name of the cluster to scope the token to.
     pub cluster: Option<String>,
     pub ttl: Duration,
+    /// The export that alone gets these tokens.
+    pub export_id: Option<String>,
     pub endpoints: Arc<EndpointCache>,
     pub lease_limits: Arc<LeaseLimitCache>,
 }
@@ -40,6 +44,11 @@ impl IssueLease for RancherIssuer {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let (stored, client) = StoredRancherLogin::load(context)?;
         let lease = match &stored.only_cluster {
+            Some(key_cluster) if self.export_id.is_some() => Err(Error::permanent(format!(
+                "the login is an API key for cluster {key_cluster} only, which cannot create \
+                 short-lived tokens"
+            ))
+            .hint("log in with a password, or with a key that has no scope")),
             Some(key_cluster) => self.serve_scoped_key(&client, key_cluster).await,
             None => self.create_token(&stored, &client, context).await,
         };
@@ -63,7 +72,7 @@ impl RancherIssuer {
         let credential = Credential::bearer(token.bearer.secret().clone());
         let expires_at = token.expires_at.unwrap_or(token.issued_at + ttl);
         let note = match (&self.cluster, &token.record.cluster) {
-            (None, _) => Some(UNSCOPED_NOTE),
+            (None, _) => Some(UNSCOPED_NOTE).filter(|_| self.export_id.is_none()),
             (Some(_), None) => Some(SCOPE_IGNORED_NOTE),
             (Some(_), Some(_)) => {
                 let deadline = endpoint_deadline(context.old_lease_until, expires_at);
@@ -77,7 +86,7 @@ impl RancherIssuer {
                     )
                 });
                 join_all(waits).await;
-                None
+                self.export_id.as_ref().map(|_| EXPORT_NOTE)
             }
         };
         Ok(Lease {
@@ -138,8 +147,9 @@ impl RancherIssuer {
         client: &RancherClient,
         context: &TaskContext,
     ) -> Result<(Token, Duration)> {
-        let description =
-            TokenKind::KubecredLease.description(&stored.first_token_id, &context.chain_id);
+        let mark = self.export_id.as_deref().map(export_mark).unwrap_or_default();
+        let origin = format!("{}{mark}", stored.first_token_id);
+        let description = TokenKind::KubecredLease.description(&origin, &context.chain_id);
         let create = |ttl| client.create_token(ttl, cluster, &description);
         let limits = [
             self.lease_limits.expected(client, stored.lease_limit),

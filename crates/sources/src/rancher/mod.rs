@@ -6,6 +6,7 @@
 mod check;
 mod cluster_name;
 mod endpoints;
+mod export;
 mod flags;
 mod lease;
 mod lease_limit;
@@ -27,11 +28,11 @@ pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
 pub use login::{LoginOptions, StdinSecret};
 pub use query::{
     AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, GetTrust, ListClusters,
-    ListEndpoints, ListTokens, Operation, Query, TokenList,
+    ListEndpoints, ListTokens, Operation, Query, RevokeExport, TokenList,
 };
 pub use request::{NAME, UNSCOPED, login_request};
 pub use revoke::discard_login;
-pub use variables::{server_from_variables, uses_job_secret};
+pub use variables::{KUBECRED_SECRETS, server_from_variables, uses_job_secret};
 
 use crate::{
     CommonFlags, CredentialRequest, ParseContext, ReadIssueTime, RenewLogin, RevokeLogin, Source,

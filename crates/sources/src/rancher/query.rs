@@ -8,6 +8,7 @@ use kubecred_protocol::{Error, Invocation, Line, ResponseEnvelope, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::export::revoke_export;
 use super::flags::{LoginFlags, ProviderFlags, TokenFlags};
 use super::login::LoginOptions;
 use super::request::query_request;
@@ -58,6 +59,7 @@ operations! {
     ListEndpoints => Vec<Endpoint>;
     ListTokens => TokenList;
     DeleteTokens => usize;
+    RevokeExport => Vec<String>;
 }
 
 /// Checks that Rancher accepts the login that `kubecred token` would use with these flags. The
@@ -85,6 +87,10 @@ pub struct ListTokens;
 /// Deletes the tokens with these ids. The response is how many of them existed.
 #[derive(Serialize, Deserialize)]
 pub struct DeleteTokens(pub Vec<String>);
+
+/// Deletes the tokens of the export with this id. The response is the ids of its unscoped tokens.
+#[derive(Serialize, Deserialize)]
+pub struct RevokeExport(pub String);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterList {
@@ -160,6 +166,9 @@ impl Query<AnyOperation> {
                     chain_id: context.chain_id.clone(),
                     ext_error,
                 })
+            }
+            AnyOperation::RevokeExport(RevokeExport(id)) => {
+                encode::<RevokeExport>(revoke_export(&client, &login.identity, &id).await?)
             }
             AnyOperation::DeleteTokens(DeleteTokens(ids)) => {
                 if !ids.iter().all(|id| is_token_id(id)) {

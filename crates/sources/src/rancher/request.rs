@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_api::http::Trust;
-use kubecred_protocol::{Invocation, Key, Label, Result};
+use kubecred_protocol::{Exported, Invocation, Key, KeyBuilder, Label, Result};
 
 use super::check::RancherChecker;
 use super::endpoints::EndpointCache;
@@ -86,8 +86,9 @@ fn build_request(
     let lease_key = Key::builder("rancher lease")
         .part(login_key.0)
         .optional_part(cluster.as_ref())
-        .part(ttl.as_secs().to_le_bytes())
-        .finish();
+        .part(ttl.as_secs().to_le_bytes());
+    let export_id = invocation.export_id.clone();
+    let lease_key = export_id.iter().fold(lease_key, KeyBuilder::part).finish();
     let label = Label {
         source: NAME.into(),
         server: options.server.to_string(),
@@ -98,6 +99,7 @@ fn build_request(
     let issuer = Arc::new(RancherIssuer {
         cluster,
         ttl,
+        export_id: export_id.clone(),
         endpoints: caches.endpoints.clone(),
         lease_limits: caches.lease_limits.clone(),
     });
@@ -105,6 +107,7 @@ fn build_request(
     request.spec.required_trust = trust.as_ref().map(|trust| trust.canonical().to_owned());
     // Rancher's cluster proxy answers a deleted token with 403.
     request.spec.short_printed_expiry = true;
+    request.spec.exported = export_id.map(Exported::OwnedBy);
     request.caller = caller_settings(&options.server, invocation, &caches.proxy_urls);
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),

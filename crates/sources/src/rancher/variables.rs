@@ -14,7 +14,7 @@ const TOKEN: &str = "KUBECRED_RANCHER_TOKEN";
 const USERNAME: &str = "KUBECRED_RANCHER_USERNAME";
 const PASSWORD: &str = "KUBECRED_RANCHER_PASSWORD";
 /// Each of these also has a `_FILE` form.
-const KUBECRED_SECRETS: [&str; 3] = [TOKEN, USERNAME, PASSWORD];
+pub const KUBECRED_SECRETS: [&str; 3] = [TOKEN, USERNAME, PASSWORD];
 
 const TERRAFORM_URL: &str = "RANCHER_URL";
 const TERRAFORM_CA: &str = "RANCHER_CA_CERTS";

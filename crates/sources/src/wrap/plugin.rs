@@ -181,6 +181,8 @@ impl WrappedPlugin {
         // A background renewal must not open a browser.
         if prompter.is_background() {
             command.env("BROWSER", "false").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+            // An export retries in the background, and reports a failure only once.
+            command.stderr(Stdio::null());
         }
         // A new process group can be killed as a whole, but it cannot read from the terminal.
         if !prompter.can_prompt() {
