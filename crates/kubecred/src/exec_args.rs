@@ -1,6 +1,7 @@
 //! Reading and changing flags in an exec entry's `args`.
 
 use kubecred_api::rancher::Server;
+use kubecred_protocol::Secret;
 use kubecred_sources::{DEFAULT_ACCOUNT, Sources};
 
 /// What the `args` of a `token` exec entry name.
@@ -38,6 +39,17 @@ pub fn set_flag(arguments: &mut Vec<String>, name: &str, value: &str) {
         Some((index, offset)) => arguments[index].replace_range(offset.., value),
         None => arguments.push(format!("--{name}={value}")),
     }
+}
+
+/// Puts a flag right after the command's name, in place of any value that it already has.
+pub fn override_flag(arguments: &mut Vec<Secret>, spellings: &[&str], value: &str) {
+    let mut names = arguments.iter().map(Secret::expose).take_while(|word| *word != "--");
+    let is_flag = |word: &str| spellings.contains(&word.split('=').next().unwrap_or(word));
+    if let Some(index) = names.position(is_flag) {
+        let length = if arguments[index].expose().contains('=') { 1 } else { 2 };
+        arguments.drain(index..arguments.len().min(index + length));
+    }
+    arguments.insert(arguments.len().min(1), format!("{}={value}", spellings[0]).into());
 }
 
 /// The argument index and byte offset of the value in `--NAME=VALUE` or `--NAME VALUE`.

@@ -9,12 +9,14 @@ mod commands;
 mod config;
 mod exec_args;
 mod exec_plugin;
+mod glob;
 mod installation;
 mod output;
 mod runtime;
 mod selected_context;
 #[cfg(unix)]
 mod signals;
+mod supervisor;
 mod terminal;
 
 use std::process::ExitCode;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, value_parser};
 use kubecred_plugin::print_credential;
-use kubecred_protocol::{Error, Result, Secret};
+use kubecred_protocol::{Error, Result};
 use kubecred_sources::kube_context::Authentication;
 
 use crate::client::{self, DaemonClient};
+use crate::exec_args::override_flag;
 use crate::selected_context::{ContextFlags, SelectedContext};
 use crate::terminal::Terminal;
 
@@ -47,20 +48,9 @@ pub fn run(token: &ArgMatches) -> Result<()> {
     for (id, spellings) in ADDED_FLAGS {
         let is_typed = token.value_source(id) == Some(ValueSource::CommandLine);
         if let Some(value) = token.get_raw(id).into_iter().flatten().next().filter(|_| is_typed) {
-            set_flag(&mut invocation.arguments, spellings, &value.to_string_lossy());
+            override_flag(&mut invocation.arguments, spellings, &value.to_string_lossy());
         }
     }
     let output = client::get_credential(&mut DaemonClient::new(), &invocation, &Terminal::open()?)?;
     print_credential(&output.text, false, &[])
-}
-
-/// Puts a flag right after the command's name, in place of any value that it already has.
-fn set_flag(arguments: &mut Vec<Secret>, spellings: &[&str], value: &str) {
-    let mut names = arguments.iter().map(Secret::expose).take_while(|word| *word != "--");
-    let is_flag = |word: &str| spellings.contains(&word.split('=').next().unwrap_or(word));
-    if let Some(index) = names.position(is_flag) {
-        let length = if arguments[index].expose().contains('=') { 1 } else { 2 };
-        arguments.drain(index..arguments.len().min(index + length));
-    }
-    arguments.insert(arguments.len().min(1), format!("{}={value}", spellings[0]).into());
 }

@@ -1,17 +1,12 @@
 //! `run`: one job, with a private daemon inside this process.
 
 mod job_kubeconfig;
-#[cfg(unix)]
-mod unix;
-#[cfg(windows)]
-mod windows;
 
-use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
-use std::process::{ExitCode, ExitStatus};
+use std::ffi::OsString;
+use std::process::ExitCode;
 use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
-use std::{env, io, thread};
 
 use kubecred_daemon::{Daemon, Mode, StoreLock, file_error, logs};
 use kubecred_plugin::current_invocation;
@@ -20,21 +15,13 @@ use kubecred_protocol::{
     Connection, Error, ErrorKind, Paths, Result, Revocation, Status, sys, variables,
 };
 use kubecred_sources::rancher;
-use tokio::process::Command;
 use tokio::sync::oneshot;
 
 use crate::output;
-use crate::runtime::block_on;
-#[cfg(unix)]
-use unix::{SignalForwarder, exit_like};
-#[cfg(windows)]
-use windows::{SignalForwarder, exit_like};
+use crate::supervisor::{Exit, Supervisor, command_from, set_kubeconfig, temporary_folder};
 
 /// How long to wait for revocations, so that a slow server cannot keep a CI runner busy.
 const REVOKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// A shell's statuses for a command that it could not start.
-const NOT_FOUND: u8 = 127;
-const NOT_RUNNABLE: u8 = 126;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -49,64 +36,23 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    Ok(match block_on(supervise(arguments))? {
-        Ok(status) => exit_like(status),
-        Err(error) => report_spawn_error(&arguments.command[0], &error),
+pub fn run(Arguments { cluster, command }: &Arguments) -> Result<ExitCode> {
+    Supervisor::run(|supervisor| {
+        let folder = temporary_folder("kubecred-job-")?;
+        let paths = Paths::under(folder.path());
+        let _daemon = RunDaemon::start(&paths)?;
+        let mut job = command_from(command);
+        if let Some(cluster) = cluster.clone() {
+            let paths = paths.clone();
+            let written = supervisor.prepare(move || job_kubeconfig::write(&paths, &cluster));
+            set_kubeconfig(&mut job, &written.map_err(|it| it.context("the job was not started"))?);
+        }
+        let exit = supervisor.run_command(job.env(variables::JOB, paths.root()))?;
+        if matches!(exit, Exit::Like(status) if !status.success()) {
+            print_failures(&paths);
+        }
+        Ok(exit)
     })
-}
-
-/// The inner error is that of a command that could not be started.
-async fn supervise(Arguments { cluster, command }: &Arguments) -> Result<io::Result<ExitStatus>> {
-    // Catch signals first, so that even a repeated Ctrl-C cannot prevent the final revocation.
-    let mut forwarder = SignalForwarder::new()
-        .map_err(|error| Error::permanent(format!("cannot catch signals: {error}")))?;
-    let folder = tempfile::Builder::new().prefix("kubecred-job-").tempdir().map_err(|error| {
-        let parent = env::temp_dir();
-        Error::permanent(format!("cannot make a folder in {}: {}", parent.display(), error.kind()))
-            .hint("set TMPDIR to a folder that can be written")
-    })?;
-    let paths = Paths::under(folder.path());
-    let daemon = RunDaemon::start(&paths)?;
-    let mut job = Command::new(kubecred_sources::program(&command[0]));
-    if let Some(cluster) = cluster {
-        let path = write_kubeconfig(&paths, cluster, &mut forwarder).await?;
-        // Terraform's providers ignore KUBECONFIG, and read KUBE_CONFIG_PATH or KUBE_CONFIG_PATHS.
-        job.env(variables::KUBECONFIG, &path).env("KUBE_CONFIG_PATH", &path);
-        job.env_remove("KUBE_CONFIG_PATHS");
-    }
-    let mut child = match job.args(&command[1..]).env(variables::JOB, paths.root()).spawn() {
-        Ok(child) => child,
-        Err(error) => return Ok(Err(error)),
-    };
-    // This comes after the spawn, or the job would inherit the limit on core dumps.
-    if let Err(error) = sys::disable_core_dumps() {
-        output::message(&format!("kubecred: cannot turn off core dumps: {error}"));
-    }
-    let status = forwarder.wait(&mut child).await;
-    if !status.as_ref().is_ok_and(ExitStatus::success) {
-        print_failures(&paths);
-    }
-    drop(daemon);
-    status.map(Ok).map_err(|error| Error::permanent(format!("cannot wait for the job: {error}")))
-}
-
-/// Gives up at a signal, so that a job that has been cancelled never starts.
-async fn write_kubeconfig(
-    paths: &Paths,
-    cluster: &str,
-    signals: &mut SignalForwarder,
-) -> Result<PathBuf> {
-    let (paths, cluster, (sender, written)) =
-        (paths.clone(), cluster.to_owned(), oneshot::channel());
-    thread::spawn(move || drop(sender.send(job_kubeconfig::write(&paths, &cluster))));
-    let result = tokio::select! {
-        biased;
-        () = signals.next_signal() => None,
-        result = written => result.ok(),
-    };
-    let result = result.unwrap_or_else(|| Err(Error::permanent("it was interrupted")));
-    result.map_err(|error| error.context("the job was not started"))
 }
 
 /// A daemon on a separate thread. Dropping it stops the daemon, which revokes the job's tokens.
@@ -188,16 +134,4 @@ fn print_failures(paths: &Paths) {
         };
         hint.inspect(|hint| output::message(&format!("hint: {hint}")));
     }
-}
-
-fn report_spawn_error(program: &OsStr, error: &io::Error) -> ExitCode {
-    let (status, hint) = match error.kind() {
-        io::ErrorKind::NotFound => {
-            (NOT_FOUND, "check its name and PATH; for a shell's command line, use `sh -c`")
-        }
-        _ => (NOT_RUNNABLE, "check that it is a program that you may run"),
-    };
-    let error = Error::permanent(format!("cannot run `{}`: {error}", program.display()));
-    error.hint(hint).print();
-    status.into()
 }

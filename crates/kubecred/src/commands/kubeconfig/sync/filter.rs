@@ -1,5 +1,7 @@
 //! The flags that select which clusters to sync.
 
+use crate::glob::matches_glob;
+
 #[derive(Clone, Default, clap::Args)]
 pub struct ClusterFilter {
     /// Only clusters with this name or id; `*` and `?` are wildcards. Can be repeated
@@ -15,39 +17,5 @@ impl ClusterFilter {
         let matches = |glob: &String| matches_glob(glob, id) || matches_glob(glob, name);
         (self.cluster.is_empty() || self.cluster.iter().any(matches))
             && !self.exclude.iter().any(matches)
-    }
-}
-
-pub fn matches_glob(pattern: &str, text: &str) -> bool {
-    let characters: Vec<char> = text.chars().collect();
-    // `matched[n]` is whether the pattern so far matches the first n characters.
-    let mut matched = vec![false; characters.len() + 1];
-    matched[0] = true;
-    for symbol in pattern.chars() {
-        if symbol == '*' {
-            (1..matched.len()).for_each(|n| matched[n] |= matched[n - 1]);
-        } else {
-            for n in (1..matched.len()).rev() {
-                matched[n] = matched[n - 1] && (symbol == '?' || symbol == characters[n - 1]);
-            }
-            matched[0] = false;
-        }
-    }
-    matched[characters.len()]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::matches_glob;
-
-    #[test]
-    fn a_pattern_covers_the_whole_name() {
-        for (pattern, text) in [("*", ""), ("p*-eu", "prod-eu-eu"), ("生?", "生產"), ("a**", "a")]
-        {
-            assert!(matches_glob(pattern, text), "{pattern} {text}");
-        }
-        for (pattern, text) in [("prod", "prod-eu"), ("*-eu", "a-eu2"), ("?", ""), ("", "a")] {
-            assert!(!matches_glob(pattern, text), "{pattern} {text}");
-        }
     }
 }

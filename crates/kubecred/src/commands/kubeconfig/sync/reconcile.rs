@@ -15,13 +15,13 @@ use kubecred_sources::kube_context::kubeconfig_error;
 use serde_json::{Value, json};
 
 use super::adoption::adopt;
-use super::filter::matches_glob;
 use super::listing::{ListedCluster, Listing};
 use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::naming::ContextNames;
 use super::removal::remove_entries;
 use super::report::{Change, Report, SyncedContext};
 use crate::commands::kubeconfig::entries::{account_flag, exec_entry, rename_context, unused_name};
+use crate::glob::matches_glob;
 
 struct Reconciler<'a> {
     listing: &'a Listing<'a>,

@@ -18,7 +18,7 @@ use tokio::process::{Child, Command};
 
 use crate::signals::SignalListener;
 
-const FORWARDED: [Signal; 7] = [
+pub const FORWARDED: [Signal; 7] = [
     Signal::HUP,
     Signal::INT,
     Signal::QUIT,

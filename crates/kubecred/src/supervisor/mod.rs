@@ -1,0 +1,142 @@
+//! Running a user's command for `run`, `export` and `ssh`, which must clean up after it whatever
+//! signals arrive.
+
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+use std::{env, io, thread};
+
+use kubecred_protocol::{Error, Result, sys, variables};
+use tempfile::TempDir;
+use tokio::process::Command;
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+
+use crate::output;
+use crate::runtime::new_runtime;
+#[cfg(unix)]
+use unix::{SignalForwarder, exit_like};
+#[cfg(windows)]
+use windows::{SignalForwarder, exit_like};
+
+/// A shell's statuses for a command that it could not start.
+const NOT_FOUND: u8 = 127;
+const NOT_RUNNABLE: u8 = 126;
+
+pub struct Supervisor {
+    forwarder: SignalForwarder,
+    runtime: Runtime,
+}
+
+/// How this process should end.
+pub enum Exit {
+    /// As the command did, which may be by a signal.
+    Like(ExitStatus),
+    Code(ExitCode),
+}
+
+impl Supervisor {
+    /// Catches signals before `body` starts, so that even a repeated Ctrl-C cannot prevent its
+    /// clean-up, and ends this process only after `body` has returned.
+    pub fn run(body: impl FnOnce(&mut Self) -> Result<Exit>) -> Result<ExitCode> {
+        let runtime = new_runtime()?;
+        let forwarder = runtime.block_on(async { SignalForwarder::new() });
+        let forwarder = forwarder
+            .map_err(|error| Error::permanent(format!("cannot catch signals: {error}")))?;
+        Ok(match body(&mut Self { forwarder, runtime })? {
+            Exit::Like(status) => exit_like(status),
+            Exit::Code(code) => code,
+        })
+    }
+
+    /// Runs `work` on another thread, and gives up at a signal, so that a command that has been
+    /// cancelled never starts.
+    pub fn prepare<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        // A password prompt installs its own handlers, which end the process.
+        #[cfg(unix)]
+        let _actions = crate::signals::SavedActions::save(&unix::FORWARDED);
+        let (sender, finished) = oneshot::channel();
+        thread::spawn(move || drop(sender.send(work())));
+        let result = self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = self.forwarder.next_signal() => None,
+                result = finished => result.ok(),
+            }
+        });
+        result.unwrap_or_else(|| Err(Error::permanent("it was interrupted")))
+    }
+
+    pub fn wait_for_signal(&mut self) {
+        self.runtime.block_on(self.forwarder.next_signal());
+    }
+
+    /// Runs a command to its end, and forwards signals to it.
+    pub fn run_command(&mut self, command: &mut Command) -> Result<Exit> {
+        self.runtime.block_on(async {
+            let mut child = match command.spawn() {
+                Ok(child) => child,
+                Err(error) => {
+                    let program = command.as_std().get_program();
+                    return Ok(Exit::Code(report_spawn_error(program, &error)));
+                }
+            };
+            // This comes after the spawn, or the command would inherit the limit on core dumps.
+            if let Err(error) = sys::disable_core_dumps() {
+                output::message(&format!("kubecred: cannot turn off core dumps: {error}"));
+            }
+            let status = self.forwarder.wait(&mut child).await;
+            let failed = |error| Error::permanent(format!("cannot wait for the command: {error}"));
+            status.map(Exit::Like).map_err(failed)
+        })
+    }
+}
+
+/// `words` is a program's name and its arguments.
+pub fn command_from(words: &[OsString]) -> Command {
+    let mut command = Command::new(kubecred_sources::program(&words[0]));
+    command.args(&words[1..]);
+    command
+}
+
+/// Terraform's providers ignore `KUBECONFIG`, and read `KUBE_CONFIG_PATH` or `KUBE_CONFIG_PATHS`.
+pub fn set_kubeconfig(command: &mut Command, path: &Path) {
+    command.env(variables::KUBECONFIG, path).env("KUBE_CONFIG_PATH", path);
+    command.env_remove("KUBE_CONFIG_PATHS");
+}
+
+/// A private folder, which is removed when it is dropped.
+pub fn temporary_folder(prefix: &str) -> Result<TempDir> {
+    temporary_folder_in(&env::temp_dir(), prefix)
+}
+
+pub fn temporary_folder_in(parent: &Path, prefix: &str) -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let created = builder.prefix(prefix).tempdir_in(parent);
+    created.and_then(|it| sys::create_private_folder(it.path()).map(|()| it)).map_err(|error| {
+        Error::permanent(format!("cannot make a folder in {}: {}", parent.display(), error.kind()))
+            .hint("set TMPDIR to a folder that can be written")
+    })
+}
+
+fn report_spawn_error(program: &OsStr, error: &io::Error) -> ExitCode {
+    let (status, hint) = match error.kind() {
+        io::ErrorKind::NotFound => {
+            (NOT_FOUND, "check its name and PATH; for a shell's command line, use `sh -c`")
+        }
+        _ => (NOT_RUNNABLE, "check that it is a program that you may run"),
+    };
+    let error = Error::permanent(format!("cannot run `{}`: {error}", program.display()));
+    error.hint(hint).print();
+    status.into()
+}
