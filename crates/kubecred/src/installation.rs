@@ -1,11 +1,19 @@
 //! Finding and recognising kubecred's installed programs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use kubecred_protocol::{Error, Result};
 
 const PLUGIN: &str = "kubecred-exec";
+
+/// The path of this program. If an upgrade has replaced the file, Linux adds a suffix to its path,
+/// and a long-running command must start the new file.
+pub fn own_program() -> io::Result<PathBuf> {
+    let path = env::current_exe()?;
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    Ok(replaced.map(PathBuf::from).unwrap_or(path))
+}
 
 /// Whether a program is a copy of kubecred or a link to it, even if the link is now broken.
 pub fn is_kubecred(program: &Path) -> bool {

@@ -10,6 +10,7 @@ use kubecred_protocol::requests::{GetDaemonStatus, Stop};
 use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, sys, variables};
 
 use super::wait_notice::WaitNotice;
+use crate::installation::own_program;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Long enough for the user to answer a keyring's unlock dialog.
@@ -52,7 +53,7 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
         Error::transient(format!("cannot start the daemon: {cause}"))
             .hint("run `kubecred daemon run` to watch it, or set KUBECRED_DAEMON=off")
     };
-    let mut command = Command::new(env::current_exe().map_err(|error| failed(&error))?);
+    let mut command = Command::new(own_program().map_err(|error| failed(&error))?);
     command.args(["daemon", "run", "--detached"]).env_clear().env(variables::HOME, paths.root());
     command.envs(variables::DAEMON_INHERITS.iter().filter_map(|it| Some((it, env::var_os(it)?))));
     // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
