@@ -6,14 +6,15 @@ use clap::Subcommand;
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    admin, clusters, daemon, doctor, keys, kubeconfig, login, logout, run, settings, shim, status,
-    token_context, token_delete, tokens, whoami,
+    admin, clusters, daemon, doctor, export, keys, kubeconfig, login, logout, run, settings, shim,
+    ssh, status, token_context, token_delete, tokens, whoami,
 };
 
 /// The headings of `kubecred --help`, with their commands. The sources' commands come last.
-const GROUPS: [(&str, &[&str]); 4] = [
+const GROUPS: [(&str, &[&str]); 5] = [
     ("Log in and check", &["login", "logout", "status", "clusters", "whoami", "doctor"]),
     ("Set up", &["kubeconfig", "shim", "completions", "version"]),
+    ("Use your login elsewhere", &["export", "ssh"]),
     ("Manage tokens and keys", &["tokens", "settings", "admin", "keys"]),
     ("CI jobs and the daemon", &["run", "daemon"]),
 ];
@@ -54,6 +55,10 @@ pub enum Command {
     Keys(keys::Command),
     /// Run one job with a private daemon, and revoke its tokens when it ends
     Run(run::Arguments),
+    /// Keep short-lived tokens in files, for containers and tools that cannot run a plugin
+    Export(export::Arguments),
+    /// Open a shell on another host, where kubectl works with short-lived tokens
+    Ssh(ssh::Arguments),
     /// Stand in for `rancher token`, which downloaded kubeconfigs can run
     #[command(subcommand)]
     Shim(shim::Command),
@@ -79,6 +84,9 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Remove an export's files and revoke its tokens, if the export cannot do that itself
+    #[command(hide = true)]
+    CleanUpExport,
     /// Open a browser from a process that does not share the caller's terminal or pipes
     #[command(hide = true)]
     Browse { address: String },

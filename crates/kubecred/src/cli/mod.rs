@@ -14,8 +14,8 @@ use kubecred_protocol::{Error, Result};
 use kubecred_sources::Sources;
 
 use crate::commands::{
-    admin, clusters, completion, credential, daemon, doctor, keys, kubeconfig, login, logout,
-    manual, run, settings, shim, status, token_context, token_delete, tokens, whoami,
+    admin, clusters, completion, credential, daemon, doctor, export, keys, kubeconfig, login,
+    logout, manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
 use definition::{Command, FrequentCommand};
@@ -43,6 +43,9 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         Command::Admin(command) => return admin::run(&command),
         Command::Keys(command) => return keys::run(&command),
         Command::Run(arguments) => return run::run(&arguments),
+        Command::Export(arguments) => return export::run(&arguments),
+        Command::Ssh(arguments) => return ssh::run(&arguments),
+        Command::CleanUpExport => export::clean_up_when_abandoned()?,
         Command::Shim(command) => {
             if let Some(token_command_line) = shim::run(command)? {
                 return run(&token_command_line);

@@ -1,0 +1,173 @@
+//! The local folder of an export, in which only the export's own files are replaced or removed.
+//!
+//! A manifest in the folder has the name and a digest of everything that has been written, and is
+//! locked while the export runs. So the files of an export that was killed can be told from the
+//! user's, even if the user has since put another file under one of the names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use kubecred_daemon::write_atomically;
+use kubecred_kubeconfig::{Kubeconfig, PemSource, User};
+use kubecred_protocol::{Error, Key, Result, sys};
+use kubecred_sources::input;
+use tempfile::TempDir;
+
+use super::files::{File, KUBECONFIG_FILE};
+use super::refresher::Destination;
+use crate::supervisor::temporary_folder;
+
+const MANIFEST: &str = ".kubecred-export";
+/// Time for an export that has just ended to release the manifest's lock.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Dropping it removes the export's files. A folder that the user named stays, because a container
+/// that has it mounted would not see a new folder of the same name.
+pub struct Folder {
+    path: PathBuf,
+    manifest: fs::File,
+    /// The digests of each file's contents, past and present.
+    digests: BTreeMap<String, BTreeSet<String>>,
+    /// It is last, so that the manifest is closed before the folder is removed.
+    _temporary: Option<TempDir>,
+}
+
+impl Folder {
+    pub fn temporary() -> Result<Self> {
+        let temporary = temporary_folder("kubecred-export-")?;
+        let path = temporary.path().to_owned();
+        Self::open(&path, Some(temporary))
+    }
+
+    /// Creates the folder if it is missing, and takes over the files of an export that was killed.
+    pub fn claim(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|it| folder_error("use", path, &it))?;
+        if !path.is_dir() {
+            sys::create_private_folder(&path).map_err(|it| folder_error("create", &path, &it))?;
+        }
+        Self::open(&path, None)
+    }
+
+    /// Removes the files of an export that was killed, unless another export has taken them over.
+    pub fn remove_abandoned_files(path: &Path) {
+        if path.join(MANIFEST).exists() {
+            drop(Self::open(path, None));
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open(path: &Path, temporary: Option<TempDir>) -> Result<Self> {
+        let (mut manifest, mut text) = (lock_manifest(path)?, String::new());
+        manifest.read_to_string(&mut text).map_err(|it| folder_error("use", path, &it))?;
+        let mut digests = BTreeMap::<_, BTreeSet<_>>::new();
+        // Whoever has the folder mounted can edit the manifest, so it must not lead elsewhere.
+        let lines = text.lines().filter_map(|line| line.split_once(' '));
+        for (digest, name) in lines.filter(|(_, name)| !name.contains(['/', '\\', ':'])) {
+            digests.entry(name.to_owned()).or_default().insert(digest.to_owned());
+        }
+        let folder = Self { path: path.to_owned(), manifest, digests, _temporary: temporary };
+        folder.remove_own_files();
+        Ok(folder)
+    }
+
+    fn remove_own_files(&self) {
+        for name in self.digests.keys().filter(|name| self.is_own(name)) {
+            let _ = fs::remove_file(self.path.join(name));
+        }
+    }
+
+    fn is_own(&self, name: &str) -> bool {
+        let path = self.path.join(name);
+        let digests = self.digests.get(name).filter(|_| !path.is_symlink());
+        let Some((digests, text)) = digests.zip(input::read_file(&path, "the file").ok()) else {
+            return false;
+        };
+        digests.contains(&digest(text.expose()))
+            || name == KUBECONFIG_FILE && self.has_only_exported_users(text.expose(), &path)
+    }
+
+    /// Recognises the export's kubeconfig after `kubectl config use-context` has rewritten it.
+    fn has_only_exported_users(&self, text: &str, path: &Path) -> bool {
+        let is_exported = |user: &User| {
+            let key_file = match &user.client_key {
+                Some(PemSource::File(path)) => Some(path),
+                _ => None,
+            };
+            let file = user.token_file.as_ref().or(key_file);
+            file.is_some_and(|file| self.digests.keys().any(|name| self.path.join(name) == *file))
+        };
+        let users = Kubeconfig::parse(text, path).map(|config| config.users).unwrap_or_default();
+        !users.is_empty() && users.values().all(is_exported)
+    }
+}
+
+impl Destination for Folder {
+    fn write(&mut self, files: &[&File]) -> Result<()> {
+        for File { name, .. } in files {
+            let path = self.path.join(name);
+            if path.symlink_metadata().is_ok() && !self.is_own(name) {
+                let message =
+                    format!("{} exists, and this export did not write it", path.display());
+                return Err(Error::permanent(message).hint("move it away, or give another --dir"));
+            }
+        }
+        for File { name, contents } in files {
+            let (path, digest) = (self.path.join(name), digest(contents.expose()));
+            self.manifest
+                .write_all(format!("{digest} {name}\n").as_bytes())
+                .and_then(|()| write_atomically(&path, contents.expose().as_bytes()))
+                .map_err(|error| folder_error("write", &path, &error))?;
+            self.digests.entry(name.clone()).or_default().insert(digest);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        self.remove_own_files();
+        let _ = fs::remove_file(self.path.join(MANIFEST));
+    }
+}
+
+fn lock_manifest(folder: &Path) -> Result<fs::File> {
+    let (path, began) = (folder.join(MANIFEST), Instant::now());
+    let failed = |error| folder_error("write", &path, &error);
+    while began.elapsed() < LOCK_TIMEOUT {
+        if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+            return Err(failed(io::Error::other("it is not a regular file")));
+        }
+        let file = sys::open_private_file(&path, fs::File::options().read(true).append(true));
+        let file = file.map_err(failed)?;
+        match file.try_lock() {
+            // The export that held the lock may have deleted the file meanwhile.
+            Ok(()) if is_at(&file, &path) => return Ok(file),
+            Ok(()) | Err(fs::TryLockError::WouldBlock) => thread::sleep(LOCK_POLL_INTERVAL),
+            Err(fs::TryLockError::Error(error)) => return Err(failed(error)),
+        }
+    }
+    Err(Error::permanent(format!("another export is using {}", folder.display()))
+        .hint("end that export, or give another --dir"))
+}
+
+fn is_at(file: &fs::File, path: &Path) -> bool {
+    let open = file.try_clone().and_then(same_file::Handle::from_file);
+    open.is_ok_and(|open| same_file::Handle::from_path(path).is_ok_and(|it| it == open))
+}
+
+/// Leaves out a CA file's byte-order mark, as reading the file does.
+fn digest(contents: &str) -> String {
+    Key::builder("exported file").part(contents.trim_start_matches('\u{feff}')).finish().prefix()
+}
+
+fn folder_error(action: &str, path: &Path, cause: &io::Error) -> Error {
+    Error::permanent(format!("cannot {action} {}: {cause}", path.display()))
+        .hint("give --dir a folder that you can write")
+}

@@ -1,0 +1,160 @@
+//! Keeping an export's files fresh.
+//!
+//! The daemon decides when a lease is checked and replaced. The export only asks for each lease
+//! every few seconds, and copies what has changed. It holds no connection between calls, so the
+//! daemon may be restarted or replaced, or be turned off.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use std::{env, thread};
+
+use kubecred_protocol::{
+    Credential, Error, ExportedLease, Paths, Result, StoreKind, Timestamp, variables,
+};
+use kubecred_sources::NoPrompter;
+
+use super::contexts::Export;
+use super::files::{File, folder_files};
+use super::reporter::{Reporter, warn};
+use crate::client::{daemon_is_off, prepared_paths};
+
+/// With the daemon's check every 15 s, a revoked token is replaced within half a minute.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// How often to ask while a lease's replacement is overdue.
+const OVERDUE_POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// With no valid lease every call runs a wrapped plugin, which the daemon does not slow down.
+const FAILED_PLUGIN_INTERVAL: Duration = Duration::from_secs(20);
+/// Makes a call arrive just after a renewal is due, so that it waits for the new token.
+const RENEWAL_DELAY: Duration = Duration::from_millis(50);
+/// How long the end of an export waits for calls that are under way.
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Where an export's files go.
+pub trait Destination: Send {
+    /// Creates or atomically replaces each file, in order.
+    fn write(&mut self, files: &[&File]) -> Result<()>;
+}
+
+/// Has a thread for each context, so that a slow server delays no other context. Dropping it stops
+/// them, and drops the destination.
+pub struct Refresher {
+    /// `None` once the export has ended.
+    writer: Arc<Mutex<Option<Writer>>>,
+    /// Each thread stops when its sender is dropped.
+    stop: Vec<Sender<()>>,
+    /// Disconnects when every thread has ended.
+    finished: Receiver<()>,
+}
+
+struct Writer {
+    export: Arc<Export>,
+    destination: Box<dyn Destination>,
+    credentials: Vec<Credential>,
+    written: Vec<File>,
+    /// The last write failed, and that has been reported.
+    is_failing: bool,
+    reporter: Reporter,
+}
+
+/// With neither a daemon nor a store, each of an export's calls would make a new token.
+pub fn require_store() -> Result<()> {
+    if !daemon_is_off()? || Paths::is_under_run() {
+        return Ok(());
+    }
+    if StoreKind::parse(env::var(variables::STORE).ok().as_deref())? == Some(StoreKind::Memory) {
+        let message = "an export needs a daemon or a store, but KUBECRED_DAEMON is off and \
+                       KUBECRED_STORE is memory";
+        return Err(Error::permanent(message)
+            .hint("unset one of them, or put `kubecred run --` before this command"));
+    }
+    prepared_paths().map(drop)
+}
+
+impl Refresher {
+    /// Writes the files with these leases, of which there is one for each context.
+    pub fn start(
+        export: &Arc<Export>,
+        leases: Vec<ExportedLease>,
+        destination: Box<dyn Destination>,
+    ) -> Result<Self> {
+        let mut writer = Writer {
+            export: export.clone(),
+            destination,
+            credentials: leases.iter().map(|it| it.lease.credential.clone()).collect(),
+            written: Vec::new(),
+            is_failing: false,
+            reporter: Reporter::new(export),
+        };
+        writer.write_changes()?;
+        for (index, lease) in leases.iter().enumerate() {
+            writer.reporter.report_lease(index, lease);
+        }
+        let (writer, (running, finished)) = (Arc::new(Mutex::new(Some(writer))), mpsc::channel());
+        let spawn = |(index, first): (usize, ExportedLease)| {
+            let (export, writer, running) = (export.clone(), writer.clone(), running.clone());
+            let (stop, stopped) = mpsc::channel();
+            thread::spawn(move || {
+                let (_running, source) = (running, &export.contexts[index].source);
+                let mut delay = next_call(&first);
+                while stopped.recv_timeout(delay) == Err(RecvTimeoutError::Timeout) {
+                    let result = source.fetch(&NoPrompter);
+                    delay = match &result {
+                        Ok(lease) => next_call(lease),
+                        Err(_) if source.runs_plugin() => FAILED_PLUGIN_INTERVAL,
+                        Err(_) => POLL_INTERVAL,
+                    };
+                    if let Some(writer) =
+                        &mut *writer.lock().unwrap_or_else(PoisonError::into_inner)
+                    {
+                        writer.update(index, result);
+                    }
+                }
+            });
+            stop
+        };
+        let stop = leases.into_iter().enumerate().map(spawn).collect();
+        Ok(Self { writer, stop, finished })
+    }
+}
+
+impl Drop for Refresher {
+    fn drop(&mut self) {
+        self.stop.clear();
+        *self.writer.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let _ = self.finished.recv_timeout(STOP_TIMEOUT);
+    }
+}
+
+impl Writer {
+    /// After a failure the context keeps its last credential.
+    fn update(&mut self, index: usize, result: Result<ExportedLease>) {
+        let exported = match result {
+            Ok(exported) => exported,
+            Err(error) => return self.reporter.report_failure(index, &error),
+        };
+        if self.is_failing || self.credentials[index] != exported.lease.credential {
+            self.credentials[index] = exported.lease.credential.clone();
+            let error = self.write_changes().err();
+            error.iter().filter(|_| !self.is_failing).for_each(warn);
+            self.is_failing = error.is_some();
+        }
+        self.reporter.report_lease(index, &exported);
+    }
+
+    fn write_changes(&mut self) -> Result<()> {
+        let files = folder_files(&self.export, &self.credentials);
+        let changed: Vec<_> = files.iter().filter(|file| !self.written.contains(file)).collect();
+        self.destination.write(&changed)?;
+        self.written = files;
+        Ok(())
+    }
+}
+
+fn next_call(lease: &ExportedLease) -> Duration {
+    match lease.renew_at.since(Timestamp::now()) {
+        _ if lease.failure.is_some() => POLL_INTERVAL,
+        Duration::ZERO => OVERDUE_POLL_INTERVAL,
+        until_due => POLL_INTERVAL.min(until_due + RENEWAL_DELAY),
+    }
+}

@@ -1,0 +1,99 @@
+//! Telling the user of each problem of a running export once, and of its end.
+
+use std::io::{self, IsTerminal, Write};
+
+use kubecred_protocol::{Error, ErrorKind, ExportedLease, Timestamp, printable};
+
+use super::contexts::Export;
+use crate::output;
+
+pub struct Reporter {
+    contexts: Vec<ContextReport>,
+    has_reported_short_life: bool,
+}
+
+struct ContextReport {
+    name: String,
+    /// The Rancher server, or else the context's name. Contexts with one origin fail together.
+    origin: String,
+    expires_at: Timestamp,
+    failure: Option<Failure>,
+}
+
+/// Failures of one kind are reported once, even if their messages differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Failure {
+    LoginNeeded,
+    Other,
+}
+
+impl Reporter {
+    pub fn new(export: &Export) -> Self {
+        let contexts = export.contexts.iter().map(|context| {
+            let server = context.source.rancher_account().map(|it| it.server.to_string());
+            let (name, origin) = (context.name.clone(), server.unwrap_or(context.name.clone()));
+            ContextReport { name, origin, expires_at: Timestamp::default(), failure: None }
+        });
+        Self { contexts: contexts.collect(), has_reported_short_life: false }
+    }
+
+    pub fn report_lease(&mut self, index: usize, exported: &ExportedLease) {
+        let (context, lease) = (&mut self.contexts[index], &exported.lease);
+        context.expires_at = lease.expires_at;
+        if exported.is_too_short && !self.has_reported_short_life {
+            self.has_reported_short_life = true;
+            let life = output::duration(lease.expires_at.since(lease.issued_at));
+            let message = format!(
+                "the credential for {} lasts only {life}, so it cannot be replaced a minute before \
+                 it expires; a running client reads its token file once a minute, and may fail",
+                context.name
+            );
+            warn(&Error::permanent(message).hint(
+                "use a --ttl of 2m or more; if the server's limit is lower, ask for it to be \
+                 raised; if your login is ending, log in again",
+            ));
+        }
+        if let Some(error) = &exported.failure {
+            return self.report_failure(index, error);
+        }
+        if self.contexts[index].failure.take().is_some() && self.failures_like(index).count() == 0 {
+            print_line(&format!(
+                "kubecred: the export of {} works again",
+                self.contexts[index].origin
+            ));
+        }
+    }
+
+    pub fn report_failure(&mut self, index: usize, error: &Error) {
+        let failure = match error.kind {
+            ErrorKind::LoginNeeded | ErrorKind::LoginEnded => Failure::LoginNeeded,
+            _ => Failure::Other,
+        };
+        if !self.failures_like(index).any(|reported| reported == failure) {
+            let ContextReport { name, expires_at, .. } = &self.contexts[index];
+            let verb = if Timestamp::now() < *expires_at { "expires" } else { "expired" };
+            let expiry = output::relative(*expires_at);
+            let attempt = format!("cannot refresh {name}, whose credential {verb} {expiry}");
+            let hint = error.hint.as_ref().map(|hint| format!("{hint}; ")).unwrap_or_default();
+            warn(&error.clone().context(attempt).hint(format!("{hint}the export keeps trying")));
+        }
+        self.contexts[index].failure = Some(failure);
+    }
+
+    /// The current failures of all contexts with the same origin as this one.
+    fn failures_like(&self, index: usize) -> impl Iterator<Item = Failure> {
+        let origin = &self.contexts[index].origin;
+        self.contexts.iter().filter(move |it| it.origin == *origin).filter_map(|it| it.failure)
+    }
+}
+
+/// Prints a problem that does not end the export.
+pub fn warn(error: &Error) {
+    error.report().lines().for_each(print_line);
+}
+
+/// The command may have put the terminal in raw mode, where a line needs a carriage return.
+fn print_line(text: &str) {
+    let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    let _ = io::stderr().write_all((printable(text) + end).as_bytes());
+}

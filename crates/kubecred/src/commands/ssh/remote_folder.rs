@@ -1,0 +1,157 @@
+//! The export's folder on the remote host, and this side of `remote.sh`.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kubecred_api::oauth::random_string;
+use kubecred_protocol::{Error, Result, Secret};
+
+use crate::commands::export::{Destination, File, warn};
+use crate::supervisor::Supervisor;
+
+const SCRIPT: &str = include_str!("remote.sh");
+/// The script removes the folder after a minute with no heartbeat.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+const FIRST_WRITE_TIMEOUT: Duration = Duration::from_mins(1);
+/// How long to wait for the folder's removal. After that the script notices the end by itself.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// The host's output is not trusted, so a longer line is read in pieces.
+const MAX_LINE_LENGTH: u64 = 8192;
+const RANDOM_NAME_LENGTH: usize = 16;
+
+/// Dropping it removes the folder and closes the connection.
+pub struct RemoteFolder {
+    master: Child,
+    destination: String,
+    /// The script's stdin. `None` once that is closed, which ends the script.
+    input: Option<Arc<Mutex<ChildStdin>>>,
+    /// Empty until the script has made the folder.
+    path: String,
+    /// The script's reports, until the first files have been written.
+    reports: Option<Receiver<String>>,
+}
+
+impl RemoteFolder {
+    /// Connects, which may prompt on the terminal, and makes the folder.
+    pub fn create(
+        mut master: Command,
+        destination: &str,
+        supervisor: &mut Supervisor,
+    ) -> Result<Self> {
+        let mut master =
+            master.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| {
+                Error::permanent(format!("cannot run `ssh`: {error}"))
+                    .hint("install OpenSSH's client")
+            })?;
+        let input = Arc::new(Mutex::new(master.stdin.take().expect("it is piped")));
+        let (output, marker) = (master.stdout.take().expect("it is piped"), random_string());
+        let name = format!("kubecred-{}", &random_string()[..RANDOM_NAME_LENGTH]);
+        let script = format!("name={name} marker={marker}\n{SCRIPT}");
+        let (sender, reports) = mpsc::sync_channel(1);
+        let (open, host) = (Arc::downgrade(&input), destination.to_owned());
+        thread::spawn(move || {
+            if forward_reports(output, &marker, &sender) && open.strong_count() > 0 {
+                warn(&Error::permanent(format!("the export on {host} has ended")).hint(
+                    "connect again; a host removes the export after a minute without contact",
+                ));
+            }
+        });
+        let (open, destination) = (Arc::downgrade(&input), destination.to_owned());
+        let mut folder =
+            Self { master, destination, input: Some(input), path: String::new(), reports: None };
+        folder.send(&script);
+        let (report, reports) = supervisor.prepare(move || Ok((reports.recv().ok(), reports)))?;
+        let path = report.as_deref().and_then(|it| it.strip_prefix("created "));
+        path.ok_or_else(|| folder.setup_error())?.clone_into(&mut folder.path);
+        folder.reports = Some(reports);
+        thread::spawn(move || send_heartbeats(&open));
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// A failure means that the script or the connection has ended, which is reported elsewhere.
+    fn send(&self, lines: &str) {
+        if let Some(input) = &self.input {
+            let _ = write_to(input, lines);
+        }
+    }
+
+    fn setup_error(&self) -> Error {
+        Error::permanent(format!("cannot set up the export on {}", self.destination))
+            .hint("check that plain `ssh` can run `sh` there")
+    }
+}
+
+impl Destination for RemoteFolder {
+    fn write(&mut self, files: &[&File]) -> Result<()> {
+        for File { name, contents } in files {
+            let quoted = Secret::from(quote(contents.expose()));
+            self.send(Secret::from(format!("put {name} {}\n", quoted.expose())).expose());
+        }
+        // The user's command must not start before the files are there.
+        let Some(reports) = self.reports.take() else { return Ok(()) };
+        self.send("report written\n");
+        let is_written = reports.recv_timeout(FIRST_WRITE_TIMEOUT).is_ok_and(|it| it == "written");
+        if is_written { Ok(()) } else { Err(self.setup_error()) }
+    }
+}
+
+impl Drop for RemoteFolder {
+    fn drop(&mut self) {
+        self.input = None;
+        let began = Instant::now();
+        while !self.path.is_empty()
+            && began.elapsed() < CLOSE_TIMEOUT
+            && matches!(self.master.try_wait(), Ok(None))
+        {
+            thread::sleep(EXIT_POLL_INTERVAL);
+        }
+        let _ = (self.master.kill(), self.master.wait());
+    }
+}
+
+/// Quotes text for POSIX shells and for fish, which takes a backslash in quotes as an escape.
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::from("'");
+    for character in text.chars() {
+        match character {
+            '\'' | '\\' => quoted.extend(['\'', '\\', character, '\'']),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "'"
+}
+
+/// Returns whether the script said that it has removed the folder.
+fn forward_reports(output: ChildStdout, marker: &str, reports: &SyncSender<String>) -> bool {
+    let (mut output, mut line) = (BufReader::new(output), Vec::new());
+    while output.by_ref().take(MAX_LINE_LENGTH).read_until(b'\n', &mut line).is_ok_and(|it| it > 0)
+    {
+        let text = String::from_utf8_lossy(&line);
+        match text.strip_prefix(marker).map(str::trim) {
+            Some("removed") => return true,
+            Some(report) => drop(reports.send(report.to_owned())),
+            None => {}
+        }
+        line.clear();
+    }
+    false
+}
+
+fn send_heartbeats(input: &Weak<Mutex<ChildStdin>>) {
+    while input.upgrade().is_some_and(|input| write_to(&input, "alive\n").is_ok()) {
+        thread::sleep(HEARTBEAT_INTERVAL);
+    }
+}
+
+fn write_to(input: &Mutex<ChildStdin>, lines: &str) -> io::Result<()> {
+    input.lock().unwrap_or_else(PoisonError::into_inner).write_all(lines.as_bytes())
+}
