@@ -7,6 +7,7 @@ mod choices;
 mod clients;
 mod daemon;
 mod doctor;
+mod export;
 mod faults;
 mod jobs;
 mod kubeconfig;

@@ -20,7 +20,7 @@ const SHORT: &str = "--ttl=15s";
 
 /// Puts a real cluster behind the scene's Rancher. Tests that run together share one, so each
 /// names its objects differently.
-fn back(scene: &Scene, needed: &[Tool]) -> Option<Arc<Lab>> {
+pub fn back(scene: &Scene, needed: &[Tool]) -> Option<Arc<Lab>> {
     static SHARED: Mutex<Weak<Lab>> = Mutex::new(Weak::new());
     for tool in [Tool::Kubectl].iter().chain(needed) {
         tools::require(*tool)?;

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod ended_logins;
+mod export;
 mod jobs;
 mod keycloak;
 mod logins;

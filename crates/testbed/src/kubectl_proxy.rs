@@ -17,13 +17,17 @@ impl KubectlProxy {
     pub fn start(person: &Person, context: &str) -> Option<Self> {
         let kubectl = tools::require(Tool::Kubectl)?;
         let arguments = ["proxy", "--port=0", "--append-server-path", "--context", context];
-        let process = person.spawn(kubectl, &arguments);
+        Some(Self::attach(person.spawn(kubectl, &arguments)))
+    }
+
+    /// Takes a `kubectl proxy --port=0` that the test has started, and waits until it works.
+    pub fn attach(process: Running) -> Self {
         wait_until("kubectl's address", PATIENCE, || process.stdout_so_far().ends_with('\n'));
         let address = process.stdout_so_far().replace("Starting to serve on ", "");
         let url = format!("http://{}/version", address.trim());
         let proxy = Self { _process: process, url, client: Pki::generate().client() };
         wait_until("a first request to work", PATIENCE, || proxy.works());
-        Some(proxy)
+        proxy
     }
 
     /// Sends one request to the cluster.

@@ -27,6 +27,8 @@ pub mod rancher;
 pub mod server;
 pub mod socks_proxy;
 #[cfg(unix)]
+pub mod sshd;
+#[cfg(unix)]
 pub mod terminal;
 pub mod tools;
 #[cfg(unix)]

@@ -23,13 +23,15 @@ pub enum Tool {
     Terraform,
     /// Not a program: its path is the folder to name in Terraform's `filesystem_mirror`.
     TerraformProviderKubernetes,
+    /// Its path is such a folder too.
+    TerraformProviderRancher,
     Actionlint,
     /// Its path is a Python that can import the `kubernetes` package.
     PythonClient,
 }
 
 impl Tool {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::KubeApiserver,
         Self::KubeControllerManager,
         Self::Kubectl,
@@ -38,6 +40,7 @@ impl Tool {
         Self::K9s,
         Self::Terraform,
         Self::TerraformProviderKubernetes,
+        Self::TerraformProviderRancher,
         Self::Actionlint,
         Self::PythonClient,
     ];
@@ -52,6 +55,7 @@ impl Tool {
             Self::K9s => "k9s",
             Self::Terraform => "terraform",
             Self::TerraformProviderKubernetes => "terraform-provider-kubernetes",
+            Self::TerraformProviderRancher => "terraform-provider-rancher2",
             Self::Actionlint => "actionlint",
             Self::PythonClient => "python-kubernetes",
         }
@@ -71,6 +75,7 @@ impl Tool {
             Self::K9s => "k9s=0.50.18",
             Self::Terraform => "terraform=1.15.5",
             Self::TerraformProviderKubernetes => "terraform-provider-kubernetes=3.1.0",
+            Self::TerraformProviderRancher => "terraform-provider-rancher2=13.1.4",
             Self::Actionlint => "actionlint=1.7.12",
             Self::PythonClient => "kubernetes==37.0.2",
         }
@@ -109,9 +114,14 @@ pub fn install(tools: &[Tool]) {
 /// The pinned build if it is installed, else the one on `PATH`.
 pub fn find(tool: Tool) -> Option<PathBuf> {
     match (tool, tool.is_installed()) {
-        (Tool::TerraformProviderKubernetes, true) => Some(tool.prefix().join("plugins")),
+        (Tool::TerraformProviderKubernetes | Tool::TerraformProviderRancher, true) => {
+            Some(tool.prefix().join("plugins"))
+        }
         (Tool::PythonClient, true) => Some(python_in(tool)),
-        (Tool::TerraformProviderKubernetes | Tool::PythonClient, false) => None,
+        (
+            Tool::TerraformProviderKubernetes | Tool::TerraformProviderRancher | Tool::PythonClient,
+            false,
+        ) => None,
         (_, true) => Some(tool.prefix().join("bin").join(tool.name())),
         (_, false) => which::which(tool.name()).ok(),
     }

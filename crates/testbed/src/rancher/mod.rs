@@ -32,6 +32,7 @@ mod object_sync;
 mod objects;
 mod routes;
 mod saml;
+mod schemas;
 pub mod settings;
 mod state;
 mod token_store;

@@ -12,8 +12,8 @@ use super::http::{Call, Reply};
 use super::state::{LoggedRequest, Shared, State};
 use super::tokens::{Token, name_of};
 use super::{
-    Generation, Switch, cluster_api, clusters, ext_tokens, login, object_sync, saml, settings,
-    v3_tokens,
+    Generation, Switch, cluster_api, clusters, ext_tokens, login, object_sync, saml, schemas,
+    settings, v3_tokens,
 };
 
 pub(super) fn router(state: Shared) -> Router {
@@ -61,6 +61,7 @@ fn route(state: &mut State, call: &Call) -> Reply {
             Reply::api_error(422, "InvalidCSRFToken", "Invalid CSRF token")
         }
 
+        ("GET", ["ping"]) => Reply::text(200, "pong"),
         ("GET", ["cacerts"]) => Reply::text(200, state.setting(settings::CACERTS).to_owned()),
         ("GET", ["v3", "settings", "cacerts"]) => settings::get(state, settings::CACERTS),
         ("GET", ["rancherversion"]) => {
@@ -100,6 +101,9 @@ fn route_authenticated(state: &mut State, call: &Call, caller: &Token) -> Reply 
             ["apis", "ext.cattle.io", "v1", "tokens", rest @ ..]
             | ["ext", "apis", "ext.cattle.io", "v1", "tokens", rest @ ..],
         ) => ext_tokens::route(state, call, caller, rest),
+        ("GET", ["v3"]) => schemas::api_root(state),
+        ("GET", ["v3", "schemas"]) => schemas::list(state),
+        ("GET", ["v3", "settings", "k8s-version"]) => schemas::kubernetes_version(),
         ("GET", ["v3", "settings"]) => settings::list(state),
         ("GET", ["v3", "settings", name]) => settings::get(state, name),
         ("GET", ["v3", "clusters"]) => clusters::list(state, call, caller),

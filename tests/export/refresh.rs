@@ -1,0 +1,141 @@
+//! Keeping an export fresh: replacements, revocations, outages and ended logins.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::Duration;
+
+use kubecred_testbed::process::Signal;
+use kubecred_testbed::rancher::settings;
+use kubecred_testbed::{PATIENCE, wait_until};
+
+use super::{Export, SHORT, exported_tokens, scene, write_rancher_contexts};
+use crate::support::{assert_has, copy_programs, signal};
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_running_client_that_cannot_see_kubecred_never_fails() {
+    use kubecred_testbed::kubectl_proxy::KubectlProxy;
+    use kubecred_testbed::{Tool, tools};
+
+    let (Some(flags), Some(_)) =
+        (crate::support::unshare_flags("m"), tools::require(Tool::Kubectl))
+    else {
+        return;
+    };
+    let scene = scene();
+    let export = Export::start(&scene.person, &[SHORT]);
+    let (first, mount_point) = (export.token(), tempfile::tempdir().unwrap());
+    let container = r#"mount --bind -o ro out "$0"; cd /
+        mount -t tmpfs none "$(dirname "$(command -v kubecred)")"; mount -t tmpfs none "$HOME"
+        hash -r; if command -v kubecred || test -e "$KUBECRED_HOME"; then exit 1; fi
+        exec kubectl proxy --port=0 --append-server-path --kubeconfig="$0/kubeconfig" --context=prod"#;
+    let arguments = [&flags, "sh", "-ec", container, mount_point.path().to_str().unwrap()];
+    let proxy = KubectlProxy::attach(scene.person.spawn("unshare", &arguments));
+    let mut used = BTreeSet::new();
+    wait_until("the client to use a third token", PATIENCE * 3, || {
+        assert!(proxy.works(), "a request failed");
+        used.insert(scene.rancher.last_cluster_token());
+        sleep(Duration::from_millis(300));
+        used.len() == 3
+    });
+    assert_eq!(scene.rancher.remaining_life(&first), Duration::ZERO);
+    assert_eq!(export.interrupt().stderr.lines().count(), 1);
+}
+
+#[test]
+fn a_token_is_replaced_over_a_minute_before_it_expires() {
+    let scene = scene();
+    // The server's limit decides the life. The replacement is due with 84 s left.
+    scene.rancher.set_setting(settings::MAX_TTL, 2);
+    let export = Export::start(&scene.person, &[]);
+    let first = export.token();
+    export.token_after(&first);
+    assert!(scene.rancher.remaining_life(&first) > Duration::from_mins(1));
+    export.interrupt();
+}
+
+#[test]
+fn a_limit_that_does_not_allow_that_is_reported() {
+    let scene = scene();
+    scene.rancher.set_setting(settings::KUBECONFIG_TTL, 1);
+    let ended = scene.person.kubecred(&["export", "--", "true"]).success();
+    assert_has(&ended.stderr, "cannot be replaced a minute before it expires");
+}
+
+#[test]
+fn a_revoked_token_is_replaced_with_or_without_a_daemon() {
+    let (with, mut without) = (scene(), scene());
+    without.stop_daemon();
+    without.person.set_env("KUBECRED_DAEMON", "off");
+    let revoked = [&with, &without].map(|scene| {
+        let export = Export::start(&scene.person, &[]);
+        let token = export.token();
+        scene.rancher.delete_token(&token);
+        (scene, export, token)
+    });
+    for (scene, export, token) in revoked {
+        assert!(scene.rancher.token(&export.token_after(&token)).unwrap().live);
+        // The export does not keep the store locked.
+        scene.token(&[]);
+        export.interrupt();
+        assert_eq!(exported_tokens(scene), 0);
+    }
+    assert_eq!(without.person.daemon_pid(), None);
+}
+
+#[test]
+fn an_outage_is_reported_once_and_the_valid_token_stays() {
+    let scene = scene();
+    write_rancher_contexts(&scene, &["one", "two"]);
+    let export = Export::start(&scene.person, &[SHORT, "--context=*"]);
+    scene.rancher.stop();
+    export.wait_for_message("cannot refresh");
+    let token = export.read("token-1");
+    sleep(Duration::from_secs(12));
+    assert_eq!(export.read("token-1"), token);
+    scene.rancher.resume();
+    export.wait_for_message("works again");
+    assert_ne!(export.read("token-1"), token);
+    let stderr = export.interrupt().stderr;
+    assert_eq!(
+        [stderr.matches("cannot refresh").count(), stderr.matches("works again").count()],
+        [1, 1]
+    );
+}
+
+#[test]
+fn an_ended_login_is_reported_once_and_a_new_one_is_used() {
+    let scene = scene();
+    let export = Export::start(&scene.person, &[SHORT]);
+    scene.rancher.delete_token(&scene.rancher.tokens()[0].name);
+    export.wait_for_message("kubecred login");
+    let token = export.token();
+    sleep(Duration::from_secs(11));
+    assert!(export.token() == token && scene.rancher.token(&token).unwrap().live);
+    scene.person.login(&scene.rancher, &scene.ann);
+    export.token_after(&token);
+    let stderr = export.interrupt().stderr;
+    assert_eq!(stderr.matches("cannot refresh").count(), 1, "{stderr}");
+    // The new login revokes what was made with the old one too.
+    assert_eq!(exported_tokens(&scene), 0);
+}
+
+#[test]
+fn an_export_outlasts_its_daemon_and_an_upgrade() {
+    let scene = scene();
+    let install = || {
+        let bin = scene.person.bin();
+        let _ = std::fs::remove_file(bin.join("kubecred"));
+        copy_programs(&[env!("CARGO_BIN_EXE_kubecred")], &bin);
+    };
+    install();
+    let export = Export::start(&scene.person, &[SHORT]);
+    install();
+    scene.stop_daemon();
+    let second = export.token_after(&export.token());
+    signal(scene.person.daemon_pid().unwrap(), Signal::KILL);
+    export.token_after(&second);
+    assert!(exported_tokens(&scene) >= 3);
+    export.interrupt();
+    assert_eq!(exported_tokens(&scene), 0);
+}

@@ -1,0 +1,151 @@
+//! `kubecred ssh`, with a real sshd.
+
+use std::fs;
+
+use kubecred_testbed::process::Signal;
+use kubecred_testbed::sshd::Sshd;
+use kubecred_testbed::{Outcome, PATIENCE, Running, Terminal, wait_until};
+
+use super::{AWKWARD_NAMES, SHORT, exported_tokens, names_in, scene, write_rancher_contexts};
+use crate::support::{Scene, assert_has, signal};
+
+fn start(scene: &Scene, sshd: &Sshd, more: &[&str]) -> Running {
+    scene.person.spawn("kubecred", &[&["ssh", "-F", &sshd.client_config()], more].concat())
+}
+
+fn run(scene: &Scene, sshd: &Sshd, more: &[&str]) -> Outcome {
+    start(scene, sshd, more).wait()
+}
+
+fn is_cleaned_up(scene: &Scene, sshd: &Sshd) -> bool {
+    exported_tokens(scene) == 0 && names_in(&sshd.temporary_folder()).is_empty()
+}
+
+/// Starts a command that prints the id of its connection's sshd, and stays until that has gone.
+fn start_waiting(scene: &Scene, sshd: &Sshd) -> (Running, u32) {
+    let command = "echo $PPID; while sleep 0.2; do printf ' '; done";
+    let ssh = start(scene, sshd, &["host", command]);
+    wait_until("the command to start", PATIENCE, || ssh.stdout_so_far().contains('\n'));
+    let server = ssh.stdout_so_far().trim().parse().unwrap();
+    assert!(exported_tokens(scene) == 1 && names_in(&sshd.temporary_folder()).len() == 1);
+    (ssh, server)
+}
+
+#[test]
+fn kubectl_works_across_a_replacement_after_one_authentication() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    let script = r#"set -e; command -v kubecred && exit 1
+        cd "$KUBECRED_EXPORT_DIR"; test "$(stat -c %a . token | xargs)" = "700 600"
+        kubectl --context=prod auth whoami; cp token ~/first
+        while cmp -s token ~/first; do sleep 0.2; done
+        kubectl --context=prod auth whoami
+        # The arguments and variables of this connection's processes, on both sides.
+        found=$(grep -ls "${HOME%/home}" /proc/[0-9]*/environ /proc/[0-9]*/cmdline || true)
+        test "$(echo "$found" | wc -l)" -ge 5
+        for process in $found; do
+            grep -sFf token -f ~/first "${process%/*}/cmdline" "${process%/*}/environ" && exit 2
+        done
+        exit 9"#;
+    let ended = run(&scene, &sshd, &[SHORT, "host", script]);
+    assert_eq!((ended.code, ended.stderr.as_str()), (9, ""));
+    assert_eq!(ended.stdout.matches(&scene.ann.id).count(), 2);
+    let mut used: Vec<_> =
+        scene.rancher.requests_to("POST /k8s/").into_iter().map(|it| it.token).collect();
+    used.dedup();
+    assert_eq!((used.len(), sshd.logins()), (2, 1));
+    assert!(is_cleaned_up(&scene, &sshd));
+}
+
+#[test]
+fn any_login_shell_works_despite_a_banner_and_awkward_names() {
+    let scene = scene();
+    write_rancher_contexts(&scene, &AWKWARD_NAMES);
+    for (shell, start_up_file) in
+        [("bash", ".bashrc"), ("zsh", ".zshenv"), ("fish", ".config/fish/config.fish")]
+    {
+        let Some(sshd) = Sshd::start(shell) else { return };
+        let file = sshd.home().join(start_up_file);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, "printf 'Welcome, with no newline'; export KUBECONFIG=/nowhere\n").unwrap();
+        let parent = sshd.home().join(r"it's a \ $folder");
+        fs::create_dir(&parent).unwrap();
+        let set_parent =
+            format!(r#"SetEnv XDG_RUNTIME_DIR="{}""#, parent.display()).replace('\\', r"\\");
+        let command = "printenv KUBECONFIG; kubectl config get-contexts -oname; kubectl --context=-dash auth whoami";
+        let ended =
+            run(&scene, &sshd, &["--context=*", "-o", &set_parent, "host", command]).success();
+        for expected in
+            [&AWKWARD_NAMES[..], &["Welcome", parent.to_str().unwrap(), &scene.ann.id]].concat()
+        {
+            assert_has(&ended.stdout, expected);
+        }
+        assert!(names_in(&parent).is_empty() && !sshd.home().join("owned").exists());
+    }
+}
+
+#[test]
+fn a_destination_stays_text_and_a_failed_connection_leaves_no_token() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    let config = sshd.client_config();
+    for destination in ["-oProxyCommand=touch owned", "a b", "it's; touch owned", "a/b"] {
+        let plain = scene.person.run("ssh", &["-F", &config, "--", destination, "exit 4"]);
+        let ended = run(&scene, &sshd, &["--", destination, "exit 4"]);
+        assert_eq!(ended.code, plain.code, "{destination}: {ended}");
+        assert!(is_cleaned_up(&scene, &sshd) && !scene.person.home().join("owned").exists());
+    }
+}
+
+#[test]
+fn a_shell_gets_a_terminal_and_a_command_gets_stdin_whatever_the_configuration_says() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("zsh")) else { return };
+    let config = sshd.client_config();
+    let own_settings =
+        "ControlMaster auto\nControlPath ~/own\nControlPersist 1h\nRemoteCommand tmux\n";
+    fs::write(&config, fs::read_to_string(&config).unwrap() + own_settings).unwrap();
+    fs::write(sshd.home().join(".zshrc"), "PS1='remote> '\n").unwrap();
+    let mut terminal =
+        Terminal::start(scene.person.on_terminal("kubecred", &["ssh", "-F", &config, "host"]));
+    terminal.expect("remote> ");
+    terminal.send_line("echo sleep$((1+1)); sleep 300");
+    terminal.expect("sleep2");
+    terminal.send_ctrl_c();
+    terminal.expect("remote> ");
+    terminal.send_line(r#"cat "$KUBECRED_EXPORT_DIR/namespace"; exit 6"#);
+    terminal.expect("default");
+    assert_eq!(terminal.wait().code, 6);
+    assert!(is_cleaned_up(&scene, &sshd) && !terminal.is_raw());
+
+    let piped =
+        scene.person.kubecred_with_stdin(&["ssh", "-F", &config, "host", "tr", "-d", "b"], "abc");
+    assert_eq!(piped.success().stdout, "ac");
+}
+
+#[test]
+fn a_killed_connection_leaves_no_token_or_folder() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    let (ssh, server) = start_waiting(&scene, &sshd);
+    signal(server, Signal::KILL);
+    assert_eq!((ssh.wait().code, exported_tokens(&scene)), (255, 0));
+    wait_until("the folder's removal", PATIENCE, || is_cleaned_up(&scene, &sshd));
+
+    // Dropping it kills kubecred and both ssh processes.
+    drop(start_waiting(&scene, &sshd));
+    wait_until("the clean-up", PATIENCE, || is_cleaned_up(&scene, &sshd));
+}
+
+#[test]
+fn a_host_removes_the_folder_when_this_side_falls_silent() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    let (mut ssh, _) = start_waiting(&scene, &sshd);
+    ssh.signal(Signal::STOP);
+    wait_until("the folder's removal", PATIENCE * 2, || {
+        names_in(&sshd.temporary_folder()).is_empty()
+    });
+    ssh.signal(Signal::CONT);
+    wait_until("the message", PATIENCE, || {
+        ssh.stderr_so_far().contains("export on host has ended")
+    });
+    ssh.signal(Signal::TERM);
+    ssh.wait().failure();
+    assert_eq!(exported_tokens(&scene), 0);
+}
