@@ -87,3 +87,15 @@ fn only_users_of_downloaded_kubeconfigs_must_move() {
         assert_eq!(must_move().0, json!([]));
     });
 }
+
+#[test]
+fn leases_count_as_very_many_only_past_a_thousand() {
+    with_site(Generation::V2_12, |site| {
+        let lease = json!({"description": lease_of("runner", "token-a", "c1"), "ttl": DAY_MS});
+        for (user, count) in [("u-ann", 160), ("u-bob", 1001)] {
+            site.plant_all((0..count).map(|index| format!("token-{user}{index}")), user, 0, &lease);
+        }
+        let found = findings(site).into_iter().find(|it| it["id"] == "many-tokens").unwrap();
+        assert_eq!(found["users"], json!([{"name": "bob", "id": "u-bob", "count": 1001}]));
+    });
+}

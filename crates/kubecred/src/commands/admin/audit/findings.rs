@@ -11,6 +11,8 @@ use crate::output::{count, duration};
 
 /// A person who downloads a kubeconfig every working day has about 22 unexpired tokens.
 const MANY_TOKENS: usize = 100;
+/// A user rightly has up to four leases for each cluster, as expired ones are purged only hourly.
+const MANY_LEASES: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -167,7 +169,9 @@ impl Audit<'_> {
     }
 
     fn many_tokens(&self) -> Option<Finding> {
-        let users = self.count(|it| if it.stored > MANY_TOKENS { it.stored } else { 0 });
+        let has_many =
+            |it: &UserTally| it.stored - it.leases > MANY_TOKENS || it.leases > MANY_LEASES;
+        let users = self.count(|it| if has_many(it) { it.stored } else { 0 });
         let filter = if self.tally.period.is_recorded_at_all() {
             ["--unused-for", "1d"]
         } else {

@@ -21,8 +21,8 @@ pub struct Tally {
 /// One user's tokens. System tokens are left out, because `admin revoke` spares them.
 #[derive(Default)]
 pub struct UserTally {
-    /// Without leases: a user of many clusters rightly has many, and they soon expire.
     pub stored: usize,
+    pub leases: usize,
     pub never_expiring: usize,
     pub outliving_maximum: usize,
     pub unused: usize,
@@ -51,7 +51,8 @@ impl Tally {
         if token.kind == TokenKind::System {
             return;
         }
-        user.stored += usize::from(token.kind != TokenKind::KubecredLease);
+        user.stored += 1;
+        user.leases += usize::from(token.kind == TokenKind::KubecredLease);
         let is_inactive = users.inactivity(&token).is_some();
         user.while_inactive += usize::from(is_inactive);
         user.first_tokens.extend(token.origin().map(|it| self.hasher.hash_one(it.first_token_id)));

@@ -1,5 +1,6 @@
 //! The tokens that a command line names one by one.
 
+use kubecred_api::rancher::Server;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
 
@@ -11,11 +12,12 @@ use crate::commands::admin::selection::Directory;
 use crate::commands::admin::target::Target;
 use crate::config::resolve_server;
 
-/// Separates the server from the tokens' names.
+/// Separates the server, which may come first or last, from the tokens' names.
 pub fn split(words: &[String], may_name_host: bool) -> Result<(Option<&str>, Vec<String>)> {
     let (mut host, mut names) = (None, Vec::new());
-    for word in words {
-        if may_name_host && host.is_none() && is_host(word)? {
+    for (index, word) in words.iter().enumerate() {
+        let is_at_an_end = index == 0 || index + 1 == words.len();
+        if may_name_host && is_at_an_end && host.is_none() && is_host(word)? {
             host = Some(word.as_str());
         } else {
             // The word is not repeated, because it may hold a secret.
@@ -30,7 +32,10 @@ pub fn split(words: &[String], may_name_host: bool) -> Result<(Option<&str>, Vec
 }
 
 fn is_host(word: &str) -> Result<bool> {
-    let Ok(server) = resolve_server(word) else { return Ok(false) };
+    if word.parse::<Server>().is_err() {
+        return Ok(false);
+    }
+    let server = resolve_server(word)?;
     // Only a scoped kubeconfig token has a dot in its name. A pasted `NAME:SECRET` is no server.
     if word.contains(':') || word.contains('.') && !word.starts_with("kubeconfig-") {
         return Ok(true);
