@@ -7,6 +7,7 @@ mod cli;
 mod client;
 mod commands;
 mod config;
+mod deferred_signals;
 mod exec_args;
 mod exec_plugin;
 mod glob;
@@ -18,6 +19,7 @@ mod selected_context;
 mod signals;
 mod supervisor;
 mod terminal;
+mod window;
 
 use std::process::ExitCode;
 

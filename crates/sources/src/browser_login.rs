@@ -1,4 +1,4 @@
-//! The OAuth flows in which the user logs in with a browser. OIDC and Rancher's Azure AD use them.
+//! The OAuth flows in which the user logs in with a browser. OIDC and Rancher logins use them.
 
 use std::time::Duration;
 
@@ -9,6 +9,9 @@ use kubecred_protocol::{Error, ErrorKind, Result};
 use url::Url;
 
 use crate::Prompter;
+
+/// kubelogin's default ports, for which its users have registered redirect URIs.
+pub const DEFAULT_CALLBACK_PORTS: [u16; 2] = [8000, 18000];
 
 pub struct BrowserLogin<'a> {
     pub client: &'a OAuthClient,

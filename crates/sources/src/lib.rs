@@ -15,6 +15,7 @@ mod caller;
 mod flags;
 pub mod input;
 pub mod kube_context;
+mod login_window;
 pub mod oidc;
 mod operations;
 mod policy;
@@ -34,6 +35,7 @@ pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 pub use call_id::set_call_id;
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, Output, parse_duration, parse_flags};
+pub use login_window::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
 pub use operations::{
     CheckBatch, CheckLease, InteractiveLogin, IssueLease, LoginContext, ReadIssueTime, RenewLogin,
     RevokeLogin, RunPlugin, UnattendedLogin,

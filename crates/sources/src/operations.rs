@@ -14,7 +14,7 @@ use kubecred_protocol::{
     RevocationReason, Timestamp, Validity,
 };
 
-use crate::{Prompter, TaskContext};
+use crate::{Prompter, TaskContext, WindowOpener};
 
 /// Issues a lease in the daemon.
 #[async_trait]
@@ -72,6 +72,7 @@ pub struct LoginContext<'a> {
     pub invocation: &'a Invocation,
     pub defaults: &'a LoginDefaults,
     pub prompter: &'a dyn Prompter,
+    pub windows: &'a dyn WindowOpener,
 }
 
 /// Logs in from the daemon, with a secret that the caller supplied.

@@ -11,6 +11,7 @@ use crate::input;
 /// Unknown keys are refused: a misspelt key must not silently allow a feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one key of the file")]
 pub struct Policy {
     #[serde(rename = "allow-rolling-login")]
     pub rolling: bool,
@@ -18,11 +19,13 @@ pub struct Policy {
     pub rotation: bool,
     #[serde(rename = "allow-unsealed-store")]
     pub unsealed_store: bool,
+    #[serde(rename = "allow-login-window")]
+    pub login_window: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { rolling: true, rotation: true, unsealed_store: true }
+        Self { rolling: true, rotation: true, unsealed_store: true, login_window: true }
     }
 }
 
@@ -38,6 +41,7 @@ impl Policy {
                 rolling: all.rolling && one.rolling,
                 rotation: all.rotation && one.rotation,
                 unsealed_store: all.unsealed_store && one.unsealed_store,
+                login_window: all.login_window && one.login_window,
             })
         })
     }

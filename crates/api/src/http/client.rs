@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use kubecred_protocol::{Component, Error, Key, Result, Secret, Timestamp};
@@ -40,8 +40,8 @@ impl HttpPool {
         // A new client reads the system's CA files, or the caller's, so release the lock first.
         drop(clients);
         let client = match config.trust {
-            Trust::System => run_blocking(|| HttpClient::new(config)),
-            Trust::CaCertificates(_) | Trust::Unverified => HttpClient::new(config),
+            Trust::System => run_blocking(|| HttpClient::new(config, None)),
+            Trust::CaCertificates(_) | Trust::Unverified => HttpClient::new(config, None),
         }?;
         Ok(lock().entry(key).or_insert((client, now)).0.clone())
     }
@@ -76,9 +76,36 @@ enum Failure {
     Other(Error),
 }
 
+/// A connection that met its trust settings, described so that a browser can make one like it.
+pub struct ServerConnection {
+    /// The chain that the server presented, as DER, starting with its own certificate.
+    pub certificates: Vec<Vec<u8>>,
+    pub proxy: Option<ProxyInUse>,
+}
+
+pub struct ProxyInUse {
+    /// The proxy's URL, without its user and password.
+    pub address: String,
+    pub no_proxy: Option<String>,
+}
+
 impl HttpClient {
-    fn new(config: &ConnectionConfig) -> Result<Self> {
-        let tls = tls::client_config(config)?;
+    /// Gets `url` over a new connection, and describes that connection.
+    pub async fn inspect(config: &ConnectionConfig, url: url::Url) -> Result<ServerConnection> {
+        let (observer, chains) = mpsc::channel();
+        let client = Self::new(config, Some(observer))?;
+        let response = client.send(client.request(Method::GET, url, None)).await?;
+        let route = &client.0.routes[client.0.working_route.load(Ordering::Relaxed)];
+        let no_proxy = route.no_proxy.clone();
+        Ok(ServerConnection {
+            // Any earlier handshake was with an HTTPS proxy, or on a route that failed.
+            certificates: chains.try_iter().last().unwrap_or_default(),
+            proxy: response.proxy.map(|address| ProxyInUse { address, no_proxy }),
+        })
+    }
+
+    fn new(config: &ConnectionConfig, observer: Option<tls::ChainObserver>) -> Result<Self> {
+        let tls = tls::client_config(config, observer)?;
         Ok(Self(Arc::new(Shared {
             request_builder: reqwest_client(&tls, None)?,
             tls,

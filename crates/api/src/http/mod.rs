@@ -12,7 +12,7 @@ mod tls;
 mod trust;
 
 pub use blocking::run_blocking;
-pub use client::{HttpClient, HttpPool};
+pub use client::{HttpClient, HttpPool, ProxyInUse, ServerConnection};
 pub use config::{ConnectionConfig, NetworkConfig};
 pub use proxy::Route;
 pub use reqwest::{Method, RequestBuilder, StatusCode};

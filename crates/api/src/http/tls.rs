@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
 use kubecred_protocol::{Error, Result, Secret};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -16,7 +17,13 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore};
 use super::errors::{is_issuer_unknown, is_signature_unsupported, tls_setup};
 use super::{ConnectionConfig, Trust};
 
-pub fn client_config(config: &ConnectionConfig) -> Result<ClientConfig> {
+/// Receives the certificates that each server presents, as DER, before they are checked.
+pub type ChainObserver = Sender<Vec<Vec<u8>>>;
+
+pub fn client_config(
+    config: &ConnectionConfig,
+    observer: Option<ChainObserver>,
+) -> Result<ClientConfig> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let roots = roots(config)?;
     let chain: Option<Arc<dyn ServerCertVerifier>> = match &config.trust {
@@ -44,7 +51,13 @@ pub fn client_config(config: &ConnectionConfig) -> Result<ClientConfig> {
         .with_safe_default_protocol_versions()
         .map_err(|error| tls_setup(&error))?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { chain, roots, name, provider }));
+        .with_custom_certificate_verifier(Arc::new(Verifier {
+            chain,
+            roots,
+            name,
+            provider,
+            observer,
+        }));
     let mut tls = match client_key {
         Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
         None => builder.with_no_client_auth(),
@@ -95,6 +108,7 @@ struct Verifier {
     roots: Vec<CertificateDer<'static>>,
     name: Option<ServerName<'static>>,
     provider: Arc<CryptoProvider>,
+    observer: Option<ChainObserver>,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -106,6 +120,10 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(observer) = &self.observer {
+            let presented = [certificate].into_iter().chain(intermediates);
+            let _ = observer.send(presented.map(|it| it.to_vec()).collect());
+        }
         let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
         let name = self.name.as_ref().unwrap_or(host);
         if !self.roots.contains(certificate) {

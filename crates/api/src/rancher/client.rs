@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_protocol::{Error, ErrorKind, Result};
+use kubecred_protocol::{Error, ErrorKind, Result, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -11,7 +11,7 @@ use super::bearer::{Bearer, TokenApi};
 use super::server::Server;
 use crate::http::{
     ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, ResponseLimit,
-    StatusCode,
+    ServerConnection, StatusCode,
 };
 
 /// Stops a listing whose server always offers another page.
@@ -25,6 +25,8 @@ pub struct RancherClient {
     pub connection: ConnectionConfig,
     /// The token that authenticates this client's requests.
     pub bearer: Option<Bearer>,
+    /// An access token of Rancher's OIDC provider, which is sent if there is no `bearer`.
+    access_token: Option<Secret>,
     http: HttpClient,
 }
 
@@ -32,11 +34,20 @@ impl RancherClient {
     /// A client whose requests are anonymous.
     pub fn new(pool: &HttpPool, server: &Server, connection: ConnectionConfig) -> Result<Self> {
         let http = pool.client(&connection)?;
-        Ok(Self { server: server.clone(), connection, bearer: None, http })
+        Ok(Self { server: server.clone(), connection, bearer: None, access_token: None, http })
     }
 
     pub fn with_bearer(&self, bearer: &Bearer) -> Self {
         Self { bearer: Some(bearer.clone()), ..self.clone() }
+    }
+
+    pub fn with_access_token(&self, token: Secret) -> Self {
+        Self { bearer: None, access_token: Some(token), ..self.clone() }
+    }
+
+    /// Makes a new connection to the server, and returns its certificates and proxy.
+    pub async fn inspect_connection(&self) -> Result<ServerConnection> {
+        HttpClient::inspect(&self.connection, self.server.url("/rancherversion", &[])).await
     }
 
     /// The text of `/cacerts`: the CA certificates that the server claims to use, as PEM.
@@ -46,9 +57,10 @@ impl RancherClient {
         pem.ok_or_else(|| response.to_error())
     }
 
-    /// The token API that this client's bearer belongs to.
+    /// The token API that this client's bearer belongs to. Only the ext API takes an access token.
     pub(super) fn bearer_api(&self) -> TokenApi {
-        self.bearer.as_ref().map_or(TokenApi::V3, |bearer| TokenApi::of(bearer.id()))
+        let without_bearer = if self.access_token.is_some() { TokenApi::Ext } else { TokenApi::V3 };
+        self.bearer.as_ref().map_or(without_bearer, |bearer| TokenApi::of(bearer.id()))
     }
 
     /// If Rancher answers a bearer with 401, that is an [`ErrorKind::LoginEnded`] error. Any other
@@ -63,7 +75,8 @@ impl RancherClient {
             .iter()
             .any(|api| *api != self.bearer_api() && url.path().starts_with(api.path()));
         let limit = response_limit(&method, &url);
-        let request = self.http.request(method, url, self.bearer.as_ref().map(Bearer::secret));
+        let secret = self.bearer.as_ref().map(Bearer::secret).or(self.access_token.as_ref());
+        let request = self.http.request(method, url, secret);
         let request = body.into_iter().fold(request, RequestBuilder::json);
         let response =
             self.http.send_with_limit(request, limit).await.map_err(|error| match error.kind {
@@ -73,7 +86,7 @@ impl RancherClient {
                 )),
                 _ => error,
             })?;
-        if self.bearer.is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
+        if secret.is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
             return Ok(response);
         }
         // Before Rancher 2.15, the v3 token API answers 401 even to a valid ext token.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::bearer::Bearer;
 use super::client::RancherClient;
 use super::providers::{Provider, PublicApi};
+use super::settings::{KUBECONFIG_TTL, MAX_TTL, Setting};
 use super::token_record::{TokenKind, TokenRecord, TokenResource};
 use super::tokens::Token;
 use crate::http::{Method, Response, StatusCode};
@@ -17,7 +18,20 @@ use crate::http::{Method, Response, StatusCode};
 const LOST_TOKEN_WARNING: &str = "Rancher may have made a token that kubecred did not receive, and \
     cannot tell from your other kubeconfig tokens; look for it with `kubecred tokens list`";
 
+/// Rancher's default for `kubeconfig-default-token-ttl-minutes`.
+const DEFAULT_LOGIN_TTL: Duration = Duration::from_hours(30 * 24);
+
 impl RancherClient {
+    /// The lifetime that the login call gives its token: the kubeconfig default, capped by the
+    /// maximum. If the server limits neither, this is Rancher's default, so that the token expires.
+    pub async fn login_token_ttl(&self) -> Result<Duration> {
+        let settings = self.settings().await?;
+        let limit = |name| settings.iter().find(|it| it.id == name).map(Setting::limit);
+        let limits =
+            [limit(KUBECONFIG_TTL).unwrap_or(Some(DEFAULT_LOGIN_TTL)), limit(MAX_TTL).flatten()];
+        Ok(limits.into_iter().flatten().min().unwrap_or(DEFAULT_LOGIN_TTL))
+    }
+
     pub async fn log_in_with_password(
         &self,
         provider: &Provider,

@@ -9,9 +9,7 @@ use kubecred_protocol::{
     Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, ExportedLease,
     Invocation, Lease, Result, Secret,
 };
-use kubecred_sources::{
-    CredentialRequest, IssueMethod, LoginContext, Prompter, Sources, set_call_id,
-};
+use kubecred_sources::{CredentialRequest, IssueMethod, Prompter, Sources, set_call_id};
 
 use super::login::{authenticate, daemon_mismatch, submit_login};
 use super::transport::DaemonClient;
@@ -57,45 +55,43 @@ pub fn get_credential(
     for _ in 0..MAX_REQUESTS {
         let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
         let requested_key = (is_wrap && !has_asked_again).then(|| key_of(invocation));
-        let result = match client
-            .send(GetCredential { invocation: invocation.clone(), capabilities })
-        {
-            Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
-                warning.iter().for_each(print_login_warning);
-                return Ok(PluginOutput { text: output, start_renewal, exported });
-            }
-            Ok(CredentialResponse::RunLogin(defaults)) => {
-                let context =
-                    LoginContext { http: &sources.http, invocation, defaults: &defaults, prompter };
-                let request = sources.parse(invocation)?;
-                submit_login(client, &request, &defaults, authenticate(&request, &context))
-            }
-            // While this caller waited, another caller's plugin run changed the key. Ask again,
-            // because that lease is cached under the new key.
-            Ok(CredentialResponse::RunPlugin)
-                if requested_key.is_some_and(|it| it != key_of(invocation)) =>
-            {
-                has_asked_again = true;
-                Ok(())
-            }
-            Ok(CredentialResponse::RunPlugin) => {
-                match run_and_submit(client, &sources, invocation, prompter) {
-                    Ok(SubmitLeaseResponse::PrintOnce(text)) => {
-                        return Ok(PluginOutput { text, start_renewal: false, exported: None });
-                    }
-                    response => response.map(drop),
+        let result =
+            match client.send(GetCredential { invocation: invocation.clone(), capabilities }) {
+                Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
+                    warning.iter().for_each(print_login_warning);
+                    return Ok(PluginOutput { text: output, start_renewal, exported });
                 }
-            }
-            Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
-            Err(error) if error.kind == ErrorKind::ParentNeeded => {
-                // The daemon must find the parent's credential even if no other call may use it.
-                set_call_id(invocation);
-                let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
-                last_error = error;
-                get_credential(client, &parent.invocation, prompter).map(drop)
-            }
-            Err(error) => return Err(error),
-        };
+                Ok(CredentialResponse::RunLogin(defaults)) => {
+                    let request = sources.parse(invocation)?;
+                    let login = authenticate(&request, invocation, &defaults, prompter);
+                    submit_login(client, &request, &defaults, login)
+                }
+                // While this caller waited, another caller's plugin run changed the key. Ask again,
+                // because that lease is cached under the new key.
+                Ok(CredentialResponse::RunPlugin)
+                    if requested_key.is_some_and(|it| it != key_of(invocation)) =>
+                {
+                    has_asked_again = true;
+                    Ok(())
+                }
+                Ok(CredentialResponse::RunPlugin) => {
+                    match run_and_submit(client, &sources, invocation, prompter) {
+                        Ok(SubmitLeaseResponse::PrintOnce(text)) => {
+                            return Ok(PluginOutput { text, start_renewal: false, exported: None });
+                        }
+                        response => response.map(drop),
+                    }
+                }
+                Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
+                Err(error) if error.kind == ErrorKind::ParentNeeded => {
+                    // The daemon must find the parent's credential even if no other call may use it.
+                    set_call_id(invocation);
+                    let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
+                    last_error = error;
+                    get_credential(client, &parent.invocation, prompter).map(drop)
+                }
+                Err(error) => return Err(error),
+            };
         if let Err(error) = result {
             let credential = unexpired_credential(client, invocation, &error);
             if credential.is_some() && error.component == Some(Component::Store) {

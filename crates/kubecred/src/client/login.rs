@@ -1,16 +1,18 @@
 //! Logging a person in, in this process, and giving the login to the daemon.
 
-use kubecred_api::http::Trust;
+use kubecred_api::http::{HttpPool, Trust};
 use kubecred_protocol::requests::SubmitLogin;
 use kubecred_protocol::{
-    Details, Error, Label, Login, LoginDefaults, Result, StoreKind, variables,
+    Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind, variables,
 };
-use kubecred_sources::{CredentialRequest, LoginContext, LoginMethod, rancher};
+use kubecred_sources::{CredentialRequest, LoginContext, LoginMethod, Prompter, rancher};
 
 use super::accepted_ca::AcceptedCa;
+use super::paths::existing_paths;
 use super::transport::DaemonClient;
 use crate::output;
 use crate::runtime::block_on;
+use crate::window::InstalledBrowser;
 
 /// The names of the user who is logged in to an account, and of another who is about to be.
 pub struct UserChange {
@@ -36,7 +38,14 @@ impl UserChange {
 }
 
 /// Runs the prompts or the browser flow of the request's login.
-pub fn authenticate(request: &CredentialRequest, context: &LoginContext<'_>) -> Result<Login> {
+pub fn authenticate(
+    request: &CredentialRequest,
+    invocation: &Invocation,
+    defaults: &LoginDefaults,
+    prompter: &dyn Prompter,
+) -> Result<Login> {
+    let (http, windows) = (&HttpPool::default(), &InstalledBrowser::new(existing_paths().root()));
+    let context = &LoginContext { http, invocation, defaults, prompter, windows };
     if let Some(reason) = &context.defaults.reason {
         context.prompter.show(reason);
     }

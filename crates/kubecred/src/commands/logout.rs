@@ -13,6 +13,7 @@ use url::Url;
 use super::kubeconfig;
 use super::rancher_contexts::login_arguments;
 use crate::config::{Alias, resolve_server};
+use crate::window::Profiles;
 use crate::{client, output};
 
 #[derive(clap::Args)]
@@ -66,11 +67,29 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     let cleaned = if arguments.all { kubeconfig::seal_or_drop_tokens() } else { Ok(()) };
     let ended = results.iter().map(|result| result.label.without_scope()).collect();
     let reported = report(results);
+    let removed = if ends_only_job { Ok(()) } else { arguments.remove_browser_profiles(&ended) };
     kubeconfig::mention_removal(&ended);
-    reported.and(cleaned)
+    reported.and(cleaned).and(removed)
 }
 
 impl Arguments {
+    /// Removes what `--keep-browser-profile` kept, also for a named server whose login is gone.
+    fn remove_browser_profiles(&self, ended: &BTreeSet<Label>) -> Result<()> {
+        let profiles = Profiles::under(client::existing_paths().root());
+        profiles.remove_abandoned();
+        let mut count = if self.all { profiles.remove_all_kept()? } else { 0 };
+        let host = self.host.as_deref().and_then(host_and_port);
+        let named = host.as_deref().zip(self.account.as_deref().or(Some(DEFAULT_ACCOUNT)));
+        let ended = ended.iter().map(|label| (label.server.as_str(), label.account.as_str()));
+        for (server, account) in ended.chain(named) {
+            count += usize::from(profiles.remove_kept(server, account)?);
+        }
+        if count > 0 {
+            output::message(&format!("Removed {}.", output::count(count, "kept browser profile")));
+        }
+        Ok(())
+    }
+
     /// The login that a CI job's variables supply, unless the arguments name another.
     fn job_login(&self, sources: &Sources, invocation: &Invocation) -> Result<Option<Label>> {
         if self.account.is_some() {

@@ -59,8 +59,7 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
         line("")?;
     }
     if !status.logins.is_empty() {
-        let header = ["LOGIN", "ACCOUNT", "USER", "STATE", "TIME LEFT"];
-        table(header, status.logins.iter().map(login_row))?;
+        print_logins(&status.logins)?;
         line("")?;
     }
     if !status.leases.is_empty() {
@@ -72,6 +71,20 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
     notes(&status).iter().try_for_each(|note| line(&format!("note: {note}")))?;
     let path = status.daemon.store_path.as_ref().map(|path| format!(" ({})", path.display()));
     line(&format!("Store: {}{}", status.daemon.store.name(), path.unwrap_or_default()))
+}
+
+/// The FLOW column is left out if no login has a flow, as with passwords.
+fn print_logins(logins: &[LoginStatus]) -> Result<()> {
+    let flow = |login: &LoginStatus| login.details.get(rancher::FLOW_DETAIL).cloned();
+    if logins.iter().all(|login| flow(login).is_none()) {
+        let header = ["LOGIN", "ACCOUNT", "USER", "STATE", "TIME LEFT"];
+        return table(header, logins.iter().map(login_row));
+    }
+    let rows = logins.iter().map(|login| {
+        let [server, account, user, state, left] = login_row(login);
+        [server, account, user, flow(login).unwrap_or("-".into()), state, left]
+    });
+    table(["LOGIN", "ACCOUNT", "USER", "FLOW", "STATE", "TIME LEFT"], rows)
 }
 
 fn login_row(login: &LoginStatus) -> [String; 5] {

@@ -27,6 +27,7 @@ pub struct ServerConfig {
     pub auth_provider: Option<String>,
     #[serde(deserialize_with = "auth_flow")]
     pub auth_flow: Option<AuthFlow>,
+    pub oidc_client_id: Option<String>,
     #[serde(deserialize_with = "parsed")]
     pub name: Option<NameTemplate>,
     pub clusters: Vec<String>,
@@ -51,14 +52,14 @@ impl ServerConfig {
     }
 
     /// Every key, with its value if it is set.
-    pub(super) fn to_values(&self) -> [(&'static str, Option<Value>); 7] {
+    pub(super) fn to_values(&self) -> [(&'static str, Option<Value>); 8] {
         let list = |items: &[String]| (!items.is_empty()).then(|| Value::from_iter(items));
-        let flow = self.auth_flow.and_then(|flow| flow.to_possible_value());
         [
             ("alias", self.alias.as_ref().map(|alias| alias.as_str().into())),
             ("ca-fingerprint", self.ca_fingerprint.map(|it| it.to_string().into())),
             ("auth-provider", self.auth_provider.as_ref().map(Value::from)),
-            ("auth-flow", flow.map(|flow| flow.get_name().into())),
+            ("auth-flow", self.auth_flow.map(|flow| flow.name().into())),
+            ("oidc-client-id", self.oidc_client_id.as_ref().map(Value::from)),
             ("name", self.name.as_ref().map(|template| template.to_string().into())),
             ("clusters", list(&self.clusters)),
             ("exclude", list(&self.exclude)),
@@ -100,8 +101,7 @@ where
 
 fn auth_flow<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<AuthFlow>, D::Error> {
     AuthFlow::from_str(String::deserialize(deserializer)?.trim(), true).map(Some).map_err(|_| {
-        let flows = AuthFlow::value_variants().iter().filter_map(ValueEnum::to_possible_value);
-        let names: Vec<_> = flows.map(|flow| flow.get_name().to_owned()).collect();
+        let names: Vec<_> = AuthFlow::value_variants().iter().map(|flow| flow.name()).collect();
         D::Error::custom(format!("`auth-flow` is one of {}", names.join(", ")))
     })
 }

@@ -13,12 +13,11 @@ use kubecred_api::oauth::normalize_issuer_url;
 use kubecred_protocol::{Invocation, Result, Secret};
 use url::Url;
 
+use crate::browser_login::DEFAULT_CALLBACK_PORTS;
 use crate::{DEFAULT_ACCOUNT, input, parse_account};
 
 /// The name of the source and of its subcommand.
 pub const NAME: &str = "oidc";
-/// kubelogin's default ports, for which its users have registered redirect URIs.
-const DEFAULT_PORTS: [u16; 2] = [8000, 18000];
 /// The flow sets these parameters itself, and its security depends on their values.
 const RESERVED_PARAMETERS: [&str; 9] = [
     "client_id",
@@ -187,7 +186,7 @@ impl BrowserFlags {
         let is_loopback = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
         match redirect.filter(is_loopback).and_then(|url| url.port()) {
             Some(port) => vec![on_loopback(port)],
-            None => DEFAULT_PORTS.map(on_loopback).into(),
+            None => DEFAULT_CALLBACK_PORTS.map(on_loopback).into(),
         }
     }
 }
@@ -232,7 +231,7 @@ fn parse_issuer_url(text: &str) -> Result<String, &'static str> {
         .ok_or("an issuer is an https URL with no query, such as https://id.example.com")
 }
 
-fn parse_non_empty(text: &str) -> Result<String, &'static str> {
+pub fn parse_non_empty(text: &str) -> Result<String, &'static str> {
     Some(text.trim()).filter(|it| !it.is_empty()).map(str::to_owned).ok_or("it must not be empty")
 }
 

@@ -10,6 +10,7 @@ use kubecred_api::oauth::{
 };
 use kubecred_protocol::{Details, Error, Login, Result, Secret};
 
+use super::client_secret::prompt_for_client_secret;
 use super::flags::{GrantType, PkceMethod};
 use super::lease::{lease_from_tokens, no_access_token_error};
 use super::params::OidcParams;
@@ -64,8 +65,7 @@ impl OidcParams {
         if self.client_secret.is_some() || !self.flags.ask_client_secret {
             return Ok(self.client_secret.clone());
         }
-        let secret = prompter.ask_secret(&format!("Secret of client {}", self.client_id));
-        secret.map(Some).map_err(|it| it.hint("set KUBECRED_OIDC_CLIENT_SECRET, or use a terminal"))
+        prompt_for_client_secret(&self.client_id, prompter).map(Some)
     }
 
     async fn device_code_flow(

@@ -3,6 +3,7 @@
 mod check;
 mod ci;
 mod client_credentials;
+mod client_secret;
 mod flags;
 mod lease;
 mod login;
@@ -24,7 +25,9 @@ use crate::{
     input, parse_flags,
 };
 use check::RecentRejections;
+pub(crate) use client_secret::{client_secret, prompt_for_client_secret};
 pub use flags::NAME;
+pub(crate) use flags::parse_non_empty;
 use flags::{GrantType, OidcFlags};
 use params::OidcParams;
 use refresh::RefreshTokenGrant;

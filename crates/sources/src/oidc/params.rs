@@ -8,10 +8,9 @@ use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::oauth::Issuer;
 use kubecred_protocol::{ErrorKind, Invocation, Key, KeyBuilder, Label, Result, Secret};
 
+use super::client_secret::client_secret;
 use super::flags::{GrantType, NAME, OidcFlags};
-use crate::{DEFAULT_ACCOUNT, input, network_config};
-
-const CLIENT_SECRET_VARIABLE: &str = "KUBECRED_OIDC_CLIENT_SECRET";
+use crate::{DEFAULT_ACCOUNT, network_config};
 
 pub struct OidcParams {
     pub issuer_url: String,
@@ -30,10 +29,7 @@ pub struct OidcParams {
 
 impl OidcParams {
     pub fn new(mut flags: OidcFlags, invocation: &Invocation) -> Result<Self> {
-        let client_secret = match flags.oidc_client_secret.take() {
-            Some(secret) if !secret.expose().is_empty() => Some(secret),
-            _ => input::secret_variable(invocation, CLIENT_SECRET_VARIABLE)?,
-        };
+        let client_secret = client_secret(flags.oidc_client_secret.take(), invocation)?;
         let scopes = flags.oidc_extra_scope.iter().flat_map(|it| it.split_whitespace());
         let parameters = flags.oidc_auth_request_extra_params.iter().flat_map(|it| it.0.clone());
         let cache_folder = flags.token_cache_dir.as_ref().filter(|it| !it.is_empty());

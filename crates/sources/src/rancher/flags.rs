@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use kubecred_protocol::{Error, Invocation, Result, Secret};
 use serde::{Deserialize, Serialize};
 
+use crate::oidc::parse_non_empty;
 use crate::{CommonFlags, DEFAULT_ACCOUNT, parse_account, parse_flags};
 
 #[derive(Debug, clap::Args)]
@@ -50,17 +51,52 @@ pub struct ProviderFlags {
     /// The provider to log in with, such as local, activedirectory or oktaProvider
     #[arg(long, value_name = "PROVIDER")]
     pub auth_provider: Option<String>,
-    /// How to log in to Azure AD [default: `CATTLE_OAUTH_AUTH_FLOW`, or devicecode]
+    /// How to log in [default: as last time, or auto]
     #[arg(long, value_name = "FLOW", value_enum, ignore_case = true)]
     pub auth_flow: Option<AuthFlow>,
+    /// With the window flow: keep the browser's profile for the next login, until `logout`
+    #[arg(long)]
+    #[serde(skip)]
+    pub keep_browser_profile: bool,
+    /// With the issuer flow: the id of a client of Rancher's OIDC provider
+    #[arg(long, value_name = "ID", value_parser = parse_non_empty)]
+    #[serde(skip)]
+    pub oidc_client_id: Option<String>,
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    #[arg(help = "That client's secret; KUBECRED_OIDC_CLIENT_SECRET[_FILE] hides it from ps")]
+    #[serde(skip)]
+    pub oidc_client_secret: Option<Secret>,
+    // `kubecred oidc` takes this. A secret that is not given is always asked for here.
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    ask_client_secret: bool,
 }
 
-/// The OAuth flow of an Azure AD login.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+// The variants have plain comments, because clap would print doc comments as a long help.
+/// How a person logs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[value(rename_all = "lower")]
 pub enum AuthFlow {
+    // The provider's default flow, whatever the last login used.
+    Auto,
+    Window,
+    Issuer,
+    Paste,
+    // These two are Azure AD's, and are ignored at other providers.
     DeviceCode,
     AuthCode,
+}
+
+impl AuthFlow {
+    /// Whether the flow works at every provider.
+    pub(super) fn is_general(self) -> bool {
+        matches!(self, Self::Window | Self::Issuer | Self::Paste)
+    }
+
+    /// The value of `--auth-flow`.
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+    }
 }
 
 impl TokenFlags {

@@ -25,7 +25,7 @@ use kubecred_protocol::{Invocation, Result};
 
 pub use cluster_name::has_id_form;
 pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
-pub use login::{LoginOptions, StdinSecret};
+pub use login::{FLOW_DETAIL, LoginOptions, StdinSecret};
 pub use query::{
     AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, GetTrust, ListClusters,
     ListEndpoints, ListTokens, Operation, Query, RevokeExport, TokenList,

@@ -88,20 +88,22 @@ pub fn report_success(
     let Authentication::Exec(invocation) = &selected.context.authentication else { return };
     let spec = Sources::new().parse(invocation).map(|request| request.spec);
     if let Some(label) = spec.ok().filter(|spec| spec.login.is_some()).map(|spec| spec.label) {
-        let left = invocation_for_same_daemon(selected).and_then(|_| time_left(&label));
-        let left = left.map(|left| format!(", {left} left")).unwrap_or_default();
-        report.pass(Step::Login, format!("{}, account {}{left}", label.server, label.account));
+        let facts = invocation_for_same_daemon(selected).and_then(|_| flow_and_time_left(&label));
+        let facts = facts.unwrap_or_default();
+        report.pass(Step::Login, format!("{}, account {}{facts}", label.server, label.account));
     }
     let kind = if credential.token.is_some() { "a token" } else { "a client certificate" };
     report.pass(Step::Credential, format!("the plugin gives {kind}"));
 }
 
-/// How long the login of a lease lasts, if its end is known.
-fn time_left(lease: &Label) -> Option<String> {
+/// What is known of the flow and the end of a lease's login, with a comma before each.
+fn flow_and_time_left(lease: &Label) -> Option<String> {
     let (label, mut logins) =
         (lease.without_scope(), client::send(GetStatus).ok()?.logins.into_iter());
     let login = logins.find(|it| it.label == label && it.state == LoginState::Active)?;
-    Some(output::duration(login.ends_at?.since(Timestamp::now())))
+    let flow = login.details.get(rancher::FLOW_DETAIL).map(|name| format!(", {name} flow"));
+    let left = login.ends_at.map(|end| output::duration(end.since(Timestamp::now())));
+    Some(flow.into_iter().chain(left.map(|left| format!(", {left} left"))).collect())
 }
 
 /// The exec entry's invocation of kubecred, unless its `env` selects another daemon or store.

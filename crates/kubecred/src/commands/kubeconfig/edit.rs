@@ -7,7 +7,7 @@ use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::kube_context::{kubeconfig_error, kubeconfig_files};
 
-use super::deferred_signals::DeferredSignals;
+use crate::deferred_signals::DeferredSignals;
 use crate::output;
 
 #[derive(Default, clap::Args)]

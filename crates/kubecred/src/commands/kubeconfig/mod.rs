@@ -1,7 +1,6 @@
 //! `kubeconfig sync`, `convert` and `restore`: the commands that edit a kubeconfig.
 
 mod convert;
-mod deferred_signals;
 mod edit;
 mod entries;
 mod record;

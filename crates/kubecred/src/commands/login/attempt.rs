@@ -5,7 +5,7 @@ use kubecred_protocol::{
     Error, Invocation, Label, Login, LoginDefaults, LoginKey, LoginState, Paths, Result, Status,
     StoreKind, Timestamp, variables,
 };
-use kubecred_sources::{CredentialRequest, LoginContext, Prompter, Sources};
+use kubecred_sources::{CredentialRequest, Prompter};
 
 use crate::client::{self, DaemonClient};
 use crate::output;
@@ -46,9 +46,7 @@ impl Attempt {
         invocation: &Invocation,
         prompter: &dyn Prompter,
     ) -> Result<Login> {
-        let (http, defaults) = (&Sources::new().http, &self.previous);
-        let context = LoginContext { http, invocation, defaults, prompter };
-        client::authenticate(request.unwrap_or(&self.request), &context)
+        client::authenticate(request.unwrap_or(&self.request), invocation, &self.previous, prompter)
     }
 
     pub fn finish(mut self, result: Result<Login>) -> Result<()> {

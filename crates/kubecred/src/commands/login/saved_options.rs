@@ -27,6 +27,7 @@ impl GivenOptions {
         let flags = &mut options.provider_flags;
         flags.auth_provider = flags.auth_provider.take().or(saved.auth_provider);
         flags.auth_flow = flags.auth_flow.or(saved.auth_flow);
+        flags.oidc_client_id = flags.oidc_client_id.take().or(saved.oidc_client_id);
         let Some(fingerprint) = saved.ca_fingerprint.filter(|_| !self.names_trust) else { return };
         // A CA that came from a file may be one that the server does not publish.
         let accepted = AcceptedCa::of(options.server.as_str());
@@ -53,10 +54,11 @@ impl GivenOptions {
 
     /// Records how a login was made. A saved value changes only if a flag gave another.
     pub fn save_to(self, saved: &mut ServerConfig, alias: Alias, login: &Login) {
-        let ProviderFlags { auth_provider, auth_flow } = self.provider_flags;
+        let ProviderFlags { auth_provider, auth_flow, oidc_client_id, .. } = self.provider_flags;
         saved.alias = Some(alias);
         saved.auth_provider = auth_provider.or(saved.auth_provider.take());
         saved.auth_flow = auth_flow.or(saved.auth_flow);
+        saved.oidc_client_id = oidc_client_id.or(saved.oidc_client_id.take());
         let trust = login.trust.clone().into();
         if self.names_trust {
             saved.ca_fingerprint = Fingerprint::of_trust(&trust).or(saved.ca_fingerprint);

@@ -15,6 +15,10 @@ const MAX_CLUSTERS_TRIED: usize = 32;
 
 pub fn prompt_for_key(server: &Server, prompter: &dyn Prompter) -> Result<Bearer> {
     let page = server.url("/dashboard/account/create-key", &[]);
+    if !prompter.can_prompt() {
+        return Err(Error::permanent("there is no terminal on which to ask for an API key")
+            .hint(format!("create a key at {page}, and pass it with --token-stdin")));
+    }
     prompter.show("Create an API key with no scope on this page, and paste its bearer token here:");
     prompter.show(&format!("  {page}"));
     prompter.open_browser(page.as_str());

@@ -1,34 +1,34 @@
 //! Azure AD logins. kubecred gets an ID token from Azure as a public OAuth client, and Rancher
 //! exchanges that for a Rancher token.
 
-use std::net::{Ipv4Addr, SocketAddr};
-
 use clap::ValueEnum;
 use kubecred_api::http::{ConnectionConfig, Trust};
-use kubecred_api::oauth::{AuthorizationRequest, CallbackListener, OAuthClient, https_url};
+use kubecred_api::oauth::{AuthorizationRequest, OAuthClient, https_url};
 use kubecred_api::rancher::{Provider, RancherClient, Token};
-use kubecred_protocol::{Error, ErrorKind, Invocation, Result};
+use kubecred_protocol::{Error, ErrorKind, Result};
 
+use super::callback_port;
+use super::flow_choice::last_flow;
 use crate::browser_login::BrowserLogin;
 use crate::rancher::flags::AuthFlow;
 use crate::{LoginContext, network_config};
 
-// Rancher's CLI reads the same two variables.
+/// Rancher's CLI reads the same variable.
 const FLOW_VARIABLE: &str = "CATTLE_OAUTH_AUTH_FLOW";
-const PORT_VARIABLE: &str = "CATTLE_OAUTH_CALLBACK_PORT";
 const DEFAULT_SCOPE: &str = "openid profile email";
 
+/// Returns the token, and the flow that was used.
 pub async fn log_in(
     rancher: &RancherClient,
     provider: &Provider,
     flow_flag: Option<AuthFlow>,
     context: &LoginContext<'_>,
-) -> Result<Token> {
-    let flow = flow_flag.map_or_else(|| flow_from_variable(context.invocation), Ok)?;
+) -> Result<(Token, AuthFlow)> {
+    let uses_authcode = chooses_authcode(flow_flag, context)?;
     let (server, connection) = (&rancher.server, &rancher.connection);
     let missing_settings = || {
         Error::permanent(format!("{server} does not say where to log in to Azure AD"))
-            .hint("that needs Rancher 2.8.6 or later; log in with an API key and --token-stdin")
+            .hint("that needs Rancher 2.8.6 or later; use --auth-flow window or paste")
     };
     let endpoint = |url: Option<&str>| url.and_then(https_url).ok_or_else(missing_settings);
     let settings = provider.azure_settings().ok_or_else(missing_settings)?;
@@ -46,9 +46,11 @@ pub async fn log_in(
     };
     let scope = settings.scopes.unwrap_or_default().join(" ");
     let parameters = [("scope", if scope.is_empty() { DEFAULT_SCOPE } else { &scope })];
-    let other_flow_hint = match flow {
-        AuthFlow::DeviceCode => "if your tenant blocks device codes, add --auth-flow authcode",
-        AuthFlow::AuthCode => "if the browser is on another machine, add --auth-flow devicecode",
+    let (flow, other_flow_hint) = if uses_authcode {
+        (AuthFlow::AuthCode, "if the browser is on another machine, add --auth-flow devicecode")
+    } else {
+        let hint = "if your tenant blocks device codes, add --auth-flow authcode or window";
+        (AuthFlow::DeviceCode, hint)
     };
     let browser = BrowserLogin {
         client: &client,
@@ -58,21 +60,19 @@ pub async fn log_in(
         timeout: context.prompter.timeout(),
         timeout_hint: &format!("run `kubecred login {server}` again; {other_flow_hint}"),
     };
-    let tokens = match flow {
-        AuthFlow::DeviceCode => {
-            let endpoint = endpoint(settings.device_auth_url.as_deref())?;
-            browser.with_device_code(&endpoint, &parameters, false).await
-        }
-        AuthFlow::AuthCode => {
-            let listener = listen_for_redirect(context.invocation).await?;
-            let request = AuthorizationRequest {
-                endpoint: &endpoint(settings.auth_url.as_deref())?,
-                redirect_uri: &format!("http://localhost:{}", listener.port()),
-                uses_pkce: true,
-                parameters: &parameters,
-            };
-            browser.with_callback(&request, listener).await
-        }
+    let tokens = if uses_authcode {
+        // Azure accepts any port on localhost, so by default the system picks a free one.
+        let listener = callback_port::listen(context.invocation, &[0]).await?;
+        let request = AuthorizationRequest {
+            endpoint: &endpoint(settings.auth_url.as_deref())?,
+            redirect_uri: &format!("http://localhost:{}", listener.port()),
+            uses_pkce: true,
+            parameters: &parameters,
+        };
+        browser.with_callback(&request, listener).await
+    } else {
+        let endpoint = endpoint(settings.device_auth_url.as_deref())?;
+        browser.with_device_code(&endpoint, &parameters, false).await
     };
     let tokens = tokens.map_err(|error| match error.kind {
         ErrorKind::UnknownCa => {
@@ -83,25 +83,22 @@ pub async fn log_in(
     let id_token = tokens.id_token.ok_or_else(|| {
         Error::permanent("Azure AD gave no ID token").hint("ask a Rancher administrator")
     })?;
-    rancher.log_in_with_id_token(provider, &id_token).await
+    Ok((rancher.log_in_with_id_token(provider, &id_token).await?, flow))
 }
 
-fn flow_from_variable(invocation: &Invocation) -> Result<AuthFlow> {
-    let Some(name) = invocation.variable(FLOW_VARIABLE) else { return Ok(AuthFlow::DeviceCode) };
+/// Whether `--auth-flow`, the variable or the last login, in that order, chooses `authcode`.
+fn chooses_authcode(flag: Option<AuthFlow>, context: &LoginContext<'_>) -> Result<bool> {
+    if let Some(flow @ (AuthFlow::DeviceCode | AuthFlow::AuthCode)) = flag {
+        return Ok(flow == AuthFlow::AuthCode);
+    }
+    let Some(name) = context.invocation.variable(FLOW_VARIABLE) else {
+        let last = last_flow(&context.defaults.details, None);
+        return Ok(flag.or(last) == Some(AuthFlow::AuthCode));
+    };
     let name = name.trim().to_lowercase();
-    AuthFlow::from_str(&name, false).map_err(|_| {
-        Error::permanent(format!("{FLOW_VARIABLE} is `{name}`"))
-            .hint("set it to devicecode or authcode")
-    })
-}
-
-async fn listen_for_redirect(invocation: &Invocation) -> Result<CallbackListener> {
-    // Azure accepts any port on localhost, so by default the system picks a free one.
-    let port = invocation.variable(PORT_VARIABLE).map_or("0", str::trim);
-    let port: u16 = port.parse().map_err(|_| {
-        Error::permanent(format!("{PORT_VARIABLE} is `{port}`"))
-            .hint("set it to a port number, or unset it to use any free port")
-    })?;
-    let listener = CallbackListener::bind(&[SocketAddr::from((Ipv4Addr::LOCALHOST, port))]).await;
-    listener.map_err(|error| error.hint(format!("free that port, or change {PORT_VARIABLE}")))
+    match AuthFlow::from_str(&name, false) {
+        Ok(flow @ (AuthFlow::DeviceCode | AuthFlow::AuthCode)) => Ok(flow == AuthFlow::AuthCode),
+        _ => Err(Error::permanent(format!("{FLOW_VARIABLE} is `{name}`"))
+            .hint("set it to devicecode or authcode")),
+    }
 }

@@ -2,25 +2,24 @@
 
 use async_trait::async_trait;
 use kubecred_api::http::Trust;
-use kubecred_api::rancher::{
-    Bearer, Provider, ProviderProtocol, RancherClient, SamlHandoff, Token,
-};
-use kubecred_protocol::{Error, ErrorKind, Login, Paths, Result};
+use kubecred_api::rancher::{Bearer, Provider, ProviderProtocol, RancherClient};
+use kubecred_protocol::{Details, Error, Login, Result};
 
 use super::api_key::{key_login, prompt_for_key, rotating_login, verify_key};
+use super::flow_choice::{
+    FALLBACK_DETAIL, check_default_window, check_window, flow_detail, last_flow,
+};
 use super::options::{LoginOptions, StdinSecret};
 use super::provider_choice::{PROVIDER_DETAIL, ProviderChoice, provider_details};
-use super::session::session_login;
+use super::session::person_login;
 use super::trust::Connector;
-use super::{azure, password, rancher_cli};
+use super::{azure, issuer, password, rancher_cli, saml, window};
 use crate::kube_context::kubeconfig_files;
-use crate::{InteractiveLogin, LoginContext, Policy, Prompter};
+use crate::rancher::flags::AuthFlow;
+use crate::{InteractiveLogin, LoginContext, Policy};
 
 /// The key of the user name in a login's details.
 const USERNAME_DETAIL: &str = "username";
-/// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
-/// chain id. A fixed id is enough, because the logout deletes the login's token by name.
-const RUN_CHAIN_ID: &str = "run";
 
 pub struct InteractiveRancherLogin {
     pub options: LoginOptions,
@@ -56,6 +55,17 @@ impl InteractiveLogin for InteractiveRancherLogin {
             reuses_last: self.reuses_defaults,
             has_password: options.stdin_secret.is_some(),
         };
+        if let Some(flow) = self.general_flow(context) {
+            // The person picks the provider in the browser, so it is not asked for here.
+            let details = choice.without_asking(providers)?.as_ref().map(provider_details);
+            if flow == AuthFlow::Paste && options.provider_flags.auth_flow.is_none() {
+                let line = "Your last login was with an API key; --auth-flow chooses another way.";
+                context.prompter.show(line);
+            }
+            return self
+                .log_in_with_flow(&client, flow, details.unwrap_or_default(), context)
+                .await;
+        }
         let provider = choice.choose(providers, context.prompter)?;
         self.log_in_at_provider(&client, &provider, context).await
     }
@@ -78,6 +88,7 @@ impl InteractiveRancherLogin {
         let has_login_flags = options.username.is_some()
             || options.stdin_secret.is_some()
             || options.provider_flags.auth_provider.is_some()
+            || options.provider_flags.auth_flow.is_some_and(AuthFlow::is_general)
             || options.rotate;
         if has_login_flags || !context.defaults.details.is_empty() {
             return Ok(None);
@@ -113,22 +124,64 @@ impl InteractiveRancherLogin {
                     password::prompt_and_log_in(client, provider, &username, prompter).await?
                 }
             }
-            ProviderProtocol::Saml => log_in_with_saml(client, provider, prompter).await?,
+            ProviderProtocol::Saml => saml::log_in(client, provider, prompter).await?,
             ProviderProtocol::AzureAd => {
-                azure::log_in(client, provider, options.provider_flags.auth_flow, context).await?
+                let flag = options.provider_flags.auth_flow;
+                let (token, flow) = azure::log_in(client, provider, flag, context).await?;
+                details.extend([flow_detail(flow)]);
+                token
             }
             ProviderProtocol::DashboardOnly => {
-                let id = &provider.id;
+                let Err(Error { message: reason, .. }) = check_default_window(context) else {
+                    return self.log_in_with_flow(client, AuthFlow::Window, details, context).await;
+                };
                 prompter.show(&format!(
-                    "Rancher has no terminal login for {id}, so an API key is needed."
+                    "Rancher has no terminal login for {}, and {reason}, so an API key is needed.",
+                    provider.id
                 ));
-                let key = prompt_for_key(&client.server, prompter)?;
-                let mut login = self.log_in_with_key(client, &key, context).await?;
-                login.details.extend(details);
-                return Ok(login);
+                details.insert(FALLBACK_DETAIL.into(), reason);
+                return self.log_in_with_flow(client, AuthFlow::Paste, details, context).await;
             }
         };
-        session_login(client, token, details, Paths::is_under_run().then_some(RUN_CHAIN_ID)).await
+        person_login(client, token, details).await
+    }
+
+    /// The flow that is named or remembered, if it is one of those that work at every provider.
+    fn general_flow(&self, context: &LoginContext<'_>) -> Option<AuthFlow> {
+        let (options, flags) = (&self.options, &self.options.provider_flags);
+        let remembered = || {
+            let flow = last_flow(&context.defaults.details, flags.auth_provider.as_deref())?;
+            // A user name asks for a password login, and a window may no longer be possible.
+            let applies = options.username.is_none()
+                && (flow != AuthFlow::Window || check_window(context).is_ok());
+            applies.then_some(flow)
+        };
+        let named = flags.auth_flow.or(flags.oidc_client_id.as_ref().map(|_| AuthFlow::Issuer));
+        let flow = named.or_else(remembered).filter(|flow| flow.is_general());
+        flow.filter(|_| options.stdin_secret.is_none())
+    }
+
+    /// `flow` is one of those that work at every provider.
+    async fn log_in_with_flow(
+        &self,
+        client: &RancherClient,
+        flow: AuthFlow,
+        mut details: Details,
+        context: &LoginContext<'_>,
+    ) -> Result<Login> {
+        details.extend([flow_detail(flow)]);
+        match flow {
+            AuthFlow::Window => window::log_in(client, &self.options, details, context).await,
+            AuthFlow::Issuer => {
+                issuer::log_in(client, &self.options.provider_flags, details, context).await
+            }
+            _ => {
+                let key = prompt_for_key(&client.server, context.prompter)?;
+                let mut login = self.log_in_with_key(client, &key, context).await?;
+                login.details.extend(details);
+                Ok(login)
+            }
+        }
     }
 
     /// The user name from `--username`, from the last login at this provider, or from a prompt.
@@ -162,28 +215,4 @@ impl InteractiveRancherLogin {
             Ok(key_login(&stored, client, &key))
         }
     }
-}
-
-async fn log_in_with_saml(
-    client: &RancherClient,
-    provider: &Provider,
-    prompter: &dyn Prompter,
-) -> Result<Token> {
-    let handoff =
-        SamlHandoff::generate().ok_or_else(|| Error::permanent("cannot make an RSA key"))?;
-    let (server, page) = (&client.server, handoff.login_page(&client.server));
-    prompter
-        .show(&format!("Log in to {server} with {} in a browser, on any machine:", provider.id));
-    prompter.show(&format!("  {page}"));
-    prompter.show(&format!("If the page shows a request id, it must be {}.", handoff.request_id));
-    prompter.open_browser(page.as_str());
-    let _spinner = prompter.spinner("Waiting for the browser");
-    client.wait_for_saml_token(provider, &handoff, prompter.timeout()).await?.ok_or_else(|| {
-        let hint = format!(
-            "run `kubecred login {server}` again; if the page has no login button, use an API key \
-             with --token-stdin"
-        );
-        Error::new(ErrorKind::LoginNeeded, "the login in the browser was not finished in time")
-            .hint(hint)
-    })
 }

@@ -2,16 +2,22 @@
 
 mod api_key;
 mod azure;
+mod callback_port;
+mod flow_choice;
 mod interactive;
+mod issuer;
 mod job;
 mod options;
 mod password;
 mod provider_choice;
 mod proxy;
 mod rancher_cli;
+mod saml;
 mod session;
 mod trust;
+mod window;
 
+pub use flow_choice::FLOW_DETAIL;
 pub use interactive::InteractiveRancherLogin;
 pub use job::JobLogin;
 pub use options::{LoginOptions, StdinSecret};

@@ -1,6 +1,5 @@
 //! What a command line says about a login.
 
-use clap::ValueEnum;
 use kubecred_api::rancher::{Bearer, Server};
 use kubecred_protocol::Secret;
 
@@ -42,7 +41,9 @@ impl LoginOptions {
     /// The arguments for `kubecred login`, to show to a user who must log in.
     pub(super) fn to_arguments(&self) -> Vec<String> {
         let LoginFlags { account, cacerts, skip_verify, .. } = &self.flags;
-        let ProviderFlags { auth_provider, auth_flow } = &self.provider_flags;
+        let ProviderFlags {
+            auth_provider, auth_flow, keep_browser_profile, oidc_client_id, ..
+        } = &self.provider_flags;
         let mut arguments = vec![self.server.to_string()];
         let flag = |name: &str, value: &str| [name.to_owned(), value.to_owned()];
         arguments.extend(cacerts.iter().flat_map(|path| flag("--cacerts", path)));
@@ -51,9 +52,9 @@ impl LoginOptions {
         }
         arguments.extend((*skip_verify == Some(true)).then(|| "--skip-verify".into()));
         arguments.extend(auth_provider.iter().flat_map(|name| flag("--auth-provider", name)));
-        if let Some(flow) = auth_flow.and_then(|flow| flow.to_possible_value()) {
-            arguments.extend(flag("--auth-flow", flow.get_name()));
-        }
+        arguments.extend(auth_flow.iter().flat_map(|flow| flag("--auth-flow", &flow.name())));
+        arguments.extend(keep_browser_profile.then(|| "--keep-browser-profile".into()));
+        arguments.extend(oidc_client_id.iter().flat_map(|id| flag("--oidc-client-id", id)));
         arguments
     }
 }

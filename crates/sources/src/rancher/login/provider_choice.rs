@@ -34,12 +34,17 @@ impl ProviderChoice<'_> {
             let name = Provider::short_name(name);
             prompter.show(&format!("The provider you used last, {name}, is no longer enabled."));
         }
+        let browser_indexes: Vec<_> =
+            (0..candidates.len()).filter(|index| uses_browser(&candidates[*index])).collect();
         let index = match last_index {
             _ if candidates.len() == 1 => 0,
             Some(index) if self.reuses_last || self.has_password => index,
             _ if prompter.can_prompt() => {
                 prompter.choose("Log in with", &ids(&candidates), last_index.unwrap_or(0))?
             }
+            // With no terminal and no password, only a login in a browser can be finished.
+            Some(index) if uses_browser(&candidates[index]) => index,
+            None if last_used.is_none() && browser_indexes.len() == 1 => browser_indexes[0],
             _ => {
                 let ids = ids(&candidates).join(", ");
                 return Err(Error::permanent(format!("this server has several providers: {ids}"))
@@ -47,6 +52,14 @@ impl ProviderChoice<'_> {
             }
         };
         Ok(candidates.swap_remove(index))
+    }
+
+    /// The provider that is requested, was used last, or is the only one.
+    pub fn without_asking(&self, enabled: Vec<Provider>) -> Result<Option<Provider>> {
+        let candidates = self.candidates(enabled)?;
+        let is_only = candidates.len() == 1;
+        let was_last = |it: &Provider| self.last_used.is_some_and(|name| it.has_name(name));
+        Ok(candidates.into_iter().find(|it| is_only || was_last(it)))
     }
 
     /// The providers that fit `requested` and `has_password`. There is at least one.
@@ -69,6 +82,10 @@ impl ProviderChoice<'_> {
         }
         Ok(providers)
     }
+}
+
+fn uses_browser(provider: &Provider) -> bool {
+    provider.protocol() != ProviderProtocol::Password
 }
 
 fn ids(providers: &[Provider]) -> Vec<String> {

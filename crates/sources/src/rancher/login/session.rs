@@ -4,12 +4,34 @@
 use std::time::Duration;
 
 use kubecred_api::rancher::{RancherClient, Token, retry_transient};
-use kubecred_protocol::{Details, Login, Result, RollingLimits};
+use kubecred_protocol::{Details, Login, Paths, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::login_token::{LoginTokenCreator, LoginTokenRequest};
 use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
 use crate::{Policy, RUN_TOKEN_LIFETIME};
+
+/// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
+/// chain id. A fixed id is enough, because the logout deletes the login's token by name.
+const RUN_CHAIN_ID: &str = "run";
+/// Written on a first token that kubecred creates itself, for the same reason.
+const FIRST_TOKEN_CHAIN_ID: &str = "first";
+
+/// Creates a token like the one that Rancher's login call returns, with a dashboard session or an
+/// access token. `origin` names that session or client in the token's description.
+pub async fn create_first_token(client: &RancherClient, origin: &str) -> Result<Token> {
+    let ttl = retry_transient(|| client.login_token_ttl()).await?;
+    // The user is not known yet. It only narrows the search for a token whose reply was lost.
+    let request =
+        LoginTokenRequest { user: "", first_token_id: origin, chain_id: FIRST_TOKEN_CHAIN_ID, ttl };
+    let creator = LoginTokenCreator::default();
+    retry_transient(|| creator.create(client, &request)).await
+}
+
+/// The login of a person, who may be inside `kubecred run`.
+pub async fn person_login(client: &RancherClient, token: Token, details: Details) -> Result<Login> {
+    session_login(client, token, details, Paths::is_under_run().then_some(RUN_CHAIN_ID)).await
+}
 
 /// `job_chain_id` is set for a job's login, whose token must not outlast [`RUN_TOKEN_LIFETIME`].
 pub async fn session_login(

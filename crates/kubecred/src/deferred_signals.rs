@@ -1,6 +1,7 @@
-//! Putting off Ctrl-C and other termination signals while a kubeconfig is locked.
+//! Putting off Ctrl-C and other termination signals while there is something to clean up.
 //!
-//! A process that ends at once leaves kubectl's lock file behind, and that blocks kubectl.
+//! A process that ends at once would leave a kubeconfig's lock file, which blocks kubectl, or a
+//! login window's profile and session.
 
 use std::sync::atomic::{AtomicI32, Ordering};
 

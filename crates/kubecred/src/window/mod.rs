@@ -1,0 +1,12 @@
+//! The login window: a Chromium-based browser with a private profile, controlled through a pipe.
+
+mod browser;
+mod devtools;
+mod discovery;
+mod opener;
+mod pipes;
+mod preferences;
+mod profile;
+
+pub use opener::InstalledBrowser;
+pub use profile::Profiles;

@@ -1,0 +1,47 @@
+//! Choosing the flow of a login: the one that is named, the last login's, or the provider's default.
+
+use clap::ValueEnum;
+use kubecred_api::rancher::Provider;
+use kubecred_protocol::{Details, Error, Result};
+
+use super::provider_choice::PROVIDER_DETAIL;
+use crate::rancher::flags::AuthFlow;
+use crate::{LoginContext, Policy};
+
+/// The key of the flow's name in a login's details.
+pub const FLOW_DETAIL: &str = "flow";
+/// The key of the reason why no window could be opened, in the details of a login that fell back
+/// to `paste`. Nobody chose that flow, so the next login tries the window again.
+pub const FALLBACK_DETAIL: &str = "flow_reason";
+
+pub fn flow_detail(flow: AuthFlow) -> (String, String) {
+    (FLOW_DETAIL.into(), flow.name())
+}
+
+/// The last login's flow, unless that login was at another provider than `provider`.
+pub fn last_flow(details: &Details, provider: Option<&str>) -> Option<AuthFlow> {
+    let names = provider.zip(details.get(PROVIDER_DETAIL));
+    let is_other_provider =
+        names.is_some_and(|(new, last)| Provider::short_name(new) != Provider::short_name(last));
+    if is_other_provider || details.contains_key(FALLBACK_DETAIL) {
+        return None;
+    }
+    AuthFlow::from_str(details.get(FLOW_DETAIL)?, false).ok()
+}
+
+/// Fails with the reason if no window may or can be opened.
+pub fn check_window(context: &LoginContext<'_>) -> Result<()> {
+    if !Policy::load()?.login_window {
+        return Err(Error::permanent("this machine's policy forbids the login window")
+            .hint("ask the machine's administrator"));
+    }
+    context.windows.check_available()
+}
+
+/// Fails with the reason if a window should not be opened unless the person asks for it.
+pub fn check_default_window(context: &LoginContext<'_>) -> Result<()> {
+    if !context.windows.has_display() {
+        return Err(Error::permanent("there is no display"));
+    }
+    check_window(context)
+}

@@ -1,0 +1,119 @@
+//! The `issuer` flow: the person approves a client of Rancher's own OIDC provider in their usual
+//! browser, and kubecred creates the login's token with the access token.
+//!
+//! The dashboard session behind that access token is the person's own, so it is left alone.
+
+use kubecred_api::oauth::{AuthorizationRequest, Issuer, random_string};
+use kubecred_api::rancher::{AuthorizationRefusal, OidcProviderState, RancherClient};
+use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, Secret};
+
+use super::callback_port;
+use super::session::{create_first_token, person_login};
+use crate::LoginContext;
+use crate::browser_login::{BrowserLogin, DEFAULT_CALLBACK_PORTS};
+use crate::oidc::{client_secret, prompt_for_client_secret};
+use crate::rancher::flags::ProviderFlags;
+
+/// The key of the client's id in a login's details.
+const CLIENT_DETAIL: &str = "client";
+const OTHER_FLOWS: &str = "use `--auth-flow window` or `--auth-flow paste`";
+
+pub async fn log_in(
+    rancher: &RancherClient,
+    flags: &ProviderFlags,
+    mut details: Details,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    let client_id = flags.oidc_client_id.as_ref().or(context.defaults.details.get(CLIENT_DETAIL));
+    let client_id = client_id.ok_or_else(|| {
+        Error::permanent("--auth-flow issuer needs the id of an OIDC client")
+            .hint("add --oidc-client-id ID, with the id that your Rancher administrator gave you")
+    })?;
+    let access_token = get_access_token(rancher, client_id, flags, context).await?;
+    let token = create_first_token(&rancher.with_access_token(access_token), client_id).await;
+    let token = token.map_err(|error| match error.kind {
+        ErrorKind::LoginEnded => {
+            Error::permanent(format!("{} refused its own OIDC access token", rancher.server))
+                .hint(format!("try again, or {OTHER_FLOWS}"))
+        }
+        _ => error,
+    })?;
+    details.insert(CLIENT_DETAIL.into(), client_id.clone());
+    person_login(rancher, token, details).await
+}
+
+async fn get_access_token(
+    rancher: &RancherClient,
+    client_id: &str,
+    flags: &ProviderFlags,
+    context: &LoginContext<'_>,
+) -> Result<Secret> {
+    let LoginContext { http, invocation, prompter, .. } = *context;
+    let (server, issuer_url) = (&rancher.server, issuer_url(rancher).await?);
+    let issuer = Issuer::discover(http, &issuer_url, rancher.connection.clone()).await?;
+    // Rancher has no clients without a secret.
+    let secret = client_secret(flags.oidc_client_secret.clone(), invocation)?;
+    let secret = secret.map_or_else(|| prompt_for_client_secret(client_id, prompter), Ok)?;
+    let client = issuer.client(http, client_id, Some(secret));
+
+    let listener = callback_port::listen(invocation, &DEFAULT_CALLBACK_PORTS).await?;
+    let (redirect, nonce) = (format!("http://localhost:{}", listener.port()), random_string());
+    let request = AuthorizationRequest {
+        endpoint: issuer.authorization_url.as_ref().ok_or_else(|| {
+            Error::permanent(format!("{issuer_url} has no https `authorization_endpoint`"))
+        })?,
+        redirect_uri: &redirect,
+        uses_pkce: true,
+        parameters: &[("scope", "openid"), ("nonce", &nonce)],
+    };
+    let register =
+        format!("ask a Rancher administrator to add {redirect} to the client's redirectURIs");
+    match rancher.try_authorization(client.start_authorization(&request).url).await? {
+        Some(AuthorizationRefusal::UnregisteredRedirect) => {
+            let message = format!("the redirect {redirect} is not registered for {client_id}");
+            return Err(Error::permanent(message).hint(register));
+        }
+        Some(AuthorizationRefusal::UnknownClient) => {
+            return Err(Error::permanent(format!("{server} has no OIDC client {client_id}"))
+                .hint("give the client's `status.clientID`, not its name"));
+        }
+        None => {}
+    }
+    // Rancher may report an unregistered redirect only to the browser, after the login.
+    let if_unregistered = format!("the page says `redirect_uri is not registered`, {register}");
+    prompter.show(&format!("If {if_unregistered}."));
+    let browser = BrowserLogin {
+        client: &client,
+        prompter,
+        server_name: server.as_str(),
+        opens_browser: true,
+        timeout: prompter.timeout(),
+        timeout_hint: &format!("run `kubecred login {server}` again; if {if_unregistered}"),
+    };
+    let tokens = browser.with_callback(&request, listener).await?;
+    issuer.verify_id_token(&client, &tokens, Some(&nonce), None).await?;
+    tokens.access_token.ok_or_else(|| {
+        Error::permanent(format!("{issuer_url} gave no access token")).hint(OTHER_FLOWS)
+    })
+}
+
+/// Fails with the reason if this server's OIDC provider cannot be used for a login.
+async fn issuer_url(rancher: &RancherClient) -> Result<String> {
+    let server = &rancher.server;
+    let (message, remedy) = match rancher.oidc_provider_state().await? {
+        OidcProviderState::Ready(url) => return Ok(url),
+        OidcProviderState::TooOld(version) => {
+            let message =
+                format!("--auth-flow issuer needs Rancher 2.14 or later; {server} runs {version}");
+            return Err(Error::permanent(message).hint(OTHER_FLOWS));
+        }
+        OidcProviderState::Disabled => {
+            (format!("the `oidc-provider` feature is off on {server}"), "turn it on")
+        }
+        OidcProviderState::NoClients => {
+            (format!("{server} has no OIDC clients"), "create an OIDCClient for kubecred")
+        }
+    };
+    let hint = format!("ask a Rancher administrator to {remedy}, or {OTHER_FLOWS}");
+    Err(Error::permanent(message).hint(hint))
+}
