@@ -11,6 +11,7 @@ mod export;
 mod faults;
 mod jobs;
 mod kubeconfig;
+mod login_flows;
 mod network;
 mod oidc;
 mod rancher;

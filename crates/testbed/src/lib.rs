@@ -4,6 +4,8 @@
 //! Everything here blocks, so tests are plain `#[test]` functions. Servers listen on loopback,
 //! and stop when dropped. A fault in the set-up panics, and every wait has a deadline.
 
+#[cfg(unix)]
+pub mod chromium;
 pub mod connect_proxy;
 #[cfg(unix)]
 pub mod desktop;
@@ -41,6 +43,7 @@ pub use lab::Lab;
 #[cfg(unix)]
 pub use person::Person;
 pub use pki::Pki;
+pub use port::Port;
 #[cfg(unix)]
 pub use process::{Outcome, Running};
 pub use rancher::{Generation, Rancher};

@@ -16,7 +16,8 @@ use crate::{Outcome, PATIENCE, Rancher, Running, Tool, tools};
 const BROWSER: &str = "printf '%s\\n' \"$1\" >> \"${0%/*}/opened-urls\"";
 
 /// Commands see only `HOME`, `PATH`, `KUBECRED_HOME`, `KUBECRED_STORE=file`, `KUBECONFIG`,
-/// `BROWSER` and a session bus where nothing listens, and start in the home folder. The daemon is stopped on drop.
+/// `BROWSER`, a `KUBECRED_BROWSER` that does not exist and a session bus where nothing listens, and
+/// start in the home folder. The daemon is stopped on drop.
 pub struct Person {
     binaries: PathBuf,
     environment: BTreeMap<String, OsString>,
@@ -50,6 +51,8 @@ impl Person {
         person.set_env("KUBECRED_STORE", "file");
         person.set_env("KUBECONFIG", person.kubeconfig());
         person.set_env("BROWSER", browser);
+        // Without it, a login could find the machine's own Chrome.
+        person.set_env("KUBECRED_BROWSER", "no-test-browser");
         // Without one, the real desktop's keyring and notifications would be found.
         let bus = format!("unix:path={}", person.sandbox.path().join("no-bus").display());
         person.set_env("DBUS_SESSION_BUS_ADDRESS", bus);

@@ -7,20 +7,20 @@ use tokio::net::{TcpListener, TcpSocket};
 
 /// Holds a bound socket that never listens. Connections are refused and the kernel gives the port
 /// to nobody else, yet a server that names the port and sets `SO_REUSEADDR` can listen on it.
-pub(crate) struct Port {
+pub struct Port {
     number: u16,
     _reservation: Option<TcpSocket>,
 }
 
 impl Port {
-    pub(crate) fn reserve() -> Self {
+    pub fn reserve() -> Self {
         let socket = bind(0).expect("bind a loopback port");
         let number = socket.local_addr().expect("read the bound address").port();
         // Only Linux lets a listener share the port with the reservation.
         Self { number, _reservation: cfg!(target_os = "linux").then_some(socket) }
     }
 
-    pub(crate) fn number(&self) -> u16 {
+    pub fn number(&self) -> u16 {
         self.number
     }
 

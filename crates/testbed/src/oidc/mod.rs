@@ -41,6 +41,8 @@ pub struct Issuer {
 #[serde(rename_all = "camelCase")]
 pub struct Seen {
     pub logins: usize,
+    /// How often a browser was shown the login form.
+    pub forms: usize,
     /// Every refresh token that was presented, accepted or not.
     pub refreshes: Vec<String>,
     pub revoked: usize,
@@ -191,6 +193,18 @@ impl Issuer {
     pub fn script_token_reply(&self, reply: Option<(u16, Value)>) {
         let reply = reply.map(|(status, body)| json!({"status": status, "body": body}));
         self.control("set", &json!({"reply": reply}));
+    }
+
+    /// Registers a confidential web client.
+    pub fn add_web_client(&self, id: &str, secret: &str, redirect_uri: &str) {
+        let client =
+            json!({"client_id": id, "client_secret": secret, "redirect_uris": [redirect_uri]});
+        self.control("add-client", &client);
+    }
+
+    /// The login form sets this cookie and reloads, until `None` is given.
+    pub fn hold_at_form(&self, cookie: Option<&str>) {
+        self.control("set", &json!({"formCookie": cookie}));
     }
 
     /// Who logs in next, in a browser with no session. At first it is `ann`.

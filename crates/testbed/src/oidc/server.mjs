@@ -10,9 +10,12 @@ const { port, certificate, key, life, secret } = JSON.parse(process.env.SETTINGS
 const issuer = `https://127.0.0.1:${port}`;
 const seen = {
   logins: 0, refreshes: [], revoked: 0, clientTokens: 0, jobTokens: 0, secrets: [], devicePolls: [],
-  refusedSecrets: 0, deviceSecrets: [],
+  refusedSecrets: 0, deviceSecrets: [], forms: 0,
 };
-const controls = { user: 'ann', fault: null, refusal: null, secretsInForm: false, reply: null };
+const controls = {
+  user: 'ann', fault: null, refusal: null, secretsInForm: false, reply: null, formCookie: null,
+};
+const webClients = [];
 const records = new Map();
 let keys = [newKey()];
 let provider = newProvider();
@@ -57,6 +60,7 @@ function newProvider() {
       { ...personal, client_id: 'kube', token_endpoint_auth_method: 'none' },
       { ...personal, ...secretive, client_id: 'confidential' },
       { ...robot, ...secretive, client_id: 'robot' },
+      ...webClients,
     ],
     jwks: { keys },
     cookies: { keys: [secret] },
@@ -142,12 +146,18 @@ function spoil(ctx) {
 }
 
 async function agree(request, response) {
+  seen.forms += 1;
+  if (controls.formCookie) {
+    response.writeHead(200, { 'set-cookie': controls.formCookie, refresh: '1' }).end('Log in');
+    return;
+  }
   const { params, session, grantId } = await provider.interactionDetails(request, response);
   const accountId = session?.accountId ?? controls.user;
   const grant = (grantId && await provider.Grant.find(grantId))
     || new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
-  const result = { login: { accountId }, consent: { grantId: await grant.save() } };
+  // As with Keycloak, the session's cookie lasts only until the browser closes.
+  const result = { login: { accountId, remember: false }, consent: { grantId: await grant.save() } };
   await provider.interactionFinished(request, response, result);
 }
 
@@ -162,6 +172,10 @@ const actions = {
   },
   'secrets-in-form'() {
     controls.secretsInForm = true;
+    provider = newProvider();
+  },
+  'add-client'(client) {
+    webClients.push(client);
     provider = newProvider();
   },
   'end-grants': () => records.clear(),

@@ -12,8 +12,8 @@ use super::http::{Call, Reply};
 use super::state::{LoggedRequest, Shared, State};
 use super::tokens::{Token, name_of};
 use super::{
-    Generation, Switch, cluster_api, clusters, ext_tokens, login, object_sync, saml, schemas,
-    settings, v3_tokens,
+    Generation, Switch, cluster_api, clusters, dashboard, ext_tokens, login, object_sync,
+    oidc_provider, saml, schemas, settings, v3_tokens,
 };
 
 pub(super) fn router(state: Shared) -> Router {
@@ -39,6 +39,7 @@ async fn serve(shared: &Shared, call: &Call) -> Reply {
         object_sync::read_for(shared, call).await;
         let reply = match call.segments()[..] {
             ["k8s", "clusters", id, ..] => cluster_api::proxy(shared, call, id).await,
+            ["verify-auth"] => dashboard::verify(shared, call).await,
             _ => route(&mut shared.lock(), call),
         };
         object_sync::write(shared).await;
@@ -78,15 +79,20 @@ fn route(state: &mut State, call: &Call) -> Reply {
         ("POST", ["v1-public", "login"]) => login::log_in_v1(state, call),
         (_, ["v3-public", "authTokens", id]) => saml::result_v3(state, call, id),
         (_, ["v1-public", "authtokens", id]) => saml::result_v1(state, call, id),
-        ("GET", ["dashboard", "auth", "login"]) => saml::finish_login(state, call),
+        ("GET", ["dashboard", "auth", "login"]) => match call.query("requestId") {
+            Some(request_id) => saml::finish_login(state, call, request_id),
+            None => dashboard::login_page(state, call),
+        },
+        (_, ["oidc", rest @ ..]) => oidc_provider::route(state, call, rest),
         ("GET", [] | ["dashboard", ..]) => Reply::html(200, "Rancher"),
 
-        (_, ["v3" | "v1" | "apis" | "ext", ..]) => match state.authenticate(call) {
-            Some(caller) => {
-                route_authenticated(state, call, &caller).with_header("x-api-cattle-auth", "true")
+        (_, ["v3" | "v1" | "apis" | "ext", ..]) => {
+            match state.authenticate(call).or_else(|| oidc_provider::authenticate(state, call)) {
+                Some(caller) => route_authenticated(state, call, &caller)
+                    .with_header("x-api-cattle-auth", "true"),
+                None => Reply::must_authenticate().with_header("x-api-cattle-auth", "false"),
             }
-            None => Reply::must_authenticate().with_header("x-api-cattle-auth", "false"),
-        },
+        }
         _ => Reply::no_route(),
     }
 }
@@ -94,6 +100,12 @@ fn route(state: &mut State, call: &Call) -> Reply {
 fn route_authenticated(state: &mut State, call: &Call, caller: &Token) -> Reply {
     let segments = call.segments();
     match (call.method(), &segments[..]) {
+        ("POST", path)
+            if state.dashboard.forces_single_logout
+                && (call.is_action("logout") || path == ["v1", "logout"]) =>
+        {
+            Reply::api_error(500, "ServerError", "single logout is forced")
+        }
         (_, ["v3", "tokens", rest @ ..]) => v3_tokens::route(state, call, caller, rest),
         ("POST", ["v1", "logout"]) => v3_tokens::log_out(state, caller),
         (

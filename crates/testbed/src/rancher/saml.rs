@@ -22,8 +22,7 @@ struct GoPublicKey<'a> {
     exponent: u32,
 }
 
-pub(super) fn finish_login(state: &mut State, call: &Call) -> Reply {
-    let Some(request_id) = call.query("requestId") else { return Reply::html(200, "Log in") };
+pub(super) fn finish_login(state: &mut State, call: &Call, request_id: String) -> Reply {
     state.login_attempts += 1;
     let response_type = call.query("responseType").unwrap_or_default();
     if state.since(Generation::V2_12) && response_type != "kubeconfig" {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::azure_state::Azure;
 use super::cluster::Registered;
+use super::dashboard_state::Dashboard;
 use super::http::Call;
 use super::object_store::ObjectStore;
 use super::tokens::Token;
@@ -57,6 +58,7 @@ pub(super) struct State {
     pub ace_delay: Duration,
     pub browser_results: HashMap<String, Value>,
     pub azure: Azure,
+    pub dashboard: Dashboard,
     pub faults: Vec<FaultRule>,
     pub requests: Vec<LoggedRequest>,
     pub login_attempts: usize,
@@ -81,6 +83,7 @@ impl State {
             ace_delay: Duration::ZERO,
             browser_results: HashMap::new(),
             azure: Azure::default(),
+            dashboard: Dashboard::default(),
             faults: Vec::new(),
             requests: Vec::new(),
             login_attempts: 0,
