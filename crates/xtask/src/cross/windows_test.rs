@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use kubecred_testbed::process::Signal;
+use kubecred_testbed::rancher::ApiKey;
 use kubecred_testbed::{PATIENCE, Person, Running, Terminal, wait_until};
 use tempfile::TempDir;
 
@@ -41,7 +42,25 @@ pub fn run(wine: &Wine, built: &Path) -> Result<()> {
     });
     step("a console prompt hides the password", || log_in_at_console(&test, &command));
     step("a prompt ends on Ctrl-C, and when nobody answers", || abandon_prompts(&test, &command));
+    wine.install_fake_browser()?;
+    step("a login window's browser is found, and gets its pipes", || log_in_with_window(&test));
     Ok(())
+}
+
+fn log_in_with_window(test: &SmokeTest) {
+    let session = ApiKey { kind: Some("session"), ..ApiKey::default() };
+    let session = test.rancher.create_key(&test.user, &session);
+    let mut login = test.person.command("kubecred");
+    login.args(["login", &test.rancher.host(), "--auth-flow=window", "--keep-browser-profile"]);
+    login.env_remove("KUBECRED_BROWSER").env("TEST_SESSION", session.bearer);
+    Running::start(&mut login).wait().success();
+    assert!(test.rancher.sessions().is_empty());
+    test.call(&[]).success();
+
+    let profiles = || fs::read_dir(test.person.kubecred_home().join("browser")).unwrap().count();
+    assert_eq!(profiles(), 1);
+    test.person.kubecred(&["logout", "--all"]).success();
+    assert_eq!(profiles(), 0);
 }
 
 fn call_concurrently(test: &SmokeTest) {

@@ -51,6 +51,15 @@ impl Wine {
         Ok(())
     }
 
+    /// Puts a stand-in where Chrome installs itself, because Chrome does not run under Wine 8.
+    pub fn install_fake_browser(&self) -> Result<()> {
+        let folder = self.prefix.join("drive_c/Program Files/Google/Chrome/Application");
+        fs::create_dir_all(&folder)?;
+        let source = workspace::root().join("crates/xtask/src/cross/fake_browser.c");
+        let mut compiler = Command::new(WINDOWS_COMPILER);
+        workspace::run(compiler.arg(source).arg("-o").arg(folder.join("chrome.exe")))
+    }
+
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         // With no display, nothing can open a window on a developer's desktop.
