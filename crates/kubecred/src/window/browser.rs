@@ -24,8 +24,7 @@ const FLAGS: [&str; 7] = [
     "--remote-debugging-pipe",
     // The page is opened through the pipe, so nobody can log in to a browser that does not answer.
     "--no-startup-window",
-    // This keeps session cookies: Rancher's if the window is closed right after the login, and the
-    // identity provider's in a kept profile.
+    // Without this, a kept profile would lose the identity provider's session cookies.
     "--restore-last-session",
     "--no-first-run",
     "--no-default-browser-check",

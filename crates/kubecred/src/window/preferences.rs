@@ -36,6 +36,11 @@ pub fn write(profile: &Path, host: &str, chain: &[Vec<u8>]) -> io::Result<()> {
     ] {
         *name.split('.').fold(&mut preferences, child) = value;
     }
+    // This keeps Rancher's cookie readable if the window is closed right after the login. On macOS
+    // and Windows the browser signs this setting, and reports an unsigned value as tampering.
+    if cfg!(target_os = "linux") {
+        *child(child(&mut preferences, "session"), "restore_on_startup") = json!(1);
+    }
     fs::write(path, preferences.to_string())
 }
 

@@ -87,11 +87,13 @@ impl Profiles {
 impl Drop for Profile {
     fn drop(&mut self) {
         let (path, kept_path) = (&self.path, &self.kept_path);
+        if path == kept_path {
+            return;
+        }
         // If another login has kept a profile meanwhile, that one stays.
-        if self.is_kept && (path == kept_path || !kept_path.exists()) {
+        if self.is_kept && !kept_path.exists() {
             match retry(|| fs::rename(path, kept_path)) {
                 Ok(()) => return,
-                Err(_) if path == kept_path => return,
                 Err(error) => warn(&format!("cannot keep the browser profile: {error}")),
             }
         }

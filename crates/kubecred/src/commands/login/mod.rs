@@ -32,6 +32,7 @@ use saved_options::GivenOptions;
 #[command(after_help = "Examples:
   kubecred login rancher.example.com
   kubecred login rancher.example.com --alias work
+  kubecred login rancher.example.com --auth-flow window
   kubecred login rancher.example.com --token-stdin < api-key.txt
   kubecred login oidc --oidc-issuer-url https://sso.example.com --oidc-client-id kubernetes")]
 pub struct Arguments {

@@ -29,19 +29,19 @@ pub fn last_flow(details: &Details, provider: Option<&str>) -> Option<AuthFlow> 
     AuthFlow::from_str(details.get(FLOW_DETAIL)?, false).ok()
 }
 
-/// Fails with the reason if no window may or can be opened.
-pub fn check_window(context: &LoginContext<'_>) -> Result<()> {
+/// The reason why no window may or can be opened, if there is one.
+pub fn window_obstacle(context: &LoginContext<'_>) -> Result<Option<Error>> {
     if !Policy::load()?.login_window {
-        return Err(Error::permanent("this machine's policy forbids the login window")
-            .hint("ask the machine's administrator"));
+        let error = Error::permanent("this machine's policy forbids the login window");
+        return Ok(Some(error.hint("ask the machine's administrator")));
     }
-    context.windows.check_available()
+    Ok(context.windows.check_available().err())
 }
 
-/// Fails with the reason if a window should not be opened unless the person asks for it.
-pub fn check_default_window(context: &LoginContext<'_>) -> Result<()> {
+/// The reason why a window is not the default, if there is one.
+pub fn default_window_obstacle(context: &LoginContext<'_>) -> Result<Option<String>> {
     if !context.windows.has_display() {
-        return Err(Error::permanent("there is no display"));
+        return Ok(Some("there is no display".into()));
     }
-    check_window(context)
+    Ok(window_obstacle(context)?.map(|error| error.message))
 }

@@ -7,7 +7,7 @@ use kubecred_protocol::{Details, Error, Login, Result};
 
 use super::api_key::{key_login, prompt_for_key, rotating_login, verify_key};
 use super::flow_choice::{
-    FALLBACK_DETAIL, check_default_window, check_window, flow_detail, last_flow,
+    FALLBACK_DETAIL, default_window_obstacle, flow_detail, last_flow, window_obstacle,
 };
 use super::options::{LoginOptions, StdinSecret};
 use super::provider_choice::{PROVIDER_DETAIL, ProviderChoice, provider_details};
@@ -132,7 +132,7 @@ impl InteractiveRancherLogin {
                 token
             }
             ProviderProtocol::DashboardOnly => {
-                let Err(Error { message: reason, .. }) = check_default_window(context) else {
+                let Some(reason) = default_window_obstacle(context)? else {
                     return self.log_in_with_flow(client, AuthFlow::Window, details, context).await;
                 };
                 prompter.show(&format!(
@@ -153,7 +153,7 @@ impl InteractiveRancherLogin {
             let flow = last_flow(&context.defaults.details, flags.auth_provider.as_deref())?;
             // A user name asks for a password login, and a window may no longer be possible.
             let applies = options.username.is_none()
-                && (flow != AuthFlow::Window || check_window(context).is_ok());
+                && (flow != AuthFlow::Window || matches!(window_obstacle(context), Ok(None)));
             applies.then_some(flow)
         };
         let named = flags.auth_flow.or(flags.oidc_client_id.as_ref().map(|_| AuthFlow::Issuer));

@@ -3,11 +3,12 @@
 
 use std::time::Instant;
 
+use kubecred_api::http::Trust;
 use kubecred_api::rancher::dashboard::{LOGIN_PAGE, SESSION_COOKIE, session_bearer};
 use kubecred_api::rancher::{RancherClient, Token, retry_transient};
 use kubecred_protocol::{Details, Error, ErrorKind, Login, Result};
 
-use super::flow_choice::check_window;
+use super::flow_choice::window_obstacle;
 use super::options::LoginOptions;
 use super::session::{create_first_token, person_login};
 use crate::{LoginContext, LoginWindow, Prompter, WindowEnd, WindowRequest};
@@ -22,12 +23,17 @@ pub async fn log_in(
     context: &LoginContext<'_>,
 ) -> Result<Login> {
     let (server, prompter) = (&client.server, context.prompter);
-    check_window(context).map_err(|it| offer_other_flows(it.context("cannot open a window")))?;
+    if let Some(error) = window_obstacle(context)? {
+        return Err(offer_other_flows(error.context("cannot open a window")));
+    }
     let (page, timeout) = (server.url(LOGIN_PAGE, &[]), prompter.timeout());
     let connection = client.inspect_connection().await?;
     let account = &options.flags.account;
     let request = WindowRequest { page: &page, connection: &connection, account, timeout };
     prompter.show(&format!("Log in to {server} in the browser window that opens."));
+    if matches!(client.connection.trust, Trust::CaCertificates(_)) {
+        prompter.show("kubecred has verified the server, even if the window says \"Not secure\".");
+    }
     let mut window = context.windows.open(&request).map_err(offer_other_flows)?;
 
     let token = wait_for_token(client, window.as_mut(), prompter).await?;
