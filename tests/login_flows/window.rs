@@ -25,7 +25,7 @@ fn a_login_through_the_identity_provider_ends_with_a_working_kubectl() {
     scene.assert_nothing_is_left();
     let [token] = &scene.rancher.tokens()[..] else { panic!("{:?}", scene.rancher.tokens()) };
     assert_eq!(token.ttl, Some(Duration::from_hours(30 * 24)));
-    assert!(token.description.starts_with("kubecred login on "), "{token:?}");
+    assert!(token.description.contains(", first login itself, "), "{token:?}");
     let [(_, arguments)] = &chromium::starts(&scene.person)[..] else { panic!("not one browser") };
     assert!(!arguments.contains("debugging-port") && !arguments.contains("ignore-cert"));
 
@@ -141,7 +141,7 @@ fn a_kept_profile_skips_the_identity_providers_form_until_logout() {
     scene.rancher.set_at_login_page(AtLoginPage::Waits);
     scene.rancher.clear_requests();
     let login = scene.start_login(&[]);
-    let has_tried_old_session = || !scene.rancher.requests_to("GET /v3/settings/").is_empty();
+    let has_tried_old_session = || !scene.rancher.requests_to("GET /v3/settings").is_empty();
     wait_until("the old session's refusal", PATIENCE, has_tried_old_session);
     scene.rancher.set_at_login_page(AtLoginPage::LogsIn);
     login.wait().success();

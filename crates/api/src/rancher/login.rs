@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::bearer::Bearer;
 use super::client::RancherClient;
 use super::providers::{Provider, PublicApi};
-use super::settings::{KUBECONFIG_TTL, MAX_TTL, Setting};
+use super::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
 use super::token_record::{TokenKind, TokenRecord, TokenResource};
 use super::tokens::Token;
 use crate::http::{Method, Response, StatusCode};
@@ -27,8 +27,8 @@ impl RancherClient {
     pub async fn login_token_ttl(&self) -> Result<Duration> {
         let settings = self.settings().await?;
         let limit = |name| settings.iter().find(|it| it.id == name).map(Setting::limit);
-        let limits =
-            [limit(KUBECONFIG_TTL).unwrap_or(Some(DEFAULT_LOGIN_TTL)), limit(MAX_TTL).flatten()];
+        let maximum = limit(KUBECONFIG_MAX_TTL).or(limit(MAX_TTL)).flatten();
+        let limits = [limit(KUBECONFIG_TTL).unwrap_or(Some(DEFAULT_LOGIN_TTL)), maximum];
         Ok(limits.into_iter().flatten().min().unwrap_or(DEFAULT_LOGIN_TTL))
     }
 

@@ -53,6 +53,11 @@ pub struct Origin<'a> {
     pub chain_id: &'a str,
 }
 
+impl Origin<'_> {
+    /// Stands for the first token's id in that token's own description, as Rancher picks the id.
+    pub const ITSELF: &'static str = "itself";
+}
+
 impl TokenRecord {
     /// Stands in for the record of a working token, when Rancher will not show the real one.
     pub fn placeholder(id: &str, kind: TokenKind) -> Self {
@@ -87,7 +92,9 @@ impl TokenRecord {
         let (_, rest) = self.description.split_once(" on ").filter(|_| self.kind.is_ours())?;
         let (rest, chain_id) = rest.rsplit_once(", chain ")?;
         let (machine, rest) = rest.rsplit_once(", first login ")?;
-        Some(Origin { machine, first_token_id: rest.split(',').next()?, chain_id })
+        let named = rest.split(',').next()?;
+        let first_token_id = if named == Origin::ITSELF { &self.id } else { named };
+        Some(Origin { machine, first_token_id, chain_id })
     }
 
     /// Whether [`TokenKind::description`] wrote this chain id on the token.
@@ -250,5 +257,18 @@ pub(super) fn lifetime(id: &str, milliseconds: i64) -> Option<Duration> {
         Ok(0) => None,
         Ok(milliseconds) => Some(Duration::from_millis(milliseconds)),
         Err(_) => (!id.starts_with(EXT_PREFIX)).then_some(Duration::ZERO),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_token_that_kubecred_created_is_its_own_origin() {
+        let kind = TokenKind::KubecredLogin;
+        let description = kind.description(&format!("{}, request 1", Origin::ITSELF), "c");
+        let record = TokenRecord { description, ..TokenRecord::placeholder("token-a", kind) };
+        assert_eq!(record.origin().unwrap().first_token_id, "token-a");
     }
 }

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use kubecred_api::rancher::{RancherClient, Token, retry_transient};
+use kubecred_api::oauth::random_string;
+use kubecred_api::rancher::{Origin, RancherClient, Token, retry_transient};
 use kubecred_protocol::{Details, Login, Paths, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
@@ -14,16 +15,15 @@ use crate::{Policy, RUN_TOKEN_LIFETIME};
 /// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
 /// chain id. A fixed id is enough, because the logout deletes the login's token by name.
 const RUN_CHAIN_ID: &str = "run";
-/// Written on a first token that kubecred creates itself, for the same reason.
-const FIRST_TOKEN_CHAIN_ID: &str = "first";
 
 /// Creates a token like the one that Rancher's login call returns, with a dashboard session or an
-/// access token. `origin` names that session or client in the token's description.
-pub async fn create_first_token(client: &RancherClient, origin: &str) -> Result<Token> {
+/// access token.
+pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
     let ttl = retry_transient(|| client.login_token_ttl()).await?;
+    // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
+    let chain_id = &random_string()[..12];
     // The user is not known yet. It only narrows the search for a token whose reply was lost.
-    let request =
-        LoginTokenRequest { user: "", first_token_id: origin, chain_id: FIRST_TOKEN_CHAIN_ID, ttl };
+    let request = LoginTokenRequest { user: "", first_token_id: Origin::ITSELF, chain_id, ttl };
     let creator = LoginTokenCreator::default();
     retry_transient(|| creator.create(client, &request)).await
 }

@@ -64,7 +64,7 @@ async fn wait_for_token(
             continue;
         };
         let session = client.with_bearer(&bearer);
-        let token = match create_first_token(&session, bearer.id()).await {
+        let token = match create_first_token(&session).await {
             // A kept profile still has the cookie of the last login's session, which has ended.
             Err(error) if error.kind == ErrorKind::LoginEnded => continue,
             token => token,
