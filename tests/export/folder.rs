@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_testbed::rancher::{ApiKey, Cluster};
 use kubecred_testbed::{Generation, Tool, tools};
 use serde_json::{Value, json};
@@ -33,6 +34,22 @@ fn one_context_reads_like_a_pods_folder_and_works_wherever_it_is_moved() {
     scene.person.kubectl(&["--kubeconfig=moved/kubeconfig", "version"]).success();
     assert_eq!(scene.rancher.last_cluster_token(), token.name);
     export.interrupt();
+}
+
+#[test]
+fn a_private_key_in_the_ca_file_is_not_exported() {
+    let scene = scene();
+    let (pki, mut cluster) = (scene.rancher.pki(), rancher_cluster(&scene));
+    let key = fs::read_to_string(pki.key_file()).unwrap();
+    cluster["certificate-authority"] = json!(scene.person.write("both.pem", key + pki.ca_pem()));
+    let user = exec_user("kubecred-exec", &scene.arguments(&[]));
+    write_contexts(&scene.person, &["prod"], &cluster, &user);
+    let script = r#"cat "$KUBECRED_EXPORT_DIR/ca.crt""#;
+    let in_folder = scene.person.kubecred(&["export", "--", "sh", "-c", script]).success();
+    assert_eq!(in_folder.stdout, pki.ca_pem());
+    let config = scene.person.kubecred(&["export", "--once"]).success().json();
+    let encoded = config["clusters"][0]["cluster"]["certificate-authority-data"].as_str().unwrap();
+    assert_eq!(BASE64_STANDARD.decode(encoded).unwrap(), pki.ca_pem().as_bytes());
 }
 
 #[test]

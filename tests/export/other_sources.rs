@@ -3,6 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kubecred_testbed::lab::Options;
 use kubecred_testbed::{Lab, Person, Tool, tools};
 use serde_json::json;
@@ -94,4 +95,25 @@ fn a_plugin_is_run_again_and_its_failures_are_reported_once() {
     assert_eq!(export.token(), "second");
     let stderr = export.interrupt().stderr;
     assert_eq!(stderr.lines().count(), 4, "{stderr}");
+}
+
+#[test]
+fn no_expiry_is_invented_for_a_plugin_that_states_none() {
+    let (person, cluster) = (person(), crate::support::Scene::new());
+    let script = r#"printf '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}' "$1""#;
+    person.add_script("vault", script);
+    let export = |token: &str, more: &[&str]| {
+        let user = exec_user("vault", &[token]);
+        write_contexts(&person, &["old"], &super::rancher_cluster(&cluster), &user);
+        person.kubecred(&[&["export", "--ttl=8h"], more].concat()).success().stderr
+    };
+    for more in [&["--once"][..], &["--", "true"]] {
+        let stderr = export("opaque", more);
+        assert_has(&stderr, "does not say when its credential expires");
+        assert_eq!(stderr.lines().count(), 2, "{stderr}");
+    }
+    // This time is in June 2100.
+    let [header, claims] =
+        [r#"{"alg":"RS256"}"#, r#"{"exp":4116700000}"#].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it));
+    assert_has(&export(&format!("{header}.{claims}.c2ln"), &["--once"]), "Jun 2100");
 }

@@ -84,6 +84,22 @@ fn any_login_shell_works_despite_a_banner_and_awkward_names() {
 }
 
 #[test]
+fn a_jump_host_works_and_each_host_authenticates_once() {
+    let (scene, Some(sshd), Some(jump)) = (scene(), Sshd::start("bash"), Sshd::start("bash"))
+    else {
+        return;
+    };
+    let [target_settings, jump_settings] =
+        [&sshd, &jump].map(|it| fs::read_to_string(it.client_config()).unwrap());
+    let config = format!("Host jump\n{jump_settings}Host host\nProxyJump jump\n{target_settings}");
+    fs::write(sshd.client_config(), config).unwrap();
+    let ended = run(&scene, &sshd, &["host", "kubectl", "--context", "prod", "auth", "whoami"]);
+    assert_has(&ended.success().stdout, &scene.ann.id);
+    assert_eq!((jump.logins(), sshd.logins()), (1, 1));
+    assert!(is_cleaned_up(&scene, &sshd) && names_in(&jump.temporary_folder()).is_empty());
+}
+
+#[test]
 fn a_destination_stays_text_and_a_failed_connection_leaves_no_token() {
     let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
     let config = sshd.client_config();

@@ -43,7 +43,7 @@ pub struct LeaseSpec {
     pub exported: Option<Exported>,
 }
 
-/// Whose lease an export is served.
+/// Whether an export gets the lease that other callers get, or its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exported {
     /// The lease that other callers get too.
@@ -52,7 +52,7 @@ pub enum Exported {
     OwnedBy(String),
 }
 
-/// A lease as an export is served it, with what the export needs to keep its files fresh.
+/// A lease, with what an export needs to keep its files fresh.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ExportedLease {
     pub lease: Lease,

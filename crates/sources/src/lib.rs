@@ -47,3 +47,4 @@ pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
 pub use shell::{program, shell_words};
 pub use source::{ContextId, ParseContext, ParseRequest, Source};
 pub use task_context::{ParentCredentials, RUN_TOKEN_LIFETIME, TaskContext, to_json, token_id};
+pub use wrap::ASSUMED_EXPIRY_DETAIL;

@@ -58,7 +58,10 @@ impl Sshd {
                 UsePAM no
                 PermitUserRC no
                 PrintMotd no
-                DisableForwarding yes
+                AllowTcpForwarding local
+                PermitOpen 127.0.0.1:*
+                AllowStreamLocalForwarding no
+                AllowAgentForwarding no
                 AcceptEnv XDG_RUNTIME_DIR
                 SetEnv HOME={root}/home TMPDIR={root}/tmp SHELL={shell} PATH={tools}:/usr/bin:/bin
                 ForceCommand cd && exec {shell} -c \"$SSH_ORIGINAL_COMMAND\"\n"

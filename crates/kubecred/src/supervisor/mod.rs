@@ -72,7 +72,7 @@ impl Supervisor {
                 result = finished => result.ok(),
             }
         });
-        result.unwrap_or_else(|| Err(Error::permanent("it was interrupted")))
+        result.unwrap_or_else(|| Err(Error::permanent("interrupted by a signal")))
     }
 
     pub fn wait_for_signal(&mut self) {

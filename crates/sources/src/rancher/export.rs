@@ -6,7 +6,7 @@
 use kubecred_api::rancher::{RancherClient, TokenRecord};
 use kubecred_protocol::Result;
 
-/// What the description of an export's token has after the id of the login's first token.
+/// The text that marks an export's token. In the description it follows the login's first token id.
 pub fn export_mark(export_id: &str) -> String {
     format!(", export {export_id}")
 }
@@ -32,7 +32,7 @@ pub async fn revoke_export(
     // The export's own tokens go last, because a retry needs them to find the others.
     client.delete_tokens(made_with_unscoped(listed)).await?;
     client.delete_tokens(own.into_iter().map(|token| token.id).collect()).await?;
-    // Until now the daemon could still renew a job's lease.
+    // Until the unscoped tokens were deleted, the daemon could still make new tokens with them.
     if !unscoped.is_empty() {
         client.delete_tokens(made_with_unscoped(list_kubecred_tokens(client, user).await?)).await?;
     }

@@ -18,6 +18,7 @@ use crate::{
     parse_flags,
 };
 use flags::WrapFlags;
+pub use plugin::ASSUMED_EXPIRY_DETAIL;
 use plugin::WrappedPlugin;
 
 pub struct Wrap;

@@ -40,6 +40,9 @@ impl IssueMethod {
     pub const KEY_AFTER_RUN: &str = "key after run";
 }
 
+/// The detail of a lease whose plugin stated no expiry, so that `expires_at` only ends its caching.
+pub const ASSUMED_EXPIRY_DETAIL: &str = "expiry";
+
 pub struct WrappedPlugin {
     flags: WrapFlags,
     inputs: KeyInputs,
@@ -210,12 +213,16 @@ impl WrappedPlugin {
         }
         let id = credential.token.as_ref().map(Secret::expose).or(certificate).map(token_id);
         let id = id.ok_or_else(|| invalid("neither a token nor a certificate"))?;
+        let mut details = Details::new();
         let expires_at = match printed.expiration().map(str::parse::<jiff::Timestamp>) {
             Some(Ok(time)) => Timestamp(time.as_millisecond()),
             Some(Err(_)) => return Err(invalid("an expirationTimestamp that is not RFC 3339")),
-            None => issued_at + self.default_lifetime,
+            None => {
+                details.insert(ASSUMED_EXPIRY_DETAIL.into(), "assumed".into());
+                issued_at + self.default_lifetime
+            }
         };
-        Ok(Lease { credential, id, issued_at, expires_at, details: Details::new(), note: None })
+        Ok(Lease { credential, id, issued_at, expires_at, details, note: None })
     }
 }
 

@@ -78,7 +78,7 @@ impl Cleanup {
         Ok(Self { process: plan.start_process()?, plan, has_exported: false })
     }
 
-    pub fn note_exported(&mut self) {
+    pub fn mark_exported(&mut self) {
         self.has_exported = true;
     }
 
@@ -87,8 +87,8 @@ impl Cleanup {
         self.plan.stop_renewals()
     }
 
-    /// Leaves the tokens to expire.
-    pub fn cancel(mut self) {
+    /// Ends the export without revoking its tokens.
+    pub fn keep_tokens(mut self) {
         self.plan.logins.clear();
     }
 }
@@ -102,7 +102,7 @@ impl Drop for Cleanup {
             Err(Error::transient(format!("the server did not answer in {waited}")))
         });
         let _ = (self.process.kill(), self.process.wait());
-        let (Err(error), true) = (result, self.has_exported) else { return };
+        let Some(error) = result.err().filter(|_| self.has_exported) else { return };
         self.plan.leftover = None;
         let hint = if error.is_transient() && self.plan.start_process().is_ok() {
             format!(
@@ -110,7 +110,7 @@ impl Drop for Cleanup {
                 output::duration(RETRY_PERIOD)
             )
         } else {
-            "unless a logout has already revoked them, they are left to expire".to_owned()
+            "the tokens work until they expire, unless a logout has revoked them".to_owned()
         };
         warn(&error.context("cannot revoke the exported tokens").hint(hint));
     }
@@ -165,7 +165,7 @@ impl Plan {
         }
     }
 
-    /// Tries every login. If several fail, the error is one that is worth a retry.
+    /// Tries every login. If several fail, a transient error is returned, so that the caller retries.
     fn revoke(&self) -> Result<()> {
         self.stop_renewals()?;
         let errors = self.logins.iter().filter_map(|source| self.revoke_with(source).err());

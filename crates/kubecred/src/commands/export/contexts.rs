@@ -1,11 +1,12 @@
-//! Choosing the contexts of an export, and refusing those that would spread a lasting secret.
+//! Choosing the contexts of an export, and refusing those that would spread a static secret.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubecred_api::http::Trust;
 use kubecred_api::rancher::Server;
-use kubecred_kubeconfig::{Cluster, Impersonation, Kubeconfig, PemSource};
+use kubecred_kubeconfig::{Cluster, Impersonation, Kubeconfig};
 use kubecred_protocol::{Credential, Error, ExportedLease, Result};
 use kubecred_sources::kube_context::{Authentication, PluginKind, kubeconfig_error};
 use kubecred_sources::parse_duration;
@@ -44,8 +45,9 @@ pub struct Export {
 pub struct ExportedContext {
     pub name: String,
     pub namespace: Option<String>,
-    /// Its `server` has no user name or password.
+    /// The cluster's `server` has no user name or password.
     pub cluster: Cluster,
+    /// Only the certificates of the context's CA file, which may also hold a private key.
     pub ca: Option<String>,
     pub impersonation: Impersonation,
     pub source: CredentialSource,
@@ -58,7 +60,7 @@ impl ContextSelector {
         provide_cluster_info(&mut config);
         let (id, names) = (new_export_id(), self.names(&config)?);
         let context = |name: &String| {
-            ExportedContext::new(&config, name, &id, self.ttl).map_err(|it| refusal(it, name))
+            ExportedContext::new(&config, name, &id, self.ttl).map_err(|it| cannot_export(it, name))
         };
         let contexts = names.iter().map(context).collect::<Result<_>>()?;
         let current = config.current_context.filter(|name| names.contains(name));
@@ -110,7 +112,7 @@ impl Export {
         supervisor.prepare(move || {
             let terminal = Terminal::open()?;
             let fetch = |context: &ExportedContext| {
-                context.source.fetch(&terminal).map_err(|error| refusal(error, &context.name))
+                context.source.fetch(&terminal).map_err(|error| cannot_export(error, &context.name))
             };
             export.contexts.iter().map(fetch).collect()
         })
@@ -144,11 +146,14 @@ impl ExportedContext {
             Cluster { server: context.cluster.address().into(), ..entries.cluster.clone() };
         let mut source = CredentialSource::new(invocation, id, ttl);
         scope_to_cluster(&mut source, &cluster.server)?;
-        let ca = cluster.certificate_authority.as_ref().map(PemSource::load).transpose();
+        let ca = match context.cluster.connection.trust {
+            Trust::CaCertificates(pem) => Some(pem),
+            Trust::System | Trust::Unverified => None,
+        };
         Ok(Self {
             name: context.name,
             namespace: context.namespace,
-            ca: ca.map_err(kubeconfig_error)?.map(|pem| String::from_utf8_lossy(&pem).into_owned()),
+            ca,
             cluster,
             impersonation: entries.user.map(|it| it.impersonation.clone()).unwrap_or_default(),
             source,
@@ -156,7 +161,7 @@ impl ExportedContext {
     }
 }
 
-fn refusal(error: Error, context: &str) -> Error {
+fn cannot_export(error: Error, context: &str) -> Error {
     error.context(format!("cannot export context {context}"))
 }
 
@@ -172,7 +177,7 @@ fn scope_to_cluster(source: &mut CredentialSource, address: &str) -> Result<()> 
             return Err(Error::permanent("it names no Rancher cluster to limit the token to")
                 .hint(
                     "add --cluster to its exec entry; for Rancher's own API, use `kubecred export \
-                 --rancher`",
+                     --rancher`",
                 ));
         }
     }

@@ -9,7 +9,7 @@ use kubecred_protocol::{
     Timestamp,
 };
 use kubecred_sources::service_account::ReadFrom;
-use kubecred_sources::{Prompter, set_call_id};
+use kubecred_sources::{ASSUMED_EXPIRY_DETAIL, Prompter, set_call_id};
 use serde::{Deserialize, Serialize};
 
 use crate::client::{self, DaemonClient, RancherAccount};
@@ -20,7 +20,7 @@ pub fn new_export_id() -> String {
     Key::builder("export").part(random_string()).finish().prefix()
 }
 
-/// The call that gives one of an export's credentials.
+/// The plugin call, as a kubeconfig's exec entry would make it, for one of an export's credentials.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CredentialSource {
     pub invocation: Invocation,
@@ -53,7 +53,7 @@ impl CredentialSource {
         TokenEntry::parse(&self.arguments()).map(|it| RancherAccount::new(it.server, it.account))
     }
 
-    /// Refuses a credential that must not leave this machine.
+    /// Gets the current lease, and refuses a credential that must not leave this machine.
     pub fn fetch(&self, prompter: &dyn Prompter) -> Result<ExportedLease> {
         let output = client::get_credential(&mut DaemonClient::new(), &self.invocation, prompter)?;
         let exported =
@@ -73,6 +73,14 @@ impl CredentialSource {
         }
         Ok(exported)
     }
+}
+
+/// When the credential stops working. `None` if neither its plugin nor the token itself says.
+pub fn known_expiry(lease: &Lease) -> Option<Timestamp> {
+    if !lease.details.contains_key(ASSUMED_EXPIRY_DETAIL) {
+        return Some(lease.expires_at);
+    }
+    TokenClaims::parse(lease.credential.token.as_ref()?).expires_at
 }
 
 /// The lease for a plugin's output that the daemon could not cache, such as one whose expiry has

@@ -32,7 +32,7 @@ pub struct Folder {
     manifest: fs::File,
     /// The digests of each file's contents, past and present.
     digests: BTreeMap<String, BTreeSet<String>>,
-    /// It is last, so that the manifest is closed before the folder is removed.
+    /// This field is last, so that the manifest is closed before the folder is removed.
     _temporary: Option<TempDir>,
 }
 
@@ -67,7 +67,7 @@ impl Folder {
         let (mut manifest, mut text) = (lock_manifest(path)?, String::new());
         manifest.read_to_string(&mut text).map_err(|it| folder_error("use", path, &it))?;
         let mut digests = BTreeMap::<_, BTreeSet<_>>::new();
-        // Whoever has the folder mounted can edit the manifest, so it must not lead elsewhere.
+        // Whoever has the folder mounted can edit the manifest, so ignore names that are paths.
         let lines = text.lines().filter_map(|line| line.split_once(' '));
         for (digest, name) in lines.filter(|(_, name)| !name.contains(['/', '\\', ':'])) {
             digests.entry(name.to_owned()).or_default().insert(digest.to_owned());
@@ -148,7 +148,7 @@ fn lock_manifest(folder: &Path) -> Result<fs::File> {
         let file = file.map_err(failed)?;
         match file.try_lock() {
             // The export that held the lock may have deleted the file meanwhile.
-            Ok(()) if is_at(&file, &path) => return Ok(file),
+            Ok(()) if is_still_at(&file, &path) => return Ok(file),
             Ok(()) | Err(fs::TryLockError::WouldBlock) => thread::sleep(LOCK_POLL_INTERVAL),
             Err(fs::TryLockError::Error(error)) => return Err(failed(error)),
         }
@@ -157,14 +157,13 @@ fn lock_manifest(folder: &Path) -> Result<fs::File> {
         .hint("end that export, or give another --dir"))
 }
 
-fn is_at(file: &fs::File, path: &Path) -> bool {
+fn is_still_at(file: &fs::File, path: &Path) -> bool {
     let open = file.try_clone().and_then(same_file::Handle::from_file);
     open.is_ok_and(|open| same_file::Handle::from_path(path).is_ok_and(|it| it == open))
 }
 
-/// Leaves out a CA file's byte-order mark, as reading the file does.
 fn digest(contents: &str) -> String {
-    Key::builder("exported file").part(contents.trim_start_matches('\u{feff}')).finish().prefix()
+    Key::builder("exported file").part(contents).finish().prefix()
 }
 
 fn folder_error(action: &str, path: &Path, cause: &io::Error) -> Error {

@@ -21,10 +21,12 @@ use crate::output;
 use crate::supervisor::{Exit, Supervisor, command_from, set_kubeconfig};
 pub use cleanup::{Cleanup, Leftover, clean_up_when_abandoned};
 pub use contexts::{ContextSelector, Export};
+use credential::known_expiry;
 pub use files::{File, KUBECONFIG_FILE};
 use folder::Folder;
 pub use refresher::{Destination, Refresher, require_store};
 pub use reporter::warn;
+use reporter::warn_of_unknown_expiry;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -69,7 +71,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let mut cleanup =
             Cleanup::start(&export.id, export.sources(), Some(leftover(path.clone())))?;
         let leases = export.first_leases(supervisor)?;
-        cleanup.note_exported();
+        cleanup.mark_exported();
         let _refresher = Refresher::start(&export, leases, Box::new(folder))?;
         if command.is_empty() {
             let (names, file) = (export.names(), kubeconfig.display());
@@ -91,9 +93,13 @@ fn print_once(supervisor: &mut Supervisor, export: &Arc<Export>) -> Result<Exit>
     cleanup.stop_renewals()?;
     let credentials: Vec<_> = leases.iter().map(|it| it.lease.credential.clone()).collect();
     output::bytes(files::self_contained_kubeconfig(export, &credentials).expose().as_bytes())?;
-    cleanup.cancel();
+    cleanup.keep_tokens();
     for (context, exported) in export.contexts.iter().zip(leases) {
-        let (name, expiry) = (&context.name, exported.lease.expires_at);
+        let name = &context.name;
+        let Some(expiry) = known_expiry(&exported.lease) else {
+            warn_of_unknown_expiry(name);
+            continue;
+        };
         let (date, relative) = (output::date(expiry), output::relative(expiry));
         output::message(&format!("The credential for {name} expires on {date} ({relative})."));
     }

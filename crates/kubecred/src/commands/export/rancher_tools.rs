@@ -53,7 +53,8 @@ pub fn run(
         let leftover = Leftover::Folder(folder.path().to_owned());
         let mut cleanup = Cleanup::start(&id, [&source], Some(leftover))?;
         let mut command = command_from(command);
-        // kubecred prefers its own variables, and would make tokens that outlive the export.
+        // A kubecred that the command runs would prefer these variables to the exported token, and
+        // make tokens that outlive the export.
         if rancher::server_from_variables(&source.invocation).as_ref() == Some(&login.server) {
             for name in rancher::KUBECRED_SECRETS {
                 command.env_remove(name).env_remove(format!("{name}_FILE"));
@@ -61,12 +62,12 @@ pub fn run(
         }
         let exported = supervisor.prepare(move || source.fetch(&Terminal::open()?))?;
         cleanup.stop_renewals()?;
-        cleanup.note_exported();
+        cleanup.mark_exported();
         let life = exported.lease.expires_at.since(exported.lease.issued_at);
         if life + TTL_TOLERANCE < ttl {
             output::message(&format!(
-                "kubecred: the token lasts only {}, not {}: the server, your login's end or \
-                 `kubecred run` limits it",
+                "kubecred: the token lasts only {}, not {}; it is limited by the server's settings, \
+                 by the end of your login, or by `kubecred run`",
                 output::duration(life + Duration::from_secs(1)),
                 output::duration(ttl)
             ));

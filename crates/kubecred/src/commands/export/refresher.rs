@@ -23,7 +23,7 @@ use crate::client::{daemon_is_off, prepared_paths};
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// How often to ask while a lease's replacement is overdue.
 const OVERDUE_POLL_INTERVAL: Duration = Duration::from_secs(2);
-/// With no valid lease every call runs a wrapped plugin, which the daemon does not slow down.
+/// With no valid lease, every call runs the wrapped plugin: the daemon applies no backoff then.
 const FAILED_PLUGIN_INTERVAL: Duration = Duration::from_secs(20);
 /// Makes a call arrive just after a renewal is due, so that it waits for the new token.
 const RENEWAL_DELAY: Duration = Duration::from_millis(50);
@@ -52,8 +52,7 @@ struct Writer {
     destination: Box<dyn Destination>,
     credentials: Vec<Credential>,
     written: Vec<File>,
-    /// The last write failed, and that has been reported.
-    is_failing: bool,
+    last_write_failed: bool,
     reporter: Reporter,
 }
 
@@ -83,7 +82,7 @@ impl Refresher {
             destination,
             credentials: leases.iter().map(|it| it.lease.credential.clone()).collect(),
             written: Vec::new(),
-            is_failing: false,
+            last_write_failed: false,
             reporter: Reporter::new(export),
         };
         writer.write_changes()?;
@@ -96,11 +95,11 @@ impl Refresher {
             let (stop, stopped) = mpsc::channel();
             thread::spawn(move || {
                 let (_running, source) = (running, &export.contexts[index].source);
-                let mut delay = next_call(&first);
+                let mut delay = delay_before_next_call(&first);
                 while stopped.recv_timeout(delay) == Err(RecvTimeoutError::Timeout) {
                     let result = source.fetch(&NoPrompter);
                     delay = match &result {
-                        Ok(lease) => next_call(lease),
+                        Ok(lease) => delay_before_next_call(lease),
                         Err(_) if source.runs_plugin() => FAILED_PLUGIN_INTERVAL,
                         Err(_) => POLL_INTERVAL,
                     };
@@ -133,11 +132,15 @@ impl Writer {
             Ok(exported) => exported,
             Err(error) => return self.reporter.report_failure(index, &error),
         };
-        if self.is_failing || self.credentials[index] != exported.lease.credential {
+        if self.last_write_failed || self.credentials[index] != exported.lease.credential {
             self.credentials[index] = exported.lease.credential.clone();
-            let error = self.write_changes().err();
-            error.iter().filter(|_| !self.is_failing).for_each(warn);
-            self.is_failing = error.is_some();
+            let result = self.write_changes();
+            if let Err(error) = &result
+                && !self.last_write_failed
+            {
+                warn(error);
+            }
+            self.last_write_failed = result.is_err();
         }
         self.reporter.report_lease(index, &exported);
     }
@@ -151,7 +154,7 @@ impl Writer {
     }
 }
 
-fn next_call(lease: &ExportedLease) -> Duration {
+fn delay_before_next_call(lease: &ExportedLease) -> Duration {
     match lease.renew_at.since(Timestamp::now()) {
         _ if lease.failure.is_some() => POLL_INTERVAL,
         Duration::ZERO => OVERDUE_POLL_INTERVAL,

@@ -59,7 +59,8 @@ impl<'a> SshClient<'a> {
 
     /// Runs a command line over the master's connection.
     pub fn session(&self, command_line: &str, is_shell: bool) -> tokio::process::Command {
-        // If the master has gone, `ssh` would connect and authenticate again. The proxy stops that.
+        // If the master has gone, `ssh` would connect and authenticate again. A `ProxyCommand` that
+        // always fails prevents that.
         let required = ["ControlMaster=no", "ClearAllForwardings=yes", "ProxyCommand=false"];
         let wants_terminal = self.flags.terminal || is_shell && io::stdin().is_terminal();
         let defaults: &[_] = if wants_terminal { &["RequestTTY=yes"] } else { &[] };

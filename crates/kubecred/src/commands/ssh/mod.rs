@@ -39,9 +39,9 @@ pub struct Arguments {
 pub fn run(Arguments { selector, ssh, command }: &Arguments) -> Result<ExitCode> {
     if cfg!(windows) {
         return Err(Error::permanent(
-            "OpenSSH for Windows cannot share a connection, as this needs",
+            "`kubecred ssh` needs connection sharing, which OpenSSH for Windows lacks",
         )
-        .hint("run `kubecred ssh` under WSL"));
+        .hint("run it under WSL"));
     }
     let export = Arc::new(selector.select()?);
     require_store()?;
@@ -58,7 +58,7 @@ pub fn run(Arguments { selector, ssh, command }: &Arguments) -> Result<ExitCode>
             }
         };
         let command_line = remote_command_line(folder.path(), command);
-        cleanup.note_exported();
+        cleanup.mark_exported();
         let _refresher = Refresher::start(&export, leases, Box::new(folder))?;
         supervisor.run_command(&mut client.session(&command_line, command.is_empty()))
     })

@@ -53,15 +53,16 @@ impl RemoteFolder {
         let name = format!("kubecred-{}", &random_string()[..RANDOM_NAME_LENGTH]);
         let script = format!("name={name} marker={marker}\n{SCRIPT}");
         let (sender, reports) = mpsc::sync_channel(1);
-        let (open, host) = (Arc::downgrade(&input), destination.to_owned());
+        let (weak_input, host) = (Arc::downgrade(&input), destination.to_owned());
         thread::spawn(move || {
-            if forward_reports(output, &marker, &sender) && open.strong_count() > 0 {
+            // If this side has closed the input, the removal is expected.
+            if forward_reports(output, &marker, &sender) && weak_input.strong_count() > 0 {
                 warn(&Error::permanent(format!("the export on {host} has ended")).hint(
                     "connect again; a host removes the export after a minute without contact",
                 ));
             }
         });
-        let (open, destination) = (Arc::downgrade(&input), destination.to_owned());
+        let (weak_input, destination) = (Arc::downgrade(&input), destination.to_owned());
         let mut folder =
             Self { master, destination, input: Some(input), path: String::new(), reports: None };
         folder.send(&script);
@@ -69,7 +70,7 @@ impl RemoteFolder {
         let path = report.as_deref().and_then(|it| it.strip_prefix("created "));
         path.ok_or_else(|| folder.setup_error())?.clone_into(&mut folder.path);
         folder.reports = Some(reports);
-        thread::spawn(move || send_heartbeats(&open));
+        thread::spawn(move || send_heartbeats(&weak_input));
         Ok(folder)
     }
 
