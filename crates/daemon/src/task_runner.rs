@@ -59,7 +59,8 @@ impl Agent {
             let (agent, limit) = (self.clone(), limit.clone());
             tokio::spawn(async move {
                 let permit = Arc::new(TaskPermit::acquire(agent.clone(), limit).await);
-                let run = agent.run_task(&queued, permit.clone());
+                // Boxed, so that each of thousands of tasks that wait for a permit stays small.
+                let run = Box::pin(agent.run_task(&queued, permit.clone()));
                 let result = tokio::time::timeout(TASK_TIMEOUT, run).await;
                 let server = &queued.task.label.server;
                 let timed_out = |_| Error::transient(format!("{server} did not finish in time"));

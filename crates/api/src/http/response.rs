@@ -5,7 +5,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use zeroize::Zeroizing;
+use zeroize::Zeroize;
 
 /// An API's error is far shorter. The rest of a longer one is not read.
 const MAX_ERROR_SIZE: usize = 64 << 10;
@@ -38,8 +38,19 @@ pub struct Response {
     /// The proxy that it came through, without its password.
     pub proxy: Option<String>,
     host: String,
-    body: Zeroizing<Vec<u8>>,
+    body: Body,
     secrets: Vec<Secret>,
+}
+
+/// Wiped when dropped. `Zeroizing` would also write to the unused capacity, which for a long list
+/// makes megabytes resident that never held anything.
+#[derive(Default)]
+struct Body(Vec<u8>);
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        self.0.as_mut_slice().zeroize();
+    }
 }
 
 impl Response {
@@ -61,10 +72,10 @@ impl Response {
         if status.is_success() && reply.content_length() > Some(max_size as u64) {
             return Err(too_large());
         }
-        let mut body = Zeroizing::new(Vec::new());
+        let mut body = Body::default();
         while let Some(chunk) = reply.chunk().await.map_err(&diagnose)? {
-            let room = max_size - body.len();
-            body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+            let room = max_size - body.0.len();
+            body.0.extend_from_slice(&chunk[..chunk.len().min(room)]);
             if chunk.len() > room && status.is_success() {
                 return Err(too_large());
             } else if chunk.len() > room {
@@ -81,7 +92,7 @@ impl Response {
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.body)
+        String::from_utf8_lossy(&self.body.0)
     }
 
     /// The body of a success. Anything else is [`Response::to_error`].
@@ -93,12 +104,12 @@ impl Response {
 
     /// The body, whatever the status.
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.body).ok()
+        serde_json::from_slice(&self.body.0).ok()
     }
 
     /// The body, if it is short enough to be an error. A `Value` can take 30 times its text's size.
     pub fn error_body(&self) -> Option<Value> {
-        (self.body.len() <= MAX_ERROR_SIZE).then(|| self.parse())?
+        (self.body.0.len() <= MAX_ERROR_SIZE).then(|| self.parse())?
     }
 
     /// Whether this status comes from the API itself. A gateway in front of a server that is down
@@ -133,7 +144,7 @@ impl Response {
             let target = target.as_ref().and_then(url::Url::host_str).unwrap_or("another address");
             Error::transient(format!("{host} answered with a redirect to {target} ({status})"))
                 .hint("credentials never follow a redirect: use the server's own address")
-        } else if is_html || self.body.trim_ascii_start().starts_with(b"<") {
+        } else if is_html || self.body.0.trim_ascii_start().starts_with(b"<") {
             Error::transient(format!("{host} answered with an HTML page ({status}), not its API"))
                 .hint("the server may be down, or a proxy or sign-in page may be in the way")
         } else if status.is_success() {

@@ -157,28 +157,15 @@ impl RancherClient {
 
     /// `None` if the server has no v3 tokens, or does not let the bearer list them.
     pub async fn list_v3_tokens(&self) -> Result<Option<Vec<TokenRecord>>> {
-        self.list_tokens_in(TokenApi::V3, MAX_PAGES).await
-    }
-
-    /// The first page of tokens in the API (v3 or ext) that token `id` belongs to. The list may be
-    /// incomplete, and is empty if the server refuses it.
-    pub async fn list_first_token_page(&self, id: &str) -> Result<Vec<TokenRecord>> {
-        match self.list_tokens_in(TokenApi::of(id), 1).await {
-            Err(error) if error.kind == ErrorKind::Permanent => Ok(Vec::new()),
-            listed => Ok(listed?.unwrap_or_default()),
-        }
+        self.list_tokens_in(TokenApi::V3).await
     }
 
     async fn list_ext_tokens(&self) -> Result<Vec<TokenRecord>> {
-        let listed = self.list_tokens_in(TokenApi::Ext, MAX_PAGES).await;
+        let listed = self.list_tokens_in(TokenApi::Ext).await;
         Ok(listed.map_err(|error| error.context("cannot list ext tokens"))?.unwrap_or_default())
     }
 
-    async fn list_tokens_in(
-        &self,
-        api: TokenApi,
-        max_pages: usize,
-    ) -> Result<Option<Vec<TokenRecord>>> {
+    async fn list_tokens_in(&self, api: TokenApi) -> Result<Option<Vec<TokenRecord>>> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(alias = "items")]
@@ -190,7 +177,7 @@ impl RancherClient {
             r#continue: Option<String>,
         }
         let (mut records, mut url) = (Vec::new(), self.server.url(api.path(), &[]));
-        for _ in 0..max_pages {
+        for _ in 0..MAX_PAGES {
             let page: Page = match self.send(Method::GET, url.clone(), None).await {
                 Err(error) if error.kind == ErrorKind::Permanent && api != self.bearer_api() => {
                     return Ok(None);

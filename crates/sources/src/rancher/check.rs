@@ -3,12 +3,11 @@
 //! The login reads the tokens' records. Trying a token itself would prove nothing, because
 //! Rancher's cluster proxy answers a deleted token with 403, not 401.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use kubecred_api::rancher::{RancherClient, TokenRecord};
+use kubecred_api::rancher::{LiveTokens, RancherClient};
 use kubecred_protocol::{BatchValidity, Error, ErrorKind, Lease, Result, Timestamp, Validity};
 
 use super::stored_login::StoredRancherLogin;
@@ -45,13 +44,12 @@ impl CheckBatch for RancherChecker {
             let validities = vec![Validity::Valid; leases.len()];
             return Ok(BatchValidity { validities, was_costly: false });
         }
-        let listed = list_tokens(&client, leases).await?;
-        let live: HashSet<_> = listed.iter().filter(|it| it.is_live()).map(|it| &it.id).collect();
+        let live = list_tokens(&client, leases).await?;
         // Absence proves nothing: the list may be incomplete, or older than the token.
         let unlisted: Vec<_> =
-            (0..leases.len()).filter(|index| !live.contains(&leases[*index].id)).collect();
+            (0..leases.len()).filter(|index| !live.ids.contains(&leases[*index].id)).collect();
         let mut validities = vec![Validity::Valid; leases.len()];
-        let mut was_costly = listed.len() > MAX_CHEAP_LIST;
+        let mut was_costly = live.listed > MAX_CHEAP_LIST;
         for indexes in unlisted.chunks(MAX_READS_AT_ONCE) {
             let reads = indexes.iter().map(|index| check_record(&client, &leases[*index]));
             for (index, result) in indexes.iter().zip(join_all(reads).await) {
@@ -84,11 +82,13 @@ impl ReadIssueTime for RancherChecker {
 
 /// Lists the user's tokens. Returns an empty list if listing fails but reading one token works, as
 /// when the list is too large.
-async fn list_tokens(client: &RancherClient, leases: &[Arc<Lease>]) -> Result<Vec<TokenRecord>> {
-    let Some(newest) = leases.iter().max_by_key(|it| it.issued_at) else { return Ok(Vec::new()) };
-    match client.list_first_token_page(&newest.id).await {
+async fn list_tokens(client: &RancherClient, leases: &[Arc<Lease>]) -> Result<LiveTokens> {
+    let Some(newest) = leases.iter().max_by_key(|it| it.issued_at) else {
+        return Ok(LiveTokens::default());
+    };
+    match client.live_tokens(&newest.id).await {
         Err(error) if !concerns_login(&error) => {
-            check_record(client, newest).await.map(|_| Vec::new())
+            check_record(client, newest).await.map(|_| LiveTokens::default())
         }
         result => result,
     }
