@@ -51,6 +51,7 @@ fn the_login_is_an_ext_token_that_outlives_the_browsers_session() {
         assert!(session.live, "the person's own session is left alone");
         assert!(token.ext && token.ttl == Some(Duration::from_hours(30 * 24)), "{token:?}");
         assert_eq!(scene.flow(), "issuer");
+        assert_has(&login.stderr, " as ann until ");
 
         scene.rancher.delete_token(&session.name);
         let lease = scene.rancher.token(&scene.token(&["--cluster", CLUSTER])).unwrap();

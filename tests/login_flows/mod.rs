@@ -6,6 +6,8 @@ mod scene;
 #[cfg(target_os = "linux")]
 mod window;
 #[cfg(target_os = "linux")]
+mod window_accounts;
+#[cfg(target_os = "linux")]
 mod window_failures;
 #[cfg(target_os = "linux")]
 mod window_scene;

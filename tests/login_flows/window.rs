@@ -14,7 +14,7 @@ use crate::support::{CLUSTER, Scene, assert_has, borrowed, distinct};
 #[test]
 fn a_login_through_the_identity_provider_ends_with_a_working_kubectl() {
     let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let mut scene = Scene::with_github(Generation::V2_12);
     let Some(issuer) = scene.add_identity_provider() else { return };
     scene.rancher.add_cluster(Cluster::new(CLUSTER, "prod").backed_by(&lab));
@@ -45,7 +45,7 @@ fn a_login_through_the_identity_provider_ends_with_a_working_kubectl() {
 #[test]
 fn the_first_kubectl_opens_a_real_window_of_the_installed_browser() {
     let Some(_) = tools::require(Tool::Kubectl) else { return };
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let mut scene = Scene::with_github(Generation::V2_15);
     let Some(screen) = Xvfb::start(&scene.person) else { return };
     let setup = Setup { display: Some(&screen.display), trusts: None };
@@ -74,7 +74,7 @@ fn the_first_kubectl_opens_a_real_window_of_the_installed_browser() {
 
 #[test]
 fn the_window_is_the_default_for_each_provider_with_no_terminal_login() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     for (provider, generation) in Provider::BROWSER_ONLY.into_iter().zip(Generation::ALL.repeat(2))
     {
         let scene = Scene::with_provider(Rancher::start(generation), provider);
@@ -91,7 +91,7 @@ fn the_window_is_the_default_for_each_provider_with_no_terminal_login() {
 
 #[test]
 fn a_saml_user_can_choose_the_window_and_a_forced_single_logout_leaves_no_session() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let scene = Scene::with_provider(Rancher::start(Generation::V2_13), Provider::Okta);
     let Some(scene) = scene.with_chromium() else { return };
     scene.rancher.force_single_logout();
@@ -113,7 +113,7 @@ fn a_saml_user_can_choose_the_window_and_a_forced_single_logout_leaves_no_sessio
 
 #[test]
 fn the_login_lasts_and_rolls_as_a_password_login_does() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     for (kubeconfig, max, minutes, rolls) in
         [(60, 129_600, 60, true), (43_200, 2000, 2000, false), (0, 100_000, 100_000, false)]
     {
@@ -131,7 +131,7 @@ fn the_login_lasts_and_rolls_as_a_password_login_does() {
 
 #[test]
 fn a_kept_profile_skips_the_identity_providers_form_until_logout() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let mut scene = Scene::with_github(Generation::V2_12);
     let Some(issuer) = scene.add_identity_provider() else { return };
     scene.run_login(&["--keep-browser-profile"]).success();
@@ -158,7 +158,7 @@ fn a_kept_profile_skips_the_identity_providers_form_until_logout() {
 
 #[test]
 fn twenty_callers_at_once_open_one_window() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
     scene.rancher.set_at_login_page(AtLoginPage::Waits);
     let arguments =

@@ -27,7 +27,7 @@ fn assert_failed(scene: &Scene, login: Outcome, reason: &str) {
 
 #[test]
 fn a_closed_window_names_the_other_flows() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = waiting_scene() else { return };
     scene.rancher.set_at_login_page(AtLoginPage::ClosesWindow);
     let login = scene.run_login(&["--keep-browser-profile"]);
@@ -37,7 +37,7 @@ fn a_closed_window_names_the_other_flows() {
 
 #[test]
 fn a_window_that_is_closed_right_after_the_login_still_logs_in() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = waiting_scene() else { return };
     let mut login = scene.start_login(&[]);
     scene.wait_for_login_page();
@@ -54,7 +54,7 @@ fn a_window_that_is_closed_right_after_the_login_still_logs_in() {
 
 #[test]
 fn a_login_that_nobody_finishes_times_out() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(mut scene) = waiting_scene() else { return };
     scene.person.set_env("KUBECRED_PROMPT", "2s");
     assert_failed(&scene, scene.run_login(&[]), "was not finished in time");
@@ -62,7 +62,7 @@ fn a_login_that_nobody_finishes_times_out() {
 
 #[test]
 fn a_browser_that_crashes_or_freezes_is_cleaned_up() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(mut scene) = waiting_scene() else { return };
     let login = scene.start_login(&[]);
     scene.wait_for_login_page();
@@ -94,7 +94,7 @@ fn a_browser_that_does_not_start_or_never_answers_is_named() {
 
 #[test]
 fn ctrl_c_and_a_closed_terminal_close_the_window() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = waiting_scene() else { return };
     let mut terminal = scene.login_on_terminal(&["--auth-provider=github"]);
     scene.wait_for_login_page();
@@ -116,7 +116,7 @@ fn ctrl_c_and_a_closed_terminal_close_the_window() {
 
 #[test]
 fn the_next_login_removes_what_a_kill_left_but_not_a_pending_logins_profile() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = waiting_scene() else { return };
     let mut login = scene.start_login(&[]);
     scene.wait_for_login_page();
@@ -134,7 +134,7 @@ fn the_next_login_removes_what_a_kill_left_but_not_a_pending_logins_profile() {
 
 #[test]
 fn the_session_is_ended_even_if_no_token_can_be_created() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
     // Each of the three attempts creates a token whose reply is lost.
     scene.rancher.inject(Fault::LoseReply.on("POST /v3/tokens").times(3));
@@ -145,7 +145,7 @@ fn the_session_is_ended_even_if_no_token_can_be_created() {
 
 #[test]
 fn a_session_that_cannot_be_ended_is_named() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
     scene.rancher.force_single_logout();
     scene.rancher.inject(Fault::BadGateway.on("DELETE"));

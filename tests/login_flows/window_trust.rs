@@ -21,7 +21,7 @@ fn scene_at_localhost() -> Scene {
 
 #[test]
 fn a_session_cookie_of_another_host_is_not_taken() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let mut scene = scene_at_localhost();
     let Some(issuer) = scene.add_identity_provider() else { return };
     let other = scene.rancher.create_key(&scene.rancher.add_user("bob"), &ApiKey::default());
@@ -37,7 +37,7 @@ fn a_session_cookie_of_another_host_is_not_taken() {
 
 #[test]
 fn no_other_server_gains_from_ranchers_certificate() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = scene_at_localhost().with_chromium() else { return };
     let (ranchers, other) = (scene.rancher.pki(), Pki::generate());
     let read = |path| fs::read_to_string(path).unwrap();
@@ -62,7 +62,7 @@ fn no_other_server_gains_from_ranchers_certificate() {
 
 #[test]
 fn skip_verify_does_not_apply_to_the_identity_provider() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
     let host = scene.rancher.host();
     scene.person.kubecred(&["login", &host, "--skip-verify"]).success();
@@ -81,7 +81,7 @@ fn skip_verify_does_not_apply_to_the_identity_provider() {
 
 #[test]
 fn the_window_takes_a_longer_chain_and_a_self_signed_certificate() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let (pki, read) = (Pki::generate(), |path| fs::read_to_string(path).unwrap());
     let chain = read(pki.certificate_file()) + pki.ca_pem();
     for pki in [Pki::from_pem(pki.ca_pem(), &chain, &read(pki.key_file())), Pki::self_signed(true)]
@@ -97,7 +97,7 @@ fn the_window_takes_a_longer_chain_and_a_self_signed_certificate() {
 
 #[test]
 fn the_window_uses_the_proxy_that_reached_rancher() {
-    let _turn = one_browser_at_a_time();
+    let _lock = one_browser_at_a_time();
     let rancher = Rancher::start_named(Generation::V2_12, "rancher.test");
     let Some(mut scene) = Scene::with_provider(rancher, Provider::GitHub).with_chromium() else {
         return;

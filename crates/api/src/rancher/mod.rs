@@ -12,6 +12,7 @@ mod local_cluster;
 mod login;
 mod objects;
 mod oidc_provider;
+mod principals;
 mod providers;
 mod saml;
 mod server;

@@ -45,7 +45,7 @@ impl Browser {
     pub fn start(program: &Path, profile: &Path, proxy: Option<&ProxyInUse>) -> io::Result<Self> {
         let errors = tempfile::tempfile_in(profile)?;
         let mut command = Command::new(program);
-        // Detached, it does not get the terminal's Ctrl-C, and leads a process group.
+        // In its own process group, the browser gets no Ctrl-C and can be killed with its children.
         sys::detach(&mut command).stderr(errors.try_clone()?);
         command.args(arguments(profile, proxy, is_root()));
         // Crash reports can hold cookies, and by default go beside the person's own profile.

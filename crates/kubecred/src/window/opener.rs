@@ -16,7 +16,7 @@ use crate::output;
 
 /// A first start on a busy machine, with a virus scanner, can take tens of seconds.
 const START_TIMEOUT: Duration = Duration::from_mins(1);
-/// A shorter `KUBECRED_PROMPT` limits the person, not the browser's start.
+/// The browser gets this long to start, even if `KUBECRED_PROMPT` gives the person less time.
 const MIN_START_TIMEOUT: Duration = Duration::from_secs(20);
 /// The least time that a browser gets for a call, even when the login's own time is up.
 const MIN_CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -91,9 +91,10 @@ impl WindowOpener for InstalledBrowser {
             }
             Err(CallError::Disconnected) => {
                 let status = browser.wait_for_exit().map(|status| format!(" ({status})"));
-                let said = browser.last_error_line().map(|line| format!(": {line}"));
-                let (status, said) = (status.unwrap_or_default(), said.unwrap_or_default());
-                Err(failure(format!("stopped before it opened a window{status}{said}")))
+                let last_error = browser.last_error_line().map(|line| format!(": {line}"));
+                let (status, last_error) =
+                    (status.unwrap_or_default(), last_error.unwrap_or_default());
+                Err(failure(format!("stopped before it opened a window{status}{last_error}")))
             }
         }
     }

@@ -64,6 +64,19 @@ impl Profiles {
         path.exists().then(|| remove_unless_locked(&path)).transpose().map(|it| it.is_some())
     }
 
+    /// Gives one account's kept profile, if there is one, to another account of the same server.
+    pub fn move_kept(&self, server: &str, from: &str, to: &str) -> Result<()> {
+        let (old_path, new_path) = (self.kept_path(server, from), self.kept_path(server, to));
+        if from == to || !old_path.exists() {
+            return Ok(());
+        }
+        self.remove_kept(server, to)?;
+        let rename = |_lock| retry(|| fs::rename(&old_path, &new_path));
+        Lock::acquire(&old_path).and_then(rename).map_err(|error| {
+            Error::permanent(format!("the browser profile stays with account {from}: {error}"))
+        })
+    }
+
     /// Returns how many kept profiles there were.
     pub fn remove_all_kept(&self) -> Result<usize> {
         let results: Vec<_> = self.list(true).map(|path| remove_unless_locked(&path)).collect();

@@ -4,7 +4,7 @@
 //! the redirect.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
@@ -109,6 +109,14 @@ fn finish_login(state: &mut State, user: Option<User>, next: &str) -> Reply {
     let value = if state.dashboard.encodes_cookie { bearer.replace(':', "%3A") } else { bearer };
     let cookie = format!("R_SESS={value}; Path=/; HttpOnly; Secure");
     Reply::redirect(302, next).with_header("set-cookie", &cookie)
+}
+
+/// `/v3/principals`, from which the dashboard learns who has logged in.
+pub(super) fn principals(user: &User) -> Reply {
+    let group = json!({"principalType": "group", "loginName": "staff", "me": false});
+    let caller =
+        json!({"principalType": "user", "loginName": user.name, "name": "Full Name", "me": true});
+    Reply::json(200, &json!({"type": "collection", "data": [group, caller]}))
 }
 
 pub(super) fn redirect_uri(rancher_url: &str) -> String {

@@ -114,6 +114,7 @@ fn route_authenticated(state: &mut State, call: &Call, caller: &Token) -> Reply 
             | ["ext", "apis", "ext.cattle.io", "v1", "tokens", rest @ ..],
         ) => ext_tokens::route(state, call, caller, rest),
         ("GET", ["v3"]) => schemas::api_root(state),
+        ("GET", ["v3", "principals"]) => dashboard::principals(&caller.user),
         ("GET", ["v3", "schemas"]) => schemas::list(state),
         ("GET", ["v3", "settings", "k8s-version"]) => schemas::kubernetes_version(),
         ("GET", ["v3", "settings"]) => settings::list(state),

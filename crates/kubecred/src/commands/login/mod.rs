@@ -25,7 +25,7 @@ use crate::runtime::block_on;
 use crate::terminal::Terminal;
 use attempt::Attempt;
 use default_login::DefaultLogin;
-use other_user::{AccountChoice, change_by_name};
+use other_user::{AccountChoice, change_by_name, reassign_browser_profile};
 use saved_options::GivenOptions;
 
 #[derive(clap::Args)]
@@ -156,14 +156,17 @@ fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(
         may_replace: false,
     };
     let request = rancher::login_request(options, invocation)?;
-    let attempt = choice
-        .confirm_account(choice.begin(account)?, |it| change_by_name(it, username.as_deref()))?;
+    let attempt = choice.confirm_account(choice.begin(account.clone())?, |it| {
+        change_by_name(it, username.as_deref())
+    })?;
     let login = match attempt.authenticate(Some(&request), invocation, prompter) {
         Ok(login) => login,
         Err(error) => return attempt.finish(Err(error.clone())).and(Err(error)),
     };
     // Only now is the user of a browser login, an API key or a prompted name known.
     let attempt = choice.confirm_account(attempt, |previous| UserChange::between(previous, &login));
+    let chosen = attempt.as_ref().ok().map(|attempt| attempt.label().account.as_str());
+    reassign_browser_profile(&login, server, &account, chosen);
     let attempt = attempt.inspect_err(|_| {
         // Nobody else has the token's secret, so a failed deletion is harmless.
         let _ = block_on(rancher::discard_login(&Sources::new().http, &login));
@@ -179,7 +182,10 @@ impl Arguments {
         let provider = &mut self.provider_flags.auth_provider;
         if provider.is_none() && !self.token_stdin {
             *provider = details.get("provider").map(|name| Provider::short_name(name));
-            self.username = self.username.take().or(details.get("username").cloned());
+            // A user name selects a password login, so the name from a browser login is not reused.
+            let was_typed = !details.contains_key(rancher::FLOW_DETAIL);
+            let last_name = details.get("username").filter(|_| was_typed);
+            self.username = self.username.take().or(last_name.cloned());
         }
     }
 

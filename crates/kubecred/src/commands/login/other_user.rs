@@ -1,12 +1,14 @@
 //! Asking before a login replaces another user's, whose contexts would then act as the new user.
 
 use kubecred_api::rancher::Server;
-use kubecred_protocol::{Error, Invocation, Label, LoginDefaults, Result};
+use kubecred_protocol::{Error, Invocation, Label, Login, LoginDefaults, Result};
 use kubecred_sources::rancher::{self, LoginFlags, LoginOptions, ProviderFlags};
 use kubecred_sources::{Prompter, parse_account};
 
 use super::attempt::Attempt;
-use crate::client::UserChange;
+use crate::client::{self, UserChange};
+use crate::output;
+use crate::window::Profiles;
 
 /// Decides which of a server's accounts a new login goes to.
 pub struct AccountChoice<'a> {
@@ -74,4 +76,20 @@ pub fn change_by_name(previous: &LoginDefaults, username: Option<&str>) -> Optio
     let (old, new) = (previous.details.get("username")?, username?.trim());
     (previous.identity.is_some() && old.to_lowercase() != new.to_lowercase())
         .then(|| UserChange { old: old.clone(), new: new.to_owned() })
+}
+
+/// After a login in the window, the kept profile of account `used` has the cookies of that login's
+/// user. So it goes to the `chosen` account, or is removed if the login was cancelled.
+pub fn reassign_browser_profile(login: &Login, server: &Server, used: &str, chosen: Option<&str>) {
+    if login.details.get(rancher::FLOW_DETAIL).is_none_or(|flow| flow != "window") {
+        return;
+    }
+    let (profiles, server) = (Profiles::under(client::existing_paths().root()), server.as_str());
+    let result = match chosen {
+        Some(chosen) => profiles.move_kept(server, used, chosen),
+        None => profiles.remove_kept(server, used).map(drop),
+    };
+    if let Err(error) = result {
+        output::message(&format!("warning: {error}"));
+    }
 }

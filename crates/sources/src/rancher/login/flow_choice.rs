@@ -29,7 +29,7 @@ pub fn last_flow(details: &Details, provider: Option<&str>) -> Option<AuthFlow> 
     AuthFlow::from_str(details.get(FLOW_DETAIL)?, false).ok()
 }
 
-/// The reason why no window may or can be opened, if there is one.
+/// Why no window can be opened: the policy forbids it, or a browser or display is missing.
 pub fn window_obstacle(context: &LoginContext<'_>) -> Result<Option<Error>> {
     if !Policy::load()?.login_window {
         let error = Error::permanent("this machine's policy forbids the login window");
@@ -38,7 +38,7 @@ pub fn window_obstacle(context: &LoginContext<'_>) -> Result<Option<Error>> {
     Ok(context.windows.check_available().err())
 }
 
-/// The reason why a window is not the default, if there is one.
+/// Like [`window_obstacle`], but the default flow needs a display even with `KUBECRED_BROWSER`.
 pub fn default_window_obstacle(context: &LoginContext<'_>) -> Result<Option<String>> {
     if !context.windows.has_display() {
         return Ok(Some("there is no display".into()));

@@ -7,19 +7,16 @@ use kubecred_protocol::{Details, Error, Login, Result};
 
 use super::api_key::{key_login, prompt_for_key, rotating_login, verify_key};
 use super::flow_choice::{
-    FALLBACK_DETAIL, default_window_obstacle, flow_detail, last_flow, window_obstacle,
+    FALLBACK_DETAIL, FLOW_DETAIL, default_window_obstacle, flow_detail, last_flow, window_obstacle,
 };
 use super::options::{LoginOptions, StdinSecret};
 use super::provider_choice::{PROVIDER_DETAIL, ProviderChoice, provider_details};
-use super::session::person_login;
+use super::session::{USERNAME_DETAIL, person_login};
 use super::trust::Connector;
 use super::{azure, issuer, password, rancher_cli, saml, window};
 use crate::kube_context::kubeconfig_files;
 use crate::rancher::flags::AuthFlow;
 use crate::{InteractiveLogin, LoginContext, Policy};
-
-/// The key of the user name in a login's details.
-const USERNAME_DETAIL: &str = "username";
 
 pub struct InteractiveRancherLogin {
     pub options: LoginOptions,
@@ -188,7 +185,9 @@ impl InteractiveRancherLogin {
     fn username(&self, provider: &Provider, context: &LoginContext<'_>) -> Result<String> {
         let details = &context.defaults.details;
         let is_same_provider = details.get(PROVIDER_DETAIL) == Some(&provider.type_name);
-        let last_used = details.get(USERNAME_DETAIL).filter(|_| is_same_provider);
+        // A name that Rancher reported after a browser login may belong to any provider.
+        let was_typed = !details.contains_key(FLOW_DETAIL);
+        let last_used = details.get(USERNAME_DETAIL).filter(|_| is_same_provider && was_typed);
         let reuses_last = self.reuses_defaults || self.options.stdin_secret.is_some();
         match (&self.options.username, last_used) {
             (Some(username), _) => Ok(username.trim().to_owned()),

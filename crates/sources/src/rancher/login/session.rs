@@ -12,6 +12,8 @@ use crate::rancher::login_token::{LoginTokenCreator, LoginTokenRequest};
 use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
 use crate::{Policy, RUN_TOKEN_LIFETIME};
 
+/// The key of the user name in a login's details.
+pub const USERNAME_DETAIL: &str = "username";
 /// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
 /// chain id. A fixed id is enough, because the logout deletes the login's token by name.
 const RUN_CHAIN_ID: &str = "run";
@@ -26,6 +28,19 @@ pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
     let request = LoginTokenRequest { user: "", first_token_id: Origin::ITSELF, chain_id, ttl };
     let creator = LoginTokenCreator::default();
     retry_transient(|| creator.create(client, &request)).await
+}
+
+/// Like [`person_login`], but asks Rancher for the user name, which was typed only in a browser.
+pub async fn login_with_username(
+    client: &RancherClient,
+    token: Token,
+    mut details: Details,
+) -> Result<Login> {
+    // The name is only displayed, so the login does not fail for lack of it.
+    if let Ok(Some(name)) = client.with_bearer(&token.bearer).own_username().await {
+        details.insert(USERNAME_DETAIL.into(), name);
+    }
+    person_login(client, token, details).await
 }
 
 /// The login of a person, who may be inside `kubecred run`.

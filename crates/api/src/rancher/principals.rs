@@ -1,0 +1,33 @@
+//! The caller's principals: their identity at the auth provider, and their groups.
+
+use kubecred_protocol::Result;
+use serde::Deserialize;
+
+use super::client::RancherClient;
+
+#[derive(Deserialize)]
+struct Principals {
+    data: Vec<Principal>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Principal {
+    /// Whether this is the caller.
+    me: Option<bool>,
+    principal_type: Option<String>,
+    login_name: Option<String>,
+    /// The display name.
+    name: Option<String>,
+}
+
+impl RancherClient {
+    /// The caller's login name at their auth provider, or else their display name.
+    pub async fn own_username(&self) -> Result<Option<String>> {
+        let principals: Principals = self.get("/v3/principals", &[]).await?.json()?;
+        let is_caller =
+            |it: &Principal| it.me == Some(true) && it.principal_type.as_deref() != Some("group");
+        let names = principals.data.into_iter().filter(is_caller);
+        Ok(names.flat_map(|it| [it.login_name, it.name]).flatten().find(|name| !name.is_empty()))
+    }
+}
