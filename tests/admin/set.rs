@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use kubecred_testbed::rancher::settings::{
-    DEFAULT_TTL, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, SESSION_IDLE_TTL, SESSION_TTL,
+    DEFAULT_TTL, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, ListBehavior, MAX_TTL, SESSION_IDLE_TTL,
+    SESSION_TTL,
 };
 use kubecred_testbed::rancher::{ApiKey, crds};
 use kubecred_testbed::{Generation, Terminal};
@@ -132,5 +133,19 @@ fn the_newest_settings_are_shown_and_limit_leases() {
             tokens.as_array().unwrap().iter().find(|it| it["kind"] == "kubecred-lease").unwrap();
         let time = |field: &str| lease[field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
         assert_eq!(time("expires_at").duration_since(time("created_at")).as_mins(), 7);
+    }
+}
+
+#[test]
+fn leases_obey_the_limits_whatever_the_server_does_with_the_list_of_settings() {
+    let refusals = [400, 403, 404, 405, 422].map(ListBehavior::Refuses);
+    let others = [ListBehavior::IgnoresFilter, ListBehavior::MatchesNothing, ListBehavior::Pages];
+    for behavior in refusals.into_iter().chain(others) {
+        let scene = Scene::new();
+        scene.rancher.set_settings_list(behavior);
+        scene.rancher.set_setting(DEFAULT_TTL, 7);
+        let scene = scene.logged_in();
+        let token = scene.rancher.token(&scene.token(&[])).unwrap();
+        assert_eq!(token.ttl, Some(Duration::from_mins(7)), "{behavior:?}");
     }
 }

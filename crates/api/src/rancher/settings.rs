@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use kubecred_protocol::Result;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,15 @@ pub const ALL: [&str; 7] = [
 ];
 /// A feature flag, not a setting.
 pub const TOKEN_HASHING: &str = "token-hashing";
+
+/// How a server, or a proxy before it, can refuse the list while it still serves each setting.
+const LIST_REFUSALS: [StatusCode; 5] = [
+    StatusCode::BAD_REQUEST,
+    StatusCode::FORBIDDEN,
+    StatusCode::NOT_FOUND,
+    StatusCode::METHOD_NOT_ALLOWED,
+    StatusCode::UNPROCESSABLE_ENTITY,
+];
 
 /// Rancher's default. It is assumed if the setting cannot be read, so that a limit still applies.
 const DEFAULT_SESSION_TTL: Duration = Duration::from_hours(16);
@@ -59,23 +69,43 @@ pub struct SessionLimits {
 impl RancherClient {
     /// The token settings that this version of Rancher has.
     pub async fn settings(&self) -> Result<Vec<Setting>> {
-        #[derive(Deserialize)]
-        struct Collection {
-            data: Vec<Setting>,
-        }
-        let mut url = self.server.url("/v3/settings", &[]);
-        url.query_pairs_mut().extend_pairs(ALL.map(|name| ("name_in", name)));
-        let response = self.send(Method::GET, url, None).await?;
-        if [StatusCode::NOT_FOUND, StatusCode::FORBIDDEN].contains(&response.status) {
-            return Ok(Vec::new());
-        }
-        let mut settings = response.json::<Collection>()?.data;
-        // Rancher ignores a filter that it does not support.
-        settings.retain(|setting| ALL.contains(&setting.id.as_str()));
+        let mut settings = if let Some(listed) = self.list_settings().await? {
+            listed
+        } else {
+            try_join_all(ALL.map(|name| self.setting(name))).await?.into_iter().flatten().collect()
+        };
         for setting in settings.iter_mut().filter(|setting| setting.value.is_empty()) {
             setting.value.clone_from(&setting.default);
         }
         Ok(settings)
+    }
+
+    /// Reads the token settings in one request. `None` if the server refuses that request or may
+    /// have left a setting out, because a missing setting would be taken for no limit.
+    async fn list_settings(&self) -> Result<Option<Vec<Setting>>> {
+        #[derive(Deserialize)]
+        struct Collection {
+            data: Vec<Setting>,
+            pagination: Option<Pagination>,
+        }
+        #[derive(Deserialize)]
+        struct Pagination {
+            next: Option<String>,
+        }
+        let mut url = self.server.url("/v3/settings", &[]);
+        url.query_pairs_mut().extend_pairs(ALL.map(|name| ("name_in", name)));
+        let response = self.send(Method::GET, url, None).await?;
+        if LIST_REFUSALS.contains(&response.status) {
+            return Ok(None);
+        }
+        let Collection { data: mut settings, pagination } = response.json()?;
+        // Rancher ignores a filter that it does not support.
+        settings.retain(|setting| ALL.contains(&setting.id.as_str()));
+        let has_next_page = pagination.and_then(|it| it.next).is_some_and(|url| !url.is_empty());
+        let is_listed = |name| settings.iter().any(|setting| setting.id == name);
+        // Every supported Rancher has both of these settings.
+        let is_complete = !has_next_page && is_listed(KUBECONFIG_TTL) && is_listed(MAX_TTL);
+        Ok(is_complete.then_some(settings))
     }
 
     pub async fn session_limits(&self) -> Result<SessionLimits> {

@@ -27,6 +27,10 @@ impl Rancher {
         self.state().settings.insert(name.to_owned(), value.to_string());
     }
 
+    pub fn set_settings_list(&self, behavior: super::settings::ListBehavior) {
+        self.state().settings_list = behavior;
+    }
+
     /// The most entries in a page of clusters or ext tokens. 1000 at first.
     pub fn set_page_size(&self, size: usize) {
         self.state().page_size = size;

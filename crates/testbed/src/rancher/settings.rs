@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Generation;
 use super::http::Reply;
+pub use super::state::ListBehavior;
 use super::state::State;
 
 pub const SESSION_TTL: &str = "auth-user-session-ttl-minutes";
@@ -82,8 +83,22 @@ pub(super) fn get(state: &State, name: &str) -> Reply {
 }
 
 pub(super) fn list(state: &State) -> Reply {
-    let data: Vec<_> = defaults(state).filter_map(|(name, _)| render(state, name)).collect();
-    Reply::json(200, &json!({"type": "collection", "resourceType": "setting", "data": data}))
+    let mut data: Vec<_> = defaults(state).filter_map(|(name, _)| render(state, name)).collect();
+    let mut pagination = json!({"limit": 1000});
+    match state.settings_list {
+        ListBehavior::IgnoresFilter => {}
+        ListBehavior::MatchesNothing => data.clear(),
+        ListBehavior::Refuses(status) => return Reply::api_error(status, "Refused", "refused"),
+        ListBehavior::Pages => {
+            let last = data.pop().expect("every server has settings");
+            let marker = last["id"].as_str().expect("a setting has an id");
+            pagination["next"] = format!("{}/v3/settings?marker={marker}", state.url).into();
+        }
+    }
+    let list = json!({
+        "type": "collection", "resourceType": "setting", "pagination": pagination, "data": data,
+    });
+    Reply::json(200, &list)
 }
 
 fn render(state: &State, name: &str) -> Option<Value> {

@@ -48,6 +48,7 @@ pub(super) struct State {
     pub page_size: usize,
     /// Only those that differ from their defaults.
     pub settings: HashMap<String, String>,
+    pub settings_list: ListBehavior,
     pub providers: BTreeSet<Provider>,
     pub users: Vec<User>,
     pub deactivated: HashSet<String>,
@@ -74,6 +75,7 @@ impl State {
             clock_offset: SignedDuration::ZERO,
             page_size: 1000,
             settings: HashMap::new(),
+            settings_list: ListBehavior::IgnoresFilter,
             providers: BTreeSet::from([Provider::Local]),
             users: Vec::new(),
             deactivated: HashSet::new(),
@@ -130,4 +132,15 @@ impl State {
         rule.remaining -= 1;
         Some(rule.fault.clone())
     }
+}
+
+/// How the double answers `GET /v3/settings?name_in=...`, which Rancher does not document.
+#[derive(Clone, Copy, Debug)]
+pub enum ListBehavior {
+    IgnoresFilter,
+    MatchesNothing,
+    /// Answers with this status.
+    Refuses(u16),
+    /// Leaves the last setting for another page.
+    Pages,
 }
