@@ -99,3 +99,16 @@ fn leases_count_as_very_many_only_past_a_thousand() {
         assert_eq!(found["users"], json!([{"name": "bob", "id": "u-bob", "count": 1001}]));
     });
 }
+
+#[test]
+fn the_fix_for_a_contradiction_works_under_a_maximum_of_years() {
+    with_site(Generation::V2_12, |site| {
+        site.rancher.set_setting(settings::MAX_TTL, 2 * 365 * 24 * 60);
+        site.rancher.set_setting(settings::KUBECONFIG_TTL, 0);
+        let find = || findings(site).into_iter().find(|it| it["id"] == "contradictory-settings");
+        let found = find().unwrap();
+        let command = found["command"].as_str().unwrap().strip_prefix("kubecred admin ").unwrap();
+        site.admin(&format!("{command} --yes")).success();
+        assert_eq!(find(), None);
+    });
+}

@@ -34,7 +34,7 @@ mod wrap;
 pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 pub use call_id::set_call_id;
 pub use caller::{CallerSettings, network_config};
-pub use flags::{CommonFlags, Output, parse_duration, parse_flags};
+pub use flags::{CommonFlags, LONGEST_DURATION, Output, parse_duration, parse_flags};
 pub use login_window::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
 pub use operations::{
     CheckBatch, CheckLease, InteractiveLogin, IssueLease, LoginContext, ReadIssueTime, RenewLogin,

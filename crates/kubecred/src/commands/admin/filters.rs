@@ -49,7 +49,8 @@ impl Filters {
         *self == Self::default()
     }
 
-    /// Whether a login that matches at all matches with every token that it has, or will have.
+    /// Whether the filters choose only by user, machine or login, and so match every token of a
+    /// matching login, including those that it has yet to create.
     pub fn take_whole_logins(&self) -> bool {
         let others = Self { user: None, machine: None, login: None, ..self.clone() };
         !self.is_empty() && others.is_empty()

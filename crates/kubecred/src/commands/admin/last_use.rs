@@ -47,7 +47,8 @@ impl UsePeriod {
         }
     }
 
-    /// The methods from here on are right only once every token has been observed.
+    /// Whether the server records last use. Call this, and the methods below it, only after every
+    /// token has been observed.
     pub fn is_recorded_at_all(&self) -> bool {
         self.recording_since.is_some()
     }

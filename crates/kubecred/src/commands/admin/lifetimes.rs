@@ -7,6 +7,7 @@ use kubecred_api::rancher::settings::{
     SESSION_TTL, Setting,
 };
 use kubecred_api::rancher::{SettingObject, TokenKind, TokenRecord};
+use kubecred_sources::LONGEST_DURATION;
 
 use crate::output;
 
@@ -79,9 +80,10 @@ impl Contradiction {
     }
 }
 
-/// A setting's value as `admin set` takes it, such as `8h`.
+/// A setting's value as `admin set` takes it, such as `8h`. A value above the longest that
+/// `admin set` takes becomes that longest value.
 pub fn as_argument(setting: &Setting) -> String {
-    match setting.limit().map(|limit| limit.as_secs() / 60) {
+    match setting.limit().map(|limit| limit.min(LONGEST_DURATION).as_secs() / 60) {
         None => "0".into(),
         Some(minutes) if minutes % (24 * 60) == 0 => format!("{}d", minutes / (24 * 60)),
         Some(minutes) if minutes % 60 == 0 => format!("{}h", minutes / 60),

@@ -43,8 +43,8 @@ pub struct Selection {
     pub ext_error: Option<Error>,
 }
 
-/// It remembers the logins that it has found, so that a later selection finds their successors
-/// although the tokens that led to them are gone.
+/// Selects the tokens that match the filters. It remembers the logins that it has found, so that a
+/// later selection finds their successors although the tokens that led to them are gone.
 pub struct Selector<'a> {
     target: &'a Target,
     directory: &'a Directory,

@@ -11,7 +11,7 @@ use crate::output::{count, duration};
 
 /// A person who downloads a kubeconfig every working day has about 22 unexpired tokens.
 const MANY_TOKENS: usize = 100;
-/// A user rightly has up to four leases for each cluster, as expired ones are purged only hourly.
+/// Up to four leases for each cluster are normal, because expired ones are purged only hourly.
 const MANY_LEASES: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -152,10 +152,10 @@ impl Audit<'_> {
         let summary = match (users.len(), is_recorded) {
             (0, _) => format!("{GENERATE_TOKEN} is true, though no downloaded token is in use"),
             (_, true) => {
-                format!("{who} must move, having used a downloaded kubeconfig within {length}")
+                format!("{who} used a downloaded kubeconfig within {length}, and must move")
             }
             (_, false) => {
-                format!("{who} may have to move, holding a downloaded kubeconfig's token")
+                format!("{who} with a downloaded kubeconfig's token may have to move")
             }
         };
         Some(Finding {

@@ -31,7 +31,7 @@ pub struct Arguments {
     /// The same as --server
     #[arg(conflicts_with_all = ["server", "context"])]
     host: Option<String>,
-    /// A token is unused after this long, and until then counts as used lately
+    /// Report a token as unused after this long, and a kubeconfig as in use until then
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
     unused_for: Duration,
     #[command(flatten)]

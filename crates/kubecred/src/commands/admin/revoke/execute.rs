@@ -20,8 +20,8 @@ const MAX_FAILURES_IN_A_ROW: usize = 8;
 /// Each stage ends before the next begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    /// Only the descriptions of a login's other tokens lead to its first token, so those must
-    /// outlast it.
+    /// A first token is found only through the descriptions of its login's other tokens. It goes
+    /// first, so that an interrupted run can still find it.
     FirstTokens,
     /// These can create more tokens.
     LoginTokens,

@@ -21,7 +21,7 @@ use report::Report;
 
 /// Time for a request that Rancher accepted just before a deletion to create its token.
 const SUCCESSOR_WAIT: Duration = Duration::from_secs(1);
-/// kubecred's own logins end within a pass or two. A client that outlasts these is hostile.
+/// kubecred's own logins end within two passes. Only a hostile client keeps creating tokens.
 const MAX_SUCCESSOR_PASSES: usize = 6;
 
 #[derive(clap::Args)]

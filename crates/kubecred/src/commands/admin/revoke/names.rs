@@ -36,7 +36,8 @@ fn is_host(word: &str) -> Result<bool> {
         return Ok(false);
     }
     let server = resolve_server(word)?;
-    // Only a scoped kubeconfig token has a dot in its name. A pasted `NAME:SECRET` is no server.
+    // A pasted `NAME:SECRET` has failed to parse above, so a colon belongs to a port or a URL.
+    // A dot means a host, except in the name of a scoped kubeconfig token.
     if word.contains(':') || word.contains('.') && !word.starts_with("kubeconfig-") {
         return Ok(true);
     }
