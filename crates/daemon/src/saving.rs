@@ -62,10 +62,11 @@ impl Agent {
         }
     }
 
-    /// Fails if a task must not spend its login's refresh token: the replacement could not be
+    /// Fails if a task must not consume its login's refresh token: the replacement could not be
     /// saved, or this store is a copy of a read-only store that still needs the old token.
-    pub async fn check_may_spend(self: &Arc<Self>, task: &Task) -> Result<()> {
-        if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
+    pub async fn check_may_consume_login_token(self: &Arc<Self>, task: &Task) -> Result<()> {
+        if task.login.as_ref().is_some_and(|login| self.store.shares_login_with_original(&login.id))
+        {
             // A transient error leaves the current lease in use until it expires.
             let has_lease = matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) });
             let kind = if has_lease { ErrorKind::Transient } else { ErrorKind::LoginEnded };

@@ -80,7 +80,7 @@ impl Agent {
             chain_id: String::new(),
             login_ends_at: None,
             old_lease_until: None,
-            under_run: self.mode == Mode::Run,
+            is_job_daemon: self.mode == Mode::Run,
             parents: self.clone(),
         }
     }
@@ -115,8 +115,8 @@ impl Agent {
             },
             TaskKind::Issue { old_lease_until } => match request.map(|it| &it.issue_method) {
                 Some(IssueMethod::InDaemon(method)) => {
-                    if method.spends_login() {
-                        self.check_may_spend(task).await?;
+                    if method.consumes_login_token() {
+                        self.check_may_consume_login_token(task).await?;
                     }
                     context.old_lease_until = *old_lease_until;
                     Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
@@ -185,7 +185,11 @@ impl Agent {
     ) -> Result<Revocation> {
         if self.has_successor(task, reason) {
             // This store is a copy of a read-only store, which still needs the old token.
-            if task.login.as_ref().is_some_and(|login| self.store.is_shared(&login.id)) {
+            if task
+                .login
+                .as_ref()
+                .is_some_and(|login| self.store.shares_login_with_original(&login.id))
+            {
                 return Ok(Revocation::Revoked(0));
             }
             // Until its replacement is on disk, the old token is all that a restart would have.

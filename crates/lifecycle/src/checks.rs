@@ -31,12 +31,12 @@ impl Lifecycle {
             return;
         };
         // A client calls again when its token is refused, or its printed expiry has passed.
-        let running_pid = entry.runtime.running_client.map(|(pid, _)| pid);
+        let running_pid = entry.unsaved_state.running_client.map(|(pid, _)| pid);
         let repeating_pid = caller
             .parent_pid
             .filter(|pid| token.parent_pids.contains(pid) || running_pid == Some(*pid));
         if let Some(pid) = repeating_pid.filter(|_| spec.can_check_batch) {
-            entry.runtime.running_client = Some((pid, now + RUNNING_CLIENT_WINDOW));
+            entry.unsaved_state.running_client = Some((pid, now + RUNNING_CLIENT_WINDOW));
         }
         let is_in_doubt = match repeating_pid {
             Some(_) if !spec.can_check_batch => now >= token.checked_at + REPEAT_CHECK_INTERVAL,
@@ -54,7 +54,7 @@ impl Lifecycle {
         let not_before = self.lease_throttled_until(key).max(now);
         let login = self.batch_login(entry);
         let interval =
-            if entry.runtime.is_exported { EXPORT_CHECK_INTERVAL } else { CHECK_INTERVAL };
+            if entry.unsaved_state.is_exported { EXPORT_CHECK_INTERVAL } else { CHECK_INTERVAL };
         let regular = Some((checked_at + interval).max(not_before));
         let regular = regular.filter(|due| entry.is_in_use(*due));
         let quick = login.map(|login| login.last_check_at.max(checked_at) + QUICK_CHECK_INTERVAL);
@@ -73,7 +73,8 @@ impl Lifecycle {
 
     /// Checks a lease, together with the others of its login if that saves the server work.
     fn start_regular_check(&mut self, now: Timestamp, key: Key) {
-        let asked_for = self.batch_of(now, key).filter(|(_, entry)| entry.runtime.can_check_batch);
+        let asked_for =
+            self.batch_of(now, key).filter(|(_, entry)| entry.unsaved_state.can_check_batch);
         let in_use = asked_for.filter(|(_, entry)| entry.is_in_use(now)).count();
         let max_singles = if self.is_batch_costly(now, key) { MAX_SINGLE_CHECKS } else { 1 };
         self.start_check(now, key, in_use > max_singles);
@@ -99,12 +100,13 @@ impl Lifecycle {
         };
         let task = self.new_task(key, kind);
         for key in task.keys() {
-            let Some(LeaseEntry { token: Some(token), runtime, .. }) = self.leases.get_mut(&key)
+            let Some(LeaseEntry { token: Some(token), unsaved_state, .. }) =
+                self.leases.get_mut(&key)
             else {
                 continue;
             };
             let is_stale = now > token.checked_at + CHECK_STALE_AFTER;
-            runtime.checking = Some((task.id, if is_stale { now + CHECK_WAIT } else { now }));
+            unsaved_state.checking = Some((task.id, if is_stale { now + CHECK_WAIT } else { now }));
             token.checked_at = now;
         }
         if let Some(login) = task.login_key.and_then(|key| self.logins.get_mut(&key)) {
@@ -123,17 +125,17 @@ impl Lifecycle {
                 entry.token.as_ref().is_some_and(|it| it.received_at + CHECK_WAIT <= now);
             // Include leases restored from the store, or each one's first call would start another
             // batch.
-            let is_restored = entry.runtime.issued_in.is_none();
+            let is_restored = entry.unsaved_state.issued_in.is_none();
             entry.login_key == lease.login_key
-                && (entry.runtime.can_check_batch || is_restored)
-                && entry.runtime.checking.is_none()
+                && (entry.unsaved_state.can_check_batch || is_restored)
+                && entry.unsaved_state.checking.is_none()
                 && is_old_enough
         })
     }
 
     /// The lease's login, if its leases share their checks.
     fn batch_login(&self, lease: &LeaseEntry) -> Option<&LoginEntry> {
-        self.logins.get(&lease.login_key.filter(|_| lease.runtime.can_check_batch)?)
+        self.logins.get(&lease.login_key.filter(|_| lease.unsaved_state.can_check_batch)?)
     }
 
     fn is_batch_costly(&self, now: Timestamp, key: Key) -> bool {
@@ -159,27 +161,27 @@ impl Lifecycle {
         }
         for (index, key) in task.keys().into_iter().enumerate() {
             self.apply_validity(now, key, task.id, validities.get(index).copied());
-            if let Some(LeaseEntry { runtime, .. }) = self.leases.get_mut(&key) {
-                runtime.check_failure =
-                    outage.as_ref().filter(|_| runtime.is_exported).cloned().map(Box::new);
+            if let Some(LeaseEntry { unsaved_state, .. }) = self.leases.get_mut(&key) {
+                unsaved_state.check_failure =
+                    outage.as_ref().filter(|_| unsaved_state.is_exported).cloned().map(Box::new);
             }
         }
     }
 
     fn apply_validity(&mut self, now: Timestamp, key: Key, id: TaskId, validity: Option<Validity>) {
         let Some(entry) = self.leases.get_mut(&key) else { return };
-        if entry.runtime.checking.take_if(|(checking, _)| *checking == id).is_none() {
+        if entry.unsaved_state.checking.take_if(|(checking, _)| *checking == id).is_none() {
             return;
         }
         match (validity, &mut entry.token) {
             (Some(Validity::Revoked), _) => {
-                (entry.token, entry.runtime.was_revoked) = (None, true);
+                (entry.token, entry.unsaved_state.was_revoked) = (None, true);
                 self.mark_unsaved(SaveUrgency::Soon);
             }
             (Some(Validity::NeedsRenewal), Some(token)) => {
                 token.renew_at = token.renew_at.min(now);
                 token.fresh_until = token.fresh_until.min(now);
-                entry.runtime.was_served = true;
+                entry.unsaved_state.was_served = true;
             }
             _ => {}
         }

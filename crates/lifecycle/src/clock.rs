@@ -132,10 +132,13 @@ fn shift_login_entry(now: Timestamp, entry: &mut LoginEntry, by: Duration) {
 }
 
 fn shift_lease_entry(entry: &mut LeaseEntry, by: Duration) {
-    let LeaseEntry { last_used, throttled_until, runtime, .. } = entry;
-    shift([last_used, throttled_until, &mut runtime.renewal_reserved_until], by);
-    shift(runtime.issuing.iter_mut().chain(&mut runtime.checking).map(|(_, at)| at), by);
-    shift(runtime.running_client.iter_mut().map(|(_, until)| until), by);
+    let LeaseEntry { last_used, throttled_until, unsaved_state, .. } = entry;
+    shift([last_used, throttled_until, &mut unsaved_state.renewal_reserved_until], by);
+    shift(
+        unsaved_state.issuing.iter_mut().chain(&mut unsaved_state.checking).map(|(_, at)| at),
+        by,
+    );
+    shift(unsaved_state.running_client.iter_mut().map(|(_, until)| until), by);
     shift_backoff(&mut entry.backoff, by);
     if let Some(token) = &mut entry.token {
         shift_lease(Arc::make_mut(&mut token.lease), by);

@@ -36,7 +36,7 @@ impl Lifecycle {
             if error.kind == ErrorKind::LoginEnded {
                 refusal = self.current_login_key(task).zip(Some(error.message.clone()));
             }
-        } else if running.is_early {
+        } else if running.ignores_retry_after {
             self.end_retry_after(now, task);
         }
         match &task.kind {
@@ -65,7 +65,7 @@ impl Lifecycle {
     pub fn abandon(&mut self, now: Timestamp, id: TaskId) {
         let Some(RunningTask { task, .. }) = self.running.remove(&id) else { return };
         if let Some(entry) = self.leases.get_mut(&task.key) {
-            entry.runtime.issuing.take_if(|(issuing, _)| *issuing == id);
+            entry.unsaved_state.issuing.take_if(|(issuing, _)| *issuing == id);
         }
         self.reschedule_after(now, &task);
     }
@@ -171,7 +171,7 @@ impl Lifecycle {
             self.revoke_lease_if_logged_out(task, &lease.id);
         }
         let Some(entry) = self.leases.get_mut(&task.key) else { return };
-        if entry.runtime.issuing.take_if(|(id, _)| *id == task.id).is_none() {
+        if entry.unsaved_state.issuing.take_if(|(id, _)| *id == task.id).is_none() {
             return;
         }
         let used_old_login = task.login.is_some() && current_login_key.is_none();
@@ -185,7 +185,7 @@ impl Lifecycle {
             Err(error) if error.kind == ErrorKind::LoginEnded && used_old_login => {}
             Err(error) => {
                 Backoff::record(&mut entry.backoff, now, error, old_expiry, &mut self.random);
-                entry.runtime.renewal_reserved_until = Timestamp::default();
+                entry.unsaved_state.renewal_reserved_until = Timestamp::default();
             }
         }
     }

@@ -25,23 +25,23 @@ impl Lifecycle {
 
     /// Decides what to do for a caller now. After [`Decision::Wait`], call this again.
     pub fn decide(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) -> Decision {
-        let request =
+        let input =
             DecisionInput { now, spec, caller: &self.adjust_for_clock_change(now, *caller) };
         if spec.owning_export().is_some_and(|id| self.ended_exports.contains(id)) {
             return Decision::Fail(Error::permanent("the export has ended"));
         }
-        if let Err(unavailable) = self.require_login(request) {
+        if let Err(unavailable) = self.require_login(input) {
             let may_be_person = matches!(unavailable, LoginUnavailable::Failed(_))
                 && caller.capabilities.can_hand_over
-                && self.may_log_in_early(request);
+                && self.may_log_in_early(input);
             return if may_be_person { Decision::HandOver } else { unavailable.into() };
         }
         let entry = self.lease_entry(now, spec);
         let has_token = entry.token.as_ref().is_some_and(|token| token.lasts(now, spec.min_ttl));
-        let decision = match entry.runtime.checking {
-            _ if !has_token => self.decide_without_token(request),
+        let decision = match entry.unsaved_state.checking {
+            _ if !has_token => self.decide_without_token(input),
             Some((_, wait_until)) if now < wait_until => Decision::Wait(Some(wait_until)),
-            _ => self.renew_before_serving(request).unwrap_or_else(|| self.serve(request)),
+            _ => self.renew_before_serving(input).unwrap_or_else(|| self.serve(input)),
         };
         self.reschedule_lease(now, spec.key);
         decision
@@ -54,14 +54,15 @@ impl Lifecycle {
         spec: &LeaseSpec,
         caller: &Caller,
     ) -> RenewalDecision {
-        let request =
+        let input =
             DecisionInput { now, spec, caller: &self.adjust_for_clock_change(now, *caller) };
-        if spec.issued_in == IssuedIn::Daemon || self.require_login(request).is_err() {
+        if spec.issued_in == IssuedIn::Daemon || self.require_login(input).is_err() {
             return RenewalDecision::NotNeeded;
         }
-        let entry = self.leases.get(&spec.key).filter(|entry| entry.runtime.issuing.is_none());
+        let entry =
+            self.leases.get(&spec.key).filter(|entry| entry.unsaved_state.issuing.is_none());
         let due = entry.and_then(|entry| {
-            let token = entry.token.as_ref().filter(|it| !request.waited_for(it.received_at))?;
+            let token = entry.token.as_ref().filter(|it| !input.waited_for(it.received_at))?;
             Some(Backoff::postpone(entry.backoff.as_ref(), token.renew_at))
         });
         let decision = match due {
@@ -101,17 +102,17 @@ impl Lifecycle {
     }
 
     /// Succeeds if no login is needed, or the login is active and has the right trust settings.
-    fn require_login(&mut self, request: DecisionInput) -> Result<(), LoginUnavailable> {
-        let Some(key) = request.spec.login_key() else { return Ok(()) };
-        self.reschedule_login(request.now, key);
+    fn require_login(&mut self, input: DecisionInput) -> Result<(), LoginUnavailable> {
+        let Some(key) = input.spec.login_key() else { return Ok(()) };
+        self.reschedule_login(input.now, key);
         if self.logins.get(&key).is_some_and(|it| it.clock.is_lapsed && it.clock.needs_issue_time) {
-            return Err(self.wait_for_login_task(key, request, TaskKind::ReadIssueTime));
+            return Err(self.wait_for_login_task(key, input, TaskKind::ReadIssueTime));
         }
         let reason = match self.logins.get(&key).map(|entry| &entry.phase) {
             Some(LoginPhase::Active { login, .. }) => {
-                return request.check_trust(login).map_err(LoginUnavailable::Failed);
+                return input.check_trust(login).map_err(LoginUnavailable::Failed);
             }
-            _ if request.is_unattended() => return Err(self.log_in_unattended(key, request)),
+            _ if input.is_unattended() => return Err(self.log_in_unattended(key, input)),
             Some(LoginPhase::Ended { reason, .. }) => Some(reason.clone()),
             _ => None,
         };
@@ -119,36 +120,34 @@ impl Lifecycle {
     }
 
     /// Starts to log in with the caller's secret, unless that is in progress or has just failed.
-    fn log_in_unattended(&mut self, key: Key, request: DecisionInput) -> LoginUnavailable {
+    fn log_in_unattended(&mut self, key: Key, input: DecisionInput) -> LoginUnavailable {
         let entry = self.logins.entry(key).or_insert_with(|| LoginEntry {
             is_unattended: true,
-            ..LoginEntry::new(request.now, &request.spec.label, &mut self.random)
+            ..LoginEntry::new(input.now, &input.spec.label, &mut self.random)
         });
-        entry.last_used = request.now;
+        entry.last_used = input.now;
         if let LoginPhase::PasswordRejected(error) = &entry.phase {
             self.unsaved = self.unsaved.max(SaveUrgency::AtExit);
             return LoginUnavailable::Failed(error.clone());
         }
-        self.wait_for_login_task(key, request, TaskKind::LogIn)
+        self.wait_for_login_task(key, input, TaskKind::LogIn)
     }
 
     /// Starts a task that may give the caller a login, unless one is running or has just failed.
     fn wait_for_login_task(
         &mut self,
         key: Key,
-        request: DecisionInput,
+        input: DecisionInput,
         kind: TaskKind,
     ) -> LoginUnavailable {
         let entry = &self.logins[&key];
         if entry.task.is_none() {
-            match request.retry_time(entry.backoff.as_ref(), entry.throttled_until) {
-                Ok(None) => self.start_login_task(request.now, key, kind),
+            match input.retry_time(entry.backoff.as_ref(), entry.throttled_until) {
+                Ok(None) => self.start_login_task(input.now, key, kind),
                 Ok(until) => return LoginUnavailable::Wait(until),
-                Err(_)
-                    if request.caller.capabilities.can_prompt && self.may_log_in_early(request) =>
-                {
-                    self.early_tries.record(request);
-                    self.start_login_task(request.now, key, kind);
+                Err(_) if input.caller.capabilities.can_prompt && self.may_log_in_early(input) => {
+                    self.early_tries.record(input);
+                    self.start_login_task(input.now, key, kind);
                 }
                 Err(error) => return LoginUnavailable::Failed(error),
             }
@@ -157,20 +156,20 @@ impl Lifecycle {
     }
 
     /// Whether a person may retry a login task that failed before this call.
-    fn may_log_in_early(&self, request: DecisionInput) -> bool {
-        let entry = request.spec.login_key().and_then(|key| self.logins.get(&key));
+    fn may_log_in_early(&self, input: DecisionInput) -> bool {
+        let entry = input.spec.login_key().and_then(|key| self.logins.get(&key));
         let backoff = entry.filter(|it| it.active().is_none()).and_then(|it| it.backoff.as_ref());
-        backoff.is_some_and(|it| it.error.is_transient() && !request.waited_for(it.failed_at))
-            && self.early_tries.allows(request)
+        backoff.is_some_and(|it| it.error.is_transient() && !input.waited_for(it.failed_at))
+            && self.early_tries.allows(input)
     }
 
     /// If the token is near its expiry, makes the caller wait briefly for a renewal. `None` means
     /// that the current token should be served now.
-    fn renew_before_serving(&mut self, request: DecisionInput) -> Option<Decision> {
-        let DecisionInput { now, spec, caller } = request;
+    fn renew_before_serving(&mut self, input: DecisionInput) -> Option<Decision> {
+        let DecisionInput { now, spec, caller } = input;
         let entry = self.leases.get(&spec.key)?;
         let token = entry.token.as_ref()?;
-        let is_fresh = now <= token.fresh_until || request.waited_for(token.received_at);
+        let is_fresh = now <= token.fresh_until || input.waited_for(token.received_at);
         if is_fresh || !token.is_worth_renewing(self.login_ends_at(spec.login_key())) {
             return None;
         }
@@ -184,49 +183,49 @@ impl Lifecycle {
             // lacks a parent credential, which this caller can get.
             if error.kind != ErrorKind::ParentNeeded || caller.capabilities == Capabilities::NONE {
                 return None;
-            } else if request.waited_for(*failed_at) {
+            } else if input.waited_for(*failed_at) {
                 return Some(Decision::Fail(error.clone()));
             }
         }
-        if let Some((_, started_at)) = entry.runtime.issuing {
-            let deadline = request.renewal_deadline(token, started_at);
+        if let Some((_, started_at)) = entry.unsaved_state.issuing {
+            let deadline = input.renewal_deadline(token, started_at);
             return (now < deadline).then_some(Decision::Wait(Some(deadline)));
         }
-        let deadline = request.renewal_deadline(token, now);
-        (now >= self.issue_throttled_until(spec)).then(|| self.issue(request, Some(deadline)))
+        let deadline = input.renewal_deadline(token, now);
+        (now >= self.issue_throttled_until(spec)).then(|| self.issue(input, Some(deadline)))
     }
 
     /// Decides when there is no token that lasts as long as the caller needs.
-    fn decide_without_token(&mut self, request: DecisionInput) -> Decision {
-        let DecisionInput { now, spec, caller } = request;
+    fn decide_without_token(&mut self, input: DecisionInput) -> Decision {
+        let DecisionInput { now, spec, caller } = input;
         let login = spec.login_key().and_then(|key| self.logins.get_key_value(&key));
-        if let Some((&key, _)) = login.filter(|(_, login)| request.needs_new_login(login)) {
-            self.end_login(now, key, TIME_LIMIT_REACHED.into(), EndedBy::Clock);
+        if let Some((&key, _)) = login.filter(|(_, login)| input.needs_new_login(login)) {
+            self.end_login(now, key, TIME_LIMIT_REACHED.into(), EndedBy::LocalClock);
             return self.decide(now, spec, caller);
         }
         let entry = &self.leases[&spec.key];
-        if let Err(error) = request.check_min_ttl(entry, self.login_ends_at(spec.login_key())) {
+        if let Err(error) = input.check_min_ttl(entry, self.login_ends_at(spec.login_key())) {
             return Decision::Fail(error);
         }
-        if entry.runtime.issuing.is_some() {
+        if entry.unsaved_state.issuing.is_some() {
             return Decision::Wait(None);
         }
         // Each new caller may run a wrapped plugin again, as the user may just have fixed it.
         let backoff = entry.backoff.as_ref().filter(|backoff| {
-            spec.issued_in == IssuedIn::Daemon || request.waited_for(backoff.failed_at)
+            spec.issued_in == IssuedIn::Daemon || input.waited_for(backoff.failed_at)
         });
-        let has_tried = backoff.is_some_and(|backoff| request.waited_for(backoff.failed_at));
-        match request.retry_time(backoff, self.issue_throttled_until(spec)) {
-            Ok(None) => self.issue(request, None),
+        let has_tried = backoff.is_some_and(|backoff| input.waited_for(backoff.failed_at));
+        match input.retry_time(backoff, self.issue_throttled_until(spec)) {
+            Ok(None) => self.issue(input, None),
             Ok(until) => Decision::Wait(until),
             Err(error) if has_tried => {
-                self.early_tries.note_failure(request);
+                self.early_tries.note_failure(input);
                 Decision::Fail(error)
             }
-            Err(error) if !self.early_tries.allows(request) => Decision::Fail(error),
+            Err(error) if !self.early_tries.allows(input) => Decision::Fail(error),
             Err(_) if caller.capabilities.can_prompt => {
-                self.early_tries.record(request);
-                self.issue(request, None)
+                self.early_tries.record(input);
+                self.issue(input, None)
             }
             // Only `kubecred` finds out whether there is a terminal.
             Err(_) => Decision::HandOver,
@@ -234,8 +233,8 @@ impl Lifecycle {
     }
 
     /// Starts issuing a token, in the daemon or in this caller.
-    fn issue(&mut self, request: DecisionInput, wait_until: Option<Timestamp>) -> Decision {
-        let DecisionInput { now, spec, caller } = request;
+    fn issue(&mut self, input: DecisionInput, wait_until: Option<Timestamp>) -> Decision {
+        let DecisionInput { now, spec, caller } = input;
         if spec.issued_in == IssuedIn::Caller && !caller.capabilities.can_run_plugin {
             return Decision::HandOver;
         }
@@ -250,7 +249,7 @@ impl Lifecycle {
         let entry = self.lease_entry(now, spec);
         let start_renewal =
             spec.issued_in == IssuedIn::Caller && entry.claim_background_renewal(now);
-        entry.runtime.was_served = true;
+        entry.unsaved_state.was_served = true;
         let token = entry.token.as_mut().expect("`decide` found a token");
         if let Some(pid) = caller.parent_pid {
             token.remember_parent_pid(pid);

@@ -76,7 +76,8 @@ impl DecisionInput<'_> {
             return fail(cause, "log in again, or ask for less");
         }
         // The cached token shows how long a new one lasts, unless something has changed since.
-        let ttl_may_have_changed = entry.runtime.predates_login || entry.runtime.issuing.is_some();
+        let ttl_may_have_changed =
+            entry.unsaved_state.predates_login || entry.unsaved_state.issuing.is_some();
         let Some(token) = entry.token.as_ref().filter(|_| !ttl_may_have_changed) else {
             return Ok(());
         };

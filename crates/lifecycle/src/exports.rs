@@ -16,8 +16,11 @@ impl Lifecycle {
         let renewal_failure = renewal_failure.filter(|it| it.kind != ErrorKind::ParentNeeded);
         // A wrapped plugin's token is checked at its cluster, which perhaps only the machine that
         // receives the export can reach.
-        let check_failure =
-            entry.runtime.check_failure.as_deref().filter(|_| spec.issued_in == IssuedIn::Daemon);
+        let check_failure = entry
+            .unsaved_state
+            .check_failure
+            .as_deref()
+            .filter(|_| spec.issued_in == IssuedIn::Daemon);
         let login = entry.login_key.and_then(|key| self.logins.get(&key)?.active());
         Some(ExportedLease {
             lease: Lease::clone(&token.lease),

@@ -28,7 +28,7 @@ pub struct LeaseEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owning_export: Option<String>,
     #[serde(skip)]
-    pub runtime: UnsavedState,
+    pub unsaved_state: UnsavedState,
 }
 
 /// What a restart forgets. A restored lease is not renewed or checked until a caller asks for it.
@@ -146,15 +146,21 @@ impl LeaseEntry {
         not_before: Timestamp,
         login_ends_at: Option<Timestamp>,
     ) -> Option<Timestamp> {
-        if self.runtime.issued_in != Some(IssuedIn::Daemon) || self.runtime.issuing.is_some() {
+        if self.unsaved_state.issued_in != Some(IssuedIn::Daemon)
+            || self.unsaved_state.issuing.is_some()
+        {
             return None;
         }
         let not_before = Backoff::postpone(self.backoff.as_ref(), not_before);
         match &self.token {
-            Some(token) if self.runtime.was_served && token.is_worth_renewing(login_ends_at) => {
+            Some(token)
+                if self.unsaved_state.was_served && token.is_worth_renewing(login_ends_at) =>
+            {
                 Some(token.renew_at.max(not_before)).filter(|due| *due < token.serve_until)
             }
-            None if self.runtime.was_revoked => Some(not_before).filter(|due| self.is_in_use(*due)),
+            None if self.unsaved_state.was_revoked => {
+                Some(not_before).filter(|due| self.is_in_use(*due))
+            }
             _ => None,
         }
     }
@@ -166,19 +172,19 @@ impl LeaseEntry {
         let (Some(token), backoff) = (&self.token, self.backoff.as_ref()) else { return false };
         let due = Backoff::postpone(backoff, token.renew_at);
         let should_start = now >= due - token.renew_at.since(token.received_at) / 3
-            && now >= self.runtime.renewal_reserved_until
-            && self.runtime.issuing.is_none()
+            && now >= self.unsaved_state.renewal_reserved_until
+            && self.unsaved_state.issuing.is_none()
             && backoff.is_none_or(|it| it.error.is_transient() && it.failures < BACKGROUND_TRIES);
         if should_start {
-            self.runtime.renewal_reserved_until = due.max(now) + BACKGROUND_START_TIMEOUT;
+            self.unsaved_state.renewal_reserved_until = due.max(now) + BACKGROUND_START_TIMEOUT;
         }
         should_start
     }
 
     pub fn replace_token(&mut self, token: CachedLease) {
         let UnsavedState { issued_in, can_check, can_check_batch, running_client, .. } =
-            self.runtime;
-        self.runtime = UnsavedState {
+            self.unsaved_state;
+        self.unsaved_state = UnsavedState {
             issued_in,
             can_check,
             can_check_batch,
@@ -189,7 +195,7 @@ impl LeaseEntry {
     }
 
     pub fn can_start_check(&self) -> bool {
-        self.runtime.can_check && self.runtime.checking.is_none()
+        self.unsaved_state.can_check && self.unsaved_state.checking.is_none()
     }
 
     pub fn is_in_use(&self, at: Timestamp) -> bool {
@@ -197,7 +203,7 @@ impl LeaseEntry {
     }
 
     pub fn has_running_client(&self, at: Timestamp) -> bool {
-        self.runtime.running_client.is_some_and(|(_, until)| at <= until)
+        self.unsaved_state.running_client.is_some_and(|(_, until)| at <= until)
     }
 
     /// When to remove the token. With no token, when to remove the entry.

@@ -17,10 +17,10 @@ impl Lifecycle {
     /// Finds or adds the entry for `spec`, and fills in what a restart has forgotten.
     pub(crate) fn lease_entry(&mut self, now: Timestamp, spec: &LeaseSpec) -> &mut LeaseEntry {
         let entry = self.leases.entry(spec.key).or_insert_with(|| LeaseEntry::new(now, spec));
-        entry.runtime.issued_in = Some(spec.issued_in);
-        entry.runtime.can_check = spec.can_check;
-        entry.runtime.can_check_batch = spec.can_check_batch;
-        entry.runtime.is_exported = spec.exported.is_some();
+        entry.unsaved_state.issued_in = Some(spec.issued_in);
+        entry.unsaved_state.can_check = spec.can_check;
+        entry.unsaved_state.can_check_batch = spec.can_check_batch;
+        entry.unsaved_state.is_exported = spec.exported.is_some();
         if let Some(token) = entry.token.as_mut().filter(|_| spec.exported.is_some()) {
             token.schedule_for_export();
         }
@@ -29,11 +29,11 @@ impl Lifecycle {
 
     pub(crate) fn start_issue(&mut self, now: Timestamp, key: Key) -> TaskId {
         let entry = &self.leases[&key];
-        let runs_in_caller = entry.runtime.issued_in == Some(IssuedIn::Caller);
+        let runs_in_caller = entry.unsaved_state.issued_in == Some(IssuedIn::Caller);
         let old_lease_until = entry.token.as_ref().map(|token| token.serve_until);
         let task = self.new_task(key, TaskKind::Issue { old_lease_until });
         let id = task.id;
-        self.leases.entry(key).and_modify(|entry| entry.runtime.issuing = Some((id, now)));
+        self.leases.entry(key).and_modify(|entry| entry.unsaved_state.issuing = Some((id, now)));
         self.start_task(now, Task { runs_in_caller, ..task });
         id
     }
@@ -54,7 +54,7 @@ impl Lifecycle {
         let entry = self.leases.get_mut(&key)?;
         entry.token.take_if(|token| token.serve_until <= now);
         let removable_at = entry.removable_at();
-        if entry.token.is_none() && entry.runtime.issuing.is_none() && removable_at < now {
+        if entry.token.is_none() && entry.unsaved_state.issuing.is_none() && removable_at < now {
             self.leases.remove(&key);
             self.mark_unsaved(SaveUrgency::AtExit);
             return None;

@@ -82,7 +82,7 @@ impl Lifecycle {
             Some(_) if !may_end => {}
             Some(reason) => {
                 *entry = revived;
-                self.end_login(now, key, reason.into(), EndedBy::Limit);
+                self.end_login(now, key, reason.into(), EndedBy::ConfirmedLimit);
             }
         }
     }

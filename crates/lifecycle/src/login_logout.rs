@@ -110,7 +110,7 @@ impl Lifecycle {
         self.reschedule_login(now, key);
         let kept = self.leases.iter_mut().filter(|(_, lease)| lease.login_key == Some(key));
         let kept = kept.map(|(lease_key, lease)| {
-            (lease.backoff, lease.runtime.predates_login) = (None, true);
+            (lease.backoff, lease.unsaved_state.predates_login) = (None, true);
             *lease_key
         });
         for lease_key in kept.collect::<Vec<_>>() {

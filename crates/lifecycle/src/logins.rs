@@ -15,9 +15,9 @@ use crate::timing::EARLY_END_WINDOW;
 pub enum EndedBy {
     /// The local clock says that the login has reached a limit. The clock may be wrong, so a login
     /// that the daemon cannot make again is kept as lapsed.
-    Clock,
-    /// The login reached a limit. Its token may still work, so it is revoked.
-    Limit,
+    LocalClock,
+    /// The server has confirmed that the login reached a limit. Its token may still work, so it is revoked.
+    ConfirmedLimit,
     /// The server refused the login's token.
     Server,
 }
@@ -55,7 +55,7 @@ impl Lifecycle {
         let Some(entry) = self.logins.get_mut(&key) else { return };
         let Some(login) = entry.active().cloned() else { return };
         let (identity, trust) = (login.identity.clone(), login.trust.clone());
-        let is_lapsed = by == EndedBy::Clock && entry.is_irreplaceable();
+        let is_lapsed = by == EndedBy::LocalClock && entry.is_irreplaceable();
         (entry.clock.is_lapsed, entry.clock.needs_issue_time) = (is_lapsed, is_lapsed);
         let is_kept = is_lapsed || by == EndedBy::Server && !entry.is_unattended;
         let refused = is_kept.then(|| login.clone());
@@ -117,7 +117,7 @@ impl Lifecycle {
     fn run_due_login_work(&mut self, now: Timestamp, key: Key) -> Option<Deadlines> {
         let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= now);
         if let Some(reason) = self.logins.get(&key)?.end_reason(now) {
-            self.end_login(now, key, reason.into(), EndedBy::Clock);
+            self.end_login(now, key, reason.into(), EndedBy::LocalClock);
         }
         let clock = &mut self.logins.get_mut(&key)?.clock;
         clock.needs_issue_time |= clock.set_back_from.take_if(|from| *from <= now).is_some();

@@ -61,7 +61,7 @@ impl Lifecycle {
             self.logins.insert(key, entry);
         }
         for (key, entry) in snapshot.leases {
-            self.leases.insert(key, LeaseEntry { runtime: UnsavedState::default(), ..entry });
+            self.leases.insert(key, LeaseEntry { unsaved_state: UnsavedState::default(), ..entry });
         }
         for revocation in snapshot.revocations {
             let id = self.next_task_id();

@@ -125,9 +125,13 @@ impl Lifecycle {
         }
         let throttled_until =
             self.lease_throttled_until(task.key).max(self.login_throttled_until(task.login_key));
-        let is_early = now < throttled_until && !task.runs_in_caller;
-        let running =
-            RunningTask { task, started_at: now, clock_set_back: Duration::ZERO, is_early };
+        let ignores_retry_after = now < throttled_until && !task.runs_in_caller;
+        let running = RunningTask {
+            task,
+            started_at: now,
+            clock_set_back: Duration::ZERO,
+            ignores_retry_after,
+        };
         self.running.insert(running.task.id, running);
     }
 

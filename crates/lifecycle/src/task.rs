@@ -83,5 +83,5 @@ pub struct RunningTask {
     /// How far the clock has been set back since the task started.
     pub clock_set_back: Duration,
     /// A person's call started the task before a `Retry-After` had passed.
-    pub is_early: bool,
+    pub ignores_retry_after: bool,
 }

@@ -23,7 +23,7 @@ pub trait IssueLease: Send + Sync {
     async fn issue(&self, context: &TaskContext) -> Result<Issued>;
 
     /// Whether [`Self::issue`] may use up the login's token, so that no copy of it works any more.
-    fn spends_login(&self) -> bool {
+    fn consumes_login_token(&self) -> bool {
         false
     }
 

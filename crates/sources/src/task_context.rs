@@ -32,7 +32,7 @@ pub struct TaskContext {
     /// Until when the lease that is being replaced can still be served.
     pub old_lease_until: Option<Timestamp>,
     /// Whether this is the daemon of `kubecred run`, where [`RUN_TOKEN_LIFETIME`] applies.
-    pub under_run: bool,
+    pub is_job_daemon: bool,
     pub parents: Arc<dyn ParentCredentials>,
 }
 

@@ -111,7 +111,7 @@ fn task_context(http: HttpPool) -> TaskContext {
         chain_id: String::new(),
         login_ends_at: None,
         old_lease_until: None,
-        under_run: false,
+        is_job_daemon: false,
         parents: Arc::new(NoParents),
     }
 }

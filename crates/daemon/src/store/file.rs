@@ -170,7 +170,7 @@ impl Store {
     }
 
     /// Whether the store that this one was copied from still needs the login with this id.
-    pub fn is_shared(&self, login_id: &str) -> bool {
+    pub fn shares_login_with_original(&self, login_id: &str) -> bool {
         self.shared_logins.iter().any(|id| id == login_id)
     }
 

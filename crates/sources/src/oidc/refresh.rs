@@ -22,7 +22,7 @@ pub struct RefreshTokenGrant {
 
 #[async_trait]
 impl IssueLease for RefreshTokenGrant {
-    fn spends_login(&self) -> bool {
+    fn consumes_login_token(&self) -> bool {
         true
     }
 

@@ -154,7 +154,7 @@ impl RancherIssuer {
         let limits = [
             self.lease_limits.expected(client, stored.lease_limit),
             context.login_ends_at.map(|end| end.since(Timestamp::now())),
-            context.under_run.then_some(RUN_TOKEN_LIFETIME),
+            context.is_job_daemon.then_some(RUN_TOKEN_LIFETIME),
         ];
         let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
         let (token, server_limit) = tokio::join!(

@@ -55,7 +55,7 @@ impl LeaseLimitCache {
     ) -> Result<Option<Duration>> {
         // A job asks for its tokens right after its login, so reusing that limit saves a request.
         if let Some(limit) =
-            at_login.filter(|it| context.under_run && is_recent(it.read_at, MAX_AGE))
+            at_login.filter(|it| context.is_job_daemon && is_recent(it.read_at, MAX_AGE))
         {
             return Ok(limit.ttl);
         }

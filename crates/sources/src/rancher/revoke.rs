@@ -23,7 +23,7 @@ impl RevokeLogin for RancherRevoker {
         let attempt = || delete_tokens(&stored, &client, context, reason);
         // A job's daemon exits with the job, so it cannot try again later.
         let deleted =
-            if context.under_run { retry_transient(attempt).await } else { attempt().await };
+            if context.is_job_daemon { retry_transient(attempt).await } else { attempt().await };
         match (deleted, reason) {
             (Err(Error { kind: ErrorKind::LoginEnded, .. }), RevocationReason::LoggedOut(_)) => {
                 Err(Error::new(ErrorKind::LoginEnded, "Rancher had already ended the login"))
@@ -73,7 +73,7 @@ async fn delete_tokens(
     let (deleted_known, listing) = tokio::join!(client.delete_tokens(of_same_api), async {
         if lease_ids.is_none() {
             Ok((Vec::new(), None))
-        } else if context.under_run && of_other_api.is_empty() {
+        } else if context.is_job_daemon && of_other_api.is_empty() {
             // Rancher has two token APIs, v3 and ext. Only an earlier login can have made tokens
             // in the API that this login does not use, and a job has no earlier login.
             client.list_tokens_of_own_api(&login.identity).await.map(|records| (records, None))

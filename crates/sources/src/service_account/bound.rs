@@ -31,8 +31,11 @@ pub struct BoundTokenIssuer {
 #[async_trait]
 impl IssueLease for BoundTokenIssuer {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
-        let ttl =
-            if context.under_run { self.spec.ttl.min(RUN_TOKEN_LIFETIME) } else { self.spec.ttl };
+        let ttl = if context.is_job_daemon {
+            self.spec.ttl.min(RUN_TOKEN_LIFETIME)
+        } else {
+            self.spec.ttl
+        };
         let BoundToken { token, claims, issued_at, expires_at, ttl: granted_ttl } =
             self.request_token(context, ttl).await?;
         let mut details = self.logins.signing_keys.record(self.user.cluster.address(), &claims);

@@ -78,7 +78,7 @@ impl ServiceAccountLogins {
     ) -> Login {
         let mut details = self.signing_keys.record(cluster.address(), &claims);
         details.insert("username".into(), account.to_string());
-        let idle_limit = context.under_run.then_some(RUN_TOKEN_LIFETIME);
+        let idle_limit = context.is_job_daemon.then_some(RUN_TOKEN_LIFETIME);
         Login {
             id: token_id(token.expose()),
             identity: account.to_string(),
@@ -118,6 +118,6 @@ fn stored_login(context: &TaskContext) -> Result<StoredAccountLogin> {
 }
 
 fn login_token_spec(context: &TaskContext, account: &NamespacedName) -> TokenSpec {
-    let ttl = if context.under_run { RUN_TOKEN_LIFETIME } else { LOGIN_TTL };
+    let ttl = if context.is_job_daemon { RUN_TOKEN_LIFETIME } else { LOGIN_TTL };
     TokenSpec::for_api_server(account.clone(), ttl)
 }

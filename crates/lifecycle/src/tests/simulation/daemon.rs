@@ -113,8 +113,13 @@ impl World {
         let idle_after = 2 * self.server.lease_life() + 5 * MINUTE;
         let is_in_use = slot.is_none_or(|slot| self.awake() < self.called_at[slot] + idle_after);
         self.require(Rule::FewRequests, is_in_use, "a request for an unused lease");
-        let is_early = self.time < self.accounts[*account].throttled_until && !task.runs_in_caller;
-        self.require(Rule::RetryAfter, !is_early, format_args!("an early {:?}", task.kind));
+        let ignores_retry_after =
+            self.time < self.accounts[*account].throttled_until && !task.runs_in_caller;
+        self.require(
+            Rule::RetryAfter,
+            !ignores_retry_after,
+            format_args!("an early {:?}", task.kind),
+        );
         let is_repeat = *account == WRONG_PASSWORD && self.password_was_rejected;
         self.require(Rule::PasswordOnce, !is_repeat, "a rejected password was sent again");
         self.count("upstream requests");
