@@ -26,10 +26,10 @@ struct EarlyTry {
 
 impl EarlyTries {
     /// Whether the caller may be a person, and may try now.
-    pub fn allows(&self, request: DecisionInput) -> bool {
-        let DecisionInput { now, caller, .. } = request;
+    pub fn allows(&self, input: DecisionInput) -> bool {
+        let DecisionInput { now, caller, .. } = input;
         let recent =
-            || self.0.iter().filter(|it| it.key == key(request) && it.is_within(now, WINDOW));
+            || self.0.iter().filter(|it| it.key == key(input) && it.is_within(now, WINDOW));
         (caller.capabilities.can_prompt || caller.capabilities.can_hand_over)
             && recent().count() < MAX_TRIES
             && !recent().any(|it| {
@@ -37,16 +37,16 @@ impl EarlyTries {
             })
     }
 
-    pub fn record(&mut self, request: DecisionInput) {
-        let DecisionInput { now, caller, .. } = request;
+    pub fn record(&mut self, input: DecisionInput) {
+        let DecisionInput { now, caller, .. } = input;
         self.0.retain(|it| it.is_within(now, WINDOW));
-        self.0.push(EarlyTry { key: key(request), parent_pid: caller.parent_pid, at: now });
+        self.0.push(EarlyTry { key: key(input), parent_pid: caller.parent_pid, at: now });
     }
 
     /// Counts a slow failure as an early try, so that the same client does not wait for it again.
-    pub fn note_failure(&mut self, request: DecisionInput) {
-        if request.now > request.caller.arrived_at + SLOW_FAILURE && self.allows(request) {
-            self.record(request);
+    pub fn note_failure(&mut self, input: DecisionInput) {
+        if input.now > input.caller.arrived_at + SLOW_FAILURE && self.allows(input) {
+            self.record(input);
         }
     }
 }
@@ -57,6 +57,6 @@ impl EarlyTry {
     }
 }
 
-fn key(request: DecisionInput) -> Key {
-    request.spec.login_key().unwrap_or(request.spec.key)
+fn key(input: DecisionInput) -> Key {
+    input.spec.login_key().unwrap_or(input.spec.key)
 }

@@ -15,7 +15,8 @@ struct Principals {
 struct Principal {
     /// Whether this is the caller.
     me: Option<bool>,
-    principal_type: Option<String>,
+    #[serde(rename = "principalType")]
+    kind: Option<String>,
     login_name: Option<String>,
     /// The display name.
     name: Option<String>,
@@ -25,8 +26,7 @@ impl RancherClient {
     /// The caller's login name at their auth provider, or else their display name.
     pub async fn own_username(&self) -> Result<Option<String>> {
         let principals: Principals = self.get("/v3/principals", &[]).await?.json()?;
-        let is_caller =
-            |it: &Principal| it.me == Some(true) && it.principal_type.as_deref() != Some("group");
+        let is_caller = |it: &Principal| it.me == Some(true) && it.kind.as_deref() != Some("group");
         let names = principals.data.into_iter().filter(is_caller);
         Ok(names.flat_map(|it| [it.login_name, it.name]).flatten().find(|name| !name.is_empty()))
     }
