@@ -40,7 +40,7 @@ impl Daemon {
     pub fn open(paths: &Paths, lock: StoreLock, mode: Mode) -> Result<Self> {
         sys::raise_open_file_limit();
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        sys::return_large_buffers_on_free();
+        sys::tune_allocator();
         let foreground =
             build_runtime(Builder::new_current_thread().max_blocking_threads(MAX_FILE_THREADS))?;
         let background = build_runtime(Builder::new_multi_thread().worker_threads(1))?;

@@ -25,13 +25,15 @@ pub fn is_keyring_locked() -> keyring_core::Result<bool> {
     ask().map_err(|error| keyring_core::Error::PlatformFailure(error.into()))
 }
 
-/// Makes glibc return large buffers to the system when they are freed. By default it keeps them,
-/// and a save uses several megabytes.
+/// Makes glibc keep less freed memory. By default it keeps large buffers, and a save uses several
+/// megabytes. It also gives each thread an arena, whose free memory no other thread can use.
 #[cfg(target_env = "gnu")]
 #[expect(unsafe_code, reason = "no safe wrapper has mallopt")]
-pub fn return_large_buffers_on_free() {
-    // SAFETY: it takes two integers, and only changes where later allocations come from.
-    unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024) };
+pub fn tune_allocator() {
+    for (parameter, value) in [(libc::M_MMAP_THRESHOLD, 128 * 1024), (libc::M_ARENA_MAX, 2)] {
+        // SAFETY: it takes two integers, and only changes where later allocations come from.
+        unsafe { libc::mallopt(parameter, value) };
+    }
 }
 
 pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {

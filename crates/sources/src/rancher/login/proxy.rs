@@ -4,7 +4,7 @@
 //! kubeconfigs do not. The caller's kubeconfig is then searched for clusters at the same server.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
@@ -27,14 +27,18 @@ type FileVersions = Vec<(PathBuf, u64, Option<SystemTime>)>;
 /// The distinct pairs of a cluster's server and `proxy-url`, with the current context's first.
 type ClusterProxies = Vec<(Server, Option<Secret>)>;
 
-/// The proxies of the last kubeconfig that was read, so that many tasks parse it once.
 #[derive(Clone, Default)]
-pub struct ProxyUrlCache(Arc<Mutex<(FileVersions, ClusterProxies)>>);
+pub struct ProxyUrlCache {
+    /// The proxies of the last kubeconfig that was read, so that many tasks parse it once.
+    last_read: Arc<Mutex<(FileVersions, ClusterProxies)>>,
+    /// Each lease keeps its caller's lookup, which takes a kilobyte. Equal lookups share this one.
+    last_lookup: Arc<Mutex<Weak<KubeconfigLookup>>>,
+}
 
 impl ProxyUrlCache {
     /// A `proxy-url` may hold a password. This does not wait for a thread that is reading a file.
     pub fn clear(&self) {
-        if let Ok(mut last_read) = self.0.try_lock() {
+        if let Ok(mut last_read) = self.last_read.try_lock() {
             *last_read = (Vec::new(), Vec::new());
         }
     }
@@ -50,7 +54,7 @@ pub fn caller_settings(
     match passed_proxy_url(server, invocation) {
         Some(url) => caller.network.route = Route::through(url),
         None => {
-            caller.proxy_lookup = Some(Arc::new(KubeconfigLookup::new(server, invocation, cache)));
+            caller.proxy_lookup = Some(KubeconfigLookup::shared(server, invocation, cache));
         }
     }
     caller
@@ -78,7 +82,7 @@ struct KubeconfigLookup {
 }
 
 impl KubeconfigLookup {
-    fn new(server: &Server, invocation: &Invocation, cache: &ProxyUrlCache) -> Self {
+    fn shared(server: &Server, invocation: &Invocation, cache: &ProxyUrlCache) -> Arc<Self> {
         let names = variables::USER_HOME.into_iter().chain(variables::WINDOWS_HOME);
         let copy = |name: &str| Some((name.to_owned(), invocation.variables.get(name)?.clone()));
         let location = Invocation {
@@ -86,7 +90,17 @@ impl KubeconfigLookup {
             directory: invocation.directory.clone(),
             ..Invocation::default()
         };
-        Self { server: server.clone(), location, cache: cache.clone() }
+        let is_equal = |last: &Arc<Self>| {
+            last.server == *server
+                && last.location.variables == location.variables
+                && last.location.directory == location.directory
+        };
+        let mut last = cache.last_lookup.lock().unwrap_or_else(PoisonError::into_inner);
+        last.upgrade().filter(is_equal).unwrap_or_else(|| {
+            let lookup = Arc::new(Self { server: server.clone(), location, cache: cache.clone() });
+            *last = Arc::downgrade(&lookup);
+            lookup
+        })
     }
 }
 
@@ -112,7 +126,7 @@ fn cluster_proxies(location: &Invocation, cache: &ProxyUrlCache) -> ClusterProxi
             .then(|| (path.clone(), file.len(), file.modified().ok()))
     };
     let versions: FileVersions = files.paths().iter().filter_map(version).collect();
-    let mut last_read = cache.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last_read = cache.last_read.lock().unwrap_or_else(PoisonError::into_inner);
     if last_read.0 != versions {
         let proxies = read(&versions).unwrap_or_default();
         *last_read = (versions, proxies);
