@@ -11,8 +11,9 @@ use kubecred_protocol::{Error, Result, variables};
 use kubecred_sources::input;
 use serde::Deserialize;
 use toml::Spanned;
-use toml_edit::{DocumentMut, Item, Key};
+use toml_edit::{DocumentMut, Item, Key, Value};
 
+use super::list::update_list;
 use super::server_config::{Alias, ServerConfig};
 
 pub struct Config {
@@ -163,13 +164,14 @@ impl Config {
                 continue;
             }
             match (new, table.get_mut(name).and_then(Item::as_value_mut)) {
+                (Some(Value::Array(new)), Some(Value::Array(list))) => update_list(list, &new),
                 (Some(mut new), Some(written)) => {
                     *new.decor_mut() = written.decor().clone();
                     *written = new;
                 }
                 (Some(new), None) => drop(table.insert(name, Item::Value(new))),
                 // An emptied list stays, because removing a key would remove its comments.
-                (None, Some(toml_edit::Value::Array(list))) => list.clear(),
+                (None, Some(Value::Array(list))) => list.clear(),
                 (None, _) => drop(table.remove(name)),
             }
         }
@@ -214,6 +216,24 @@ mod tests {
             let choices =
                 ServerConfig { clusters: vec!["b".into()], exclude: vec![], ..config.of(&server) };
             assert_eq!(config.text_with(&server, &choices).unwrap(), new.replace('\n', ending));
+        }
+    }
+
+    #[test]
+    fn a_changed_list_keeps_the_comments_of_the_items_that_stay() {
+        let list = |lines: &str| format!("[servers.'r.test']\nclusters = {lines}\n");
+        let server = "r.test".parse().unwrap();
+        for (old, new) in [
+            (
+                "[\n  'a', # first\n  'b', # second\n  # third\n  'c', # last\n]",
+                "[\n  'a', # first\n  # third\n  'c', # last\n  \"d\",\n]",
+            ),
+            ("['b', 'a', 'c', 'e']", "['a', 'c', \"d\"]"),
+        ] {
+            let config = parse(&list(old)).unwrap();
+            let clusters = ["a", "c", "d"].map(String::from).into();
+            let choices = ServerConfig { clusters, ..config.of(&server) };
+            assert_eq!(config.text_with(&server, &choices).unwrap(), list(new));
         }
     }
 

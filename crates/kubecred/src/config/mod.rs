@@ -3,6 +3,7 @@
 //! Only typed commands read the file. An exec entry's identity and trust never depend on it.
 
 mod file;
+mod list;
 mod name_template;
 mod server_config;
 
