@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubecred_testbed::kubectl_proxy::KubectlProxy;
-use kubecred_testbed::rancher::{ApiKey, Fault};
+use kubecred_testbed::rancher::{ApiKey, Fault, Switch};
 use kubecred_testbed::{Generation, Terminal, wait_until};
 use serde_json::json;
 
@@ -59,6 +59,29 @@ fn a_description_never_leads_to_another_users_token() {
         // With the first token gone, nothing shows whose claim is true.
         let outcome = site.admin(&format!("revoke --login {anns_key} --yes")).failure();
         assert_has(&outcome.stderr, "add --user");
+    });
+}
+
+#[test]
+fn naming_a_logins_first_token_warns_that_the_login_ends() {
+    with_site(Generation::V2_12, |site| {
+        let described =
+            |user, description: &str| site.key(user, ApiKey { description, ..ApiKey::default() });
+        let [first, unrelated] = [(); 2].map(|()| described(&site.ann, ""));
+        let lease = described(&site.ann, &lease_of("laptop", &first, "c1"));
+        described(&site.bob, &lease_of("laptop", &unrelated, "c2"));
+        for name in [&unrelated, &lease] {
+            let plan = site.admin(&format!("revoke {name} --dry-run")).success().stdout;
+            assert!(!plan.contains("This ends"), "{plan}");
+        }
+        let plan = site.admin(&format!("revoke {first} --dry-run")).success().stdout;
+        assert_has(&plan, "Plan: delete 1 token");
+        assert_has(&plan, "This ends 1 kubecred login.");
+
+        site.rancher.switch_on(Switch::ExtUnavailable);
+        let outcome = site.admin(&format!("revoke {unrelated} --yes")).success();
+        assert_has(&outcome.stdout, "Cannot tell whether this ends a login");
+        assert!(!site.has(&unrelated));
     });
 }
 

@@ -1,6 +1,8 @@
 //! The tokens that a command line names one by one.
 
-use kubecred_api::rancher::Server;
+use std::collections::HashSet;
+
+use kubecred_api::rancher::{Server, TokenKind, TokenObject};
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
 
@@ -76,6 +78,38 @@ pub async fn add_to_plan(
         let message = format!("there is no token named {}", missing.join(", "));
         plan.add_error(Error::permanent(message).hint(hint));
     }
-    plan.add_named(logins::link(tokens));
+    let named_count = tokens.len();
+    match descendants(&tokens, target).await {
+        Ok(descendants) => tokens.extend(descendants),
+        // The listing only adds a warning, so its failure must not prevent a revocation.
+        Err(error) => plan.notes.push(format!("Cannot tell whether this ends a login: {error}")),
+    }
+    let mut entries = logins::link(tokens);
+    entries.truncate(named_count);
+    plan.add_named(entries);
     Ok(())
+}
+
+/// The tokens that kubecred made from the named ones. Only their descriptions show that a named
+/// token is a login's first token.
+async fn descendants(named: &[TokenObject], target: &Target) -> Result<Vec<TokenObject>> {
+    let records = named.iter().map(|token| &token.record);
+    let owners_and_ids: HashSet<_> = records
+        .filter(|it| it.is_live() && it.origin().is_none() && it.kind != TokenKind::System)
+        .map(|it| (it.user.as_str(), it.id.as_str()))
+        .collect();
+    let mut found = Vec::new();
+    if owners_and_ids.is_empty() {
+        return Ok(found);
+    }
+    let listing = target.visit_tokens(|token| {
+        let (owner, origin) = (token.record.user.as_str(), token.record.origin());
+        if origin.is_some_and(|it| owners_and_ids.contains(&(owner, it.first_token_id))) {
+            found.push(token);
+        }
+    });
+    match listing.await? {
+        Some(ext_error) if found.is_empty() => Err(ext_error),
+        _ => Ok(found),
+    }
 }
