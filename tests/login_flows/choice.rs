@@ -85,6 +85,18 @@ fn a_plugin_call_with_nobody_to_ask_opens_nothing() {
 }
 
 #[test]
+fn a_script_that_names_a_user_but_gives_no_password_fails_at_once() {
+    for provider in [Provider::GitHub, Provider::Okta, Provider::AzureAd] {
+        let mut scene = Scene::with_provider(Rancher::start(Generation::V2_15), provider);
+        chromium::install_script(&mut scene.person, "exit 1");
+        scene.person.set_env("DISPLAY", "none");
+        assert_has(&scene.run_login(&["-u", "ann"]).failure().stderr, "add --password-stdin");
+        assert!(chromium::starts(&scene.person).is_empty());
+        assert!(scene.person.opened_urls().is_empty());
+    }
+}
+
+#[test]
 fn saml_and_azure_logins_need_no_terminal_and_azures_flow_is_remembered() {
     let log_in = |scene: &Scene, more: &[&str]| {
         let count = scene.person.opened_urls().len();
@@ -94,7 +106,13 @@ fn saml_and_azure_logins_need_no_terminal_and_azures_flow_is_remembered() {
         login.wait().success();
         assert_eq!(scene.rancher.token(&scene.token(&[])).unwrap().user, "ann");
     };
-    log_in(&Scene::with_provider(Rancher::start(Generation::V2_15), Provider::Okta), &[]);
+    let scene = Scene::with_provider(Rancher::start(Generation::V2_15), Provider::Okta);
+    log_in(&scene, &[]);
+    // With no host, `login` repeats the last login, whose user name must not ask for a password.
+    let again = scene.person.spawn("kubecred", &["login"]);
+    wait_until("the page", PATIENCE, || scene.person.opened_urls().len() > 1);
+    scene.rancher.browse(&scene.person.opened_urls()[1]);
+    again.wait().success();
     let scene = Scene::with_provider(Rancher::start(Generation::V2_15), Provider::AzureAd);
     for more in [&["--auth-flow=authcode"][..], &[]] {
         log_in(&scene, more);

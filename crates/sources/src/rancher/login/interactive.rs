@@ -64,6 +64,10 @@ impl InteractiveLogin for InteractiveRancherLogin {
                 .await;
         }
         let provider = choice.choose(providers, context.prompter)?;
+        if provider.protocol() != ProviderProtocol::Password && self.lacks_password(context) {
+            return Err(Error::permanent("--username needs a password, and there is no terminal")
+                .hint("add --password-stdin, or leave out --username to log in with a browser"));
+        }
         self.log_in_at_provider(&client, &provider, context).await
     }
 
@@ -98,6 +102,16 @@ impl InteractiveRancherLogin {
         Ok(login
             .inspect_err(|error| context.prompter.show(&format!("It cannot be used: {error}")))
             .ok())
+    }
+
+    /// Whether a script has named a user but given no password. Nobody watches such a script, so it
+    /// must fail at once rather than wait for a browser.
+    fn lacks_password(&self, context: &LoginContext<'_>) -> bool {
+        let options = &self.options;
+        options.username.is_some()
+            && options.stdin_secret.is_none()
+            && options.provider_flags.auth_flow.is_none()
+            && !context.prompter.can_prompt()
     }
 
     async fn log_in_at_provider(
