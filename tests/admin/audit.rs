@@ -1,11 +1,11 @@
 //! `admin audit`.
 
-use kubecred_testbed::Generation;
 use kubecred_testbed::rancher::{ApiKey, settings};
+use kubecred_testbed::{Generation, PATIENCE, wait_until};
 use serde_json::{Value, json};
 
 use super::site::{DAY_MS, Site, days_ago, lease_of, with_site};
-use crate::support::assert_has;
+use crate::support::{assert_has, person};
 
 fn findings(site: &Site<'_>) -> Vec<Value> {
     site.admin("audit -o json").json()["findings"].as_array().unwrap().clone()
@@ -110,5 +110,19 @@ fn the_fix_for_a_contradiction_works_under_a_maximum_of_years() {
         let command = found["command"].as_str().unwrap().strip_prefix("kubecred admin ").unwrap();
         site.admin(&format!("{command} --yes")).success();
         assert_eq!(find(), None);
+    });
+}
+
+#[test]
+fn logging_in_again_removes_a_token_that_outlives_the_maximum() {
+    with_site(Generation::V2_12, |site| {
+        let (carol, person) = (site.rancher.add_user("carol"), person());
+        person.login(&site.rancher, &carol);
+        let long_tokens = || site.listed("--user carol --outlives-maximum").len();
+        site.admin("set kubeconfig-default-token-ttl-minutes 8h --yes").success();
+        site.admin("set auth-token-max-ttl-minutes 7d --yes").success();
+        assert_eq!(long_tokens(), 1);
+        person.login(&site.rancher, &carol);
+        wait_until("the old token's deletion", PATIENCE, || long_tokens() == 0);
     });
 }

@@ -12,9 +12,9 @@ const MIN_VERSION: (u32, u32) = (2, 14);
 const ISSUER_PATH: &str = "/oidc";
 
 pub enum OidcProviderState {
-    /// It serves at least one client, under this issuer URL.
+    /// The provider has at least one client. The value is its issuer URL.
     Ready(String),
-    /// The server has this version, which is too old.
+    /// Rancher is too old to accept access tokens. The value is its version.
     TooOld(String),
     /// The `oidc-provider` feature is off.
     Disabled,
@@ -37,7 +37,7 @@ impl RancherClient {
         if response.status == StatusCode::NOT_FOUND {
             return Ok(OidcProviderState::Disabled);
         }
-        if says(&response, "no OIDCClients") {
+        if message_contains(&response, "no OIDCClients") {
             return Ok(OidcProviderState::NoClients);
         }
         // The issuer is under the `server-url` setting, which may be another name of this server.
@@ -54,20 +54,21 @@ impl RancherClient {
         }
     }
 
-    /// Sends an authorization request with no session, because Rancher shows these refusals only
-    /// in the browser. `None` proves nothing: Rancher may check a request only after the login.
+    /// Sends an authorization request with no session, to learn of a refusal that Rancher would
+    /// show only in the browser. `None` proves nothing: Rancher may check only after the login.
     pub async fn try_authorization(&self, url: Url) -> Result<Option<AuthorizationRefusal>> {
         let response = self.send(Method::GET, url, None).await?;
-        Ok(if says(&response, "not registered") {
+        Ok(if message_contains(&response, "not registered") {
             Some(AuthorizationRefusal::UnregisteredRedirect)
         } else {
-            says(&response, "client not found").then_some(AuthorizationRefusal::UnknownClient)
+            message_contains(&response, "client not found")
+                .then_some(AuthorizationRefusal::UnknownClient)
         })
     }
 }
 
 /// The provider gives one error code to many faults, so only the description tells them apart.
-fn says(response: &Response, phrase: &str) -> bool {
+fn message_contains(response: &Response, phrase: &str) -> bool {
     response.message().is_some_and(|message| message.contains(phrase))
 }
 

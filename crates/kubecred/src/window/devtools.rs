@@ -30,7 +30,7 @@ pub enum Call<'a> {
     Close,
 }
 
-/// The fields that kubecred reads, of the results of all calls.
+/// The result of any call, reduced to the fields that kubecred reads.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CallResult {
@@ -43,7 +43,7 @@ pub struct CallResult {
 pub struct Cookie {
     pub name: String,
     pub value: Secret,
-    /// It starts with a dot unless the cookie is for exactly the host that set it.
+    /// The host that set the cookie, or a dot and a domain if the cookie covers subdomains.
     pub domain: String,
     pub path: String,
     /// Set on the cookie of a frame inside another site's page.

@@ -4,8 +4,8 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::process::{Child, Command};
 
-/// `command` must have been through `sys::detach`. Returns the browser, the pipe for commands to
-/// it, and the pipe for its replies.
+/// Returns the browser, the pipe for commands to it, and the pipe for its replies. Call
+/// `sys::detach` on `command` first, so that the browser inherits no other open file.
 pub fn spawn_with_pipes(command: Command) -> io::Result<(Child, PipeWriter, PipeReader)> {
     let (browser_input, commands) = io::pipe()?;
     let (replies, browser_output) = io::pipe()?;

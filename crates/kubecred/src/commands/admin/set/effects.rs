@@ -26,7 +26,7 @@ pub fn of_setting(target: &Target, lifetimes: &Lifetimes, new: &Setting) -> Vec<
                 format!("kubecred's users will log in again every {}.", duration(limit))
             }
             Some(session) => format!(
-                "kubecred will renew a login's token, for up to a dashboard session's {}.",
+                "kubecred will renew a login's token for up to {}, the life of a dashboard session.",
                 duration(session)
             ),
             None => "kubecred will renew a login's token for as long as it is used.".into(),
