@@ -30,12 +30,14 @@ fn every_fixed_command_in_a_message_is_valid() {
         let code = text.lines().map(str::trim_start).filter(|line| !line.starts_with("//"));
         found.extend(commands(&code.collect::<Vec<_>>().join("\n").replace("\\\n", "")));
     }
-    // Messages use `kubecred run` as a name, and `daemon run` would not return.
-    found.retain(|it| !it.contains('{') && it != "kubecred run" && it != "kubecred daemon run");
+    // Messages use these as names or prefixes, except `daemon run`, which would not return.
+    let not_to_run = ["run", "run --", "export", "export --rancher", "ssh", "daemon run"];
+    found.retain(|it| !it.contains('{') && !not_to_run.contains(&&it["kubecred ".len()..]));
     assert!(found.len() > 10, "{found:?}");
     let scene = Scene::new();
     found.retain(|command| {
         let command = command.replace("HOST", &scene.rancher.host());
+        let command = command.replace("NAMESPACE/NAME", "ci/deployer");
         scene.person.run("sh", &["-c", &command]).code == 2
     });
     assert!(found.is_empty(), "usage errors: {found:?}");
