@@ -19,6 +19,7 @@ fn a_person_has_a_bare_environment_and_no_terminal() {
             "DBUS_SESSION_BUS_ADDRESS",
             "HOME",
             "KUBECONFIG",
+            "KUBECRED_BROWSER",
             "KUBECRED_HOME",
             "KUBECRED_STORE",
             "PATH"
