@@ -10,7 +10,7 @@ use kubecred_protocol::{
     Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Timestamp, Validity,
     printable,
 };
-use kubecred_sources::{CallerSettings, CredentialRequest, DEFAULT_ACCOUNT, JOB_ACCOUNT, rancher};
+use kubecred_sources::{CallerSettings, CredentialRequest, DEFAULT_ACCOUNT, JOB_ACCOUNT};
 
 use crate::failures::Failures;
 
@@ -129,13 +129,13 @@ impl State {
                 format!("not logged in to {server}: {cause}"),
             )
             .hint(format!(
-                "if both are one Rancher, set {variable} to {server}; otherwise run `{command}`"
+                "if both are one server, set {variable} to {server}; otherwise run `{command}`"
             ));
         }
         let message = match ended {
             _ if is_pending => format!("a login to {server} is pending in another terminal"),
             Some(reason) => format!("the login to {server} has ended: {reason}"),
-            None => self.not_logged_in(&spec.label),
+            None => self.not_logged_in(request),
         };
         let hint = request.login_command().map(|command| format!("run `{command}`"));
         let hint = hint.unwrap_or_else(|| "give the job a secret that the server accepts".into());
@@ -143,9 +143,10 @@ impl State {
     }
 
     /// Lists the logins that exist, because the host or the account may be mistyped.
-    fn not_logged_in(&self, wanted: &Label) -> String {
-        let name = |Label { source, server, account, .. }: &Label| {
-            let is_named = source == rancher::NAME && account != DEFAULT_ACCOUNT;
+    fn not_logged_in(&self, request: &CredentialRequest) -> String {
+        let wanted = &request.spec.label;
+        let name = |Label { server, account, .. }: &Label| {
+            let is_named = request.errors_name_account && account != DEFAULT_ACCOUNT;
             if is_named { format!("{server} (account {account})") } else { server.clone() }
         };
         let mut logins = self.lifecycle.login_statuses();
@@ -155,7 +156,7 @@ impl State {
                 && label.account != JOB_ACCOUNT
         });
         let mut others: Vec<_> = logins.iter().map(|login| name(&login.label)).collect();
-        // Two OIDC logins to one issuer can differ in what a label does not show.
+        // Two logins to one server can differ in what a label does not show.
         others.retain(|other| *other != name(wanted));
         others.dedup();
         let but = if others.is_empty() { "" } else { ", but to " };

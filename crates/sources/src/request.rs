@@ -25,6 +25,8 @@ pub struct CredentialRequest {
     /// Set if the job's secret is for a different server: the variable that names that server, and
     /// its value.
     pub other_server: Option<(&'static str, String)>,
+    /// Whether an error about a missing login names the label's account, which a person chose.
+    pub errors_name_account: bool,
     pub output: Output,
     pub api_version: ApiVersion,
 }
@@ -76,6 +78,7 @@ impl CredentialRequest {
             caller: CallerSettings::default(),
             key_derived_from_password: false,
             other_server: None,
+            errors_name_account: false,
             output: Output::default(),
             api_version: ApiVersion::default(),
         }

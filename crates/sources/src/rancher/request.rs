@@ -108,6 +108,7 @@ fn build_request(
     // Rancher's cluster proxy answers a deleted token with 403.
     request.spec.short_printed_expiry = true;
     request.spec.exported = export_id.map(Exported::OwnedBy);
+    request.errors_name_account = true;
     request.caller = caller_settings(&options.server, invocation, &caches.proxy_urls);
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
