@@ -63,12 +63,15 @@ fn a_lease_that_cannot_be_checked_hides_no_other_deletion() {
 
 #[test]
 fn a_list_that_fails_hides_no_deletion() {
-    let scene = Scene::new().logged_in();
-    let before = three_tokens(&scene);
-    // A fault applies to each path that starts as given, and the first rule that matches wins.
-    scene.rancher.inject(Fault::Delay(Duration::ZERO).on("GET /v3/tokens/"));
-    scene.rancher.inject(Fault::BadGateway.on("GET /v3/tokens"));
-    assert_batch_finds_deletion(&scene, &before);
+    let not_a_list = Fault::LargeBody { status: 200, bytes: 8 << 20 };
+    for fault in [Fault::BadGateway, Fault::HtmlPage, not_a_list] {
+        let scene = Scene::new().logged_in();
+        let before = three_tokens(&scene);
+        // A fault applies to each path that starts as given, and the first rule that matches wins.
+        scene.rancher.inject(Fault::Delay(Duration::ZERO).on("GET /v3/tokens/"));
+        scene.rancher.inject(fault.on("GET /v3/tokens"));
+        assert_batch_finds_deletion(&scene, &before);
+    }
 }
 
 #[test]

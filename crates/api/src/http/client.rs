@@ -1,6 +1,7 @@
 //! Sending requests, and sharing connections between them.
 
 use std::collections::HashMap;
+use std::io::BufReader;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -8,6 +9,9 @@ use std::time::{Duration, Instant};
 use kubecred_protocol::{Component, Error, Key, Result, Secret, Timestamp};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, Request, RequestBuilder, Version};
+use serde::de::DeserializeOwned;
+use tokio::io::DuplexStream;
+use tokio_util::io::SyncIoBridge;
 
 use super::blocking::run_blocking;
 use super::connections::{Connections, MAX_IDLE};
@@ -19,6 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// While a request waits, an HTTP/2 connection that has been silent for this long gets a ping.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
+const PARSER_BUFFER_SIZE: usize = 64 << 10;
 
 /// Recently used clients, with the time of their last use. Clones share the same clients.
 #[derive(Clone, Default)]
@@ -140,10 +145,34 @@ impl HttpClient {
         request: RequestBuilder,
         limit: ResponseLimit,
     ) -> Result<Response> {
+        self.send_and_read(request, limit, None).await
+    }
+
+    /// Parses the JSON of a successful response as it arrives, so that a long list's text is never
+    /// in memory at once. The parsed value is `None` for any other response.
+    pub async fn send_and_parse_list<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<(Response, Option<T>)> {
+        let (mut writer, reader) = tokio::io::duplex(PARSER_BUFFER_SIZE);
+        let reader = BufReader::new(SyncIoBridge::new(reader));
+        let parser = tokio::task::spawn_blocking(|| serde_json::from_reader(reader).ok());
+        let response = self.send_and_read(request, ResponseLimit::List, Some(&mut writer)).await?;
+        drop(writer);
+        Ok((response, parser.await.ok().flatten()))
+    }
+
+    async fn send_and_read(
+        &self,
+        request: RequestBuilder,
+        limit: ResponseLimit,
+        parser_input: Option<&mut DuplexStream>,
+    ) -> Result<Response> {
         let request = request.build().map_err(|_| {
             Error::permanent("the credential has characters that cannot be sent in a header")
         })?;
-        let mut response = self.try_routes(&request, limit).await?;
+        // Boxed, or its kilobytes would be part of every caller's future.
+        let mut response = Box::pin(self.try_routes(&request, limit, parser_input)).await?;
         let (method, url, status) = (request.method(), request.url(), response.status.as_u16());
         tracing::debug!("{method} {}{}: {status}", host(&request), url.path());
         let bearer = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
@@ -154,13 +183,19 @@ impl HttpClient {
         Ok(response)
     }
 
-    async fn try_routes(&self, request: &Request, limit: ResponseLimit) -> Result<Response> {
+    async fn try_routes(
+        &self,
+        request: &Request,
+        limit: ResponseLimit,
+        mut parser_input: Option<&mut DuplexStream>,
+    ) -> Result<Response> {
         let (first, count) = (self.0.working_route.load(Ordering::Relaxed), self.0.routes.len());
         let mut errors = Vec::new();
         for route in (first..count).chain(0..first) {
-            let mut result = self.exchange(request, route, limit).await;
+            let mut result =
+                self.exchange(request, route, limit, parser_input.as_deref_mut()).await;
             if matches!(result, Err(Failure::DeadConnection(_))) && request.method().is_safe() {
-                result = self.exchange(request, route, limit).await;
+                result = self.exchange(request, route, limit, parser_input.as_deref_mut()).await;
             }
             match result {
                 Ok(response) => {
@@ -182,6 +217,7 @@ impl HttpClient {
         request: &Request,
         route: usize,
         limit: ResponseLimit,
+        parser_input: Option<&mut DuplexStream>,
     ) -> Result<Response, Failure> {
         let proxy = self.0.routes[route].proxy_for(request.url()).map_err(Failure::NotConnected)?;
         let (host, proxy_name) = (host(request), proxy.as_ref().map(|it| it.name.as_str()));
@@ -206,7 +242,7 @@ impl HttpClient {
             }
         })?;
         let is_http2 = reply.version() == Version::HTTP_2;
-        let response = Response::read(reply, host, limit, diagnose).await;
+        let response = Response::read(reply, host, limit, parser_input, diagnose).await;
         let mut response = response.map_err(Failure::Other)?;
         response.proxy = proxy_name.map(str::to_owned);
         // hyper frees the connection in another task. Yield, or the next request would open a

@@ -5,6 +5,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use zeroize::Zeroize;
 
 /// An API's error is far shorter. The rest of a longer one is not read.
@@ -54,10 +55,12 @@ impl Drop for Body {
 }
 
 impl Response {
+    /// With a `parser_input`, the body of a success is written there, and is not kept.
     pub(super) async fn read(
         mut reply: reqwest::Response,
         host: &str,
         limit: ResponseLimit,
+        parser_input: Option<&mut DuplexStream>,
         diagnose: impl Fn(reqwest::Error) -> Error,
     ) -> Result<Self> {
         let (received_at, status, mebibytes) =
@@ -72,13 +75,21 @@ impl Response {
         if status.is_success() && reply.content_length() > Some(max_size as u64) {
             return Err(too_large());
         }
-        let mut body = Body::default();
-        while let Some(chunk) = reply.chunk().await.map_err(&diagnose)? {
-            let room = max_size - body.0.len();
-            body.0.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        let mut parser_input = parser_input.filter(|_| status.is_success());
+        let (mut body, mut room) = (Body::default(), max_size);
+        while room > 0 || status.is_success() {
+            let Some(chunk) = reply.chunk().await.map_err(&diagnose)? else { break };
             if chunk.len() > room && status.is_success() {
                 return Err(too_large());
-            } else if chunk.len() > room {
+            }
+            let chunk = &chunk[..chunk.len().min(room)];
+            room -= chunk.len();
+            let Some(input) = &mut parser_input else {
+                body.0.extend_from_slice(chunk);
+                continue;
+            };
+            // The write fails once the parser has met invalid JSON and stopped.
+            if input.write_all(chunk).await.is_err() {
                 break;
             }
         }

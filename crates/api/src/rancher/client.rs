@@ -71,24 +71,47 @@ impl RancherClient {
         url: Url,
         body: Option<&Value>,
     ) -> Result<Response> {
+        let limit = response_limit(&method, &url);
+        let request = self.http.request(method, url.clone(), self.secret());
+        let request = body.into_iter().fold(request, RequestBuilder::json);
+        let sent = self.http.send_with_limit(request, limit).await;
+        self.unless_token_refused(&url, sent.map_err(|error| self.with_ca_hint(error))?)
+    }
+
+    /// Gets a list that may be long, and parses it as it arrives. Errors are those of
+    /// [`Self::send`].
+    pub(super) async fn get_and_parse_list<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+    ) -> Result<(Response, Option<T>)> {
+        let url = self.server.url(path, &[]);
+        let request = self.http.request(Method::GET, url.clone(), self.secret());
+        let sent = self.http.send_and_parse_list(request).await;
+        let (response, list) = sent.map_err(|error| self.with_ca_hint(error))?;
+        Ok((self.unless_token_refused(&url, response)?, list))
+    }
+
+    fn secret(&self) -> Option<&Secret> {
+        self.bearer.as_ref().map(Bearer::secret).or(self.access_token.as_ref())
+    }
+
+    fn with_ca_hint(&self, error: Error) -> Error {
+        match error.kind {
+            ErrorKind::UnknownCa => error.hint(format!(
+                "run `kubecred login {}` on a terminal to see its CA, or add --cacerts FILE",
+                self.server
+            )),
+            _ => error,
+        }
+    }
+
+    fn unless_token_refused(&self, url: &Url, response: Response) -> Result<Response> {
+        if self.secret().is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
+            return Ok(response);
+        }
         let is_other_token_api = TokenApi::ALL
             .iter()
             .any(|api| *api != self.bearer_api() && url.path().starts_with(api.path()));
-        let limit = response_limit(&method, &url);
-        let secret = self.bearer.as_ref().map(Bearer::secret).or(self.access_token.as_ref());
-        let request = self.http.request(method, url, secret);
-        let request = body.into_iter().fold(request, RequestBuilder::json);
-        let response =
-            self.http.send_with_limit(request, limit).await.map_err(|error| match error.kind {
-                ErrorKind::UnknownCa => error.hint(format!(
-                    "run `kubecred login {}` on a terminal to see its CA, or add --cacerts FILE",
-                    self.server
-                )),
-                _ => error,
-            })?;
-        if secret.is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
-            return Ok(response);
-        }
         // Before Rancher 2.15, the v3 token API answers 401 even to a valid ext token.
         if is_other_token_api {
             let message = "this Rancher does not let a token of one API (v3 or ext) manage those of the other";

@@ -1,16 +1,16 @@
 //! Listing which of a user's tokens still work.
 //!
 //! The daemon repeats this for as long as leases are in use, and a user may have thousands of
-//! tokens. So only three fields of each are parsed.
+//! tokens. So the list is parsed as it arrives, and only three fields of each token are kept.
 
 use std::collections::HashSet;
 
 use kubecred_protocol::{ErrorKind, Result};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::bearer::{EXT_PREFIX, TokenApi};
 use super::client::RancherClient;
-use crate::http::Method;
 
 #[derive(Default)]
 pub struct LiveTokens {
@@ -52,16 +52,25 @@ impl RancherClient {
     /// incomplete, and is empty if the server refuses the list.
     pub async fn live_tokens(&self, id: &str) -> Result<LiveTokens> {
         let api = TokenApi::of(id);
-        let response = self.send(Method::GET, self.server.url(api.path(), &[]), None).await;
-        let listed = response.and_then(|response| match api {
-            _ if response.status == 403 || response.status == 404 => Ok(LiveTokens::default()),
-            TokenApi::V3 => response.json::<Page<Fields>>().map(live_in),
-            TokenApi::Ext => response.json::<Page<ExtToken>>().map(live_in),
-        });
+        let listed = match api {
+            TokenApi::V3 => self.read_list::<Fields>(api).await,
+            TokenApi::Ext => self.read_list::<ExtToken>(api).await,
+        };
         match listed {
             Err(error) if error.kind == ErrorKind::Permanent => Ok(LiveTokens::default()),
             listed => listed,
         }
+    }
+
+    async fn read_list<T>(&self, api: TokenApi) -> Result<LiveTokens>
+    where
+        T: DeserializeOwned + Into<Fields> + Send + 'static,
+    {
+        let (response, page) = self.get_and_parse_list::<Page<T>>(api.path()).await?;
+        if response.status == 403 || response.status == 404 {
+            return Ok(LiveTokens::default());
+        }
+        page.map(live_in).ok_or_else(|| response.to_error())
     }
 }
 
