@@ -1,6 +1,7 @@
 //! Keeping an export fresh: replacements, revocations, outages and ended logins.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -51,6 +52,20 @@ fn a_token_is_replaced_over_a_minute_before_it_expires() {
     let first = export.token();
     export.token_after(&first);
     assert!(scene.rancher.remaining_life(&first) > Duration::from_mins(1));
+    export.interrupt();
+}
+
+#[test]
+fn deleted_files_are_written_again() {
+    let scene = scene();
+    let export = Export::start(&scene.person, &[]);
+    let names = ["kubeconfig", "ca.crt", "token"];
+    let before = names.map(|name| export.read(name));
+    for name in names {
+        fs::remove_file(export.folder.join(name)).unwrap();
+    }
+    wait_until("the files", PATIENCE, || names.iter().all(|it| export.folder.join(it).exists()));
+    assert_eq!(names.map(|name| export.read(name)), before);
     export.interrupt();
 }
 

@@ -128,6 +128,11 @@ impl Destination for Folder {
         }
         Ok(())
     }
+
+    fn is_deleted(&self, file: &File) -> bool {
+        let found = self.path.join(&file.name).symlink_metadata();
+        found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
 }
 
 impl Drop for Folder {

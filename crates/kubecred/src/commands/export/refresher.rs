@@ -34,6 +34,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 pub trait Destination: Send {
     /// Creates or atomically replaces each file, in order.
     fn write(&mut self, files: &[&File]) -> Result<()>;
+
+    /// Whether a file that was written is known to have been deleted since.
+    fn is_deleted(&self, file: &File) -> bool;
 }
 
 /// Has a thread for each context, so that a slow server delays no other context. Dropping it stops
@@ -128,12 +131,15 @@ impl Drop for Refresher {
 impl Writer {
     /// After a failure the context keeps its last credential.
     fn update(&mut self, index: usize, result: Result<ExportedLease>) {
-        let exported = match result {
-            Ok(exported) => exported,
-            Err(error) => return self.reporter.report_failure(index, &error),
-        };
-        if self.last_write_failed || self.credentials[index] != exported.lease.credential {
+        // Only the first context's thread looks for deleted files, because it looks at all of them.
+        let mut must_write = index == 0 && self.forget_deleted_files();
+        if let Ok(exported) = &result
+            && self.credentials[index] != exported.lease.credential
+        {
             self.credentials[index] = exported.lease.credential.clone();
+            must_write = true;
+        }
+        if must_write || self.last_write_failed {
             let result = self.write_changes();
             if let Err(error) = &result
                 && !self.last_write_failed
@@ -142,7 +148,18 @@ impl Writer {
             }
             self.last_write_failed = result.is_err();
         }
-        self.reporter.report_lease(index, &exported);
+        match result {
+            Ok(exported) => self.reporter.report_lease(index, &exported),
+            Err(error) => self.reporter.report_failure(index, &error),
+        }
+    }
+
+    /// Makes the next write include the files that were deleted, as by a cleaner of `/tmp`. Returns
+    /// whether there are any.
+    fn forget_deleted_files(&mut self) -> bool {
+        let count = self.written.len();
+        self.written.retain(|file| !self.destination.is_deleted(file));
+        self.written.len() < count
     }
 
     fn write_changes(&mut self) -> Result<()> {

@@ -103,6 +103,11 @@ impl Destination for RemoteFolder {
         let is_written = reports.recv_timeout(FIRST_WRITE_TIMEOUT).is_ok_and(|it| it == "written");
         if is_written { Ok(()) } else { Err(self.setup_error()) }
     }
+
+    /// The remote script reports nothing after the first write.
+    fn is_deleted(&self, _: &File) -> bool {
+        false
+    }
 }
 
 impl Drop for RemoteFolder {
