@@ -122,8 +122,9 @@ fn a_shell_gets_a_terminal_and_a_command_gets_stdin_whatever_the_configuration_s
     let mut terminal =
         Terminal::start(scene.person.on_terminal("kubecred", &["ssh", "-F", &config, "host"]));
     terminal.expect("remote> ");
-    terminal.send_line("echo sleep$((1+1)); sleep 300");
-    terminal.expect("sleep2");
+    // One process prints and waits, because a Ctrl-C between two commands can be lost.
+    terminal.send_line(r#"awk 'BEGIN { print "waiting" 1+1; fflush(); getline }'"#);
+    terminal.expect("waiting2");
     terminal.send_ctrl_c();
     terminal.expect("remote> ");
     terminal.send_line(r#"cat "$KUBECRED_EXPORT_DIR/namespace"; exit 6"#);
