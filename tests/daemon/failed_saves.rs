@@ -98,3 +98,25 @@ fn a_prompted_login_that_is_not_saved_is_served_with_a_warning() {
     assert_has(&call.transcript(), "warning: the login is not saved");
     fs::remove_dir(store(&scene)).unwrap();
 }
+
+#[test]
+fn with_no_daemon_a_prompted_login_that_is_not_stored_leaves_only_its_lease() {
+    for (setup, tokens_left) in
+        [("true", 2), ("export KUBECRED_STORE=memory", 1), ("trap '' XFSZ; ulimit -f 0", 1)]
+    {
+        let scene = Scene::new();
+        let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
+        let script = format!(
+            "{setup}; KUBECRED_DAEMON=off exec kubecred token --server {host} --cacerts {ca}"
+        );
+        let mut call = Terminal::start(scene.person.on_terminal("sh", &["-c", &script]));
+        call.expect("Username: ");
+        call.send_line("ann");
+        call.expect("Password for ann: ");
+        call.send_line(&scene.ann.password);
+        call.wait_success();
+        let tokens = scene.rancher.live_tokens();
+        assert_eq!(tokens.len(), tokens_left, "{setup}");
+        assert!(tokens.iter().any(|it| call.transcript().contains(&it.name)), "{setup}");
+    }
+}

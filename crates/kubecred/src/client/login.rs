@@ -1,9 +1,10 @@
 //! Logging a person in, in this process, and giving the login to the daemon.
 
 use kubecred_api::http::{HttpPool, Trust};
-use kubecred_protocol::requests::SubmitLogin;
+use kubecred_protocol::requests::{GetDaemonStatus, SubmitLogin};
 use kubecred_protocol::{
-    Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind, variables,
+    Component, Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind,
+    variables,
 };
 use kubecred_sources::{CredentialRequest, LoginContext, LoginMethod, Prompter, rancher};
 
@@ -80,8 +81,12 @@ pub fn submit_login(
     let change = result.as_ref().map(|login| UserChange::between(previous, login));
     let change = change.map_err(Error::clone);
     let (invocation, command) = (kubecred_plugin::current_invocation(&[]), request.login_command());
+    let login = result.as_ref().ok().cloned();
     let response =
         client.send(SubmitLogin { key, label: label.clone(), result, invocation, command });
+    if let Some(login) = login.filter(|_| !is_login_kept(client, &response)) {
+        client.discard_when_dropped(login);
+    }
     if let (Some(UserChange { old, new }), Ok(())) = (change?, &response) {
         let Label { server, account, .. } = label;
         output::message(&format!(
@@ -90,6 +95,17 @@ pub fn submit_login(
         ));
     }
     response
+}
+
+/// Whether the login that was just submitted will outlast this process, in a daemon or a store.
+fn is_login_kept(client: &mut DaemonClient, response: &Result<()>) -> bool {
+    if !client.is_in_process() {
+        return true;
+    }
+    match response {
+        Ok(()) => !client.send(GetDaemonStatus).is_ok_and(|it| it.store == StoreKind::Memory),
+        Err(error) => error.component != Some(Component::Store),
+    }
 }
 
 pub(super) fn daemon_mismatch() -> Error {

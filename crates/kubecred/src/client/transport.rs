@@ -2,10 +2,13 @@
 
 use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon, take_store_warning};
 use kubecred_protocol::requests::Request;
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelope, Result};
+use kubecred_protocol::{
+    Connection, ConnectionError, Error, Login, Paths, RequestEnvelope, Result,
+};
 
 use super::paths::prepared_paths;
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
+use super::unstored_login::UnstoredLogin;
 use super::wait_notice::WaitNotice;
 use crate::output;
 
@@ -20,6 +23,8 @@ pub struct DaemonClient {
     /// The connection of the previous request. The daemon ties a login lock to it.
     connection: Option<Connection>,
     in_process: Option<InProcess>,
+    /// These are dropped after `in_process`, whose tasks may still need them.
+    unstored_logins: Vec<UnstoredLogin>,
     /// The warning about the store that this client has printed.
     printed_warning: Option<String>,
 }
@@ -32,7 +37,23 @@ pub fn send<R: Request>(request: R) -> Result<R::Response> {
 impl DaemonClient {
     pub fn new() -> Self {
         let paths = Paths::from_environment();
-        Self { paths, connection: None, in_process: None, printed_warning: None }
+        Self {
+            paths,
+            connection: None,
+            in_process: None,
+            unstored_logins: Vec::new(),
+            printed_warning: None,
+        }
+    }
+
+    /// Whether this process handles the requests itself, because the daemon is turned off.
+    pub fn is_in_process(&self) -> bool {
+        self.in_process.is_some()
+    }
+
+    /// Deletes the login's token when this client is dropped.
+    pub fn discard_when_dropped(&mut self, login: Login) {
+        self.unstored_logins.push(UnstoredLogin(login));
     }
 
     /// Whether this client has already printed one of the store's notes as a warning.
