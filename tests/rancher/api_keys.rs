@@ -114,7 +114,8 @@ fn an_ext_key_outlives_being_refused_by_v3() {
     );
     assert_eq!(scene.status()["logins"][0]["state"], "active");
     scene.token(&["--cluster", CLUSTER]);
-    scene.person.kubecred(&["logout"]).success();
+    let said = scene.person.kubecred(&["logout"]).success().stderr;
+    assert_has(&said, &format!("left to expire: {earlier}."));
 }
 
 #[test]

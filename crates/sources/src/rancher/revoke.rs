@@ -22,28 +22,16 @@ impl RevokeLogin for RancherRevoker {
         }
         let attempt = || delete_tokens(&stored, &client, context, reason);
         // A job's daemon exits with the job, so it cannot try again later.
-        let deleted =
+        let result =
             if context.is_job_daemon { retry_transient(attempt).await } else { attempt().await };
-        match (deleted, reason) {
+        match (result, reason) {
             (Err(Error { kind: ErrorKind::LoginEnded, .. }), RevocationReason::LoggedOut(_)) => {
                 Err(Error::new(ErrorKind::LoginEnded, "Rancher had already ended the login"))
             }
             (Err(Error { kind: ErrorKind::LoginEnded, .. }), _) => Ok(Revocation::Revoked(0)),
-            (Err(error), _) => Err(error),
-            (Ok(Deleted { count, undeleted_ext_tokens: None }), _) => {
-                Ok(Revocation::Revoked(count))
-            }
-            (Ok(Deleted { count, undeleted_ext_tokens: Some((ids, error)) }), _) => {
-                Ok(ext_tokens_left(count, &ids, &error))
-            }
+            (result, _) => result,
         }
     }
-}
-
-struct Deleted {
-    count: usize,
-    /// Set if the ext API is down: the ext tokens that are known to be left, and that API's error.
-    undeleted_ext_tokens: Option<(Vec<String>, Error)>,
 }
 
 /// Deletes the leases if this is a logout. Deletes the login's own token last, because that token
@@ -57,7 +45,7 @@ async fn delete_tokens(
     client: &RancherClient,
     context: &TaskContext,
     reason: &RevocationReason,
-) -> Result<Deleted> {
+) -> Result<Revocation> {
     let login = context.login()?;
     let lease_ids = match reason {
         RevocationReason::LoggedOut(ids) => Some(ids),
@@ -88,40 +76,53 @@ async fn delete_tokens(
         listed.partition(|id| client.uses_other_token_api(id));
     of_other_api.extend(more_of_other_api);
 
-    let (mut count, undeleted_ext_tokens) = match ext_error {
+    let (mut count, remainder) = match ext_error {
         // The ext API is down and holds this login's leases, so keep the login's token to retry.
         Some(error) if client.has_ext_bearer() => {
             delete_if_allowed(client, of_other_api).await?;
             return Err(error.context("only ext tokens are left"));
         }
-        Some(error) => (0, Some((of_other_api, error))),
-        None => (delete_if_allowed(client, of_other_api).await?, None),
+        Some(error) => (0, Some(ext_tokens_left(&of_other_api, &error))),
+        None => delete_if_allowed(client, of_other_api).await?,
     };
     count += deleted_known? + client.delete_tokens(of_same_api).await?;
     // An API key that the user supplied is deleted only when `--rotate` has replaced it.
     if stored.created_by_kubecred || *reason == RevocationReason::Renewed {
         count += usize::from(client.delete_bearer_token().await?);
     }
-    Ok(Deleted { count, undeleted_ext_tokens })
+    Ok(match remainder {
+        Some(remainder) => Revocation::Partial { count, remainder },
+        None => Revocation::Revoked(count),
+    })
 }
 
-/// Deletes leases that an earlier login created in the other API. If Rancher refuses, they expire.
-async fn delete_if_allowed(client: &RancherClient, ids: Vec<String>) -> Result<usize> {
-    match client.delete_tokens(ids).await {
-        Err(error) if error.kind == ErrorKind::Permanent => Ok(0),
-        count => count,
+/// Deletes leases that an earlier login created in the other API. Returns their number, or if
+/// Rancher refuses, 0 and a sentence that tells the user.
+async fn delete_if_allowed(
+    client: &RancherClient,
+    ids: Vec<String>,
+) -> Result<(usize, Option<String>)> {
+    match client.delete_tokens(ids.clone()).await {
+        Err(error) if error.kind == ErrorKind::Permanent => {
+            let remainder = format!(
+                "Rancher does not let this login delete an earlier login's tokens, so these are \
+                 left to expire: {}.",
+                ids.join(", ")
+            );
+            Ok((0, Some(remainder)))
+        }
+        count => Ok((count?, None)),
     }
 }
 
-/// The result of a logout that left an earlier login's ext tokens. There is no retry: that would
+/// Tells the user that a logout left an earlier login's ext tokens. There is no retry: that would
 /// mean keeping the login's long-lived token, a greater risk than those short-lived tokens.
-fn ext_tokens_left(count: usize, ids: &[String], error: &Error) -> Revocation {
+fn ext_tokens_left(ids: &[String], error: &Error) -> String {
     let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
-    let remainder = format!(
+    format!(
         "The ext API is down ({}), so any ext tokens are left to expire. Known ones: {known}.",
         error.message
-    );
-    Revocation::Partial { count, remainder }
+    )
 }
 
 /// Deletes the token of a new login that will not be stored, unless the user supplied that token.
