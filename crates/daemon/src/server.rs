@@ -19,7 +19,7 @@ use crate::session::Session;
 use crate::sys::Stream;
 use crate::waiting::WaitingFor;
 
-/// A client writes its request as soon as it has connected, and reads the response at once.
+/// A caller writes its request as soon as it has connected, and reads the response at once.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than any prompt's timeout. This timeout releases the lock of a caller that was suspended.
 const LOCK_TIMEOUT: Duration = Duration::from_mins(30);
@@ -116,7 +116,7 @@ fn decode(line: &[u8]) -> Result<Message<SourceQuery>, Line> {
     }
 }
 
-/// Waits for a response, and meanwhile tells the client that the daemon is not stuck.
+/// Waits for a response, and meanwhile tells the caller that the daemon is not stuck.
 async fn with_heartbeats(
     stream: &mut BufReader<Stream>,
     waiting_for: &WaitingFor,

@@ -210,7 +210,7 @@ impl Agent {
         let caller = context.caller.as_ref();
         let caller =
             caller.filter(|it| self.mode == Mode::User || it.network.route.proxy.is_some());
-        let fallback = caller.map(CallerSettings::without_proxy);
+        let fallback = caller.map(CallerSettings::with_stored_routes);
         match attempt(context.clone()).await {
             Err(error) if error.kind == ErrorKind::Transient && fallback.is_some() => {
                 attempt(TaskContext { caller: fallback, ..context }).await.or(Err(error))

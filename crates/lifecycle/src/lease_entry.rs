@@ -101,8 +101,8 @@ impl CachedLease {
         life.checked_sub(TOKEN_FILE_OVERLAP).filter(|_| life >= MIN_EXPORT_LIFE)
     }
 
-    /// Moves the renewal to 60% of the export window. The call that comes then waits for the new
-    /// token, and runs a wrapped plugin itself.
+    /// Moves the renewal to 60% of the export window. The export's first call after that time waits
+    /// for the new token, or for a wrapped plugin runs that plugin itself.
     pub fn schedule_for_export(&mut self) {
         if let Some(window) = self.export_window() {
             self.renew_at = self.renew_at.min(self.lease.issued_at + window * 3 / 5);

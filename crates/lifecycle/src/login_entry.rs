@@ -95,7 +95,8 @@ pub enum LoginPhase {
         trust: String,
         /// The login, if it has lapsed or the server refused it. A refused token works again if its
         /// user is reactivated, so a logout must still revoke it.
-        refused: Option<Arc<Login>>,
+        #[serde(rename = "refused")]
+        kept_login: Option<Arc<Login>>,
     },
     #[serde(rename = "rejected")]
     PasswordRejected(Error),
@@ -150,7 +151,7 @@ impl LoginEntry {
     /// The login that a logout or a new login must revoke.
     pub fn login_to_revoke(&self) -> Option<&Arc<Login>> {
         match &self.phase {
-            LoginPhase::Ended { refused, .. } => refused.as_ref(),
+            LoginPhase::Ended { kept_login, .. } => kept_login.as_ref(),
             _ => self.active(),
         }
     }
@@ -180,7 +181,7 @@ impl LoginEntry {
     pub fn move_login_times(&mut self, change: impl Fn(Timestamp) -> Timestamp) {
         let (login, renew_at) = match &mut self.phase {
             LoginPhase::Active { login, renew_at } => (login, Some(renew_at)),
-            LoginPhase::Ended { refused: Some(login), .. } => (login, None),
+            LoginPhase::Ended { kept_login: Some(login), .. } => (login, None),
             _ => return,
         };
         let Login { issued_at, expires_at, renewal, .. } = Arc::make_mut(login);
@@ -195,8 +196,8 @@ impl LoginEntry {
         if self.clock.is_lapsed { self.login_to_revoke() } else { self.active() }
     }
 
-    /// Whether only a person could make the login again. An unattended login that renews itself
-    /// without limit outlives the secret that it was made with.
+    /// Whether only a person could make the login again. That includes an unattended login that
+    /// renews without limit, because the secret that it was made with may no longer work.
     pub fn is_irreplaceable(&self) -> bool {
         let renewal = self.active_or_lapsed().and_then(|login| login.renewal);
         !self.is_unattended || renewal.is_some_and(|it| !it.has_limit())

@@ -37,8 +37,8 @@ impl Lifecycle {
             }
             Err(error) if error.kind == ErrorKind::LoginEnded => {
                 (entry.clock.is_lapsed, entry.clock.needs_issue_time) = (false, false);
-                if let LoginPhase::Ended { refused, .. } = &mut entry.phase {
-                    refused.take_if(|login| has_expired(login, now));
+                if let LoginPhase::Ended { kept_login, .. } = &mut entry.phase {
+                    kept_login.take_if(|login| has_expired(login, now));
                 }
                 return self.mark_unsaved(SaveUrgency::Now);
             }

@@ -58,8 +58,8 @@ impl Lifecycle {
         let is_lapsed = by == EndedBy::LocalClock && entry.is_irreplaceable();
         (entry.clock.is_lapsed, entry.clock.needs_issue_time) = (is_lapsed, is_lapsed);
         let is_kept = is_lapsed || by == EndedBy::Server && !entry.is_unattended;
-        let refused = is_kept.then(|| login.clone());
-        entry.phase = LoginPhase::Ended { reason: reason.clone(), identity, trust, refused };
+        let kept_login = is_kept.then(|| login.clone());
+        entry.phase = LoginPhase::Ended { reason: reason.clone(), identity, trust, kept_login };
         entry.task = None;
         // An unattended login is made again on demand. Back off if it keeps ending at once.
         if entry.without_lease_since.take().is_some_and(|since| now < since + EARLY_END_WINDOW) {

@@ -43,8 +43,8 @@ pub const BACKGROUND_START_TIMEOUT: Duration = Duration::from_secs(10);
 pub const BACKGROUND_TRIES: u32 = 2;
 /// A login unused for this long gets no expiry warning, and is forgotten if it is unattended.
 pub const LOGIN_IDLE_AFTER: Duration = Duration::from_hours(1);
-/// After this many failures (about 15 minutes), an expired login is checked only when a caller
-/// needs it.
+/// After this many failures (about 8 minutes), an expired login's issue time is read only when a
+/// caller needs the login.
 pub const ISSUE_TIME_TRIES: u32 = 10;
 /// An unattended login that ends this soon, with no lease issued, counts as a failure to log in.
 pub const EARLY_END_WINDOW: Duration = Duration::from_mins(2);

@@ -1,4 +1,4 @@
-//! The client's end of the daemon's socket.
+//! The caller's end of the daemon's socket.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub enum ConnectionError {
     /// Nothing listens on the socket, or the daemon exited before it answered.
     NotRunning,
     TimedOut,
-    /// The daemon is older than this client.
+    /// The daemon is older than this caller.
     Outdated,
     /// The socket cannot be used, or belongs to another user.
     Unusable(io::Error),

@@ -1,6 +1,6 @@
 //! The wire format: one line of JSON each way.
 //!
-//! The envelopes' serialised forms never change, so that any client can recognise and replace
+//! The envelopes' serialised forms never change, so that any caller can recognise and replace
 //! any older daemon.
 
 use serde::de::DeserializeOwned;
@@ -65,7 +65,7 @@ pub enum ResponseEnvelope<T> {
     /// A heartbeat that says what the request is waiting for.
     #[serde(rename = "waiting")]
     WaitingFor(String),
-    /// The daemon is older than the client.
+    /// The daemon is older than the caller.
     #[serde(rename = "outdated")]
     Outdated,
     #[serde(rename = "done")]

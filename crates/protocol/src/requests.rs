@@ -25,7 +25,7 @@ macro_rules! requests {
         pub enum Message<Q> {
             $($request(Box<$request>),)*
             Query(Box<Q>),
-            /// Its serialised form never changes, so that any client can stop any daemon.
+            /// Its serialised form never changes, so that any caller can stop any daemon.
             Stop,
         }
 

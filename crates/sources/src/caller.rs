@@ -28,8 +28,9 @@ pub trait FindProxyUrls: Send + Sync {
 }
 
 impl CallerSettings {
-    /// These settings with the secret but no proxy, for a retry after the caller's proxy failed.
-    pub fn without_proxy(&self) -> Self {
+    /// These settings with the login's stored routes in place of the caller's, for a retry after
+    /// the caller's proxy failed.
+    pub fn with_stored_routes(&self) -> Self {
         Self { secret: self.secret.clone(), keeps_stored_routes: true, ..Self::default() }
     }
 

@@ -41,7 +41,8 @@ impl Session {
         let _ = self.agent.save(SaveUrgency::Now).await;
     }
 
-    /// Releases the lock without a login or lease. `None` means that the caller disconnected.
+    /// Releases the lock without storing a login or lease. `error` is `None` if there is nothing to
+    /// report, as when the caller disconnected or sent another request.
     pub(super) fn release_lock(&mut self, error: Option<Error>) {
         match (self.lock.take(), error) {
             (None, _) => return,

@@ -84,7 +84,8 @@ pub fn get_credential(
                 }
                 Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
                 Err(error) if error.kind == ErrorKind::ParentNeeded => {
-                    // The daemon must find the parent's credential even if no other call may use it.
+                    // A wrapped plugin's credential may be cached for one call only. Give this call
+                    // and its parent request the same id, so that the daemon finds that credential.
                     set_call_id(invocation);
                     let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
                     last_error = error;

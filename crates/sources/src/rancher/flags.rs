@@ -88,8 +88,7 @@ pub enum AuthFlow {
 }
 
 impl AuthFlow {
-    /// Whether the flow works at every provider.
-    pub(super) fn is_general(self) -> bool {
+    pub(super) fn works_at_every_provider(self) -> bool {
         matches!(self, Self::Window | Self::Issuer | Self::Paste)
     }
 

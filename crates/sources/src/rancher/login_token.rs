@@ -1,7 +1,8 @@
 //! Creating a login's replacement token, and deleting tokens whose response never arrived.
 //!
-//! The chain id does not prove that a token is unused, because a copy of the store has the same
-//! chain. So each request writes a random id on its token, which only this process knows.
+//! Each request puts a random id in its token's description, so that this process can find and
+//! delete the token if the response is lost. The chain id is not enough: a copy of the store has
+//! the same chain id, and may be using another token of that chain.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;

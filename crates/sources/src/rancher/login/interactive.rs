@@ -52,7 +52,7 @@ impl InteractiveLogin for InteractiveRancherLogin {
             reuses_last: self.reuses_defaults,
             has_password: options.stdin_secret.is_some(),
         };
-        if let Some(flow) = self.general_flow(context) {
+        if let Some(flow) = self.provider_independent_flow(context) {
             // The person picks the provider in the browser, so it is not asked for here.
             let details = choice.without_asking(providers)?.as_ref().map(provider_details);
             if flow == AuthFlow::Paste && options.provider_flags.auth_flow.is_none() {
@@ -89,7 +89,7 @@ impl InteractiveRancherLogin {
         let has_login_flags = options.username.is_some()
             || options.stdin_secret.is_some()
             || options.provider_flags.auth_provider.is_some()
-            || options.provider_flags.auth_flow.is_some_and(AuthFlow::is_general)
+            || options.provider_flags.auth_flow.is_some_and(AuthFlow::works_at_every_provider)
             || options.rotate;
         if has_login_flags || !context.defaults.details.is_empty() {
             return Ok(None);
@@ -158,17 +158,18 @@ impl InteractiveRancherLogin {
     }
 
     /// The flow that is named or remembered, if it is one of those that work at every provider.
-    fn general_flow(&self, context: &LoginContext<'_>) -> Option<AuthFlow> {
+    fn provider_independent_flow(&self, context: &LoginContext<'_>) -> Option<AuthFlow> {
         let (options, flags) = (&self.options, &self.options.provider_flags);
         let remembered = || {
             let flow = last_flow(&context.defaults.details, flags.auth_provider.as_deref())?;
-            // A user name asks for a password login, and a window may no longer be possible.
+            // Ignore the remembered flow if `--username` is given, which implies a password login,
+            // or if the flow is `window` and no window can be opened now.
             let applies = options.username.is_none()
                 && (flow != AuthFlow::Window || matches!(window_obstacle(context), Ok(None)));
             applies.then_some(flow)
         };
         let named = flags.auth_flow.or(flags.oidc_client_id.as_ref().map(|_| AuthFlow::Issuer));
-        let flow = named.or_else(remembered).filter(|flow| flow.is_general());
+        let flow = named.or_else(remembered).filter(|flow| flow.works_at_every_provider());
         flow.filter(|_| options.stdin_secret.is_none())
     }
 

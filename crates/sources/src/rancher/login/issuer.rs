@@ -8,7 +8,7 @@ use kubecred_api::rancher::{AuthorizationRefusal, OidcProviderState, RancherClie
 use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, Secret};
 
 use super::callback_port;
-use super::session::{create_first_token, login_with_username};
+use super::session::{create_first_token, login_after_browser_flow};
 use crate::LoginContext;
 use crate::browser_login::{BrowserLogin, DEFAULT_CALLBACK_PORTS};
 use crate::oidc::{client_secret, prompt_for_client_secret};
@@ -39,7 +39,7 @@ pub async fn log_in(
         _ => error,
     })?;
     details.insert(CLIENT_DETAIL.into(), client_id.clone());
-    login_with_username(rancher, token, details).await
+    login_after_browser_flow(rancher, token, details).await
 }
 
 async fn get_access_token(

@@ -1,5 +1,7 @@
-//! Making a login from the token that a provider login returned. However often the login is
-//! renewed, it ends when a dashboard session would.
+//! Making a login from the token that a provider login returned.
+//!
+//! If that token expires before a dashboard session would, the login is renewed until such a
+//! session would end. Otherwise the login ends with its token.
 
 use std::time::Duration;
 
@@ -18,8 +20,8 @@ pub const USERNAME_DETAIL: &str = "username";
 /// chain id. A fixed id is enough, because the logout deletes the login's token by name.
 const RUN_CHAIN_ID: &str = "run";
 
-/// Creates a token like the one that Rancher's login call returns, with a dashboard session or an
-/// access token.
+/// Creates a login's first token, with the lifetime that Rancher's login call would give it.
+/// `client` authenticates with a dashboard session or an OIDC access token.
 pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
     let ttl = retry_transient(|| client.login_token_ttl()).await?;
     // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
@@ -31,7 +33,7 @@ pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
 }
 
 /// Like [`person_login`], but asks Rancher for the user name, which was typed only in a browser.
-pub async fn login_with_username(
+pub async fn login_after_browser_flow(
     client: &RancherClient,
     token: Token,
     mut details: Details,

@@ -10,7 +10,8 @@ use kubecred_protocol::{Details, Error, ErrorKind, Login, Result};
 
 use super::flow_choice::window_obstacle;
 use super::options::LoginOptions;
-use super::session::{create_first_token, login_with_username};
+use super::session::{create_first_token, login_after_browser_flow};
+use crate::rancher::revoke::discard_login;
 use crate::{LoginContext, LoginWindow, Prompter, WindowEnd, WindowRequest};
 
 const OTHER_FLOWS: &str = "`--auth-flow issuer` (your own browser, on Rancher 2.14 or later) or \
@@ -37,11 +38,10 @@ pub async fn log_in(
     let mut window = context.windows.open(&request).map_err(offer_other_flows)?;
 
     let token = wait_for_token(client, window.as_mut(), prompter).await?;
-    let token_client = client.with_bearer(&token.bearer);
-    let login = login_with_username(client, token, details).await?;
+    let login = login_after_browser_flow(client, token, details).await?;
     if window.is_interrupted() {
         // The process ends when the window is dropped, so this login would never be stored.
-        let _ = retry_transient(|| token_client.delete_bearer_token()).await;
+        let _ = discard_login(context.http, &login).await;
         return Err(unfinished(&WindowEnd::Interrupted));
     }
     if options.provider_flags.keep_browser_profile {
