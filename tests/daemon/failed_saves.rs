@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use kubecred_testbed::rancher::ApiKey;
+use kubecred_testbed::rancher::{ApiKey, Fault};
 use kubecred_testbed::{Outcome, PATIENCE, Terminal, wait_until};
 
 use crate::support::{Scene, assert_has, borrowed};
@@ -119,4 +120,43 @@ fn with_no_daemon_a_prompted_login_that_is_not_stored_leaves_only_its_lease() {
         assert_eq!(tokens.len(), tokens_left, "{setup}");
         assert!(tokens.iter().any(|it| call.transcript().contains(&it.name)), "{setup}");
     }
+}
+
+#[test]
+fn with_no_daemon_a_prompted_login_that_a_later_save_stores_keeps_its_token() {
+    let scene = Scene::new();
+    let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
+    let script = format!("KUBECRED_DAEMON=off exec kubecred token --server {host} --cacerts {ca}");
+    let mut call = Terminal::start(scene.person.on_terminal("sh", &["-c", &script]));
+    call.expect("Username: ");
+    fs::create_dir(store(&scene)).unwrap();
+    // The lease's slow creation leaves time to repair the store before the command ends.
+    scene.rancher.inject(Fault::Delay(Duration::from_secs(4)).on("POST /v3/tokens").times(1));
+    call.send_line("ann");
+    call.expect("Password for ann: ");
+    call.send_line(&scene.ann.password);
+    wait_until("the failed save", PATIENCE, || scene.log().contains("cannot save"));
+    fs::remove_dir(store(&scene)).unwrap();
+    call.wait_success();
+
+    assert_eq!(scene.rancher.live_tokens().len(), 2);
+    scene.token(&["--cluster=c-2"]);
+}
+
+#[test]
+fn with_no_daemon_a_hung_deletion_of_an_unsaved_login_does_not_hold_up_the_command() {
+    let scene = Scene::new();
+    scene.rancher.inject(Fault::Hang.on("DELETE"));
+    let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
+    let script = format!(
+        "KUBECRED_STORE=memory KUBECRED_DAEMON=off exec kubecred token --server {host} --cacerts {ca}"
+    );
+    let mut call = Terminal::start(scene.person.on_terminal("sh", &["-c", &script]));
+    call.expect("Username: ");
+    call.send_line("ann");
+    call.expect("Password for ann: ");
+    call.send_line(&scene.ann.password);
+    call.wait_success();
+    // A command that had waited for the deletion to time out would have used `/v1/logout` next.
+    assert_eq!(scene.rancher.live_tokens().len(), 2);
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubecred_lifecycle::SaveUrgency;
 use kubecred_protocol::requests::Request;
-use kubecred_protocol::{Error, Line, Paths, RequestEnvelope, ResponseEnvelope, Result};
+use kubecred_protocol::{Error, Line, Paths, RequestEnvelope, ResponseEnvelope, Result, StoreKind};
 use kubecred_sources::Sources;
 use tokio::runtime::{Builder, Runtime};
 
@@ -20,7 +21,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_mins(2);
 /// Dropping it finishes its tasks, saves, and unlocks the store.
 pub struct InProcess {
     agent: Arc<Agent>,
-    /// These two are `None` only during `drop`.
+    /// These two are `None` only after `shut_down`.
     session: Option<Session>,
     runtime: Option<Runtime>,
 }
@@ -51,7 +52,7 @@ impl InProcess {
         let unreadable = || Error::permanent("kubecred cannot read its own message");
         let request: RequestEnvelope<_> =
             serde_json::from_slice(request).map_err(|_| unreadable())?;
-        let session = self.session.as_mut().expect("it is taken only on drop");
+        let session = self.session.as_mut().expect("it is taken only at shutdown");
         let response = self.agent.background.block_on(session.handle(request.message));
         match ResponseEnvelope::decode(&response) {
             Some(ResponseEnvelope::Ok(response)) => Ok(response),
@@ -59,15 +60,25 @@ impl InProcess {
             _ => Err(unreadable()),
         }
     }
+
+    /// Does what dropping does, and returns whether every login is then on disk.
+    pub fn close(mut self) -> bool {
+        self.shut_down();
+        self.agent.store.kind() != StoreKind::Memory
+            && self.agent.update(|state, _| state.lifecycle.unsaved() < SaveUrgency::Now)
+    }
+
+    fn shut_down(&mut self) {
+        let Some(runtime) = self.runtime.take() else { return };
+        self.session = None;
+        runtime.block_on(self.agent.shut_down(SHUTDOWN_TIMEOUT));
+        runtime.shutdown_background();
+        self.agent.store.unlock();
+    }
 }
 
 impl Drop for InProcess {
     fn drop(&mut self) {
-        self.session = None;
-        self.agent.background.block_on(self.agent.shut_down(SHUTDOWN_TIMEOUT));
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
-        self.agent.store.unlock();
+        self.shut_down();
     }
 }

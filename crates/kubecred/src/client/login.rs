@@ -85,7 +85,7 @@ pub fn submit_login(
     let response =
         client.send(SubmitLogin { key, label: label.clone(), result, invocation, command });
     if let Some(login) = login.filter(|_| !is_login_kept(client, &response)) {
-        client.discard_when_dropped(login);
+        client.discard_unless_saved(login);
     }
     if let (Some(UserChange { old, new }), Ok(())) = (change?, &response) {
         let Label { server, account, .. } = label;
@@ -97,7 +97,7 @@ pub fn submit_login(
     response
 }
 
-/// Whether the login that was just submitted will outlast this process, in a daemon or a store.
+/// Whether a daemon or the disk has the login that was just submitted.
 fn is_login_kept(client: &mut DaemonClient, response: &Result<()>) -> bool {
     if !client.is_in_process() {
         return true;

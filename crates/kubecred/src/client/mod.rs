@@ -7,7 +7,6 @@ mod paths;
 mod process;
 mod rancher;
 mod transport;
-mod unstored_login;
 mod wait_notice;
 
 pub use accepted_ca::AcceptedCa;

@@ -1,20 +1,27 @@
 //! Sending requests to the daemon, and starting, resuming or replacing it as needed.
 
+use std::time::Duration;
+
+use kubecred_api::http::HttpPool;
 use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon, take_store_warning};
 use kubecred_protocol::requests::Request;
 use kubecred_protocol::{
     Connection, ConnectionError, Error, Login, Paths, RequestEnvelope, Result,
 };
+use kubecred_sources::rancher;
+use tokio::time::timeout;
 
 use super::paths::prepared_paths;
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
-use super::unstored_login::UnstoredLogin;
 use super::wait_notice::WaitNotice;
 use crate::output;
+use crate::runtime::block_on;
 
 /// One request may have to resume a suspended daemon, stop an outdated one and start another, and
 /// may lose a race with other callers that do the same.
 const MAX_ATTEMPTS: usize = 6;
+/// Short, because kubectl waits until this process has exited.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends requests to the daemon. With `KUBECRED_DAEMON=off` it handles them in this process and
 /// keeps the store locked, so drop it as soon as possible.
@@ -22,9 +29,10 @@ pub struct DaemonClient {
     paths: Paths,
     /// The connection of the previous request. The daemon ties a login lock to it.
     connection: Option<Connection>,
+    /// The agent that replaces the daemon with `KUBECRED_DAEMON=off`.
     in_process: Option<InProcess>,
-    /// These are dropped after `in_process`, whose tasks may still need them.
-    unstored_logins: Vec<UnstoredLogin>,
+    /// The logins that `in_process` took and did not write to disk.
+    unsaved_logins: Vec<Login>,
     /// The warning about the store that this client has printed.
     printed_warning: Option<String>,
 }
@@ -41,7 +49,7 @@ impl DaemonClient {
             paths,
             connection: None,
             in_process: None,
-            unstored_logins: Vec::new(),
+            unsaved_logins: Vec::new(),
             printed_warning: None,
         }
     }
@@ -51,9 +59,9 @@ impl DaemonClient {
         self.in_process.is_some()
     }
 
-    /// Deletes the login's token when this client is dropped.
-    pub fn discard_when_dropped(&mut self, login: Login) {
-        self.unstored_logins.push(UnstoredLogin(login));
+    /// Deletes the login's token when this client is dropped, unless a later save succeeds.
+    pub fn discard_unless_saved(&mut self, login: Login) {
+        self.unsaved_logins.push(login);
     }
 
     /// Whether this client has already printed one of the store's notes as a warning.
@@ -143,5 +151,21 @@ impl DaemonClient {
             self.in_process = Some(InProcess::open(&self.paths, Some(lock))?);
         }
         Ok(())
+    }
+}
+
+impl Drop for DaemonClient {
+    /// A login that is not on disk ends with this process, but its Rancher token would stay on the
+    /// server for up to a month. Deleting that token leaves the login's leases working.
+    fn drop(&mut self) {
+        if self.in_process.take().is_none_or(InProcess::close) {
+            return;
+        }
+        for login in &self.unsaved_logins {
+            let http = HttpPool::default();
+            let discard = rancher::discard_login(&http, login);
+            // Nobody else has the token's secret, so a failed deletion is harmless.
+            let _ = block_on(async { timeout(DISCARD_TIMEOUT, discard).await.unwrap_or(Ok(())) });
+        }
     }
 }

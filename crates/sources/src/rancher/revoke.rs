@@ -133,6 +133,7 @@ pub async fn discard_login(http: &HttpPool, login: &Login) -> Result<()> {
         bearer: Some(bearer),
         created_by_kubecred: true,
         network,
+        undeleted_token_id,
         ..
     }) = stored
     else {
@@ -140,5 +141,7 @@ pub async fn discard_login(http: &HttpPool, login: &Login) -> Result<()> {
     };
     let connection = ConnectionConfig::new(login.trust.clone().into(), network);
     let client = RancherClient::new(http, &server, connection)?.with_bearer(&bearer);
-    retry_transient(|| client.delete_bearer_token()).await.map(drop)
+    let deleted_earlier = client.delete_tokens(Vec::from_iter(undeleted_token_id)).await;
+    retry_transient(|| client.delete_bearer_token()).await?;
+    deleted_earlier.map(drop)
 }
