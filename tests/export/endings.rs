@@ -72,6 +72,19 @@ fn a_killed_export_leaves_no_file_or_token() {
 }
 
 #[test]
+fn a_killed_export_leaves_no_file_after_its_folder_was_emptied() {
+    let scene = scene();
+    let mut export = Export::start(&scene.person, &[]);
+    let names = names_in(&export.folder);
+    for name in &names {
+        fs::remove_file(export.folder.join(name)).unwrap();
+    }
+    wait_until("the files", PATIENCE, || names_in(&export.folder) == names);
+    export.process.signal(Signal::KILL);
+    wait_until("the clean-up", PATIENCE, || names_in(&export.folder).is_empty());
+}
+
+#[test]
 fn files_that_a_power_cut_left_are_taken_over_unless_they_have_changed() {
     let scene = scene();
     let export = Export::start(&scene.person, &[]);

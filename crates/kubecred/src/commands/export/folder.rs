@@ -77,6 +77,23 @@ impl Folder {
         Ok(folder)
     }
 
+    fn has_manifest(&self) -> bool {
+        is_still_at(&self.manifest, &self.path.join(MANIFEST))
+    }
+
+    /// Replaces a manifest that was deleted, as by a cleaner of `/tmp`.
+    fn restore_manifest(&mut self) -> Result<()> {
+        let mut manifest = lock_manifest(&self.path)?;
+        for (name, digests) in &self.digests {
+            for digest in digests {
+                append_digest(&mut manifest, digest, name)
+                    .map_err(|error| folder_error("write", &self.path, &error))?;
+            }
+        }
+        self.manifest = manifest;
+        Ok(())
+    }
+
     fn remove_own_files(&self) {
         for name in self.digests.keys().filter(|name| self.is_own(name)) {
             let _ = fs::remove_file(self.path.join(name));
@@ -110,6 +127,9 @@ impl Folder {
 
 impl Destination for Folder {
     fn write(&mut self, files: &[&File]) -> Result<()> {
+        if !self.has_manifest() {
+            self.restore_manifest()?;
+        }
         for File { name, .. } in files {
             let path = self.path.join(name);
             if path.symlink_metadata().is_ok() && !self.is_own(name) {
@@ -120,8 +140,7 @@ impl Destination for Folder {
         }
         for File { name, contents } in files {
             let (path, digest) = (self.path.join(name), digest(contents.expose()));
-            self.manifest
-                .write_all(format!("{digest} {name}\n").as_bytes())
+            append_digest(&mut self.manifest, &digest, name)
                 .and_then(|()| write_atomically(&path, contents.expose().as_bytes()))
                 .map_err(|error| folder_error("write", &path, &error))?;
             self.digests.entry(name.clone()).or_default().insert(digest);
@@ -129,16 +148,21 @@ impl Destination for Folder {
         Ok(())
     }
 
+    /// A deleted manifest counts too, because the next write restores it.
     fn is_deleted(&self, file: &File) -> bool {
-        let found = self.path.join(&file.name).symlink_metadata();
-        found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        [file.name.as_str(), MANIFEST].iter().any(|name| {
+            let found = self.path.join(name).symlink_metadata();
+            found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        })
     }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
         self.remove_own_files();
-        let _ = fs::remove_file(self.path.join(MANIFEST));
+        if self.has_manifest() {
+            let _ = fs::remove_file(self.path.join(MANIFEST));
+        }
     }
 }
 
@@ -160,6 +184,10 @@ fn lock_manifest(folder: &Path) -> Result<fs::File> {
     }
     Err(Error::permanent(format!("another export is using {}", folder.display()))
         .hint("end that export, or give another --dir"))
+}
+
+fn append_digest(manifest: &mut fs::File, digest: &str, name: &str) -> io::Result<()> {
+    manifest.write_all(format!("{digest} {name}\n").as_bytes())
 }
 
 fn is_still_at(file: &fs::File, path: &Path) -> bool {

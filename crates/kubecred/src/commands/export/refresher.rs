@@ -6,7 +6,7 @@
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use kubecred_protocol::{
@@ -27,6 +27,8 @@ const OVERDUE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const FAILED_PLUGIN_INTERVAL: Duration = Duration::from_secs(20);
 /// Makes a call arrive just after a renewal is due, so that it waits for the new token.
 const RENEWAL_DELAY: Duration = Duration::from_millis(50);
+/// Every context's thread looks for deleted files among all of them, but no more often than this.
+const DELETION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the end of an export waits for calls that are under way.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -56,6 +58,7 @@ struct Writer {
     credentials: Vec<Credential>,
     written: Vec<File>,
     last_write_failed: bool,
+    last_deletion_check: Instant,
     reporter: Reporter,
 }
 
@@ -86,6 +89,7 @@ impl Refresher {
             credentials: leases.iter().map(|it| it.lease.credential.clone()).collect(),
             written: Vec::new(),
             last_write_failed: false,
+            last_deletion_check: Instant::now(),
             reporter: Reporter::new(export),
         };
         writer.write_changes()?;
@@ -131,8 +135,7 @@ impl Drop for Refresher {
 impl Writer {
     /// After a failure the context keeps its last credential.
     fn update(&mut self, index: usize, result: Result<ExportedLease>) {
-        // Only the first context's thread looks for deleted files, because it looks at all of them.
-        let mut must_write = index == 0 && self.forget_deleted_files();
+        let mut must_write = self.forget_deleted_files();
         if let Ok(exported) = &result
             && self.credentials[index] != exported.lease.credential
         {
@@ -157,6 +160,10 @@ impl Writer {
     /// Makes the next write include the files that were deleted, as by a cleaner of `/tmp`. Returns
     /// whether there are any.
     fn forget_deleted_files(&mut self) -> bool {
+        if self.last_deletion_check.elapsed() < DELETION_CHECK_INTERVAL {
+            return false;
+        }
+        self.last_deletion_check = Instant::now();
         let count = self.written.len();
         self.written.retain(|file| !self.destination.is_deleted(file));
         self.written.len() < count
