@@ -31,7 +31,7 @@ impl Agent {
             let only = job_request.and_then(|request| request.spec.login_key());
             let logged_out = state.lifecycle.log_out(now, &selection, only);
             for key in logged_out.iter().filter_map(|entry| entry.login_key) {
-                state.callers.entry(key).or_default().network = network_config(&invocation);
+                state.caller_settings.entry(key).or_default().network = network_config(&invocation);
             }
             state.track_revocations(logged_out)
         });
@@ -93,7 +93,7 @@ impl State {
         logged_out
     }
 
-    /// Whether a revocation has yet to report, or any other task for these labels still runs.
+    /// Whether a revocation has yet to report, or any other task for the selection still runs.
     fn is_logging_out(&self, logged_out: &[LoggedOut], selection: &Selection) -> bool {
         let has_no_result = |task| {
             self.lifecycle.is_revoking(task)

@@ -78,7 +78,7 @@ impl Agent {
         if self.mode == Mode::InProcess { self.check_writable().await } else { Ok(()) }
     }
 
-    /// Whether a revocation ends a login that another has replaced, as opposed to a plain logout.
+    /// Whether a newer login has replaced the one that is being revoked.
     pub fn has_successor(&self, task: &Task, reason: &RevocationReason) -> bool {
         let is_logged_in = |key| self.update(|state, _| state.lifecycle.login(&key).is_some());
         !matches!(reason, RevocationReason::LoggedOut(_))

@@ -20,7 +20,7 @@ use crate::sys::Stream;
 use crate::waiting::WaitingFor;
 
 /// A caller writes its request as soon as it has connected, and reads the response at once.
-const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+const CALLER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than any prompt's timeout. This timeout releases the lock of a caller that was suspended.
 const LOCK_TIMEOUT: Duration = Duration::from_mins(30);
 /// Past this many connections that have sent nothing, the oldest is closed.
@@ -76,7 +76,7 @@ impl SocketServer {
         }
         let line = tokio::select! {
             biased;
-            line = timeout(CLIENT_TIMEOUT, read_line(stream)) => line.ok().flatten(),
+            line = timeout(CALLER_TIMEOUT, read_line(stream)) => line.ok().flatten(),
             () = self.close_oldest_idle.notified() => None,
         };
         self.idle_connections.fetch_sub(1, Ordering::Relaxed);
@@ -141,7 +141,7 @@ async fn read_line(stream: &mut BufReader<Stream>) -> Option<Line> {
 }
 
 async fn write_line(stream: &mut BufReader<Stream>, line: &[u8]) -> Option<()> {
-    timeout(CLIENT_TIMEOUT, stream.get_mut().write_all(line)).await.ok()?.ok()
+    timeout(CALLER_TIMEOUT, stream.get_mut().write_all(line)).await.ok()?.ok()
 }
 
 #[cfg(test)]
@@ -156,19 +156,19 @@ mod tests {
     }
 
     #[test]
-    fn a_newer_client_is_told_that_the_daemon_is_outdated() {
+    fn a_newer_caller_is_told_that_the_daemon_is_outdated() {
         for message in [r#"{"get_status":null}"#, r#"{"from_the_future":1}"#] {
             assert_eq!(early_response(99, message).as_deref(), Some("\"outdated\"\n"));
         }
     }
 
     #[test]
-    fn a_client_of_any_version_can_stop_the_daemon() {
+    fn a_caller_of_any_version_can_stop_the_daemon() {
         assert_eq!([1, 99].map(|protocol| early_response(protocol, r#""stop""#)), [None, None]);
     }
 
     #[test]
-    fn an_older_clients_request_is_handled_if_it_can_be_read() {
+    fn an_older_callers_request_is_handled_if_it_can_be_read() {
         assert_eq!(early_response(0, r#"{"get_status":null}"#), None);
         assert!(early_response(0, r#"{"from_the_past":1}"#).unwrap().contains("is newer than"));
     }

@@ -68,7 +68,7 @@ impl Agent {
             Attempt::Done(())
         })
         .await;
-        // If nothing has changed, the store is not saved, but it may lack the list of ends.
+        // An unchanged store is not saved, so write `login-ends.json` here in case it is missing.
         if self.save(SaveUrgency::AtExit).await.is_ok() {
             self.store.save_login_ends(&self.login_ends());
         }

@@ -22,7 +22,7 @@ pub struct State {
     /// The latest request under each lease key and login key. Tasks call its source's methods.
     pub requests: HashMap<Key, Arc<CredentialRequest>>,
     /// The latest caller's proxy and secret, by login key, for tasks on the login itself.
-    pub callers: HashMap<Key, CallerSettings>,
+    pub caller_settings: HashMap<Key, CallerSettings>,
     /// The command that repeats each login that a person has made, for notifications.
     pub login_commands: HashMap<Key, String>,
     pub failures: Failures,
@@ -43,7 +43,7 @@ impl State {
         Self {
             lifecycle,
             requests: HashMap::new(),
-            callers: HashMap::new(),
+            caller_settings: HashMap::new(),
             login_commands: HashMap::new(),
             failures,
             awaited_revocations: HashMap::new(),
@@ -82,7 +82,7 @@ impl State {
     pub fn remember_login(&mut self, request: &Arc<CredentialRequest>) {
         if let Some(key) = request.spec.login_key() {
             self.requests.insert(key, request.clone());
-            self.callers.insert(key, request.caller.clone());
+            self.caller_settings.insert(key, request.caller.clone());
         }
     }
 
@@ -93,7 +93,7 @@ impl State {
             TaskKind::Issue { .. } | TaskKind::Check(_) | TaskKind::CheckBatch(_) => {
                 self.requests.get(&task.key).map(|request| &request.caller)
             }
-            _ => self.callers.get(&task.login_key?),
+            _ => self.caller_settings.get(&task.login_key?),
         }
     }
 
@@ -106,7 +106,7 @@ impl State {
     /// Drops the requests, and with them the callers' secrets, of leases and logins that are gone.
     pub fn forget_unused_requests(&mut self) {
         self.requests.retain(|key, _| self.lifecycle.contains(key));
-        self.callers.retain(|key, _| self.lifecycle.contains(key));
+        self.caller_settings.retain(|key, _| self.lifecycle.contains(key));
         self.login_commands.retain(|key, _| self.lifecycle.contains(key));
     }
 
@@ -186,8 +186,11 @@ impl State {
 
     /// Logs the result of a task, and passes it to the lifecycle.
     pub fn complete(&mut self, now: Timestamp, task: &Task, result: Result<TaskOutput>) {
-        match result.as_ref().and_then(|output| log_output(now, &task.label, output)) {
-            Ok(()) => self.failures.forget_after_success(task),
+        match result.as_ref().and_then(check_lease_issued) {
+            Ok(output) => {
+                log_output(now, &task.label, output);
+                self.failures.forget_after_success(task);
+            }
             Err(error) => self.failures.record(now, &task.label, error),
         }
         if let Some(awaited) = self.awaited_revocations.get_mut(&task.id) {
@@ -202,7 +205,14 @@ impl State {
 }
 
 /// Fails if the output holds an error in place of a lease.
-fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Result<(), &'a Error> {
+fn check_lease_issued(output: &TaskOutput) -> Result<&TaskOutput, &Error> {
+    match output {
+        TaskOutput::Issued(issued) => issued.lease.as_ref().map(|_| output),
+        _ => Ok(output),
+    }
+}
+
+fn log_output(now: Timestamp, label: &Label, output: &TaskOutput) {
     let lifetime = |end: Timestamp| format!("{}s", end.since(now).as_secs());
     match output {
         TaskOutput::Login(login) => {
@@ -210,7 +220,7 @@ fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Resu
             tracing::info!("{label}: holding login {} for {lifetime}", printable(&login.id));
         }
         TaskOutput::Issued(issued) => {
-            let lease = issued.lease.as_ref()?;
+            let Ok(lease) = &issued.lease else { return };
             let lifetime = lifetime(lease.expires_at);
             tracing::info!("{label}: new lease {} for {lifetime}", printable(&lease.id));
         }
@@ -234,5 +244,4 @@ fn log_output<'a>(now: Timestamp, label: &Label, output: &'a TaskOutput) -> Resu
         }
         TaskOutput::IssueTime(_) | TaskOutput::Revoked(Revocation::Unsupported) => {}
     }
-    Ok(())
 }

@@ -208,6 +208,8 @@ impl Agent {
         attempt: impl Fn(TaskContext) -> F,
     ) -> Result<T> {
         let caller = context.caller.as_ref();
+        // A command or job waits for both attempts, so it makes the second only if it has a proxy
+        // that may have caused the failure.
         let caller =
             caller.filter(|it| self.mode == Mode::User || it.network.route.proxy.is_some());
         let fallback = caller.map(CallerSettings::with_stored_routes);

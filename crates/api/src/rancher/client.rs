@@ -75,7 +75,7 @@ impl RancherClient {
         let request = self.http.request(method, url.clone(), self.secret());
         let request = body.into_iter().fold(request, RequestBuilder::json);
         let sent = self.http.send_with_limit(request, limit).await;
-        self.unless_token_refused(&url, sent.map_err(|error| self.with_ca_hint(error))?)
+        self.check_token_accepted(&url, sent.map_err(|error| self.with_ca_hint(error))?)
     }
 
     /// Gets a list that may be long, and parses it as it arrives. Errors are those of
@@ -88,7 +88,7 @@ impl RancherClient {
         let request = self.http.request(Method::GET, url.clone(), self.secret());
         let sent = self.http.send_and_parse_list(request).await;
         let (response, list) = sent.map_err(|error| self.with_ca_hint(error))?;
-        Ok((self.unless_token_refused(&url, response)?, list))
+        Ok((self.check_token_accepted(&url, response)?, list))
     }
 
     fn secret(&self) -> Option<&Secret> {
@@ -105,7 +105,7 @@ impl RancherClient {
         }
     }
 
-    fn unless_token_refused(&self, url: &Url, response: Response) -> Result<Response> {
+    fn check_token_accepted(&self, url: &Url, response: Response) -> Result<Response> {
         if self.secret().is_none() || !response.is_api_error(StatusCode::UNAUTHORIZED) {
             return Ok(response);
         }

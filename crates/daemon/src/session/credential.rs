@@ -120,8 +120,8 @@ impl Session {
         caller: &Caller,
         ended: Option<String>,
     ) -> Attempt<Result<CredentialResponse>> {
-        // `can_run_plugin` is true only for `kubecred`, which alone finds out whether there is a
-        // terminal.
+        // `kubecred-exec` does not look for a terminal, so it must hand over to `kubecred`. Only
+        // `kubecred` sets `can_run_plugin`.
         let (Some(key), true) = (request.spec.login_key(), caller.capabilities.can_run_plugin)
         else {
             return Attempt::Done(Ok(CredentialResponse::HandOver));

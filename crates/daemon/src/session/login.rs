@@ -36,7 +36,7 @@ impl Session {
                 let network = network_config(&invocation);
                 self.agent.update(|state, now| {
                     state
-                        .callers
+                        .caller_settings
                         .insert(key, CallerSettings { network, ..CallerSettings::default() });
                     state.login_commands.extend(command.map(|command| (key, command)));
                     state.failures.forget_account(&label);

@@ -122,7 +122,11 @@ async fn no_request_or_cache_is_kept_after_logout() {
     harness.log_in("one").await;
     harness.token("fake ann").await.unwrap();
     harness.log_out(Invocation::default()).await;
-    assert!(harness.agent.update(|state, _| state.requests.is_empty() && state.callers.is_empty()));
+    assert!(
+        harness
+            .agent
+            .update(|state, _| state.requests.is_empty() && state.caller_settings.is_empty())
+    );
     assert_eq!(harness.source.calls().last().unwrap(), "clear caches");
 }
 

@@ -21,7 +21,7 @@ use crate::terminal::Terminal;
 /// allow for a logout or an account switch in between.
 const MAX_REQUESTS: usize = 6;
 
-pub struct PluginOutput {
+pub struct CredentialOutput {
     pub text: Secret,
     /// Whether the daemon asks for a background process that renews the credential.
     pub start_renewal: bool,
@@ -43,7 +43,7 @@ pub fn get_credential(
     client: &mut DaemonClient,
     invocation: &Invocation,
     prompter: &dyn Prompter,
-) -> Result<PluginOutput> {
+) -> Result<CredentialOutput> {
     let capabilities = Capabilities::command(prompter.can_prompt());
     let sources = Sources::new();
     let mut last_error =
@@ -51,48 +51,49 @@ pub fn get_credential(
             .hint("try again");
     let key_of = |it: &Invocation| sources.parse(it).ok().map(|request| request.spec.key);
     let invocation = &mut invocation.clone();
-    let mut has_asked_again = false;
+    let mut retried_after_key_change = false;
     for _ in 0..MAX_REQUESTS {
         let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
-        let requested_key = (is_wrap && !has_asked_again).then(|| key_of(invocation));
-        let result =
-            match client.send(GetCredential { invocation: invocation.clone(), capabilities }) {
-                Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
-                    warning.iter().for_each(print_login_warning);
-                    return Ok(PluginOutput { text: output, start_renewal, exported });
-                }
-                Ok(CredentialResponse::RunLogin(defaults)) => {
-                    let request = sources.parse(invocation)?;
-                    let login = authenticate(&request, invocation, &defaults, prompter);
-                    submit_login(client, &request, &defaults, login)
-                }
-                // While this caller waited, another caller's plugin run changed the key. Ask again,
-                // because that lease is cached under the new key.
-                Ok(CredentialResponse::RunPlugin)
-                    if requested_key.is_some_and(|it| it != key_of(invocation)) =>
-                {
-                    has_asked_again = true;
-                    Ok(())
-                }
-                Ok(CredentialResponse::RunPlugin) => {
-                    match run_and_submit(client, &sources, invocation, prompter) {
-                        Ok(SubmitLeaseResponse::PrintOnce(text)) => {
-                            return Ok(PluginOutput { text, start_renewal: false, exported: None });
-                        }
-                        response => response.map(drop),
+        let requested_key = (is_wrap && !retried_after_key_change).then(|| key_of(invocation));
+        let result = match client
+            .send(GetCredential { invocation: invocation.clone(), capabilities })
+        {
+            Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
+                warning.iter().for_each(print_login_warning);
+                return Ok(CredentialOutput { text: output, start_renewal, exported });
+            }
+            Ok(CredentialResponse::RunLogin(defaults)) => {
+                let request = sources.parse(invocation)?;
+                let login = authenticate(&request, invocation, &defaults, prompter);
+                submit_login(client, &request, &defaults, login)
+            }
+            // While this caller waited, another caller's plugin run changed the key. Ask again,
+            // because the lease from that run is cached under the new key.
+            Ok(CredentialResponse::RunPlugin)
+                if requested_key.is_some_and(|it| it != key_of(invocation)) =>
+            {
+                retried_after_key_change = true;
+                Ok(())
+            }
+            Ok(CredentialResponse::RunPlugin) => {
+                match run_and_submit(client, &sources, invocation, prompter) {
+                    Ok(SubmitLeaseResponse::PrintOnce(text)) => {
+                        return Ok(CredentialOutput { text, start_renewal: false, exported: None });
                     }
+                    response => response.map(drop),
                 }
-                Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
-                Err(error) if error.kind == ErrorKind::ParentNeeded => {
-                    // A wrapped plugin's credential may be cached for one call only. Give this call
-                    // and its parent request the same id, so that the daemon finds that credential.
-                    set_call_id(invocation);
-                    let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
-                    last_error = error;
-                    get_credential(client, &parent.invocation, prompter).map(drop)
-                }
-                Err(error) => return Err(error),
-            };
+            }
+            Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
+            Err(error) if error.kind == ErrorKind::ParentNeeded => {
+                // A wrapped plugin's credential may be cached for one call only. Give this call
+                // and its parent request the same id, so that the daemon finds that credential.
+                set_call_id(invocation);
+                let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
+                last_error = error;
+                get_credential(client, &parent.invocation, prompter).map(drop)
+            }
+            Err(error) => return Err(error),
+        };
         if let Err(error) = result {
             let credential = unexpired_credential(client, invocation, &error);
             if credential.is_some() && error.component == Some(Component::Store) {
@@ -122,16 +123,16 @@ fn run_and_submit(
     prompter: &dyn Prompter,
 ) -> Result<SubmitLeaseResponse> {
     let mut result = run_plugin(&sources.parse(invocation)?, prompter);
-    let rekeyed = result
+    let lease_with_new_key = result
         .as_mut()
         .ok()
         .and_then(|lease| Some((lease.details.remove(IssueMethod::KEY_AFTER_RUN)?, lease.clone())));
     let response = submit_lease(client, invocation, result)?;
-    let Some((key, lease)) = rekeyed else { return Ok(response) };
+    let Some((key, lease)) = lease_with_new_key else { return Ok(response) };
     // The plugin's own writes changed the key, so the lease needs the lock of the new key.
     let capabilities = Capabilities::command(false);
-    let offer = client.send(GetCredential { invocation: invocation.clone(), capabilities });
-    if matches!(offer, Ok(CredentialResponse::RunPlugin))
+    let lock_response = client.send(GetCredential { invocation: invocation.clone(), capabilities });
+    if matches!(lock_response, Ok(CredentialResponse::RunPlugin))
         && key == sources.parse(invocation)?.spec.key.prefix()
     {
         return submit_lease(client, invocation, Ok(lease));
@@ -155,7 +156,7 @@ fn unexpired_credential(
     client: &mut DaemonClient,
     invocation: &Invocation,
     failure: &Error,
-) -> Option<PluginOutput> {
+) -> Option<CredentialOutput> {
     let request =
         GetCredential { invocation: invocation.clone(), capabilities: Capabilities::NONE };
     let Ok(CredentialResponse::Ready { output, mut exported, .. }) = client.send(request) else {
@@ -164,5 +165,5 @@ fn unexpired_credential(
     if let Some(exported) = &mut exported {
         exported.failure = Some(failure.clone());
     }
-    Some(PluginOutput { text: output, start_renewal: false, exported })
+    Some(CredentialOutput { text: output, start_renewal: false, exported })
 }

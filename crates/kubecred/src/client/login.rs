@@ -69,8 +69,9 @@ pub fn authenticate(
     Ok(login)
 }
 
-/// Gives the daemon the login or the error, and says so if it replaces another user's login. The
-/// client's previous request must be the one that took the login lock and returned `previous`.
+/// Gives the daemon the login or the error, and prints a notice if the login replaces another
+/// user's. The client's previous request must be the one that took the login lock and returned
+/// `previous`.
 pub fn submit_login(
     client: &mut DaemonClient,
     request: &CredentialRequest,

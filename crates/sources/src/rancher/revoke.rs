@@ -115,7 +115,7 @@ async fn delete_if_allowed(
     }
 }
 
-/// Tells the user that a logout left an earlier login's ext tokens. There is no retry: that would
+/// The message for a logout that left an earlier login's ext tokens. There is no retry: that would
 /// mean keeping the login's long-lived token, a greater risk than those short-lived tokens.
 fn ext_tokens_left(ids: &[String], error: &Error) -> String {
     let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
