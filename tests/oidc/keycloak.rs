@@ -89,8 +89,15 @@ fn use_extends_a_session_and_status_shows_its_end() {
     assert!(first["seconds_left"].as_u64().unwrap() <= BRIEF, "{first}");
     setting.next_token(&setting.token());
     assert!(login()["ends_at"].as_str() > first["ends_at"].as_str());
-    wait_until("the session to end", PATIENCE, || login()["state"] == "ended");
-    assert_has(&setting.failure_with("has ended"), "run `kubecred login oidc --");
+    wait_until("status to show the end", PATIENCE, || login()["state"] == "ended");
+    // `status` counts from when the last refresh was sent, and Keycloak from when it arrived. A call
+    // between those two ends would refresh, and so extend the session.
+    wait_until("Keycloak to end the session", PATIENCE, || {
+        setting.issuer.online_sessions("kube") == 0
+    });
+    let error = setting.call(&[]).failure().stderr;
+    assert_has(&error, "has ended");
+    assert_has(&error, "run `kubecred login oidc --");
 }
 
 #[test]
