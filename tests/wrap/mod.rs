@@ -86,11 +86,16 @@ fn a_hung_plugin_is_stopped_with_its_children() {
         &person.plugin(&["wrap", "--timeout=1s", "--", "cloud"]).failure().stderr,
         "timed out",
     );
-    let mut cancelled = person.spawn("kubecred-exec", &["wrap", "--timeout=10m", "--", "cloud"]);
-    wait_until("the second run", PATIENCE, || runs(&person).len() == 2);
-    sleep(Duration::from_millis(500));
-    cancelled.signal(kubecred_testbed::process::Signal::TERM);
-    assert_has(&cancelled.wait().failure().stderr, "cancelled");
+}
+
+#[test]
+fn a_signal_stops_a_plugin_that_has_only_just_started() {
+    for signal in ["TERM", "INT"] {
+        // The call ends only when the `sleep` has let go of its stderr.
+        let person = with_plugin(&format!("kill -{signal} $PPID; sleep 600"), 900);
+        let outcome = person.plugin(&["wrap", "--timeout=10m", "--", "cloud"]);
+        assert_has(&outcome.failure().stderr, "cancelled");
+    }
 }
 
 #[test]

@@ -91,12 +91,14 @@ impl RunPlugin for WrappedPlugin {
 impl WrappedPlugin {
     async fn run_once(&self, prompter: &dyn Prompter, limit: Duration) -> Result<Lease> {
         let (name, issued_at) = (self.name(), Timestamp::now());
+        // Without a terminal the plugin is in another process group, which a signal to the caller
+        // misses. Listening starts first, so that an early signal does not leave the plugin running.
+        let termination = if prompter.can_prompt() { None } else { listen_for_termination().ok() };
         let mut child = self.spawn(prompter)?;
         let mut output = Zeroizing::new(Vec::new());
         let finished = tokio::select! {
             finished = timeout(limit, read_until_exit(&mut child, &mut output)) => finished,
-            // Without a terminal the plugin is in another process group, which the signal misses.
-            Ok(()) = termination_signal(), if !prompter.can_prompt() => {
+            Some(()) = async { termination?.await } => {
                 Ok(Err(io::Error::other("the call was cancelled")))
             }
         };
@@ -227,17 +229,23 @@ impl WrappedPlugin {
 }
 
 #[cfg(unix)]
-async fn termination_signal() -> io::Result<()> {
+fn listen_for_termination() -> io::Result<impl Future<Output = Option<()>>> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminated = signal(SignalKind::terminate())?;
-    tokio::select! {
-        _ = terminated.recv() => Ok(()),
-        interrupted = tokio::signal::ctrl_c() => interrupted,
-    }
+    let mut interrupted = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            received = terminated.recv() => received,
+            received = interrupted.recv() => received,
+        }
+    })
 }
 
 #[cfg(windows)]
-use tokio::signal::ctrl_c as termination_signal;
+fn listen_for_termination() -> io::Result<impl Future<Output = Option<()>>> {
+    let mut interrupted = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupted.recv().await })
+}
 
 async fn read_until_exit(child: &mut Child, output: &mut Vec<u8>) -> io::Result<ExitStatus> {
     let mut stdout = child.stdout.take().expect("it is piped").take(MAX_FILE_SIZE + 1);
