@@ -90,8 +90,8 @@ fn use_extends_a_session_and_status_shows_its_end() {
     setting.next_token(&setting.token());
     assert!(login()["ends_at"].as_str() > first["ends_at"].as_str());
     wait_until("status to show the end", PATIENCE, || login()["state"] == "ended");
-    // `status` counts from when the last refresh was sent, and Keycloak from when it arrived. A call
-    // between those two ends would refresh, and so extend the session.
+    // `status` counts the idle time from when the daemon sent its last refresh, so it can show the
+    // end before Keycloak reaches it. A call in that gap would extend the session.
     wait_until("Keycloak to end the session", PATIENCE, || {
         setting.issuer.online_sessions("kube") == 0
     });
