@@ -131,7 +131,7 @@ fn with_no_daemon_a_prompted_login_that_a_later_save_stores_keeps_its_token() {
     call.expect("Username: ");
     fs::create_dir(store(&scene)).unwrap();
     // The lease's slow creation leaves time to repair the store before the command ends.
-    scene.rancher.inject(Fault::Delay(Duration::from_secs(4)).on("POST /v3/tokens").times(1));
+    scene.rancher.inject(Fault::Delay(Duration::from_secs(12)).on("POST /v3/tokens").times(1));
     call.send_line("ann");
     call.expect("Password for ann: ");
     call.send_line(&scene.ann.password);

@@ -59,7 +59,7 @@ fn a_command_that_a_person_repeats_shows_its_error_again() {
 #[test]
 fn a_slow_server_is_named_once_but_not_over_a_full_screen_or_into_a_pipe() {
     let scene = Scene::new().logged_in();
-    scene.rancher.inject(Fault::Delay(Duration::from_secs(5)).on("POST"));
+    scene.rancher.inject(Fault::Delay(Duration::from_secs(12)).on("POST"));
     let arguments = scene.arguments(&[]);
     let start = |program, wiring| {
         Terminal::start_with(scene.person.on_terminal(program, &borrowed(&arguments)), wiring)

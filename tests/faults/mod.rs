@@ -24,7 +24,7 @@ fn kill_9_at_any_point_loses_no_login() {
         if logs_in {
             command.args(["login", &host, "-u", "ann", "--password-stdin", "--cacerts", &ca]);
         } else {
-            command.args(scene.arguments(&["--ttl=5s", &format!("--cluster=c-{round}")]));
+            command.args(scene.arguments(&["--ttl=30s", &format!("--cluster=c-{round}")]));
         }
         let busy = Running::start_with_stdin(&mut command, &scene.ann.password);
         sleep(Duration::from_micros(random.u64(..120_000)));

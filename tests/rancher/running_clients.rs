@@ -28,6 +28,8 @@ fn three_tokens(scene: &Scene) -> [String; 3] {
 
 /// Deletes the last token of `before`, and polls until one batch has found that and kept the rest.
 fn assert_batch_finds_deletion(scene: &Scene, before: &[String; 3]) {
+    // A batch leaves out any lease that was made in the last second.
+    sleep(Duration::from_secs(1));
     scene.rancher.delete_token(&before[2]);
     wait_until("a new token", PATIENCE, || three_tokens(scene)[2] != before[2]);
     assert_eq!(three_tokens(scene)[..2], before[..2]);
@@ -39,7 +41,6 @@ fn ext_leases_share_their_checks() {
     let scene = Scene::of(Generation::V2_15);
     log_in_with_key(&scene, &ApiKey { ext: true, ..ApiKey::default() }, &[]);
     let before = three_tokens(&scene);
-    sleep(Duration::from_secs(1));
     assert_batch_finds_deletion(&scene, &before);
     let kept = scene.rancher.token(&before[1]).unwrap().name;
     let kept = kept.trim_start_matches("ext/");
