@@ -1,7 +1,5 @@
 //! Refreshing. The issuer ends a grant whose refresh token is used twice.
 
-use std::time::Instant;
-
 use kubecred_testbed::oidc::{read_token, seconds_left};
 use kubecred_testbed::{PATIENCE, wait_until};
 
@@ -99,12 +97,10 @@ fn a_login_that_cannot_be_renewed_lasts_as_long_as_its_token() {
     for (flags, refreshes) in [(&[][..], 0), (&[OFFLINE], 1)] {
         let Some(setting) = Setting::new(BRIEF, flags) else { return };
         setting.issuer.set_fault(Some("no-id-token"));
-        // kubecred counts the token's life from its request, which the issuer may handle late.
-        let began = Instant::now();
         assert_eq!(setting.log_in().contains("gave no refresh token"), refreshes == 0);
-        setting.token();
+        let token = setting.token();
         setting.failure_with("has ended");
-        assert!(began.elapsed().as_secs() >= BRIEF - 4);
+        assert!(seconds_left(&token) <= 4);
         assert_eq!(setting.issuer.seen().refreshes.len(), refreshes);
     }
 }

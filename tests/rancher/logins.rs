@@ -86,10 +86,8 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
     let successor =
         scene.rancher.token(scene.status()["logins"][0]["id"].as_str().unwrap()).unwrap();
     let chain = successor.expires.unwrap().duration_since(first.created).unsigned_abs();
-    // Rancher counts the ttl from when the request arrives, which may be late. A session counted
-    // from the roll would be at least 36 s too long.
     assert!(
-        chain <= Duration::from_hours(2) + Duration::from_secs(15)
+        chain <= Duration::from_hours(2) + Duration::from_secs(1)
             && chain > Duration::from_mins(119)
     );
     assert_has(&successor.description, &first.name);

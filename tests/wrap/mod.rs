@@ -86,6 +86,11 @@ fn a_hung_plugin_is_stopped_with_its_children() {
         &person.plugin(&["wrap", "--timeout=1s", "--", "cloud"]).failure().stderr,
         "timed out",
     );
+    let earlier_runs = runs(&person).len();
+    let mut cancelled = person.spawn("kubecred-exec", &["wrap", "--timeout=10m", "--", "cloud"]);
+    wait_until("the second run", PATIENCE, || runs(&person).len() == earlier_runs + 1);
+    cancelled.signal(kubecred_testbed::process::Signal::TERM);
+    assert_has(&cancelled.wait().failure().stderr, "cancelled");
 }
 
 #[test]
