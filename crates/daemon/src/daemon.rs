@@ -7,18 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::requests::LogoutResult;
-use kubecred_protocol::{Error, Paths, Result};
+use kubecred_protocol::{Error, Paths, Result, file_error};
 use kubecred_sources::Sources;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
 use crate::agent::{Agent, Mode};
-use crate::files::file_error;
 use crate::logs::WriterThread;
 use crate::server::SocketServer;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
-use crate::sys::{self, Listener, SignalEvent, Signals};
+use crate::sys::{Listener, SignalEvent, Signals};
 
 /// How long a stopping daemon waits for tokens that are being created or revoked.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,9 +37,9 @@ pub struct Daemon {
 impl Daemon {
     /// Opens the store and starts listening.
     pub fn open(paths: &Paths, lock: StoreLock, mode: Mode) -> Result<Self> {
-        sys::raise_open_file_limit();
+        kubecred_os::raise_open_file_limit();
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        sys::tune_allocator();
+        crate::sys::tune_allocator();
         let foreground =
             build_runtime(Builder::new_current_thread().max_blocking_threads(MAX_FILE_THREADS))?;
         let background = build_runtime(Builder::new_multi_thread().worker_threads(1))?;

@@ -5,10 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, sys};
-
-use crate::file_lock::FileLock;
-use crate::files::file_error;
+use kubecred_os::FileLock;
+use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error, sys};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long to wait for a daemon that holds the lock but does not listen. It may be stopping.

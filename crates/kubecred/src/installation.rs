@@ -22,7 +22,8 @@ pub fn is_kubecred(program: &Path) -> bool {
         target.file_stem().is_some_and(|stem| stem == PLUGIN || stem == "kubecred")
     });
     #[cfg(windows)]
-    let has_kubecred_name = has_kubecred_name || kubecred_protocol::sys::is_noted_copy(program);
+    let has_kubecred_name =
+        has_kubecred_name || kubecred_plugin::noted_copy::is_noted_copy(program);
     let length = |path: &Path| fs::metadata(path).map(|file| file.len()).ok();
     has_kubecred_name
         || kubecred_plugin::sibling(PLUGIN).is_ok_and(|plugin| {

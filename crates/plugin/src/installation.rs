@@ -9,7 +9,7 @@ use kubecred_protocol::{Paths, variables};
 pub fn sibling(name: &str) -> io::Result<PathBuf> {
     let program = std::env::current_exe()?.canonicalize()?;
     #[cfg(windows)]
-    let program = kubecred_protocol::sys::original_of(&program).unwrap_or(program);
+    let program = crate::noted_copy::original_of(&program).unwrap_or(program);
     Ok(program.with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX)))
 }
 

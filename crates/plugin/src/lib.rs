@@ -9,6 +9,8 @@ mod exec;
 mod installation;
 mod invocation;
 pub mod messages;
+#[cfg(windows)]
+pub mod noted_copy;
 mod path_variables;
 pub mod renewal;
 

@@ -16,16 +16,16 @@ mod paths;
 pub mod requests;
 mod secret;
 mod status;
-pub mod sys;
 mod timestamp;
 pub mod variables;
 
 pub use connection::{Connection, ConnectionError, HEARTBEAT_INTERVAL};
 pub use envelope::{Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, Version};
-pub use error::{Component, Error, ErrorKind, Result, printable};
+pub use error::{Component, Error, ErrorKind, Result, file_error, printable};
 pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, ExecInfo};
 pub use invocation::{Capabilities, Invocation};
 pub use key::{Key, KeyBuilder};
+pub use kubecred_os as sys;
 pub use label::{Details, Label, Selection};
 pub use lease::{
     BatchValidity, Exported, ExportedLease, Issued, IssuedIn, Lease, LeaseSpec, Validity,

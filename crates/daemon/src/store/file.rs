@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
 use kubecred_lifecycle::Snapshot;
+use kubecred_os::{remove_temporary_files, write_atomically};
 use kubecred_protocol::{
-    Component, FailureStatus, Key, LoginEnd, Paths, Result, StoreKind, Timestamp,
+    Component, FailureStatus, Key, LoginEnd, Paths, Result, StoreKind, Timestamp, file_error,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,6 @@ use super::login_ends;
 use super::seal::{Sealed, SealingKey};
 use super::sealer::{Sealer, requested_store};
 use super::undo_file::UndoFile;
-use crate::files::{file_error, remove_temporary_files, write_atomically};
 use crate::store_lock::StoreLock;
 
 /// Marks a store made by [`copy_store`]. From the store's first opening, it lists the ids of the

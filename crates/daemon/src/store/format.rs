@@ -4,11 +4,10 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use kubecred_protocol::Result;
+use kubecred_os::replace_file;
+use kubecred_protocol::{Result, file_error};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
-
-use crate::files::{file_error, replace_file};
 
 pub const FORMAT: u32 = 1;
 pub const PLAIN: &str = "store.json";

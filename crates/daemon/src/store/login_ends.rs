@@ -6,10 +6,10 @@
 use std::fs;
 use std::path::Path;
 
+use kubecred_os::write_atomically;
 use kubecred_protocol::{LoginEnd, Paths};
 
 use super::format::{PLAIN, SEALED};
-use crate::files::write_atomically;
 
 const FILE: &str = "login-ends.json";
 

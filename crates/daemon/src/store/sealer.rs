@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
+use kubecred_os::write_atomically;
 use kubecred_protocol::{Error, Result, StoreKind, variables};
 use kubecred_sources::Policy;
 
 use super::format::SEALED;
 use super::seal::{SealingKey, check_keyring_is_unlocked};
-use crate::files::write_atomically;
 
 /// The file that names the folder's key, so that no second key is made while a file is missing.
 const KEY_ID: &str = "key-id";

@@ -8,14 +8,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use kubecred_protocol::{Error, Paths, Result};
+use kubecred_os::{FileLock, write_atomically};
+use kubecred_protocol::{Error, Paths, Result, file_error};
 use zeroize::Zeroizing;
 
 use super::format::{Versioned, read_bytes, write_versioned};
 use super::seal::{Sealed, SealingKey};
 use super::sealer::Sealer;
-use crate::file_lock::FileLock;
-use crate::files::{file_error, write_atomically};
 
 const NAME: &str = "converted.json";
 const LOCK_NAME: &str = "converted.lock";

@@ -1,13 +1,11 @@
-//! The daemon's socket, signals and limits on Unix.
+//! The daemon's socket and signals on Unix.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
 use std::time::Duration;
 
 use kubecred_protocol::{Paths, sys};
-use rustix::process::{Resource, Rlimit};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -94,17 +92,4 @@ impl Signals {
         })
         .await
     }
-}
-
-/// macOS starts processes with room for 256 descriptors.
-pub fn raise_open_file_limit() {
-    let limit = rustix::process::getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_000);
-    let current = limit.current.map(|current| current.max(wanted));
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-}
-
-pub fn is_same_file(file: &File, path: &Path) -> bool {
-    let identity = |file: fs::Metadata| (file.dev(), file.ino());
-    file.metadata().is_ok_and(|open| fs::metadata(path).map(identity).ok() == Some(identity(open)))
 }

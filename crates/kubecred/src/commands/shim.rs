@@ -8,7 +8,7 @@ use std::{fs, io};
 use std::{fs::remove_file as remove_link, os::unix::fs::symlink as make_link};
 
 #[cfg(windows)]
-use kubecred_protocol::sys::{copy_with_note as make_link, remove_with_note as remove_link};
+use kubecred_plugin::noted_copy::{copy_with_note as make_link, remove_with_note as remove_link};
 use kubecred_protocol::{Error, Result, sys};
 
 use crate::installation::{is_kubecred, plugin_path};

@@ -3,14 +3,11 @@
 mod listener;
 mod notification;
 
-use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 pub use listener::{Listener, Stream};
 pub use notification::notify;
-use same_file::Handle;
 use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
 use super::SignalEvent;
@@ -49,12 +46,4 @@ impl Signals {
             _ = closed.recv() => SignalEvent::Terminate,
         }
     }
-}
-
-/// Does nothing: a Windows process may open millions of handles.
-pub fn raise_open_file_limit() {}
-
-pub fn is_same_file(file: &File, path: &Path) -> bool {
-    let open = file.try_clone().and_then(Handle::from_file);
-    open.is_ok_and(|open| Handle::from_path(path).is_ok_and(|named| named == open))
 }

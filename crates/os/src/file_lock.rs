@@ -4,12 +4,15 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use kubecred_protocol::sys;
+#[cfg(unix)]
+use crate::unix as sys;
+#[cfg(windows)]
+use crate::windows as sys;
 
 /// The lock is released when this is dropped, or when the process ends.
 pub struct FileLock {
     file: File,
-    pub(crate) path: PathBuf,
+    pub path: PathBuf,
 }
 
 impl FileLock {
@@ -26,11 +29,11 @@ impl FileLock {
     }
 
     /// Whether the file has been deleted, after which the lock excludes nobody.
-    pub(crate) fn is_deleted(&self) -> bool {
-        !crate::sys::is_same_file(&self.file, &self.path)
+    pub fn is_deleted(&self) -> bool {
+        !sys::is_same_file(&self.file, &self.path)
     }
 
-    pub(crate) fn release(&self) {
+    pub fn release(&self) {
         let _ = fs2::FileExt::unlock(&self.file);
     }
 }

@@ -1,26 +1,15 @@
-//! Writing kubecred's own files, and explaining why that failed.
+//! Writing kubecred's own files atomically.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use kubecred_protocol::{Error, ErrorKind};
+#[cfg(unix)]
+use crate::unix::open_private_file;
+#[cfg(windows)]
+use crate::windows::open_private_file;
 
 const TEMPORARY_PREFIX: &str = ".draft";
-
-/// The error for a failure to `action` one of kubecred's own files.
-pub fn file_error(action: &str, path: &Path, cause: &io::Error) -> Error {
-    // `Other` is kubecred's own refusal to trust a file, such as one that another user owns. An
-    // error from the system may go away, or be avoided by using a temporary folder.
-    let is_refusal = cause.kind() == io::ErrorKind::Other;
-    let kind = if is_refusal { ErrorKind::Permanent } else { ErrorKind::Transient };
-    Error::new(kind, format!("cannot {action} {}: {cause}", path.display())).hint(
-        match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some disk space",
-            _ => "check its owner and permissions, or set KUBECRED_HOME to a folder of yours",
-        },
-    )
-}
 
 /// Writes a private file so that a crash leaves either the old contents or the new.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -30,12 +19,8 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Like [`write_atomically`], with `fill` writing the contents.
 pub fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let private = |path: &Path| {
-        kubecred_protocol::sys::open_private_file(
-            path,
-            File::options().write(true).create_new(true),
-        )
-    };
+    let private =
+        |path: &Path| open_private_file(path, File::options().write(true).create_new(true));
     let mut temporary =
         tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, private)?;
     fill(temporary.as_file_mut())?;

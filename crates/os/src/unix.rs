@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal};
 use rustix::termios::{LocalModes, tcgetattr};
 
 pub type Stream = UnixStream;
@@ -184,8 +184,8 @@ pub fn resume_process(process: u32) {
 
 /// Keeps this process's memory out of core dumps and away from the user's debuggers.
 pub fn disable_core_dumps() -> io::Result<()> {
-    let none = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
-    rustix::process::setrlimit(rustix::process::Resource::Core, none)?;
+    let none = Rlimit { current: Some(0), maximum: Some(0) };
+    rustix::process::setrlimit(Resource::Core, none)?;
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     Ok(())
@@ -200,4 +200,17 @@ pub fn release_free_memory() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// macOS starts processes with room for 256 descriptors.
+pub fn raise_open_file_limit() {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_000);
+    let current = limit.current.map(|current| current.max(wanted));
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+}
+
+pub fn is_same_file(file: &File, path: &Path) -> bool {
+    let identity = |file: fs::Metadata| (file.dev(), file.ino());
+    file.metadata().is_ok_and(|open| fs::metadata(path).map(identity).ok() == Some(identity(open)))
 }

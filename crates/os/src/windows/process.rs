@@ -106,3 +106,6 @@ pub fn disable_core_dumps() -> io::Result<()> {
 
 /// Does nothing: the Windows heap gives freed memory back by itself.
 pub fn release_free_memory() {}
+
+/// Does nothing: a Windows process may open millions of handles.
+pub fn raise_open_file_limit() {}

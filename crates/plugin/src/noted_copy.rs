@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::Key;
+use kubecred_protocol::Key;
 
 pub fn copy_with_note(original: &Path, copy: &Path) -> io::Result<()> {
     fs::write(note_of(copy), format!("{}\n{}\n", original.display(), digest(original)?))?;

@@ -1,0 +1,19 @@
+//! Private files, atomic writes, locks, signals, sockets and facts about processes.
+//!
+//! The `unix` and `windows` modules offer the same functions. This crate is internal to the
+//! `kubecred` and `kubecred-exec` programs: its items may change in any release. `kubecred-exec`
+//! links it, so it uses no async runtime.
+
+mod file_lock;
+mod files;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+pub use file_lock::FileLock;
+pub use files::{remove_temporary_files, replace_file, write_atomically};
+#[cfg(unix)]
+pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
