@@ -3,11 +3,15 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 #[cfg(unix)]
 use crate::unix as sys;
 #[cfg(windows)]
 use crate::windows as sys;
+
+/// No system call waits for a lock with a timeout.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The lock is released when this is dropped, or when the process ends.
 pub struct FileLock {
@@ -16,6 +20,26 @@ pub struct FileLock {
 }
 
 impl FileLock {
+    /// Waits for the lock. `None` if another process still holds it after `timeout`.
+    pub fn acquire(path: &Path, timeout: Duration) -> io::Result<Option<Self>> {
+        Self::acquire_while(path, |waited| waited < timeout)
+    }
+
+    /// Waits for the lock until `keep_waiting`, which is given the time so far, returns false.
+    pub fn acquire_while(
+        path: &Path,
+        mut keep_waiting: impl FnMut(Duration) -> bool,
+    ) -> io::Result<Option<Self>> {
+        let started = Instant::now();
+        loop {
+            let lock = Self::try_acquire(path)?;
+            if lock.is_some() || !keep_waiting(started.elapsed()) {
+                return Ok(lock);
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+
     /// `None` if another process holds the lock.
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
         let file = sys::open_private_file(path, OpenOptions::new().write(true))?;

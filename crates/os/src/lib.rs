@@ -6,6 +6,7 @@
 
 mod file_lock;
 mod files;
+pub mod signals;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
