@@ -12,8 +12,6 @@ mod exec_args;
 mod exec_plugin;
 mod glob;
 mod installation;
-mod output;
-mod runtime;
 mod selected_context;
 #[cfg(unix)]
 mod signals;
@@ -23,6 +21,7 @@ mod window;
 
 use std::process::ExitCode;
 
+use kubecred_console::{output, runtime};
 use kubecred_plugin::messages::print_error;
 
 pub fn main() -> ExitCode {
