@@ -14,6 +14,7 @@ mod lease;
 mod login;
 mod paths;
 pub mod requests;
+mod scope;
 mod secret;
 mod status;
 mod timestamp;
@@ -32,6 +33,7 @@ pub use lease::{
 };
 pub use login::{Login, LoginDefaults, LoginKey, Revocation, RevocationReason, RollingLimits};
 pub use paths::Paths;
+pub use scope::Scope;
 pub use secret::Secret;
 pub use status::{
     DaemonStatus, FailureStatus, LeaseStatus, LoginEnd, LoginState, LoginStatus, Status, StoreKind,

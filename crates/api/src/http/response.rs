@@ -3,6 +3,7 @@
 use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::io::{AsyncWriteExt, DuplexStream};
@@ -128,6 +129,38 @@ impl Response {
     pub fn is_api_error(&self, status: StatusCode) -> bool {
         self.status == status
             && self.error_body().is_some_and(|it| it["type"] == "error" || it["kind"] == "Status")
+    }
+
+    /// Whether the API says that the object `name` does not exist. Rancher also answers 404 when it
+    /// cannot read its own API server, and when it lacks the whole API; only the message differs.
+    pub fn is_true_miss(&self, name: &str) -> bool {
+        let endings = [format!("\"{name}\" not found"), format!("{name} not found")];
+        let names_object = |said: &str| endings.iter().any(|ending| said.ends_with(ending));
+        self.is_api_error(StatusCode::NOT_FOUND)
+            && self.error_body().is_some_and(|it| it["message"].as_str().is_some_and(names_object))
+    }
+
+    /// Whether the API says that it has deleted the object `name`. A gateway or a sign-in page can
+    /// answer 200 to any request.
+    pub fn confirms_deletion(&self, name: &str) -> bool {
+        #[derive(Deserialize)]
+        struct Deleted {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            name: String,
+        }
+        #[derive(Deserialize)]
+        struct Status {
+            kind: String,
+            status: String,
+        }
+        let is_object = self.parse::<Deleted>().is_some_and(|object| object.metadata.name == name);
+        let is_success =
+            self.parse::<Status>().is_some_and(|it| it.kind == "Status" && it.status == "Success");
+        self.status == StatusCode::NO_CONTENT
+            || self.status.is_success() && (is_object || is_success)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

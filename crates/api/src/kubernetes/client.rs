@@ -48,6 +48,11 @@ impl KubeClient {
         self.send(Method::GET, self.endpoint.url(path, &[]), |request| request).await
     }
 
+    /// Gets the endpoint's URL exactly as it is, with any trailing slash.
+    pub async fn get_server_url(&self) -> Result<Response> {
+        self.send(Method::GET, self.endpoint.server.clone(), |request| request).await
+    }
+
     /// Whether the server accepts the credential. `GET /api` is the cheapest request that is closed
     /// to anonymous users.
     pub async fn check_credential(&self) -> Result<bool> {

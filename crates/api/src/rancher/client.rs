@@ -82,9 +82,8 @@ impl RancherClient {
     /// [`Self::send`].
     pub(super) async fn get_and_parse_list<T: DeserializeOwned + Send + 'static>(
         &self,
-        path: &str,
+        url: Url,
     ) -> Result<(Response, Option<T>)> {
-        let url = self.server.url(path, &[]);
         let request = self.http.request(Method::GET, url.clone(), self.secret());
         let sent = self.http.send_and_parse_list(request).await;
         let (response, list) = sent.map_err(|error| self.with_ca_hint(error))?;
@@ -140,11 +139,9 @@ impl RancherClient {
     }
 }
 
-/// Only the lists of clusters, settings and tokens can be large.
+/// Only the lists of clusters and settings can be large.
 fn response_limit(method: &Method, url: &Url) -> ResponseLimit {
-    let mut lists =
-        TokenApi::ALL.iter().map(|api| api.path()).chain(["/v3/clusters", "/v3/settings"]);
-    let is_list = *method == Method::GET && lists.any(|path| path == url.path());
+    let is_list = *method == Method::GET && ["/v3/clusters", "/v3/settings"].contains(&url.path());
     if is_list { ResponseLimit::List } else { ResponseLimit::Object }
 }
 

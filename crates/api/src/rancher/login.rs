@@ -9,7 +9,8 @@ use super::bearer::Bearer;
 use super::client::RancherClient;
 use super::providers::{Provider, PublicApi};
 use super::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
-use super::token_record::{TokenKind, TokenRecord, TokenResource};
+use super::token_json::TokenJson;
+use super::token_record::{TokenKind, TokenRecord};
 use super::tokens::Token;
 use crate::http::{Method, Response, StatusCode};
 
@@ -94,8 +95,8 @@ impl RancherClient {
         let bearer = fields["token"].as_str().or(fields["bearerToken"].as_str());
         let bearer = Bearer::parse(bearer.unwrap_or_default()).map_err(|_| response.to_error())?;
         // Through Rancher 2.12 the reply is the token's whole record.
-        Ok(match response.parse::<TokenResource>() {
-            Some(resource) => Token::created_after(sent_at, bearer, resource.into_parts().0),
+        Ok(match response.parse::<TokenJson>().filter(|json| !json.name().is_empty()) {
+            Some(json) => Token::created_after(sent_at, bearer, json.into_record()),
             None => estimate_token(bearer, fields["expiresAt"].as_str(), &response, sent_at),
         })
     }

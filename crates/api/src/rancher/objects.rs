@@ -100,7 +100,7 @@ impl V3TokenJson {
             created: creation_timestamp.and_then(|time| time.parse().ok()),
             last_used: self.last_used_at.and_then(|time| time.parse().ok()),
             enabled: self.enabled.unwrap_or(true),
-            expired: false,
+            ..TokenRecord::placeholder("", TokenKind::ApiKey)
         };
         record.expired = record.expires().is_some_and(|end| end <= now);
         let hashed = annotations.and_then(|it| it.token_hashed);

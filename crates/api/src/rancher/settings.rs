@@ -51,6 +51,11 @@ pub struct Setting {
 }
 
 impl Setting {
+    /// Whether the value is a number of minutes, as Rancher reads one.
+    pub fn is_in_minutes(&self) -> bool {
+        self.value.parse::<u32>().is_ok()
+    }
+
     /// The value of a setting that is in minutes. `None` for 0, which means no limit.
     pub fn limit(&self) -> Option<Duration> {
         let minutes: u32 = self.value.trim().parse().ok().filter(|minutes| *minutes > 0)?;
@@ -62,8 +67,32 @@ impl Setting {
 pub struct SessionLimits {
     pub lifetime: Option<Duration>,
     pub idle: Option<Duration>,
-    /// The same as [`RancherClient::shortest_token_ttl`], from the same response.
-    pub shortest_token_ttl: Option<Duration>,
+    /// From the same response.
+    pub lease_settings: LeaseSettings,
+}
+
+/// The settings that govern leases. Logins store them, so the serialised names never change.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct LeaseSettings {
+    /// The shortest of the lifetimes that the administrator has chosen for tokens. Unlike
+    /// [`MAX_TTL`], Rancher does not apply these to a client that asks for a ttl of its own.
+    #[serde(rename = "ttl")]
+    pub shortest_ttl: Option<Duration>,
+    /// The value of [`GENERATE_TOKEN`], if it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generates_tokens: Option<bool>,
+}
+
+impl LeaseSettings {
+    fn of(settings: &[Setting]) -> Self {
+        let names = [KUBECONFIG_TTL, KUBECONFIG_MAX_TTL, DEFAULT_TTL];
+        let lifetimes = settings.iter().filter(|setting| names.contains(&setting.id.as_str()));
+        let generate_token = settings.iter().find(|setting| setting.id == GENERATE_TOKEN);
+        Self {
+            shortest_ttl: lifetimes.filter_map(Setting::limit).min(),
+            generates_tokens: generate_token.map(|setting| setting.value != "false"),
+        }
+    }
 }
 
 impl RancherClient {
@@ -116,13 +145,11 @@ impl RancherClient {
             setting => Some(setting.and_then(Setting::limit).unwrap_or(DEFAULT_SESSION_TTL)),
         };
         let idle = find(SESSION_IDLE).and_then(Setting::limit);
-        Ok(SessionLimits { lifetime, idle, shortest_token_ttl: shortest_token_ttl(&settings) })
+        Ok(SessionLimits { lifetime, idle, lease_settings: LeaseSettings::of(&settings) })
     }
 
-    /// The shortest of the lifetimes that the administrator has chosen for tokens. Unlike
-    /// [`MAX_TTL`], Rancher does not apply these to a client that asks for a ttl of its own.
-    pub async fn shortest_token_ttl(&self) -> Result<Option<Duration>> {
-        Ok(shortest_token_ttl(&self.settings().await?))
+    pub async fn lease_settings(&self) -> Result<LeaseSettings> {
+        Ok(LeaseSettings::of(&self.settings().await?))
     }
 
     /// The lifetime of kubeconfig tokens.
@@ -138,9 +165,4 @@ impl RancherClient {
     async fn setting(&self, name: &str) -> Result<Option<Setting>> {
         self.find("/v3/settings", name).await
     }
-}
-
-fn shortest_token_ttl(settings: &[Setting]) -> Option<Duration> {
-    let names = [KUBECONFIG_TTL, KUBECONFIG_MAX_TTL, DEFAULT_TTL];
-    settings.iter().filter(|it| names.contains(&it.id.as_str())).filter_map(Setting::limit).min()
 }

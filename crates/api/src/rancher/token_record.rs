@@ -1,9 +1,7 @@
 //! What Rancher records about a token, in one form for both token APIs.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kubecred_protocol::Secret;
 use serde::{Deserialize, Serialize};
 
 use super::bearer::EXT_PREFIX;
@@ -12,11 +10,19 @@ use super::bearer::EXT_PREFIX;
 const SYSTEM_PREFIXES: [&str; 6] =
     ["kubectl-shell-", "agent-", "compose-token-", "helm-token-", "drain-node-", "telemetry-"];
 /// Their kind labels. Only older servers have a `telemetry` token, which has that name too.
-const SYSTEM_KINDS: [&str; 7] =
-    ["kubectl-shell", "agent", "compose", "helm", "drain-node", "telemetry", "provisioning"];
-const KIND_LABEL: &str = "authn.management.cattle.io/kind";
+const SYSTEM_KINDS: [&str; 8] = [
+    "kubectl-shell",
+    "agent",
+    "compose",
+    "helm",
+    "drain-node",
+    "telemetry",
+    "provisioning",
+    "autoscaler",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a token")]
 pub struct TokenRecord {
     /// The token's name, prefixed with `ext/` for an ext token.
     pub id: String,
@@ -30,6 +36,15 @@ pub struct TokenRecord {
     pub last_used: Option<jiff::Timestamp>,
     pub enabled: bool,
     pub expired: bool,
+    /// The name with which its user logged in at the provider. `/v3/tokens` does not give it.
+    #[serde(default)]
+    pub login_name: Option<String>,
+    /// Whether the server is known to keep only a hash of the secret.
+    #[serde(default)]
+    pub is_hashed: bool,
+    /// Whether another object, such as a cloud credential, owns the token.
+    #[serde(default)]
+    pub has_owner: bool,
 }
 
 /// What a token was created for. kubecred's tokens are recognised by their description.
@@ -72,6 +87,9 @@ impl TokenRecord {
             last_used: None,
             enabled: true,
             expired: false,
+            login_name: None,
+            is_hashed: false,
+            has_owner: false,
         }
     }
 
@@ -152,101 +170,6 @@ impl TokenKind {
             _ if is_marked("kubecred login on ") => Self::KubecredLogin,
             _ => Self::ApiKey,
         }
-    }
-}
-
-/// A token as either API sends it. Only the response to its creation holds the secret.
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub enum TokenResource {
-    Ext { metadata: ExtMetadata, spec: ExtSpec, status: ExtStatus },
-    V3(V3Token),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct V3Token {
-    name: String,
-    ttl: i64,
-    token: Option<Secret>,
-    user_id: Option<String>,
-    cluster_id: Option<String>,
-    description: Option<String>,
-    created: Option<String>,
-    last_used_at: Option<String>,
-    enabled: Option<bool>,
-    expired: Option<bool>,
-    labels: Option<BTreeMap<String, String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ExtMetadata {
-    name: String,
-    creation_timestamp: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ExtSpec {
-    ttl: i64,
-    #[serde(rename = "userID")]
-    user_id: Option<String>,
-    cluster_name: Option<String>,
-    description: Option<String>,
-    kind: Option<String>,
-    enabled: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ExtStatus {
-    value: Option<Secret>,
-    last_used_at: Option<String>,
-    expired: Option<bool>,
-}
-
-impl TokenResource {
-    /// The record, and the bearer token if the response had the secret.
-    pub fn into_parts(self) -> (TokenRecord, Option<Secret>) {
-        let (prefix, token) = match self {
-            Self::V3(token) => ("", token),
-            Self::Ext { metadata, spec, status } => {
-                let bearer = |secret: Secret| {
-                    format!("{EXT_PREFIX}{}:{}", metadata.name, secret.expose()).into()
-                };
-                let token = V3Token {
-                    token: status.value.map(bearer),
-                    name: metadata.name,
-                    ttl: spec.ttl,
-                    user_id: spec.user_id,
-                    cluster_id: spec.cluster_name,
-                    description: spec.description,
-                    created: metadata.creation_timestamp,
-                    last_used_at: status.last_used_at,
-                    enabled: spec.enabled,
-                    expired: status.expired,
-                    labels: spec.kind.map(|kind| [(KIND_LABEL.to_owned(), kind)].into()),
-                };
-                (EXT_PREFIX, token)
-            }
-        };
-        let description = token.description.unwrap_or_default();
-        let label = token.labels.unwrap_or_default().remove(KIND_LABEL).unwrap_or_default();
-        let id = format!("{prefix}{}", token.name);
-        let record = TokenRecord {
-            ttl: lifetime(&id, token.ttl),
-            id,
-            kind: TokenKind::classify(&token.name, &description, &label),
-            user: token.user_id.unwrap_or_default(),
-            cluster: token.cluster_id.filter(|id| !id.is_empty()),
-            description,
-            created: token.created.and_then(|time| time.parse().ok()),
-            last_used: token.last_used_at.and_then(|time| time.parse().ok()),
-            enabled: token.enabled.unwrap_or(true),
-            expired: token.expired.unwrap_or(false),
-        };
-        (record, token.token)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `status`: the daemon's logins, leases and recent failures, as tables or JSON.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kubecred_protocol::requests::GetStatus;
@@ -14,6 +14,8 @@ use super::rancher_contexts::{RancherContext, name_and_id};
 use super::{status_check, status_short};
 use crate::client::{self, LoginSelector};
 use crate::output::{self, Format, json_time, line, relative, table};
+
+const MAX_IDS_IN_NOTE: usize = 3;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -142,10 +144,19 @@ fn notes(status: &Status) -> BTreeSet<String> {
         let ended = if login.state == LoginState::Ended { " ended" } else { "" };
         Some(format!("the login to {}{ended}: {}", login.label.server, login.note.as_ref()?))
     });
-    let of_leases = status
-        .leases
-        .iter()
-        .filter_map(|lease| Some(format!("token {}: {}", lease.id, lease.note.as_ref()?)));
+    let mut ids_by_note = BTreeMap::<_, Vec<_>>::new();
+    for lease in &status.leases {
+        if let Some(note) = &lease.note {
+            ids_by_note.entry((&lease.label.server, note)).or_default().push(lease.id.as_str());
+        }
+    }
+    let of_leases = ids_by_note.into_iter().map(|((server, note), ids)| match ids[..] {
+        [id] => format!("token {id}: {note}"),
+        _ if ids.len() <= MAX_IDS_IN_NOTE => {
+            format!("each of the tokens {}: {note}", ids.join(", "))
+        }
+        _ => format!("each of {} tokens of {server}: {note}", ids.len()),
+    });
     of_logins.chain(of_leases).chain(status.daemon.store_notes.iter().cloned()).collect()
 }
 

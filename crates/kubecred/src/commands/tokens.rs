@@ -234,7 +234,7 @@ impl PruneArguments {
     fn covers(&self, token: &TokenRecord) -> bool {
         token.kind == TokenKind::KubecredLease
             || token.kind.is_ours() && !token.is_live()
-            || self.all && token.kind != TokenKind::System
+            || self.all && token.kind != TokenKind::System && !token.has_owner
     }
 
     fn is_abandoned(&self, token: &TokenRecord, server_tracks_last_use: bool) -> bool {

@@ -4,6 +4,7 @@
 //! Rancher's cluster proxy answers a deleted token with 403, not 401.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -15,6 +16,9 @@ use crate::{CheckBatch, CheckLease, ReadIssueTime, TaskContext};
 
 /// A list of more tokens than this is over half a megabyte, and the v3 API has no pagination.
 const MAX_CHEAP_LIST: usize = 500;
+/// Rancher reads every user's tokens for a list, so a short list can cost it much too. Only the
+/// time that it takes shows that.
+const MAX_CHEAP_LIST_TIME: Duration = Duration::from_millis(500);
 const MAX_READS_AT_ONCE: usize = 16;
 
 pub struct RancherChecker;
@@ -44,12 +48,13 @@ impl CheckBatch for RancherChecker {
             let validities = vec![Validity::Valid; leases.len()];
             return Ok(BatchValidity { validities, was_costly: false });
         }
+        let started = Instant::now();
         let live = list_tokens(&client, leases).await?;
+        let mut was_costly = is_costly(live.listed, started.elapsed());
         // Absence proves nothing: the list may be incomplete, or older than the token.
         let unlisted: Vec<_> =
             (0..leases.len()).filter(|index| !live.ids.contains(&leases[*index].id)).collect();
         let mut validities = vec![Validity::Valid; leases.len()];
-        let mut was_costly = live.listed > MAX_CHEAP_LIST;
         for indexes in unlisted.chunks(MAX_READS_AT_ONCE) {
             let reads = indexes.iter().map(|index| check_record(&client, &leases[*index]));
             for (index, result) in indexes.iter().zip(join_all(reads).await) {
@@ -80,6 +85,10 @@ impl ReadIssueTime for RancherChecker {
     }
 }
 
+fn is_costly(list_length: usize, list_time: Duration) -> bool {
+    list_length > MAX_CHEAP_LIST || list_time > MAX_CHEAP_LIST_TIME
+}
+
 /// Lists the user's tokens. Returns an empty list if listing fails but reading one token works, as
 /// when the list is too large.
 async fn list_tokens(client: &RancherClient, leases: &[Arc<Lease>]) -> Result<LiveTokens> {
@@ -103,7 +112,8 @@ async fn check_record(client: &RancherClient, lease: &Lease) -> Result<Validity>
     match client.read_token(&lease.id).await {
         Ok(Some(token)) if token.is_live() => Ok(Validity::Valid),
         Ok(_) => Ok(Validity::Revoked),
-        // An earlier login created the lease, and this login may not read its record.
+        // This login may not read the record of an earlier login's lease. An ext login that
+        // Rancher no longer accepts gets this error too, and the renewal finds that out.
         Err(error)
             if error.kind == ErrorKind::Permanent && client.uses_other_token_api(&lease.id) =>
         {

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind};
-use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Timestamp};
+use kubecred_api::rancher::settings::LeaseSettings;
+use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind, TokenRecord};
+use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Scope, Timestamp};
 
 use super::cluster_name::{find_by_name, has_id_form};
 use super::endpoints::{EndpointCache, wait_until_accepted};
 use super::export::export_mark;
 use super::lease_limit::LeaseLimitCache;
+use super::scope::{LOCAL_CLUSTER, scope_of};
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 use crate::{IssueLease, RUN_TOKEN_LIFETIME, TaskContext};
 
@@ -23,11 +25,8 @@ const MAX_ENDPOINT_WAIT: Duration = Duration::from_secs(90);
 /// How long a scoped API key is served after Rancher last accepted it.
 const SCOPED_KEY_TTL: Duration = Duration::from_mins(1);
 
-const UNSCOPED_NOTE: &str = "it is not limited to a cluster; \
-    `kubecred kubeconfig convert` gives each cluster its own";
+const CONVERT_NOTE: &str = "`kubecred kubeconfig convert` gives each cluster its own";
 const EXPORT_NOTE: &str = "it belongs to a `kubecred export` or `kubecred ssh`";
-const SCOPE_IGNORED_NOTE: &str =
-    "it is not limited to its cluster: this Rancher cannot limit ext tokens";
 
 pub struct RancherIssuer {
     /// The id or name of the cluster to scope the token to.
@@ -50,7 +49,7 @@ impl IssueLease for RancherIssuer {
             ))
             .hint("log in with a password, or with a key that has no scope")),
             Some(key_cluster) => self.serve_scoped_key(&client, key_cluster).await,
-            None => self.create_token(&stored, &client, context).await,
+            None => self.create_lease(&stored, &client, context).await,
         };
         lease.map(Issued::from)
     }
@@ -60,59 +59,68 @@ impl IssueLease for RancherIssuer {
     }
 }
 
+/// A token that was created for a lease.
+struct NewToken {
+    token: Token,
+    /// The token's expiry, or the one that was asked for if Rancher set none.
+    expires_at: Timestamp,
+    scope: Scope,
+}
+
 impl RancherIssuer {
-    async fn create_token(
+    async fn create_lease(
         &self,
         stored: &StoredRancherLogin,
         client: &RancherClient,
         context: &TaskContext,
     ) -> Result<Lease> {
-        let ((token, ttl), endpoints) =
-            Box::pin(self.create_for_cluster(stored, client, context)).await?;
+        let (new, endpoints) = Box::pin(self.create_for_cluster(stored, client, context)).await?;
+        let NewToken { token, expires_at, scope } = new;
         let credential = Credential::bearer(token.bearer.secret().clone());
-        let expires_at = token.expires_at.unwrap_or(token.issued_at + ttl);
-        let note = match (&self.cluster, &token.record.cluster) {
-            (None, _) => Some(UNSCOPED_NOTE).filter(|_| self.export_id.is_none()),
-            (Some(_), None) => Some(SCOPE_IGNORED_NOTE),
-            (Some(_), Some(_)) => {
-                let deadline = endpoint_deadline(context.old_lease_until, expires_at);
-                let waits = endpoints.iter().map(|endpoint| {
-                    wait_until_accepted(
-                        &context.http,
-                        &stored.network,
-                        endpoint,
-                        &credential,
-                        deadline,
-                    )
-                });
-                join_all(waits).await;
-                self.export_id.as_ref().map(|_| EXPORT_NOTE)
-            }
-        };
+        let mut details = Details::new();
+        scope.add_to(&mut details);
+        // An authorized endpoint accepts only a token that names its cluster.
+        if let Some(cluster) = token.record.cluster {
+            details.insert("cluster".into(), cluster);
+            let deadline = endpoint_deadline(context.old_lease_until, expires_at);
+            let waits = endpoints.iter().map(|endpoint| {
+                wait_until_accepted(&context.http, &stored.network, endpoint, &credential, deadline)
+            });
+            join_all(waits).await;
+        }
         Ok(Lease {
             credential,
             id: token.record.id,
             issued_at: token.issued_at,
             expires_at,
-            details: token.record.cluster.map(|id| ("cluster".into(), id)).into_iter().collect(),
-            note: note.map(str::to_owned),
+            details,
+            note: self.note(scope),
         })
     }
 
-    /// Creates a token, and returns it with its ttl and the cluster's endpoints. To save a round
-    /// trip, the token is created while the cluster is looked up, on the assumption that
-    /// `self.cluster` is an id. If no cluster has that id, the token is discarded.
+    fn note(&self, scope: Scope) -> Option<String> {
+        let advice = match (&self.export_id, scope) {
+            (Some(_), _) => Some(EXPORT_NOTE),
+            (None, Scope::Unscoped) => Some(CONVERT_NOTE),
+            (None, _) => None,
+        };
+        let parts: Vec<_> = scope.weakness().into_iter().chain(advice).collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
+    /// Creates a token, and returns it with the cluster's endpoints. To save a round trip, the
+    /// token is created while the cluster is looked up, on the assumption that `self.cluster` is an
+    /// id. If no cluster has that id, the token is discarded.
     async fn create_for_cluster(
         &self,
         stored: &StoredRancherLogin,
         client: &RancherClient,
         context: &TaskContext,
-    ) -> Result<((Token, Duration), Vec<Endpoint>)> {
-        let Some(given) = self.cluster.as_deref() else {
-            return Ok((
-                self.create_within_limits(None, stored, client, context).await?,
-                Vec::new(),
-            ));
+    ) -> Result<(NewToken, Vec<Endpoint>)> {
+        let cluster = self.cluster.as_deref();
+        let Some(given) = cluster.filter(|id| *id != LOCAL_CLUSTER) else {
+            let new = self.create_within_limits(cluster, stored, client, context).await?;
+            return Ok((new, Vec::new()));
         };
         let create = |id: String| async move {
             tokio::join!(
@@ -130,46 +138,54 @@ impl RancherIssuer {
             Err(_) => None,
         };
         let Some(named) = named else { return Ok((created?, Vec::new())) };
-        if let Ok((token, _)) = created {
+        if let Ok(new) = created {
             // Nobody else has the token's secret, so a failed deletion is harmless.
-            let _ = client.delete_token(&token.record.id).await;
+            let _ = client.delete_token(&new.token.record.id).await;
         }
         let (created, endpoints) = create(named?).await;
         Ok((created?, endpoints.ok().and_then(Result::ok).unwrap_or_default()))
     }
 
-    /// Returns the token and the ttl that was asked for. To save a round trip, the token is created
-    /// while the server's limit is read, and is discarded if that limit has been lowered.
+    /// To save a round trip, the token is created while the server's limit is read, and is
+    /// discarded if that limit has been lowered.
     async fn create_within_limits(
         &self,
         cluster: Option<&str>,
         stored: &StoredRancherLogin,
         client: &RancherClient,
         context: &TaskContext,
-    ) -> Result<(Token, Duration)> {
+    ) -> Result<NewToken> {
         let mark = self.export_id.as_deref().map(export_mark).unwrap_or_default();
         let origin = format!("{}{mark}", stored.first_token_id);
         let description = TokenKind::KubecredLease.description(&origin, &context.chain_id);
-        let create = |ttl| client.create_token(ttl, cluster, &description);
+        let token_cluster = cluster.filter(|id| *id != LOCAL_CLUSTER);
+        let create = |ttl| client.create_v3_token_if_possible(ttl, token_cluster, &description);
         let limits = [
             self.lease_limits.expected(client, stored.lease_limit),
             context.login_ends_at.map(|end| end.since(Timestamp::now())),
             context.is_job_daemon.then_some(RUN_TOKEN_LIFETIME),
         ];
-        let ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
-        let (token, server_limit) = tokio::join!(
-            create(ttl),
+        let expected_ttl = limits.into_iter().flatten().fold(self.ttl, Duration::min);
+        let (token, settings) = tokio::join!(
+            create(expected_ttl),
             self.lease_limits.current(client, stored.lease_limit, context)
         );
-        let token = token?;
-        let Some(lower_limit) = server_limit.map(|it| it.filter(|limit| *limit < ttl)).transpose()
-        else {
-            return Ok((token, ttl));
-        };
-        // Nobody else has the token's secret, so a failed deletion is harmless.
-        let _ = client.delete_token(&token.record.id).await;
-        let ttl = lower_limit?;
-        Ok((create(ttl).await?, ttl))
+        let mut token = token?;
+        let server_limit = settings.as_ref().ok().and_then(|settings| settings.shortest_ttl);
+        let ttl = server_limit.map_or(expected_ttl, |limit| limit.min(expected_ttl));
+        if settings.is_err() || ttl < expected_ttl {
+            // Nobody else has the token's secret, so a failed deletion is harmless.
+            let _ = client.delete_token(&token.record.id).await;
+        }
+        let settings = settings?;
+        if ttl < expected_ttl {
+            token = create(ttl).await?;
+        }
+        Ok(NewToken {
+            expires_at: token.expires_at.unwrap_or(token.issued_at + ttl),
+            scope: scope_of(&token.record, cluster, settings),
+            token,
+        })
     }
 
     /// The token API refuses a scoped API key, so kubecred cannot create tokens with it or read its
@@ -184,12 +200,17 @@ impl RancherIssuer {
         let issued_at = Timestamp::now();
         client.check_cluster_access(key_cluster).await?;
         let key = client.bearer.as_ref().expect("a login's client has a bearer");
+        let mut record = TokenRecord::placeholder(key.id(), TokenKind::ApiKey);
+        record.cluster = Some(key_cluster.into());
+        let mut details = Details::from([("cluster".into(), key_cluster.into())]);
+        // A scoped key may not read the server's settings.
+        scope_of(&record, Some(key_cluster), LeaseSettings::default()).add_to(&mut details);
         Ok(Lease {
             credential: Credential::bearer(key.secret().clone()),
             id: key.id().into(),
             issued_at,
             expires_at: issued_at + self.ttl.min(SCOPED_KEY_TTL),
-            details: Details::from([("cluster".into(), key_cluster.into())]),
+            details,
             note: Some(SCOPED_KEY_NOTE.into()),
         })
     }

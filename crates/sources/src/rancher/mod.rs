@@ -17,6 +17,7 @@ mod recent;
 mod renew;
 mod request;
 mod revoke;
+mod scope;
 mod stored_login;
 mod variables;
 
@@ -32,6 +33,7 @@ pub use query::{
 };
 pub use request::{NAME, UNSCOPED, login_request};
 pub use revoke::discard_login;
+pub use scope::LOCAL_CLUSTER;
 pub use variables::{KUBECRED_SECRETS, server_from_variables, uses_job_secret};
 
 use crate::{

@@ -13,6 +13,7 @@ use super::lease_limit::LeaseLimitCache;
 use super::login::{
     InteractiveRancherLogin, JobLogin, LoginOptions, ProxyUrlCache, caller_settings,
 };
+use super::scope::LOCAL_CLUSTER;
 use super::variables::{JobSecret, server_with_secret, trust_from_variables};
 use crate::flags::DEFAULT_TTL;
 use crate::input::read_ca_file;
@@ -83,7 +84,9 @@ fn build_request(
         None => (login_key.part(&options.flags.account).finish(), options.flags.account.as_str()),
     };
     let cluster = options.flags.cluster.clone();
-    let lease_key = Key::builder("rancher lease")
+    // The store of version 0.1.0 can hold a scoped lease for `local`, which clients cannot use.
+    let is_local = cluster.as_deref() == Some(LOCAL_CLUSTER);
+    let lease_key = Key::builder(if is_local { "rancher local lease" } else { "rancher lease" })
         .part(login_key.0)
         .optional_part(cluster.as_ref())
         .part(ttl.as_secs().to_le_bytes());

@@ -10,6 +10,7 @@ use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Component, Credential, Error, ErrorKind, variables};
 use kubecred_sources::kube_context::{Authentication, KubeContext};
 use kubecred_sources::shell_words;
+use url::Url;
 
 use super::report::{Report, Step, StepError, StepResult};
 use crate::output;
@@ -20,6 +21,8 @@ use crate::selected_context::SelectedContext;
 const SKEW_WARNING: Duration = Duration::from_secs(30);
 /// A larger skew exceeds the leeway that identity providers and API servers allow.
 const MAX_SKEW: Duration = Duration::from_mins(5);
+
+const DISCOVERY_PATHS: [&str; 2] = ["api", "apis"];
 
 /// What the cluster says to a credential.
 pub enum AuthOutcome {
@@ -112,6 +115,40 @@ fn check_clock(response: &Response, report: &mut Report) {
     } else {
         report.pass(Step::Clock, "agrees with the server's");
     }
+}
+
+/// Sends the discovery requests with which kubectl starts. They can fail while other paths work.
+pub fn check_discovery(selected: &SelectedContext<'_>, credential: &Credential) -> StepResult {
+    let step = Step::Authentication;
+    for path in DISCOVERY_PATHS {
+        let mut client = selected.client(credential.clone());
+        let mut response = step.check(block_on(client.get(path)))?;
+        let mut request = format!("{}/{path}", client.endpoint.address());
+        if let Some(target) = redirect_within(&client.endpoint.server, &response) {
+            request = format!("{request}, redirected to {}", target.path());
+            client.endpoint.server = target;
+            response = step.check(block_on(client.get_server_url()))?;
+        }
+        let attempt = format!("kubectl's discovery fails at {request}");
+        if is_unauthenticated(&response) {
+            let cause = refusal_cause(response.status, credential);
+            let hint = "Rancher's cluster `local` needs a token with no scope; log in with \
+                        `kubecred login`, and run `kubecred kubeconfig sync`";
+            return Err(step.error(format!("{attempt}: {cause}"), hint));
+        }
+        if !response.status.is_success() {
+            let is_forbidden = response.status == StatusCode::FORBIDDEN;
+            let step = if is_forbidden { Step::Authorization } else { Step::Connection };
+            return Err(StepError(step, response.to_error().context(attempt)));
+        }
+    }
+    Ok(())
+}
+
+/// Where a response redirects to, if that is on the same server. A credential goes nowhere else.
+fn redirect_within(server: &Url, response: &Response) -> Option<Url> {
+    let target = server.join(response.header("location")?).ok()?;
+    (response.status.is_redirection() && target.origin() == server.origin()).then_some(target)
 }
 
 /// Sends a `SelfSubjectReview`, or `GET /api` to a cluster that is too old to have that.

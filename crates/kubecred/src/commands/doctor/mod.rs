@@ -129,7 +129,11 @@ fn run_steps(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) -> 
     }
     credential::report_success(&selected, &client.credential, report);
     let refusal_hint = cluster::refusal_hint(&selected.context, &client.credential);
-    cluster::report_outcome(authentication?, refusal_hint, report)?;
+    let authentication = authentication?;
+    if let cluster::AuthOutcome::Accepted(_) = authentication {
+        cluster::check_discovery(&selected, &client.credential)?;
+    }
+    cluster::report_outcome(authentication, refusal_hint, report)?;
     report.pass(Step::Authorization, cluster::check_authorization(&selected.context, &client)?);
     Ok(())
 }

@@ -118,6 +118,9 @@ fn check_exec_arguments(selected: &SelectedContext<'_>, report: &mut Report) -> 
             format!("it asks for a token for cluster {}, but the URL is of {id}", label.scope);
         return Err(Step::Exec.error(cause, hint));
     }
+    if id == rancher::LOCAL_CLUSTER {
+        return Ok(());
+    }
     let cause = "with no --cluster, its token works on all your clusters";
     report.warn(Step::Exec.error(cause, hint));
     Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kubecred_api::kubernetes::TokenClaims;
 use kubecred_api::oauth::random_string;
 use kubecred_protocol::{
-    Details, Error, ExecCredential, ExportedLease, Invocation, Key, Lease, Result, Secret,
+    Details, Error, ExecCredential, ExportedLease, Invocation, Key, Lease, Result, Scope, Secret,
     Timestamp,
 };
 use kubecred_sources::service_account::ReadFrom;
@@ -65,9 +65,7 @@ impl CredentialSource {
             return Err(Error::permanent("its token is a static secret, which never expires")
                 .hint("use bound tokens instead: `kubecred service-account NAMESPACE/NAME`"));
         }
-        let asks_for_scope =
-            TokenEntry::parse(&self.arguments()).is_some_and(|it| it.cluster.is_some());
-        if asks_for_scope && !details.contains_key("cluster") {
+        if Scope::of(details) == Scope::NotEnforced {
             return Err(Error::permanent("this Rancher did not limit the token to its cluster")
                 .hint("log in with a password or a v3 API key, instead of an ext key"));
         }

@@ -34,7 +34,7 @@ pub async fn verify_key(
     kubeconfig: Option<&FileList>,
 ) -> Result<(Token, StoredRancherLogin)> {
     let (client, now) = (client.with_bearer(key), Timestamp::now());
-    let (inspected, limit) = tokio::join!(client.inspect_token(key), client.shortest_token_ttl());
+    let (inspected, limit) = tokio::join!(client.inspect_token(key), client.lease_settings());
     let lease_limit = limit.ok().map(LeaseLimit::read_now);
     let verified = |token| {
         let stored = StoredRancherLogin::new(&client, &token, false);

@@ -76,7 +76,7 @@ async fn apply_session_limits(
         tokio::join!(client.complete_login_token(token), client.session_limits());
     let (limits, may_renew) = (limits?, Policy::load()?.rolling);
     let mut stored = StoredRancherLogin::new(client, &token, true);
-    stored.lease_limit = Some(LeaseLimit::read_now(limits.shortest_token_ttl));
+    stored.lease_limit = Some(LeaseLimit::read_now(limits.lease_settings));
     let until = limits.lifetime.map(|lifetime| token.issued_at + lifetime);
     let mut renewal = RollingLimits { until, idle_limit: limits.idle, interval: None };
     let expires_before_session =
