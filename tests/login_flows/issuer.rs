@@ -15,9 +15,9 @@ struct IssuerScene {
 }
 
 impl IssuerScene {
-    fn new(generation: Generation, checks_client_first: bool) -> Self {
+    fn new(generation: Generation) -> Self {
         let (mut scene, port) = (Scene::with_github(generation), Port::reserve());
-        scene.rancher.enable_oidc_provider(checks_client_first);
+        scene.rancher.enable_oidc_provider();
         let client = scene.rancher.add_oidc_client(&format!("http://localhost:{}", port.number()));
         scene.person.set_env("CATTLE_OAUTH_CALLBACK_PORT", port.number().to_string());
         scene.person.set_env("KUBECRED_OIDC_CLIENT_SECRET", &client.secret);
@@ -45,7 +45,7 @@ impl IssuerScene {
 #[test]
 fn the_login_is_an_ext_token_that_outlives_the_browsers_session() {
     for generation in [Generation::V2_14, Generation::V2_15] {
-        let test = IssuerScene::new(generation, false);
+        let test = IssuerScene::new(generation);
         let (login, scene) = (test.log_in().success(), &test.scene);
         let [session, token] = &scene.rancher.tokens()[..] else { panic!("not two tokens") };
         assert!(session.live, "the person's own session is left alone");
@@ -67,7 +67,7 @@ fn the_login_is_an_ext_token_that_outlives_the_browsers_session() {
 
 #[test]
 fn the_flow_and_the_client_are_remembered_and_a_missing_secret_is_asked_for() {
-    let mut test = IssuerScene::new(Generation::V2_14, false);
+    let mut test = IssuerScene::new(Generation::V2_14);
     test.log_in().success();
     test.scene.person.kubecred(&["logout"]).success();
     test.scene.person.unset_env("KUBECRED_OIDC_CLIENT_SECRET");
@@ -82,7 +82,7 @@ fn the_flow_and_the_client_are_remembered_and_a_missing_secret_is_asked_for() {
 
 #[test]
 fn a_teams_config_file_can_name_the_flow_and_the_client() {
-    let test = IssuerScene::new(Generation::V2_14, false);
+    let test = IssuerScene::new(Generation::V2_14);
     let (host, id) = (test.scene.rancher.host(), &test.client.id);
     let config = format!("[servers.\"{host}\"]\nauth-flow = 'issuer'\noidc-client-id = '{id}'\n");
     test.scene.person.write(".kubecred/config/config.toml", config);
@@ -99,21 +99,21 @@ fn a_server_that_cannot_offer_the_flow_says_why_before_any_browser_opens() {
         assert!(scene.person.opened_urls().is_empty());
         refused.stderr
     };
-    let old = IssuerScene::new(Generation::V2_13, false);
+    let old = IssuerScene::new(Generation::V2_13);
     assert_has(&error(&old.scene), "needs Rancher 2.14 or later");
     let scene = Scene::with_github(Generation::V2_14);
     assert_has(&error(&scene), "the `oidc-provider` feature is off");
-    scene.rancher.enable_oidc_provider(true);
+    scene.rancher.enable_oidc_provider();
     assert_has(&error(&scene), "has no OIDC clients");
     assert_has(&scene.run_login(&["--auth-flow=issuer"]).failure().stderr, "add --oidc-client-id");
-    let test = IssuerScene::new(Generation::V2_14, true);
+    let test = IssuerScene::new(Generation::V2_14);
     assert_has(&error(&test.scene), "has no OIDC client other");
 }
 
 #[test]
 fn an_unregistered_redirect_is_named_whenever_rancher_checks_it() {
     let advice = "to the client's redirectURIs";
-    let mut test = IssuerScene::new(Generation::V2_14, true);
+    let mut test = IssuerScene::new(Generation::V2_14);
     test.scene.person.set_env("CATTLE_OAUTH_CALLBACK_PORT", "0");
     let errors = test.start_login().wait().failure().stderr;
     assert!(
@@ -121,7 +121,7 @@ fn an_unregistered_redirect_is_named_whenever_rancher_checks_it() {
         "{errors}"
     );
 
-    let mut test = IssuerScene::new(Generation::V2_14, false);
+    let mut test = IssuerScene::new(Generation::V2_14);
     test.scene.person.set_env("CATTLE_OAUTH_CALLBACK_PORT", "0");
     test.scene.person.set_env("KUBECRED_PROMPT", "2s");
     let login = test.start_login();
@@ -134,7 +134,7 @@ fn an_unregistered_redirect_is_named_whenever_rancher_checks_it() {
 
 #[test]
 fn a_wrong_secret_is_named_and_creates_no_token() {
-    let mut test = IssuerScene::new(Generation::V2_14, false);
+    let mut test = IssuerScene::new(Generation::V2_14);
     test.scene.person.set_env("KUBECRED_OIDC_CLIENT_SECRET", "not-the-one");
     assert_has(&test.log_in().failure().stderr, "refused the client's id or secret");
     assert_eq!(test.scene.rancher.tokens().len(), test.scene.rancher.sessions().len());

@@ -21,13 +21,14 @@ pub struct Cluster {
     pub(super) name: String,
     pub(super) ace: Option<Ace>,
     pub(super) backend: Option<Backend>,
+    pub(super) is_provisioned: bool,
     members: Option<Vec<String>>,
 }
 
 impl Cluster {
     pub fn new(id: &str, name: &str) -> Self {
         let (id, name) = (id.to_owned(), name.to_owned());
-        Self { id, name, ace: None, backend: None, members: None }
+        Self { id, name, ace: None, backend: None, is_provisioned: true, members: None }
     }
 
     /// Requests go on to `lab` as the caller's user id.
@@ -44,7 +45,12 @@ impl Cluster {
         Self { members: Some(users.iter().map(|user| user.id.clone()).collect()), ..self }
     }
 
-    pub(super) fn admits(&self, user: &User) -> bool {
+    /// The proxy answers 503 for the cluster.
+    pub fn unprovisioned(self) -> Self {
+        Self { is_provisioned: false, ..self }
+    }
+
+    pub(super) fn has_member(&self, user: &User) -> bool {
         self.members.as_ref().is_none_or(|members| members.contains(&user.id))
     }
 }

@@ -5,60 +5,30 @@ use axum::extract::Request;
 use serde_json::json;
 
 use super::backend::GROUPS;
-use super::clusters::forbidden;
 use super::http::{Call, Reply};
 use super::state::{Shared, State};
 use super::tokens::{Token, name_of};
-use super::{Cluster, Generation, User, ext_tokens};
+use super::{Cluster, Generation, User, clusters};
 
 /// `/k8s/clusters/<id>/...`
 pub(super) async fn proxy(shared: &Shared, call: &Call, id: &str) -> Reply {
     let target = call.target().strip_prefix(&format!("/k8s/clusters/{id}")).unwrap_or("/");
-    let (caller, cluster) = {
+    let (caller, found) = {
         let mut state = shared.lock();
         let Some(caller) = state.authenticate(call) else {
-            return refusal(&state, call, id, target).with_header("x-api-cattle-auth", "false");
+            return refusal(&state, id).with_header("x-api-cattle-auth", "false");
         };
-        (caller, state.clusters.get(id).map(|entry| entry.cluster.clone()))
+        let found = clusters::find(&state, id, &caller.user).map(|entry| entry.cluster.clone());
+        (caller, found)
     };
-    let reply = match cluster.filter(|cluster| cluster.admits(&caller.user)) {
-        None => Reply::proxy_error(403, "Forbidden", &forbidden(id, &caller.user.id)),
-        Some(cluster) => match call.segments()[2..] {
-            // Rancher itself runs in `local`, so even a token scoped to it reaches this API.
-            ["local", "apis", "ext.cattle.io", "v1", "tokens", ref rest @ ..] => {
-                local_ext_tokens(shared, &cluster, call, target, &caller, rest).await
-            }
-            _ => answer(&cluster, call, target, &caller.user).await,
-        },
+    let reply = match found {
+        Err((status, code, message)) => Reply::proxy_error(status, code, &message),
+        Ok(cluster) if !cluster.is_provisioned => {
+            Reply::proxy_error(503, "ClusterUnavailable", "cluster not provisioned")
+        }
+        Ok(cluster) => answer(&cluster, call, target, &caller.user).await,
     };
     reply.with_header("x-api-cattle-auth", "true")
-}
-
-/// If the double runs in a real API server, that server holds the ext tokens and applies RBAC.
-async fn local_ext_tokens(
-    shared: &Shared,
-    cluster: &Cluster,
-    call: &Call,
-    target: &str,
-    caller: &Token,
-    path: &[&str],
-) -> Reply {
-    let store = {
-        let mut state = shared.lock();
-        let is_forwarded = call.method() != "POST" && ext_tokens::outage(&state).is_none();
-        match state.object_store.clone().filter(|_| is_forwarded) {
-            Some(store) => store,
-            None => return ext_tokens::route(&mut state, call, caller, path),
-        }
-    };
-    let (user_id, mut target) = (caller.user.id.clone(), target.to_owned());
-    let review = tokio::task::spawn_blocking(move || store.is_administrator(&user_id));
-    if !review.await.expect("ask the lab") && path.is_empty() {
-        // Rancher lists only their own ext tokens for everyone else.
-        target.push(if target.contains('?') { '&' } else { '?' });
-        target.extend(["labelSelector=cattle.io/user-id=", &caller.user.id]);
-    }
-    answer(cluster, call, &target, &caller.user).await
 }
 
 /// The authorized endpoint of one cluster.
@@ -96,21 +66,19 @@ fn copied_token<'a>(state: &'a State, call: &Call, cluster_id: &str) -> Option<&
     accepted.then_some(token)
 }
 
-fn refusal(state: &State, call: &Call, id: &str, target: &str) -> Reply {
-    if id == "local" && target.starts_with("/api") {
-        call.bearer().map_or_else(|| Reply::text(401, "Unauthorized\n"), |_| unauthorized())
-    } else if state.generation == Generation::V2_8 {
+fn refusal(state: &State, id: &str) -> Reply {
+    if state.generation == Generation::V2_8 {
         Reply::must_authenticate()
     } else {
-        Reply::proxy_error(403, "Forbidden", &forbidden(id, "system:unauthenticated"))
+        Reply::proxy_error(403, "Forbidden", &clusters::forbidden(id, "system:unauthenticated"))
     }
 }
 
-fn unauthorized() -> Reply {
+pub(super) fn unauthorized() -> Reply {
     Reply::kubernetes_error(401, "Unauthorized", "Unauthorized")
 }
 
-async fn answer(cluster: &Cluster, call: &Call, target: &str, user: &User) -> Reply {
+pub(super) async fn answer(cluster: &Cluster, call: &Call, target: &str, user: &User) -> Reply {
     if let Some(backend) = &cluster.backend {
         return backend.forward(call, target, user).await;
     }

@@ -3,43 +3,68 @@
 use serde_json::{Value, json};
 
 use super::cluster::{Ace, Registered};
-use super::http::{Call, Reply};
-use super::kubeconfig;
+use super::http::{Call, Reply, collection};
 use super::state::State;
 use super::tokens::Token;
+use super::{User, kubeconfig};
 
 pub(super) fn list(state: &State, call: &Call, caller: &Token) -> Reply {
-    let visible: Vec<_> =
-        state.clusters.values().filter(|c| c.cluster.admits(&caller.user)).collect();
+    let visible: Vec<_> = state
+        .clusters
+        .values()
+        .filter(|entry| state.admits(&entry.cluster, &caller.user))
+        .collect();
     let limit = call.query("limit").and_then(|limit| limit.parse::<usize>().ok());
     let limit = limit.filter(|&n| n > 0).map_or(state.page_size, |n| n.min(state.page_size));
     let marker = call.query("marker").unwrap_or_default();
     let mut rest = visible.iter().filter(|entry| entry.cluster.id >= marker);
     let data: Vec<_> = rest.by_ref().take(limit).map(|entry| render(state, entry)).collect();
-    let mut pagination = json!({"limit": limit, "total": visible.len()});
+    let link = |entry: &Registered| {
+        format!("{}/v3/clusters?limit={limit}&marker={}", state.url, entry.cluster.id)
+    };
+    let mut body = collection(&state.url, "cluster", data);
+    body["actions"]["createFromTemplate"] =
+        format!("{}/v3/clusters?action=createFromTemplate", state.url).into();
+    body["pagination"] = json!({"limit": limit, "total": visible.len()});
     if let Some(next) = rest.next() {
-        let url = format!("{}/v3/clusters?limit={limit}&marker={}", state.url, next.cluster.id);
-        pagination["next"] = url.into();
+        let pagination = &mut body["pagination"];
+        pagination["first"] = link(visible[0]).into();
+        pagination["next"] = link(next).into();
+        pagination["last"] = link(visible[(visible.len() - 1) / limit * limit]).into();
         pagination["partial"] = true.into();
     }
-    let body = json!({
-        "type": "collection", "resourceType": "cluster", "pagination": pagination, "data": data,
-    });
     Reply::json(200, &body)
 }
 
 pub(super) fn one(state: &mut State, call: &Call, caller: &Token, id: &str) -> Reply {
-    let Some(entry) = state.clusters.get(id) else { return Reply::missing_object("clusters", id) };
-    if !entry.cluster.admits(&caller.user) {
-        return Reply::api_error(403, "Forbidden", &forbidden(id, &caller.user.id));
-    }
+    let entry = match find(state, id, &caller.user) {
+        Ok(entry) => entry,
+        Err((status, code, message)) => return Reply::api_error(status, code, &message),
+    };
     match call.method() {
         "GET" => Reply::json(200, &render(state, entry)),
         "POST" if call.is_action("generateKubeconfig") => {
             let config = kubeconfig::generate(state, &caller.user, id);
-            Reply::json(200, &json!({"type": "generateKubeconfigOutput", "config": config}))
+            let output = "generateKubeConfigOutput";
+            Reply::json(200, &json!({"type": output, "baseType": output, "config": config}))
         }
         _ => Reply::api_error(405, "MethodNotAllow", "Method not supported"),
+    }
+}
+
+/// The error is a status, a code and a message. Only an administrator learns that a cluster does
+/// not exist.
+pub(super) fn find<'a>(
+    state: &'a State,
+    id: &str,
+    user: &User,
+) -> Result<&'a Registered, (u16, &'static str, String)> {
+    match state.clusters.get(id) {
+        Some(entry) if state.admits(&entry.cluster, user) => Ok(entry),
+        None if state.is_administrator(user) => {
+            Err((404, "NotFound", format!("clusters.management.cattle.io \"{id}\" not found")))
+        }
+        _ => Err((403, "Forbidden", forbidden(id, &user.id))),
     }
 }
 
@@ -52,7 +77,8 @@ pub(super) fn forbidden(cluster_id: &str, user: &str) -> String {
 
 fn render(state: &State, Registered { cluster, endpoint }: &Registered) -> Value {
     let own = format!("{}/v3/clusters/{}", state.url, cluster.id);
-    let mut ace = json!({"enabled": endpoint.is_some()});
+    let mut ace =
+        json!({"enabled": endpoint.is_some(), "type": "/v3/schemas/localClusterAuthEndpoint"});
     if let Some(endpoint) = endpoint.as_ref().filter(|endpoint| endpoint.kind == Ace::Fqdn) {
         ace["fqdn"] = endpoint.host().into();
         ace["caCerts"] = endpoint.ca_pem.as_str().into();

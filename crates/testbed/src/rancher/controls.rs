@@ -27,6 +27,12 @@ impl Rancher {
         self.state().settings.insert(name.to_owned(), value.to_string());
     }
 
+    /// Sets a setting as an environment variable does, which makes it read-only.
+    pub fn set_setting_from_env(&self, name: &str, value: impl Display) {
+        self.set_setting(name, value);
+        self.state().settings_from_env.insert(name.to_owned());
+    }
+
     pub fn set_settings_list(&self, behavior: super::settings::ListBehavior) {
         self.state().settings_list = behavior;
     }
@@ -52,13 +58,13 @@ impl Rancher {
 
     /// The user cannot log in, and all their tokens are refused.
     pub fn deactivate_user(&self, user: &User) {
-        let mut state = self.state();
-        state.deactivated.insert(user.id.clone());
-        let now = state.now();
-        // Unlike v3 tokens, these do not recover when the user does.
-        for token in state.tokens.values_mut().filter(|t| t.ext && t.user.id == user.id) {
-            token.revoked = Some(now);
-        }
+        self.state().deactivate(&user.id);
+    }
+
+    /// The user reaches every cluster and everyone's ext tokens. In a lab, RBAC decides instead
+    /// what the user may do under `/k8s/clusters/local`.
+    pub fn make_administrator(&self, user: &User) {
+        self.state().administrators.insert(user.id.clone());
     }
 
     pub fn reactivate_user(&self, user: &User) {
@@ -186,9 +192,29 @@ impl Rancher {
 
     #[track_caller]
     pub fn disable_token(&self, token: &str) {
-        let mut state = self.state();
-        let now = state.now();
-        state.tokens.get_mut(name_of(token)).expect("an existing token").revoked = Some(now);
+        let now = self.now();
+        self.change_token(token, |token| token.revoked = Some(now));
+    }
+
+    #[track_caller]
+    pub fn enable_token(&self, token: &str) {
+        self.change_token(token, |token| token.revoked = None);
+    }
+
+    #[track_caller]
+    pub fn annotate_token(&self, token: &str, key: &str, value: &str) {
+        self.change_token(token, |token| drop(token.annotations.insert(key.into(), value.into())));
+    }
+
+    /// Gives the token an entry in `ownerReferences`.
+    #[track_caller]
+    pub fn set_token_owner(&self, token: &str, kind: &str, name: &str) {
+        self.change_token(token, |token| token.owner = Some((kind.into(), name.into())));
+    }
+
+    #[track_caller]
+    fn change_token(&self, token: &str, change: impl FnOnce(&mut Token)) {
+        change(self.state().tokens.get_mut(name_of(token)).expect("an existing token"));
     }
 
     /// How many tokens were ever made, by logins, requests and [`create_key`](Self::create_key).

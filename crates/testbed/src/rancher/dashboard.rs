@@ -4,7 +4,7 @@
 //! the redirect.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
 
@@ -18,6 +18,7 @@ use crate::random_text;
 /// The client that the double is at the identity provider.
 pub(super) const CLIENT_ID: &str = "rancher";
 pub(super) const CLIENT_SECRET: &str = "secret-of-rancher";
+const SETUP_PAGE: &str = "/dashboard/auth/setup";
 
 pub(super) fn login_page(state: &mut State, call: &Call) -> Reply {
     let head = match state.dashboard.person {
@@ -108,15 +109,20 @@ fn finish_login(state: &mut State, user: Option<User>, next: &str) -> Reply {
     let bearer = state.issue(&user, session).bearer();
     let value = if state.dashboard.encodes_cookie { bearer.replace(':', "%3A") } else { bearer };
     let cookie = format!("R_SESS={value}; Path=/; HttpOnly; Secure");
+    let next = if state.must_change_password.contains(&user.id) { SETUP_PAGE } else { next };
     Reply::redirect(302, next).with_header("set-cookie", &cookie)
 }
 
-/// `/v3/principals`, from which the dashboard learns who has logged in.
-pub(super) fn principals(user: &User) -> Reply {
-    let group = json!({"principalType": "group", "loginName": "staff", "me": false});
-    let caller =
-        json!({"principalType": "user", "loginName": user.name, "name": "Full Name", "me": true});
-    Reply::json(200, &json!({"type": "collection", "data": [group, caller]}))
+/// The page that asks for a new password. It reloads until the test has changed the password.
+pub(super) fn setup_page(state: &mut State, call: &Call) -> Reply {
+    let Some(session) = state.authenticate(call) else {
+        return Reply::html(401, "The session has ended");
+    };
+    if !state.must_change_password.contains(&session.user.id) {
+        return Reply::redirect(302, "/dashboard/home");
+    }
+    let page = r#"<!DOCTYPE html><meta http-equiv="refresh" content="1"><h1>Set a password</h1>"#;
+    Reply::new(200, "text/html", page)
 }
 
 pub(super) fn redirect_uri(rancher_url: &str) -> String {

@@ -6,7 +6,7 @@ use aws_lc_rs::rsa::{KeyPair, KeySize};
 use url::Url;
 
 use super::dashboard_state::OidcProvider;
-use super::{AtLoginPage, OidcClient, Rancher, TokenInfo};
+use super::{AtLoginPage, OidcClient, Rancher, TokenInfo, User};
 use crate::{PATIENCE, random_text};
 
 impl Rancher {
@@ -39,16 +39,25 @@ impl Rancher {
         self.tokens().into_iter().filter(|it| it.kind.as_deref() == Some("session")).collect()
     }
 
-    /// Turns the `oidc-provider` feature on. Rancher's source has checked an authorization request's
-    /// client and redirect both before and after the login, and `checks_client_first` picks which.
-    pub fn enable_oidc_provider(&self, checks_client_first: bool) {
+    /// After the login the browser has its session, and waits on the page for a new password.
+    pub fn require_password_change(&self, user: &User) {
+        self.state().must_change_password.insert(user.id.clone());
+    }
+
+    /// Acts as the person who submits the new password.
+    pub fn finish_password_change(&self, user: &User) {
+        self.state().must_change_password.remove(&user.id);
+    }
+
+    /// Turns the `oidc-provider` feature on.
+    pub fn enable_oidc_provider(&self) {
         let key = KeyPair::generate(KeySize::Rsa2048).expect("generate a key");
         self.state().dashboard.oidc_provider = Some(OidcProvider {
             key,
             clients: Vec::new(),
-            checks_client_first,
             codes: HashMap::new(),
             access_tokens: HashMap::new(),
+            refresh_tokens: HashMap::new(),
         });
     }
 

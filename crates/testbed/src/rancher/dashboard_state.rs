@@ -32,10 +32,11 @@ pub(super) struct Dashboard {
 pub(super) struct OidcProvider {
     pub key: KeyPair,
     pub clients: Vec<OidcClient>,
-    pub checks_client_first: bool,
     pub codes: HashMap<String, Code>,
     /// The name of the session that each access token stands for, and the access token's expiry.
     pub access_tokens: HashMap<String, (String, Timestamp)>,
+    /// The authorization that each refresh token came from.
+    pub refresh_tokens: HashMap<String, Code>,
 }
 
 /// An `OIDCClient` object, with the id and the secret that Rancher generated for it.
@@ -52,4 +53,5 @@ pub(super) struct Code {
     pub session: String,
     pub challenge: String,
     pub nonce: Option<String>,
+    pub has_offline_access: bool,
 }

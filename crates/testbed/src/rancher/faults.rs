@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use serde_json::Value;
 
 use super::http::{Call, Reply};
 use crate::server::DropConnection;
@@ -14,6 +15,8 @@ pub enum Fault {
     BadGateway,
     /// A 200 with an HTML page, as from a captive portal.
     HtmlPage,
+    /// This status and body, as from a gateway that speaks JSON.
+    Json { status: u16, body: Value },
     /// A 429 with `Retry-After`, in whole seconds.
     TooManyRequests(Duration),
     /// A 503 with `Retry-After`, in whole seconds.
@@ -46,6 +49,7 @@ impl Fault {
         match self {
             Self::BadGateway => Reply::html(502, "502 Bad Gateway"),
             Self::HtmlPage => Reply::html(200, "Sign in to this network"),
+            Self::Json { status, body } => Reply::json(status, &body),
             Self::TooManyRequests(wait) => Reply::html(429, "429 Too Many Requests")
                 .with_header("retry-after", &wait.as_secs().to_string()),
             Self::Unavailable(wait) => Reply::html(503, "503 Service Unavailable")

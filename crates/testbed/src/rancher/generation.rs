@@ -7,11 +7,11 @@ pub enum Generation {
     V2_8,
     /// ext tokens, which cannot be scoped and which `/v3/tokens` refuses.
     V2_12,
-    /// `/v1-public`, short login replies, and scoped ext tokens.
+    /// `/v1-public`, short login replies, and ext tokens with a scope that only ACE enforces.
     V2_13,
     /// Like 2.13, and the first that can run without `/v3-public`.
     V2_14,
-    /// `/v3/tokens` accepts ext tokens.
+    /// `/v3/tokens` accepts ext tokens, and discovery on `local` is redirected to the root.
     V2_15,
 }
 
@@ -43,6 +43,9 @@ pub enum Switch {
     ExtUnavailable,
     /// The local provider is not listed, and its login answers 404.
     HideLocalProvider,
-    /// Tokens made from now on are checked against a hash. Clients see no difference.
+    /// Tokens made from now on are checked against a hash. OIDC access tokens get 401.
     TokenHashing,
+    /// Rancher cannot read its own API server. A good token gets 401 if hashing is on or its user
+    /// is not local. For other callers, `GET` and `DELETE` of a v3 token answer 404.
+    ApiServerDown,
 }

@@ -79,9 +79,14 @@ pub(super) struct Reply(pub Response);
 
 impl Reply {
     pub fn new(status: u16, content_type: &str, body: impl Into<Body>) -> Self {
+        Self::untyped(status, body).with_header("content-type", content_type)
+    }
+
+    /// A reply with no `Content-Type`.
+    pub fn untyped(status: u16, body: impl Into<Body>) -> Self {
         let mut response = Response::new(body.into());
         *response.status_mut() = StatusCode::from_u16(status).expect("a valid status");
-        Self(response).with_header("content-type", content_type)
+        Self(response)
     }
 
     pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
@@ -111,8 +116,12 @@ impl Reply {
         Self::new(status, "text/html", page)
     }
 
+    /// With the page that Go's server writes.
     pub fn redirect(status: u16, location: &str) -> Self {
-        Self::text(status, "").with_header("location", location)
+        let reason = StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());
+        let link = location.replace('&', "&amp;");
+        let page = format!("<a href=\"{link}\">{}</a>.\n\n", reason.unwrap_or_default());
+        Self::new(status, "text/html; charset=utf-8", page).with_header("location", location)
     }
 
     pub fn no_route() -> Self {
@@ -133,12 +142,18 @@ impl Reply {
         Self::json(status, &error)
     }
 
+    /// From a login handler of 2.13 or later, for most failures.
+    pub fn api_error_without_message(status: u16, code: &str) -> Self {
+        let error = json!({"type": "error", "baseType": "error", "status": status, "code": code});
+        Self::json(status, &error)
+    }
+
     pub fn missing_object(resource: &str, name: &str) -> Self {
         let message = format!("{resource}.management.cattle.io \"{name}\" not found");
         Self::api_error(404, "NotFound", &message)
     }
 
-    /// From the cluster proxy: JSON, but not labelled as such.
+    /// From the cluster proxy.
     pub fn proxy_error(status: u16, code: &str, message: &str) -> Self {
         let error = json!({
             "Code": {"Code": code, "Status": status},
@@ -146,14 +161,34 @@ impl Reply {
             "Cause": null,
             "FieldName": "",
         });
-        Self::text(status, error.to_string())
+        Self::json(status, &error)
     }
 
     pub fn kubernetes_error(status: u16, reason: &str, message: &str) -> Self {
-        let error = json!({
-            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-            "message": message, "reason": reason, "code": status,
-        });
+        Self::json(status, &failure(status, reason, message))
+    }
+
+    /// A Kubernetes error whose `details` name the resource that it is about.
+    pub fn resource_error(status: u16, reason: &str, message: &str, details: Value) -> Self {
+        let mut error = failure(status, reason, message);
+        error["details"] = details;
         Self::json(status, &error)
     }
+}
+
+fn failure(status: u16, reason: &str, message: &str) -> Value {
+    json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "code": status,
+    })
+}
+
+/// A `/v3` list of `resource`, such as `token`, on the server at `url`.
+pub(super) fn collection(url: &str, resource: &str, data: Vec<Value>) -> Value {
+    let own = format!("{url}/v3/{resource}s");
+    json!({
+        "type": "collection", "resourceType": resource, "links": {"self": own},
+        "createTypes": {resource: own}, "actions": {}, "pagination": {"limit": 1000},
+        "data": Value::Array(data),
+    })
 }

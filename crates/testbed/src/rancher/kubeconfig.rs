@@ -39,7 +39,7 @@ pub(super) fn render(state: &State, cluster_id: &str, bearer: Option<&str>) -> S
     }
     lines.push(format!("\nusers:\n- name: \"{user}\"\n  user:"));
     if let Some(bearer) = bearer {
-        lines.push(format!("    token: \"{bearer}\""));
+        lines.push(format!("    token: \"{bearer}\"\n"));
     } else {
         lines.push("    exec:\n      apiVersion: client.authentication.k8s.io/v1beta1".to_owned());
         lines.push("      args:\n        - token".to_owned());

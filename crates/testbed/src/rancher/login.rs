@@ -27,7 +27,9 @@ pub(super) fn list_v1(state: &State) -> Reply {
 }
 
 pub(super) fn list_v3(state: &State) -> Reply {
-    let data: Vec<_> = listed(state).map(|provider| entry_v3(state, provider)).collect();
+    let mut providers: Vec<_> = listed(state).collect();
+    providers.sort_by_key(|provider| provider.id());
+    let data: Vec<_> = providers.into_iter().map(|provider| entry_v3(state, provider)).collect();
     let own = format!("{}/v3-public/authProviders", state.url);
     let collection = json!({
         "type": "collection",
@@ -58,26 +60,26 @@ pub(super) fn log_in_v3(state: &mut State, call: &Call, collection: &str, id: &s
     };
     match serde_json::from_slice(&call.body) {
         Ok(login) => log_in(state, provider, login),
-        Err(_) => invalid_body(),
+        Err(_) => invalid_body(state),
     }
 }
 
 pub(super) fn log_in_v1(state: &mut State, call: &Call) -> Reply {
     state.login_attempts += 1;
-    let Ok(login) = serde_json::from_slice::<Login>(&call.body) else { return invalid_body() };
+    let Ok(login) = serde_json::from_slice::<Login>(&call.body) else { return invalid_body(state) };
     match Provider::from_type_name(&login.type_name) {
         Some(provider) => log_in(state, provider, login),
-        None => invalid_body(),
+        None => invalid_body(state),
     }
 }
 
 fn log_in(state: &mut State, provider: Provider, login: Login) -> Reply {
     if is_hidden(state, provider) {
-        return Reply::api_error(404, "NotFound", "");
+        return failure(state, 404, "NotFound", "");
     }
     let takes_this_login = Provider::PASSWORD.contains(&provider) || provider == Provider::AzureAd;
     if !takes_this_login || !state.providers.contains(&provider) {
-        return Reply::api_error(500, "ServerError", "Server error while authenticating");
+        return failure(state, 500, "ServerError", "Server error while authenticating");
     }
     let Some(user) = identify(state, provider, &login) else {
         let local = provider == Provider::Local;
@@ -85,7 +87,7 @@ fn log_in(state: &mut State, provider: Provider, login: Login) -> Reply {
         return Reply::api_error(401, "Unauthorized", message);
     };
     if state.deactivated.contains(&user.id) {
-        return Reply::api_error(403, "PermissionDenied", "Permission Denied");
+        return failure(state, 403, "PermissionDenied", "Permission Denied");
     }
 
     let token = if let Some(rest) = login.response_type.strip_prefix("kubeconfig") {
@@ -101,7 +103,7 @@ fn log_in(state: &mut State, provider: Provider, login: Login) -> Reply {
     };
     if login.response_type == "cookie" {
         let cookie = format!("R_SESS={}; Path=/; HttpOnly; Secure", token.bearer());
-        return Reply::empty(200).with_header("set-cookie", &cookie);
+        return Reply::untyped(200, "").with_header("set-cookie", &cookie);
     }
     let mut body = if state.since(Generation::V2_13) {
         let expires = token.expires_text();
@@ -124,8 +126,16 @@ fn identify(state: &State, provider: Provider, login: &Login) -> Option<User> {
     users.find(|user| user.name == login.username && user.password == login.password).cloned()
 }
 
-fn invalid_body() -> Reply {
-    Reply::api_error(422, "InvalidBodyContent", "")
+fn invalid_body(state: &State) -> Reply {
+    failure(state, 422, "InvalidBodyContent", "")
+}
+
+fn failure(state: &State, status: u16, code: &str, message: &str) -> Reply {
+    if state.since(Generation::V2_13) {
+        Reply::api_error_without_message(status, code)
+    } else {
+        Reply::api_error(status, code, message)
+    }
 }
 
 fn is_hidden(state: &State, provider: Provider) -> bool {
@@ -146,6 +156,13 @@ fn entry(state: &State, provider: Provider) -> Value {
         (Provider::Google, Generation::V2_8) => "googleOauthProvider".into(),
         _ => provider.type_name().into(),
     };
+    let is_saml = Provider::SAML.contains(&provider);
+    entry["logoutAllEnabled"] = false.into();
+    entry["logoutAllForced"] = false.into();
+    entry["logoutAllSupported"] = is_saml.into();
+    if is_saml {
+        entry["redirectUrl"] = format!("{}/v1-saml/{}/login", state.url, provider.id()).into();
+    }
     entry
 }
 
@@ -156,8 +173,5 @@ fn entry_v3(state: &State, provider: Provider) -> Value {
     entry["creatorId"] = Value::Null;
     entry["actions"] = json!({"login": format!("{own}?action=login")});
     entry["links"] = json!({"self": own});
-    for flag in ["logoutAllEnabled", "logoutAllForced", "logoutAllSupported"] {
-        entry[flag] = false.into();
-    }
     entry
 }

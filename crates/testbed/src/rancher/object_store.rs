@@ -7,6 +7,7 @@ use reqwest::Method;
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
+use super::backend::GROUPS;
 use crate::Lab;
 
 /// A collection's path, and an object's name in it.
@@ -26,10 +27,10 @@ impl ObjectStore {
         Self { url, admin_token, client: lab.pki().client(), agreed: Mutex::default() }
     }
 
-    /// Whether RBAC lets the user list the resource `*`, which is Rancher's test for an administrator.
-    pub fn is_administrator(&self, user_id: &str) -> bool {
-        let attributes = json!({"verb": "list", "resource": "*"});
-        let review = json!({"spec": {"user": user_id, "resourceAttributes": attributes}});
+    /// Whether RBAC lets the user do what the `resourceAttributes` describe.
+    pub fn is_allowed(&self, user_id: &str, attributes: &Value) -> bool {
+        let review =
+            json!({"spec": {"user": user_id, "groups": GROUPS, "resourceAttributes": attributes}});
         let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
         self.send(Method::POST, path, Some(&review))
             .is_some_and(|it| it["status"]["allowed"] == true)

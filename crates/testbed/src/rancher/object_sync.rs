@@ -65,7 +65,7 @@ pub(super) async fn write(shared: &Shared) {
     sync(shared, |_| false).await;
 }
 
-async fn sync(shared: &Shared, is_wanted: impl Fn(&ObjectKey) -> bool + Send + 'static) {
+pub(super) async fn sync(shared: &Shared, is_wanted: impl Fn(&ObjectKey) -> bool + Send + 'static) {
     let store: Option<Arc<ObjectStore>> = shared.lock().object_store.clone();
     if let Some(store) = store {
         let shared = shared.clone();

@@ -7,7 +7,7 @@ use super::crds::{self, CLUSTERS, EXT_TOKENS, FEATURES, SETTINGS, USERS, V3_TOKE
 use super::object_store::ObjectKey;
 use super::state::State;
 use super::tokens::Token;
-use super::{Generation, Switch, ext_tokens, settings};
+use super::{Generation, Provider, Switch, ext_tokens, settings};
 
 /// The JSON pointer of the one field in each object that an administrator may change.
 pub(super) fn writable_field(collection: &str) -> &'static str {
@@ -28,6 +28,14 @@ impl State {
             // The password stands in for its hash, so that a search for secrets covers this field.
             let mut object = crds::user(&user.id, &user.name, &user.password);
             object["enabled"] = (!self.deactivated.contains(&user.id)).into();
+            object["displayName"] = json!(user.display_name);
+            object["principalIds"] = json!(user.principal_ids());
+            object["mustChangePassword"] = self.must_change_password.contains(&user.id).into();
+            if user.provider != Provider::Local {
+                let fields = object.as_object_mut().expect("a user is an object");
+                fields.remove("username");
+                fields.remove("password");
+            }
             add(USERS, &user.id, object);
         }
         for token in self.tokens.values() {
@@ -39,7 +47,8 @@ impl State {
         }
         for (name, default) in settings::defaults(self) {
             let value = self.settings.get(name).map_or("", String::as_str);
-            let fields = json!({"value": value, "default": default, "source": ""});
+            let source = if self.settings_from_env.contains(name) { "env" } else { "" };
+            let fields = json!({"value": value, "default": default, "source": source});
             add(SETTINGS, name, crds::object("Setting", name, fields));
         }
         for (id, registered) in &self.clusters {
@@ -61,12 +70,13 @@ impl State {
                 if let Some(token) = self.tokens.get_mut(name) {
                     token.revoked = (*enabled == false).then_some(now);
                 }
+                ext_tokens::record_update(self, name);
             }
             (USERS, None) => {
                 self.users.retain(|user| user.id != *name);
                 self.deactivated.insert(name.clone());
             }
-            (USERS, Some(Value::Bool(false))) => drop(self.deactivated.insert(name.clone())),
+            (USERS, Some(Value::Bool(false))) => self.deactivate(name),
             (USERS, Some(_)) => drop(self.deactivated.remove(name)),
             (SETTINGS, Some(Value::String(value))) if !value.is_empty() => {
                 self.settings.insert(name.clone(), value.clone());
@@ -86,6 +96,8 @@ impl State {
     fn v3_token_object(&self, token: &Token) -> Value {
         let mut object = crds::v3_token(&token.name, &token.user.id, &token.secret);
         object["authProvider"] = token.user.provider.id().into();
+        object["userPrincipal"] = token.user.principal();
+        object["userPrincipal"]["metadata"]["name"] = token.user.principal_id().into();
         object["ttl"] = token.ttl_ms.into();
         object["expiresAt"] = token.expires_text().into();
         object["isDerived"] = (!token.is_kind("session")).into();
@@ -99,9 +111,8 @@ impl State {
         }
         if let Some(hash) = &token.hash {
             object["token"] = format!("$2:{}", hex::encode(hash)).into();
-            object["metadata"]["annotations"]["authn.management.cattle.io/token-hashed"] =
-                json!("true");
         }
+        token.add_ownership(&mut object["metadata"]);
         if let Some(used) = token.last_used.filter(|_| self.since(Generation::V2_12)) {
             object["lastUsedAt"] = json!(used);
         }

@@ -12,8 +12,8 @@ use super::http::{Call, Reply};
 use super::state::{LoggedRequest, Shared, State};
 use super::tokens::{Token, name_of};
 use super::{
-    Generation, Switch, cluster_api, clusters, dashboard, ext_tokens, login, object_sync,
-    oidc_provider, saml, schemas, settings, v3_tokens,
+    Generation, Switch, cluster_api, clusters, dashboard, ext_tokens, local_api, login,
+    object_sync, oidc_provider, principals, saml, schemas, settings, v3_tokens,
 };
 
 pub(super) fn router(state: Shared) -> Router {
@@ -37,7 +37,12 @@ async fn serve(shared: &Shared, call: &Call) -> Reply {
     };
     let handle = async {
         object_sync::read_for(shared, call).await;
-        let reply = match call.segments()[..] {
+        let segments = call.segments();
+        let reply = match segments[..] {
+            ["api" | "apis", ..] => local_api::serve(shared, call, &segments).await,
+            ["k8s", "clusters", "local", "api" | "apis", ..] => {
+                local_api::serve(shared, call, &segments[3..]).await
+            }
             ["k8s", "clusters", id, ..] => cluster_api::proxy(shared, call, id).await,
             ["verify-auth"] => dashboard::verify(shared, call).await,
             _ => route(&mut shared.lock(), call),
@@ -63,12 +68,14 @@ fn route(state: &mut State, call: &Call) -> Reply {
         }
 
         ("GET", ["ping"]) => Reply::text(200, "pong"),
-        ("GET", ["cacerts"]) => Reply::text(200, state.setting(settings::CACERTS).to_owned()),
+        ("GET", ["cacerts"]) => {
+            Reply::new(200, "text/plain", state.setting(settings::CACERTS).to_owned())
+        }
         ("GET", ["v3", "settings", "cacerts"]) => settings::get(state, settings::CACERTS),
         ("GET", ["rancherversion"]) => {
             let version = state.generation.version();
             let body = json!({"Version": version, "GitCommit": "0a1b2c3", "RancherPrime": "false"});
-            Reply::json(200, &body)
+            Reply::untyped(200, body.to_string())
         }
 
         ("GET", ["v3-public", "authProviders"]) => login::list_v3(state),
@@ -83,13 +90,18 @@ fn route(state: &mut State, call: &Call) -> Reply {
             Some(request_id) => saml::finish_login(state, call, request_id),
             None => dashboard::login_page(state, call),
         },
+        ("GET", ["dashboard", "auth", "setup"]) => dashboard::setup_page(state, call),
         (_, ["oidc", rest @ ..]) => oidc_provider::route(state, call, rest),
         ("GET", [] | ["dashboard", ..]) => Reply::html(200, "Rancher"),
 
-        (_, ["v3" | "v1" | "apis" | "ext", ..]) => {
+        (_, ["v3" | "v1" | "ext", ..]) => {
             match state.authenticate(call).or_else(|| oidc_provider::authenticate(state, call)) {
                 Some(caller) => route_authenticated(state, call, &caller)
                     .with_header("x-api-cattle-auth", "true"),
+                None if segments[0] == "ext" => ext_tokens::forbidden(
+                    "User \"system:cattle:error\" cannot list resource \"tokens\" in API group \
+                     \"ext.cattle.io\" at the cluster scope",
+                ),
                 None => Reply::must_authenticate().with_header("x-api-cattle-auth", "false"),
             }
         }
@@ -108,17 +120,17 @@ fn route_authenticated(state: &mut State, call: &Call, caller: &Token) -> Reply 
         }
         (_, ["v3", "tokens", rest @ ..]) => v3_tokens::route(state, call, caller, rest),
         ("POST", ["v1", "logout"]) => v3_tokens::log_out(state, caller),
-        (
-            _,
-            ["apis", "ext.cattle.io", "v1", "tokens", rest @ ..]
-            | ["ext", "apis", "ext.cattle.io", "v1", "tokens", rest @ ..],
-        ) => ext_tokens::route(state, call, caller, rest),
+        (_, ["ext", "apis", "ext.cattle.io", "v1", "tokens", rest @ ..]) => {
+            ext_tokens::route(state, call, caller, rest)
+        }
         ("GET", ["v3"]) => schemas::api_root(state),
-        ("GET", ["v3", "principals"]) => dashboard::principals(&caller.user),
+        ("GET", ["v3", "principals"]) => principals::list(state, &caller.user),
+        ("GET", ["v3", "users"]) => principals::own_user(state, &caller.user),
         ("GET", ["v3", "schemas"]) => schemas::list(state),
         ("GET", ["v3", "settings", "k8s-version"]) => schemas::kubernetes_version(),
-        ("GET", ["v3", "settings"]) => settings::list(state),
+        ("GET", ["v3", "settings"]) => settings::list(state, call),
         ("GET", ["v3", "settings", name]) => settings::get(state, name),
+        ("PUT", ["v3", "settings", name]) => settings::refuse_update(state, name),
         ("GET", ["v3", "clusters"]) => clusters::list(state, call, caller),
         (_, ["v3", "clusters" | "cluster", id]) => clusters::one(state, call, caller, id),
         (_, ["v3", ..]) => Reply::api_error(404, "NotFound", "failed to find schema"),

@@ -53,18 +53,19 @@ pub(super) fn finish_login(state: &mut State, call: &Call, request_id: String) -
 }
 
 pub(super) fn result_v3(state: &mut State, call: &Call, id: &str) -> Reply {
-    result(state, call, id, 204)
+    result(state, call, id, Reply::empty(204))
         .unwrap_or_else(|| Reply::api_error(404, "NotFound", &format!("token {id} not found")))
 }
 
 pub(super) fn result_v1(state: &mut State, call: &Call, id: &str) -> Reply {
-    result(state, call, id, 200).unwrap_or_else(|| Reply::text(404, "Not Found\n"))
+    result(state, call, id, Reply::untyped(200, ""))
+        .unwrap_or_else(|| Reply::text(404, "Not Found\n"))
 }
 
-fn result(state: &mut State, call: &Call, id: &str, status_on_delete: u16) -> Option<Reply> {
+fn result(state: &mut State, call: &Call, id: &str, deleted: Reply) -> Option<Reply> {
     match call.method() {
         "GET" => state.browser_results.get(id).map(|result| Reply::json(200, result)),
-        "DELETE" => state.browser_results.remove(id).map(|_| Reply::empty(status_on_delete)),
+        "DELETE" => state.browser_results.remove(id).map(|_| deleted),
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Generation;
-use super::http::Reply;
+use super::http::{Call, Reply, collection};
 pub use super::state::ListBehavior;
 use super::state::State;
 
@@ -15,16 +15,21 @@ pub const GENERATE_TOKEN: &str = "kubeconfig-generate-token";
 /// No release has this setting or the next. The double has each from when a test sets it.
 pub const DEFAULT_TTL: &str = "auth-token-default-ttl-minutes";
 pub const KUBECONFIG_MAX_TTL: &str = "kubeconfig-max-token-ttl-minutes";
+/// This setting and the next are Go durations, such as `720h`.
+pub const DISABLE_INACTIVE_AFTER: &str = "disable-inactive-user-after";
+pub const DELETE_INACTIVE_AFTER: &str = "delete-inactive-user-after";
 pub const CACERTS: &str = "cacerts";
 pub const SERVER_URL: &str = "server-url";
 
 /// Name, default, and the first generation that has the setting.
-const KNOWN: [(&str, &str, Generation); 7] = [
+const KNOWN: [(&str, &str, Generation); 9] = [
     (SESSION_TTL, "960", Generation::V2_8),
     (SESSION_IDLE_TTL, "960", Generation::V2_12),
     (KUBECONFIG_TTL, "43200", Generation::V2_8),
     (MAX_TTL, "129600", Generation::V2_8),
     (GENERATE_TOKEN, "true", Generation::V2_8),
+    (DISABLE_INACTIVE_AFTER, "", Generation::V2_8),
+    (DELETE_INACTIVE_AFTER, "", Generation::V2_8),
     (CACERTS, "", Generation::V2_8),
     (SERVER_URL, "", Generation::V2_8),
 ];
@@ -67,7 +72,7 @@ pub(super) fn defaults(state: &State) -> impl Iterator<Item = (&'static str, &'s
     )
 }
 
-fn clamp(asked: i64, maximum: i64) -> i64 {
+pub(super) fn clamp(asked: i64, maximum: i64) -> i64 {
     match (asked, maximum) {
         (asked, 0) => asked,
         (0, maximum) => maximum,
@@ -82,10 +87,27 @@ pub(super) fn get(state: &State, name: &str) -> Reply {
     }
 }
 
-pub(super) fn list(state: &State) -> Reply {
-    let mut data: Vec<_> = defaults(state).filter_map(|(name, _)| render(state, name)).collect();
+/// The double refuses every `PUT`. A test changes a setting with a control, or in a lab.
+pub(super) fn refuse_update(state: &State, name: &str) -> Reply {
+    if state.settings_from_env.contains(name) {
+        let message = format!("{name} is readOnly because its value is from environment variable");
+        Reply::api_error(405, "MethodNotAllow", &message)
+    } else {
+        Reply::api_error(403, "PermissionDenied", "can not update setting")
+    }
+}
+
+pub(super) fn list(state: &State, call: &Call) -> Reply {
+    let mut names: Vec<_> = defaults(state).map(|(name, _)| name).collect();
+    names.sort_unstable();
+    let mut data: Vec<_> = names.into_iter().filter_map(|name| render(state, name)).collect();
     let mut pagination = json!({"limit": 1000});
     match state.settings_list {
+        ListBehavior::Filters => {
+            let parameters = call.head.uri.query().unwrap_or_default().split('&');
+            let asked: Vec<_> = parameters.filter_map(|it| it.strip_prefix("name_in=")).collect();
+            data.retain(|setting| asked.is_empty() || asked.iter().any(|&it| setting["id"] == it));
+        }
         ListBehavior::IgnoresFilter => {}
         ListBehavior::MatchesNothing => data.clear(),
         ListBehavior::Refuses(status) => return Reply::api_error(status, "Refused", "refused"),
@@ -95,22 +117,34 @@ pub(super) fn list(state: &State) -> Reply {
             pagination["next"] = format!("{}/v3/settings?marker={marker}", state.url).into();
         }
     }
-    let list = json!({
-        "type": "collection", "resourceType": "setting", "pagination": pagination, "data": data,
-    });
+    pagination["total"] = data.len().into();
+    let mut list = collection(&state.url, "setting", data);
+    list["pagination"] = pagination;
     Reply::json(200, &list)
 }
 
 fn render(state: &State, name: &str) -> Option<Value> {
-    let customized = state.settings.contains_key(name);
+    let source = if state.settings_from_env.contains(name) {
+        "env"
+    } else if state.settings.contains_key(name) {
+        "db"
+    } else {
+        "default"
+    };
+    let own = format!("{}/v3/settings/{name}", state.url);
     Some(json!({
         "id": name,
         "name": name,
         "type": "setting",
         "baseType": "setting",
+        "uuid": "00000000-0000-4000-a000-000000000000",
+        "created": "2020-01-01T00:00:00Z",
+        "createdTS": 1_577_836_800_000_i64,
+        "creatorId": null,
+        "links": {"self": own, "remove": own},
         "value": state.setting(name),
         "default": state.default_of(name)?,
-        "customized": customized,
-        "source": if customized { "db" } else { "default" },
+        "customized": source == "db",
+        "source": source,
     }))
 }

@@ -13,7 +13,7 @@ use super::dashboard_state::Dashboard;
 use super::http::Call;
 use super::object_store::ObjectStore;
 use super::tokens::Token;
-use super::{Fault, FaultRule, Generation, Provider, Switch, User};
+use super::{Cluster, Fault, FaultRule, Generation, Provider, Switch, User};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoggedRequest {
@@ -48,10 +48,14 @@ pub(super) struct State {
     pub page_size: usize,
     /// Only those that differ from their defaults.
     pub settings: HashMap<String, String>,
+    /// The names of the settings that an environment variable fixes.
+    pub settings_from_env: HashSet<String>,
     pub settings_list: ListBehavior,
     pub providers: BTreeSet<Provider>,
     pub users: Vec<User>,
     pub deactivated: HashSet<String>,
+    pub administrators: HashSet<String>,
+    pub must_change_password: HashSet<String>,
     pub tokens: BTreeMap<String, Token>,
     /// Kept because authorized endpoints learn of a deletion late.
     pub deleted_tokens: HashMap<String, Token>,
@@ -75,10 +79,13 @@ impl State {
             clock_offset: SignedDuration::ZERO,
             page_size: 1000,
             settings: HashMap::new(),
-            settings_list: ListBehavior::IgnoresFilter,
+            settings_from_env: HashSet::new(),
+            settings_list: ListBehavior::Filters,
             providers: BTreeSet::from([Provider::Local]),
             users: Vec::new(),
             deactivated: HashSet::new(),
+            administrators: HashSet::new(),
+            must_change_password: HashSet::new(),
             tokens: BTreeMap::new(),
             deleted_tokens: HashMap::new(),
             clusters: BTreeMap::new(),
@@ -111,10 +118,37 @@ impl State {
         while self.users.iter().any(|user| user.id == id) {
             id.push('x');
         }
-        let user = User { id, name: name.to_owned(), password: password.to_owned(), provider };
+        let display_name =
+            if provider == Provider::Local { name.to_owned() } else { format!("Dr {name}") };
+        let user = User {
+            id,
+            name: name.to_owned(),
+            display_name,
+            password: password.to_owned(),
+            provider,
+        };
         self.providers.insert(provider);
         self.users.push(user.clone());
         user
+    }
+
+    pub fn deactivate(&mut self, user_id: &str) {
+        self.deactivated.insert(user_id.to_owned());
+        let now = self.now();
+        // Unlike v3 tokens, these do not recover when the user does.
+        for token in self.tokens.values_mut().filter(|token| token.ext && token.user.id == user_id)
+        {
+            token.revoked = Some(now);
+        }
+    }
+
+    pub fn is_administrator(&self, user: &User) -> bool {
+        self.administrators.contains(&user.id)
+    }
+
+    /// Whether `user` may reach the cluster.
+    pub fn admits(&self, cluster: &Cluster, user: &User) -> bool {
+        self.is_administrator(user) || cluster.has_member(user)
     }
 
     /// The person at the browser: the newest user of an enabled provider among `providers`.
@@ -137,6 +171,8 @@ impl State {
 /// How the double answers `GET /v3/settings?name_in=...`, which Rancher does not document.
 #[derive(Clone, Copy, Debug)]
 pub enum ListBehavior {
+    /// As Rancher 2.15 does.
+    Filters,
     IgnoresFilter,
     MatchesNothing,
     /// Answers with this status.

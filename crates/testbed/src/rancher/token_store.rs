@@ -1,5 +1,6 @@
 //! Issues, authenticates and deletes the tokens in the double's state.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -7,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::http::Call;
 use super::state::State;
 use super::tokens::{NewToken, Token, TokenInfo, name_of, whole_seconds};
-use super::{Switch, User};
+use super::{Provider, Switch, User};
 use crate::random_text;
 
 impl State {
@@ -43,6 +44,9 @@ impl State {
             ttl_ms: new.ttl_ms,
             issued: self.now(),
             last_used: None,
+            updated: None,
+            annotations: BTreeMap::new(),
+            owner: None,
             revoked: None,
         };
         if token.ext || self.is_on(Switch::TokenHashing) {
@@ -71,8 +75,10 @@ impl State {
             ["k8s", "clusters", id, ..] | ["v3", "clusters" | "cluster", id, ..] => Some(id),
             _ => None,
         };
-        let in_scope = token.cluster.is_none() || token.cluster.as_deref() == cluster_in_path;
-        if !(token.matches(&bearer) && in_scope && self.is_live(token)) {
+        // Rancher's authenticator ignores an ext token's cluster.
+        let in_scope =
+            token.ext || token.cluster.is_none() || token.cluster.as_deref() == cluster_in_path;
+        if !(token.matches(&bearer) && in_scope && self.is_live(token) && self.can_verify(token)) {
             return None;
         }
         let now = self.now();
@@ -104,6 +110,12 @@ impl State {
             enabled: token.revoked.is_none(),
             live: self.is_live(token),
         }
+    }
+
+    /// Rancher verifies from its caches only the token of a local user, with hashing off.
+    fn can_verify(&self, token: &Token) -> bool {
+        let is_cached = token.user.provider == Provider::Local && !self.is_on(Switch::TokenHashing);
+        is_cached || !self.is_on(Switch::ApiServerDown)
     }
 
     fn is_live(&self, token: &Token) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::User;
@@ -93,6 +94,11 @@ pub(super) struct Token {
     /// The exact moment. The API shows, and expiry counts from, the whole second.
     pub issued: Timestamp,
     pub last_used: Option<Timestamp>,
+    /// When an ext token was last patched.
+    pub updated: Option<Timestamp>,
+    pub annotations: BTreeMap<String, String>,
+    /// The kind and name of the object that owns the token.
+    pub owner: Option<(String, String)>,
     /// When it was disabled or deleted.
     pub revoked: Option<Timestamp>,
 }
@@ -133,6 +139,22 @@ impl Token {
 
     pub fn uuid(&self) -> String {
         format!("00000000-0000-4000-8000-{:012x}", self.serial)
+    }
+
+    /// Adds the `annotations` and `ownerReferences` that a v3 token has to `metadata`.
+    pub fn add_ownership(&self, metadata: &mut Value) {
+        for (key, value) in &self.annotations {
+            metadata["annotations"][key] = json!(value);
+        }
+        if self.hash.is_some() && !self.ext {
+            metadata["annotations"]["authn.management.cattle.io/token-hashed"] = json!("true");
+        }
+        if let Some((kind, name)) = &self.owner {
+            metadata["ownerReferences"] = json!([{
+                "apiVersion": "management.cattle.io/v3", "kind": kind, "name": name,
+                "uid": "00000000-0000-4000-9000-000000000000",
+            }]);
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Authentication providers and their users.
 
+use serde_json::{Value, json};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Provider {
     Local,
@@ -11,6 +13,7 @@ pub enum Provider {
     KeyCloak,
     Okta,
     Shibboleth,
+    GenericSaml,
     AzureAd,
     GitHub,
     GitHubApp,
@@ -24,8 +27,8 @@ pub enum Provider {
 impl Provider {
     pub const PASSWORD: [Self; 4] =
         [Self::Local, Self::ActiveDirectory, Self::OpenLdap, Self::FreeIpa];
-    pub const SAML: [Self; 5] =
-        [Self::Ping, Self::Adfs, Self::KeyCloak, Self::Okta, Self::Shibboleth];
+    pub const SAML: [Self; 6] =
+        [Self::Ping, Self::Adfs, Self::KeyCloak, Self::Okta, Self::Shibboleth, Self::GenericSaml];
     /// Listed, but only the dashboard can log in with them.
     pub const BROWSER_ONLY: [Self; 7] = [
         Self::GitHub,
@@ -49,6 +52,7 @@ impl Provider {
             Self::KeyCloak => "keyCloakProvider",
             Self::Okta => "oktaProvider",
             Self::Shibboleth => "shibbolethProvider",
+            Self::GenericSaml => "genericSAMLProvider",
             Self::AzureAd => "azureADProvider",
             Self::GitHub => "githubProvider",
             Self::GitHubApp => "githubAppProvider",
@@ -75,7 +79,35 @@ impl Provider {
 pub struct User {
     /// Such as `u-ann`. Clusters know the user by this.
     pub id: String,
+    /// The login name at the user's provider.
     pub name: String,
+    /// The login name for a local user, and such as `Dr ann` for others.
+    pub display_name: String,
     pub password: String,
     pub provider: Provider,
+}
+
+impl User {
+    /// Such as `local://u-ann` or `keycloak_user://ann`.
+    pub fn principal_id(&self) -> String {
+        match self.provider {
+            Provider::Local => format!("local://{}", self.id),
+            provider => format!("{}_user://{}", provider.id(), self.name),
+        }
+    }
+
+    /// The user's principal at their provider, and the local one that every user has.
+    pub(super) fn principal_ids(&self) -> Vec<String> {
+        let mut ids = vec![self.principal_id(), format!("local://{}", self.id)];
+        ids.dedup();
+        ids
+    }
+
+    /// The fields that every form of the user's principal has. The forms differ in the id's place.
+    pub(super) fn principal(&self) -> Value {
+        json!({
+            "displayName": self.display_name, "loginName": self.name, "me": true,
+            "principalType": "user", "provider": self.provider.id(),
+        })
+    }
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Number, Value, json};
 
-use super::http::{Call, Reply};
+use super::http::{Call, Reply, collection};
 use super::state::State;
 use super::tokens::{NewToken, Token};
 use super::{Generation, Switch};
@@ -24,8 +24,17 @@ pub(super) fn route(state: &mut State, call: &Call, caller: &Token, path: &[&str
     if state.is_on(Switch::NoV3Tokens) {
         return Reply::api_error(404, "NotFound", "failed to find schema tokens");
     }
-    if caller.ext && !state.since(Generation::V2_15) {
+    // This API looks the bearer up again, and so knows no OIDC access token.
+    let is_access_token = !call.bearer().is_some_and(|bearer| caller.matches(&bearer));
+    if is_access_token || (caller.ext && !state.since(Generation::V2_15)) {
         return Reply::api_error(401, "Unauthorized", "failed to retrieve auth token");
+    }
+    if state.is_on(Switch::ApiServerDown) {
+        let cause = "dial tcp 10.43.0.1:443: connect: connection refused";
+        return match path {
+            [] => Reply::api_error(500, "ServerError", cause),
+            _ => Reply::api_error(404, "NotFound", cause),
+        };
     }
     match (call.method(), path) {
         ("POST", []) if call.is_action("logout") || call.is_action("logoutAll") => {
@@ -35,15 +44,21 @@ pub(super) fn route(state: &mut State, call: &Call, caller: &Token, path: &[&str
         ("GET", []) => {
             let own = state.tokens.values().filter(|t| !t.ext && t.user.id == caller.user.id);
             let data: Vec<_> = own.map(|token| render_for(state, token, caller)).collect();
-            Reply::json(200, &json!({"type": "collection", "resourceType": "token", "data": data}))
+            Reply::json(200, &collection(&state.url, "token", data))
         }
         (method @ ("GET" | "DELETE"), [name]) => one(state, method, caller, name),
         _ => Reply::api_error(404, "NotFound", ""),
     }
 }
 
+/// Rancher looks for the caller among v3 tokens only, and takes a miss for success.
 pub(super) fn log_out(state: &mut State, caller: &Token) -> Reply {
-    state.delete_token(&caller.name);
+    if state.is_on(Switch::ApiServerDown) {
+        return Reply::api_error(500, "ServerError", "failed to delete token");
+    }
+    if !caller.ext {
+        state.delete_token(&caller.name);
+    }
     Reply::empty(200)
 }
 
@@ -56,14 +71,16 @@ pub(super) fn render(state: &State, token: &Token, now: Timestamp) -> Value {
     if let Some(kind) = &token.kind {
         labels["authn.management.cattle.io/kind"] = kind.as_str().into();
     }
-    if !token.is_kind("kubeconfig") {
+    if !token.is_kind("kubeconfig") && !state.since(Generation::V2_15) {
         labels["cattle.io/creator"] = "norman".into();
     }
+    let creation = if state.since(Generation::V2_15) { "" } else { "creationTimestamp:<nil> " };
     let principal = format!(
-        "map[displayName:{name} loginName:{name} me:true metadata:map[creationTimestamp:<nil> \
-         name:{provider}://{id}] principalType:user provider:{provider}]",
-        name = user.name,
-        id = user.id,
+        "map[displayName:{} loginName:{} me:true metadata:map[{creation}name:{}] \
+         principalType:user provider:{provider}]",
+        user.display_name,
+        user.name,
+        user.principal_id(),
     );
     let mut rendered = json!({
         "id": token.name,
@@ -88,6 +105,7 @@ pub(super) fn render(state: &State, token: &Token, now: Timestamp) -> Value {
         "current": false,
         "isDerived": !token.is_kind("session"),
     });
+    token.add_ownership(&mut rendered);
     if let Some(used) = token.last_used.filter(|_| state.since(Generation::V2_12)) {
         rendered["lastUsedAt"] = json!(used);
         rendered["lastUsedAtTS"] = used.as_millisecond().into();

@@ -48,7 +48,8 @@ fn switches_remove_what_they_name() {
     rancher.switch_on(Switch::HideLocalProvider);
     assert_eq!(post(&rancher, "/v1-public/login", "", &credentials(&ann)).0, 404);
     let listed = call(&rancher, "GET /v1-public/authproviders", "").1;
-    assert_eq!(listed["data"], json!([{"id": "github", "type": "githubProvider"}]));
+    let [only] = &listed["data"].as_array().unwrap()[..] else { panic!("{listed}") };
+    assert_eq!([&only["id"], &only["type"]], ["github", "githubProvider"]);
 }
 
 #[test]
