@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubecred_os::signals::{Signal, Signals};
 use kubecred_protocol::requests::LogoutResult;
 use kubecred_protocol::{Error, Paths, Result, file_error};
 use kubecred_sources::Sources;
@@ -17,7 +18,7 @@ use crate::logs::WriterThread;
 use crate::server::SocketServer;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
-use crate::sys::{Listener, SignalEvent, Signals};
+use crate::sys::Listener;
 
 /// How long a stopping daemon waits for tokens that are being created or revoked.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,8 +45,7 @@ impl Daemon {
             build_runtime(Builder::new_current_thread().max_blocking_threads(MAX_FILE_THREADS))?;
         let background = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
         let entered = foreground.enter();
-        let signals =
-            Signals::new(mode == Mode::User).map_err(|it| Error::permanent(it.to_string()))?;
+        let signals = catch_signals(mode)?;
         let (store, stored) = match mode {
             Mode::Run => (Store::in_memory(Some(lock)), Vec::new()),
             Mode::User | Mode::InProcess => Store::open(paths, lock)?,
@@ -71,15 +71,18 @@ impl Daemon {
         let mut idle = background.spawn(agent.clone().run_timer());
         let server = Arc::new(SocketServer::new(agent.clone()));
         let result = foreground.block_on(async {
-            let (mut end, mut connections) = (std::pin::pin!(end), JoinSet::new());
+            let mut end = std::pin::pin!(end);
+            let mut connections = JoinSet::new();
             let ended = loop {
                 tokio::select! {
                     biased;
-                    event = signals.next() => match event {
-                        SignalEvent::Terminate => break None,
-                        SignalEvent::Resume if agent.store.is_lock_deleted() => break None,
-                        SignalEvent::Resume => listener.rebind_if_deleted(),
-                    },
+                    () = signals.wait() => {
+                        let must_end = signals.take().iter().any(|signal| *signal != Signal::Continue);
+                        if must_end || agent.store.is_lock_deleted() {
+                            break None;
+                        }
+                        listener.rebind_if_deleted();
+                    }
                     () = agent.stop_requested.notified() => break None,
                     _ = &mut idle => break None,
                     ended = &mut end => break Some(ended),
@@ -108,6 +111,17 @@ impl Daemon {
         foreground.shutdown_background();
         result
     }
+}
+
+/// A client that cannot reach the daemon sends `SIGCONT`. Under `kubecred run`, termination signals
+/// are left to that command, which forwards them to the job.
+fn catch_signals(mode: Mode) -> Result<Signals> {
+    let mut signals = vec![Signal::Continue];
+    if mode == Mode::User {
+        signals.extend(Signal::TERMINATION);
+    }
+    Signals::catch(&signals)
+        .map_err(|error| Error::transient(format!("cannot catch signals: {error}")))
 }
 
 pub fn build_runtime(builder: &mut Builder) -> Result<Runtime> {

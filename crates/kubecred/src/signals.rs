@@ -28,25 +28,6 @@ impl SignalListener {
     }
 }
 
-/// The actions of some signals, which are restored when this is dropped.
-pub struct SavedActions(Vec<(Signal, libc::sigaction)>);
-
-impl SavedActions {
-    pub fn save(signals: &[Signal]) -> Self {
-        Self(signals.iter().map(|signal| (*signal, current_action(*signal))).collect())
-    }
-}
-
-impl Drop for SavedActions {
-    #[expect(unsafe_code, reason = "no safe wrapper sets a signal's action")]
-    fn drop(&mut self) {
-        for (signal, action) in &self.0 {
-            // SAFETY: the action is one that this process had for the signal.
-            unsafe { libc::sigaction(signal.as_raw(), action, ptr::null_mut()) };
-        }
-    }
-}
-
 pub fn is_ignored(signal: Signal) -> bool {
     current_action(signal).sa_sigaction == libc::SIG_IGN
 }

@@ -4,7 +4,6 @@
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
-mod signal_event;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -14,7 +13,6 @@ mod windows;
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
-pub use signal_event::SignalEvent;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]

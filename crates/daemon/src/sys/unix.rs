@@ -1,15 +1,12 @@
-//! The daemon's socket and signals on Unix.
+//! The daemon's socket on Unix.
 
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::Duration;
 
-use kubecred_protocol::{Paths, sys};
+use kubecred_protocol::Paths;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
-use super::SignalEvent;
 
 pub type Stream = UnixStream;
 
@@ -23,9 +20,9 @@ impl Listener {
     /// Only the holder of the store's lock calls this, so any existing socket is stale.
     pub fn bind(paths: &Paths) -> io::Result<Self> {
         let path = paths.socket();
-        sys::create_private_folder(&paths.run())?;
+        kubecred_os::create_private_folder(&paths.run())?;
         let _ = fs::remove_file(&path);
-        let socket = sys::with_short_path(&path, |path| UnixListener::bind(path))?;
+        let socket = kubecred_os::with_short_path(&path, |path| UnixListener::bind(path))?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
         Ok(Self { socket, paths: paths.clone(), inode: fs::metadata(&path)?.ino() })
     }
@@ -35,7 +32,7 @@ impl Listener {
         loop {
             match self.socket.accept().await {
                 Ok((stream, _)) => match stream.peer_cred().map(|peer| peer.uid()) {
-                    Ok(user) if user == sys::user_id() => return stream,
+                    Ok(user) if user == kubecred_os::user_id() => return stream,
                     Ok(user) => tracing::warn!("refused a connection from user {user}"),
                     Err(_) => {}
                 },
@@ -62,34 +59,5 @@ impl Listener {
         if remove_socket {
             let _ = fs::remove_file(self.paths.socket());
         }
-    }
-}
-
-pub struct Signals {
-    resume: Signal,
-    terminations: Vec<Signal>,
-}
-
-impl Signals {
-    /// Without `ends_on_signal`, termination signals are left to `kubecred run`, which relays them.
-    pub fn new(ends_on_signal: bool) -> io::Result<Self> {
-        let terminations = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
-        let terminations = terminations.into_iter().filter(|_| ends_on_signal).map(signal);
-        let resume = signal(SignalKind::from_raw(rustix::process::Signal::CONT.as_raw()))?;
-        Ok(Self { resume, terminations: terminations.collect::<io::Result<_>>()? })
-    }
-
-    pub async fn next(&mut self) -> SignalEvent {
-        std::future::poll_fn(|context| {
-            if self
-                .terminations
-                .iter_mut()
-                .any(|termination| termination.poll_recv(context).is_ready())
-            {
-                return SignalEvent::Terminate.into();
-            }
-            self.resume.poll_recv(context).map(|_| SignalEvent::Resume)
-        })
-        .await
     }
 }

@@ -11,7 +11,8 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::{env, io, thread};
 
-use kubecred_protocol::{Error, Result, sys, variables};
+use kubecred_os::signals::Signals;
+use kubecred_protocol::{Error, Result, variables};
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::runtime::Runtime;
@@ -20,16 +21,16 @@ use tokio::sync::oneshot;
 use crate::output;
 use crate::runtime::new_runtime;
 #[cfg(unix)]
-use unix::{SignalForwarder, exit_like};
+use unix::{CAUGHT, exit_like, wait_for_job};
 #[cfg(windows)]
-use windows::{SignalForwarder, exit_like};
+use windows::{CAUGHT, exit_like, wait_for_job};
 
 /// A shell's statuses for a command that it could not start.
 const NOT_FOUND: u8 = 127;
 const NOT_RUNNABLE: u8 = 126;
 
 pub struct Supervisor {
-    forwarder: SignalForwarder,
+    signals: Signals,
     runtime: Runtime,
 }
 
@@ -45,10 +46,10 @@ impl Supervisor {
     /// clean-up, and ends this process only after `body` has returned.
     pub fn run(body: impl FnOnce(&mut Self) -> Result<Exit>) -> Result<ExitCode> {
         let runtime = new_runtime()?;
-        let forwarder = runtime.block_on(async { SignalForwarder::new() });
-        let forwarder = forwarder
+        let signals = Signals::catch(&CAUGHT)
             .map_err(|error| Error::permanent(format!("cannot catch signals: {error}")))?;
-        Ok(match body(&mut Self { forwarder, runtime })? {
+        let mut supervisor = Self { signals, runtime };
+        Ok(match body(&mut supervisor)? {
             Exit::Like(status) => exit_like(status),
             Exit::Code(code) => code,
         })
@@ -60,15 +61,12 @@ impl Supervisor {
         &mut self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // A password prompt installs its own handlers, which end the process.
-        #[cfg(unix)]
-        let _actions = crate::signals::SavedActions::save(&unix::FORWARDED);
         let (sender, finished) = oneshot::channel();
         thread::spawn(move || drop(sender.send(work())));
         let result = self.runtime.block_on(async {
             tokio::select! {
                 biased;
-                () = self.forwarder.next_signal() => None,
+                () = self.signals.wait() => None,
                 result = finished => result.ok(),
             }
         });
@@ -76,7 +74,8 @@ impl Supervisor {
     }
 
     pub fn wait_for_signal(&mut self) {
-        self.runtime.block_on(self.forwarder.next_signal());
+        self.runtime.block_on(self.signals.wait());
+        self.signals.take();
     }
 
     /// Runs a command to its end, and forwards signals to it.
@@ -90,10 +89,10 @@ impl Supervisor {
                 }
             };
             // This comes after the spawn, or the command would inherit the limit on core dumps.
-            if let Err(error) = sys::disable_core_dumps() {
+            if let Err(error) = kubecred_os::disable_core_dumps() {
                 output::message(&format!("kubecred: cannot turn off core dumps: {error}"));
             }
-            let status = self.forwarder.wait(&mut child).await;
+            let status = wait_for_job(&mut child, &mut self.signals).await;
             let failed = |error| Error::permanent(format!("cannot wait for the command: {error}"));
             status.map(Exit::Like).map_err(failed)
         })
@@ -123,10 +122,16 @@ pub fn temporary_folder_in(parent: &Path, prefix: &str) -> Result<TempDir> {
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let created = builder.prefix(prefix).tempdir_in(parent);
-    created.and_then(|it| sys::create_private_folder(it.path()).map(|()| it)).map_err(|error| {
-        Error::permanent(format!("cannot make a folder in {}: {}", parent.display(), error.kind()))
+    created.and_then(|it| kubecred_os::create_private_folder(it.path()).map(|()| it)).map_err(
+        |error| {
+            Error::permanent(format!(
+                "cannot make a folder in {}: {}",
+                parent.display(),
+                error.kind()
+            ))
             .hint("set TMPDIR to a folder that can be written")
-    })
+        },
+    )
 }
 
 fn report_spawn_error(program: &OsStr, error: &io::Error) -> ExitCode {

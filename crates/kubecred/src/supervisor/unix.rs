@@ -8,24 +8,22 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus, Stdio};
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-use std::{future, io, mem};
+use std::{io, mem};
 
-use rustix::process::{self, Pid, Signal};
+use kubecred_os::signals::{Signal, Signals, terminate};
+use rustix::process::{self, Pid};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
-use crate::signals::SignalListener;
-
-pub const FORWARDED: [Signal; 7] = [
-    Signal::HUP,
-    Signal::INT,
-    Signal::QUIT,
-    Signal::TERM,
-    Signal::ALARM,
-    Signal::USR1,
-    Signal::USR2,
+pub const CAUGHT: [Signal; 7] = [
+    Signal::Hangup,
+    Signal::Interrupt,
+    Signal::Quit,
+    Signal::Terminate,
+    Signal::Alarm,
+    Signal::User1,
+    Signal::User2,
 ];
 /// Repeats of a signal within this time count as one. `timeout` signals its child and then the
 /// group, and some CI runners signal each process in the tree.
@@ -33,50 +31,38 @@ const COALESCE_WINDOW: Duration = Duration::from_millis(100);
 /// A probe that does not answer in this time is suspended, not dead.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct SignalForwarder {
-    listener: SignalListener,
+/// Waits for the job's end, and forwards signals to it meanwhile.
+pub async fn wait_for_job(job: &mut Child, signals: &mut Signals) -> io::Result<ExitStatus> {
+    // The probe starts after the job, so any group signal that kills it also reached the job.
+    let mut probe = GroupProbe::start();
+    let status = loop {
+        tokio::select! {
+            status = job.wait() => break status,
+            () = signals.wait() => {}
+        }
+        tokio::time::sleep(COALESCE_WINDOW).await;
+        let arrived = signals.take();
+        let was_sent_to_group = !probe.is_alive().await;
+        if was_sent_to_group {
+            mem::replace(&mut probe, GroupProbe::start()).stop().await;
+        }
+        // Until the job is reaped, its id cannot be another process's.
+        let Some(id) = job.id().and_then(|id| Pid::from_raw(id.cast_signed())) else {
+            continue;
+        };
+        if !was_sent_to_group || !is_in_our_group(id) {
+            for signal in arrived {
+                forward(signal, id);
+            }
+        }
+    };
+    probe.stop().await;
+    status
 }
 
-impl SignalForwarder {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { listener: SignalListener::new(&FORWARDED)? })
-    }
-
-    /// Waits for a signal while there is no job to forward it to.
-    pub async fn next_signal(&mut self) {
-        future::poll_fn(|context| self.listener.poll(context)).await;
-    }
-
-    pub async fn wait(&mut self, job: &mut Child) -> io::Result<ExitStatus> {
-        // The probe starts after the job, so any group signal that kills it also reached the job.
-        let mut probe = GroupProbe::start();
-        let status = loop {
-            let mut signals = tokio::select! {
-                status = job.wait() => break status,
-                signals = future::poll_fn(|context| self.listener.poll(context)) => signals,
-            };
-            tokio::time::sleep(COALESCE_WINDOW).await;
-            if let Poll::Ready(more) = self.listener.poll(&mut Context::from_waker(Waker::noop())) {
-                signals.extend(more);
-                signals.sort_by_key(|signal| signal.as_raw());
-                signals.dedup();
-            }
-            let was_sent_to_group = !probe.is_alive().await;
-            if was_sent_to_group {
-                mem::replace(&mut probe, GroupProbe::start()).stop().await;
-            }
-            // Until the job is reaped, its id cannot be another process's.
-            let Some(id) = job.id().and_then(|id| Pid::from_raw(id.cast_signed())) else {
-                continue;
-            };
-            if !was_sent_to_group || !is_in_our_group(id) {
-                for signal in signals {
-                    let _ = process::kill_process(id, signal);
-                }
-            }
-        };
-        probe.stop().await;
-        status
+fn forward(signal: Signal, job: Pid) {
+    if let Some(signal) = process::Signal::from_named_raw(signal.number()) {
+        let _ = process::kill_process(job, signal);
     }
 }
 
@@ -116,15 +102,11 @@ impl GroupProbe {
     }
 }
 
-/// Exits with the job's status, or dies of the same signal. A shell aborts its script after Ctrl-C
-/// only if the command died of SIGINT.
-#[expect(unsafe_code, reason = "tokio cannot give a signal its default action back")]
+/// Exits with the job's status, or dies of the same signal.
 pub fn exit_like(status: ExitStatus) -> ExitCode {
-    if let Some(signal @ (libc::SIGHUP | libc::SIGINT | libc::SIGTERM)) = status.signal() {
-        // SAFETY: neither call takes a pointer, and the default action runs none of our code.
-        unsafe {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
+    for signal in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
+        if status.signal() == Some(signal.number()) {
+            terminate(signal);
         }
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));

@@ -3,25 +3,18 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::os::fd::AsRawFd;
+use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{ptr, thread};
 
+use kubecred_os::signals::{Handler, Propagation, Signal, before_termination};
 use kubecred_protocol::Secret;
 use rustix::event::{FdSetElement, Timespec, fd_set_insert, fd_set_num_elements, select};
 use rustix::fs::{Mode, OFlags, open};
 use rustix::io::Errno;
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use zeroize::Zeroizing;
-
-const FATAL_SIGNALS: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
-
-/// The terminal and its modes from before the first hidden prompt, for the signal handlers.
-/// These are statics because a signal handler can reach nothing else.
-static ORIGINAL: OnceLock<(OwnedFd, Termios)> = OnceLock::new();
-static IS_ECHO_OFF: AtomicBool = AtomicBool::new(false);
 
 pub struct Console(File);
 
@@ -74,21 +67,29 @@ fn is_in_foreground(terminal: &File) -> bool {
 
 /// Tests for the foreground by reading zero bytes, which consumes no input. With SIGTTIN blocked,
 /// a read from the background fails instead of suspending the process.
-#[expect(unsafe_code, reason = "std cannot block a signal")]
 fn terminal_allows_reading() -> bool {
-    let try_reading = || {
-        let mut signals = MaybeUninit::uninit();
-        // SAFETY: the first call initialises the set. The mask ends with this thread.
-        unsafe {
-            libc::sigemptyset(signals.as_mut_ptr());
-            libc::sigaddset(signals.as_mut_ptr(), libc::SIGTTIN);
-            libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
-        }
+    let read = with_signal_blocked(libc::SIGTTIN, || {
         // Not blocking, since another caller may be in the middle of a prompt.
         let terminal = open("/dev/tty", OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
         rustix::io::read(terminal, &mut [0; 0])
-    };
-    matches!(thread::spawn(try_reading).join(), Ok(Ok(_) | Err(Errno::AGAIN)))
+    });
+    matches!(read, Ok(_) | Err(Errno::AGAIN))
+}
+
+#[expect(unsafe_code, reason = "std cannot block a signal")]
+fn with_signal_blocked<T>(signal: libc::c_int, action: impl FnOnce() -> T) -> T {
+    let mut blocked = MaybeUninit::uninit();
+    let mut old_mask = MaybeUninit::uninit();
+    // SAFETY: the first call initialises `blocked`, and the last one `old_mask`.
+    unsafe {
+        libc::sigemptyset(blocked.as_mut_ptr());
+        libc::sigaddset(blocked.as_mut_ptr(), signal);
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), old_mask.as_mut_ptr());
+    }
+    let result = action();
+    // SAFETY: `old_mask` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, old_mask.as_ptr(), ptr::null_mut()) };
+    result
 }
 
 #[expect(unsafe_code, reason = "macOS cannot poll a terminal")]
@@ -101,71 +102,61 @@ fn wait_for_input(terminal: &File, timeout: &Timespec) -> rustix::io::Result<i32
 }
 
 /// Echo is off while this lives, and comes back even if a signal ends the process.
-struct EchoGuard;
+struct EchoGuard {
+    modes: Arc<SavedModes>,
+    handlers: Vec<Handler>,
+}
 
 impl EchoGuard {
-    #[expect(unsafe_code, reason = "the handler must run while this thread is blocked")]
     fn disable_echo(terminal: &File) -> io::Result<Self> {
-        let modes = termios::tcgetattr(terminal)?;
-        if ORIGINAL.set((terminal.as_fd().try_clone_to_owned()?, modes)).is_ok() {
-            for signal in FATAL_SIGNALS {
-                // SAFETY: the handler makes only async-signal-safe calls.
-                unsafe { libc::signal(signal, restore_and_die as *const () as libc::sighandler_t) };
-            }
-            // SAFETY: as above.
-            unsafe {
-                libc::signal(libc::SIGCONT, turn_echo_off_again as *const () as libc::sighandler_t)
-            };
-        }
-        IS_ECHO_OFF.store(true, Ordering::SeqCst);
-        turn_echo_off()?;
-        Ok(Self)
+        let original = termios::tcgetattr(terminal)?;
+        let modes = Arc::new(SavedModes { terminal: terminal.try_clone()?, original });
+        let shared = modes.clone();
+        let on_termination = before_termination(move || shared.restore_if_in_line_mode())?;
+        let shared = modes.clone();
+        // After Ctrl-Z and `fg`, the shell has turned echo back on.
+        let on_resume = Handler::new(&[Signal::Continue], move |_| {
+            let _ = shared.turn_echo_off();
+            Propagation::PassOn
+        })?;
+        modes.turn_echo_off()?;
+        Ok(Self { modes, handlers: vec![on_termination, on_resume] })
     }
 }
 
 impl Drop for EchoGuard {
     fn drop(&mut self) {
-        IS_ECHO_OFF.store(false, Ordering::SeqCst);
-        restore();
+        // The handler that turns echo off goes first, and the one that restores echo goes last.
+        self.handlers.pop();
+        self.modes.restore();
     }
 }
 
-fn turn_echo_off() -> rustix::io::Result<()> {
-    let Some((terminal, modes)) = ORIGINAL.get() else { return Ok(()) };
-    let mut modes = modes.clone();
-    modes.local_modes.remove(LocalModes::ECHO);
-    termios::tcsetattr(terminal, OptionalActions::Now, &modes)
+/// A terminal, and its modes from before a hidden prompt.
+struct SavedModes {
+    terminal: File,
+    original: Termios,
 }
 
-/// After Ctrl-Z and `fg`, the shell has turned echo back on.
-extern "C" fn turn_echo_off_again(_: libc::c_int) {
-    if IS_ECHO_OFF.load(Ordering::SeqCst) {
-        let _ = turn_echo_off();
+impl SavedModes {
+    fn turn_echo_off(&self) -> rustix::io::Result<()> {
+        let mut modes = self.original.clone();
+        modes.local_modes.remove(LocalModes::ECHO);
+        termios::tcsetattr(&self.terminal, OptionalActions::Now, &modes)
     }
-}
 
-fn restore() {
-    if let Some((terminal, modes)) = ORIGINAL.get() {
-        let _ = termios::tcsetattr(terminal, OptionalActions::Now, modes);
+    /// Blocking SIGTTOU lets this work after the shell has already taken the terminal back.
+    fn restore(&self) {
+        let _ = with_signal_blocked(libc::SIGTTOU, || {
+            termios::tcsetattr(&self.terminal, OptionalActions::Now, &self.original)
+        });
     }
-}
 
-#[expect(unsafe_code, reason = "dying of the signal tells the shell what happened")]
-extern "C" fn restore_and_die(signal: libc::c_int) {
-    // SAFETY: these calls are async-signal-safe. Ignoring SIGTTOU lets the terminal be restored
-    // after the shell has already taken it back.
-    unsafe {
-        libc::signal(libc::SIGTTOU, libc::SIG_IGN);
-        restore_if_in_line_mode();
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
-    }
-}
-
-/// If the terminal has left line mode, the shell has taken it back, and its modes must stay.
-fn restore_if_in_line_mode() {
-    let modes = ORIGINAL.get().and_then(|(terminal, _)| termios::tcgetattr(terminal).ok());
-    if modes.is_some_and(|modes| modes.local_modes.contains(LocalModes::ICANON)) {
-        restore();
+    /// If the terminal has left line mode, the shell has taken it back, and its modes must stay.
+    fn restore_if_in_line_mode(&self) {
+        let modes = termios::tcgetattr(&self.terminal);
+        if modes.is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON)) {
+            self.restore();
+        }
     }
 }

@@ -6,27 +6,22 @@ use std::fs::File;
 use std::io;
 use std::os::windows::io::AsRawHandle;
 use std::ptr::null;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use kubecred_os::check;
+use kubecred_os::signals::{Handler, before_termination};
 use kubecred_protocol::Secret;
-use kubecred_protocol::sys::check;
-use windows_sys::Win32::Foundation::{FALSE, TRUE};
 use windows_sys::Win32::System::Console::{
     CONSOLE_MODE, ENABLE_ECHO_INPUT, ENABLE_LINE_INPUT, GetConsoleMode, GetConsoleWindow,
-    ReadConsoleW, SetConsoleCtrlHandler, SetConsoleMode, WriteConsoleW,
+    ReadConsoleW, SetConsoleMode, WriteConsoleW,
 };
 use windows_sys::Win32::System::IO::CancelIoEx;
-use windows_sys::core::BOOL;
 use zeroize::Zeroizing;
 
 const LINE_LIMIT: u32 = 8192;
 /// Ctrl-Z.
 const END_OF_INPUT: char = '\x1a';
-
-/// The console and its mode from before the first hidden prompt, for the Ctrl-C handler.
-/// It is a static because that handler can reach nothing else.
-static ORIGINAL: OnceLock<(Arc<File>, CONSOLE_MODE)> = OnceLock::new();
 
 pub struct Console {
     input: Arc<File>,
@@ -91,36 +86,32 @@ fn read(input: &File) -> io::Result<Zeroizing<String>> {
 }
 
 /// Echo is off while this lives, and comes back even if Ctrl-C ends the process.
-struct EchoGuard;
+struct EchoGuard {
+    input: Arc<File>,
+    original: CONSOLE_MODE,
+    _on_termination: Handler,
+}
 
 impl EchoGuard {
     fn disable_echo(input: &Arc<File>) -> io::Result<Self> {
-        let mode = mode(input)?;
-        if ORIGINAL.set((input.clone(), mode)).is_ok() {
-            // SAFETY: the handler is an ordinary function, which Windows runs on a new thread.
-            check(unsafe { SetConsoleCtrlHandler(Some(restore_and_pass_on), TRUE) })?;
-        }
-        set_mode(input, mode & !ENABLE_ECHO_INPUT).map(|()| Self)
+        let original = mode(input)?;
+        let shared = input.clone();
+        let on_termination = before_termination(move || restore(&shared, original))?;
+        set_mode(input, original & !ENABLE_ECHO_INPUT)?;
+        Ok(Self { input: input.clone(), original, _on_termination: on_termination })
     }
 }
 
 impl Drop for EchoGuard {
     fn drop(&mut self) {
-        restore();
+        restore(&self.input, self.original);
     }
 }
 
-extern "system" fn restore_and_pass_on(_event: u32) -> BOOL {
-    restore();
-    FALSE
-}
-
 /// If the console has left line mode, the shell has taken it back, and its mode must stay.
-fn restore() {
-    if let Some((input, original)) = ORIGINAL.get()
-        && mode(input).is_ok_and(|mode| mode & ENABLE_LINE_INPUT != 0)
-    {
-        let _ = set_mode(input, *original);
+fn restore(input: &File, original: CONSOLE_MODE) {
+    if mode(input).is_ok_and(|mode| mode & ENABLE_LINE_INPUT != 0) {
+        let _ = set_mode(input, original);
     }
 }
 

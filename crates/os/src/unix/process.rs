@@ -46,9 +46,11 @@ pub fn is_terminal_free() -> bool {
 #[expect(unsafe_code, reason = "std's setsid is unstable")]
 pub fn detach(command: &mut Command) -> &mut Command {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    // SAFETY: both calls are async-signal-safe and allocate nothing.
+    // SAFETY: these calls are async-signal-safe and allocate nothing.
     unsafe {
         command.pre_exec(|| {
+            // A script that ignores SIGTERM must not leave a daemon that ignores it too.
+            libc::signal(libc::SIGTERM, libc::SIG_DFL);
             close_fds::set_fds_cloexec(3, &[]);
             Ok(rustix::process::setsid().map(drop)?)
         })

@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use kubecred_os::{UserOnly, check_owner};
 use kubecred_protocol::Paths;
-use kubecred_protocol::sys::{self, UserOnly};
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 
 pub type Stream = NamedPipeServer;
@@ -26,7 +26,7 @@ impl Listener {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => instance(&name, false),
             first => first,
         }?;
-        sys::check_owner(&waiting)?;
+        check_owner(&waiting)?;
         Ok(Self { name, waiting })
     }
 
