@@ -3,12 +3,11 @@
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kubecred_os::FileLock;
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error, sys};
+use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long to wait for a daemon that holds the lock but does not listen. It may be stopping.
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long to wait for a command that holds the lock. Its user may be at a prompt.
@@ -20,38 +19,39 @@ impl StoreLock {
     /// Creates kubecred's folders, and checks that they can be written.
     pub fn create_folders(paths: &Paths) -> Result<()> {
         for folder in [paths.store(), paths.run(), paths.logs()] {
-            sys::create_private_folder(&folder)
+            kubecred_os::create_private_folder(&folder)
                 .map_err(|error| file_error("use", &folder, &error))?;
         }
         let path = lock_file(paths);
-        let opened = sys::open_private_file(&path, OpenOptions::new().write(true));
+        let opened = kubecred_os::open_private_file(&path, OpenOptions::new().write(true));
         opened.map(drop).map_err(|error| file_error("write", &path, &error))
     }
 
     /// Waits for the lock. Returns `None` as soon as a daemon that holds it is found listening.
     pub fn acquire(paths: &Paths) -> Result<Option<Self>> {
-        let (path, started) = (lock_file(paths), Instant::now());
-        loop {
-            if let Some(lock) =
-                FileLock::try_acquire(&path).map_err(|it| file_error("lock", &path, &it))?
-            {
-                let _ = fs::remove_file(pid_file(&path));
-                return Ok(Some(Self(lock)));
-            }
-            if matches!(Connection::open(paths), Ok(_) | Err(ConnectionError::TimedOut)) {
-                return Ok(None);
+        let path = lock_file(paths);
+        let is_listening =
+            || matches!(Connection::open(paths), Ok(_) | Err(ConnectionError::TimedOut));
+        let mut has_timed_out = false;
+        let keep_waiting = |waited| {
+            if is_listening() {
+                return false;
             }
             resume_daemon(paths);
             let timeout = if pid_file(&path).exists() { DAEMON_TIMEOUT } else { COMMAND_TIMEOUT };
-            if started.elapsed() > timeout {
-                let message =
-                    format!("another kubecred holds {} and does not answer", path.display());
-                return Err(Error::transient(message).hint(
-                    "end that process; if machines share this home folder, give each its own KUBECRED_HOME",
-                ));
-            }
-            std::thread::sleep(POLL_INTERVAL);
+            has_timed_out = waited > timeout;
+            !has_timed_out
+        };
+        let lock = FileLock::acquire_while(&path, keep_waiting)
+            .map_err(|error| file_error("lock", &path, &error))?;
+        if has_timed_out {
+            let message = format!("another kubecred holds {} and does not answer", path.display());
+            return Err(Error::transient(message).hint("end that process; your logins are kept"));
         }
+        if lock.is_some() {
+            let _ = fs::remove_file(pid_file(&path));
+        }
+        Ok(lock.map(Self))
     }
 
     pub(crate) fn is_deleted(&self) -> bool {
@@ -61,7 +61,8 @@ impl StoreLock {
     /// Records this process for [`resume_daemon`].
     pub(crate) fn write_pid_file(&self) {
         let path = pid_file(&self.0.path);
-        let file = sys::open_private_file(&path, OpenOptions::new().write(true).truncate(true));
+        let file =
+            kubecred_os::open_private_file(&path, OpenOptions::new().write(true).truncate(true));
         // A full disk is no reason not to serve: only `resume_daemon` needs the file.
         let _ =
             file.and_then(|mut file| write!(file, "{} {}", std::process::id(), pid_namespace()));
@@ -81,7 +82,7 @@ impl StoreLock {
 pub fn resume_daemon(paths: &Paths) -> Option<u32> {
     let text = fs::read_to_string(pid_file(&lock_file(paths))).ok()?;
     let (pid, _) = text.split_once(' ').filter(|(_, namespace)| *namespace == pid_namespace())?;
-    pid.parse().ok().inspect(|pid| sys::resume_process(*pid))
+    pid.parse().ok().inspect(|pid| kubecred_os::resume_process(*pid))
 }
 
 /// The name of this process's PID namespace. Empty on systems that have none.

@@ -11,7 +11,7 @@ use crate::unix as sys;
 use crate::windows as sys;
 
 /// No system call waits for a lock with a timeout.
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The lock is released when this is dropped, or when the process ends.
 pub struct FileLock {
@@ -42,14 +42,22 @@ impl FileLock {
 
     /// `None` if another process holds the lock.
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
-        let file = sys::open_private_file(path, OpenOptions::new().write(true))?;
+        let file = sys::open_private_file(path, OpenOptions::new().read(true).append(true))?;
         match fs2::FileExt::try_lock_exclusive(&file) {
-            Ok(()) => Ok(Some(Self { file, path: path.to_owned() })),
+            Ok(()) => {}
             Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => {
-                Ok(None)
+                return Ok(None);
             }
-            Err(error) => Err(error),
+            Err(error) => return Err(error),
         }
+        let lock = Self { file, path: path.to_owned() };
+        // The previous holder may have deleted the file after this process opened it.
+        Ok(if lock.is_deleted() { None } else { Some(lock) })
+    }
+
+    /// The locked file, open for reading and appending.
+    pub fn file(&self) -> &File {
+        &self.file
     }
 
     /// Whether the file has been deleted, after which the lock excludes nobody.

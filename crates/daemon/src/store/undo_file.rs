@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kubecred_os::{FileLock, write_atomically};
 use kubecred_protocol::{Error, Paths, Result, file_error};
@@ -41,19 +41,15 @@ impl UndoFile {
 
     /// Keeps the file locked until the result is dropped.
     pub fn lock(paths: &Paths) -> Result<Self> {
-        let started = Instant::now();
-        while started.elapsed() < LOCK_TIMEOUT {
-            match Self::try_lock(&paths.store())? {
-                Some(file) => return Ok(file),
-                None => std::thread::sleep(Duration::from_millis(20)),
-            }
-        }
-        Err(Error::transient("another `convert` or `restore` is running").hint("try again"))
+        Self::lock_within(&paths.store(), LOCK_TIMEOUT)?.ok_or_else(|| {
+            Error::transient("another `convert` or `restore` is running").hint("try again")
+        })
     }
 
-    fn try_lock(folder: &Path) -> Result<Option<Self>> {
+    fn lock_within(folder: &Path, timeout: Duration) -> Result<Option<Self>> {
         let path = folder.join(LOCK_NAME);
-        let lock = FileLock::try_acquire(&path).map_err(|it| file_error("lock", &path, &it))?;
+        let lock =
+            FileLock::acquire(&path, timeout).map_err(|error| file_error("lock", &path, &error))?;
         Ok(lock.map(|lock| Self::in_folder(folder, Some(lock))))
     }
 
@@ -121,7 +117,7 @@ impl UndoFile {
     /// Seals a plain record in this folder, unless a command is using it.
     pub(super) fn seal(folder: &Path, key: &SealingKey) -> Result<()> {
         if Self::in_folder(folder, None).is_plain()
-            && let Some(file) = Self::try_lock(folder)?.filter(Self::is_plain)
+            && let Some(file) = Self::lock_within(folder, Duration::ZERO)?.filter(Self::is_plain)
             && let Some(bytes) = read_bytes(&file.path())?
         {
             file.write_with(Some(key), bytes)?;

@@ -5,14 +5,14 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use kubecred_daemon::{FileLock, file_error, resume_daemon};
+use kubecred_daemon::resume_daemon;
+use kubecred_os::{FileLock, detach};
 use kubecred_protocol::requests::{GetDaemonStatus, Stop};
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, sys, variables};
+use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error, variables};
 
 use super::wait_notice::WaitNotice;
 use crate::installation::own_program;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Long enough for the user to answer a keyring's unlock dialog.
 const START_TIMEOUT: Duration = Duration::from_mins(1);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,18 +32,12 @@ pub fn daemon_is_off() -> Result<bool> {
 /// Returns once a daemon listens. Of several concurrent callers, one starts it and the rest wait.
 pub fn start_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     notice.set(Some("the daemon to start"));
-    let (path, began) = (paths.run().join("start.lock"), Instant::now());
-    loop {
-        let lock = FileLock::try_acquire(&path).map_err(|it| file_error("lock", &path, &it))?;
-        if !matches!(Connection::open(paths), Err(ConnectionError::NotRunning)) {
-            return Ok(());
-        }
-        // Ignoring a stuck holder of the start lock is safe: the store's lock admits one daemon.
-        if lock.is_some() || began.elapsed() > START_TIMEOUT {
-            return spawn_daemon(paths, notice);
-        }
-        thread::sleep(POLL_INTERVAL);
-    }
+    let is_missing = || matches!(Connection::open(paths), Err(ConnectionError::NotRunning));
+    let path = paths.run().join("start.lock");
+    // Going on without the start lock is safe: the store's lock admits only one daemon.
+    let _lock = FileLock::acquire_while(&path, |waited| waited < START_TIMEOUT && is_missing())
+        .map_err(|error| file_error("lock", &path, &error))?;
+    if is_missing() { spawn_daemon(paths, notice) } else { Ok(()) }
 }
 
 /// Runs `kubecred daemon run --detached`. It prints an empty line before it opens the store, and
@@ -61,7 +55,7 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     let policy = env::var_os(variables::POLICY).and_then(|path| std::path::absolute(path).ok());
     command.envs(policy.map(|path| (variables::POLICY, path)));
     command.current_dir(paths.root().ancestors().last().unwrap_or(paths.root()));
-    let child = sys::detach(&mut command).stdout(Stdio::piped()).spawn();
+    let child = detach(&mut command).stdout(Stdio::piped()).spawn();
     let mut child = child.map_err(|error| failed(&error))?;
     let mut lines = BufReader::new(child.stdout.take().expect("stdout is piped")).lines();
     let mut next_line = || lines.next().and_then(Result::ok);

@@ -5,14 +5,14 @@
 //! user's, even if the user has since put another file under one of the names.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::time::Duration;
 
-use kubecred_daemon::write_atomically;
 use kubecred_kubeconfig::{Kubeconfig, PemSource, User};
-use kubecred_protocol::{Error, Key, Result, sys};
+use kubecred_os::{FileLock, create_private_folder, write_atomically};
+use kubecred_protocol::{Error, Key, Result};
 use kubecred_sources::input;
 use tempfile::TempDir;
 
@@ -23,13 +23,12 @@ use crate::supervisor::temporary_folder;
 const MANIFEST: &str = ".kubecred-export";
 /// Time for an export that has just ended to release the manifest's lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
-const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Dropping it removes the export's files. A folder that the user named stays, because a container
 /// that has it mounted would not see a new folder of the same name.
 pub struct Folder {
     path: PathBuf,
-    manifest: fs::File,
+    manifest: FileLock,
     /// The digests of each file's contents, past and present.
     digests: BTreeMap<String, BTreeSet<String>>,
     /// This field is last, so that the manifest is closed before the folder is removed.
@@ -47,7 +46,7 @@ impl Folder {
     pub fn claim(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).map_err(|it| folder_error("use", path, &it))?;
         if !path.is_dir() {
-            sys::create_private_folder(&path).map_err(|it| folder_error("create", &path, &it))?;
+            create_private_folder(&path).map_err(|it| folder_error("create", &path, &it))?;
         }
         Self::open(&path, None)
     }
@@ -64,8 +63,9 @@ impl Folder {
     }
 
     fn open(path: &Path, temporary: Option<TempDir>) -> Result<Self> {
-        let (mut manifest, mut text) = (lock_manifest(path)?, String::new());
-        manifest.read_to_string(&mut text).map_err(|it| folder_error("use", path, &it))?;
+        let manifest = lock_manifest(path)?;
+        let mut text = String::new();
+        manifest.file().read_to_string(&mut text).map_err(|it| folder_error("use", path, &it))?;
         let mut digests = BTreeMap::<_, BTreeSet<_>>::new();
         // Whoever has the folder mounted can edit the manifest, so ignore names that are paths.
         let lines = text.lines().filter_map(|line| line.split_once(' '));
@@ -78,15 +78,15 @@ impl Folder {
     }
 
     fn has_manifest(&self) -> bool {
-        is_still_at(&self.manifest, &self.path.join(MANIFEST))
+        !self.manifest.is_deleted()
     }
 
     /// Replaces a manifest that was deleted, as by a cleaner of `/tmp`.
     fn restore_manifest(&mut self) -> Result<()> {
-        let mut manifest = lock_manifest(&self.path)?;
+        let manifest = lock_manifest(&self.path)?;
         for (name, digests) in &self.digests {
             for digest in digests {
-                append_digest(&mut manifest, digest, name)
+                append_digest(&manifest, digest, name)
                     .map_err(|error| folder_error("write", &self.path, &error))?;
             }
         }
@@ -140,7 +140,7 @@ impl Destination for Folder {
         }
         for File { name, contents } in files {
             let (path, digest) = (self.path.join(name), digest(contents.expose()));
-            append_digest(&mut self.manifest, &digest, name)
+            append_digest(&self.manifest, &digest, name)
                 .and_then(|()| write_atomically(&path, contents.expose().as_bytes()))
                 .map_err(|error| folder_error("write", &path, &error))?;
             self.digests.entry(name.clone()).or_default().insert(digest);
@@ -166,33 +166,20 @@ impl Drop for Folder {
     }
 }
 
-fn lock_manifest(folder: &Path) -> Result<fs::File> {
-    let (path, began) = (folder.join(MANIFEST), Instant::now());
+fn lock_manifest(folder: &Path) -> Result<FileLock> {
+    let path = folder.join(MANIFEST);
     let failed = |error| folder_error("write", &path, &error);
-    while began.elapsed() < LOCK_TIMEOUT {
-        if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
-            return Err(failed(io::Error::other("it is not a regular file")));
-        }
-        let file = sys::open_private_file(&path, fs::File::options().read(true).append(true));
-        let file = file.map_err(failed)?;
-        match file.try_lock() {
-            // The export that held the lock may have deleted the file meanwhile.
-            Ok(()) if is_still_at(&file, &path) => return Ok(file),
-            Ok(()) | Err(fs::TryLockError::WouldBlock) => thread::sleep(LOCK_POLL_INTERVAL),
-            Err(fs::TryLockError::Error(error)) => return Err(failed(error)),
-        }
+    if path.symlink_metadata().is_ok_and(|manifest| !manifest.is_file()) {
+        return Err(failed(io::Error::other("it is not a regular file")));
     }
-    Err(Error::permanent(format!("another export is using {}", folder.display()))
-        .hint("end that export, or give another --dir"))
+    FileLock::acquire(&path, LOCK_TIMEOUT).map_err(failed)?.ok_or_else(|| {
+        Error::permanent(format!("another export is using {}", folder.display()))
+            .hint("end that export, or give another --dir")
+    })
 }
 
-fn append_digest(manifest: &mut fs::File, digest: &str, name: &str) -> io::Result<()> {
-    manifest.write_all(format!("{digest} {name}\n").as_bytes())
-}
-
-fn is_still_at(file: &fs::File, path: &Path) -> bool {
-    let open = file.try_clone().and_then(same_file::Handle::from_file);
-    open.is_ok_and(|open| same_file::Handle::from_path(path).is_ok_and(|it| it == open))
+fn append_digest(manifest: &FileLock, digest: &str, name: &str) -> io::Result<()> {
+    manifest.file().write_all(format!("{digest} {name}\n").as_bytes())
 }
 
 fn digest(contents: &str) -> String {
