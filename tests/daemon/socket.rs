@@ -66,3 +66,21 @@ fn a_newer_client_replaces_an_older_daemon_without_a_failed_call() {
     assert_eq!(scene.crowd(20, |_| Vec::new()), vec![token; 20]);
     older.join().unwrap();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_daemons_process_id_is_not_signalled() {
+    use kubecred_testbed::process::Signal;
+    use kubecred_testbed::{PATIENCE, wait_until};
+
+    let person = crate::support::person();
+    let mut sleeper = person.spawn("sleep", &["600"]);
+    let stat = format!("/proc/{}/stat", sleeper.pid());
+    let is_stopped = || std::fs::read_to_string(&stat).unwrap().contains(") T ");
+    sleeper.signal(Signal::STOP);
+    wait_until("the sleeper to stop", PATIENCE, is_stopped);
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap();
+    person.write(".kubecred/store/owner", format!("{} {}", sleeper.pid(), namespace.display()));
+    assert_has(&person.kubecred(&["daemon", "stop"]).success().stderr, "was not running");
+    assert!(is_stopped());
+}

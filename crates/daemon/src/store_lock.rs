@@ -80,9 +80,17 @@ impl StoreLock {
 /// Returns the daemon's process id. A daemon in another PID namespace is left alone, because its
 /// id would be some other process's here.
 pub fn resume_daemon(paths: &Paths) -> Option<u32> {
-    let text = fs::read_to_string(pid_file(&lock_file(paths))).ok()?;
-    let (pid, _) = text.split_once(' ').filter(|(_, namespace)| *namespace == pid_namespace())?;
-    pid.parse().ok().inspect(|pid| kubecred_os::resume_process(*pid))
+    let lock = lock_file(paths);
+    let text = fs::read_to_string(pid_file(&lock)).ok()?;
+    let (pid, namespace) = text.split_once(' ')?;
+    // A killed daemon leaves its pid file but not its lock, and its id may have been reused.
+    let is_running = matches!(FileLock::try_acquire(&lock), Ok(None));
+    if !is_running || namespace != pid_namespace() {
+        return None;
+    }
+    let pid = pid.parse().ok()?;
+    kubecred_os::resume_process(pid);
+    Some(pid)
 }
 
 /// The name of this process's PID namespace. Empty on systems that have none.
