@@ -81,9 +81,9 @@ pub fn stop_outdated_daemon(paths: &Paths) -> Result<()> {
 /// Waits until the daemon has unlocked the store. Returns `false` if no daemon was running.
 pub fn stop_daemon(paths: &Paths) -> Result<bool> {
     let send_stop = || -> Result<_, ConnectionError> {
-        let refusal = protocol_1_save_error(paths)?;
         let mut connection = Connection::open(paths)?;
-        Ok((refusal.map_or_else(|| connection.send(Stop), |it| Ok(Err(it)))?, connection))
+        let response = connection.send(Stop)?;
+        Ok((response, connection))
     };
     let mut exchange = send_stop();
     // The daemon may be suspended, or its socket file may have been deleted.
@@ -105,28 +105,6 @@ pub fn stop_daemon(paths: &Paths) -> Result<bool> {
         }
     }
     Ok(true)
-}
-
-/// An error if the daemon speaks protocol 1 and has unsaved changes. Unlike later daemons, it would
-/// obey `Stop` and lose them.
-fn protocol_1_save_error(paths: &Paths) -> Result<Option<Error>, ConnectionError> {
-    const STATUS_REQUEST: &[u8] =
-        b"{\"from\":{\"protocol\":1,\"version\":[0,0,0]},\"ask\":\"daemon\"}\n";
-    const UNSAVED_NOTE_END: &str = "; what has changed since is held in memory only";
-    let request = STATUS_REQUEST.to_vec().into();
-    let status = match Connection::open(paths)?.send_encoded::<GetDaemonStatus>(&request, |_| ()) {
-        Ok(Ok(status)) => status,
-        Err(error @ ConnectionError::TimedOut) => return Err(error),
-        _ => return Ok(None),
-    };
-    let cause = status.store_notes.iter().find_map(|note| note.strip_suffix(UNSAVED_NOTE_END));
-    Ok(cause.map(|cause| {
-        Error::transient(format!("the daemon was not stopped, as it has unsaved changes: {cause}"))
-            .hint(format!(
-                "fix that and try again; to lose them instead, end process {}",
-                status.pid
-            ))
-    }))
 }
 
 /// Tells the user why the daemon cannot be reached, and what to do about it.
