@@ -33,6 +33,44 @@ fn files_are_private_whatever_the_umask() {
     }
 }
 
+/// Does to files under `/drive` what a Windows drive under WSL does: any mode becomes 0777.
+#[cfg(target_os = "linux")]
+const IGNORE_MODES: &str = r#"
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int chmod(const char *path, mode_t mode) {
+    return syscall(SYS_fchmodat, AT_FDCWD, path, strstr(path, "/drive") ? 0777 : mode);
+}
+int fchmod(int file, mode_t mode) {
+    char link[64], path[4096] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    readlink(link, path, sizeof path - 1);
+    return syscall(SYS_fchmod, file, strstr(path, "/drive") ? 0777 : mode);
+}"#;
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_system_that_ignores_modes_gets_no_store_and_no_export() {
+    let mut scene = Scene::new().logged_in();
+    scene.person.kubecred(&["kubeconfig", "sync"]).success();
+    let (home, drive) = (scene.person.home(), scene.person.home().join("drive"));
+    fs::create_dir(&drive).unwrap();
+    scene.person.write("modes.c", IGNORE_MODES);
+    scene.person.run("cc", &["-shared", "-fPIC", "-o", "modes.so", "modes.c"]).success();
+    scene.person.set_env("LD_PRELOAD", home.join("modes.so"));
+
+    let export = run(&scene.person, "export --context prod --dir drive -- true").failure();
+    assert_has(&export.stderr, "its file system ignores permissions");
+    scene.stop_daemon();
+    scene.person.set_env("KUBECRED_HOME", &drive);
+    let login = scene.person.try_login(&scene.rancher, &scene.ann, &[]).failure();
+    assert_has(&login.stderr, "its file system ignores permissions");
+    assert_eq!(files_under(&drive), Vec::<std::path::PathBuf>::new());
+}
+
 #[test]
 fn another_user_can_neither_use_our_socket_nor_plant_one() {
     if !is_root() {

@@ -6,6 +6,7 @@
 
 mod file_lock;
 mod files;
+mod refusal;
 pub mod signals;
 #[cfg(unix)]
 mod unix;
@@ -14,6 +15,7 @@ mod windows;
 
 pub use file_lock::FileLock;
 pub use files::{remove_temporary_files, replace_file, write_atomically};
+pub use refusal::Refusal;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]

@@ -6,6 +6,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 
+use kubecred_os::Refusal;
 use serde::{Deserialize, Serialize};
 
 use crate::variables;
@@ -116,16 +117,18 @@ impl std::error::Error for Error {}
 
 /// The error for a failure to `action` one of kubecred's own files.
 pub fn file_error(action: &str, path: &Path, cause: &io::Error) -> Error {
-    // `Other` is kubecred's own refusal to trust a file, such as one that another user owns. An
-    // error from the system may go away, or be avoided by using a temporary folder.
+    // `Other` is kubecred's own refusal to trust a file. An error from the system may go away.
     let is_refusal = cause.kind() == io::ErrorKind::Other;
     let kind = if is_refusal { ErrorKind::Permanent } else { ErrorKind::Transient };
-    Error::new(kind, format!("cannot {action} {}: {cause}", path.display())).hint(
-        match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some disk space",
-            _ => "check its owner and permissions, or set KUBECRED_HOME to a folder of yours",
-        },
-    )
+    let usual_hint = match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "free some disk space",
+        _ => "check its owner and permissions, or set KUBECRED_HOME to a folder of yours",
+    };
+    let hint = match Refusal::of(cause) {
+        Some(Refusal::NotPrivate) => "set KUBECRED_HOME to a folder that only you can read",
+        Some(Refusal::OtherOwner) | None => usual_hint,
+    };
+    Error::new(kind, format!("cannot {action} {}: {cause}", path.display())).hint(hint)
 }
 
 /// Escapes characters that would control a terminal or forge a log line.

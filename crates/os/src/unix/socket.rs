@@ -10,6 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 
 use super::process::user_id;
+use crate::refusal::Refusal;
 
 pub type Stream = UnixStream;
 
@@ -26,7 +27,7 @@ pub fn connect(path: &Path, timeout: Duration) -> io::Result<Stream> {
     stream.set_read_timeout(Some(timeout))?;
     with_short_path(path, |path| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?))?;
     if peer_user(&stream)? != user_id() {
-        return Err(io::Error::other("it belongs to another user"));
+        return Err(Refusal::OtherOwner.into());
     }
     Ok(stream)
 }

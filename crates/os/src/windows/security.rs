@@ -20,11 +20,12 @@ use windows_sys::Win32::Security::{
 };
 use windows_sys::Win32::Storage::FileSystem::{
     CreateDirectoryW, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
-    FILE_READ_ATTRIBUTES, READ_CONTROL, WRITE_DAC,
+    FILE_READ_ATTRIBUTES, GetVolumeInformationByHandleW, READ_CONTROL, WRITE_DAC,
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
 use super::ffi::{check, wide};
+use crate::refusal::Refusal;
 
 /// Administrators and the system own what an elevated shell or a service creates. They can take
 /// over any file anyway, so their ownership is accepted.
@@ -103,6 +104,9 @@ impl UserOnly {
     /// Like `chmod`, this leaves alone what a folder already holds.
     fn apply_to(&self, path: &Path) -> io::Result<()> {
         let file = open_security(path, WRITE_DAC, 0)?;
+        if lacks_access_lists(&file) {
+            return Err(Refusal::NotPrivate.into());
+        }
         // SAFETY: the handle is open, and the descriptor is valid.
         check(unsafe {
             SetKernelObjectSecurity(file.as_raw_handle(), DACL_SECURITY_INFORMATION, self.0.0)
@@ -118,6 +122,26 @@ impl Drop for Allocated {
         // SAFETY: it came from `LocalAlloc` or is null, and nothing else frees it.
         unsafe { LocalFree(self.0) };
     }
+}
+
+/// Whether the file's volume says that it has no access lists, as FAT and exFAT do.
+fn lacks_access_lists(file: &File) -> bool {
+    const FILE_PERSISTENT_ACLS: u32 = 8;
+    let mut flags = 0;
+    // SAFETY: the handle is open, `flags` outlives the call, and every null argument is optional.
+    let answered = check(unsafe {
+        GetVolumeInformationByHandleW(
+            file.as_raw_handle(),
+            null_mut(),
+            0,
+            null_mut(),
+            null_mut(),
+            &raw mut flags,
+            null_mut(),
+            0,
+        )
+    });
+    answered.is_ok() && flags & FILE_PERSISTENT_ACLS == 0
 }
 
 fn open_security(path: &Path, access: u32, flags: u32) -> io::Result<File> {
@@ -186,5 +210,5 @@ fn check_code(code: WIN32_ERROR) -> io::Result<()> {
 }
 
 fn foreign() -> io::Error {
-    io::Error::other("it belongs to another user")
+    Refusal::OtherOwner.into()
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kubecred_kubeconfig::{Kubeconfig, PemSource, User};
-use kubecred_os::{FileLock, create_private_folder, write_atomically};
+use kubecred_os::{FileLock, Refusal, create_private_folder, write_atomically};
 use kubecred_protocol::{Error, Key, Result};
 use kubecred_sources::input;
 use tempfile::TempDir;
@@ -187,6 +187,9 @@ fn digest(contents: &str) -> String {
 }
 
 fn folder_error(action: &str, path: &Path, cause: &io::Error) -> Error {
-    Error::permanent(format!("cannot {action} {}: {cause}", path.display()))
-        .hint("give --dir a folder that you can write")
+    let hint = match Refusal::of(cause) {
+        Some(Refusal::NotPrivate) => "give --dir a folder that only you can read",
+        _ => "give --dir a folder that you can write",
+    };
+    Error::permanent(format!("cannot {action} {}: {cause}", path.display())).hint(hint)
 }
