@@ -72,6 +72,32 @@ fn a_file_system_that_ignores_modes_gets_no_store_and_no_export() {
 }
 
 #[test]
+fn under_sudo_root_leaves_nothing_in_the_users_home_and_is_told_to_export() {
+    if !is_root() {
+        return tools::skip("root, to act as a second user");
+    }
+    let (mut scene, home) = (Scene::new(), tempfile::tempdir().unwrap());
+    std::os::unix::fs::chown(home.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+    scene.person.set_env("HOME", home.path());
+    scene.person.set_env("SUDO_UID", NOBODY.to_string());
+    scene.person.unset_env("KUBECRED_HOME");
+    scene.person.unset_env("KUBECONFIG");
+    assert_has(&scene.call(&[]).failure().stderr, "kubecred export -- sudo");
+    scene.person.try_login(&scene.rancher, &scene.ann, &[]).failure();
+    run(
+        &scene.person,
+        "shim install --dir ~/bin".replace('~', home.path().to_str().unwrap()).as_str(),
+    )
+    .failure();
+
+    // With a folder of its own, root can log in, but still writes nothing to the user's home.
+    scene.person.set_env("KUBECRED_HOME", scene.person.kubecred_home());
+    let scene = scene.logged_in();
+    assert_has(&run(&scene.person, "kubeconfig sync").failure().stderr, "another user's home");
+    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0);
+}
+
+#[test]
 fn another_user_can_neither_use_our_socket_nor_plant_one() {
     if !is_root() {
         return tools::skip("root, to act as a second user");

@@ -115,6 +115,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// The next step for somebody who tried to use another user's folder or daemon.
+const OTHER_USER_HINT: &str = "to give a command under sudo your credentials, run `kubecred \
+    export -- sudo -E COMMAND` as yourself; otherwise set KUBECRED_HOME to a folder of your own";
+
 /// The error for a failure to `action` one of kubecred's own files.
 pub fn file_error(action: &str, path: &Path, cause: &io::Error) -> Error {
     // `Other` is kubecred's own refusal to trust a file. An error from the system may go away.
@@ -126,7 +130,8 @@ pub fn file_error(action: &str, path: &Path, cause: &io::Error) -> Error {
     };
     let hint = match Refusal::of(cause) {
         Some(Refusal::NotPrivate) => "set KUBECRED_HOME to a folder that only you can read",
-        Some(Refusal::OtherOwner) | None => usual_hint,
+        Some(Refusal::OtherOwner | Refusal::OtherUsersHome) => OTHER_USER_HINT,
+        None => usual_hint,
     };
     Error::new(kind, format!("cannot {action} {}: {cause}", path.display())).hint(hint)
 }

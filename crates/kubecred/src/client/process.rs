@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use kubecred_daemon::resume_daemon;
-use kubecred_os::{FileLock, detach};
+use kubecred_os::{FileLock, Refusal, detach};
 use kubecred_protocol::requests::{GetDaemonStatus, Stop};
 use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error, variables};
 
@@ -110,6 +110,9 @@ pub fn stop_daemon(paths: &Paths) -> Result<bool> {
 /// Tells the user why the daemon cannot be reached, and what to do about it.
 pub fn connection_error(error: &ConnectionError, paths: &Paths) -> Error {
     match error {
+        ConnectionError::Unusable(error) if Refusal::of(error) == Some(Refusal::OtherOwner) => {
+            file_error("use the socket", &paths.socket(), error)
+        }
         ConnectionError::Unusable(error) => {
             Error::permanent(format!("cannot use the socket {}: {error}", paths.socket().display()))
                 .hint("remove it, or set KUBECRED_HOME to a folder that only you can write")

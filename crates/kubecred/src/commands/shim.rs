@@ -9,7 +9,7 @@ use std::{fs::remove_file as remove_link, os::unix::fs::symlink as make_link};
 
 #[cfg(windows)]
 use kubecred_plugin::noted_copy::{copy_with_note as make_link, remove_with_note as remove_link};
-use kubecred_protocol::{Error, Result, sys};
+use kubecred_protocol::{Error, Result};
 
 use crate::installation::{is_kubecred, plugin_path};
 use crate::output;
@@ -84,6 +84,7 @@ fn install(link: &Path) -> Result<()> {
         }
         remove_link(link).map_err(failed)?;
     }
+    kubecred_os::check_may_create(link).map_err(failed)?;
     fs::create_dir_all(folder).and_then(|()| make_link(&plugin, link)).map_err(failed)?;
     output::message(&format!("Installed {}.", link.display()));
     match which::which("rancher") {
@@ -163,7 +164,7 @@ fn forward(arguments: &[OsString]) -> Result<Vec<OsString>> {
                        and the Rancher CLI is not on PATH";
         Error::permanent(message).hint("install the Rancher CLI in another folder on PATH")
     })?;
-    let error = sys::exec(std::process::Command::new(&real).args(arguments));
+    let error = kubecred_os::exec(std::process::Command::new(&real).args(arguments));
     Err(Error::permanent(format!("cannot run {}: {error}", real.display())))
 }
 

@@ -186,6 +186,7 @@ impl Config {
         if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
         }
+        kubecred_os::check_may_create(&target)?;
         let no_home = || io::Error::new(io::ErrorKind::NotFound, "there is no home folder");
         let mut folder = fs::DirBuilder::new();
         // This may create `KUBECRED_HOME` itself, which is private.

@@ -16,4 +16,6 @@ pub use process::{
     parent_process, raise_open_file_limit, release_free_memory, resume_process,
     start_process_group,
 };
-pub use security::{UserOnly, check_owner, create_private_folder, open_private_file, user_name};
+pub use security::{
+    UserOnly, check_may_create, check_owner, create_private_folder, open_private_file, user_name,
+};

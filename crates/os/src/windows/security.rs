@@ -75,6 +75,11 @@ pub fn open_private_file(path: &Path, options: &mut OpenOptions) -> io::Result<F
     Ok(file)
 }
 
+/// Always succeeds: on Windows, an elevated process is still the same user.
+pub fn check_may_create(_path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
 /// A security descriptor that makes this user the owner, and lets nobody else in.
 pub struct UserOnly(Allocated);
 

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use kubecred_kubeconfig::{FileList, Transaction};
+use kubecred_os::check_may_create;
+use kubecred_os::signals::DeferredSignals;
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::{Error, Result};
+use kubecred_protocol::{Error, Result, file_error};
 use kubecred_sources::kube_context::{kubeconfig_error, kubeconfig_files};
 
-use crate::deferred_signals::DeferredSignals;
 use crate::output;
 
 #[derive(Default, clap::Args)]
@@ -38,7 +39,14 @@ impl EditFlags {
     pub fn begin(&self) -> Result<(Option<DeferredSignals>, Transaction)> {
         let signals = (!self.dry_run).then(DeferredSignals::begin);
         let open = if self.dry_run { Transaction::dry_run } else { Transaction::begin };
-        let edit = open(&self.files()?).map_err(kubeconfig_error)?;
+        let files = self.files()?;
+        // An existing kubeconfig keeps its owner, so only a new one could be left as root's.
+        if !self.dry_run && !files.paths().iter().any(|path| path.exists()) {
+            for path in files.paths() {
+                check_may_create(path).map_err(|error| file_error("create", path, &error))?;
+            }
+        }
+        let edit = open(&files).map_err(kubeconfig_error)?;
         Ok((signals, edit))
     }
 
