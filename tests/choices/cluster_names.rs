@@ -19,6 +19,8 @@ fn a_name_gives_a_token_for_its_cluster_and_leaves_no_other() {
 #[test]
 fn an_unknown_or_ambiguous_cluster_is_refused() {
     let scene = Scene::new().logged_in();
+    // Rancher tells only an administrator that an id does not exist.
+    scene.rancher.make_administrator(&scene.ann);
     for missing in ["prdo", "c-m-gone"] {
         assert_has(&token(&scene, missing).failure().stderr, "your clusters are prod");
     }

@@ -7,7 +7,7 @@ use crate::jobs::{held, password_job};
 use crate::support::{Scene, assert_has};
 
 fn with_ext_key() -> Scene {
-    let scene = Scene::of(Generation::V2_15);
+    let scene = Scene::of(Generation::V2_14);
     let key = scene.rancher.create_key(&scene.ann, &ApiKey { ext: true, ..ApiKey::default() });
     let (host, ca) = (scene.rancher.host(), scene.rancher.ca_file());
     let login = ["login", &host, "--token-stdin", "--cacerts", &ca];
@@ -42,7 +42,9 @@ fn the_logout_of_an_ext_key_is_finished_later() {
     let scene = with_ext_key();
     let lease = scene.token(&[]);
     scene.rancher.switch_on(Switch::ExtUnavailable);
-    assert_has(&scene.person.kubecred(&["logout"]).failure().stderr, "only ext tokens are left");
+    let said = scene.person.kubecred(&["logout"]).failure().stderr;
+    assert_has(&said, "not revoked");
+    assert_has(&said, "503");
     scene.rancher.switch_off(Switch::ExtUnavailable);
     wait_until("the revocation", PATIENCE, || scene.rancher.token(&lease).is_none());
 }

@@ -22,12 +22,13 @@ fn both_formats_make_leases_and_survive_logout() {
     for (generation, ext, switch) in v3.into_iter().chain(ext).chain(without_v3) {
         let (scene, case) = (Scene::of(generation), format!("{generation:?} {ext} {switch:?}"));
         switch.inspect(|switch| scene.rancher.switch_on(*switch));
+        scene.rancher.set_setting(kubecred_testbed::rancher::settings::GENERATE_TOKEN, false);
         let key = scene.rancher.create_key(&scene.ann, &ApiKey { ext, ..ApiKey::default() });
         log_in(&scene, &format!("{}\r\n", key.bearer), &[]).success();
         let lease = scene.rancher.token(&scene.token(&["--cluster", CLUSTER])).unwrap();
         assert!(lease.bearer != key.bearer && lease.ttl == Some(Duration::from_hours(1)), "{case}");
         let is_noted = scene.status()["leases"][0]["note"].is_string();
-        assert_eq!(lease.cluster.is_none(), is_noted, "{case}");
+        assert_eq!(lease.bearer.starts_with("ext/"), is_noted, "{case}");
         assert_has(&scene.person.kubecred(&["tokens", "list"]).success().stdout, &lease.name);
         scene.person.kubecred(&["logout"]).success();
         let left: Vec<_> =

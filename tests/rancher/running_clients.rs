@@ -38,7 +38,7 @@ fn assert_batch_finds_deletion(scene: &Scene, before: &[String; 3]) {
 
 #[test]
 fn ext_leases_share_their_checks() {
-    let scene = Scene::of(Generation::V2_15);
+    let scene = Scene::of(Generation::V2_14);
     log_in_with_key(&scene, &ApiKey { ext: true, ..ApiKey::default() }, &[]);
     let before = three_tokens(&scene);
     assert_batch_finds_deletion(&scene, &before);
@@ -51,7 +51,7 @@ fn ext_leases_share_their_checks() {
 
 #[test]
 fn a_lease_that_cannot_be_checked_hides_no_other_deletion() {
-    let scene = Scene::of(Generation::V2_15);
+    let scene = Scene::of(Generation::V2_14);
     log_in_with_key(&scene, &ApiKey { ext: true, ..ApiKey::default() }, &[]);
     scene.token(&["--ttl=20m"]);
     sleep(Duration::from_secs(1));
