@@ -1,12 +1,14 @@
 //! Every released command, flag and argument is still accepted.
 
+use super::release::Release;
 use crate::support::person;
 
 /// `--help` comes last, so the command line is parsed but nothing is done.
 #[test]
 fn every_released_flag_is_accepted() {
     let (person, mut refused) = (person(), Vec::new());
-    for line in include_str!("fixtures/flags.txt").lines().filter(|line| !line.starts_with('#')) {
+    let lists: String = Release::all().map(|release| release.text("flags.txt")).collect();
+    for line in lists.lines().filter(|line| !line.starts_with('#')) {
         let (command, flags) = line.split_once(':').unwrap();
         let parse = |flag: &str| {
             let words = format!("{command} {flag} --help");

@@ -1,9 +1,8 @@
-//! Every field that the release printed or stored is still written under the same name.
+//! Every field that a release printed or stored is still written under the same name.
 
 use std::sync::LazyLock;
 
-use serde_json::Value;
-
+use super::release::Release;
 use super::scenario::{self, Recording};
 use super::{call, fields};
 
@@ -13,17 +12,22 @@ static RECORDING: LazyLock<Option<Recording>> = LazyLock::new(|| scenario::run(c
 #[test]
 fn every_released_json_field_is_printed() {
     let Some(recording) = &*RECORDING else { return };
-    fields::assert_all_kept(include_str!("fixtures/json-fields.txt").lines(), &recording.fields);
+    for release in Release::all() {
+        fields::assert_all_kept(release.text("json-fields.txt").lines(), &recording.fields);
+    }
 }
 
 /// Opening a fixture cannot show that an optional field was renamed: it just reads as absent.
 #[test]
-fn a_new_store_has_every_field_of_the_released_one() {
+fn a_new_store_has_every_field_of_the_released_ones() {
     let Some(recording) = &*RECORDING else { return };
-    let parse = |store: &str| serde_json::from_str::<Value>(store).unwrap();
-    let mut released = parse(include_str!("fixtures/store.json"));
-    // A failure is removed when its login next works, so a new store has no recovered ones.
-    released["contents"]["failures"].as_array_mut().unwrap().retain(|it| it["recovered"] == false);
-    let [released, new] = [released, parse(&recording.store)].map(|it| fields::list("store", &it));
-    fields::assert_all_kept(released.iter().map(String::as_str), &new);
+    let new = fields::list("store", &serde_json::from_str(&recording.store).unwrap());
+    for release in Release::all() {
+        let mut released = release.json("store.json");
+        // A failure is removed when its login next works, so a new store has no recovered ones.
+        let failures = released["contents"]["failures"].as_array_mut().unwrap();
+        failures.retain(|failure| failure["recovered"] != true);
+        let released = fields::list("store", &released);
+        fields::assert_all_kept(released.iter().map(String::as_str), &new);
+    }
 }

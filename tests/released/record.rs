@@ -1,26 +1,25 @@
-//! How `fixtures/` was written, apart from `flags.txt`. It needs `faketime`:
+//! How `fixtures/b265692` was written, apart from `flags.txt`. It needs `faketime`, and root:
 //!
 //! ```sh
 //! cargo xtask upgrade
-//! RELEASED_BINARIES=$PWD/target/released/debug cargo test --workspace released -- --ignored
+//! RELEASED_BINARIES=$PWD/target/released/b265692/debug \
+//!     cargo test --workspace released -- --ignored
 //! ```
 //!
-//! The files go to `target/tmp/fixtures`. The only edit is that [`HOME`] replaces the home folder.
+//! The files go to `target/tmp/fixtures`. The only edit is that [`HOME`](scenario::HOME) replaces
+//! the home folder. The files directly in `fixtures` are eea6d17's, and were written by this module
+//! as it was in b265692.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use kubecred_testbed::Person;
 use kubecred_testbed::desktop::{start_bus, start_keyring};
+use kubecred_testbed::rancher::Cluster;
+use kubecred_testbed::{Generation, Person, Rancher};
 use serde_json::json;
 
-use super::scenario::{self, HOME};
-use super::stored_times;
-
-pub const KEYRING_PASSWORD: &str = "open sesame";
-pub const KEYRING_FILE: &str = ".local/share/keyrings/login.keyring";
+use super::release::{KEYRING_FILE, KEYRING_PASSWORD};
+use super::{scenario, stored_times};
 
 /// An embedded token, a user that two clusters share, and another plugin.
 const KUBECONFIG: &str = "\
@@ -56,13 +55,21 @@ fn write_fixtures() {
     let binaries = PathBuf::from(std::env::var_os("RELEASED_BINARIES").unwrap());
     let recording = scenario::run(&binaries).unwrap();
     save("store.json", &recording.store);
+    save("login-ends.json", &recording.login_ends);
     save("status.json", format!("{:#}\n", recording.status));
     let calls = json!({"files": recording.files, "calls": recording.calls});
     save("calls.json", format!("{calls:#}\n"));
     save("json-fields.txt", Vec::from_iter(recording.fields).join("\n") + "\n");
-    seal(&binaries, &recording.store);
-    convert(&binaries);
-    record_socket(&binaries);
+    record_sealed_files(&binaries, &recording.store);
+    record_config(&binaries);
+}
+
+/// Runs a shell command that sees the person's kubeconfig as `/mnt/config`, in a mount namespace
+/// of its own. A sealed undo record holds the kubeconfig's path, which a test cannot replace.
+#[track_caller]
+pub fn with_kubeconfig_at_fixed_path(person: &Person, command: &str) {
+    let script = format!("mount --bind .kube /mnt && KUBECONFIG=/mnt/config {command}");
+    person.run("unshare", &["--mount", "sh", "-c", &script]).success();
 }
 
 fn save(name: &str, contents: impl AsRef<[u8]>) {
@@ -73,7 +80,7 @@ fn save(name: &str, contents: impl AsRef<[u8]>) {
 
 /// A test cannot move the times in a sealed store, so the release seals it under a clock that is
 /// a century ahead. A daemon that opens a store from the future moves its times back to now.
-fn seal(binaries: &Path, store: &str) {
+fn record_sealed_files(binaries: &Path, store: &str) {
     const DAYS_AHEAD: i64 = 36500;
     let mut person = Person::new(binaries);
     let _bus = start_bus(&mut person).unwrap();
@@ -85,48 +92,23 @@ fn seal(binaries: &Path, store: &str) {
     person.write(".kubecred/store/store.json", stored_times::saved_at(store, then).to_string());
     person.run("faketime", &["-f", &format!("+{DAYS_AHEAD}d"), "kubecred", "status"]).success();
     save("store.sealed", fs::read(person.kubecred_home().join("store/store.sealed")).unwrap());
+
+    person.write_kubeconfig(KUBECONFIG);
+    with_kubeconfig_at_fixed_path(&person, "kubecred kubeconfig convert --wrap");
+    let record = fs::read(person.kubecred_home().join("store/converted.json")).unwrap();
+    save("converted.sealed", record);
+    save("kubeconfig-original.yaml", KUBECONFIG);
+    save("kubeconfig-converted.yaml", fs::read(person.kubeconfig()).unwrap());
     save("login.keyring", fs::read(person.home().join(KEYRING_FILE)).unwrap());
 }
 
-fn convert(binaries: &Path) {
-    let person = Person::new(binaries);
-    person.write_kubeconfig(KUBECONFIG);
-    person.kubecred(&["kubeconfig", "convert", "--wrap"]).success();
-    let record = fs::read_to_string(person.kubecred_home().join("store/converted.json")).unwrap();
-    save("converted.json", record.replace(person.home().to_str().unwrap(), HOME));
-    save("kubeconfig-original.yaml", KUBECONFIG);
-    save("kubeconfig-converted.yaml", fs::read(person.kubeconfig()).unwrap());
-}
-
-/// What the daemon says to a newer client, and what the plugin sends.
-fn record_socket(binaries: &Path) {
-    let mut person = Person::new(binaries);
-    let socket = person.kubecred_home().join("run/daemon.sock");
-    person.kubecred(&["daemon", "start"]).success();
-    let reply_to = |request: &str| {
-        let mut stream = UnixStream::connect(&socket).unwrap();
-        writeln!(stream, "{request}").unwrap();
-        BufReader::new(stream).lines().next().unwrap().unwrap()
-    };
-    let newer =
-        |ask| json!({"from": {"protocol": 2, "version": [0, 1, 0]}, "ask": ask}).to_string();
-    let [unreadable, outdated, stopped] =
-        ["{}".into(), newer("status"), newer("stop")].map(|request| reply_to(&request));
-    kubecred_testbed::wait_until("the daemon's exit", kubecred_testbed::PATIENCE, || {
-        !socket.exists()
-    });
-
-    let listener = UnixListener::bind(&socket).unwrap();
-    person.unset_env("KUBECONFIG");
-    let _plugin = person.spawn("kubecred-exec", &["token", "--server=rancher.example.com"]);
-    let (stream, _) = listener.accept().unwrap();
-    let request = BufReader::new(&stream).lines().next().unwrap().unwrap();
-    let request = request.replace(person.home().to_str().unwrap(), HOME);
-    fs::remove_file(&socket).unwrap();
-    writeln!(&stream, "{unreadable}").unwrap();
-    let lines = json!({
-        "daemon": {"unreadable": unreadable, "outdated": outdated, "stopped": stopped},
-        "plugin": request,
-    });
-    save("socket.json", format!("{lines:#}\n"));
+fn record_config(binaries: &Path) {
+    let (person, rancher) = (Person::new(binaries), Rancher::start(Generation::V2_12));
+    rancher.add_cluster(Cluster::new("c-1", "prod"));
+    let choices = ["--alias=work", "--auth-provider=local"];
+    person.try_login(&rancher, &rancher.add_user("ann"), &choices).success();
+    let sync =
+        "kubeconfig sync work --name={alias}-{cluster} --cluster=prod* --exclude=*-old --save";
+    person.kubecred(&sync.split(' ').collect::<Vec<_>>()).success();
+    save("config.toml", fs::read(person.kubecred_home().join("config/config.toml")).unwrap());
 }

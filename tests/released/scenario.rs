@@ -6,10 +6,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubecred_testbed::chromium::{self, Setup};
 use kubecred_testbed::oidc::{self, CLIENT_SECRET, Issuer};
-use kubecred_testbed::rancher::{ApiKey, Cluster, Fault, User, settings};
+use kubecred_testbed::process::Signal;
+use kubecred_testbed::rancher::{
+    ApiKey, AtLoginPage, Cluster, Fault, Provider, User, crds, settings,
+};
 use kubecred_testbed::{
-    Generation, Lab, Outcome, PATIENCE, Person, Rancher, Running, Terminal, Tool, lab, tools,
+    Generation, Lab, Outcome, PATIENCE, Person, Port, Rancher, Running, Terminal, Tool, lab, tools,
     wait_until,
 };
 use serde_json::{Value, json};
@@ -24,6 +28,8 @@ const HOUR: Duration = Duration::from_hours(1);
 pub struct Recording {
     /// The text of `store.json`.
     pub store: String,
+    /// The text of `login-ends.json`.
+    pub login_ends: String,
     /// What `status -o json` printed for that store.
     pub status: Value,
     /// By name: each call's `arguments` and `variables`, and the `credential` that it printed.
@@ -47,8 +53,10 @@ pub fn run(binaries: &Path) -> Option<Recording> {
     let issuer = Issuer::start(HOUR)?;
     let lab = Lab::start_with(lab::Options { controllers: true, ..lab::Options::default() })?;
     let (rancher, failing) = (start_rancher(), start_rancher());
+    let (with_github, managed) = (start_rancher_at(Generation::V2_15), start_rancher());
     let recording = Recording {
         store: String::new(),
+        login_ends: String::new(),
         status: Value::Null,
         calls: BTreeMap::new(),
         files: BTreeMap::new(),
@@ -57,18 +65,31 @@ pub fn run(binaries: &Path) -> Option<Recording> {
     let mut scenario = Scenario { person: Person::new(binaries), binaries, recording };
     scenario.service_accounts(&lab);
     scenario.rancher_people(&rancher);
+    scenario.rancher_browser_flows(&with_github)?;
     scenario.rancher_jobs(&rancher);
     scenario.oidc_people(&issuer);
     scenario.oidc_jobs(&issuer);
     scenario.wrapped_plugins(&lab);
     scenario.listings(&rancher);
+    scenario.administration(&managed, &lab);
     scenario.revoked_job_login(&failing);
     scenario.failures(&failing);
-    Some(scenario.finish())
+    let mut export = scenario.start_export();
+    // A running export would start the daemon again, and one that has ended leaves no lease.
+    export.signal(Signal::STOP);
+    scenario.finish();
+    export.signal(Signal::CONT);
+    export.signal(Signal::TERM);
+    export.wait();
+    Some(scenario.recording)
 }
 
 fn start_rancher() -> Rancher {
-    let rancher = Rancher::start(Generation::V2_12);
+    start_rancher_at(Generation::V2_12)
+}
+
+fn start_rancher_at(generation: Generation) -> Rancher {
+    let rancher = Rancher::start(generation);
     rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
     rancher
 }
@@ -130,6 +151,35 @@ impl Scenario<'_> {
         rancher.set_setting(settings::KUBECONFIG_TTL, 600);
         self.log_in(rancher, &ann, "rolling");
         self.lease("rolling", &format!("{token} --account=rolling"), &[]);
+    }
+
+    fn rancher_browser_flows(&mut self, rancher: &Rancher) -> Option<()> {
+        rancher.add_user_with("eve", "password of eve", Provider::GitHub);
+        rancher.set_at_login_page(AtLoginPage::LogsIn);
+        let login = format!("login {} --cacerts={}", rancher.host(), rancher.ca_file());
+        let token = format!("token --server={}", rancher.host());
+
+        chromium::install(&mut self.person, Setup::default())?;
+        self.kubecred(&format!("{login} --auth-flow=window --account=window")).success();
+        self.person.unset_env("DISPLAY");
+        self.lease("window", &format!("{token} --account=window"), &[]);
+
+        let port = Port::reserve();
+        rancher.enable_oidc_provider();
+        let client = rancher.add_oidc_client(&format!("http://localhost:{}", port.number()));
+        let mut command = self.person.command("kubecred");
+        command.args(words(&login)).args(["--auth-flow=issuer", "--account=issuer"]);
+        command.args(["--oidc-client-id", &client.id]);
+        command.env("KUBECRED_OIDC_CLIENT_SECRET", &client.secret);
+        command.env("CATTLE_OAUTH_CALLBACK_PORT", port.number().to_string());
+        let opened = self.person.opened_urls().len();
+        let running = Running::start(&mut command);
+        wait_until("the browser", PATIENCE, || self.person.opened_urls().len() > opened);
+        rancher.browse_with_cookies(&self.person.opened_urls()[opened]);
+        running.wait().success();
+        self.lease("issuer", &format!("{token} --account=issuer"), &[]);
+        self.lease("issuer, scoped", &format!("{token} --account=issuer --cluster={CLUSTER}"), &[]);
+        Some(())
     }
 
     fn rancher_jobs(&mut self, rancher: &Rancher) {
@@ -215,7 +265,8 @@ impl Scenario<'_> {
             let start = format!("wrap --ttl=1h {flags} -- sh -c");
             let mut variables = vec![("CLOUD_PROFILE", "one"), ("TERM", "xterm")];
             variables.extend((flags == narrowed).then_some(("KUBERNETES_EXEC_INFO", &*info)));
-            let arguments = [words(&start), vec!["cat $PWD/printed"]].concat();
+            // A file that the command named would put its full path in the key.
+            let arguments = [words(&start), vec!["cat printe?"]].concat();
             self.record_lease(name, describe(&arguments, &variables));
         }
     }
@@ -223,7 +274,7 @@ impl Scenario<'_> {
     fn listings(&mut self, rancher: &Rancher) {
         let target = format!("--server={} --account=default", rancher.host());
         let admin = "--kubeconfig=lab.json --context=admin";
-        self.kubecred(&format!("kubeconfig sync {target}")).success();
+        self.print_json("kubeconfig sync", &target);
         let synced = self.person.kubectl(&["config", "view", "-o", "json"]).success().json();
         let mark = &synced["contexts"][0]["context"]["extensions"];
         self.recording.fields.extend(fields::list("kubeconfig sync extensions", mark));
@@ -232,6 +283,7 @@ impl Scenario<'_> {
         for (command, flags) in [
             ("tokens list", target.as_str()),
             ("settings", &target),
+            ("clusters", &target),
             ("whoami", admin),
             ("doctor", &format!("--context={context}")),
             ("doctor", "--context=absent"),
@@ -245,6 +297,38 @@ impl Scenario<'_> {
             files.find(|it| it.file_name().unwrap().to_string_lossy().starts_with("keys"));
         let history = serde_json::from_slice(&fs::read(history.unwrap()).unwrap()).unwrap();
         self.recording.fields.extend(fields::list("keys history file", &history));
+    }
+
+    fn administration(&mut self, rancher: &Rancher, lab: &Lab) {
+        let [admin, fay] = ["admin", "fay"].map(|name| rancher.add_user(name));
+        crds::install(lab);
+        lab.grant_cluster_admin(&admin.id);
+        rancher.run_in(lab);
+        self.log_in(rancher, &admin, "admin");
+        rancher.create_key(&fay, &ApiKey { cluster: Some(CLUSTER), ..ApiKey::default() });
+        rancher.sync_objects();
+        for (command, flags) in [
+            ("admin tokens", ""),
+            ("admin tokens --by=user", ""),
+            ("admin audit", ""),
+            ("admin set", "kubeconfig-default-token-ttl-minutes 1440 --dry-run"),
+            ("admin revoke", "--user=fay --yes"),
+        ] {
+            self.print_json(
+                command,
+                &format!("{flags} --server={} --account=admin", rancher.host()),
+            );
+        }
+    }
+
+    /// Exports the context that `kubeconfig sync` made current.
+    fn start_export(&self) -> Running {
+        let mut export = self.person.spawn("kubecred", &["export", "--dir=exported"]);
+        wait_until("the export", PATIENCE, || {
+            assert!(export.is_running(), "{}", export.stderr_so_far());
+            export.stderr_so_far().contains("Exported")
+        });
+        export
     }
 
     /// The job logs in again, and the refusal stays on record.
@@ -294,8 +378,11 @@ impl Scenario<'_> {
         fail(format!("{token} --account=outage"));
     }
 
-    fn finish(mut self) -> Recording {
+    fn finish(&mut self) {
         let home = self.person.home().display().to_string();
+        self.print_json("status", "");
+        // Clusters' names come from the kubeconfig, which is not recorded.
+        fs::remove_file(self.person.kubeconfig()).unwrap();
         let status = self.print_json("status", "").to_string();
         self.recording.status = serde_json::from_str(&status.replace(&home, HOME)).unwrap();
         self.kubecred("daemon stop").success();
@@ -303,7 +390,8 @@ impl Scenario<'_> {
         self.recording.fields.extend(fields::list("daemon status", &stopped));
         let store = fs::read_to_string(self.person.kubecred_home().join("store/store.json"));
         self.recording.store = store.unwrap().replace(&home, HOME);
-        self.recording
+        let ends = fs::read_to_string(self.person.kubecred_home().join("store/login-ends.json"));
+        self.recording.login_ends = ends.unwrap();
     }
 
     fn file(&mut self, name: &str, text: &str) {

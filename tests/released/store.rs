@@ -5,12 +5,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{self, Receiver};
 
-use kubecred_testbed::desktop::{start_bus, start_keyring};
 use kubecred_testbed::{Outcome, Person, Running};
 use serde_json::{Value, json};
 
-use super::record::{KEYRING_FILE, KEYRING_PASSWORD};
-use super::scenario::HOME;
+use super::release::Release;
 use super::{call, fields, stored_times};
 use crate::support::{assert_has, files_under, person};
 
@@ -19,91 +17,95 @@ const SEALED: &str = ".kubecred/store/store.sealed";
 
 #[test]
 fn status_lists_all_that_the_plain_store_holds() {
-    assert_lists_everything(&with_store(&plain_store()), "file");
+    for release in Release::all() {
+        assert_lists_everything(release, &with_store(&plain_store(release)), "file");
+    }
 }
 
 #[test]
 fn status_lists_all_that_the_sealed_store_holds_and_again_after_a_save() {
-    let mut person = person();
-    let Some(_desktop) = give_sealed_store(&mut person) else { return };
-    assert_lists_everything(&person, "keyring");
-    save_again(&person);
-    let saved = fs::read(person.home().join(SEALED)).unwrap();
-    assert_ne!(saved, include_bytes!("fixtures/store.sealed"));
-    assert_lists_everything(&person, "keyring");
+    for release in Release::all() {
+        let mut person = person();
+        let Some(_desktop) = give_sealed_store(release, &mut person) else { return };
+        assert_lists_everything(release, &person, "keyring");
+        save_again(&person);
+        let saved = fs::read(person.home().join(SEALED)).unwrap();
+        assert_ne!(saved, release.bytes("store.sealed"));
+        assert_lists_everything(release, &person, "keyring");
+    }
 }
 
 #[test]
 fn each_released_call_gets_its_lease_from_the_plain_store() {
-    assert_serves_every_lease(&with_store(&plain_store()));
+    for release in Release::all() {
+        assert_serves_every_lease(release, &with_store(&plain_store(release)));
+    }
 }
 
 #[test]
 fn each_released_call_gets_its_lease_from_the_sealed_store() {
-    let mut person = person();
-    let Some(_desktop) = give_sealed_store(&mut person) else { return };
-    assert_serves_every_lease(&person);
+    for release in Release::all() {
+        let mut person = person();
+        let Some(_desktop) = give_sealed_store(release, &mut person) else { return };
+        assert_serves_every_lease(release, &person);
+    }
 }
 
 #[test]
 fn saving_the_store_again_loses_no_value() {
-    let released = plain_store();
-    let person = with_store(&released);
-    save_again(&person);
-    let saved: Value =
-        serde_json::from_slice(&fs::read(person.home().join(PLAIN)).unwrap()).unwrap();
-    assert_ne!(saved, released, "the store was not saved");
-    let part = |store: &Value, path: &str| store["contents"].pointer(path).unwrap().clone();
-    for list in ["logins", "leases", "chores", "missed"].map(|it| format!("/lifecycle/{it}")) {
-        fields::assert_has_items(&part(&released, &list), &part(&saved, &list));
-    }
-    fields::assert_has_items(&part(&released, "/failures"), &part(&saved, "/failures"));
-    for path in ["/salt", "/lifecycle/habits"] {
-        assert_eq!(part(&saved, path), part(&released, path));
+    for release in Release::all() {
+        let released = plain_store(release);
+        let person = with_store(&released);
+        save_again(&person);
+        let saved: Value =
+            serde_json::from_slice(&fs::read(person.home().join(PLAIN)).unwrap()).unwrap();
+        assert_ne!(saved, released, "the store was not saved");
+        let part = |store: &Value, path: &str| store["contents"].pointer(path).unwrap().clone();
+        for list in ["logins", "leases", "chores", "missed"].map(|it| format!("/lifecycle/{it}")) {
+            fields::assert_has_items(&part(&released, &list), &part(&saved, &list));
+        }
+        fields::assert_has_items(&part(&released, "/failures"), &part(&saved, "/failures"));
+        for path in ["/salt", "/lifecycle/habits"] {
+            assert_eq!(part(&saved, path), part(&released, path));
+        }
     }
 }
 
 /// Only a source that could read its stored login gets as far as the network.
 #[test]
 fn each_source_uses_its_stored_login_for_a_new_lease() {
-    let mut store = plain_store();
-    store["contents"]["lifecycle"]["leases"] = json!([]);
-    let person = with_store(&store);
-    let calls = prepare_calls(&person);
-    let people = ["unscoped", "rolling", "API key", "rotating key", "OIDC person"];
-    for name in people.into_iter().chain(["job password", "job key", "self-renewing"]) {
-        let proxy = RefusingProxy::start();
-        let outcome = replay(&person, &calls[name], &proxy).failure();
-        assert!(proxy.requests.try_recv().is_ok(), "{name} sent nothing: {outcome}");
-        assert_has(&outcome.stderr, &proxy.url);
+    for release in Release::all() {
+        let mut store = plain_store(release);
+        store["contents"]["lifecycle"]["leases"] = json!([]);
+        let person = with_store(&store);
+        let calls = prepare_calls(release, &person);
+        let people = ["unscoped", "rolling", "API key", "rotating key", "OIDC person"];
+        let jobs = ["job password", "job key", "self-renewing"];
+        let browser_flows = ["window", "issuer"].into_iter().filter(|_| release == Release::SECOND);
+        for name in people.into_iter().chain(jobs).chain(browser_flows) {
+            let proxy = RefusingProxy::start();
+            let outcome = replay(&person, &calls[name], &proxy).failure();
+            assert!(proxy.requests.try_recv().is_ok(), "{name} sent nothing: {outcome}");
+            assert_has(&outcome.stderr, &proxy.url);
+        }
+        // A job whose stored login could not be read would reach the network too, by logging in again.
+        let status = person.kubecred(&["status", "-o", "json"]).success().json();
+        fields::assert_has_items(&released_status(release)["logins"], &status["logins"]);
     }
-    // A job whose stored login could not be read would reach the network too, by logging in again.
-    let status = person.kubecred(&["status", "-o", "json"]).success().json();
-    fields::assert_has_items(&released_status()["logins"], &status["logins"]);
 }
 
 #[test]
 fn a_password_that_the_release_saw_rejected_is_not_sent_again() {
-    let (person, proxy) = (with_store(&plain_store()), RefusingProxy::start());
-    let call = &prepare_calls(&person)["rejected password"];
-    assert_has(&replay(&person, call, &proxy).failure().stderr, "password");
-    assert_eq!(proxy.requests.try_recv().ok(), None);
+    for release in Release::all() {
+        let (person, proxy) = (with_store(&plain_store(release)), RefusingProxy::start());
+        let call = &prepare_calls(release, &person)["rejected password"];
+        assert_has(&replay(&person, call, &proxy).failure().stderr, "password");
+        assert_eq!(proxy.requests.try_recv().ok(), None);
+    }
 }
 
-#[test]
-fn restore_undoes_a_released_conversion() {
-    let person = person();
-    let home = person.home().canonicalize().unwrap();
-    let record = include_str!("fixtures/converted.json").replace(HOME, home.to_str().unwrap());
-    person.write(".kubecred/store/converted.json", record);
-    person.write_kubeconfig(include_str!("fixtures/kubeconfig-converted.yaml"));
-    person.kubecred(&["kubeconfig", "restore"]).success();
-    let restored = fs::read_to_string(person.kubeconfig()).unwrap();
-    assert_eq!(restored, include_str!("fixtures/kubeconfig-original.yaml"));
-}
-
-fn plain_store() -> Value {
-    stored_times::saved_at(include_str!("fixtures/store.json"), jiff::Timestamp::now())
+fn plain_store(release: Release) -> Value {
+    stored_times::saved_at(&release.text("store.json"), jiff::Timestamp::now())
 }
 
 fn with_store(store: &Value) -> Person {
@@ -113,12 +115,9 @@ fn with_store(store: &Value) -> Person {
 }
 
 /// Returns the keyring and its bus. The keyring's file holds the key as the release saved it.
-fn give_sealed_store(person: &mut Person) -> Option<[Running; 2]> {
-    let bus = start_bus(person)?;
-    person.unset_env("KUBECRED_STORE");
-    person.write(SEALED, include_bytes!("fixtures/store.sealed"));
-    person.write(KEYRING_FILE, include_bytes!("fixtures/login.keyring"));
-    Some([start_keyring(person, Some(KEYRING_PASSWORD)), bus])
+fn give_sealed_store(release: Release, person: &mut Person) -> Option<[Running; 2]> {
+    person.write(SEALED, release.bytes("store.sealed"));
+    release.give_keyring(person)
 }
 
 /// A call with no login records a failure, which changes the store and contacts no server.
@@ -128,8 +127,8 @@ fn save_again(person: &Person) {
 }
 
 /// What the release printed for its store, without the times.
-fn released_status() -> Value {
-    let mut released: Value = serde_json::from_str(include_str!("fixtures/status.json")).unwrap();
+fn released_status(release: Release) -> Value {
+    let mut released = release.json("status.json");
     for list in ["logins", "leases", "failures"] {
         for item in released[list].as_array_mut().unwrap() {
             let is_time =
@@ -141,10 +140,10 @@ fn released_status() -> Value {
 }
 
 #[track_caller]
-fn assert_lists_everything(person: &Person, kind: &str) {
+fn assert_lists_everything(release: Release, person: &Person, kind: &str) {
     let status = person.kubecred(&["status", "-o", "json"]).success().json();
     assert_eq!(status["store"]["kind"], kind);
-    let released = released_status();
+    let released = released_status(release);
     for list in ["logins", "leases", "failures"] {
         fields::assert_has_items(&released[list], &status[list]);
     }
@@ -156,8 +155,8 @@ fn assert_lists_everything(person: &Person, kind: &str) {
 }
 
 /// No server answers, so a call succeeds only if it derives the key of the stored lease.
-fn assert_serves_every_lease(person: &Person) {
-    let (calls, proxy) = (prepare_calls(person), RefusingProxy::start());
+fn assert_serves_every_lease(release: Release, person: &Person) {
+    let (calls, proxy) = (prepare_calls(release, person), RefusingProxy::start());
     for (name, call) in calls.as_object().unwrap() {
         let Some(credential) = call.get("credential") else { continue };
         let outcome = replay(person, call, &proxy);
@@ -167,8 +166,8 @@ fn assert_serves_every_lease(person: &Person) {
 }
 
 /// Writes the files that the recorded calls read, starts the daemon, and returns the calls.
-fn prepare_calls(person: &Person) -> Value {
-    let mut recorded: Value = serde_json::from_str(include_str!("fixtures/calls.json")).unwrap();
+fn prepare_calls(release: Release, person: &Person) -> Value {
+    let mut recorded = release.json("calls.json");
     for (name, text) in recorded["files"].as_object().unwrap() {
         person.write(name, text.as_str().unwrap());
     }

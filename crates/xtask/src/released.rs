@@ -10,8 +10,8 @@ use kubecred_testbed::{Generation, Person, Rancher};
 
 use crate::workspace;
 
-/// Release 0.1.0.
-pub const COMMIT: &str = "eea6d178294cdae1d142e6de3a727e1e3a4392ce";
+/// The last released commit.
+pub const COMMIT: &str = "b2656921e06e318f093c710184f2530e9ee2baf4";
 const PROGRAMS: [&str; 2] = ["kubecred", "kubecred-exec"];
 const CONCURRENT_CALLS: usize = 40;
 
@@ -56,7 +56,7 @@ pub fn upgrade() -> Result<()> {
 /// Returns the folder of the released binaries, which are built once and then kept. If the clone
 /// lacks the commit, this prints why and returns `None`.
 pub fn build(profile: Profile) -> Result<Option<PathBuf>> {
-    let folder = workspace::target().join("released");
+    let folder = workspace::target().join(format!("released/{COMMIT:.7}"));
     let binaries = folder.join(profile.folder());
     if binaries.exists() {
         return Ok(Some(binaries));
