@@ -1,4 +1,4 @@
-# A tag that names the workspace's version, such as v0.1.0, makes a draft release.
+# A tag that names the workspace's version, such as v0.2.0, makes a draft release.
 name: Release
 
 on:
