@@ -12,9 +12,16 @@ const FIRST_LINE: usize = 49;
 const OTHER_LINES: usize = 76;
 
 pub(super) fn generate(state: &mut State, user: &User, cluster_id: &str) -> String {
-    let scope = state.clusters[cluster_id].endpoint.as_ref().map(|_| cluster_id);
+    let has_ace = state.clusters[cluster_id].endpoint.is_some();
     let embeds_token = state.setting(settings::GENERATE_TOKEN) == "true";
-    let bearer = embeds_token.then(|| state.issue_kubeconfig_token(user, scope).bearer());
+    let bearer = embeds_token.then(|| {
+        // Unlike a login's token, this one has no cluster in its name even when it is scoped.
+        let mut token = state.issue_kubeconfig_token(user, None);
+        token.cluster = has_ace.then(|| cluster_id.to_owned());
+        let bearer = token.bearer();
+        state.tokens.insert(token.name.clone(), token);
+        bearer
+    });
     render(state, cluster_id, bearer.as_deref())
 }
 

@@ -69,7 +69,11 @@ fn route(state: &mut State, call: &Call) -> Reply {
 
         ("GET", ["ping"]) => Reply::text(200, "pong"),
         ("GET", ["cacerts"]) => {
-            Reply::new(200, "text/plain", state.setting(settings::CACERTS).to_owned())
+            let mut pem = state.setting(settings::CACERTS).to_owned();
+            if !pem.is_empty() && !pem.ends_with('\n') {
+                pem.push('\n');
+            }
+            Reply::new(200, "text/plain", pem)
         }
         ("GET", ["v3", "settings", "cacerts"]) => settings::get(state, settings::CACERTS),
         ("GET", ["rancherversion"]) => {

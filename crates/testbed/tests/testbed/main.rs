@@ -2,6 +2,7 @@
 
 mod browser_logins;
 mod clusters;
+mod conformance;
 mod faults;
 #[cfg(unix)]
 mod k9s;
@@ -9,10 +10,13 @@ mod k9s;
 mod keycloak;
 #[cfg(unix)]
 mod lab;
+mod local_cluster;
 mod network;
+mod oidc_provider;
 #[cfg(unix)]
 mod sandbox;
 mod tokens;
+mod users;
 #[cfg(unix)]
 mod wall_clock;
 

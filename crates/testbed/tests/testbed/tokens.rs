@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use kubecred_testbed::rancher::{ApiKey, Cluster, Provider, Switch, conformance, settings};
+use kubecred_testbed::rancher::{ApiKey, Cluster, Provider, Switch, TokenInfo, settings};
 use kubecred_testbed::{Generation, Rancher};
 use serde_json::json;
 
@@ -127,25 +127,65 @@ fn a_browser_needs_its_csrf_cookie_echoed() {
 }
 
 #[test]
-fn a_replay_reports_what_differs() {
-    let exchange = |case, body| {
-        json!({
-            "case": case,
-            "request": {"method": "GET", "path": "/v3/tokens", "bearer": null, "body": null},
-            "response": {"status": 401, "contentType": "application/json", "body": body},
-        })
+fn the_scope_of_an_ext_token_is_ignored_and_that_of_its_v3_token_holds() {
+    let rancher = Rancher::start(Generation::V2_15);
+    rancher.add_cluster(Cluster::new("c-1", "prod"));
+    rancher.add_cluster(Cluster::new("c-2", "test"));
+    let ext = ApiKey { ext: true, cluster: Some("c-1"), ..ApiKey::default() };
+    let ext = rancher.create_key(&rancher.add_user("ann"), &ext).bearer;
+    let v3 = post(&rancher, "/v3/tokens", &ext, &json!({"clusterId": "c-1"})).1;
+    let elsewhere = |bearer| call(&rancher, "GET /k8s/clusters/c-2/version", bearer).0;
+    assert_eq!((elsewhere(&ext), elsewhere(text(&v3["token"]))), (200, 403));
+    assert_eq!(call(&rancher, &format!("DELETE /v3/tokens/{}", text(&v3["id"])), &ext).0, 204);
+}
+
+#[test]
+fn a_logout_deletes_a_v3_bearer_and_only_says_so_of_an_ext_bearer() {
+    let rancher = Rancher::start(Generation::V2_15);
+    let ann = rancher.add_user("ann");
+    for ext in [false, true] {
+        let key = rancher.create_key(&ann, &ApiKey { ext, ..ApiKey::default() });
+        assert_eq!(call(&rancher, "POST /v1/logout", &key.bearer).0, 200);
+        assert_eq!(rancher.token(&key.name).is_some(), ext);
+    }
+}
+
+#[test]
+fn without_its_api_server_rancher_refuses_or_misses_good_tokens() {
+    let rancher = Rancher::start(Generation::V2_15);
+    let local = rancher.create_key(&rancher.add_user("ann"), &ApiKey::default());
+    let ldap = rancher.add_user_with("lee", "pw", Provider::OpenLdap);
+    let ldap = rancher.create_key(&ldap, &ApiKey::default());
+    let on_itself = |method, key: &TokenInfo| {
+        call(&rancher, &format!("{method} /v3/tokens/{}", key.name), &key.bearer)
     };
-    let message = "Unauthorized 401: must authenticate";
-    let same = exchange("same", json!({"type": "error", "status": "401", "message": message}));
-    let other = exchange("other", json!({"status": 401, "message": message}));
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, format!("{same}\n{other}\n")).unwrap();
-    assert_eq!(
-        conformance::replay(file.path()).unwrap().to_string(),
-        "1 of 2 agree\n\
-         other: .body.status: recorded 401, the double gave \"401\"\n\
-         other: .body.type: recorded nothing, the double gave \"error\"\n"
-    );
+    rancher.switch_on(Switch::ApiServerDown);
+    assert_eq!(on_itself("GET", &ldap).0, 401);
+    for method in ["GET", "DELETE"] {
+        let (status, error) = on_itself(method, &local);
+        assert!(status == 404 && !text(&error["message"]).ends_with("not found"), "{error}");
+    }
+    rancher.switch_on(Switch::TokenHashing);
+    assert_eq!(on_itself("GET", &local).0, 401);
+    rancher.switch_off(Switch::ApiServerDown);
+    assert_eq!((on_itself("GET", &ldap).0, on_itself("GET", &local).0), (200, 200));
+}
+
+#[test]
+fn disabling_an_old_ext_token_ends_it_for_good() {
+    let rancher = Rancher::start(Generation::V2_15);
+    let ann = rancher.add_user("ann");
+    let caller = rancher.create_key(&ann, &ApiKey::default()).bearer;
+    let old = rancher.create_key(&ann, &ApiKey { ext: true, ..ApiKey::default() }).name;
+    rancher.set_setting(settings::MAX_TTL, 60);
+    rancher.advance_clock(Duration::from_hours(2));
+    assert!(rancher.token(&old).unwrap().live);
+    for enabled in [false, true] {
+        let patch = request(&rancher, &format!("PATCH {EXT}/{old}")).bearer_auth(&caller);
+        assert_eq!(send(patch.json(&json!({"spec": {"enabled": enabled}}))).0, 200);
+    }
+    let old = rancher.token(&old).unwrap();
+    assert_eq!((old.enabled, old.ttl, old.live), (true, Some(Duration::from_hours(1)), false));
 }
 
 #[test]
