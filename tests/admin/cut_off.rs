@@ -114,3 +114,26 @@ fn successors_are_taken_and_a_failed_run_can_be_repeated() {
         assert_eq!([&first, &successor, &unrelated].map(|id| site.has(id)), [false, false, true]);
     });
 }
+
+#[test]
+fn each_login_that_ends_is_counted_once() {
+    with_site(Generation::V2_12, |site| {
+        let described =
+            |description: &str| site.key(&site.ann, ApiKey { description, ..ApiKey::default() });
+        let [shared, replaced] = [(); 2].map(|()| described(""));
+        for (machine, chain) in [("laptop", "c1"), ("laptop", "c1"), ("desktop", "c2")] {
+            described(&lease_of(machine, &shared, chain));
+        }
+        described(&format!(
+            "kubecred login on server, first login {replaced}, request 1, chain c3"
+        ));
+        let plan = |words: &str| site.admin(&format!("revoke {words} --dry-run")).success().stdout;
+        for words in [&shared, "--user ann --machine laptop"] {
+            let plan = plan(words);
+            assert_has(&plan, "This ends 2 kubecred logins.");
+            assert_has(&plan, &format!("2 logins share {shared}: on desktop, laptop."));
+        }
+        assert_has(&plan("--machine server"), "This ends 1 kubecred login.");
+        assert!(!plan(&replaced).contains("This ends"));
+    });
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubecred_testbed::Generation;
-use kubecred_testbed::rancher::{ApiKey, Provider, crds};
+use kubecred_testbed::rancher::{ApiKey, Cluster, Provider, crds};
 use serde_json::json;
 
 use super::site::{DAY_MS, days_ago, lease_of, set_of, with_site};
@@ -62,7 +62,7 @@ fn every_users_tokens_are_listed_filtered_and_counted() {
         assert_eq!(counts("kind"), [json!(["kubeconfig", 1]), json!(["kubecred-lease", 1])]);
         assert_has(&site.admin("tokens --by user -o csv").success().stdout, "\nbob,u-bob,2,1,1\n");
 
-        assert_has(&site.admin("tokens --machine lapto").success().stderr, "--by machine");
+        assert_has(&site.admin("tokens --machine lapto").failure().stderr, "--by machine");
         assert_has(&site.admin("tokens --user anne").failure().stderr, "no user named anne");
         assert_has(&site.admin("tokens --cluster prd").failure().stderr, "no cluster named prd");
         site.rancher.add_user_with("Ann", "a-long-password", Provider::OpenLdap);
@@ -150,31 +150,49 @@ fn a_login_with_a_key_for_only_the_local_cluster_is_enough() {
 }
 
 #[test]
-fn missing_rights_are_named_by_resource_and_verb() {
+fn a_name_that_matches_nothing_or_several_things_is_an_error() {
     with_site(Generation::V2_12, |site| {
-        let key = site.key(&site.ann, ApiKey::default());
-        site.key(&site.ann, ApiKey { ext: true, ..ApiKey::default() });
-        let rule = |resources: &[&str]| {
-            let groups = [crds::MANAGEMENT_GROUP, crds::EXT_GROUP];
-            json!([{"apiGroups": groups, "resources": resources, "verbs": ["get", "list"]}])
-        };
-        let clerk = site.person_with_rules("clerk", &rule(&["users"]));
-        let reader =
-            site.person_with_rules("reader", &rule(&["users", "tokens", "settings", "features"]));
-        for (person, command, missing) in [
-            (&clerk, "tokens", "`list` on tokens.management.cattle.io"),
-            (&clerk, "audit", "`list` on settings.management.cattle.io"),
-            (&reader, &format!("revoke {key} --yes"), "`delete` on tokens.management.cattle.io"),
-            (
-                &reader,
-                &format!("revoke {key} --disable --yes"),
-                "`patch` on tokens.management.cattle.io",
-            ),
-            (&reader, "set token-hashing true --yes", "`patch` on features.management.cattle.io"),
-            (&reader, "tokens", "cannot list other users' tokens.ext.cattle.io"),
+        let first = site.key(&site.ann, ApiKey::default());
+        let description = &lease_of("laptop", &first, "c1");
+        let lease = site
+            .key(&site.ann, ApiKey { description, cluster: Some(CLUSTER), ..ApiKey::default() });
+        site.rancher.add_cluster(Cluster::new("c-m-other", "prod"));
+        for (filters, cause) in [
+            ("--machine lapto", "no token names the machine lapto"),
+            ("--user bob --machine laptop", "no token of bob names the machine laptop"),
+            ("--login token-typo", "no token belongs to the login token-typo"),
+            ("--machine lapto --expired", "no token names the machine lapto"),
+            ("--cluster prod", "prod (c-m-abc123), prod (c-m-other)"),
         ] {
-            assert_has(&site.admin_as(person, command).failure().stderr, missing);
+            for command in ["tokens", "revoke --yes", "revoke --dry-run"] {
+                assert_has(&site.admin(&format!("{command} {filters}")).failure().stderr, cause);
+            }
         }
-        assert_has(&site.admin_as(&reader, "tokens").stdout, &key);
+        for filters in ["--user bob", "--user ann --cluster c-m-other"] {
+            let outcome = site.admin(&format!("revoke {filters} --yes")).failure();
+            assert_has(&outcome.stderr, "no token matches");
+        }
+        // A scheduled clean-up may find nothing to do.
+        site.admin("revoke --user ann --expired --yes").success();
+        assert_eq!(site.listed(&format!("--cluster {CLUSTER}")), set_of([&lease]));
+    });
+}
+
+#[test]
+fn a_saml_user_is_found_by_login_name() {
+    with_site(Generation::V2_12, |site| {
+        for (id, principal) in [("u-sam", "keycloak_user://sam"), ("u-pat", "okta_user://00u1a2b")]
+        {
+            let user = json!({"displayName": "A Person", "principalIds": [principal]});
+            site.lab.create(crds::USERS, &crds::object("User", id, user));
+        }
+        let logged_in_as = |name| json!({"userPrincipal": {"loginName": name}});
+        site.plant("token-sam", "u-sam", 0, &json!({}));
+        site.plant("token-pat", "u-pat", 0, &logged_in_as("pat@example.com"));
+        site.plant("token-pat2", "u-pat", 0, &json!({}));
+        assert_eq!(site.listed("--user sam"), set_of(["token-sam"]));
+        assert_eq!(site.listed("--user Pat@example.com"), set_of(["token-pat", "token-pat2"]));
+        site.plant("token-pat3", "u-pat", 0, &logged_in_as("ann"));
+        assert_has(&site.admin("tokens --user ann").failure().stderr, "several users");
     });
 }

@@ -5,5 +5,7 @@ mod cut_off;
 mod listing;
 mod paging;
 mod revoke;
+mod rights;
 mod set;
 mod site;
+mod sparing;

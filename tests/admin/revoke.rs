@@ -90,8 +90,10 @@ fn the_commands_own_credential_goes_last_when_it_is_named() {
 #[test]
 fn disabling_can_be_undone() {
     with_site(Generation::V2_12, |site| {
-        let keys = [false, true]
-            .map(|ext| site.rancher.create_key(&site.ann, &ApiKey { ext, ..ApiKey::default() }));
+        let ttl = Some(Duration::from_hours(1));
+        let keys = [false, true].map(|ext| {
+            site.rancher.create_key(&site.ann, &ApiKey { ext, ttl, ..ApiKey::default() })
+        });
         let live = || keys.each_ref().map(|key| site.rancher.token(&key.name).unwrap().live);
         let report = site.admin("revoke --user ann --disable --yes -o json").success().json();
         assert_eq!((&report["done"], &report["tokens"][1]["state"]), (&json!(2), &json!("done")));
@@ -198,5 +200,36 @@ fn a_credential_that_ends_during_the_run_is_replaced() {
         terminal.send_line("y");
         terminal.wait_success();
         assert!(!site.has(&key));
+    });
+}
+
+#[test]
+fn a_gateways_answer_confirms_nothing() {
+    with_site(Generation::V2_12, |site| {
+        let key = site.key(&site.ann, ApiKey::default());
+        let unchanged = json!({"metadata": {"name": key}, "ttl": 0, "enabled": true});
+        let no_route = json!({"kind": "Status", "message": "no route"});
+        for (method, status, body, flag) in [
+            ("DELETE", 200, json!({"status": "ok"}), ""),
+            ("DELETE", 404, no_route.clone(), ""),
+            ("PATCH", 200, json!({}), "--disable"),
+            ("PATCH", 200, unchanged, "--disable"),
+            ("PATCH", 404, no_route, "--disable"),
+        ] {
+            site.rancher.inject(Fault::Json { status, body }.on(method));
+            let outcome = site.admin(&format!("revoke --user ann {flag} --yes -o json")).failure();
+            let report = outcome.json();
+            assert_eq!(
+                json!([report["done"], report["failed"]]),
+                json!([0, 1]),
+                "{method} {status}"
+            );
+            site.rancher.clear_faults();
+        }
+        site.rancher.inject(Fault::Json { status: 200, body: json!({}) }.on("PATCH"));
+        for change in ["auth-token-max-ttl-minutes 60d", "token-hashing true"] {
+            let outcome = site.admin(&format!("set {change} --yes")).failure();
+            assert_has(&outcome.stderr, "not from the Kubernetes API");
+        }
     });
 }

@@ -72,7 +72,6 @@ fn forbidden_and_fixed_values_are_refused() {
             assert_has(&site.admin(&format!("set {name} {value} --yes")).failure().stderr, cause);
         };
         refuses(SESSION_IDLE_TTL, "17h", &format!("would be above {SESSION_TTL} (16h)"));
-        refuses(SESSION_TTL, "8h", &format!("{SESSION_IDLE_TTL} 8h`"));
         refuses(KUBECONFIG_TTL, "91d", &format!("would be above {MAX_TTL}"));
         refuses(KUBECONFIG_TTL, "0", "(no limit) would be above");
         refuses(MAX_TTL, "7d", &format!("{KUBECONFIG_TTL} 7d`"));
@@ -96,6 +95,54 @@ fn forbidden_and_fixed_values_are_refused() {
 }
 
 #[test]
+fn the_session_settings_follow_ranchers_webhook() {
+    with_site(Generation::V2_15, |site| {
+        let set = |name: &str, value: &str| site.admin(&format!("set {name} {value} --yes"));
+        let is_contradictory = || site.admin("audit -o json").stdout.contains("contradictory");
+        assert_has(&set(SESSION_IDLE_TTL, "0").failure().stderr, "does not accept 0");
+        set(SESSION_TTL, "8h").success();
+        assert!(stored(site, SESSION_TTL) == "480" && !is_contradictory());
+
+        set(SESSION_IDLE_TTL, "4h").success();
+        assert_has(&set(SESSION_TTL, "2h").success().stdout, &format!("{SESSION_IDLE_TTL} 2h"));
+        set(SESSION_TTL, "0").success();
+        assert_has(&set(SESSION_IDLE_TTL, "1h").failure().stderr, "no idle time while");
+        assert_has(&set(SESSION_IDLE_TTL, "0").failure().stderr, "does not accept 0");
+
+        for (name, value, too_long) in [
+            ("delete-inactive-user-after", "336h0m0s", "15d"),
+            ("disable-inactive-user-after", "24h", "25h"),
+        ] {
+            let path = format!("{}/{name}", crds::SETTINGS);
+            site.lab.request("DELETE", &path, None);
+            site.lab
+                .create(crds::SETTINGS, &crds::object("Setting", name, json!({"value": value})));
+            assert_has(&set(SESSION_TTL, too_long).failure().stderr, &format!("above {name}"));
+        }
+        assert!(stored(site, SESSION_TTL) == "0" && !is_contradictory());
+        set(SESSION_TTL, "24h").success();
+    });
+}
+
+#[test]
+fn a_value_that_is_not_minutes_is_never_called_no_limit() {
+    with_site(Generation::V2_12, |site| {
+        // The double, like Rancher, makes no token under such a maximum.
+        site.admin("tokens").success();
+        patch(site, MAX_TTL, &json!({"value": "90d"}));
+        let audit = site.admin("audit").failure().stdout;
+        assert_has(&audit, &format!("SERIOUS  {MAX_TTL} is `90d`, which is not a number"));
+        assert!(!audit.contains("no limit"), "{audit}");
+        let settings = site.person.kubecred(&["settings"]).success().stdout;
+        assert_has(&settings, "not a number of minutes");
+        let refusal = site.admin("revoke --outlives-maximum --yes").failure().stderr;
+        assert_has(&refusal, &format!("{MAX_TTL} 90d`"));
+        site.admin(&format!("set {MAX_TTL} 90d --yes")).success();
+        assert_eq!(stored(site, MAX_TTL), "129600");
+    });
+}
+
+#[test]
 fn hashing_is_turned_on_with_a_warning_and_never_off() {
     with_site(Generation::V2_12, |site| {
         site.key(&site.ann, ApiKey::default());
@@ -103,6 +150,9 @@ fn hashing_is_turned_on_with_a_warning_and_never_off() {
             || site.admin("tokens --user ann -o json").success().json()[0]["hashed"] == true;
         let warning = site.admin("set token-hashing true --dry-run").success().stdout;
         assert_has(&warning, "cannot be undone");
+        for text in [warning, site.admin("audit").stdout] {
+            assert_has(&text, "hashing breaks new logins with the `issuer` flow");
+        }
         assert!(!is_hashed());
         site.admin("set token-hashing on --yes").success();
         assert!(is_hashed());

@@ -125,7 +125,7 @@ impl Site<'_> {
                 "kind" => {
                     token["metadata"]["labels"]["authn.management.cattle.io/kind"] = value.clone();
                 }
-                "finalizers" => token["metadata"][name] = value.clone(),
+                "finalizers" | "ownerReferences" => token["metadata"][name] = value.clone(),
                 _ => token[name] = value.clone(),
             }
         }
@@ -140,13 +140,31 @@ impl Site<'_> {
         self.lab.etcd().put(MANAGEMENT_GROUP, "tokens", objects);
     }
 
+    /// Stores an ext token that never expires, and was created some days ago. Returns its id.
+    pub fn plant_ext(&self, name: &str, user_id: &str, age_in_days: i64) -> String {
+        let token = json!({
+            "apiVersion": "ext.cattle.io/v1", "kind": "Token",
+            "metadata": {"name": name, "uid": name, "creationTimestamp": days_ago(age_in_days)},
+            "spec": {"userID": user_id, "ttl": -1, "enabled": true},
+        });
+        let objects = [(name.to_owned(), token.to_string())];
+        self.lab.etcd().put(EXT_GROUP, "tokens", objects.into_iter());
+        format!("ext/{name}")
+    }
+
     /// Whether the API server has the token.
     pub fn has(&self, id: &str) -> bool {
+        self.object(id).is_some()
+    }
+
+    /// The token as the API server has it.
+    pub fn object(&self, id: &str) -> Option<Value> {
         let path = match id.strip_prefix("ext/") {
             Some(name) => format!("{}/{name}", crds::EXT_TOKENS),
             None => format!("{}/{id}", crds::V3_TOKENS),
         };
-        self.lab.request("GET", &path, None).0 == 200
+        let (status, object) = self.lab.request("GET", &path, None);
+        (status == 200).then_some(object)
     }
 
     /// A person who is logged in as a new user with only these RBAC rules.
@@ -163,7 +181,11 @@ impl Site<'_> {
             "subjects": [{"kind": "User", "name": user.id}],
         });
         self.lab.create(&format!("{rbac}/clusterrolebindings"), &binding);
-        let attributes = json!({"verb": "list", "group": MANAGEMENT_GROUP, "resource": "users"});
+        let first = |field: &str| &rules[0][field][0];
+        let attributes = json!({
+            "verb": first("verbs"), "group": first("apiGroups"), "resource": first("resources"),
+            "name": first("resourceNames"),
+        });
         let review = json!({"spec": {"user": user.id, "resourceAttributes": attributes}});
         wait_until("the grant", PATIENCE, || {
             let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";

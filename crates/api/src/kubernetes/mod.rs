@@ -20,6 +20,6 @@ pub use legacy_secret::LegacySecret;
 pub use name::NamespacedName;
 pub use paging::Named;
 pub use resign::ResignOutcome;
-pub use resource_client::{CredentialSource, Resource, ResourceClient};
+pub use resource_client::{CredentialSource, Lookup, Resource, ResourceClient};
 pub use reviews::{RulesReview, UserInfo};
 pub use token_request::{BoundToken, MIN_TOKEN_TTL, TokenRequestError, TokenSpec};

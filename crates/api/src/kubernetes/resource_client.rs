@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{Credential, Error, ErrorKind, Result};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -26,6 +27,13 @@ const MAX_PAUSES: usize = 8;
 /// A longer `Retry-After` fails the request, because a person is waiting for the command.
 const MAX_PAUSE: Duration = Duration::from_mins(5);
 
+const ACCESS_REVIEWS: Resource = Resource {
+    group: "authorization.k8s.io",
+    version: "v1",
+    plural: "selfsubjectaccessreviews",
+    page_size: 1,
+};
+
 /// A kind of cluster-scoped object. It displays as RBAC names it.
 #[derive(Clone, Copy)]
 pub struct Resource {
@@ -40,6 +48,15 @@ impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.plural, self.group)
     }
+}
+
+/// What the server said about one object.
+pub enum Lookup<T> {
+    Found(T),
+    /// The API itself said that it has no object of that name.
+    NoObject,
+    /// Any other 404: the server lacks the resource, or a gateway answered.
+    NoResource,
 }
 
 /// Gets a current credential. It may block, so it is called on another thread.
@@ -71,59 +88,106 @@ impl ResourceClient {
         self.server_time.get().unwrap_or_else(jiff::Timestamp::now)
     }
 
-    /// `None` if there is no such object, or the server does not have the resource.
     pub async fn get<T: DeserializeOwned>(
         &self,
         resource: Resource,
         name: &str,
+    ) -> Result<Lookup<T>> {
+        let response = self.send_for("get", resource, Method::GET, name, None).await?;
+        if response.is_true_miss(name) {
+            Ok(Lookup::NoObject)
+        } else if response.status == StatusCode::NOT_FOUND {
+            Ok(Lookup::NoResource)
+        } else {
+            self.read("get", resource, &response).await.map(Lookup::Found)
+        }
+    }
+
+    /// Returns whether the object existed.
+    pub async fn delete(&self, resource: Resource, name: &str) -> Result<bool> {
+        let response = self.send_for("delete", resource, Method::DELETE, name, None).await?;
+        if response.confirms_deletion(name) {
+            Ok(true)
+        } else if response.is_true_miss(name) {
+            Ok(false)
+        } else {
+            Err(self.explain("delete", resource, &response).await)
+        }
+    }
+
+    /// Applies a merge patch, and returns the changed object. `None` if there is no such object.
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        name: &str,
+        patch: &Value,
     ) -> Result<Option<T>> {
-        let url = self.url(resource, &[name]).await;
-        let response = self.send("get", resource, Method::GET, |_| url.clone(), None).await?;
-        if response.status == StatusCode::NOT_FOUND {
-            return Ok(None);
-        }
-        self.read("get", resource, &response).await.map(Some)
+        let response = self.send_for("patch", resource, Method::PATCH, name, Some(patch)).await?;
+        self.read_changed("patch", resource, name, &response).await
     }
 
-    /// Succeeds too if the object is already gone.
-    pub async fn delete(&self, resource: Resource, name: &str) -> Result<()> {
-        let url = self.url(resource, &[name]).await;
-        let response = self.send("delete", resource, Method::DELETE, |_| url.clone(), None).await?;
-        if response.is_api_error(StatusCode::NOT_FOUND) {
-            return Ok(());
-        }
-        self.read::<IgnoredAny>("delete", resource, &response).await.map(drop)
+    /// Replaces an object that was read before. Returns what [`Self::patch`] does.
+    pub async fn update<T: DeserializeOwned>(
+        &self,
+        resource: Resource,
+        name: &str,
+        object: &Value,
+    ) -> Result<Option<T>> {
+        let response = self.send_for("update", resource, Method::PUT, name, Some(object)).await?;
+        self.read_changed("update", resource, name, &response).await
     }
 
-    /// Applies a merge patch. Returns whether the object exists.
-    pub async fn patch(&self, resource: Resource, name: &str, patch: &Value) -> Result<bool> {
-        let url = self.url(resource, &[name]).await;
+    /// Whether RBAC grants `verb` on the object `name`, or on all objects if that is empty.
+    pub async fn is_allowed(&self, verb: &str, resource: Resource, name: &str) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Review {
+            status: ReviewStatus,
+        }
+        #[derive(Deserialize)]
+        struct ReviewStatus {
+            allowed: bool,
+        }
+        let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "name": name});
+        let body = json!({"spec": {"resourceAttributes": attributes}});
+        let url = self.url(ACCESS_REVIEWS, &[]).await;
         let response =
-            self.send("patch", resource, Method::PATCH, |_| url.clone(), Some(patch)).await?;
+            self.send("create", ACCESS_REVIEWS, Method::POST, |_| url.clone(), Some(&body)).await?;
+        let review: Review = self.read("create", ACCESS_REVIEWS, &response).await?;
+        Ok(review.status.allowed)
+    }
+
+    async fn send_for(
+        &self,
+        verb: &str,
+        resource: Resource,
+        method: Method,
+        name: &str,
+        body: Option<&Value>,
+    ) -> Result<Response> {
+        let url = self.url(resource, &[name]).await;
+        self.send(verb, resource, method, |_| url.clone(), body).await
+    }
+
+    async fn read_changed<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        resource: Resource,
+        name: &str,
+        response: &Response,
+    ) -> Result<Option<T>> {
         match response.status {
-            _ if response.is_api_error(StatusCode::NOT_FOUND) => Ok(false),
+            _ if response.is_true_miss(name) => Ok(None),
             StatusCode::CONFLICT => {
                 Err(Error::permanent(format!("somebody else changed {name} meanwhile"))
                     .hint("run the command again"))
             }
-            // The API server's message for an invalid patch can quote the whole object.
+            // The API server's message for an invalid change can quote the whole object.
             StatusCode::UNPROCESSABLE_ENTITY => {
-                Err(Error::permanent(format!("cannot patch {resource}: {name} would be invalid"))
+                Err(Error::permanent(format!("cannot {verb} {resource}: {name} would be invalid"))
                     .hint("the API server's log or Rancher's should say why"))
             }
-            _ => self.read::<IgnoredAny>("patch", resource, &response).await.map(|_| true),
+            _ => self.read(verb, resource, response).await.map(Some),
         }
-    }
-
-    /// Whether RBAC grants `list` on the resource `*`, as it does to a cluster's administrator.
-    pub async fn may_list_everything(&self) -> Result<bool> {
-        let (group, plural) = ("authorization.k8s.io", "selfsubjectaccessreviews");
-        let resource = Resource { group, version: "v1", plural, page_size: 1 };
-        let body = json!({"spec": {"resourceAttributes": {"verb": "list", "resource": "*"}}});
-        let url = self.url(resource, &[]).await;
-        let response = self.send("create", resource, Method::POST, |_| url.clone(), Some(&body));
-        let review: Value = self.read("create", resource, &response.await?).await?;
-        Ok(review["status"]["allowed"] == true)
     }
 
     pub(super) async fn url(&self, resource: Resource, names: &[&str]) -> Url {
@@ -138,15 +202,30 @@ impl ResourceClient {
         resource: Resource,
         response: &Response,
     ) -> Result<T> {
-        let error = if !response.status.is_success() {
-            self.current().await.explain_failure(response, &format!("`{verb}` on {resource}"))
-        } else if let Some(body) = response.parse() {
+        if response.status.is_success()
+            && let Some(body) = response.parse()
+        {
             return Ok(body);
-        } else {
+        }
+        Err(self.explain(verb, resource, response).await)
+    }
+
+    /// The error for a response that is not the expected one.
+    async fn explain(&self, verb: &str, resource: Resource, response: &Response) -> Error {
+        let client = self.current().await;
+        let error = if response.status.is_success() {
             Error::transient("the response is not from the Kubernetes API")
                 .hint("check the server; a proxy or sign-in page may be in the way")
+        } else if is_empty_refusal(response) && !is_unauthenticated(response) {
+            let user = &client.description;
+            Error::permanent(format!("Rancher does not let {user} into the cluster `local`")).hint(
+                "grant `get` on clusters.management.cattle.io, for the name `local`; with that \
+                 right, this answer means that Rancher refuses the token",
+            )
+        } else {
+            client.explain_failure(response, &format!("`{verb}` on {resource}"))
         };
-        Err(error.context(format!("cannot {verb} {resource}")))
+        error.context(format!("cannot {verb} {resource}"))
     }
 
     /// Returns the first response that is not a transient failure. `url` is told how many attempts
@@ -171,7 +250,7 @@ impl ResourceClient {
             self.wait_for_pause().await.map_err(failed)?;
             let client = self.current().await;
             let error = match client.send(method.clone(), url(failures), with_body).await {
-                Ok(response) if is_unauthenticated(&response) && !has_renewed => {
+                Ok(response) if may_be_unauthenticated(&response) && !has_renewed => {
                     has_renewed = true;
                     self.replace_credential(&client).await.map_err(failed)?;
                     continue;
@@ -242,4 +321,14 @@ impl ResourceClient {
             sleep_until(self.paused_until.get()).await;
         }
     }
+}
+
+/// Rancher's answer for its own objects on `local`, both to a token that it refuses and to a user
+/// who may not `get` that cluster.
+fn is_empty_refusal(response: &Response) -> bool {
+    response.status == StatusCode::FORBIDDEN && response.text().is_empty()
+}
+
+fn may_be_unauthenticated(response: &Response) -> bool {
+    is_unauthenticated(response) || is_empty_refusal(response)
 }

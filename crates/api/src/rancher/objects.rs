@@ -1,21 +1,13 @@
 //! Rancher's Kubernetes objects on the cluster `local`.
 //!
-//! A v3 token's `token` can be its secret, a user's `password` is a hash, and an annotation can
-//! hold a copy of either. These types must never name those fields, or use a map, `flatten` or
-//! `untagged`, which would parse them.
+//! A user's `password` is a hash, and an annotation can hold a copy of it. These types must never
+//! name those fields, or use a map, `flatten` or `untagged`, which would parse them.
 
 use serde::Deserialize;
 
-use super::bearer::EXT_PREFIX;
 use super::settings::Setting;
-use super::token_record::{TokenKind, TokenRecord, lifetime};
+use super::token_json::TokenJson;
 use crate::kubernetes::Named;
-
-/// Any user's token, without its secret.
-pub struct TokenObject {
-    pub record: TokenRecord,
-    pub is_hashed: bool,
-}
 
 pub struct User {
     pub id: String,
@@ -55,103 +47,6 @@ pub struct Feature {
 pub(super) struct Metadata {
     name: String,
     resource_version: Option<String>,
-    creation_timestamp: Option<String>,
-    labels: Option<Labels>,
-    annotations: Option<Annotations>,
-}
-
-#[derive(Deserialize)]
-struct Labels {
-    #[serde(rename = "authn.management.cattle.io/kind")]
-    kind: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Annotations {
-    #[serde(rename = "authn.management.cattle.io/token-hashed")]
-    token_hashed: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct V3TokenJson {
-    metadata: Metadata,
-    user_id: Option<String>,
-    ttl: Option<i64>,
-    last_used_at: Option<String>,
-    description: Option<String>,
-    cluster_name: Option<String>,
-    enabled: Option<bool>,
-}
-
-impl V3TokenJson {
-    /// `now` is the server's time, which decides whether the token has expired.
-    pub fn into_object(self, now: jiff::Timestamp) -> TokenObject {
-        let Metadata { name, creation_timestamp, labels, annotations, .. } = self.metadata;
-        let description = self.description.unwrap_or_default();
-        let label = labels.and_then(|it| it.kind).unwrap_or_default();
-        let mut record = TokenRecord {
-            kind: TokenKind::classify(&name, &description, &label),
-            ttl: lifetime(&name, self.ttl.unwrap_or(0)),
-            id: name,
-            user: self.user_id.unwrap_or_default(),
-            cluster: non_empty(self.cluster_name),
-            description,
-            created: creation_timestamp.and_then(|time| time.parse().ok()),
-            last_used: self.last_used_at.and_then(|time| time.parse().ok()),
-            enabled: self.enabled.unwrap_or(true),
-            ..TokenRecord::placeholder("", TokenKind::ApiKey)
-        };
-        record.expired = record.expires().is_some_and(|end| end <= now);
-        let hashed = annotations.and_then(|it| it.token_hashed);
-        TokenObject { is_hashed: record.is_ext() || hashed.as_deref() == Some("true"), record }
-    }
-}
-
-#[derive(Deserialize)]
-pub(super) struct ExtTokenJson {
-    metadata: Metadata,
-    spec: ExtSpec,
-    status: Option<ExtStatus>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ExtSpec {
-    #[serde(rename = "userID")]
-    user_id: Option<String>,
-    kind: Option<String>,
-    ttl: Option<i64>,
-    description: Option<String>,
-    cluster_name: Option<String>,
-    enabled: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ExtStatus {
-    last_used_at: Option<String>,
-}
-
-impl ExtTokenJson {
-    pub fn into_object(self, now: jiff::Timestamp) -> TokenObject {
-        let Self { mut metadata, spec, status } = self;
-        // An ext token's owner chooses its kind and labels, so they cannot make it a system token.
-        let kind = non_empty(spec.kind).or(metadata.labels.and_then(|it| it.kind));
-        let kind = kind.filter(|it| it == "session" || it == "kubeconfig");
-        metadata.labels = Some(Labels { kind });
-        metadata.name.insert_str(0, EXT_PREFIX);
-        let token = V3TokenJson {
-            metadata,
-            user_id: spec.user_id,
-            ttl: spec.ttl,
-            last_used_at: status.and_then(|it| it.last_used_at),
-            description: spec.description,
-            cluster_name: spec.cluster_name,
-            enabled: spec.enabled,
-        };
-        token.into_object(now)
-    }
 }
 
 #[derive(Deserialize)]
@@ -198,6 +93,7 @@ impl From<SettingJson> for SettingObject {
 
 #[derive(Deserialize)]
 pub(super) struct FeatureJson {
+    metadata: Metadata,
     spec: Option<FeatureSpec>,
     status: Option<FeatureStatus>,
 }
@@ -250,7 +146,13 @@ macro_rules! named {
     };
 }
 
-named!(V3TokenJson, ExtTokenJson, UserJson, SettingJson, ClusterJson);
+named!(UserJson, SettingJson, FeatureJson, ClusterJson);
+
+impl Named for TokenJson {
+    fn name(&self) -> &str {
+        self.name()
+    }
+}
 
 fn non_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())

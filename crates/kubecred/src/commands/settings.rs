@@ -61,6 +61,7 @@ fn meaning(setting: &Setting) -> String {
             return "downloaded kubeconfigs run `rancher token`".into();
         }
         GENERATE_TOKEN => return "downloaded kubeconfigs hold a token".into(),
+        _ if !setting.is_in_minutes() => return "unknown: this is not a number of minutes".into(),
         KUBECONFIG_TTL | KUBECONFIG_MAX_TTL => (
             "a login's first token, and any token for kubectl, lasts at most",
             "sets no limit on kubecred's tokens",

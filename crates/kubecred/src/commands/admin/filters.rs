@@ -12,7 +12,7 @@ use kubecred_sources::parse_duration;
 #[command(next_help_heading = "Filters")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Filters {
-    /// Tokens of this user: a username, a display name or an id
+    /// Tokens of this user: a login name, a display name or an id
     #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
     pub user: Option<String>,
     /// Tokens of these kinds
@@ -54,6 +54,13 @@ impl Filters {
     pub fn take_whole_logins(&self) -> bool {
         let others = Self { user: None, machine: None, login: None, ..self.clone() };
         !self.is_empty() && others.is_empty()
+    }
+
+    /// Whether the filters only name things: a user, a cluster, a machine or a login. Unlike a
+    /// condition such as `--expired`, those are expected to match.
+    pub fn are_only_names(&self) -> bool {
+        let others = Self { cluster: None, ..self.clone() };
+        self.cluster.is_some() && others.is_empty() || others.take_whole_logins()
     }
 }
 

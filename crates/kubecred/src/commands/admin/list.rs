@@ -7,6 +7,7 @@ use kubecred_protocol::Result;
 use serde::Serialize;
 
 use super::filters::Filters;
+use super::lifetimes::Lifetimes;
 use super::logins::Entry;
 use super::rows::{self, Row};
 use super::selection::{Directory, Selector};
@@ -68,8 +69,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let target = arguments.target.connect_to_read(arguments.host.as_deref())?;
     let (directory, mut selection) = block_on(async {
         let directory = Directory::load(&target, &arguments.filters).await?;
-        let selection =
-            Selector::new(&target, &directory, &arguments.filters).await?.select().await?;
+        let lifetimes = Lifetimes::load_if(arguments.filters.outlives_maximum, &target).await?;
+        let mut selector = Selector::new(&target, &directory, &arguments.filters, &lifetimes)?;
+        let selection = selector.select().await?;
         Ok((directory, selection))
     })?;
     match arguments.by {

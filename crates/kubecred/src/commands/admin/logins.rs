@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use kubecred_api::rancher::{TokenObject, TokenRecord};
+use kubecred_api::rancher::{Origin, TokenKind, TokenRecord};
 use kubecred_protocol::{Error, Result};
 
 use super::users::Users;
@@ -12,9 +12,17 @@ use super::users::Users;
 /// A token with what the other tokens say about it.
 pub struct Entry {
     pub record: TokenRecord,
-    pub is_hashed: bool,
     /// Set for a token that kubecred created, and for the first token of its login.
     pub login: Option<LoginName>,
+    /// The kubecred logins that authenticate with this token. Several can share one API key.
+    pub dependent_logins: Vec<Chain>,
+}
+
+/// One kubecred login of the token's owner.
+#[derive(Clone)]
+pub struct Chain {
+    pub id: String,
+    pub machine: String,
 }
 
 #[derive(Clone)]
@@ -30,25 +38,52 @@ impl Entry {
     }
 }
 
-pub fn link(tokens: Vec<TokenObject>) -> Vec<Entry> {
-    let mut machine_of_first_token = HashMap::new();
-    for TokenObject { record, .. } in &tokens {
-        if let Some(origin) = record.origin() {
-            let key = (record.user.clone(), origin.first_token_id.to_owned());
-            machine_of_first_token.entry(key).or_insert_with(|| origin.machine.to_owned());
+pub fn link(tokens: Vec<TokenRecord>) -> Vec<Entry> {
+    // Both are keyed by the owner first.
+    let mut chains_of_first_token = HashMap::<(String, String), Vec<Chain>>::new();
+    let mut chains_with_own_token = HashSet::new();
+    for token in &tokens {
+        let Some(origin) = token.origin() else { continue };
+        let key = (token.user.clone(), origin.first_token_id.to_owned());
+        let chains = chains_of_first_token.entry(key).or_default();
+        if !chains.iter().any(|chain| chain.id == origin.chain_id) {
+            chains.push(Chain::of(origin));
+        }
+        if token.kind == TokenKind::KubecredLogin && token.is_live() {
+            chains_with_own_token.insert((token.user.clone(), origin.chain_id.to_owned()));
         }
     }
-    let entry = |TokenObject { record, is_hashed }| {
-        let login = if let Some(origin) = record.origin() {
-            Some((origin.machine.to_owned(), origin.first_token_id.to_owned()))
-        } else {
-            let machine = machine_of_first_token.get(&(record.user.clone(), record.id.clone()));
-            machine.map(|machine| (machine.clone(), record.id.clone()))
+    let entry = |record: TokenRecord| {
+        let key = (record.user.clone(), record.id.clone());
+        let descendants = chains_of_first_token.get(&key).map_or(&[][..], Vec::as_slice);
+        let login = match record.origin() {
+            Some(origin) => Some(LoginName::new(origin.machine, origin.first_token_id)),
+            None => descendants.first().map(|chain| LoginName::new(&chain.machine, &record.id)),
         };
-        let login = login.map(|(machine, first_token_id)| LoginName { machine, first_token_id });
-        Entry { record, is_hashed, login }
+        // A login that has replaced its first token no longer depends on that token.
+        let has_moved_on = |chain: &Chain| {
+            chains_with_own_token.contains(&(record.user.clone(), chain.id.clone()))
+        };
+        let mut dependent_logins: Vec<_> =
+            descendants.iter().filter(|chain| !has_moved_on(chain)).cloned().collect();
+        if record.kind == TokenKind::KubecredLogin {
+            dependent_logins.extend(record.origin().map(Chain::of));
+        }
+        Entry { record, login, dependent_logins }
     };
     tokens.into_iter().map(entry).collect()
+}
+
+impl LoginName {
+    fn new(machine: &str, first_token_id: &str) -> Self {
+        Self { machine: machine.to_owned(), first_token_id: first_token_id.to_owned() }
+    }
+}
+
+impl Chain {
+    fn of(origin: Origin<'_>) -> Self {
+        Self { id: origin.chain_id.to_owned(), machine: origin.machine.to_owned() }
+    }
 }
 
 /// Whole logins: their chains, and the tokens that they began with. Chains that began with the

@@ -65,7 +65,7 @@ impl<'a> Row<'a> {
         "description",
     ];
 
-    pub fn new(Entry { record, is_hashed, login }: &'a Entry, directory: &'a Directory) -> Self {
+    pub fn new(Entry { record, login, .. }: &'a Entry, directory: &'a Directory) -> Self {
         let cluster = record.cluster.as_deref();
         Self {
             name: &record.id,
@@ -81,7 +81,7 @@ impl<'a> Row<'a> {
             login: login.as_ref().map(|login| login.first_token_id.as_str()),
             expired: record.expired,
             enabled: record.enabled,
-            hashed: *is_hashed,
+            hashed: record.is_hashed,
             description: &record.description,
         }
     }

@@ -1,6 +1,6 @@
 //! Listing the server's tokens, and keeping those that match the filters.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_protocol::{Error, Result};
@@ -11,6 +11,7 @@ use super::lifetimes::Lifetimes;
 use super::logins::{self, Entry, FirstToken, LoginSet};
 use super::target::Target;
 use super::users::Users;
+use crate::commands::rancher_contexts::name_and_id;
 use crate::output;
 
 /// The names of the users and clusters that tokens refer to by id.
@@ -31,6 +32,22 @@ impl Directory {
         });
         Ok(Self { users, clusters })
     }
+
+    /// The id of the cluster with this id or name. Text that names no cluster is returned as it
+    /// is, since it may be the id of a removed cluster.
+    fn find_cluster_id(&self, text: &str) -> Result<String> {
+        if self.clusters.contains_key(text) {
+            return Ok(text.to_owned());
+        }
+        let named = self.clusters.iter().filter(|(_, name)| *name == text);
+        let ids: BTreeSet<_> = named.map(|(id, _)| id.as_str()).collect();
+        if ids.len() > 1 {
+            let list: Vec<_> = ids.iter().map(|id| name_and_id(Some(text), id)).collect();
+            let message = format!("several clusters are named {text}: {}", list.join(", "));
+            return Err(Error::permanent(message).hint("give --cluster the id in parentheses"));
+        }
+        Ok(ids.first().copied().unwrap_or(text).to_owned())
+    }
 }
 
 #[derive(Default)]
@@ -49,28 +66,34 @@ pub struct Selector<'a> {
     target: &'a Target,
     directory: &'a Directory,
     filters: &'a Filters,
+    lifetimes: &'a Lifetimes,
+    /// Known after the first selection, or at once if `--user` is an id.
     user_id: Option<String>,
-    lifetimes: Lifetimes,
+    cluster_id: Option<String>,
     machine_logins: LoginSet,
     first_token: Option<FirstToken>,
     is_first_selection: bool,
 }
 
 impl<'a> Selector<'a> {
-    pub async fn new(
+    /// `lifetimes` matters only to `--outlives-maximum`.
+    pub fn new(
         target: &'a Target,
         directory: &'a Directory,
         filters: &'a Filters,
+        lifetimes: &'a Lifetimes,
     ) -> Result<Self> {
-        let user_id = filters.user.as_ref().map(|it| directory.users.find_id(it)).transpose()?;
-        let settings =
-            if filters.outlives_maximum { target.cluster.settings().await? } else { Vec::new() };
+        if filters.outlives_maximum {
+            lifetimes.require_readable_maximums(target)?;
+        }
+        let cluster_id = filters.cluster.as_ref().map(|text| directory.find_cluster_id(text));
         Ok(Self {
             target,
             directory,
             filters,
-            user_id,
-            lifetimes: Lifetimes(settings),
+            lifetimes,
+            user_id: filters.user.clone().filter(|text| directory.users.contains(text)),
+            cluster_id: cluster_id.transpose()?,
             machine_logins: LoginSet::default(),
             first_token: None,
             is_first_selection: true,
@@ -83,19 +106,24 @@ impl<'a> Selector<'a> {
         let mut tokens = Vec::new();
         let listing = self.target.visit_tokens(|mut token| {
             if let Some(period) = &mut period {
-                period.observe(&token.record);
+                period.observe(&token);
             }
-            if self.user_id.as_ref().is_none_or(|id| *id == token.record.user) {
-                self.directory.users.classify(&mut token.record);
+            if self.user_id.as_ref().is_none_or(|id| *id == token.user) {
+                self.directory.users.classify(&mut token);
                 tokens.push(token);
             }
         });
         let mut selection = Selection { ext_error: listing.await?, ..Selection::default() };
+        if let (Some(text), None) = (&self.filters.user, &self.user_id) {
+            let id = self.directory.users.find_id(text, &tokens)?;
+            tokens.retain(|token| token.user == id);
+            self.user_id = Some(id);
+        }
         let mut entries = logins::link(tokens);
+        self.find_logins(&entries, &mut selection)?;
         if std::mem::take(&mut self.is_first_selection) && selection.ext_error.is_none() {
             self.check_names(&entries)?;
         }
-        self.find_logins(&entries, &mut selection)?;
         entries.retain(|entry| self.matches(&entry.record));
         if let Some(period) = &period {
             selection.notes.extend(retain_unused(&mut entries, period));
@@ -103,22 +131,38 @@ impl<'a> Selector<'a> {
         Ok(Selection { entries, ..selection })
     }
 
-    /// A misspelt name must not look like a user or cluster that has no tokens.
+    /// A misspelt name must not look like a user, cluster, machine or login that has no tokens.
     fn check_names(&self, entries: &[Entry]) -> Result<()> {
         let Directory { users, clusters } = self.directory;
+        let see = |words: &[&str]| format!("see `{}`", self.target.command("tokens", words));
         if let Some(user) = self.user_id.as_ref().filter(|id| !users.contains(id))
             && entries.is_empty()
         {
-            let hint = format!("see `{}`", self.target.command("tokens", &["--by", "user"]));
-            return Err(Error::permanent(format!("there is no user named {user}")).hint(hint));
+            let message = format!("there is no user named {user}");
+            return Err(Error::permanent(message).hint(see(&["--by", "user"])));
         }
-        if let Some(cluster) = &self.filters.cluster
-            && !clusters.is_empty()
-            && !clusters.iter().any(|(id, name)| id == cluster || name == cluster)
+        if let Some(cluster) = self.cluster_id.as_ref().filter(|id| !clusters.contains_key(*id))
             && !entries.iter().any(|entry| entry.record.cluster.as_ref() == Some(cluster))
         {
-            return Err(Error::permanent(format!("there is no cluster named {cluster}"))
-                .hint("see `kubecred clusters`"));
+            let message = if clusters.is_empty() {
+                format!("no token is scoped to the cluster {cluster}")
+            } else {
+                format!("there is no cluster named {cluster}")
+            };
+            return Err(Error::permanent(message).hint("see `kubecred clusters`"));
+        }
+        let owner = self.user_id.as_ref().map(|id| format!(" of {}", users.name(id)));
+        let no_token = format!("no token{}", owner.unwrap_or_default());
+        if let Some(machine) = &self.filters.machine
+            && !entries.iter().any(|entry| self.machine_logins.contains(&entry.record))
+        {
+            let note = self.note_on_unnamed_machines(entries).map(|note| format!(". {note}"));
+            return Err(Error::permanent(format!("{no_token} names the machine {machine}"))
+                .hint(see(&["--by", "machine"]) + &note.unwrap_or_default()));
+        }
+        if let (Some(id), None) = (&self.filters.login, &self.first_token) {
+            return Err(Error::permanent(format!("{no_token} belongs to the login {id}"))
+                .hint(format!("it may have ended already; {}", see(&[]))));
         }
         Ok(())
     }
@@ -137,14 +181,7 @@ impl<'a> Selector<'a> {
         if let Some(id) = self.filters.login.as_ref().filter(|_| self.first_token.is_none()) {
             self.first_token = FirstToken::find(id, entries, &self.directory.users)?;
         }
-        if let Some(machine) = &self.filters.machine {
-            if !entries.iter().any(|entry| self.machine_logins.contains(&entry.record)) {
-                let command = self.target.command("tokens", &["--by", "machine"]);
-                let note = format!(
-                    "No token names the machine {machine}. To list the machines: {command}"
-                );
-                selection.notes.push(note);
-            }
+        if self.filters.machine.is_some() {
             selection.notes.extend(self.note_on_unnamed_machines(entries));
         }
         Ok(())
@@ -167,15 +204,9 @@ impl<'a> Selector<'a> {
     }
 
     fn matches(&self, token: &TokenRecord) -> bool {
-        let (filters, Directory { users, clusters }) = (self.filters, self.directory);
-        let is_scoped_to = |wanted: &String| {
-            token
-                .cluster
-                .as_ref()
-                .is_some_and(|id| id == wanted || clusters.get(id) == Some(wanted))
-        };
+        let (filters, users) = (self.filters, &self.directory.users);
         (filters.kinds.is_empty() || filters.kinds.contains(&token.kind))
-            && filters.cluster.as_ref().is_none_or(is_scoped_to)
+            && (self.cluster_id.is_none() || self.cluster_id == token.cluster)
             && (filters.machine.is_none() || self.machine_logins.contains(token))
             && (filters.login.is_none() || self.first_token.iter().any(|it| it.began(token)))
             && (!filters.never_expiring || token.ttl.is_none())

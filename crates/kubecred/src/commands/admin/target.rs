@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kubecred_api::http::{ConnectionConfig, HttpPool};
 use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource, KubeClient, ResourceClient};
-use kubecred_api::rancher::{Bearer, LocalCluster, TokenObject};
+use kubecred_api::rancher::{Bearer, LocalCluster, TokenRecord};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Credential, Error, ErrorKind, Result};
 use kubecred_sources::rancher::{GetTrust, Query};
@@ -161,7 +161,7 @@ impl Target {
     }
 
     /// [`LocalCluster::visit_tokens`], with a running count on the terminal.
-    pub async fn visit_tokens(&self, mut visit: impl FnMut(TokenObject)) -> Result<Option<Error>> {
+    pub async fn visit_tokens(&self, mut visit: impl FnMut(TokenRecord)) -> Result<Option<Error>> {
         let style =
             ProgressStyle::with_template("Reading tokens: {pos}").expect("the template is valid");
         let counter = ProgressBar::no_length().with_style(style);

@@ -1,6 +1,6 @@
 //! The server's users, who own the tokens.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use kubecred_api::rancher::{LocalCluster, TokenKind, TokenRecord, User};
@@ -41,27 +41,25 @@ impl Users {
         self.by_id.get(id).map_or(id, User::name)
     }
 
-    /// The id of the user with this id, username, display name or principal. Text that names nobody
+    /// The id of the user with this id, username, display name, principal or login name. Only
+    /// `tokens` record the name that a user of another provider logs in with. Text that names nobody
     /// is returned as it is, since it may be the id of a deleted user.
-    pub fn find_id(&self, text: &str) -> Result<String> {
+    pub fn find_id(&self, text: &str, tokens: &[TokenRecord]) -> Result<String> {
         if self.contains(text) {
             return Ok(text.to_owned());
         }
         let lowercase = text.to_lowercase();
-        let has_name = |user: &&User| {
-            let mut names =
-                user.username.iter().chain(&user.display_name).chain(&user.principal_ids);
-            names.any(|name| name.to_lowercase() == lowercase)
-        };
-        match self.by_id.values().filter(has_name).collect::<Vec<_>>()[..] {
-            [] => Ok(text.to_owned()),
-            [user] => Ok(user.id.clone()),
-            ref several => {
-                let list = self.with_ids(several.iter().map(|user| user.id.as_str()));
-                Err(Error::permanent(format!("several users are named {text}: {list}"))
-                    .hint("give --user the id in parentheses"))
-            }
+        let is_wanted = |name: &str| name.to_lowercase() == lowercase;
+        let users = self.by_id.values().filter(|user| names_of(user).any(is_wanted));
+        let tokens = tokens.iter().filter(|it| it.login_name.as_deref().is_some_and(is_wanted));
+        let mut ids: BTreeSet<_> = users.map(|user| user.id.as_str()).collect();
+        ids.extend(tokens.map(|token| token.user.as_str()));
+        if ids.len() > 1 {
+            let list = self.with_ids(ids.into_iter());
+            return Err(Error::permanent(format!("several users are named {text}: {list}"))
+                .hint("give --user the id in parentheses"));
         }
+        Ok(ids.first().copied().unwrap_or(text).to_owned())
     }
 
     /// Such as `ann (u-abc12), bob (u-def34)`.
@@ -95,6 +93,14 @@ impl Users {
         ranked.sort_by(|a, b| (b.count, &a.name, &a.id).cmp(&(a.count, &b.name, &b.id)));
         ranked
     }
+}
+
+/// A principal such as `keycloak_user://sam` counts both whole and as `sam`.
+fn names_of(user: &User) -> impl Iterator<Item = &str> {
+    let principals = || user.principal_ids.iter().map(String::as_str);
+    let at_provider = principals().filter_map(|id| Some(id.split_once("_user://")?.1));
+    let own = user.username.iter().chain(&user.display_name).map(String::as_str);
+    own.chain(principals()).chain(at_provider)
 }
 
 /// Such as `ann (8), bob (3), and 2 more users`.

@@ -1,7 +1,6 @@
 //! `kubecred keys`: following a rotation of a cluster's service account signing key.
 
 mod history;
-pub(super) mod interruption;
 mod refresh;
 mod report;
 mod rotation;

@@ -1,12 +1,12 @@
 //! `kubecred keys refresh-legacy`: having legacy Secrets signed again with the current key.
 
 use kubecred_api::kubernetes::{LegacySecret, ResignOutcome};
+use kubecred_os::signals::Signals;
 use kubecred_protocol::requests::DropLeases;
 use kubecred_protocol::{Error, Result, Selection};
 use kubecred_sources::Prompter;
 use kubecred_sources::service_account::{NAME, secret_scope};
 
-use super::interruption::Interruption;
 use super::rotation::short_id;
 use super::snapshot::{ClusterKeyState, SnapshotFlags, namespace_suffix};
 use crate::client;
@@ -79,7 +79,7 @@ fn print_plan(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> 
 
 /// Re-signs one Secret at a time, so that a faulty controller manager affects at most one.
 async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> {
-    let mut interruption = Interruption::listen()
+    let mut interruption = Signals::catch_termination()
         .map_err(|error| Error::transient(format!("cannot listen for signals: {error}")))?;
     let interrupted = |state: String| {
         Error::permanent(format!("interrupted: {state}")).hint("run this again to go on")
@@ -88,7 +88,7 @@ async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Resul
     let mut failures = 0;
     for secret in plan {
         let name = &secret.name;
-        if interruption.has_occurred().await {
+        if interruption.has_arrived() {
             return Err(interrupted(format!("{name} and any after it were not changed")));
         }
         let outcome = snapshot.client.resign_secret(secret, interruption.wait()).await;
@@ -103,7 +103,7 @@ async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Resul
                     "give kube-controller-manager the new --service-account-private-key-file first",
                 ));
             }
-            ResignOutcome::Restored if interruption.has_occurred().await => {
+            ResignOutcome::Restored if interruption.has_arrived() => {
                 return Err(interrupted(format!("the old token of {name} was put back")));
             }
             ResignOutcome::Restored => {

@@ -1,12 +1,14 @@
 //! Turning the tally and the settings into findings, the worst first.
 
-use kubecred_api::rancher::settings::{GENERATE_TOKEN, MAX_TTL, TOKEN_HASHING};
+use kubecred_api::rancher::settings::{GENERATE_TOKEN, MAX_TTL, Setting, TOKEN_HASHING};
 use serde::Serialize;
 
 use super::tally::{Tally, UserTally};
-use crate::commands::admin::lifetimes::{Contradiction, Lifetimes, as_argument};
+use crate::commands::admin::lifetimes::{
+    Contradiction, HASHING_BREAKS_ISSUER, Lifetimes, command_to_reset, describe_unreadable,
+};
 use crate::commands::admin::target::Target;
-use crate::commands::admin::users::{UserCount, Users};
+use crate::commands::admin::users::{UserCount, Users, summarize};
 use crate::output::{count, duration};
 
 /// A person who downloads a kubeconfig every working day has about 22 unexpired tokens.
@@ -30,6 +32,9 @@ pub struct Finding {
     pub summary: String,
     pub users: Vec<UserCount>,
     pub command: String,
+    /// What to know before running the command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caution: Option<&'static str>,
 }
 
 pub struct Audit<'a> {
@@ -44,6 +49,7 @@ impl Audit<'_> {
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         findings.extend([self.never_expiring(), self.unhashed(), self.outliving_maximum()]);
+        findings.extend(self.lifetimes.unreadable().map(|it| Some(self.unreadable(it))));
         let contradictions = self.lifetimes.contradictions(None);
         findings.extend(contradictions.iter().map(|it| Some(self.contradiction(it))));
         findings.extend([
@@ -60,8 +66,19 @@ impl Audit<'_> {
     pub fn notes(&self) -> Vec<String> {
         let period = &self.tally.period;
         let unknown: usize = self.tally.by_user.values().map(|it| it.with_unrecorded_use).sum();
-        let is_needed = unknown > 0 && !period.is_recorded_throughout();
-        is_needed.then(|| period.explain_unrecorded(unknown)).into_iter().collect()
+        let mut notes = Vec::new();
+        if unknown > 0 && !period.is_recorded_throughout() {
+            notes.push(period.explain_unrecorded(unknown));
+        }
+        let owned = self.count(|it| it.with_owner);
+        if !owned.is_empty() {
+            notes.push(format!(
+                "Ext tokens that name an owning object are not judged, though a user can write \
+                 that: {}.",
+                summarize(&owned)
+            ));
+        }
+        notes
     }
 
     fn never_expiring(&self) -> Option<Finding> {
@@ -114,23 +131,37 @@ impl Audit<'_> {
             summary: format!("{tokens} with the secret stored unhashed{remark}"),
             users: Vec::new(),
             command,
+            caution: (!self.is_hashing_on).then_some(HASHING_BREAKS_ISSUER),
         })
     }
 
+    fn unreadable(&self, setting: &Setting) -> Finding {
+        Finding {
+            id: "unreadable-setting",
+            severity: Severity::Serious,
+            count: 1,
+            summary: describe_unreadable(setting),
+            users: Vec::new(),
+            command: command_to_reset(setting, self.target),
+            caution: None,
+        }
+    }
+
     fn contradiction(&self, contradiction: &Contradiction) -> Finding {
-        let Contradiction { setting, ceiling } = contradiction;
         Finding {
             id: "contradictory-settings",
             severity: Severity::Serious,
             count: 1,
             summary: contradiction.describe("is"),
             users: Vec::new(),
-            command: self.target.command("set", &[&setting.id, &as_argument(ceiling)]),
+            command: contradiction.command_to_lower(self.target),
+            caution: None,
         }
     }
 
     fn no_maximum(&self) -> Option<Finding> {
-        self.lifetimes.find(MAX_TTL)?.setting.limit().is_none().then(|| Finding {
+        let maximum = &self.lifetimes.find(MAX_TTL)?.setting;
+        (maximum.is_in_minutes() && maximum.limit().is_none()).then(|| Finding {
             id: "no-maximum",
             severity: Severity::Warning,
             count: 1,
@@ -139,6 +170,7 @@ impl Audit<'_> {
             ),
             users: Vec::new(),
             command: self.target.command("set", &[MAX_TTL, "90d"]),
+            caution: None,
         })
     }
 
@@ -165,6 +197,7 @@ impl Audit<'_> {
             summary,
             users,
             command: self.target.command("set", &[GENERATE_TOKEN, "false"]),
+            caution: None,
         })
     }
 
@@ -184,6 +217,7 @@ impl Audit<'_> {
             count: users.len(),
             summary: format!("{} with over {MANY_TOKENS} tokens", count(users.len(), "user")),
             command: self.target.command("revoke", &filters),
+            caution: None,
             users,
         })
     }
@@ -204,6 +238,14 @@ impl Audit<'_> {
         let total = users.iter().map(|user| user.count).sum();
         let summary = format!("{} {what}", count(total, "token"));
         let command = self.target.command("revoke", filter);
-        (total > 0).then_some(Finding { id, severity, count: total, summary, users, command })
+        (total > 0).then_some(Finding {
+            id,
+            severity,
+            count: total,
+            summary,
+            users,
+            command,
+            caution: None,
+        })
     }
 }

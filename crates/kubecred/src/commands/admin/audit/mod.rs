@@ -81,5 +81,6 @@ fn print_finding(finding: &Finding) -> Result<()> {
     };
     let separator = if finding.users.is_empty() { "" } else { ": " };
     line(&format!("{label}  {}{separator}{}", finding.summary, summarize(&finding.users)))?;
-    line(&format!("         fix: {}", finding.command))
+    line(&format!("         fix: {}", finding.command))?;
+    finding.caution.map_or(Ok(()), |caution| line(&format!("         {caution}")))
 }

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
-use kubecred_api::rancher::{TokenKind, TokenObject};
+use kubecred_api::rancher::{TokenKind, TokenRecord};
 
 use crate::commands::admin::last_use::{Use, UsePeriod};
 use crate::commands::admin::lifetimes::Lifetimes;
@@ -21,6 +21,8 @@ pub struct Tally {
 /// One user's tokens. System tokens are left out, because `admin revoke` spares them.
 #[derive(Default)]
 pub struct UserTally {
+    /// Ext tokens that name an owning object. They count as nothing else.
+    pub with_owner: usize,
     pub stored: usize,
     pub leases: usize,
     pub never_expiring: usize,
@@ -41,14 +43,17 @@ impl Tally {
         Self { total: 0, unhashed: 0, by_user: HashMap::new(), period, hasher: RandomState::new() }
     }
 
-    pub fn add(&mut self, token: TokenObject, users: &Users, lifetimes: &Lifetimes) {
-        let TokenObject { record: mut token, is_hashed } = token;
+    pub fn add(&mut self, mut token: TokenRecord, users: &Users, lifetimes: &Lifetimes) {
         users.classify(&mut token);
         self.period.observe(&token);
         self.total += 1;
-        self.unhashed += usize::from(!is_hashed && !token.expired);
+        self.unhashed += usize::from(!token.is_hashed && !token.expired);
         let user = self.by_user.entry(token.user.clone()).or_default();
         if token.kind == TokenKind::System {
+            return;
+        }
+        if token.has_owner {
+            user.with_owner += 1;
             return;
         }
         user.stored += 1;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
 use kubecred_api::rancher::{LocalCluster, TokenKind};
-use kubecred_protocol::Result;
+use kubecred_protocol::{Error, Result};
 
 use super::plan::{Action, Plan, State};
 use crate::commands::admin::logins::Entry;
@@ -45,7 +45,7 @@ impl Stage {
 }
 
 /// Leaves no token pending, unless the future is dropped.
-pub async fn execute(plan: &mut Plan, target: &Target) {
+pub async fn execute(plan: &mut Plan<'_>, target: &Target) {
     let (progress, credential_ids) =
         (Progress::new(plan.pending().count()), target.credential_ids());
     let action = plan.action;
@@ -81,8 +81,9 @@ pub async fn execute(plan: &mut Plan, target: &Target) {
         let mut results = stream::iter(work).map(attempt).buffer_unordered(CONCURRENT_REQUESTS);
         while let Some((index, result)) = results.next().await {
             plan.items[index].state = match result {
-                Some(Ok(())) => State::Done,
-                Some(Err(error)) => {
+                Some(Ok(Outcome::Changed)) => State::Done,
+                Some(Ok(Outcome::Gone)) => State::Gone,
+                Some(Ok(Outcome::StillUnusable(error)) | Err(error)) => {
                     plan.add_error(error);
                     State::Failed
                 }
@@ -93,10 +94,30 @@ pub async fn execute(plan: &mut Plan, target: &Target) {
     }
 }
 
-/// A token that has meanwhile been deleted needs nothing more.
-async fn apply(action: Action, cluster: &LocalCluster, id: &str) -> Result<()> {
-    match action {
-        Action::Delete => cluster.delete_token(id).await,
-        _ => cluster.set_token_enabled(id, action == Action::Enable).await.map(drop),
-    }
+/// What the server confirmed about one token.
+enum Outcome {
+    Changed,
+    /// The token that was to be disabled no longer exists.
+    Gone,
+    /// The token that was to be enabled does not work, although the server does.
+    StillUnusable(Error),
+}
+
+async fn apply(action: Action, cluster: &LocalCluster, id: &str) -> Result<Outcome> {
+    let unusable = |reason: &str| {
+        let error = Error::permanent(format!("{id} will not work again: {reason}"));
+        Outcome::StillUnusable(error.hint("its user needs a new token"))
+    };
+    Ok(match action {
+        Action::Delete => cluster.delete_token(id).await.map(|()| Outcome::Changed)?,
+        Action::Disable => match cluster.set_token_enabled(id, false).await? {
+            Some(_) => Outcome::Changed,
+            None => Outcome::Gone,
+        },
+        Action::Enable => match cluster.set_token_enabled(id, true).await? {
+            Some(token) if token.expired => unusable("it has expired"),
+            Some(_) => Outcome::Changed,
+            None => unusable("it has been deleted"),
+        },
+    })
 }

@@ -7,13 +7,15 @@ mod report;
 
 use std::time::Duration;
 
+use kubecred_os::signals::Signals;
 use kubecred_protocol::{Error, Result};
 
 use super::filters::Filters;
+use super::lifetimes::Lifetimes;
 use super::selection::{Directory, Selector};
 use super::target::{Target, TargetFlags};
 use crate::commands::bulk_change::confirm;
-use crate::commands::keys::interruption::Interruption;
+
 use crate::output::{self, Format};
 use crate::runtime::block_on;
 use plan::{Action, Plan, State};
@@ -28,7 +30,7 @@ const MAX_SUCCESSOR_PASSES: usize = 6;
 #[command(
     override_usage = "kubecred admin revoke [OPTIONS] [HOST] <NAME>...
        kubecred admin revoke [OPTIONS] [HOST] <FILTERS>",
-    after_help = "Filters spare Rancher's system tokens, and the login that this command uses.
+    after_help = "Filters spare the tokens that Rancher or its objects need, and the login that this command uses.
 
 Examples:
   kubecred admin revoke rancher.example.com --never-expiring --dry-run
@@ -94,25 +96,31 @@ impl Arguments {
     async fn revoke(&self, target: &Target, names: &[String]) -> Result<()> {
         let (action, filters) = (self.action(), &self.filters);
         let directory = Directory::load(target, filters).await?;
-        let mut selector = Selector::new(target, &directory, filters).await?;
-        let mut plan = Plan::new(action);
+        let needs_settings = filters.outlives_maximum || action != Action::Delete;
+        let lifetimes = Lifetimes::load_if(needs_settings, target).await?;
+        let mut selector = Selector::new(target, &directory, filters, &lifetimes)?;
+        let ends_logins = filters.take_whole_logins() && action != Action::Enable;
+        let mut plan = Plan::new(action, &lifetimes, ends_logins);
         if names.is_empty() {
             plan.add_matches(selector.select().await?, target);
+            if plan.has_no_match() && plan.errors.is_empty() && filters.are_only_names() {
+                let hint = format!("see `{}`", target.command("tokens", &[]));
+                plan.add_error(Error::permanent("no token matches the filters").hint(hint));
+            }
         } else {
             names::add_to_plan(names, &mut plan, target, &directory).await?;
         }
         if filters.outlives_maximum && plan.in_state(State::SparedInUse).next().is_some() {
             plan.notes.push("To shorten your own login, run `kubecred login` again.".into());
         }
-        let ends_logins = filters.take_whole_logins() && action != Action::Enable;
-        let report = Report { target, directory: &directory, format: self.format, ends_logins };
+        let report = Report { target, directory: &directory, format: self.format };
         report.print_plan(&plan, self.dry_run)?;
         let question = format!("{} them?", action.imperative());
         let is_confirmed = !self.dry_run
             && plan.pending().next().is_some()
             && (self.yes || confirm(&question, action.participle())?);
         if is_confirmed {
-            let mut interruption = Interruption::listen()
+            let mut interruption = Signals::catch_termination()
                 .map_err(|error| Error::permanent(format!("cannot listen for signals: {error}")))?;
             let work = async {
                 execute::execute(&mut plan, target).await;
@@ -137,7 +145,7 @@ impl Arguments {
 
 /// A login may have created tokens between the listing and the deletion of its own token.
 async fn revoke_successors(
-    plan: &mut Plan,
+    plan: &mut Plan<'_>,
     selector: &mut Selector<'_>,
     target: &Target,
 ) -> Result<()> {

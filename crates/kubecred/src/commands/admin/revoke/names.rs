@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kubecred_api::rancher::{Server, TokenKind, TokenObject};
+use kubecred_api::rancher::{Server, TokenKind, TokenRecord};
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
 
@@ -51,7 +51,7 @@ fn is_host(word: &str) -> Result<bool> {
 /// Named tokens are never spared.
 pub async fn add_to_plan(
     names: &[String],
-    plan: &mut Plan,
+    plan: &mut Plan<'_>,
     target: &Target,
     directory: &Directory,
 ) -> Result<()> {
@@ -66,7 +66,7 @@ pub async fn add_to_plan(
         };
         match found {
             Ok(Some(mut token)) => {
-                directory.users.classify(&mut token.record);
+                directory.users.classify(&mut token);
                 tokens.push(token);
             }
             Ok(None) => missing.push(name.as_str()),
@@ -92,9 +92,9 @@ pub async fn add_to_plan(
 
 /// The tokens that kubecred made from the named ones. Only their descriptions show that a named
 /// token is a login's first token.
-async fn descendants(named: &[TokenObject], target: &Target) -> Result<Vec<TokenObject>> {
-    let records = named.iter().map(|token| &token.record);
-    let owners_and_ids: HashSet<_> = records
+async fn descendants(named: &[TokenRecord], target: &Target) -> Result<Vec<TokenRecord>> {
+    let owners_and_ids: HashSet<_> = named
+        .iter()
         .filter(|it| it.is_live() && it.origin().is_none() && it.kind != TokenKind::System)
         .map(|it| (it.user.as_str(), it.id.as_str()))
         .collect();
@@ -103,7 +103,7 @@ async fn descendants(named: &[TokenObject], target: &Target) -> Result<Vec<Token
         return Ok(found);
     }
     let listing = target.visit_tokens(|token| {
-        let (owner, origin) = (token.record.user.as_str(), token.record.origin());
+        let (owner, origin) = (token.user.as_str(), token.origin());
         if origin.is_some_and(|it| owners_and_ids.contains(&(owner, it.first_token_id))) {
             found.push(token);
         }

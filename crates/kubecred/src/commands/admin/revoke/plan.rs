@@ -1,11 +1,13 @@
 //! Which tokens `admin revoke` changes and which it spares, and what has become of each.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_protocol::Error;
 use serde::Serialize;
 
+use crate::commands::admin::lifetimes::Lifetimes;
 use crate::commands::admin::logins::Entry;
 use crate::commands::admin::selection::Selection;
 use crate::commands::admin::target::Target;
@@ -50,10 +52,21 @@ pub enum State {
     Pending,
     Done,
     Failed,
-    /// Rancher's own token.
+    /// Somebody deleted the token before it could be disabled.
+    Gone,
+    /// A token that Rancher or one of its objects needs.
     SparedSystem,
+    /// An ext token whose life Rancher would cut at any change.
+    SparedLongLived,
+    /// An expired token, which would not work if it were enabled.
+    SparedExpired,
     /// This command's credential, or another token of the same login.
     SparedInUse,
+}
+
+impl State {
+    pub const SPARED: [Self; 4] =
+        [Self::SparedSystem, Self::SparedLongLived, Self::SparedExpired, Self::SparedInUse];
 }
 
 pub struct Item {
@@ -61,8 +74,12 @@ pub struct Item {
     pub state: State,
 }
 
-pub struct Plan {
+pub struct Plan<'a> {
     pub action: Action,
+    /// Needed only to disable or enable.
+    lifetimes: &'a Lifetimes,
+    /// Whether the command is meant to cut off a user, a machine or a login.
+    pub ends_logins: bool,
     pub items: Vec<Item>,
     /// How many matching tokens are already disabled, or already enabled.
     pub unchanged: usize,
@@ -72,10 +89,18 @@ pub struct Plan {
     known_ids: HashSet<String>,
 }
 
-impl Plan {
-    pub fn new(action: Action) -> Self {
-        let (items, notes, errors) = (Vec::new(), Vec::new(), Vec::new());
-        Self { action, items, unchanged: 0, notes, errors, known_ids: HashSet::new() }
+impl<'a> Plan<'a> {
+    pub fn new(action: Action, lifetimes: &'a Lifetimes, ends_logins: bool) -> Self {
+        Self {
+            action,
+            lifetimes,
+            ends_logins,
+            items: Vec::new(),
+            unchanged: 0,
+            notes: Vec::new(),
+            errors: Vec::new(),
+            known_ids: HashSet::new(),
+        }
     }
 
     pub fn add_named(&mut self, entries: Vec<Entry>) {
@@ -90,10 +115,18 @@ impl Plan {
             let token = &entry.record;
             let is_in_use = credential_ids.contains(&token.id)
                 || !token.expired && selection.own_logins.contains(token);
-            let state = match token.kind {
-                TokenKind::System => State::SparedSystem,
-                _ if is_in_use => State::SparedInUse,
-                _ => State::Pending,
+            // A user can make their own ext token name an owner, which must not prevent a cut-off.
+            let is_owned = token.has_owner && !self.ends_logins;
+            let state = if token.kind == TokenKind::System || is_owned {
+                State::SparedSystem
+            } else if is_in_use {
+                State::SparedInUse
+            } else if self.action == Action::Enable && token.expired {
+                State::SparedExpired
+            } else if self.shortened_life(token).is_some() {
+                State::SparedLongLived
+            } else {
+                State::Pending
             };
             self.add(entry, state);
         }
@@ -109,6 +142,18 @@ impl Plan {
         selection.entries.retain(|entry| owners.contains(&entry.record.user));
         selection.notes.clear();
         self.add_matches(selection, target);
+    }
+
+    /// The shorter life that Rancher would give this token because of the action.
+    pub fn shortened_life(&self, token: &TokenRecord) -> Option<Duration> {
+        match self.action {
+            Action::Delete => None,
+            Action::Disable | Action::Enable => self.lifetimes.life_after_update(token),
+        }
+    }
+
+    pub fn has_no_match(&self) -> bool {
+        self.known_ids.is_empty()
     }
 
     pub fn add_error(&mut self, error: Error) {

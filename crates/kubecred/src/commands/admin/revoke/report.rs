@@ -1,8 +1,8 @@
 //! What `admin revoke` prints: the plan before it asks, and the counts at the end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use kubecred_api::rancher::TokenKind;
+use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_protocol::{Error, Result};
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use super::plan::{Action, Plan, State};
 use crate::commands::admin::rows::{self, Row};
 use crate::commands::admin::selection::Directory;
 use crate::commands::admin::target::Target;
-use crate::commands::admin::users::summarize;
+use crate::commands::admin::users::{shorten, summarize};
 use crate::commands::bulk_change::MAX_PLAN_ROWS;
 use crate::commands::kubeconfig::note_deleted_tokens;
 use crate::output::{self, Format, count};
@@ -23,8 +23,6 @@ pub struct Report<'a> {
     pub target: &'a Target,
     pub directory: &'a Directory,
     pub format: Format,
-    /// Whether the command is meant to cut off a user, a machine or a login.
-    pub ends_logins: bool,
 }
 
 #[derive(Serialize)]
@@ -48,7 +46,7 @@ struct TokenOutcome<'a> {
 }
 
 impl Report<'_> {
-    pub fn print_plan(&self, plan: &Plan, is_dry_run: bool) -> Result<()> {
+    pub fn print_plan(&self, plan: &Plan<'_>, is_dry_run: bool) -> Result<()> {
         let (total, verb) = (plan.pending().count(), plan.action.imperative().to_lowercase());
         let mut lines = Vec::new();
         if total == 0 {
@@ -72,6 +70,9 @@ impl Report<'_> {
         }
         lines.extend(spared(plan, State::SparedSystem, "that Rancher itself uses"));
         lines.extend(spared(plan, State::SparedInUse, "of the login that this command uses"));
+        lines.extend(spared(plan, State::SparedExpired, "that expired, and would not work again"));
+        let reason = "whose life Rancher would cut, for good, to today's maximum";
+        lines.extend(spared(plan, State::SparedLongLived, reason));
         if plan.unchanged > 0 {
             let tokens = count(plan.unchanged, "token");
             lines.push(format!("Already {}: {tokens}.", plan.action.participle()));
@@ -84,27 +85,26 @@ impl Report<'_> {
         lines.iter().try_for_each(|line| output::line_beside(self.format, line))
     }
 
-    fn warnings(&self, plan: &Plan) -> Vec<String> {
+    fn warnings(&self, plan: &Plan<'_>) -> Vec<String> {
+        let tokens = || plan.pending().map(|entry| &entry.record);
+        let mut warnings: Vec<_> =
+            tokens().filter_map(|token| self.shortened_life_warning(plan, token)).collect();
         if plan.action == Action::Enable {
-            return vec!["This includes any that Rancher or another person disabled.".into()];
+            warnings.push("This includes any that Rancher or another person disabled.".into());
+            return warnings;
         }
-        let (credential_ids, mut warnings) = (self.target.credential_ids(), Vec::new());
-        for token in plan.pending().map(|entry| &entry.record) {
+        let credential_ids = self.target.credential_ids();
+        for token in tokens() {
             if token.kind == TokenKind::System {
                 warnings.push(format!("Warning: Rancher itself uses {}.", token.id));
+            } else if token.has_owner {
+                warnings.push(format!("Warning: {} names an object that needs it.", token.id));
             } else if credential_ids.contains(&token.id) {
                 warnings.push(format!("Warning: this command uses {}.", token.id));
             }
         }
-        let logins = plan.pending().filter(|entry| {
-            let is_login = entry.is_first_token() || entry.record.kind == TokenKind::KubecredLogin;
-            is_login && entry.record.is_live()
-        });
-        let logins = logins.count();
-        if logins > 0 {
-            warnings.push(format!("This ends {}.", count(logins, "kubecred login")));
-        }
-        if self.ends_logins {
+        warnings.extend(ended_logins(plan));
+        if plan.ends_logins {
             warnings.push(
                 "A token's holder can create others with any description. Only deactivating the \
                  user stops a hostile client."
@@ -114,8 +114,22 @@ impl Report<'_> {
         warnings
     }
 
+    fn shortened_life_warning(&self, plan: &Plan<'_>, token: &TokenRecord) -> Option<String> {
+        let life = plan.shortened_life(token)?;
+        let end = token.created.and_then(|created| created.checked_add(life).ok());
+        let effect = if end.is_some_and(|end| end <= self.target.cluster.now()) {
+            "It is older than that, so it will never work again."
+        } else {
+            "That cannot be undone."
+        };
+        let (id, life) = (&token.id, output::duration(life));
+        Some(format!(
+            "Warning: Rancher will cut the life of {id} to {life} from its creation. {effect}"
+        ))
+    }
+
     /// Prints the counts, and fails if anything went wrong.
-    pub fn finish(&self, mut plan: Plan, dry_run: bool, has_run: bool) -> Result<()> {
+    pub fn finish(&self, mut plan: Plan<'_>, dry_run: bool, has_run: bool) -> Result<()> {
         if plan.action == Action::Delete && has_run {
             note_deleted_tokens(
                 &plan.in_state(State::Done).map(|it| &it.record.id).collect::<Vec<_>>(),
@@ -123,7 +137,7 @@ impl Report<'_> {
         }
         let [done, failed, pending] =
             [State::Done, State::Failed, State::Pending].map(|it| plan.in_state(it).count());
-        let spared = plan.items.len() - done - failed - pending;
+        let spared = plan.items.iter().filter(|item| State::SPARED.contains(&item.state)).count();
         if self.format.is_json() {
             let tokens = plan.items.iter();
             let tokens = tokens
@@ -146,7 +160,13 @@ impl Report<'_> {
                 tokens,
             })?;
         } else if has_run {
-            let left = if pending > 0 { format!(", {pending} not reached") } else { String::new() };
+            let others =
+                [(plan.in_state(State::Gone).count(), "already deleted"), (pending, "not reached")];
+            let others = others.iter().filter(|(number, _)| *number > 0);
+            let left = others
+                .map(|(number, what)| format!(", {number} {what}"))
+                .collect::<Vec<_>>()
+                .concat();
             let participle = plan.action.participle();
             output::line(&format!(
                 "Result: {done} {participle}, {failed} failed, {spared} spared{left}."
@@ -160,7 +180,29 @@ impl Report<'_> {
     }
 }
 
-fn spared(plan: &Plan, state: State, reason: &str) -> Option<String> {
+/// Says how many logins the plan ends, and which of its tokens several logins share.
+fn ended_logins(plan: &Plan<'_>) -> Vec<String> {
+    let (mut logins, mut lines) = (HashSet::new(), Vec::new());
+    for entry in plan.pending().filter(|entry| entry.record.is_live()) {
+        let chains = &entry.dependent_logins;
+        logins.extend(chains.iter().map(|chain| (&entry.record.user, &chain.id)));
+        if chains.len() > 1 {
+            let machines: BTreeSet<_> = chains.iter().map(|it| shorten(&it.machine)).collect();
+            let machines = Vec::from_iter(machines).join(", ");
+            lines.push(format!(
+                "{} logins share {}: on {machines}.",
+                chains.len(),
+                entry.record.id
+            ));
+        }
+    }
+    if !logins.is_empty() {
+        lines.insert(0, format!("This ends {}.", count(logins.len(), "kubecred login")));
+    }
+    lines
+}
+
+fn spared(plan: &Plan<'_>, state: State, reason: &str) -> Option<String> {
     let total = plan.in_state(state).count();
     let names: Vec<_> =
         plan.in_state(state).take(MAX_SPARED_NAMES).map(|it| &*it.record.id).collect();

@@ -4,13 +4,14 @@ use kubecred_api::rancher::settings::{
     DEFAULT_TTL, GENERATE_TOKEN, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, Setting,
 };
 
-use crate::commands::admin::lifetimes::Lifetimes;
+use crate::commands::admin::lifetimes::{HASHING_BREAKS_ISSUER, Lifetimes};
 use crate::commands::admin::target::Target;
 use crate::output::duration;
 
 pub fn of_hashing() -> Vec<String> {
     vec![
         "Rancher will replace each token's stored secret with a hash. Tokens keep working.".into(),
+        HASHING_BREAKS_ISSUER.into(),
         "Warning: this cannot be undone. Back up Rancher first.".into(),
     ]
 }
@@ -20,7 +21,10 @@ pub fn of_setting(target: &Target, lifetimes: &Lifetimes, new: &Setting) -> Vec<
         return of_generate_token(target, new);
     }
     let mut effects = vec![of_lifetime(lifetimes, new)];
-    if let Some(limit) = new.limit().filter(|_| new.id == KUBECONFIG_TTL) {
+    if new.id == KUBECONFIG_TTL
+        && let Some(limit) = new.limit()
+        && !lifetimes.is_unreadable(SESSION_TTL)
+    {
         effects.push(match lifetimes.limit(SESSION_TTL) {
             Some(session) if session <= limit => {
                 format!("kubecred's users will log in again every {}.", duration(limit))
@@ -31,6 +35,11 @@ pub fn of_setting(target: &Target, lifetimes: &Lifetimes, new: &Setting) -> Vec<
             ),
             None => "kubecred will renew a login's token for as long as it is used.".into(),
         });
+    }
+    // `admin set` has refused every contradiction of this setting but an idle time above it.
+    for found in lifetimes.contradictions(Some(new)).iter().filter(|it| it.ceiling_name == new.id) {
+        let (what, command) = (found.describe("will be"), found.command_to_lower(target));
+        effects.push(format!("{what}. To lower it: {command}"));
     }
     let mut existing = "Existing tokens keep their lifetimes.".to_owned();
     if [MAX_TTL, KUBECONFIG_MAX_TTL].contains(&new.id.as_str()) && new.limit().is_some() {

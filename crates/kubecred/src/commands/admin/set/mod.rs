@@ -3,8 +3,8 @@
 mod effects;
 mod value;
 
-use kubecred_api::rancher::SettingObject;
-use kubecred_api::rancher::settings::{self, Setting, TOKEN_HASHING};
+use kubecred_api::rancher::settings::{self, SESSION_IDLE, SESSION_TTL, Setting, TOKEN_HASHING};
+use kubecred_api::rancher::{RETENTION_SETTINGS, SettingObject};
 use kubecred_protocol::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
@@ -72,7 +72,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             return arguments.apply(&target, change, cluster.turn_token_hashing_on()).await;
         }
         let lifetimes = Lifetimes(cluster.settings().await?);
-        let old = check_setting(&target, &lifetimes, &new)?;
+        let old = lifetimes.find(name).ok_or_else(|| missing(name))?;
+        if old.setting.value != new.value {
+            check_setting(&target, &lifetimes, old, &new)?;
+        }
         let effects = effects::of_setting(&target, &lifetimes, &new);
         let change = Change { name, old: old.setting.value.clone(), new: &new.value, effects };
         arguments.apply(&target, change, cluster.change_setting(old, &new.value)).await
@@ -118,7 +121,7 @@ async fn check_hashing(target: &Target, new: &Setting) -> Result<String> {
         Ok(old)
     } else if feature.is_on {
         Err(Error::permanent(format!("{TOKEN_HASHING} cannot be turned off"))
-            .hint("Rancher no longer has the secrets, and clients work the same either way"))
+            .hint("Rancher no longer has the secrets"))
     } else if feature.is_locked {
         Err(Error::permanent(format!("Rancher has locked {TOKEN_HASHING} to false"))
             .hint("see `status.lockedValue` of that object in features.management.cattle.io"))
@@ -127,32 +130,54 @@ async fn check_hashing(target: &Target, new: &Setting) -> Result<String> {
     }
 }
 
-/// Returns the setting as it is, if it may be given the new value.
-fn check_setting<'a>(
+/// Refuses what Rancher or its webhook would refuse, and a default above its maximum.
+fn check_setting(
     target: &Target,
-    lifetimes: &'a Lifetimes,
+    lifetimes: &Lifetimes,
+    old: &SettingObject,
     new: &Setting,
-) -> Result<&'a SettingObject> {
+) -> Result<()> {
     let name = &new.id;
-    let old = lifetimes.find(name).ok_or_else(|| missing(name))?;
-    if old.setting.value == new.value {
-        return Ok(old);
-    }
     if old.is_from_environment {
         let variable = format!("CATTLE_{}", name.to_uppercase().replace('-', "_"));
         return Err(Error::permanent(format!("Rancher's environment fixes {name}"))
             .hint(format!("change or remove the variable {variable} in Rancher's deployment")));
     }
-    let contradictions = lifetimes.contradictions(Some(new));
-    let Some(found) =
-        contradictions.iter().find(|it| [&it.setting.id, &it.ceiling.id].contains(&name))
-    else {
-        return Ok(old);
-    };
-    let other = if found.setting.id == *name { &found.ceiling.id } else { &found.setting.id };
-    let command = target.command("set", &[other, &as_argument(new)]);
-    Err(Error::permanent(found.describe("would be"))
-        .hint(format!("choose another value, or first run `{command}`")))
+    if name == SESSION_IDLE {
+        check_idle_time(target, lifetimes, new)?;
+    }
+    let set = |other: &str| target.command("set", &[other, &as_argument(new.limit())]);
+    for found in lifetimes.contradictions(Some(new)) {
+        let first_step = if found.setting.id != *name {
+            // Rancher accepts a session that is shorter than the idle time.
+            if found.ceiling_name != *name || name == SESSION_TTL {
+                continue;
+            }
+            format!("run `{}`", set(&found.setting.id))
+        } else if RETENTION_SETTINGS.contains(&found.ceiling_name.as_str()) {
+            format!("raise {} in Rancher", found.ceiling_name)
+        } else {
+            format!("run `{}`", set(&found.ceiling_name))
+        };
+        return Err(Error::permanent(found.describe("would be"))
+            .hint(format!("choose another value, or first {first_step}")));
+    }
+    Ok(())
+}
+
+fn check_idle_time(target: &Target, lifetimes: &Lifetimes, new: &Setting) -> Result<()> {
+    if new.limit().is_none() {
+        return Err(Error::permanent(format!("Rancher does not accept 0 for {SESSION_IDLE}"))
+            .hint(format!("for no idle timeout, give it the value of {SESSION_TTL}")));
+    }
+    if lifetimes.find(SESSION_TTL).is_some_and(|session| session.setting.value == "0") {
+        let command = target.command("set", &[SESSION_TTL, &as_argument(new.limit())]);
+        return Err(Error::permanent(format!(
+            "Rancher accepts no idle time while {SESSION_TTL} is 0"
+        ))
+        .hint(format!("first limit sessions, such as with `{command}`")));
+    }
+    Ok(())
 }
 
 fn missing(name: &str) -> Error {
