@@ -2,6 +2,7 @@
 #![expect(clippy::print_stdout, reason = "these commands report to whoever runs them")]
 
 mod bench;
+mod compile;
 mod cross;
 mod demo;
 mod dist;
@@ -27,6 +28,8 @@ enum Task {
     Cross(cross::Arguments),
     /// Build an archive and a Debian package
     Dist(dist::Arguments),
+    /// Lint for Windows and macOS, and build the programs that upgrade, cross and dist run
+    Compile,
     /// Find import circles and missing module headers, and count lines
     Structure(structure::Arguments),
 }
@@ -39,6 +42,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Cross(arguments) => cross::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
+        Task::Compile => compile::run(),
         Task::Structure(arguments) => structure::run(&arguments),
     }
 }

@@ -41,7 +41,7 @@ impl Profile {
 
 /// Checks that this checkout's client replaces a running released daemon with no failed call.
 pub fn upgrade() -> Result<()> {
-    workspace::run(&mut workspace::cargo(&["test", "--locked", "--workspace", "--no-run"]))?;
+    workspace::build_tests()?;
     let Some(released) = build(Profile::Debug)? else {
         println!("The upgrade check did not run.");
         return Ok(());
@@ -58,6 +58,10 @@ pub fn upgrade() -> Result<()> {
 pub fn build(profile: Profile) -> Result<Option<PathBuf>> {
     let folder = workspace::target().join(format!("released/{COMMIT:.7}"));
     let binaries = folder.join(profile.folder());
+    // `cargo xtask compile` may be building them at this moment.
+    fs::create_dir_all(&folder)?;
+    let lock = fs::File::create(folder.join("lock"))?;
+    lock.lock()?;
     if binaries.exists() {
         return Ok(Some(binaries));
     }

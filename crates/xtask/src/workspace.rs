@@ -33,6 +33,11 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Builds every test, and with them both binaries in `target/debug`.
+pub fn build_tests() -> Result<()> {
+    run(&mut cargo(&["test", "--locked", "--workspace", "--no-run"]))
+}
+
 /// Builds both binaries as `cargo install` does, and returns their folder.
 pub fn build_release() -> Result<PathBuf> {
     run(&mut cargo(&["build", "--locked", "--release", "--package", "kubecred"]))?;

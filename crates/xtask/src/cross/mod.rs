@@ -25,22 +25,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let toolchain = match toolchain() {
-        Ok(toolchain) => toolchain,
-        Err(error) => {
-            tools::skip(&format!("a toolchain from conda-forge: {error:#}"));
-            return Ok(());
-        }
-    };
-    let builds_for_windows =
-        is_installed(WINDOWS_COMPILER, "gcc-mingw-w64-x86-64-win32") & is_installed("nasm", "nasm");
-    let targets = [Some(MACOS), builds_for_windows.then_some(WINDOWS)];
-    for target in targets.into_iter().flatten().filter(|_| !arguments.no_lint) {
-        println!("Linting for {target}");
-        lint(&toolchain, target)?;
+    if !arguments.no_lint {
+        lint()?;
     }
-    if builds_for_windows && is_installed("wine", "wine and wine64") {
-        workspace::run(cargo(&toolchain, "build", WINDOWS)?.args(["--package", "kubecred"]))?;
+    let Some(toolchain) = toolchain() else { return Ok(()) };
+    if can_build_for_windows() && is_installed("wine", "wine and wine64") {
+        compile(&toolchain, "build", WINDOWS)?;
         tools::install(&[Tool::Kubectl]);
         println!("Under Wine:");
         let wine = Wine::start(&folder().join("wine"))?;
@@ -49,21 +39,46 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Lints every product crate, whether or not the programs depend on it.
-fn lint(toolchain: &Path, target: &str) -> Result<()> {
-    // Cargo would reuse an earlier result for a changed file whose modification time is older.
-    workspace::run(cargo(toolchain, "clean", target)?.arg("--workspace"))?;
-    let mut clippy = cargo(toolchain, "clippy", target)?;
-    clippy.args(["--workspace", "--exclude", "xtask", "--exclude", "kubecred-testbed"]);
-    workspace::run(clippy.args(["--", "-D", "warnings"]))
+/// Lints for both systems. The Windows programs are built in the same compilation.
+pub fn lint() -> Result<()> {
+    let Some(toolchain) = toolchain() else { return Ok(()) };
+    let mut compilations = vec![("check", MACOS)];
+    if can_build_for_windows() {
+        compilations.push(("build", WINDOWS));
+    }
+    for (task, target) in compilations {
+        println!("Linting for {target}");
+        // Cargo would reuse an earlier result for a changed file whose modification time is older.
+        workspace::run(cargo(&toolchain, "clean", target)?.arg("--workspace"))?;
+        compile(&toolchain, task, target)?;
+    }
+    Ok(())
+}
+
+/// Checks or builds every product crate with Clippy as the compiler, and fails on a warning.
+/// `cargo clippy` cannot build, so the smoke test would have to compile every dependency again.
+fn compile(toolchain: &Path, task: &str, target: &str) -> Result<()> {
+    workspace::run(
+        cargo(toolchain, task, target)?
+            .args(["--workspace", "--exclude", "xtask", "--exclude", "kubecred-testbed"])
+            .env("RUSTC_WORKSPACE_WRAPPER", toolchain.join("bin/clippy-driver"))
+            .env("CARGO_ENCODED_RUSTFLAGS", "-Dwarnings"),
+    )
+}
+
+fn can_build_for_windows() -> bool {
+    is_installed(WINDOWS_COMPILER, "gcc-mingw-w64-x86-64-win32") && is_installed("nasm", "nasm")
 }
 
 /// conda-forge has no standard library for these targets, but has its source to build one from.
-fn toolchain() -> Result<PathBuf> {
+/// `None`, announced as a skip, if the toolchain cannot be installed.
+fn toolchain() -> Option<PathBuf> {
     let host_library = format!("rust-std-{}-unknown-linux-gnu", env::consts::ARCH);
     let [rust, source, library] =
         ["rust", "rust-src", &host_library].map(|it| format!("{it}={RUST}"));
     tools::environment(&format!("cross-rust-{RUST}"), &["--no-deps", &rust, &source, &library])
+        .inspect_err(|error| tools::skip(&format!("a toolchain from conda-forge: {error:#}")))
+        .ok()
 }
 
 /// A cargo command that runs the cross toolchain for `target`.

@@ -108,7 +108,7 @@ impl Metadata {
         let edges: BTreeMap<_, _> =
             self.resolve.nodes.iter().map(|it| (&it.id, &it.deps)).collect();
         let root = self.packages.iter().find(|package| package.name == "kubecred");
-        let mut pending = vec![&root.context("the workspace is_installed no kubecred package")?.id];
+        let mut pending = vec![&root.context("the workspace has no kubecred package")?.id];
         let mut reached = BTreeSet::new();
         while let Some(id) = pending.pop() {
             if reached.insert(id) {
@@ -128,7 +128,7 @@ impl Package {
         let mut lines = vec![format!("{} v{}", self.name, self.version)];
         lines.push(format!("Licence: {licence}"));
         lines.extend(self.repository.iter().map(|address| format!("Source: {address}")));
-        let folder = self.manifest_path.parent().context("a manifest is_installed a folder")?;
+        let folder = self.manifest_path.parent().context("a manifest has a folder")?;
         let mut names = file_names(folder)?;
         names.retain(|name| {
             NOTICE_FILES.iter().any(|start| name.to_uppercase().starts_with(start))

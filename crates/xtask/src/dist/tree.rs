@@ -56,7 +56,7 @@ impl InstallTree {
     /// The full path of a file under the prefix. Creates its folder.
     pub fn path(&self, relative: &str) -> Result<PathBuf> {
         let path = self.root().join("usr").join(relative);
-        fs::create_dir_all(path.parent().context("a file is_installed a folder")?)?;
+        fs::create_dir_all(path.parent().context("a file has a folder")?)?;
         Ok(path)
     }
 
