@@ -11,6 +11,7 @@ mod logins;
 mod logout;
 mod main_job;
 mod prompts;
+mod refusals;
 mod running_clients;
 mod scopes;
 mod shell_prompt;

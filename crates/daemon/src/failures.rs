@@ -49,7 +49,7 @@ impl Failures {
         let is_one_login = task.login_key.is_some() && task.label.account != JOB_ACCOUNT;
         let is_check = matches!(
             task.kind,
-            TaskKind::Check(_) | TaskKind::CheckBatch(_) | TaskKind::ReadIssueTime
+            TaskKind::Check(_) | TaskKind::CheckBatch(_) | TaskKind::VerifyLogin
         );
         let login = task.label.without_scope();
         self.last.retain(|label, (FailureStatus { error, .. }, _)| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kubecred_lifecycle::{Caller, LoginUnavailable};
+use kubecred_lifecycle::{Caller, Decision};
 use kubecred_protocol::{Error, ErrorKind, Line, Result, Timestamp};
 use kubecred_sources::{SourceQuery, TaskContext};
 
@@ -20,9 +20,12 @@ impl Agent {
             state.remember_login(&request);
             Attempt::Done(match state.lifecycle.use_login(now, &request.spec, &caller) {
                 Ok(()) => Ok(key.and_then(|key| state.lifecycle.login(&key))),
-                Err(LoginUnavailable::Wait(deadline)) => return Attempt::Wait(deadline),
-                Err(LoginUnavailable::Needed(ended)) => Err(state.login_needed(&request, ended)),
-                Err(LoginUnavailable::Failed(error)) => Err(error),
+                Err(Decision::Wait(deadline)) => return Attempt::Wait(deadline),
+                Err(Decision::Fail(error)) => Err(error),
+                Err(Decision::LoginNeeded(ended)) => Err(state.login_needed(&request, ended)),
+                Err(Decision::HandOver | Decision::RunPlugin(_) | Decision::Serve { .. }) => {
+                    Err(state.login_needed(&request, None))
+                }
             })
         });
         let (login, chain_id) = login.await?.unzip();
@@ -34,10 +37,11 @@ impl Agent {
         };
         let result = self.background.spawn(async move { query.run(&context).await }).await;
         match (result.map_err(|error| Error::permanent(error.to_string()))?, key.zip(login)) {
-            (Err(Error { kind: ErrorKind::LoginEnded, message, .. }), Some((key, login))) => {
+            (Err(error), Some((key, login))) if error.kind == ErrorKind::LoginEnded => {
+                let reason = error.message.clone();
                 Err(self.update(|state, now| {
-                    state.lifecycle.end_refused_login(now, key, &login, message.clone());
-                    state.login_needed(&request, Some(message))
+                    state.lifecycle.record_refusal(now, key, &login, error);
+                    state.login_needed(&request, Some(reason))
                 }))
             }
             (result, _) => result,

@@ -60,8 +60,10 @@ impl Agent {
             }
             state.is_shutting_down = true;
             // A recorded failure makes the next process back off, and not wait for the same server.
-            for task in running.iter().filter(|it| is_lease_renewal(it) || checks_expired_login(it))
-            {
+            for task in &running {
+                if !is_lease_renewal(task) && !verifies_lapsed_login(state, task) {
+                    continue;
+                }
                 let message = format!("{} took too long to answer", task.label.server);
                 state.complete(now, task, Err(Error::transient(message)));
             }
@@ -80,7 +82,7 @@ fn interrupt_after(state: &State, task: &Task) -> Option<Duration> {
     if matches!(task.kind, TaskKind::Check(_) | TaskKind::CheckBatch(_)) {
         return Some(CHECK_TIMEOUT);
     }
-    if checks_expired_login(task) {
+    if verifies_lapsed_login(state, task) {
         return Some(RENEWAL_TIMEOUT);
     }
     let IssueMethod::InDaemon(method) = &state.requests.get(&task.key)?.issue_method else {
@@ -94,8 +96,7 @@ fn is_lease_renewal(task: &Task) -> bool {
     matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) })
 }
 
-/// Whether the task asks about a login that has most likely just expired.
-fn checks_expired_login(task: &Task) -> bool {
-    let expiry = task.login.as_ref().and_then(|login| login.expires_at);
-    matches!(task.kind, TaskKind::ReadIssueTime) && expiry.is_some_and(|at| at < Timestamp::now())
+/// Whether the task asks about a login that has most likely ended.
+fn verifies_lapsed_login(state: &State, task: &Task) -> bool {
+    matches!(task.kind, TaskKind::VerifyLogin) && state.lifecycle.login(&task.key).is_none()
 }

@@ -187,6 +187,8 @@ impl State {
     /// Logs the result of a task, and passes it to the lifecycle.
     pub fn complete(&mut self, now: Timestamp, task: &Task, result: Result<TaskOutput>) {
         match result.as_ref().and_then(check_lease_issued) {
+            // No request was sent, so the earlier failures still stand.
+            Ok(TaskOutput::CannotVerify) => {}
             Ok(output) => {
                 log_output(now, &task.label, output);
                 self.failures.forget_after_success(task);
@@ -242,6 +244,7 @@ fn log_output(now: Timestamp, label: &Label, output: &TaskOutput) {
         TaskOutput::Revoked(Revocation::Partial { count, remainder }) => {
             tracing::warn!("{label}: revoked {count} tokens. {}", printable(remainder));
         }
-        TaskOutput::IssueTime(_) | TaskOutput::Revoked(Revocation::Unsupported) => {}
+        TaskOutput::Verified(_) => tracing::info!("{label}: the server accepts the login"),
+        TaskOutput::CannotVerify | TaskOutput::Revoked(Revocation::Unsupported) => {}
     }
 }

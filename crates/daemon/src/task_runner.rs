@@ -139,29 +139,25 @@ impl Agent {
                     renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
                 self.renew_login(renewer, context).await
             }
-            TaskKind::ReadIssueTime => self.read_issue_time(source, context).await,
+            TaskKind::VerifyLogin => self.verify_login(source, context).await,
             TaskKind::Revoke(reason) => {
                 self.revoke(source, task, context, reason, saved).await.map(TaskOutput::Revoked)
             }
         }
     }
 
-    /// Asks the server when the login's token was issued. If the source cannot ask, a login that
-    /// renews without limit is renewed instead, which also corrects its times.
-    async fn read_issue_time(
-        &self,
-        source: &dyn Source,
-        context: TaskContext,
-    ) -> Result<TaskOutput> {
+    /// Asks the server whether it accepts the login's token, and when that was issued. If the source
+    /// cannot ask, a login that renews without limit is renewed instead, which shows as much.
+    async fn verify_login(&self, source: &dyn Source, context: TaskContext) -> Result<TaskOutput> {
         let renewal = context.login()?.renewal;
         let is_unlimited = renewal.is_some_and(|it| !it.has_limit());
         match (source.issue_time_reader(), source.login_renewer()) {
             (Some(reader), _) => {
                 let read = |context| async move { reader.issued_at(&context).await };
-                self.with_proxy_fallback(context, read).await.map(TaskOutput::IssueTime)
+                self.with_proxy_fallback(context, read).await.map(TaskOutput::Verified)
             }
             (None, Some(renewer)) if is_unlimited => self.renew_login(renewer, context).await,
-            (None, _) => Ok(TaskOutput::IssueTime(None)),
+            (None, _) => Ok(TaskOutput::CannotVerify),
         }
     }
 

@@ -5,8 +5,24 @@ use std::time::Duration;
 use kubecred_protocol::{Error, ErrorKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
-const FIRST_DELAY: Duration = Duration::from_secs(1);
-const MAX_DELAY: Duration = Duration::from_mins(5);
+use crate::clock::shift_every_field;
+
+/// The delay after a first failure. It doubles with each further failure, up to `max`.
+#[derive(Clone, Copy)]
+pub struct Delays {
+    first: Duration,
+    max: Duration,
+}
+
+impl Delays {
+    pub const AFTER_FAILURE: Self =
+        Self { first: Duration::from_secs(1), max: Duration::from_mins(5) };
+    /// Most refused logins never work again, so they are tried far less often.
+    pub const AFTER_REFUSAL: Self =
+        Self { first: Duration::from_secs(15), max: Duration::from_mins(30) };
+}
+
+const MIN_DELAY: Duration = Duration::from_secs(1);
 /// A caller with no token should not keep failing for long after an outage has ended.
 const MAX_DELAY_FOR_CALLERS: Duration = Duration::from_secs(5);
 /// A longer `Retry-After` is taken to be a mistake.
@@ -22,8 +38,30 @@ pub struct Backoff {
     pub retry_at: Timestamp,
 }
 
+shift_every_field! { Backoff: error, failures, failed_at, retry_at }
+
 impl Backoff {
-    /// Records a failure. Retries come closer together as the token being renewed nears `expiry`.
+    /// The backoff after one more failure than `last`. Retries come closer together as the token
+    /// being renewed nears `expiry`.
+    pub fn next(
+        last: Option<&Self>,
+        delays: Delays,
+        now: Timestamp,
+        error: Error,
+        expiry: Option<Timestamp>,
+        random: &mut fastrand::Rng,
+    ) -> Self {
+        let earlier_failures = last.map_or(0, |last| last.failures);
+        let mut delay = (delays.first * 2_u32.pow(earlier_failures.min(10))).min(delays.max);
+        if let Some(expiry) = expiry {
+            delay = delay.min(expiry.since(now) / 4).max(MIN_DELAY);
+        }
+        let jittered = delay / 100 * random.u32(75..=100);
+        let retry_at = (now + jittered).max(retry_after(now, &error));
+        Self { error, failures: earlier_failures.saturating_add(1), failed_at: now, retry_at }
+    }
+
+    /// Records a failure in `backoff`, with [`Delays::AFTER_FAILURE`].
     pub fn record(
         backoff: &mut Option<Self>,
         now: Timestamp,
@@ -31,11 +69,8 @@ impl Backoff {
         expiry: Option<Timestamp>,
         random: &mut fastrand::Rng,
     ) {
-        let failures = backoff.as_ref().map_or(1, |last| last.failures.saturating_add(1));
-        let cap = expiry.map_or(MAX_DELAY, |at| (at.since(now) / 4).clamp(FIRST_DELAY, MAX_DELAY));
-        let delay = (FIRST_DELAY * (1 << (failures - 1).min(10))).min(cap);
-        let retry_at = (now + delay / 100 * random.u32(75..=100)).max(retry_after(now, &error));
-        *backoff = Some(Self { error, failures, failed_at: now, retry_at });
+        let next = Self::next(backoff.as_ref(), Delays::AFTER_FAILURE, now, error, expiry, random);
+        *backoff = Some(next);
     }
 
     /// When a caller with no token may cause a retry.
@@ -55,12 +90,5 @@ pub fn retry_after(now: Timestamp, error: &Error) -> Timestamp {
     match error.kind {
         ErrorKind::Throttled(seconds) => now + Duration::from_secs(seconds).min(MAX_RETRY_AFTER),
         _ => Timestamp::default(),
-    }
-}
-
-/// Shortens an error's `Retry-After`, so that there is time for another try before `expiry`.
-pub fn limit_retry_after(now: Timestamp, error: &mut Error, expiry: Option<Timestamp>) {
-    if let (ErrorKind::Throttled(seconds), Some(expiry)) = (&mut error.kind, expiry) {
-        *seconds = (expiry.since(now) * 3 / 4).as_secs().min(*seconds);
     }
 }

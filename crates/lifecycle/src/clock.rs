@@ -1,149 +1,124 @@
-//! Handling deadlines, and a wall clock that is set back. Without a correction, setting the clock
-//! back would make tokens seem to last longer than they do.
+//! Moving recorded times when the wall clock is stepped.
+//!
+//! The daemon compares the wall clock with the monotonic clock before every event.
+//!
+//! - **A step back** would make every token seem to last longer. `Lifecycle::set_clock_back` moves
+//!   every recorded time back by the same amount, through [`ShiftTimes`]. A running task's result
+//!   is moved when it arrives, in `RunningTask::correct_times`.
+//! - **A step forward** cannot be distinguished from a suspend, so no time is moved. Leases expire
+//!   early and are issued again. A login that seems to have ended lapses, and is not erased.
+//!
+//! Only a login's server knows which reading of the clock was right. `login_verification.rs` asks
+//! the server, and corrects the login's times.
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Lease, Login, Timestamp};
+use kubecred_protocol::{
+    Credential, Error, IssuedIn, Key, Label, Lease, Login, RevocationReason, RollingLimits, Secret,
+    Timestamp,
+};
 
-use crate::backoff::Backoff;
-use crate::lease_entry::LeaseEntry;
-use crate::login_entry::LoginEntry;
-use crate::state::{Lifecycle, SaveUrgency};
-use crate::task::{RunningTask, TaskOutput};
-use crate::timers::TimerId;
+/// How far to move a time, in milliseconds. A negative shift makes the time earlier.
+#[derive(Clone, Copy)]
+pub struct Shift(i64);
 
-impl Lifecycle {
-    /// When to call [`Self::handle_timeout`]. `None` means that there is nothing to wake up for.
-    pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.next_work()
+impl Shift {
+    pub fn back(by: Duration) -> Self {
+        Self((Timestamp(0) - by).0)
     }
 
-    /// Starts the tasks that are due, and removes what has expired.
-    pub fn handle_timeout(&mut self, now: Timestamp) {
-        self.reschedule(now, self.timers.due(now));
+    /// The shift that turns `old` into `new`.
+    pub fn between(old: Timestamp, new: Timestamp) -> Self {
+        Self(new.0.saturating_sub(old.0))
     }
+}
 
-    /// Moves all recorded times back by `by`, and sets every timer again.
-    pub fn set_clock_back(&mut self, now: Timestamp, by: Duration) {
-        if !by.is_zero() {
-            self.logins.values_mut().for_each(|entry| shift_login_entry(now, entry, by));
-            self.leases.values_mut().for_each(|entry| shift_lease_entry(entry, by));
-            self.revocations.values_mut().for_each(|it| shift_backoff(&mut it.backoff, by));
-            for running in self.running.values_mut() {
-                running.started_at = running.started_at - by;
-                running.clock_set_back += by;
-            }
-            let failures = self.login_attempts.values_mut().flat_map(|it| &mut it.last_failure);
-            shift(failures.map(|failure| &mut failure.at), by);
-            self.clock_set_back_at = now;
-            // Save now: after a restart, nothing would show that the stored times are too late.
-            self.mark_unsaved(SaveUrgency::Now);
-        }
-        let logins = self.logins.keys().copied().map(TimerId::Login);
-        let leases = self.leases.keys().copied().map(TimerId::Lease);
-        let revocations = self.revocations.keys().copied().map(TimerId::Revocation);
-        self.reschedule(now, logins.chain(leases).chain(revocations).collect::<Vec<_>>());
-    }
+/// State whose times can be moved. Implement it with [`shift_every_field`].
+pub trait ShiftTimes {
+    fn shift(&mut self, by: Shift);
+}
 
-    /// The wall clock has run ahead of the monotonic one: it was set forward, or the machine slept.
-    pub fn note_clock_jump(&mut self) {
-        self.logins.values_mut().for_each(|entry| entry.clock.is_uninterrupted = false);
-    }
-
-    fn reschedule(&mut self, now: Timestamp, timers: impl IntoIterator<Item = TimerId>) {
-        for timer in timers {
-            match timer {
-                TimerId::Login(key) => self.reschedule_login(now, key),
-                TimerId::Lease(key) => self.reschedule_lease(now, key),
-                TimerId::Revocation(id) => self.reschedule_revocation(now, id),
+/// Implements [`ShiftTimes`] for a struct by shifting each field. Leaving a field out of the list
+/// is a compile error, so a new timestamp cannot miss a clock correction.
+macro_rules! shift_every_field {
+    ($name:ident: $($field:ident),+) => {
+        impl $crate::clock::ShiftTimes for $name {
+            fn shift(&mut self, by: $crate::clock::Shift) {
+                let Self { $($field),+ } = self;
+                $($crate::clock::ShiftTimes::shift($field, by);)+
             }
         }
+    };
+}
+pub(crate) use shift_every_field;
+
+/// Implements [`ShiftTimes`] for types that hold no time.
+macro_rules! holds_no_time {
+    ($($name:ty),+) => {$(
+        impl $crate::clock::ShiftTimes for $name {
+            fn shift(&mut self, _: $crate::clock::Shift) {}
+        }
+    )+};
+}
+pub(crate) use holds_no_time;
+
+holds_no_time! { bool, u32, u64, String, Duration, fastrand::Rng, BTreeSet<Key> }
+holds_no_time! { Key, Label, Error, Secret, Credential, IssuedIn, RevocationReason }
+
+shift_every_field! { Lease: credential, id, issued_at, expires_at, details, note }
+shift_every_field! { RollingLimits: until, idle_limit, interval }
+shift_every_field! {
+    Login: source_data, id, identity, trust, issued_at, expires_at, renewal, details, note
+}
+
+impl ShiftTimes for Timestamp {
+    fn shift(&mut self, by: Shift) {
+        self.0 = self.0.saturating_add(by.0);
     }
 }
 
-impl RunningTask {
-    /// Corrects an output whose source may have read the clock before it was set back.
-    pub fn correct_times(&self, output: &mut TaskOutput) {
-        match output {
-            TaskOutput::Login(login) => self.correct_login(login),
-            TaskOutput::Issued(issued) => {
-                issued
-                    .lease
-                    .iter_mut()
-                    .for_each(|it| shift_lease(it, self.correction(it.issued_at)));
-                issued.renewed_login.iter_mut().for_each(|login| self.correct_login(login));
-            }
-            TaskOutput::Checked(_)
-            | TaskOutput::CheckedBatch(_)
-            | TaskOutput::IssueTime(_)
-            | TaskOutput::Revoked(_) => {}
+impl<T: ShiftTimes + Clone> ShiftTimes for Arc<T> {
+    fn shift(&mut self, by: Shift) {
+        Arc::make_mut(self).shift(by);
+    }
+}
+
+impl<T: ShiftTimes> ShiftTimes for Box<T> {
+    fn shift(&mut self, by: Shift) {
+        self.as_mut().shift(by);
+    }
+}
+
+impl<T: ShiftTimes> ShiftTimes for Option<T> {
+    fn shift(&mut self, by: Shift) {
+        if let Some(value) = self {
+            value.shift(by);
         }
     }
+}
 
-    fn correct_login(&self, login: &mut Login) {
-        // Times that the source copied from the task's login are from before the clock changed.
-        let (copied, new) = (self.clock_set_back, self.correction(login.issued_at));
-        match &self.task.login {
-            Some(used) if used.issued_at == login.issued_at => shift_login(login, copied, copied),
-            Some(_) => shift_login(login, new, copied),
-            None => shift_login(login, new, new),
+impl<T: ShiftTimes> ShiftTimes for Vec<T> {
+    fn shift(&mut self, by: Shift) {
+        for value in self {
+            value.shift(by);
         }
     }
+}
 
-    /// How far to move a new token's times back. The issue time never moves to before the task's
-    /// start.
-    fn correction(&self, issued_at: Timestamp) -> Duration {
-        issued_at.since(self.started_at).min(self.clock_set_back)
+impl<T: ShiftTimes> ShiftTimes for VecDeque<T> {
+    fn shift(&mut self, by: Shift) {
+        for value in self {
+            value.shift(by);
+        }
     }
 }
 
-fn shift<'a>(times: impl IntoIterator<Item = &'a mut Timestamp>, by: Duration) {
-    times.into_iter().for_each(|time| *time = *time - by);
-}
-
-fn shift_backoff(backoff: &mut Option<Backoff>, by: Duration) {
-    shift(backoff.iter_mut().flat_map(|it| [&mut it.failed_at, &mut it.retry_at]), by);
-}
-
-fn shift_login(login: &mut Login, token_by: Duration, time_limit_by: Duration) {
-    shift([&mut login.issued_at].into_iter().chain(&mut login.expires_at), token_by);
-    shift(login.renewal.iter_mut().flat_map(|renewal| &mut renewal.until), time_limit_by);
-}
-
-fn shift_lease(lease: &mut Lease, by: Duration) {
-    shift([&mut lease.issued_at, &mut lease.expires_at], by);
-}
-
-fn shift_login_entry(now: Timestamp, entry: &mut LoginEntry, by: Duration) {
-    // The clock may be wrong now, or have been wrong before. Only the server knows which.
-    let has_end =
-        entry.active_or_lapsed().is_some_and(|it| it.expires_at.is_some() || it.renewal.is_some());
-    if has_end && entry.is_irreplaceable() {
-        let clock = &mut entry.clock;
-        (clock.needs_issue_time, clock.set_back) = (true, clock.set_back + by);
-        clock.set_back_from = Timestamp::earliest(clock.set_back_from, Some(now + by));
-    }
-    shift([&mut entry.last_used, &mut entry.saved_last_used, &mut entry.throttled_until], by);
-    shift(&mut entry.without_lease_since, by);
-    shift([&mut entry.last_check_at, &mut entry.batch_costly_until], by);
-    shift_backoff(&mut entry.backoff, by);
-    entry.move_login_times(|time| time - by);
-}
-
-fn shift_lease_entry(entry: &mut LeaseEntry, by: Duration) {
-    let LeaseEntry { last_used, throttled_until, unsaved_state, .. } = entry;
-    shift([last_used, throttled_until, &mut unsaved_state.renewal_reserved_until], by);
-    shift(
-        unsaved_state.issuing.iter_mut().chain(&mut unsaved_state.checking).map(|(_, at)| at),
-        by,
-    );
-    shift(unsaved_state.running_client.iter_mut().map(|(_, until)| until), by);
-    shift_backoff(&mut entry.backoff, by);
-    if let Some(token) = &mut entry.token {
-        shift_lease(Arc::make_mut(&mut token.lease), by);
-        shift([&mut token.received_at, &mut token.checked_at], by);
-        shift([&mut token.renew_at, &mut token.fresh_until], by);
-        token.serve_until = (token.serve_until - by).floor_to_second();
+impl<K, T: ShiftTimes> ShiftTimes for BTreeMap<K, T> {
+    fn shift(&mut self, by: Shift) {
+        for value in self.values_mut() {
+            value.shift(by);
+        }
     }
 }

@@ -51,24 +51,6 @@ pub enum RenewalDecision {
     NotNeeded,
 }
 
-/// Why a login cannot be used now. Each variant means the same as its [`Decision`].
-#[derive(Debug)]
-pub enum LoginUnavailable {
-    Wait(Option<Timestamp>),
-    Needed(Option<String>),
-    Failed(Error),
-}
-
-impl From<LoginUnavailable> for Decision {
-    fn from(unavailable: LoginUnavailable) -> Self {
-        match unavailable {
-            LoginUnavailable::Wait(until) => Self::Wait(until),
-            LoginUnavailable::Needed(reason) => Self::LoginNeeded(reason),
-            LoginUnavailable::Failed(error) => Self::Fail(error),
-        }
-    }
-}
-
 /// The answer to a caller that asks to prompt for a login.
 #[derive(Debug, PartialEq, Eq)]
 pub enum LockResponse {

@@ -3,8 +3,10 @@
 
 use std::time::Duration;
 
-use kubecred_protocol::{Key, Timestamp};
+use kubecred_protocol::{Error, Key, Timestamp};
 
+use crate::clock::shift_every_field;
+use crate::decision::Decision;
 use crate::decision_input::DecisionInput;
 
 /// Each login has at most [`MAX_TRIES`] early tries in this time.
@@ -16,7 +18,9 @@ const SAME_PARENT_PAUSE: Duration = Duration::from_secs(10);
 const SLOW_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct EarlyTries(Vec<EarlyTry>);
+pub struct EarlyTries {
+    tries: Vec<EarlyTry>,
+}
 
 struct EarlyTry {
     key: Key,
@@ -24,23 +28,39 @@ struct EarlyTry {
     at: Timestamp,
 }
 
+shift_every_field! { EarlyTries: tries }
+shift_every_field! { EarlyTry: key, parent_pid, at }
+
 impl EarlyTries {
-    /// Whether the caller may be a person, and may try now.
-    pub fn allows(&self, input: DecisionInput) -> bool {
-        let DecisionInput { now, caller, .. } = input;
-        let recent =
-            || self.0.iter().filter(|it| it.key == key(input) && it.is_within(now, WINDOW));
-        (caller.capabilities.can_prompt || caller.capabilities.can_hand_over)
-            && recent().count() < MAX_TRIES
-            && !recent().any(|it| {
-                it.parent_pid == caller.parent_pid && it.is_within(now, SAME_PARENT_PAUSE)
-            })
+    /// Succeeds if the caller may try now, although the last attempt failed with `error`.
+    pub fn claim(&mut self, input: DecisionInput, error: Error) -> Result<(), Decision> {
+        if !self.allows(input) {
+            return Err(Decision::Fail(error));
+        }
+        // Only `kubecred` finds out whether there is a terminal.
+        if !input.caller.capabilities.can_prompt {
+            return Err(Decision::HandOver);
+        }
+        self.record(input);
+        Ok(())
     }
 
-    pub fn record(&mut self, input: DecisionInput) {
+    /// Whether the caller may be a person, and may try now.
+    fn allows(&self, input: DecisionInput) -> bool {
         let DecisionInput { now, caller, .. } = input;
-        self.0.retain(|it| it.is_within(now, WINDOW));
-        self.0.push(EarlyTry { key: key(input), parent_pid: caller.parent_pid, at: now });
+        let may_be_person = caller.capabilities.can_prompt || caller.capabilities.can_hand_over;
+        let of_login = || self.tries.iter().filter(|earlier| earlier.key == key(input));
+        let recent_count = of_login().filter(|earlier| earlier.is_within(now, WINDOW)).count();
+        let parent_just_tried = of_login().any(|earlier| {
+            earlier.parent_pid == caller.parent_pid && earlier.is_within(now, SAME_PARENT_PAUSE)
+        });
+        may_be_person && recent_count < MAX_TRIES && !parent_just_tried
+    }
+
+    fn record(&mut self, input: DecisionInput) {
+        let DecisionInput { now, caller, .. } = input;
+        self.tries.retain(|earlier| earlier.is_within(now, WINDOW));
+        self.tries.push(EarlyTry { key: key(input), parent_pid: caller.parent_pid, at: now });
     }
 
     /// Counts a slow failure as an early try, so that the same client does not wait for it again.

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Error, IssuedIn, Key, Label, Lease, LeaseSpec, Timestamp};
+use kubecred_protocol::{Error, IssuedIn, Key, Label, Lease, LeaseSpec, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
-use crate::task::TaskId;
+use crate::clock::shift_every_field;
+use crate::effects::Tasks;
+use crate::login_entry::LoginEntry;
+use crate::task::{Task, TaskId, TaskKind};
 use crate::timing::{
-    self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, IN_USE_WINDOW, MAX_PRINTED_TTL,
-    MIN_EXPORT_LIFE, SHORT_PRINTED_TTL, TOKEN_FILE_OVERLAP, TOLERANCE,
+    self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, CHECK_STALE_AFTER, CHECK_WAIT, IN_USE_WINDOW,
+    MAX_PRINTED_TTL, MIN_EXPORT_LIFE, SHORT_PRINTED_TTL, TOKEN_FILE_OVERLAP, TOLERANCE,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,12 +46,9 @@ pub struct UnsavedState {
     pub is_exported: bool,
     /// The outage that made the last check fail. It is kept only for an export.
     pub check_failure: Option<Box<Error>>,
-    /// The pid of the last client that called twice, and until when it counts as still running.
-    pub running_client: Option<(u32, Timestamp)>,
-    /// The running task that issues a token, and when it started.
-    pub issuing: Option<(TaskId, Timestamp)>,
-    /// The running task that checks the token, and until when callers wait for it.
-    pub checking: Option<(TaskId, Timestamp)>,
+    pub running_client: Option<RunningClient>,
+    pub issuing: Option<RunningIssue>,
+    pub checking: Option<RunningCheck>,
     /// Only a token that has been served is renewed ahead of its expiry.
     pub was_served: bool,
     /// The token was revoked and has no replacement yet.
@@ -59,6 +59,26 @@ pub struct UnsavedState {
     pub renewal_reserved_until: Timestamp,
 }
 
+/// The last client that called twice. Such a client keeps running, as k9s does.
+#[derive(Clone, Copy, Debug)]
+pub struct RunningClient {
+    pub pid: u32,
+    /// Without another call, the client counts as gone after this.
+    pub until: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RunningIssue {
+    pub task: TaskId,
+    pub started_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RunningCheck {
+    pub task: TaskId,
+    pub callers_wait_until: Timestamp,
+}
+
 /// A lease, with the times at which to act on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CachedLease {
@@ -67,9 +87,8 @@ pub struct CachedLease {
     pub renew_at: Timestamp,
     /// After this, less than a quarter of the token's life is left.
     pub fresh_until: Timestamp,
-    /// The latest expiry that may be printed, a little before the real one.
     #[serde(rename = "promised_until")]
-    pub serve_until: Timestamp,
+    serve_until: Timestamp,
     /// When the last check started, or else when the token was received.
     pub checked_at: Timestamp,
     /// The parent processes of the last few callers that were served the token.
@@ -77,8 +96,23 @@ pub struct CachedLease {
     pub parent_pids: Vec<u32>,
 }
 
+shift_every_field! {
+    LeaseEntry: label, login_key, token, last_used, backoff, throttled_until, owning_export,
+    unsaved_state
+}
+shift_every_field! {
+    UnsavedState: issued_in, can_check, can_check_batch, is_exported, check_failure, running_client,
+    issuing, checking, was_served, was_revoked, predates_login, renewal_reserved_until
+}
+shift_every_field! { RunningClient: pid, until }
+shift_every_field! { RunningIssue: task, started_at }
+shift_every_field! { RunningCheck: task, callers_wait_until }
+shift_every_field! {
+    CachedLease: lease, received_at, renew_at, fresh_until, serve_until, checked_at, parent_pids
+}
+
 impl CachedLease {
-    pub fn new(now: Timestamp, lease: Lease, random: &mut fastrand::Rng) -> Self {
+    fn new(now: Timestamp, lease: Lease, random: &mut fastrand::Rng) -> Self {
         // Sources report an expiry up to a second early, so add that second to get the real life.
         let life = lease.expires_at.since(lease.issued_at) + Duration::from_secs(1);
         let serve_until = (lease.expires_at - timing::expiry_margin(life)).floor_to_second();
@@ -95,10 +129,15 @@ impl CachedLease {
         }
     }
 
+    /// The latest expiry that may be printed: a whole second, a little before the real expiry.
+    pub fn serve_until(&self) -> Timestamp {
+        self.serve_until.floor_to_second()
+    }
+
     /// The part of the token's life in which an export must replace it. `None` if that is too short.
     pub fn export_window(&self) -> Option<Duration> {
         let life = self.lease.expires_at.since(self.lease.issued_at);
-        life.checked_sub(TOKEN_FILE_OVERLAP).filter(|_| life >= MIN_EXPORT_LIFE)
+        (life >= MIN_EXPORT_LIFE).then(|| life.saturating_sub(TOKEN_FILE_OVERLAP))
     }
 
     /// Moves the renewal to 60% of the export window. The export's first call after that time waits
@@ -111,13 +150,13 @@ impl CachedLease {
     }
 
     pub fn lasts(&self, now: Timestamp, min_ttl: Duration) -> bool {
-        now < self.serve_until && now + min_ttl <= self.serve_until
+        now < self.serve_until() && now + min_ttl <= self.serve_until()
     }
 
     pub fn printed_expiry(&self, now: Timestamp, spec: &LeaseSpec) -> Timestamp {
         let limit = if spec.short_printed_expiry { SHORT_PRINTED_TTL } else { MAX_PRINTED_TTL };
         let needed_until = now + spec.min_ttl + Duration::from_secs(2);
-        (now + limit).max(needed_until).floor_to_second().min(self.serve_until)
+        (now + limit).max(needed_until).floor_to_second().min(self.serve_until())
     }
 
     pub fn remember_parent_pid(&mut self, pid: u32) {
@@ -128,60 +167,119 @@ impl CachedLease {
     }
 
     /// Whether a new token could expire later than this one, which the login's end may prevent.
-    pub fn is_worth_renewing(&self, login_ends_at: Option<Timestamp>) -> bool {
+    pub fn is_worth_renewing(&self, login: Option<&LoginEntry>) -> bool {
+        let login_ends_at = login.and_then(LoginEntry::ends_at);
         login_ends_at.is_none_or(|end| end > self.lease.expires_at + TOLERANCE)
     }
 }
 
+/// Several methods take `login`: the entry of the lease's login, if the lease needs one.
 impl LeaseEntry {
     pub fn new(now: Timestamp, spec: &LeaseSpec) -> Self {
-        let label = Arc::new(spec.label.clone());
-        let (login_key, owning_export) = (spec.login_key(), spec.owning_export().cloned());
-        Self { label, login_key, owning_export, last_used: now, ..Self::default() }
+        Self {
+            label: Arc::new(spec.label.clone()),
+            login_key: spec.login_key(),
+            owning_export: spec.owning_export().cloned(),
+            last_used: now,
+            ..Self::default()
+        }
+    }
+
+    /// The end of the `Retry-After` that applies to this lease.
+    pub fn throttled_until(&self, login: Option<&LoginEntry>) -> Timestamp {
+        login.map_or(self.throttled_until, |login| login.throttled_until)
     }
 
     /// When the daemon should issue the next token. `None` if no renewal should be scheduled.
-    pub fn renewal_due(
-        &self,
-        not_before: Timestamp,
-        login_ends_at: Option<Timestamp>,
-    ) -> Option<Timestamp> {
-        if self.unsaved_state.issued_in != Some(IssuedIn::Daemon)
-            || self.unsaved_state.issuing.is_some()
-        {
+    pub fn renewal_due(&self, login: Option<&LoginEntry>) -> Option<Timestamp> {
+        let state = &self.unsaved_state;
+        if state.issued_in != Some(IssuedIn::Daemon) || state.issuing.is_some() {
             return None;
         }
-        let not_before = Backoff::postpone(self.backoff.as_ref(), not_before);
-        match &self.token {
-            Some(token)
-                if self.unsaved_state.was_served && token.is_worth_renewing(login_ends_at) =>
-            {
-                Some(token.renew_at.max(not_before)).filter(|due| *due < token.serve_until)
-            }
-            None if self.unsaved_state.was_revoked => {
-                Some(not_before).filter(|due| self.is_in_use(*due))
-            }
-            _ => None,
-        }
+        let not_before = Backoff::postpone(self.backoff.as_ref(), self.throttled_until(login));
+        let Some(token) = &self.token else {
+            // A revoked token is replaced while the lease is in use. An expired token is not.
+            return (state.was_revoked && self.is_in_use(not_before)).then_some(not_before);
+        };
+        let due = token.renew_at.max(not_before);
+        let is_needed = state.was_served && token.is_worth_renewing(login);
+        (is_needed && due < token.serve_until()).then_some(due)
     }
 
     /// Whether the caller being served should start a background process to run the wrapped plugin.
     /// The process is started before the renewal is due and waits for it, because the next call
     /// may come too late.
     pub fn claim_background_renewal(&mut self, now: Timestamp) -> bool {
-        let (Some(token), backoff) = (&self.token, self.backoff.as_ref()) else { return false };
-        let due = Backoff::postpone(backoff, token.renew_at);
-        let should_start = now >= due - token.renew_at.since(token.received_at) / 3
-            && now >= self.unsaved_state.renewal_reserved_until
-            && self.unsaved_state.issuing.is_none()
-            && backoff.is_none_or(|it| it.error.is_transient() && it.failures < BACKGROUND_TRIES);
-        if should_start {
-            self.unsaved_state.renewal_reserved_until = due.max(now) + BACKGROUND_START_TIMEOUT;
+        let Some(token) = &self.token else { return false };
+        let due = Backoff::postpone(self.backoff.as_ref(), token.renew_at);
+        let lead = token.renew_at.since(token.received_at) / 3;
+        let needs_person = self.backoff.as_ref().is_some_and(|backoff| {
+            !backoff.error.is_transient() || backoff.failures >= BACKGROUND_TRIES
+        });
+        let state = &mut self.unsaved_state;
+        let is_taken = now < state.renewal_reserved_until || state.issuing.is_some();
+        if now < due - lead || is_taken || needs_person {
+            return false;
         }
-        should_start
+        state.renewal_reserved_until = due.max(now) + BACKGROUND_START_TIMEOUT;
+        true
     }
 
-    pub fn replace_token(&mut self, token: CachedLease) {
+    /// Starts the task that issues the next token of this lease, whose key is `key`.
+    pub fn start_issue(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        login: Option<&LoginEntry>,
+        tasks: &mut Tasks,
+    ) -> TaskId {
+        let id = tasks.next_id();
+        let old_lease_until = self.token.as_ref().map(CachedLease::serve_until);
+        let mut task = self.new_task(id, key, TaskKind::Issue { old_lease_until }, login);
+        task.runs_in_caller = self.unsaved_state.issued_in == Some(IssuedIn::Caller);
+        tasks.start(now, task, self.throttled_until(login));
+        self.unsaved_state.issuing = Some(RunningIssue { task: id, started_at: now });
+        id
+    }
+
+    pub fn new_task(
+        &self,
+        id: TaskId,
+        key: Key,
+        kind: TaskKind,
+        login: Option<&LoginEntry>,
+    ) -> Task {
+        Task {
+            id,
+            key,
+            login_key: self.login_key,
+            label: Label::clone(&self.label),
+            kind,
+            runs_in_caller: false,
+            login: login.and_then(LoginEntry::active).cloned(),
+            chain_id: login.map(|login| login.chain_id.clone()).unwrap_or_default(),
+            login_ends_at: login.and_then(LoginEntry::ends_at),
+        }
+    }
+
+    /// Makes `lease` the token that is served. The old token is left to expire, because a client
+    /// may still hold it.
+    pub fn replace_token(
+        &mut self,
+        now: Timestamp,
+        mut lease: Lease,
+        random: &mut fastrand::Rng,
+    ) -> Result<()> {
+        // A source that caches may return the same token again. Counting that token's life from now
+        // keeps the next renewal from being due at once.
+        if self.expires_at().is_some_and(|old_expiry| lease.expires_at <= old_expiry + TOLERANCE) {
+            lease.issued_at = now;
+        }
+        let token = CachedLease::new(now, lease, random);
+        if token.serve_until() <= now {
+            let error = Error::transient("the new credential has already expired");
+            return Err(error.hint("check this machine's clock"));
+        }
         let UnsavedState { issued_in, can_check, can_check_batch, running_client, .. } =
             self.unsaved_state;
         self.unsaved_state = UnsavedState {
@@ -191,11 +289,43 @@ impl LeaseEntry {
             running_client,
             ..UnsavedState::default()
         };
-        (self.token, self.backoff) = (Some(token), None);
+        self.token = Some(token);
+        self.backoff = None;
+        Ok(())
+    }
+
+    /// Keeps the old token, and postpones the next attempt to replace it.
+    pub fn record_issue_failure(
+        &mut self,
+        now: Timestamp,
+        error: Error,
+        random: &mut fastrand::Rng,
+    ) {
+        let old_expiry = self.expires_at();
+        Backoff::record(&mut self.backoff, now, error, old_expiry, random);
+        self.unsaved_state.renewal_reserved_until = Timestamp::default();
+    }
+
+    /// If the lease is in use, [`Self::renewal_due`] is then due at once.
+    pub fn drop_revoked_token(&mut self) {
+        self.token = None;
+        self.unsaved_state.was_revoked = true;
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        self.token.as_ref().map(|token| token.lease.expires_at)
     }
 
     pub fn can_start_check(&self) -> bool {
         self.unsaved_state.can_check && self.unsaved_state.checking.is_none()
+    }
+
+    pub fn note_check_started(&mut self, now: Timestamp, task: TaskId) {
+        let Some(token) = &mut self.token else { return };
+        let is_stale = now > token.checked_at + CHECK_STALE_AFTER;
+        let callers_wait_until = if is_stale { now + CHECK_WAIT } else { now };
+        self.unsaved_state.checking = Some(RunningCheck { task, callers_wait_until });
+        token.checked_at = now;
     }
 
     pub fn is_in_use(&self, at: Timestamp) -> bool {
@@ -203,14 +333,14 @@ impl LeaseEntry {
     }
 
     pub fn has_running_client(&self, at: Timestamp) -> bool {
-        self.unsaved_state.running_client.is_some_and(|(_, until)| at <= until)
+        self.unsaved_state.running_client.is_some_and(|client| at <= client.until)
     }
 
     /// When to remove the token. With no token, when to remove the entry.
     pub fn removable_at(&self) -> Timestamp {
         let unused_at = (self.last_used + IN_USE_WINDOW).max(self.throttled_until);
         match &self.token {
-            Some(token) => token.serve_until,
+            Some(token) => token.serve_until(),
             None => Backoff::postpone(self.backoff.as_ref(), unused_at),
         }
     }

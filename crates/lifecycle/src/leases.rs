@@ -1,70 +1,204 @@
-//! Renewing, checking and dropping leases.
+//! All leases: renewing and dropping them.
+//!
+//! A renewal goes through these steps.
+//!
+//! 1. [`Leases::reschedule`] starts an issue task when `LeaseEntry::renewal_due` says so.
+//! 2. [`Leases::complete_issue`] stores the new token. After a failure it keeps the old token and
+//!    records a backoff, which postpones `renewal_due`. So step 1 repeats.
+//! 3. Meanwhile `decide.rs` serves the old token, until its `serve_until`.
+//! 4. After that, `reschedule` drops the token and makes no more attempts. Only a call starts one,
+//!    and a call that comes too soon after a failure gets that failure.
 
-use kubecred_protocol::{IssuedIn, Key, LeaseSpec, Selection, Timestamp};
+use std::collections::{BTreeMap, VecDeque};
 
+use kubecred_protocol::{ErrorKind, Key, Lease, LeaseSpec, Result, Timestamp};
+
+use crate::checks::Checks;
+use crate::clock::shift_every_field;
+use crate::decision_input::DecisionInput;
+use crate::effects::{Effects, SaveUrgency};
 use crate::lease_entry::LeaseEntry;
-use crate::state::{Lifecycle, SaveUrgency};
-use crate::task::{Task, TaskId, TaskKind};
-use crate::timers::{Deadlines, TimerId};
+use crate::logins::Logins;
+use crate::task::{Task, TaskOutput};
+use crate::timers::{Deadlines, Timers, earliest, is_due};
 
-impl Lifecycle {
-    /// Forgets leases without revoking them, and returns how many had a token.
-    pub fn drop_leases(&mut self, selection: &Selection) -> usize {
-        self.mark_unsaved(SaveUrgency::Now);
-        self.remove_leases(|lease| selection.matches(&lease.label)).len()
+/// An ended export is remembered only to refuse the calls that it had already started.
+const MAX_ENDED_EXPORTS: usize = 100;
+
+/// Leases read their logins, and never change them.
+#[derive(Default)]
+pub struct Leases {
+    entries: BTreeMap<Key, LeaseEntry>,
+    checks: Checks,
+    /// The ids of the exports that ended last, oldest first.
+    ended_exports: VecDeque<String>,
+    timers: Timers<Key>,
+    random: fastrand::Rng,
+}
+
+shift_every_field! { Leases: entries, checks, ended_exports, timers, random }
+
+impl Leases {
+    pub fn new(random: fastrand::Rng) -> Self {
+        Self { random, ..Self::default() }
+    }
+
+    pub fn get(&self, key: Key) -> Option<&LeaseEntry> {
+        self.entries.get(&key)
+    }
+
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut LeaseEntry> {
+        self.entries.get_mut(&key)
     }
 
     /// Finds or adds the entry for `spec`, and fills in what a restart has forgotten.
-    pub(crate) fn lease_entry(&mut self, now: Timestamp, spec: &LeaseSpec) -> &mut LeaseEntry {
-        let entry = self.leases.entry(spec.key).or_insert_with(|| LeaseEntry::new(now, spec));
+    pub fn get_or_add(&mut self, now: Timestamp, spec: &LeaseSpec) -> &mut LeaseEntry {
+        let entry = self.entries.entry(spec.key).or_insert_with(|| LeaseEntry::new(now, spec));
         entry.unsaved_state.issued_in = Some(spec.issued_in);
         entry.unsaved_state.can_check = spec.can_check;
         entry.unsaved_state.can_check_batch = spec.can_check_batch;
         entry.unsaved_state.is_exported = spec.exported.is_some();
-        if let Some(token) = entry.token.as_mut().filter(|_| spec.exported.is_some()) {
+        if spec.exported.is_some()
+            && let Some(token) = &mut entry.token
+        {
             token.schedule_for_export();
         }
         entry
     }
 
-    pub(crate) fn start_issue(&mut self, now: Timestamp, key: Key) -> TaskId {
-        let entry = &self.leases[&key];
-        let runs_in_caller = entry.unsaved_state.issued_in == Some(IssuedIn::Caller);
-        let old_lease_until = entry.token.as_ref().map(|token| token.serve_until);
-        let task = self.new_task(key, TaskKind::Issue { old_lease_until });
-        let id = task.id;
-        self.leases.entry(key).and_modify(|entry| entry.unsaved_state.issuing = Some((id, now)));
-        self.start_task(now, Task { runs_in_caller, ..task });
-        id
+    pub fn insert(&mut self, key: Key, entry: LeaseEntry) {
+        self.entries.insert(key, entry);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &LeaseEntry)> {
+        self.entries.iter().map(|(key, entry)| (*key, entry))
+    }
+
+    pub fn keys_where(&self, filter: impl Fn(Key, &LeaseEntry) -> bool) -> Vec<Key> {
+        self.iter().filter(|(key, entry)| filter(*key, entry)).map(|(key, _)| key).collect()
+    }
+
+    pub fn timers(&self) -> &Timers<Key> {
+        &self.timers
+    }
+
+    /// Removes the matching leases without revoking them, and returns those that had a token.
+    pub fn remove(&mut self, filter: impl Fn(&LeaseEntry) -> bool) -> Vec<LeaseEntry> {
+        let mut with_token = Vec::new();
+        for (key, entry) in self.entries.extract_if(.., |_, entry| filter(entry)) {
+            self.timers.remove(key);
+            if entry.token.is_some() {
+                with_token.push(entry);
+            }
+        }
+        with_token
+    }
+
+    /// Removes a login's leases, and returns the ids of their tokens.
+    pub fn remove_of_login(&mut self, login_key: Key) -> Vec<String> {
+        self.checks.forget_login(login_key);
+        let removed = self.remove(|entry| entry.login_key == Some(login_key));
+        removed.into_iter().filter_map(|entry| Some(entry.token?.lease.id.clone())).collect()
+    }
+
+    /// Drops the tokens with these ids, as a check would. Returns the keys of their leases.
+    pub fn drop_revoked(&mut self, token_ids: &[String], effects: &mut Effects) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for (key, entry) in &mut self.entries {
+            if entry.token.as_ref().is_some_and(|token| token_ids.contains(&token.lease.id)) {
+                entry.drop_revoked_token();
+                effects.save(SaveUrgency::Now);
+                keys.push(*key);
+            }
+        }
+        keys
+    }
+
+    /// Whether a token that was made from this login can still be served.
+    pub fn has_token_of_login(&self, now: Timestamp, login_key: Key) -> bool {
+        let of_login = self.entries.values().filter(|entry| entry.login_key == Some(login_key));
+        of_login.filter_map(|entry| entry.token.as_ref()).any(|token| now < token.serve_until())
+    }
+
+    /// Removes an export's own leases, and returns their keys.
+    pub fn end_export(&mut self, id: &str) -> Vec<Key> {
+        if self.ended_exports.len() >= MAX_ENDED_EXPORTS {
+            self.ended_exports.pop_front();
+        }
+        self.ended_exports.push_back(id.to_owned());
+        let is_owned = |entry: &LeaseEntry| entry.owning_export.as_deref() == Some(id);
+        let keys = self.keys_where(|_, entry| is_owned(entry));
+        self.remove(is_owned);
+        keys
+    }
+
+    pub fn is_for_ended_export(&self, spec: &LeaseSpec) -> bool {
+        spec.owning_export().is_some_and(|id| self.ended_exports.contains(id))
+    }
+
+    pub fn record_use(&mut self, input: DecisionInput, logins: &Logins, effects: &mut Effects) {
+        self.get_or_add(input.now, input.spec).last_used = input.now;
+        let login = logins.get(input.spec.login_key());
+        self.checks.start_for_call(input, &mut self.entries, login, &mut effects.tasks);
     }
 
     /// Removes, renews or checks a lease if that is due, and sets its timer.
-    pub(crate) fn reschedule_lease(&mut self, now: Timestamp, key: Key) {
-        let deadlines = self.run_due_lease_work(now, key);
-        self.timers.set(TimerId::Lease(key), deadlines);
-    }
-
-    fn run_due_lease_work(&mut self, now: Timestamp, key: Key) -> Option<Deadlines> {
-        let login_key = self.leases.get(&key)?.login_key;
-        if let Some(login_key) = login_key {
-            self.reschedule_login(now, login_key);
-        }
-        let throttled_until = self.lease_throttled_until(key);
-        let login_ends_at = self.login_ends_at(login_key);
-        let entry = self.leases.get_mut(&key)?;
-        entry.token.take_if(|token| token.serve_until <= now);
+    pub fn reschedule(&mut self, now: Timestamp, key: Key, logins: &Logins, effects: &mut Effects) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let login = logins.get(entry.login_key);
+        entry.token.take_if(|token| token.serve_until() <= now);
         let removable_at = entry.removable_at();
         if entry.token.is_none() && entry.unsaved_state.issuing.is_none() && removable_at < now {
-            self.leases.remove(&key);
-            self.mark_unsaved(SaveUrgency::AtExit);
-            return None;
+            self.entries.remove(&key);
+            self.timers.remove(key);
+            return effects.save(SaveUrgency::AtExit);
         }
-        let renewal = entry.renewal_due(throttled_until, login_ends_at);
-        if renewal.is_some_and(|due| due <= now) {
-            self.start_issue(now, key);
+        if is_due(entry.renewal_due(login), now) {
+            entry.start_issue(now, key, login, &mut effects.tasks);
         }
-        let check = self.run_due_check(now, key);
-        let work = [renewal, check].into_iter().flatten().filter(|due| *due > now).min();
-        Some(Deadlines { work, cleanup: Some(removable_at) })
+        let renew_at = entry.renewal_due(login);
+        let check_at =
+            self.checks.start_due(now, key, &mut self.entries, login, &mut effects.tasks);
+        let work = earliest([renew_at, check_at]);
+        self.timers.set(key, Deadlines { work, cleanup: Some(removable_at) });
+    }
+
+    /// `used_old_login` says that the task's login was replaced or ended while the task ran.
+    pub fn complete_issue(
+        &mut self,
+        now: Timestamp,
+        task: &Task,
+        result: Result<Lease>,
+        used_old_login: bool,
+        effects: &mut Effects,
+    ) {
+        let Some(entry) = self.entries.get_mut(&task.key) else { return };
+        // An entry that was removed and added again does not wait for this task.
+        if entry.unsaved_state.issuing.take_if(|issue| issue.task == task.id).is_none() {
+            return;
+        }
+        match result.and_then(|lease| entry.replace_token(now, lease, &mut self.random)) {
+            Ok(()) => effects.save(SaveUrgency::Soon),
+            // The login that the server refused has been replaced, so retry without a backoff.
+            Err(error) if error.kind == ErrorKind::LoginEnded && used_old_login => {}
+            Err(error) => entry.record_issue_failure(now, error, &mut self.random),
+        }
+    }
+
+    /// Forgets an issue task that will have no result.
+    pub fn abandon_issue(&mut self, task: &Task) {
+        if let Some(entry) = self.entries.get_mut(&task.key) {
+            entry.unsaved_state.issuing.take_if(|issue| issue.task == task.id);
+        }
+    }
+
+    pub fn complete_check(
+        &mut self,
+        now: Timestamp,
+        task: &Task,
+        result: Result<TaskOutput>,
+        effects: &mut Effects,
+    ) {
+        self.checks.complete(now, task, result, &mut self.entries, effects);
     }
 }

@@ -3,11 +3,26 @@
 //! This crate is internal to the `kubecred` program: its items may change in any release.
 //!
 //! Nothing here reads a clock, a socket or a file. The daemon passes `now` and events to a
-//! [`Lifecycle`], runs the [`Task`]s that it starts, and wakes it at its next deadline. Start
-//! reading at [`Lifecycle::decide`]. What must stay true:
+//! [`Lifecycle`], runs the [`Task`]s that it starts, and wakes it at its next deadline.
+//!
+//! `lifecycle.rs` passes each event to the parts that own the state: `logins.rs`, `leases.rs`,
+//! `revocations.rs` and `login_prompts.rs`. After every change, the changed login or lease is
+//! *rescheduled*: the work that is due for it starts, and its timer is set for the rest.
+//!
+//! | To follow | Start at |
+//! |---|---|
+//! | A call | `decide.rs` |
+//! | A renewal, and what happens when it fails | `leases.rs`, and `logins.rs` for a rolling login |
+//! | A clock step | `clock.rs` |
+//! | A login that the server refuses | `login_verification.rs` |
+//! | A token that kubecred must revoke | `revocations.rs` |
+//! | A token that somebody else has revoked | `checks.rs` |
+//!
+//! What must stay true:
 //!
 //! - A lease is served only before the expiry printed with it, and only while its login is active.
-//! - The local clock alone never erases a login that cannot be made again without a person.
+//! - Neither the local clock alone nor a refusal alone erases a login that only a person could make
+//!   again.
 //! - A key has at most one running task of each kind. A late result never overwrites newer state.
 //! - A login's token is revoked only after the tasks that use it have completed. The lifecycle
 //!   revokes leases only at a logout.
@@ -15,22 +30,21 @@
 mod backoff;
 mod checks;
 mod clock;
-mod complete;
 mod decide;
 mod decision;
 mod decision_input;
 mod early_tries;
-mod exports;
+mod effects;
 mod lease_entry;
 mod leases;
-mod login_attempts;
+mod lifecycle;
 mod login_entry;
-mod login_issue_time;
-mod login_logout;
+mod login_prompts;
+mod login_verification;
 mod logins;
+mod retry_after;
 mod revocations;
 mod snapshot;
-mod state;
 mod status;
 mod task;
 #[cfg(test)]
@@ -38,8 +52,8 @@ mod tests;
 mod timers;
 mod timing;
 
-pub use decision::{Caller, Decision, LockResponse, LoginUnavailable, RenewalDecision};
-pub use login_logout::LoggedOut;
+pub use decision::{Caller, Decision, LockResponse, RenewalDecision};
+pub use effects::{Notice, SaveUrgency};
+pub use lifecycle::{Lifecycle, LoggedOut};
 pub use snapshot::Snapshot;
-pub use state::{Lifecycle, Notice, SaveUrgency};
 pub use task::{Task, TaskId, TaskKind, TaskOutput};

@@ -1,160 +1,421 @@
-//! Renewing, replacing and ending logins.
+//! All logins: making, renewing, replacing and ending them.
+//!
+//! A rolling login is renewed when `LoginEntry::renewal_due` says so. If the renewal fails,
+//! [`Logins::complete`] keeps the old token and backs off. If that token expires before a renewal
+//! succeeds, [`Logins::reschedule`] stops the login.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use kubecred_protocol::{Error, Key, Login, RevocationReason, Timestamp};
+use kubecred_protocol::{
+    Details, Error, ErrorKind, Key, Label, Login, LoginDefaults, Result, RevocationReason,
+    Timestamp,
+};
 
 use crate::backoff::Backoff;
-use crate::login_entry::{LoginPhase, has_expired};
-use crate::state::{Lifecycle, Notice, SaveUrgency};
-use crate::task::TaskKind;
-use crate::timers::{Deadlines, TimerId};
+use crate::clock::shift_every_field;
+use crate::effects::{Effects, Notice, SaveUrgency};
+use crate::login_entry::{
+    ClockDoubt, EndedLogin, LapseCause, LapsedLogin, LoginEntry, LoginPhase, has_expired,
+    new_chain_id,
+};
+use crate::login_verification;
+use crate::revocations::Revocations;
+use crate::task::{RunningTask, Task, TaskKind, TaskOutput};
+use crate::timers::{Deadlines, Timers, earliest, is_due};
 use crate::timing::EARLY_END_WINDOW;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum EndedBy {
-    /// The local clock says that the login has reached a limit. The clock may be wrong, so a login
-    /// that the daemon cannot make again is kept as lapsed.
-    LocalClock,
-    /// The server has confirmed that the login reached a limit. Its token may still work, so it is revoked.
-    ConfirmedLimit,
-    /// The server refused the login's token.
-    Server,
+/// A login that is replaced or ends adds its token to the [`Revocations`] that the method is given.
+#[derive(Default)]
+pub struct Logins {
+    entries: BTreeMap<Key, LoginEntry>,
+    /// The details of each account's last login, which outlast a logout.
+    pub last_details: BTreeMap<Key, Details>,
+    timers: Timers<Key>,
+    random: fastrand::Rng,
 }
 
-impl Lifecycle {
-    /// The active login and its chain id.
-    pub fn login(&self, key: &Key) -> Option<(Arc<Login>, String)> {
-        let entry = self.logins.get(key)?;
-        Some((entry.active()?.clone(), entry.chain_id.clone()))
+shift_every_field! { Logins: entries, last_details, timers, random }
+
+impl Logins {
+    pub fn new(random: fastrand::Rng) -> Self {
+        Self { random, ..Self::default() }
     }
 
-    /// The active login whose token has this id.
-    pub fn login_with_id(&self, id: &str) -> Option<&Login> {
-        self.logins.values().filter_map(|it| it.active()).find(|it| it.id == id).map(Arc::as_ref)
+    pub fn get(&self, key: impl Into<Option<Key>>) -> Option<&LoginEntry> {
+        self.entries.get(&key.into()?)
     }
 
-    /// The login that a new one would replace, even if the server has refused it.
-    pub fn previous_login(&self, key: &Key) -> Option<&Login> {
-        self.logins.get(key)?.login_to_revoke().map(Arc::as_ref)
+    pub fn get_mut(&mut self, key: impl Into<Option<Key>>) -> Option<&mut LoginEntry> {
+        self.entries.get_mut(&key.into()?)
     }
 
-    /// Whether a login would be lost if the daemon missed a deadline.
-    pub fn has_rolling_login(&self) -> bool {
-        self.logins.values().any(|entry| entry.renewal_due().is_some())
+    pub fn get_or_add(&mut self, now: Timestamp, key: Key, label: &Label) -> &mut LoginEntry {
+        self.entries.entry(key).or_insert_with(|| LoginEntry::new(now, label, &mut self.random))
     }
 
-    /// Ends a login that the server refused outside any task, unless it has been replaced since.
-    pub fn end_refused_login(&mut self, now: Timestamp, key: Key, login: &Login, reason: String) {
-        if self.logins.get(&key).is_some_and(|entry| entry.is_current(login)) {
-            self.end_login(now, key, reason, EndedBy::Server);
+    /// Adds an entry from a store. If another store had a login with this key, revokes that login.
+    pub fn restore(
+        &mut self,
+        key: Key,
+        entry: LoginEntry,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let replaced =
+            self.get(key).and_then(|old| old.revocation(key, RevocationReason::Superseded));
+        if let Some(old) = replaced {
+            // The stores may be copies, in which a chain has the same token or a successor of it.
+            let is_still_needed = entry.held().is_some_and(|new| {
+                let is_successor =
+                    old.chain_id == entry.chain_id && old.login.issued_at > new.issued_at;
+                old.login.id == new.id || is_successor
+            });
+            if !is_still_needed {
+                revocations.add(old, effects);
+            }
+        }
+        self.entries.insert(key, entry);
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<LoginEntry> {
+        self.timers.remove(key);
+        self.entries.remove(&key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &LoginEntry)> {
+        self.entries.iter().map(|(key, entry)| (*key, entry))
+    }
+
+    pub fn keys_where(&self, filter: impl Fn(Key, &LoginEntry) -> bool) -> Vec<Key> {
+        self.iter().filter(|(key, entry)| filter(*key, entry)).map(|(key, _)| key).collect()
+    }
+
+    pub fn timers(&self) -> &Timers<Key> {
+        &self.timers
+    }
+
+    pub fn throttled_until(&self, key: impl Into<Option<Key>>) -> Timestamp {
+        self.get(key).map(|entry| entry.throttled_until).unwrap_or_default()
+    }
+
+    pub fn defaults(&self, key: Key) -> LoginDefaults {
+        let last = self.get(key).and_then(LoginEntry::identity_and_trust);
+        LoginDefaults {
+            details: self.last_details.get(&key).cloned().unwrap_or_default(),
+            trust: last.map(|(_, trust)| trust.to_owned()),
+            reason: None,
+            identity: last.map(|(identity, _)| identity.to_owned()),
         }
     }
 
-    pub(crate) fn end_login(&mut self, now: Timestamp, key: Key, reason: String, by: EndedBy) {
-        let Some(entry) = self.logins.get_mut(&key) else { return };
-        let Some(login) = entry.active().cloned() else { return };
-        let (identity, trust) = (login.identity.clone(), login.trust.clone());
-        let is_lapsed = by == EndedBy::LocalClock && entry.is_irreplaceable();
-        (entry.clock.is_lapsed, entry.clock.needs_issue_time) = (is_lapsed, is_lapsed);
-        let is_kept = is_lapsed || by == EndedBy::Server && !entry.is_unattended;
-        let kept_login = is_kept.then(|| login.clone());
-        entry.phase = LoginPhase::Ended { reason: reason.clone(), identity, trust, kept_login };
+    /// The task's login key, if the login that the task used has not been replaced or ended.
+    pub fn key_if_still_held(&self, task: &Task) -> Option<Key> {
+        let entry = self.get(task.login_key)?;
+        if entry.holds(task.login.as_ref()?) { task.login_key } else { None }
+    }
+
+    pub fn record_use(&mut self, now: Timestamp, key: Key, effects: &mut Effects) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        entry.last_used = now;
+        effects.save(SaveUrgency::AtExit);
+        // A crash loses an unsaved `last_used`, and the login then reaches its idle limit early.
+        // Save often enough that at most 5% of the limit is lost.
+        let idle_limit = entry.active().and_then(|login| login.renewal?.idle_limit);
+        if idle_limit.is_some_and(|limit| now > entry.saved_last_used + limit / 20) {
+            entry.saved_last_used = now;
+            effects.save(SaveUrgency::Soon);
+        }
+    }
+
+    /// Call this after all times have been moved back by `by`.
+    pub fn note_clock_set_back(&mut self, now: Timestamp, by: Duration) {
+        for entry in self.entries.values_mut() {
+            login_verification::note_clock_set_back(entry, now, by);
+        }
+    }
+
+    pub fn note_clock_jump(&mut self) {
+        for entry in self.entries.values_mut() {
+            entry.clock.is_uninterrupted = false;
+        }
+    }
+
+    /// Stops, verifies, renews or warns about a login if that is due, and sets its timer.
+    pub fn reschedule(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let active = self.get(key).filter(|entry| entry.active().is_some());
+        if let Some(reason) = active.and_then(|entry| entry.limit_reached(now)) {
+            self.stop_by_local_clock(now, key, reason, revocations, effects);
+        }
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        if is_due(entry.clock.set_back_from, now) {
+            entry.clock.set_back_from = None;
+            entry.clock.needs_issue_time = true;
+        }
+        if is_due(login_verification::due(entry, now), now) {
+            start_task(entry, now, key, TaskKind::VerifyLogin, effects);
+        } else if is_due(entry.renewal_due(), now) {
+            start_task(entry, now, key, TaskKind::RenewLogin, effects);
+        }
+        if is_due(entry.warning_due(), now)
+            && let Some(at) = entry.time_limit()
+        {
+            entry.warned = true;
+            effects.notices.push(Notice::LoginEnding { key, label: entry.label.clone(), at });
+            effects.save(SaveUrgency::Soon);
+        }
+        self.timers.set(key, deadlines(entry, now));
+    }
+
+    /// Applies the result of a task that logs in, renews a login or verifies one.
+    pub fn complete(
+        &mut self,
+        now: Timestamp,
+        running: &RunningTask,
+        result: Result<TaskOutput>,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let task = &running.task;
+        let is_verification = matches!(task.kind, TaskKind::VerifyLogin);
+        let entry = self.entries.get_mut(&task.key).filter(|entry| entry.task == Some(task.id));
+        let Some(entry) = entry else {
+            // The login was replaced or stopped while the task ran.
+            if let Ok(TaskOutput::Login(login)) = result {
+                let held = self.get(task.key).and_then(LoginEntry::held);
+                revocations.add_late_login(task, *login, held, effects);
+            }
+            return;
+        };
         entry.task = None;
-        // An unattended login is made again on demand. Back off if it keeps ending at once.
-        if entry.without_lease_since.take().is_some_and(|since| now < since + EARLY_END_WINDOW) {
-            let error = Error::permanent(reason);
-            Backoff::record(&mut entry.backoff, now, error, None, &mut self.random);
+        match result {
+            Ok(TaskOutput::Login(login)) => {
+                if matches!(task.kind, TaskKind::LogIn) {
+                    entry.without_lease_since = Some(now);
+                }
+                // Some sources verify a login by renewing it, which also gives it correct times.
+                if is_verification {
+                    entry.clock.needs_issue_time = false;
+                }
+                self.replace(
+                    now,
+                    task.key,
+                    *login,
+                    RevocationReason::Renewed,
+                    revocations,
+                    effects,
+                );
+            }
+            // The issue time may be from before the clock was set back, so the task is repeated.
+            _ if is_verification && !running.clock_set_back.is_zero() => {}
+            result if is_verification => {
+                let is_answer = result.is_ok();
+                let asked_at = running.started_at;
+                let confirmed_end = login_verification::apply_result(
+                    entry,
+                    now,
+                    asked_at,
+                    result,
+                    &mut self.random,
+                );
+                if let Some(reason) = confirmed_end {
+                    self.end(now, task.key, reason.into(), revocations, effects);
+                }
+                effects.save(if is_answer { SaveUrgency::Now } else { SaveUrgency::Soon });
+            }
+            Err(error) if error.kind == ErrorKind::PasswordRejected => {
+                entry.phase = LoginPhase::PasswordRejected(error);
+                effects.save(SaveUrgency::Now);
+            }
+            Err(error) => {
+                let expiry = entry.active().and_then(|login| login.expires_at);
+                Backoff::record(&mut entry.backoff, now, error, expiry, &mut self.random);
+            }
+            Ok(_) => {}
         }
-        if is_lapsed {
-            entry.backoff = None;
-        } else if by != EndedBy::Server && !has_expired(&login, now) {
-            let revocation = entry.revocation(key, login, RevocationReason::Superseded);
-            self.add_revocation(now, revocation);
-        }
-        self.remove_leases_of(key);
-        self.mark_unsaved(SaveUrgency::Now);
     }
 
-    /// Makes `login` the active one, and revokes the token that it replaces for `reason`.
-    pub(crate) fn replace_login(
+    /// Stores a login that a person has made, and revokes the one that it replaces for `reason`.
+    pub fn log_in(
         &mut self,
         now: Timestamp,
         key: Key,
         login: Login,
         reason: RevocationReason,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
     ) {
-        let Some(entry) = self.logins.get_mut(&key) else { return };
-        let id = login.id.clone();
-        let old = entry.login_to_revoke().filter(|old| old.id != id);
-        let revocation = old.map(|old| entry.revocation(key, old.clone(), reason));
-        entry.activate(now, login, &mut self.random);
-        self.mark_unsaved(SaveUrgency::Now);
+        let starts_new_chain = matches!(reason, RevocationReason::LoggedOut(_));
+        self.last_details.insert(key, login.details.clone());
+        self.replace(now, key, login, reason, revocations, effects);
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        entry.last_used = now;
+        entry.saved_last_used = now;
+        entry.warned = false;
+        entry.task = None;
+        entry.throttled_until = Timestamp::default();
+        entry.clock = ClockDoubt { is_uninterrupted: true, ..ClockDoubt::default() };
+        if starts_new_chain {
+            entry.chain_id = new_chain_id(&mut self.random);
+        }
+    }
+
+    /// Makes `login` the active one, and revokes the token that it replaces for `reason`.
+    pub fn replace(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        login: Login,
+        reason: RevocationReason,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
         // A user may log in again with an API key that was superseded. It must not be revoked now.
-        self.remove_revocations(|it| it.login_key == key && it.login.id == id && !it.is_logout());
-        if let Some(revocation) = revocation {
-            self.add_revocation(now, revocation);
+        revocations.cancel(
+            |pending| {
+                pending.login_key == key && pending.login.id == login.id && !pending.is_logout()
+            },
+            effects,
+        );
+        if let Some(old) = entry.revocation(key, reason)
+            && old.login.id != login.id
+        {
+            revocations.add(old, effects);
         }
+        entry.activate(now, Arc::new(login), now, &mut self.random);
+        effects.save(SaveUrgency::Now);
     }
 
-    pub(crate) fn start_login_task(&mut self, now: Timestamp, key: Key, kind: TaskKind) {
-        let mut task = self.new_task(key, kind);
-        let Some(entry) = self.logins.get_mut(&key) else { return };
-        entry.task = Some(task.id);
-        if matches!(task.kind, TaskKind::ReadIssueTime) {
-            (entry.clock.needs_issue_time, entry.clock.is_uninterrupted) = (true, true);
-            task.login = entry.active_or_lapsed().cloned();
+    /// Stops serving an active login that has reached a limit by the local clock.
+    pub fn stop_by_local_clock(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        reason: &str,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        if !entry.is_irreplaceable() {
+            return self.end(now, key, reason.into(), revocations, effects);
         }
-        self.start_task(now, task);
+        let Some(login) = entry.active().cloned() else { return };
+        let lapsed = LapsedLogin { login, reason: reason.into(), cause: LapseCause::LocalClock };
+        entry.phase = LoginPhase::Lapsed(lapsed);
+        entry.task = None;
+        entry.backoff = None;
+        entry.without_lease_since = None;
+        entry.clock.needs_issue_time = true;
+        effects.save(SaveUrgency::Now);
     }
 
-    /// Ends, removes, renews or warns about a login if that is due, and sets its timer.
-    pub(crate) fn reschedule_login(&mut self, now: Timestamp, key: Key) {
-        let deadlines = self.run_due_login_work(now, key);
-        self.timers.set(TimerId::Login(key), deadlines);
+    /// Stops serving a login whose token the server has refused with `error`.
+    pub fn record_refusal(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        error: Error,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let Some(login) = entry.held().cloned() else { return };
+        let reason = entry.inactive_reason().unwrap_or(&error.message).clone();
+        if !entry.is_irreplaceable() || has_expired(&login, now) {
+            return self.end(now, key, reason, revocations, effects);
+        }
+        if entry.active().is_some() {
+            entry.task = None;
+            back_off_if_ended_early(entry, now, &reason, &mut self.random);
+            effects.save(SaveUrgency::Now);
+        }
+        let cause = login_verification::next_refusal(entry, now, error, &mut self.random);
+        entry.phase = LoginPhase::Lapsed(LapsedLogin { login, reason, cause });
     }
 
-    fn run_due_login_work(&mut self, now: Timestamp, key: Key) -> Option<Deadlines> {
-        let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= now);
-        if let Some(reason) = self.logins.get(&key)?.end_reason(now) {
-            self.end_login(now, key, reason.into(), EndedBy::LocalClock);
+    /// Erases the held login. Its token may still work, so it is revoked unless it has expired.
+    fn end(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        reason: String,
+        revocations: &mut Revocations,
+        effects: &mut Effects,
+    ) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let Some(old) = entry.revocation(key, RevocationReason::Superseded) else { return };
+        back_off_if_ended_early(entry, now, &reason, &mut self.random);
+        entry.phase = LoginPhase::Ended(EndedLogin {
+            reason,
+            identity: old.login.identity.clone(),
+            trust: old.login.trust.clone(),
+        });
+        entry.task = None;
+        entry.clock.needs_issue_time = false;
+        if !has_expired(&old.login, now) {
+            revocations.add(old, effects);
         }
-        let clock = &mut self.logins.get_mut(&key)?.clock;
-        clock.needs_issue_time |= clock.set_back_from.take_if(|from| *from <= now).is_some();
-        let entry = self.logins.get(&key)?;
-        if is_due(entry.removable_at()) && entry.task.is_none() && !self.has_valid_lease(now, key) {
-            self.logins.remove(&key);
-            self.mark_unsaved(SaveUrgency::Soon);
-            return None;
-        }
-        if is_due(entry.issue_time_due(now)) {
-            self.start_login_task(now, key, TaskKind::ReadIssueTime);
-        } else if is_due(entry.renewal_due()) {
-            self.start_login_task(now, key, TaskKind::RenewLogin);
-        }
-        let entry = self.logins.get_mut(&key)?;
-        if let Some(at) = entry.time_limit().filter(|_| is_due(entry.warning_due())) {
-            entry.warned = true;
-            self.notices.push(Notice::LoginEnding { key, label: entry.label.clone(), at });
-            self.unsaved = self.unsaved.max(SaveUrgency::Soon);
-        }
-        let (ends_at, expiry) = (entry.ends_at(), entry.active().and_then(|it| it.expires_at));
-        // A token that would outlast its login must be revoked on time.
-        let revoke_at = ends_at.filter(|end| expiry.is_none_or(|expiry| expiry > *end));
-        Some(Deadlines {
-            work: [entry.issue_time_due(now), entry.renewal_due(), entry.warning_due(), revoke_at]
-                .into_iter()
-                .flatten()
-                .min(),
-            cleanup: [ends_at, expiry, entry.removable_at(), entry.clock.set_back_from]
-                .into_iter()
-                .flatten()
-                .min(),
-        })
+        effects.save(SaveUrgency::Now);
     }
+}
 
-    fn has_valid_lease(&self, now: Timestamp, login_key: Key) -> bool {
-        let leases = self.leases.values().filter(|lease| lease.login_key == Some(login_key));
-        leases.filter_map(|lease| lease.token.as_ref()).any(|token| now < token.serve_until)
+/// Starts a task that logs in, renews or verifies the login of `entry`, whose key is `key`.
+pub fn start_task(
+    entry: &mut LoginEntry,
+    now: Timestamp,
+    key: Key,
+    kind: TaskKind,
+    effects: &mut Effects,
+) {
+    let mut login = entry.active().cloned();
+    if matches!(kind, TaskKind::VerifyLogin) {
+        login = entry.held().cloned();
+        entry.clock.needs_issue_time = true;
+        entry.clock.is_uninterrupted = true;
+    }
+    let task = Task {
+        id: effects.tasks.next_id(),
+        key,
+        login_key: Some(key),
+        label: entry.label.clone(),
+        kind,
+        runs_in_caller: false,
+        login,
+        chain_id: entry.chain_id.clone(),
+        login_ends_at: entry.ends_at(),
+    };
+    entry.task = Some(task.id);
+    effects.tasks.start(now, task, entry.throttled_until);
+}
+
+fn deadlines(entry: &LoginEntry, now: Timestamp) -> Deadlines {
+    let ends_at = entry.ends_at();
+    let token_expiry = entry.active().and_then(|login| login.expires_at);
+    // A token that would outlast its login must be revoked on time.
+    let revoke_at = ends_at.filter(|end| token_expiry.is_none_or(|expiry| expiry > *end));
+    let verify_at = login_verification::due(entry, now);
+    Deadlines {
+        work: earliest([verify_at, entry.renewal_due(), entry.warning_due(), revoke_at]),
+        cleanup: earliest([ends_at, token_expiry, entry.removable_at(), entry.clock.set_back_from]),
+    }
+}
+
+/// An unattended login is made again on demand, so back off if it keeps ending at once.
+fn back_off_if_ended_early(
+    entry: &mut LoginEntry,
+    now: Timestamp,
+    reason: &str,
+    random: &mut fastrand::Rng,
+) {
+    if entry.without_lease_since.take().is_some_and(|since| now < since + EARLY_END_WINDOW) {
+        Backoff::record(&mut entry.backoff, now, Error::permanent(reason), None, random);
     }
 }

@@ -1,117 +1,222 @@
-//! Revoking login tokens, with retries until the server answers.
+//! The stored queue of login tokens to revoke.
+//!
+//! A logout, a renewal, a new login or the end of a login calls [`Revocations::add`].
+//! [`Revocations::start_due`] starts a task for the entry, once no older task may be using its
+//! token. [`Revocations::complete`] then removes the entry, or schedules another attempt.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kubecred_protocol::{Key, Login, RevocationReason, Selection, Timestamp};
+use kubecred_protocol::{ErrorKind, Key, Label, Login, Result, RevocationReason, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
-use crate::login_entry::{PendingRevocation, has_expired};
-use crate::state::{Lifecycle, SaveUrgency};
-use crate::task::{Task, TaskId, TaskKind};
-use crate::timers::{Deadlines, TimerId};
+use crate::clock::shift_every_field;
+use crate::effects::{Effects, SaveUrgency, Tasks};
+use crate::task::{Task, TaskId, TaskKind, TaskOutput};
+use crate::timers::{Deadlines, Timers, is_due};
 
-impl Lifecycle {
-    /// Whether a revocation is still pending.
-    pub fn is_revoking(&self, id: TaskId) -> bool {
-        self.revocations.contains_key(&id)
+#[derive(Default)]
+pub struct Revocations {
+    /// Every attempt at a revocation runs as a task with the revocation's id.
+    pending: BTreeMap<TaskId, PendingRevocation>,
+    /// A revocation that is running, or that waits for another task, has no timer.
+    timers: Timers<TaskId>,
+    random: fastrand::Rng,
+}
+
+/// A login token that is still to be revoked at its server. Part of the store's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PendingRevocation {
+    #[serde(rename = "key")]
+    pub login_key: Key,
+    pub label: Label,
+    #[serde(rename = "chain")]
+    pub chain_id: String,
+    pub login: Arc<Login>,
+    #[serde(rename = "retirement")]
+    pub reason: RevocationReason,
+    pub backoff: Option<Backoff>,
+}
+
+shift_every_field! { Revocations: pending, timers, random }
+shift_every_field! { PendingRevocation: login_key, label, chain_id, login, reason, backoff }
+
+impl Revocations {
+    pub fn new(random: fastrand::Rng) -> Self {
+        Self { random, ..Self::default() }
     }
 
-    pub fn cancel_revocations(&mut self, selection: &Selection) {
-        self.remove_revocations(|revocation| selection.matches(&revocation.label));
+    pub fn iter(&self) -> impl Iterator<Item = (TaskId, &PendingRevocation)> {
+        self.pending.iter().map(|(id, pending)| (*id, pending))
     }
 
-    pub(crate) fn remove_revocations(&mut self, filter: impl Fn(&PendingRevocation) -> bool) {
-        for (id, _) in self.revocations.extract_if(.., |_, revocation| filter(revocation)) {
-            self.timers.set(TimerId::Revocation(id), None);
-        }
-        self.mark_unsaved(SaveUrgency::Now);
+    pub fn contains(&self, id: TaskId) -> bool {
+        self.pending.contains_key(&id)
     }
 
-    pub(crate) fn add_revocation(&mut self, now: Timestamp, pending: PendingRevocation) -> TaskId {
-        let id = self.next_task_id();
-        self.revocations.insert(id, pending);
-        self.mark_unsaved(SaveUrgency::Now);
-        self.reschedule_revocation(now, id);
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.timers.next_work()
+    }
+
+    pub fn add(&mut self, pending: PendingRevocation, effects: &mut Effects) -> TaskId {
+        effects.save(SaveUrgency::Now);
+        self.insert(pending, &mut effects.tasks)
+    }
+
+    /// Adds a revocation that is already in the store.
+    pub fn insert(&mut self, pending: PendingRevocation, tasks: &mut Tasks) -> TaskId {
+        let id = tasks.next_id();
+        self.pending.insert(id, pending);
+        self.timers.set(id, at_once());
         id
     }
 
+    pub fn cancel(&mut self, filter: impl Fn(&PendingRevocation) -> bool, effects: &mut Effects) {
+        for (id, _) in self.pending.extract_if(.., |_, pending| filter(pending)) {
+            self.timers.remove(id);
+        }
+        effects.save(SaveUrgency::Now);
+    }
+
+    /// Ends the backoff of the matching revocations.
+    pub fn retry_now(&mut self, filter: impl Fn(&PendingRevocation) -> bool) {
+        for (id, pending) in self.pending.iter_mut().filter(|(_, pending)| filter(pending)) {
+            pending.backoff = None;
+            self.timers.set(*id, at_once());
+        }
+    }
+
+    /// Makes [`Self::start_due`] look at a login's revocations again, after one of its tasks.
+    pub fn wake(&mut self, login_key: Key) {
+        for (id, _) in self.pending.iter().filter(|(_, pending)| pending.login_key == login_key) {
+            self.timers.set(*id, at_once());
+        }
+    }
+
     /// Revokes `login`, which `task` returned too late: the login that the task started with has
-    /// since ended or been replaced.
-    pub(crate) fn revoke_stale_task_result(&mut self, now: Timestamp, task: &Task, login: Login) {
-        let (login_key, login) = (task.login_key.unwrap_or(task.key), Arc::new(login));
+    /// since ended or been replaced. `held` is the login that the key has now.
+    pub fn add_late_login(
+        &mut self,
+        task: &Task,
+        login: Login,
+        held: Option<&Arc<Login>>,
+        effects: &mut Effects,
+    ) {
+        let login_key = task.login_key.unwrap_or(task.key);
+        let login = Arc::new(login);
         // A refresh keeps the login's id but spends its refresh token, so a revocation that was
         // added meanwhile needs the new refresh token.
         let mut is_pending = false;
-        for pending in self.revocations.values_mut() {
+        for pending in self.pending.values_mut() {
             if pending.login_key == login_key && pending.login.id == login.id {
-                (pending.login, is_pending) = (login.clone(), true);
+                pending.login = login.clone();
+                is_pending = true;
+                effects.save(SaveUrgency::Now);
             }
         }
-        let active = self.logins.get(&login_key).and_then(|entry| entry.active());
-        if is_pending {
-            self.mark_unsaved(SaveUrgency::Now);
-        } else if active.is_none_or(|active| active.id != login.id) {
-            let (label, chain_id) = (task.label.clone(), task.chain_id.clone());
-            let (reason, backoff) = (RevocationReason::Superseded, None);
-            let pending = PendingRevocation { login_key, label, chain_id, login, reason, backoff };
-            self.add_revocation(now, pending);
+        if is_pending || held.is_some_and(|held| held.id == login.id) {
+            return;
         }
+        let pending = PendingRevocation {
+            login_key,
+            label: task.label.clone(),
+            chain_id: task.chain_id.clone(),
+            login,
+            reason: RevocationReason::Superseded,
+            backoff: None,
+        };
+        self.add(pending, effects);
     }
 
     /// If the user logged out while `task` was issuing this lease, adds the lease to the logout's
-    /// pending revocation.
-    pub(crate) fn revoke_lease_if_logged_out(&mut self, task: &Task, lease_id: &str) {
-        for pending in self.revocations.values_mut().filter(|it| it.chain_id == task.chain_id) {
-            if let RevocationReason::LoggedOut(lease_ids) = &mut pending.reason {
+    /// revocation.
+    pub fn add_lease_if_logged_out(&mut self, task: &Task, lease_id: &str, effects: &mut Effects) {
+        for pending in self.pending.values_mut() {
+            if pending.chain_id == task.chain_id
+                && let RevocationReason::LoggedOut(lease_ids) = &mut pending.reason
+            {
                 lease_ids.push(lease_id.to_owned());
-                self.unsaved = SaveUrgency::Now;
+                effects.save(SaveUrgency::Now);
             }
         }
     }
 
-    pub(crate) fn reschedule_revocations(&mut self, now: Timestamp, filter: impl Fn(Key) -> bool) {
-        let matching = self.revocations.iter().filter(|(_, pending)| filter(pending.login_key));
-        for id in matching.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.reschedule_revocation(now, id);
+    /// Starts the revocations that are due. `throttled_until` gives a login key's `Retry-After`.
+    pub fn start_due(
+        &mut self,
+        now: Timestamp,
+        throttled_until: impl Fn(Key) -> Timestamp,
+        effects: &mut Effects,
+    ) {
+        for id in self.timers.due(now) {
+            self.timers.remove(id);
+            let Some(pending) = self.pending.get(&id) else { continue };
+            // Wait for a running attempt, and for older tasks that may be using the token.
+            let must_wait =
+                |task: &Task| task.id <= id && task.login_key == Some(pending.login_key);
+            if effects.tasks.running().any(must_wait) {
+                continue;
+            }
+            let throttled_until = throttled_until(pending.login_key);
+            let due = Backoff::postpone(pending.backoff.as_ref(), throttled_until);
+            if pending.has_failed_after_expiry() {
+                self.pending.remove(&id);
+                effects.save(SaveUrgency::Soon);
+            } else if now < due {
+                self.timers.set(id, Deadlines { work: Some(due), cleanup: None });
+            } else {
+                effects.tasks.start(now, pending.task(id), throttled_until);
+            }
         }
     }
 
-    /// Starts a revocation if it is due, and sets its timer.
-    pub(crate) fn reschedule_revocation(&mut self, now: Timestamp, id: TaskId) {
-        let deadlines = self.run_due_revocation(now, id);
-        self.timers.set(TimerId::Revocation(id), deadlines);
+    pub fn complete(
+        &mut self,
+        now: Timestamp,
+        id: TaskId,
+        result: Result<TaskOutput>,
+        effects: &mut Effects,
+    ) {
+        let Some(pending) = self.pending.get_mut(&id) else { return };
+        match result {
+            Err(error) if error.is_transient() || error.kind == ErrorKind::UnknownCa => {
+                Backoff::record(&mut pending.backoff, now, error, None, &mut self.random);
+            }
+            // The server has revoked the token, or has refused in a way that a retry cannot change.
+            Ok(_) | Err(_) => {
+                self.pending.remove(&id);
+                effects.save(SaveUrgency::Now);
+            }
+        }
+    }
+}
+
+impl PendingRevocation {
+    pub fn is_logout(&self) -> bool {
+        matches!(self.reason, RevocationReason::LoggedOut(_))
     }
 
-    fn run_due_revocation(&mut self, now: Timestamp, id: TaskId) -> Option<Deadlines> {
-        let pending = self.revocations.get(&id)?;
-        let login_key = Some(pending.login_key);
-        // Wait for a running attempt, and for older tasks that may be using the token.
-        if self.running.range(..=id).any(|(_, running)| running.task.login_key == login_key) {
-            return None;
-        }
-        // The local clock may be wrong, so there is one try after the token's expiry.
-        if pending.backoff.as_ref().is_some_and(|it| has_expired(&pending.login, it.failed_at)) {
-            self.revocations.remove(&id);
-            self.mark_unsaved(SaveUrgency::Soon);
-            return None;
-        }
-        let due =
-            Backoff::postpone(pending.backoff.as_ref(), self.login_throttled_until(login_key));
-        if now < due {
-            return Some(Deadlines { work: Some(due), cleanup: None });
-        }
-        let task = Task {
+    /// The local clock may be wrong, so there is one attempt after the token's expiry.
+    fn has_failed_after_expiry(&self) -> bool {
+        self.backoff.as_ref().is_some_and(|last| is_due(self.login.expires_at, last.failed_at))
+    }
+
+    fn task(&self, id: TaskId) -> Task {
+        Task {
             id,
-            key: pending.login_key,
-            login_key,
-            label: pending.label.clone(),
-            kind: TaskKind::Revoke(pending.reason.clone()),
+            key: self.login_key,
+            login_key: Some(self.login_key),
+            label: self.label.clone(),
+            kind: TaskKind::Revoke(self.reason.clone()),
             runs_in_caller: false,
-            login: Some(pending.login.clone()),
-            chain_id: pending.chain_id.clone(),
+            login: Some(self.login.clone()),
+            chain_id: self.chain_id.clone(),
             login_ends_at: None,
-        };
-        self.start_task(now, task);
-        None
+        }
     }
+}
+
+fn at_once() -> Deadlines {
+    Deadlines { work: Some(Timestamp::default()), cleanup: None }
 }

@@ -1,75 +1,175 @@
-//! Saving and restoring the lifecycle.
+//! What a restart keeps. The serialised names in this file are part of the store's format.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
-use kubecred_protocol::{Details, Key, Timestamp};
+use kubecred_protocol::{Details, Error, ErrorKind, Key, Label, Login, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::lease_entry::{LeaseEntry, UnsavedState};
-use crate::login_entry::{LoginEntry, PendingRevocation};
-use crate::state::{Lifecycle, SaveUrgency};
+use crate::backoff::Backoff;
+use crate::lease_entry::LeaseEntry;
+use crate::login_entry::{
+    ActiveLogin, ClockDoubt, EndedLogin, LapseCause, LapsedLogin, LoginEntry, LoginPhase,
+};
+use crate::revocations::PendingRevocation;
 
-/// What a restart keeps. Its serialised form is part of the store's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub taken_at: Timestamp,
-    logins: Vec<(Key, LoginEntry)>,
-    leases: Vec<(Key, LeaseEntry)>,
+    pub(crate) logins: Vec<(Key, StoredLogin)>,
+    pub(crate) leases: Vec<(Key, LeaseEntry)>,
     #[serde(rename = "chores")]
-    revocations: Vec<PendingRevocation>,
+    pub(crate) revocations: Vec<PendingRevocation>,
     #[serde(rename = "habits")]
-    last_login_details: BTreeMap<Key, Details>,
+    pub(crate) last_login_details: BTreeMap<Key, Details>,
     #[serde(rename = "missed")]
-    reported_missing: BTreeSet<Key>,
+    pub(crate) reported_missing: BTreeSet<Key>,
 }
 
 impl Snapshot {
     /// The ids of the logins whose tokens it holds.
     pub fn login_ids(&self) -> impl Iterator<Item = String> {
-        self.logins.iter().filter_map(|(_, entry)| Some(entry.login_to_revoke()?.id.clone()))
+        let entries = self.logins.iter().map(|(_, stored)| LoginEntry::from(stored.clone()));
+        entries.filter_map(|entry| Some(entry.held()?.id.clone()))
     }
 }
 
-impl Lifecycle {
-    /// Takes a snapshot, and marks all changes as saved. If saving the snapshot fails, call
-    /// [`Self::mark_unsaved`].
-    pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
-        self.unsaved = SaveUrgency::Nothing;
-        let storable = self.leases.iter().filter(|(_, entry)| !self.is_supplied_secret(entry));
-        Snapshot {
-            taken_at: now,
-            logins: self.logins.iter().map(|(key, entry)| (*key, entry.clone())).collect(),
-            leases: storable.map(|(key, entry)| (*key, entry.clone())).collect(),
-            revocations: self.revocations.values().cloned().collect(),
-            last_login_details: self.last_login_details.clone(),
-            reported_missing: self.reported_missing.clone(),
+/// The stored form of a [`LoginEntry`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredLogin {
+    label: Label,
+    #[serde(rename = "supplied")]
+    is_unattended: bool,
+    #[serde(rename = "chain")]
+    chain_id: String,
+    #[serde(rename = "standing")]
+    phase: StoredPhase,
+    last_used: Timestamp,
+    backoff: Option<Backoff>,
+    #[serde(rename = "quiet_until")]
+    throttled_until: Timestamp,
+    warned: bool,
+    #[serde(default)]
+    clock: StoredClockDoubt,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredPhase {
+    Absent,
+    Held {
+        login: Arc<Login>,
+        #[serde(rename = "roll_at")]
+        renew_at: Timestamp,
+    },
+    Ended {
+        reason: String,
+        identity: String,
+        trust: String,
+        #[serde(rename = "refused")]
+        lapsed_login: Option<Arc<Login>>,
+        /// Version 0.1.0 stored no cause.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<LapseCause>,
+    },
+    Rejected(Error),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredClockDoubt {
+    needs_issue_time: bool,
+    /// How version 0.1.0 stored [`LapseCause::LocalClock`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_lapsed: bool,
+    set_back: Duration,
+    set_back_from: Option<Timestamp>,
+}
+
+impl From<&LoginEntry> for StoredLogin {
+    fn from(entry: &LoginEntry) -> Self {
+        let phase = match &entry.phase {
+            LoginPhase::NotLoggedIn => StoredPhase::Absent,
+            LoginPhase::Active(ActiveLogin { login, renew_at }) => {
+                StoredPhase::Held { login: login.clone(), renew_at: *renew_at }
+            }
+            LoginPhase::Lapsed(LapsedLogin { login, reason, cause }) => StoredPhase::Ended {
+                reason: reason.clone(),
+                identity: login.identity.clone(),
+                trust: login.trust.clone(),
+                lapsed_login: Some(login.clone()),
+                cause: Some(cause.clone()),
+            },
+            LoginPhase::Ended(EndedLogin { reason, identity, trust }) => StoredPhase::Ended {
+                reason: reason.clone(),
+                identity: identity.clone(),
+                trust: trust.clone(),
+                lapsed_login: None,
+                cause: None,
+            },
+            LoginPhase::PasswordRejected(error) => StoredPhase::Rejected(error.clone()),
+        };
+        let ClockDoubt { needs_issue_time, set_back, set_back_from, .. } = entry.clock;
+        Self {
+            label: entry.label.clone(),
+            is_unattended: entry.is_unattended,
+            chain_id: entry.chain_id.clone(),
+            phase,
+            last_used: entry.last_used,
+            backoff: entry.backoff.clone(),
+            throttled_until: entry.throttled_until,
+            warned: entry.warned,
+            clock: StoredClockDoubt { needs_issue_time, is_lapsed: false, set_back, set_back_from },
         }
     }
+}
 
-    /// Whether a lease's token is the secret that its caller supplied, which is never stored.
-    fn is_supplied_secret(&self, lease: &LeaseEntry) -> bool {
-        let entry = lease.login_key.and_then(|key| self.logins.get(&key));
-        let login = entry.filter(|entry| entry.is_unattended).and_then(LoginEntry::active);
-        login.zip(lease.token.as_ref()).is_some_and(|(login, token)| login.id == token.lease.id)
-    }
-
-    /// Adds a snapshot's contents. Its logins replace those with the same key.
-    pub fn restore(&mut self, now: Timestamp, snapshot: Snapshot) {
-        for (key, mut entry) in snapshot.logins {
-            (entry.task, entry.saved_last_used) = (None, entry.last_used);
-            self.remove_leases_of(key);
-            self.logins.insert(key, entry);
+impl From<StoredLogin> for LoginEntry {
+    fn from(stored: StoredLogin) -> Self {
+        let StoredClockDoubt { needs_issue_time, is_lapsed, set_back, set_back_from } =
+            stored.clock;
+        let phase = match stored.phase {
+            StoredPhase::Absent => LoginPhase::NotLoggedIn,
+            StoredPhase::Held { login, renew_at } => {
+                LoginPhase::Active(ActiveLogin { login, renew_at })
+            }
+            StoredPhase::Ended { reason, lapsed_login: Some(login), cause, .. } => {
+                let cause = match cause {
+                    Some(cause) => cause,
+                    None if is_lapsed => LapseCause::LocalClock,
+                    None => LapseCause::Refused(Backoff {
+                        error: Error::new(ErrorKind::LoginEnded, &reason),
+                        failures: 1,
+                        failed_at: Timestamp::default(),
+                        retry_at: Timestamp::default(),
+                    }),
+                };
+                LoginPhase::Lapsed(LapsedLogin { login, reason, cause })
+            }
+            StoredPhase::Ended { reason, identity, trust, lapsed_login: None, .. } => {
+                LoginPhase::Ended(EndedLogin { reason, identity, trust })
+            }
+            StoredPhase::Rejected(error) => LoginPhase::PasswordRejected(error),
+        };
+        Self {
+            label: stored.label,
+            is_unattended: stored.is_unattended,
+            chain_id: stored.chain_id,
+            phase,
+            last_used: stored.last_used,
+            saved_last_used: stored.last_used,
+            task: None,
+            backoff: stored.backoff,
+            throttled_until: stored.throttled_until,
+            warned: stored.warned,
+            clock: ClockDoubt {
+                needs_issue_time,
+                set_back,
+                set_back_from,
+                is_uninterrupted: false,
+            },
+            without_lease_since: None,
         }
-        for (key, entry) in snapshot.leases {
-            self.leases.insert(key, LeaseEntry { unsaved_state: UnsavedState::default(), ..entry });
-        }
-        for revocation in snapshot.revocations {
-            let id = self.next_task_id();
-            self.revocations.insert(id, revocation);
-        }
-        self.last_login_details.extend(snapshot.last_login_details);
-        self.reported_missing.extend(snapshot.reported_missing);
-        // A snapshot from the future means that the clock was set back. This also sets the timers.
-        self.set_clock_back(now, snapshot.taken_at.since(now));
     }
 }

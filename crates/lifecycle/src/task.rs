@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{
-    BatchValidity, Error, Issued, Key, Label, Lease, Login, Revocation, RevocationReason,
+    BatchValidity, Error, Issued, Key, Label, Lease, Login, Result, Revocation, RevocationReason,
     Timestamp, Validity,
 };
+
+use crate::clock::{Shift, ShiftTimes, holds_no_time, shift_every_field};
 
 /// Ids increase, so a smaller id means an older task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +32,9 @@ pub struct Task {
     pub login_ends_at: Option<Timestamp>,
 }
 
+// A task keeps the times that its source was given. `RunningTask::correct_times` moves the output.
+holds_no_time! { Task, TaskId }
+
 impl Task {
     /// The keys that the task acts on. Only a batch has more than one.
     pub(crate) fn keys(&self) -> Vec<Key> {
@@ -46,8 +51,8 @@ pub enum TaskKind {
     LogIn,
     /// Replace a rolling login's token.
     RenewLogin,
-    /// Ask the server when the login's token was made, because the local clock may be wrong.
-    ReadIssueTime,
+    /// Ask the server whether it accepts the login's token, and when that token was made.
+    VerifyLogin,
     /// Make a lease. If it replaces one, the old lease can be served until `old_lease_until`.
     Issue { old_lease_until: Option<Timestamp> },
     /// Ask the server whether the lease still works.
@@ -64,16 +69,20 @@ pub enum TaskOutput {
     Issued(Box<Issued>),
     Checked(Validity),
     CheckedBatch(BatchValidity),
-    /// When the login's token was made, on the local clock. `None` if the server cannot say.
-    IssueTime(Option<Timestamp>),
+    /// The server accepts the login's token. If the server says when the token was made, this holds
+    /// that time on the local clock.
+    Verified(Option<Timestamp>),
+    /// The source has no way to verify a login, so it sent no request.
+    CannotVerify,
     Revoked(Revocation),
 }
 
-impl TaskOutput {
-    /// The error that an output holds in place of a lease.
-    pub(crate) fn error_mut(&mut self) -> Option<&mut Error> {
-        let Self::Issued(issued) = self else { return None };
-        issued.lease.as_mut().err()
+/// The error that a task failed with, or that its output holds in place of a lease.
+pub fn error_of(result: &mut Result<TaskOutput>) -> Option<&mut Error> {
+    match result {
+        Ok(TaskOutput::Issued(issued)) => issued.lease.as_mut().err(),
+        Ok(_) => None,
+        Err(error) => Some(error),
     }
 }
 
@@ -84,4 +93,54 @@ pub struct RunningTask {
     pub clock_set_back: Duration,
     /// A person's call started the task before a `Retry-After` had passed.
     pub ignores_retry_after: bool,
+}
+
+shift_every_field! { RunningTask: task, started_at, clock_set_back, ignores_retry_after }
+
+impl RunningTask {
+    /// Corrects an output whose source may have read the clock before it was set back.
+    pub fn correct_times(&self, output: &mut TaskOutput) {
+        if self.clock_set_back.is_zero() {
+            return;
+        }
+        match output {
+            TaskOutput::Login(login) => self.correct_login(login),
+            TaskOutput::Issued(issued) => {
+                if let Ok(lease) = &mut issued.lease {
+                    lease.shift(self.shift_of_new_token(lease.issued_at));
+                }
+                if let Some(login) = &mut issued.renewed_login {
+                    self.correct_login(login);
+                }
+            }
+            // A verification is repeated if the clock was set back while it ran.
+            TaskOutput::Verified(_)
+            | TaskOutput::CannotVerify
+            | TaskOutput::Checked(_)
+            | TaskOutput::CheckedBatch(_)
+            | TaskOutput::Revoked(_) => {}
+        }
+    }
+
+    fn correct_login(&self, login: &mut Login) {
+        // Times that the source copied from the task's login are from before the clock changed.
+        let shift_of_copy = Shift::back(self.clock_set_back);
+        match &self.task.login {
+            None => login.shift(self.shift_of_new_token(login.issued_at)),
+            Some(used) if used.issued_at == login.issued_at => login.shift(shift_of_copy),
+            // A renewed login has a new token, and a copy of the old login's limits.
+            Some(_) => {
+                let mut limits = login.renewal;
+                limits.shift(shift_of_copy);
+                login.shift(self.shift_of_new_token(login.issued_at));
+                login.renewal = limits;
+            }
+        }
+    }
+
+    /// The source may have read the clock before the step or after it. Moving the issue time no
+    /// further back than the task's start is safe in both cases.
+    fn shift_of_new_token(&self, issued_at: Timestamp) -> Shift {
+        Shift::back(issued_at.since(self.started_at).min(self.clock_set_back))
+    }
 }

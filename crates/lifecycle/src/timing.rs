@@ -6,13 +6,16 @@ use std::time::Duration;
 pub const MAX_PRINTED_TTL: Duration = Duration::from_mins(10);
 /// The limit for a lease with a short printed expiry. Rounding down takes up to a second off.
 pub const SHORT_PRINTED_TTL: Duration = Duration::from_secs(3);
-/// How often the leases that running clients hold are checked, for each login. That costs 15
-/// requests a minute. With [`SHORT_PRINTED_TTL`], a client replaces a revoked token within 7 s.
+/// How often a login checks a lease that a running client holds. That costs 15 requests a minute.
+/// With [`SHORT_PRINTED_TTL`], a login's only running client replaces a revoked token within 7 s.
 pub const QUICK_CHECK_INTERVAL: Duration = Duration::from_secs(4);
 /// A client counts as running for this long after a repeated call. k9s may pause for 15 s.
 pub const RUNNING_CLIENT_WINDOW: Duration = Duration::from_secs(20);
-/// Up to this many leases are checked one by one, if checking them together is costly.
+/// Up to this many leases of a login are checked one by one. With its quick checks, the login then
+/// sends at most 20 requests a minute.
 pub const MAX_SINGLE_CHECKS: usize = 3;
+/// The same limit while batches are costly and there are no quick checks: 15 requests a minute.
+pub const MAX_SINGLE_CHECKS_IF_COSTLY: usize = 7;
 /// With a second for the check itself, a revocation is noticed within half a minute.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(29);
 /// An export learns of a replacement only at its next call, so its leases are checked more often.
@@ -43,9 +46,13 @@ pub const BACKGROUND_START_TIMEOUT: Duration = Duration::from_secs(10);
 pub const BACKGROUND_TRIES: u32 = 2;
 /// A login unused for this long gets no expiry warning, and is forgotten if it is unattended.
 pub const LOGIN_IDLE_AFTER: Duration = Duration::from_hours(1);
-/// After this many failures (about 8 minutes), an expired login's issue time is read only when a
-/// caller needs the login.
-pub const ISSUE_TIME_TRIES: u32 = 10;
+/// After this many failures, a login that loses nothing by waiting is verified only when a caller
+/// needs it. That takes about 8 minutes in an outage, and 90 minutes after a refusal.
+pub const BACKGROUND_VERIFICATIONS: u32 = 10;
+/// How long a login avoids batch checks after a costly one.
+pub const COSTLY_BATCH_PAUSE: Duration = Duration::from_mins(10);
+/// A batch may have failed because it was too large, or only because of an outage.
+pub const FAILED_BATCH_PAUSE: Duration = Duration::from_mins(2);
 /// An unattended login that ends this soon, with no lease issued, counts as a failure to log in.
 pub const EARLY_END_WINDOW: Duration = Duration::from_mins(2);
 /// How long a rejected password is remembered after a caller last supplied it.

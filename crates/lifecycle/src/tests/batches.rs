@@ -109,12 +109,56 @@ fn one_lease_in_use_is_checked_alone() {
 }
 
 #[test]
+fn three_leases_in_use_are_never_listed_and_cost_at_most_twenty_requests_a_minute() {
+    for running_clients in 0..=3 {
+        let mut harness = with_clusters();
+        harness.run_for(600);
+        for minute in 0..5 {
+            harness.log.clear();
+            for _ in 0..60 {
+                for cluster in 0..3 {
+                    call(&mut harness, cluster, (cluster < running_clients).then_some(42));
+                }
+                harness.run_for(1);
+            }
+            assert_eq!(batches(&harness), 0);
+            assert!(minute == 0 || harness.log.len() <= 20, "{}", harness.log.len());
+        }
+    }
+}
+
+#[test]
+fn a_slow_batch_does_not_hold_up_a_running_clients_checks() {
+    let mut harness = with_clusters();
+    let mut unanswered_batches = 0;
+    for _ in 0..60 {
+        for cluster in 0..CLUSTERS {
+            harness.spec.key = key(cluster);
+            harness.caller.parent_pid = (cluster == 0).then_some(42);
+            harness.start_call();
+        }
+        harness.jump(1);
+        while let Some(task) = harness.lifecycle.poll_task() {
+            match task.kind {
+                TaskKind::CheckBatch(_) => unanswered_batches += 1,
+                _ => harness.answer(&task),
+            }
+        }
+    }
+    assert_eq!(unanswered_batches, 1);
+    let checks = harness.times(|kind| matches!(kind, TaskKind::Check(_)));
+    assert_eq!(checks.len(), 15);
+    assert!(checks.windows(2).all(|pair| pair[1].since(pair[0]) == seconds(4)));
+}
+
+#[test]
 fn forty_stale_leases_are_checked_together_before_they_are_served() {
     let mut harness = with_clusters();
     harness.revoked_leases = poll(&mut harness, None).split_off(CLUSTERS - 1);
     harness.now = harness.now + seconds(600);
     assert_ne!(poll(&mut harness, None).last(), harness.revoked_leases.last());
-    assert!(harness.log.len() <= 4, "{}", harness.log.len());
+    // Three single checks, one batch for the rest, and the new lease.
+    assert_eq!((harness.log.len(), batches(&harness)), (5, 1));
 }
 
 #[test]
@@ -130,14 +174,14 @@ fn forty_leases_share_one_batch_after_a_restart() {
 }
 
 #[test]
-fn three_running_clients_share_their_checks_again_after_a_failed_batch() {
+fn four_running_clients_share_their_checks_again_after_a_failed_batch() {
     let mut harness = with_clusters();
     harness.run_for(600);
     for (failure, time) in [(None, 10), (Some(ErrorKind::Transient), 10), (None, 120), (None, 20)] {
         harness.failure = failure;
         harness.log.clear();
         for _ in 0..time {
-            for cluster in 0..3 {
+            for cluster in 0..4 {
                 call(&mut harness, cluster, Some(42));
             }
             harness.run_for(1);

@@ -105,14 +105,22 @@ fn an_outdated_lease_is_replaced_at_once() {
 }
 
 #[test]
-fn a_revoked_login_ends_and_takes_its_leases_with_it() {
+fn a_refused_login_is_not_served_and_loses_its_leases() {
     let mut harness = Harness::new(3600);
     harness.get();
     harness.failure = Some(ErrorKind::LoginEnded);
     harness.run_for(35);
     assert!(
-        matches!(harness.start_call(), Decision::LoginNeeded(Some(why)) if why == "the server says no")
+        matches!(harness.call(), Decision::LoginNeeded(Some(why)) if why == "the server says no")
     );
-    assert!(!harness.lifecycle.has_credentials());
-    assert_eq!(harness.lifecycle.next_deadline(), None);
+    assert!(harness.active_login().is_none() && harness.lifecycle.lease_statuses().is_empty());
+}
+
+#[test]
+fn a_token_that_the_user_deleted_is_replaced_at_once() {
+    let mut harness = Harness::new(3600);
+    let (first, _) = harness.get();
+    harness.lifecycle.drop_tokens(harness.now, std::slice::from_ref(&first));
+    assert_eq!(harness.answer_all(), 1);
+    assert!(matches!(harness.start_call(), Decision::Serve { lease, .. } if lease.id != first));
 }

@@ -25,6 +25,8 @@ pub struct Harness {
     pub failure: Option<ErrorKind>,
     pub revoked_leases: Vec<String>,
     pub is_batch_costly: bool,
+    /// Whether the source can verify a login.
+    pub can_verify: bool,
     /// How many seconds the local clock is ahead of the server's.
     clock_error: i64,
     /// Each login, with the clock's error when it was made. Without it, the server gives no date.
@@ -46,6 +48,7 @@ impl Harness {
             failure: None,
             revoked_leases: Vec::new(),
             is_batch_costly: false,
+            can_verify: true,
             clock_error: 0,
             logins: Vec::new(),
             log: Vec::new(),
@@ -178,6 +181,9 @@ impl Harness {
 
     pub fn result(&mut self, task: &Task) -> Result<TaskOutput> {
         self.log.push((self.now, task.clone()));
+        if matches!(task.kind, TaskKind::VerifyLogin) && !self.can_verify {
+            return Ok(TaskOutput::CannotVerify);
+        }
         self.failure.map_or(Ok(()), |kind| Err(Error::new(kind, "the server says no")))?;
         let (id, issued_at) = (format!("token-{}", self.log.len()), self.now);
         let end = Timestamp::earliest(Some(self.now + seconds(self.life)), task.login_ends_at);
@@ -191,9 +197,7 @@ impl Harness {
                 self.logins.push((login.clone(), self.clock_error));
                 TaskOutput::Login(login.into())
             }
-            TaskKind::ReadIssueTime => {
-                TaskOutput::IssueTime(self.date(task.login.as_ref().unwrap())?)
-            }
+            TaskKind::VerifyLogin => TaskOutput::Verified(self.date(task.login.as_ref().unwrap())?),
             TaskKind::Issue { .. } => {
                 let lease = lease(&id, issued_at, end.unwrap());
                 self.leases.push(lease.clone());

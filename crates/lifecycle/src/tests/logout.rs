@@ -58,6 +58,19 @@ fn revoking_goes_on_through_an_outage_and_a_restart() {
 }
 
 #[test]
+fn merging_two_stores_revokes_the_login_that_is_replaced() {
+    let mut harness = Harness::new(3600);
+    let same = harness.lifecycle.snapshot(START);
+    harness.lifecycle.restore(START, same);
+    assert_eq!(harness.answer_all(), 0);
+    let mut other = Harness::with_login(3600, login("second", START, None, None));
+    harness.lifecycle.restore(START, other.lifecycle.snapshot(START));
+    harness.answer_all();
+    assert_eq!(harness.revoked_logins(), ["first"]);
+    assert_eq!(harness.active_login().unwrap(), "second");
+}
+
+#[test]
 fn cancelling_a_revocation_leaves_nothing_to_do() {
     let mut harness = Harness::new(3600);
     harness.failure = Some(ErrorKind::Transient);

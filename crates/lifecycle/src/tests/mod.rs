@@ -9,6 +9,7 @@ mod idle;
 mod login_lock;
 mod logout;
 mod outages;
+mod refusals;
 mod renewal;
 mod rolling;
 mod simulation;

@@ -46,7 +46,7 @@ fn sleeping_past_the_tokens_expiry_needs_a_new_login() {
     let mut harness = Harness::rolling(60, session(3600));
     harness.jump(61);
     assert_eq!(reason(&mut harness), "its token expired before it could be renewed");
-    assert!(harness.log.iter().all(|(_, task)| matches!(task.kind, TaskKind::ReadIssueTime)));
+    assert!(harness.log.iter().all(|(_, task)| matches!(task.kind, TaskKind::VerifyLogin)));
 }
 
 #[test]

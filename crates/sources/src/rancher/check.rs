@@ -77,9 +77,10 @@ impl ReadIssueTime for RancherChecker {
     async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>> {
         let (stored, client) = StoredRancherLogin::load(context)?;
         // A scoped API key may not read its own record.
-        let Some(bearer) = client.bearer.as_ref().filter(|_| stored.only_cluster.is_none()) else {
-            return Ok(None);
-        };
+        if let Some(cluster) = &stored.only_cluster {
+            return client.check_cluster_access(cluster).await.map(|()| None);
+        }
+        let Some(bearer) = &client.bearer else { return Ok(None) };
         let token = client.inspect_token(bearer).await?;
         Ok(token.filter(|token| token.record.created.is_some()).map(|token| token.issued_at))
     }

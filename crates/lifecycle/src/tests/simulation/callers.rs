@@ -2,7 +2,7 @@
 
 use kubecred_protocol::{Capabilities, Error, ErrorKind, LeaseSpec, Selection, Timestamp};
 
-use super::faults::Network;
+use super::faults::{Network, REFUSED_IN_OUTAGE};
 use super::server::Token;
 use super::world::{
     Event, HOUR, MINUTE, PERSON, Rule, SECOND, SLOTS, Sabotage, WRONG_PASSWORD, World, duration,
@@ -38,7 +38,7 @@ pub struct WaitingCaller {
 
 impl World {
     pub fn schedule_burst(&mut self) {
-        for _ in 0..self.random.u32(1..=5) {
+        for _ in 0..self.random.u32(1..=7) {
             let life = self.server.lease_life();
             let pattern = CallPattern {
                 slot: self.random.usize(..SLOTS.len()),
@@ -129,6 +129,9 @@ impl World {
                 self.run_plugin(task_id);
                 self.callers.insert(id, waiting);
             }
+            // The person waits for the outage to end. After it, the login must work with no prompt.
+            Decision::LoginNeeded(Some(reason))
+                if reason == REFUSED_IN_OUTAGE && waiting.arrived < self.undisturbed_from => {}
             Decision::LoginNeeded(reason) => {
                 self.verify_login_end(reason.as_deref());
                 self.schedule(SECOND..=20 * SECOND, Event::LogIn);

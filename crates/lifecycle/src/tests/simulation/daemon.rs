@@ -2,7 +2,7 @@
 
 use kubecred_protocol::{Error, ErrorKind, Key, Result, Validity};
 
-use super::faults::Network;
+use super::faults::{Fault, Network, REFUSED_IN_OUTAGE};
 use super::world::{
     Event, JOB, MINUTE, PERSON, Rule, SECOND, SERVICE, SLOTS, Sabotage, WRONG_PASSWORD, World,
     duration, login_key, slot_spec,
@@ -28,6 +28,10 @@ impl World {
         self.save(SaveUrgency::Now);
         if self.lifecycle.unsaved() == SaveUrgency::Soon {
             self.schedule(0..=5 * SECOND, Event::Save);
+            // A crash at a random time seldom comes before a save.
+            if self.one_in(10_000) {
+                self.schedule(0..=0, Event::Fault(Fault::Crash));
+            }
         }
         while let Some(task) = self.lifecycle.poll_task() {
             if self.is(Sabotage::RunsTasksTwice) {
@@ -70,7 +74,7 @@ impl World {
         let subject = match &task.kind {
             TaskKind::LogIn
             | TaskKind::RenewLogin
-            | TaskKind::ReadIssueTime
+            | TaskKind::VerifyLogin
             | TaskKind::Issue { .. } => String::new(),
             TaskKind::Check(lease) => lease.id.clone(),
             TaskKind::CheckBatch(leases) => leases[0].1.id.clone(),
@@ -141,6 +145,19 @@ impl World {
             Network::Throttling if !task.runs_in_caller && !self.one_in(4) => {
                 self.count("reply throttled");
                 (quick, Err(Error::new(ErrorKind::Throttled(self.random.u64(0..=30)), "429")))
+            }
+            Network::Refusing if account == PERSON => {
+                self.count("valid token refused");
+                // A refusal confirms what a wrong clock says, and cannot be told from an expiry.
+                let expiry = task.login.as_ref().and_then(|login| login.expires_at);
+                let seems_expired = expiry.is_some_and(|at| at <= self.now() + duration(SECOND));
+                self.accounts[PERSON].may_end_early |= seems_expired;
+                // The token that a refused revocation leaves is not the lifecycle's any more.
+                if let (TaskKind::Revoke(_), Some(login)) = (&task.kind, &task.login) {
+                    let token = self.server.tokens.entry(login.id.clone());
+                    token.and_modify(|token| token.is_untracked = true);
+                }
+                (quick, Err(Error::new(ErrorKind::LoginEnded, REFUSED_IN_OUTAGE)))
             }
             Network::Lossy if self.one_in(2) => {
                 self.count("reply lost");
@@ -245,6 +262,11 @@ impl World {
                 for id in older.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
                     self.delete(&id);
                 }
+            }
+            (Sabotage::NeverTriesAgain, Ok(output @ TaskOutput::Verified(_)))
+                if self.network.0 == Network::Refusing =>
+            {
+                *output = TaskOutput::CannotVerify;
             }
             (Sabotage::IgnoresChecks, Ok(TaskOutput::Checked(validity))) => {
                 *validity = Validity::Valid;

@@ -8,6 +8,7 @@ use crate::{SaveUrgency, Snapshot};
 
 /// A timeout, a `Retry-After` and a round of checks, after which a fault has no more effect.
 const RECOVERY_TIME: i64 = 2 * MINUTE;
+pub const REFUSED_IN_OUTAGE: &str = "401 in an outage";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
@@ -16,6 +17,8 @@ pub enum Network {
     Slow,
     Lossy,
     Throttling,
+    /// The server answers 401 to the person's tokens, although they are valid.
+    Refusing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,11 +35,12 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Network(Network::Outage),
         Self::Network(Network::Slow),
         Self::Network(Network::Lossy),
         Self::Network(Network::Throttling),
+        Self::Network(Network::Refusing),
         Self::LeasesRevoked,
         Self::LoginRevoked,
         Self::Logout,

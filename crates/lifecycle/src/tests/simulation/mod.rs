@@ -50,6 +50,7 @@ fn every_rule_holds_through_months_of_faults() {
         "reply throttled",
         "lease found revoked",
         "login found revoked",
+        "valid token refused",
         "login reached a limit",
         "login renewed",
         "login corrected",
@@ -95,6 +96,7 @@ caught! {
     catches_a_caller_left_waiting: WakesNobody breaks Served;
     catches_a_login_lost_needlessly: ForgetsTheStore breaks LoginKept;
     catches_a_login_lost_to_a_wrong_clock: TrustsTheClock breaks LoginKept;
+    catches_a_login_lost_to_a_401: NeverTriesAgain breaks LoginKept;
     catches_a_token_served_too_late: RenewsLate breaks QuarterOfLifeLeft;
     catches_an_ignored_retry_after: HidesRetryAfter breaks RetryAfter;
     catches_a_password_sent_again: HidesRejection breaks PasswordOnce;

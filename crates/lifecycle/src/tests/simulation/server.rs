@@ -76,16 +76,16 @@ impl World {
                 let (issued_at, expires_at) = (self.now(), Some(expires_at));
                 Ok(TaskOutput::Login(Login { id, issued_at, expires_at, ..before }.into()))
             }
-            TaskKind::ReadIssueTime => {
+            TaskKind::VerifyLogin => {
                 let login = task.login.as_ref().expect("the task has a login");
                 let issued_at = Timestamp(self.server.tokens[&login.id].made_at + self.skew);
                 if self.is(Sabotage::TrustsTheClock) {
-                    return Ok(TaskOutput::IssueTime(Some(login.issued_at)));
+                    return Ok(TaskOutput::Verified(Some(login.issued_at)));
                 } else if issued_at != login.issued_at {
                     self.count("login corrected");
                     self.accounts[account].corrected_at = self.time;
                 }
-                Ok(TaskOutput::IssueTime(Some(issued_at)))
+                Ok(TaskOutput::Verified(Some(issued_at)))
             }
             TaskKind::Issue { .. } => {
                 let life = self.server.lease_life();

@@ -24,8 +24,9 @@ pub const JOB: usize = 1;
 pub const SERVICE: usize = 2;
 pub const WRAPPED: usize = 3;
 pub const WRONG_PASSWORD: usize = 4;
-/// The account of each lease key.
-pub const SLOTS: [usize; 7] = [PERSON, PERSON, PERSON, JOB, SERVICE, WRAPPED, WRONG_PASSWORD];
+/// The account of each lease key. The person has enough leases for a batch check.
+pub const SLOTS: [usize; 9] =
+    [PERSON, PERSON, PERSON, JOB, SERVICE, WRAPPED, WRONG_PASSWORD, PERSON, PERSON];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -60,6 +61,7 @@ pub enum Sabotage {
     HidesRetryAfter,
     HidesRejection,
     TrustsTheClock,
+    NeverTriesAgain,
 }
 
 #[derive(Debug)]
