@@ -56,6 +56,47 @@ fn the_store_is_sealed_and_outlasts_a_locked_keyring() {
 }
 
 #[test]
+fn a_locked_keyring_costs_no_running_daemon_and_asks_once_to_be_unlocked() {
+    let mut scene = Scene::new();
+    let Some(_bus) = start_bus(&mut scene.person) else { return };
+    scene.person.unset_env("KUBECRED_STORE");
+    let keyring = start_keyring(&scene.person, Some("open sesame"));
+    let scene = scene.logged_in();
+    let person = &scene.person;
+    let (token, daemon) = (scene.token(&[]), person.daemon_pid());
+    drop(keyring);
+    let locked = start_keyring(person, None);
+    let monitor = person.spawn("dbus-monitor", &["--session", "type=method_call"]);
+    wait_until("the monitor", PATIENCE, || monitor.stdout_so_far().contains("NameLost"));
+    let count = |text: &str| monitor.stdout_so_far().matches(text).count();
+    // The monitor prints calls in order, so it has printed all earlier calls once it prints this.
+    let prompts = |marker: &str| {
+        let member = format!("test.Marker.{marker}");
+        person
+            .run("dbus-send", &["--type=method_call", "--dest=org.freedesktop.DBus", "/", &member]);
+        wait_until("the marker", PATIENCE, || count(&format!("member={marker}")) > 0);
+        count("member=Prompt")
+    };
+
+    let refusal = person.kubecred(&["daemon", "restart"]).failure().stderr;
+    assert_has(&refusal, "the running daemon was kept");
+    assert_eq!((person.daemon_pid(), scene.token(&[])), (daemon, token.clone()));
+    assert_eq!(prompts("AfterRestart"), 1);
+
+    scene.stop_daemon();
+    for _ in 0..10 {
+        assert_has(&scene.call(&[]).failure().stderr, "the keyring is locked");
+    }
+    assert_eq!(prompts("AfterCalls"), 1);
+    person.kubecred(&["daemon", "start"]).failure();
+    assert_eq!(prompts("AfterStart"), 2);
+
+    drop(locked);
+    let _unlocked = start_keyring(person, Some("open sesame"));
+    assert_eq!(scene.token(&[]), token);
+}
+
+#[test]
 fn a_needed_login_and_an_ending_one_are_each_announced_once() {
     let mut scene = Scene::new();
     let Some(_bus) = start_bus(&mut scene.person) else { return };

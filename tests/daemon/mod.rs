@@ -3,14 +3,18 @@
 mod caller_files;
 mod failed_saves;
 mod keyring;
+#[cfg(target_os = "linux")]
+mod machines;
 mod messages;
 mod privacy;
+mod read_only;
 mod socket;
 mod store;
 
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::{PATIENCE, wait_until};
 
+pub use self::read_only::make_unwritable;
 use crate::support::{Scene, assert_has, person};
 
 #[test]

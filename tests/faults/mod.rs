@@ -42,7 +42,9 @@ fn kill_9_at_any_point_loses_no_login() {
     scene.stop_daemon();
     let mut stored: Vec<_> = files_under(&scene.person.kubecred_home().join("store"));
     stored.retain(|file| {
-        !["lock", "store.json", "login-ends.json"].iter().any(|it| file.ends_with(it))
+        !["lock", "store.json", "login-ends.json", "machine.json"]
+            .iter()
+            .any(|it| file.ends_with(it))
     });
     assert_eq!(stored, Vec::<std::path::PathBuf>::new(), "nothing was set aside or left behind");
 }

@@ -117,23 +117,20 @@ fn an_access_token_is_served_renewed_and_revoked_when_asked_for() {
 }
 
 #[test]
-fn a_store_copied_from_a_read_only_home_leaves_the_originals_refresh_token_alone() {
+fn a_read_only_homes_refresh_token_is_left_alone() {
     let Some(mut setting) = Setting::logged_in(BRIEF) else { return };
     let first = setting.token();
     setting.person.kubecred(&["daemon", "stop"]).success();
-    setting.person.set_env("KUBECRED_DAEMON", "off");
     setting.person.set_env("TMPDIR", setting.person.home());
-    // Not even root can open a folder for writing, so kubecred takes its home to be read-only.
-    let lock = setting.person.kubecred_home().join("store/lock");
-    std::fs::remove_file(&lock).unwrap();
-    std::fs::create_dir(&lock).unwrap();
+    let obstacle = crate::daemon::make_unwritable(&setting.person);
     let refreshes = setting.issuer.seen().refreshes.len();
     setting.failure_with("copied from a read-only folder");
     assert_eq!(setting.issuer.seen().refreshes.len(), refreshes);
 
-    // The copy's own login is renewed, and does not revoke the original's.
+    // A new login is renewed in memory, and does not revoke the stored one.
     setting.log_in();
     setting.next_token(&setting.token());
-    std::fs::remove_dir(&lock).unwrap();
+    std::fs::remove_file(obstacle).unwrap();
+    setting.person.kubecred(&["daemon", "stop"]).success();
     assert_ne!(setting.token(), first);
 }

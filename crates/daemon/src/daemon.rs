@@ -48,7 +48,7 @@ impl Daemon {
         let signals = catch_signals(mode)?;
         let (store, stored) = match mode {
             Mode::Run => (Store::in_memory(Some(lock)), Vec::new()),
-            Mode::User | Mode::InProcess => Store::open(paths, lock)?,
+            Mode::User | Mode::InProcess => Store::open(paths, lock, true)?,
         };
         let listener =
             Listener::bind(paths).map_err(|it| file_error("listen on", &paths.socket(), &it))?;

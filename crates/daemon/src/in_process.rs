@@ -30,7 +30,7 @@ impl InProcess {
     /// Without a lock, nothing is read from or written to disk.
     pub fn open(paths: &Paths, lock: Option<StoreLock>) -> Result<Self> {
         let (store, stored) = match lock {
-            Some(lock) => Store::open(paths, lock)?,
+            Some(lock) => Store::open(paths, lock, false)?,
             None => (Store::in_memory(None), Vec::new()),
         };
         let runtime = build_runtime(Builder::new_multi_thread().worker_threads(1))?;

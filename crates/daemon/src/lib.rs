@@ -40,5 +40,8 @@ pub use daemon::Daemon;
 pub use in_process::InProcess;
 pub use kubecred_os::{FileLock, write_atomically};
 pub use kubecred_protocol::file_error;
-pub use store::{UndoFile, copy_store, saved_login_ends, take_store_warning};
-pub use store_lock::{StoreLock, resume_daemon};
+pub use store::{
+    UndoFile, check_store_opens, end_keyring_pause, has_store, read_only_store, saved_login_ends,
+    take_store_warning,
+};
+pub use store_lock::{StoreLock, is_listening, resume_daemon};

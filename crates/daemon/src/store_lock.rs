@@ -1,7 +1,7 @@
 //! The lock that makes one process the owner of the store.
 
 use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,25 +16,30 @@ const COMMAND_TIMEOUT: Duration = Duration::from_mins(5);
 pub struct StoreLock(FileLock);
 
 impl StoreLock {
-    /// Creates kubecred's folders, and checks that they can be written.
-    pub fn create_folders(paths: &Paths) -> Result<()> {
+    /// Creates kubecred's folders, and checks that they can be written. An error comes with the
+    /// path that it is about.
+    pub fn create_folders(paths: &Paths) -> Result<(), (PathBuf, io::Error)> {
         for folder in [paths.store(), paths.run(), paths.logs()] {
-            kubecred_os::create_private_folder(&folder)
-                .map_err(|error| file_error("use", &folder, &error))?;
+            kubecred_os::create_private_folder(&folder).map_err(|error| (folder, error))?;
         }
         let path = lock_file(paths);
-        let opened = kubecred_os::open_private_file(&path, OpenOptions::new().write(true));
-        opened.map(drop).map_err(|error| file_error("write", &path, &error))
+        match kubecred_os::open_private_file(&path, OpenOptions::new().write(true)) {
+            Ok(_) => Ok(()),
+            Err(error) => Err((path, error)),
+        }
+    }
+
+    /// Whether some process keeps the lock for longer than `timeout`.
+    pub fn is_held(paths: &Paths, timeout: Duration) -> bool {
+        matches!(FileLock::acquire(&lock_file(paths), timeout), Ok(None))
     }
 
     /// Waits for the lock. Returns `None` as soon as a daemon that holds it is found listening.
     pub fn acquire(paths: &Paths) -> Result<Option<Self>> {
         let path = lock_file(paths);
-        let is_listening =
-            || matches!(Connection::open(paths), Ok(_) | Err(ConnectionError::TimedOut));
         let mut has_timed_out = false;
         let keep_waiting = |waited| {
-            if is_listening() {
+            if is_listening(paths) {
                 return false;
             }
             resume_daemon(paths);
@@ -76,15 +81,19 @@ impl StoreLock {
     }
 }
 
+/// Whether a daemon on this machine has the socket open, even if it is too busy to answer.
+pub fn is_listening(paths: &Paths) -> bool {
+    matches!(Connection::open(paths), Ok(_) | Err(ConnectionError::TimedOut))
+}
+
 /// Resumes the daemon if it is suspended, and makes it recreate its socket if that was deleted.
 /// Returns the daemon's process id. A daemon in another PID namespace is left alone, because its
 /// id would be some other process's here.
 pub fn resume_daemon(paths: &Paths) -> Option<u32> {
-    let lock = lock_file(paths);
-    let text = fs::read_to_string(pid_file(&lock)).ok()?;
+    let text = fs::read_to_string(pid_file(&lock_file(paths))).ok()?;
     let (pid, namespace) = text.split_once(' ')?;
     // A killed daemon leaves its pid file but not its lock, and its id may have been reused.
-    let is_running = matches!(FileLock::try_acquire(&lock), Ok(None));
+    let is_running = StoreLock::is_held(paths, Duration::ZERO);
     if !is_running || namespace != pid_namespace() {
         return None;
     }

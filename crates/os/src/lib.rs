@@ -6,6 +6,7 @@
 
 mod file_lock;
 mod files;
+pub mod machine;
 mod refusal;
 pub mod signals;
 #[cfg(unix)]

@@ -56,12 +56,11 @@ impl Session {
 
     /// Refuses to take a secret from a caller who asked for another kind of store than this one.
     pub(super) fn check_store(&self, required: Option<StoreKind>) -> Result<()> {
-        let actual = self.agent.store.kind();
-        let Some(required) = required.filter(|it| *it != actual && self.agent.mode == Mode::User)
-        else {
+        let Some(required) = required else { return Ok(()) };
+        if self.agent.mode != Mode::User || self.agent.store.satisfies(required) {
             return Ok(());
-        };
-        let (required, actual) = (required.name(), actual.name());
+        }
+        let (required, actual) = (required.name(), self.agent.store.kind().name());
         let message =
             format!("KUBECRED_STORE is {required}, but the running daemon's store is {actual}");
         Err(Error::permanent(message)

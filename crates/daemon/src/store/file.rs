@@ -5,36 +5,23 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
-use kubecred_lifecycle::Snapshot;
 use kubecred_os::{remove_temporary_files, write_atomically};
 use kubecred_protocol::{
-    Component, FailureStatus, Key, LoginEnd, Paths, Result, StoreKind, Timestamp, file_error,
+    Component, Error, LoginEnd, Paths, Result, StoreKind, Timestamp, file_error,
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use zeroize::Zeroizing;
 
-use super::format::{FORMAT, PLAIN, SEALED, Versioned, read_bytes, write_versioned};
+use super::format::{PLAIN, SEALED, write_versioned};
 use super::login_ends;
-use super::seal::{Sealed, SealingKey};
+use super::reading::{Contents, StoreFiles, has_store};
 use super::sealer::{Sealer, requested_store};
 use super::undo_file::UndoFile;
 use crate::store_lock::StoreLock;
 
-/// Marks a store made by [`copy_store`]. From the store's first opening, it lists the ids of the
-/// logins that were copied.
-const COPIED: &str = "copied";
 /// The file with a warning that the next command must show the user.
 const WARNING: &str = "warning";
-
-#[derive(Serialize, Deserialize)]
-pub struct Contents {
-    /// The salt of the slow hash for keys that are derived from a password.
-    pub salt: Key,
-    pub lifecycle: Snapshot,
-    pub failures: Vec<FailureStatus>,
-}
+const MEMORY_NOTE: &str = "logins are held in memory only, and end with this process";
 
 pub struct Store {
     /// `None` keeps everything in memory.
@@ -45,7 +32,9 @@ pub struct Store {
     pub request_arrived: Notify,
     lock: Option<StoreLock>,
     notes: Vec<String>,
-    /// The ids of the logins that the original of a copied store holds too.
+    /// Whether the logins are in memory because the user's folder cannot be written.
+    is_read_only: bool,
+    /// The ids of the logins that were loaded from a read-only store.
     shared_logins: Vec<String>,
     /// Whether [`WARNING`] existed when it was last looked for.
     had_warning: AtomicBool,
@@ -53,71 +42,81 @@ pub struct Store {
 
 impl Store {
     pub fn in_memory(lock: Option<StoreLock>) -> Self {
-        let notes = vec!["logins are held in memory only, and end with this process".into()];
         Self {
             folder: None,
             sealer: None,
             request_arrived: Notify::new(),
             lock,
-            notes,
+            notes: vec![MEMORY_NOTE.into()],
+            is_read_only: false,
             shared_logins: Vec::new(),
             had_warning: AtomicBool::new(false),
         }
     }
 
-    /// Returns the store and its contents, oldest first. There are two sets of contents if a plain
-    /// store was written while the keyring was not available.
-    pub fn open(paths: &Paths, lock: StoreLock) -> Result<(Self, Vec<Contents>)> {
-        Self::open_folder(&paths.store(), lock).map_err(|error| error.component(Component::Store))
-    }
-
-    fn open_folder(folder: &Path, lock: StoreLock) -> Result<(Self, Vec<Contents>)> {
-        let requested = requested_store()?;
-        if requested == Some(StoreKind::Memory) {
-            return Ok((Self::in_memory(Some(lock)), Vec::new()));
-        }
-        remove_temporary_files(folder);
-        let mut store =
-            Self { folder: Some(folder.into()), notes: Vec::new(), ..Self::in_memory(Some(lock)) };
-        let opened = match requested {
-            Some(StoreKind::File) => None,
-            _ => store.read_sealed(&folder.join(SEALED))?,
-        };
-        let (mut stored, sealer) = match opened {
-            Some((contents, key)) => (vec![contents], Sealer::with_key(folder, key)),
-            None => (Vec::new(), Sealer::new(folder)?),
-        };
-        store.sealer = Some(sealer);
-        stored.extend(store.read::<Contents>(&folder.join(PLAIN))?);
+    /// Returns the store and its contents, oldest first. `is_daemon` is false for a command that
+    /// works without one.
+    pub fn open(paths: &Paths, lock: StoreLock, is_daemon: bool) -> Result<(Self, Vec<Contents>)> {
+        let mut store = Self::in_memory(Some(lock));
+        let mut stored =
+            store.load(paths, is_daemon).map_err(|error| error.component(Component::Store))?;
         stored.sort_by_key(|contents| contents.lifecycle.taken_at);
-        store.shared_logins = shared_logins(&folder.join(COPIED), &stored)?;
-        store.had_warning = folder.join(WARNING).exists().into();
         Ok((store, stored))
     }
 
-    fn read_sealed(&mut self, path: &Path) -> Result<Option<(Contents, SealingKey)>> {
-        let Some(sealed) = self.read::<Sealed>(path)? else { return Ok(None) };
-        let Some(key) = SealingKey::find(&sealed.key_id)? else {
-            return self.rename_unreadable(path, "its key is not in the keyring").map(|()| None);
-        };
-        match key.open(&sealed).and_then(|plain| serde_json::from_slice(&plain).ok()) {
-            Some(contents) => Ok(Some((contents, key))),
-            None => self.rename_unreadable(path, "it is damaged").map(|()| None),
+    fn load(&mut self, paths: &Paths, is_daemon: bool) -> Result<Vec<Contents>> {
+        if requested_store()? == Some(StoreKind::Memory) {
+            return Ok(Vec::new());
+        }
+        // With no daemon, a job's calls can share their tokens only through the temporary folder.
+        if paths.is_temporary() && (is_daemon || read_only_store(paths).is_some()) {
+            self.load_into_memory(paths, is_daemon)
+        } else {
+            self.load_own_folder(&paths.store())
         }
     }
 
-    fn read<T: DeserializeOwned>(&mut self, path: &Path) -> Result<Option<T>> {
-        let Some(bytes) = read_bytes(path)? else { return Ok(None) };
-        if let Ok(Versioned { format: FORMAT, contents }) = serde_json::from_slice(&bytes) {
-            return Ok(Some(contents));
+    fn load_own_folder(&mut self, folder: &Path) -> Result<Vec<Contents>> {
+        remove_temporary_files(folder);
+        let files = StoreFiles::read(folder, folder)?;
+        self.notes.clear();
+        for (path, reason) in &files.unreadable {
+            self.rename_unreadable(path, reason)?;
         }
-        let any_format = serde_json::from_slice::<Versioned<Option<IgnoredAny>>>(&bytes);
-        let is_newer = any_format.is_ok_and(|file| file.format > FORMAT);
-        self.rename_unreadable(
-            path,
-            if is_newer { "a newer kubecred wrote it" } else { "it is damaged" },
-        )?;
-        Ok(None)
+        self.sealer = Some(match files.key {
+            Some(key) => Sealer::with_key(folder, key),
+            None => Sealer::new(folder)?,
+        });
+        self.folder = Some(folder.into());
+        self.had_warning = folder.join(WARNING).exists().into();
+        Ok(files.contents)
+    }
+
+    /// For a user whose own folder cannot be written. A daemon also takes over, and deletes, any
+    /// store that release 0.1.0 or a job left in the temporary folder.
+    fn load_into_memory(&mut self, paths: &Paths, is_daemon: bool) -> Result<Vec<Contents>> {
+        let temporary = paths.store();
+        let original = match read_only_store(paths) {
+            Some(folder) => StoreFiles::read(folder, &temporary)?,
+            None => StoreFiles::default(),
+        };
+        let leftover = StoreFiles::read(&temporary, &temporary)?;
+        self.is_read_only = true;
+        self.notes = vec![format!("kubecred's folder cannot be written, so new {MEMORY_NOTE}")];
+        for (path, reason) in original.unreadable.iter().chain(&leftover.unreadable) {
+            self.notes.push(format!("{} could not be read, as {reason}", path.display()));
+        }
+        if is_daemon && leftover.unreadable.is_empty() {
+            let _ = fs::remove_file(temporary.join(PLAIN));
+            if leftover.key.is_some() {
+                let _ = fs::remove_file(temporary.join(SEALED));
+            }
+        }
+        let mut stored = original.contents;
+        self.shared_logins =
+            stored.iter().flat_map(|contents| contents.lifecycle.login_ids()).collect();
+        stored.extend(leftover.contents);
+        Ok(stored)
     }
 
     fn rename_unreadable(&mut self, path: &Path, why: &str) -> Result<()> {
@@ -169,7 +168,7 @@ impl Store {
         self.kind() == StoreKind::Keyring && self.folder.as_ref().is_some_and(has_plain_file)
     }
 
-    /// Whether the store that this one was copied from still needs the login with this id.
+    /// Whether a read-only store still needs the login with this id.
     pub fn shares_login_with_original(&self, login_id: &str) -> bool {
         self.shared_logins.iter().any(|id| id == login_id)
     }
@@ -204,6 +203,12 @@ impl Store {
         }
     }
 
+    /// Whether a caller that asks for a store of this kind may be served. No kind but memory is
+    /// possible while the user's folder cannot be written.
+    pub fn satisfies(&self, required: StoreKind) -> bool {
+        self.is_read_only || self.kind() == required
+    }
+
     pub fn path(&self) -> Option<PathBuf> {
         let name = if self.kind() == StoreKind::Keyring { SEALED } else { PLAIN };
         Some(self.folder.as_ref()?.join(name))
@@ -230,15 +235,25 @@ impl Store {
     }
 }
 
-/// Reads the list in a copied store's marker, and fills it in at the store's first opening.
-fn shared_logins(marker: &Path, stored: &[Contents]) -> Result<Vec<String>> {
-    let Some(bytes) = read_bytes(marker)? else { return Ok(Vec::new()) };
-    Ok(serde_json::from_slice(&bytes).unwrap_or_else(|_| {
-        let ids: Vec<_> = stored.iter().flat_map(|it| it.lifecycle.login_ids()).collect();
-        // If this fails, the next opening makes the list again.
-        let _ = write_atomically(marker, serde_json::json!(ids).to_string().as_bytes());
-        ids
-    }))
+/// The folder of the user's store, if there is a store that can be read but not written.
+pub fn read_only_store(paths: &Paths) -> Option<&Path> {
+    paths.read_only_store().filter(|folder| has_store(folder))
+}
+
+/// Fails if a new daemon could not open the store. A locked keyring may show its dialog.
+pub fn check_store_opens(paths: &Paths) -> Result<()> {
+    let check = || {
+        if requested_store()? == Some(StoreKind::Memory) {
+            return Ok(());
+        }
+        let own_folder = paths.store();
+        let files = StoreFiles::read(read_only_store(paths).unwrap_or(&own_folder), &own_folder)?;
+        if files.key.is_none() && !paths.is_temporary() {
+            Sealer::new(&own_folder)?;
+        }
+        Ok(())
+    };
+    check().map_err(|error: Error| error.component(Component::Store))
 }
 
 /// The warning that an unreadable store was renamed. Only the first caller gets it.
@@ -247,19 +262,4 @@ pub fn take_store_warning(paths: &Paths) -> Option<String> {
     let warning = fs::read_to_string(&path).ok()?;
     let _ = fs::remove_file(path);
     Some(warning)
-}
-
-/// Copies the store of a read-only home to a temporary folder, unless that has a store already.
-pub fn copy_store(from: &Paths, to: &Paths) {
-    let names = [PLAIN, SEALED];
-    if names.iter().any(|name| to.store().join(name).exists()) {
-        return;
-    }
-    for name in names {
-        if let Ok(bytes) = fs::read(from.store().join(name)).map(Zeroizing::new) {
-            // If the copy fails, the call reports that a login is needed.
-            let _ = write_atomically(&to.store().join(COPIED), b"")
-                .and_then(|()| write_atomically(&to.store().join(name), &bytes));
-        }
-    }
 }

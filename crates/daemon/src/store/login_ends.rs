@@ -9,15 +9,15 @@ use std::path::Path;
 use kubecred_os::write_atomically;
 use kubecred_protocol::{LoginEnd, Paths};
 
-use super::format::{PLAIN, SEALED};
+use super::reading::has_store;
 
 const FILE: &str = "login-ends.json";
 
 /// The ends as they were last saved. `None` if there is a store but no readable list, as in a store
 /// that only release 0.1.0 has written.
 pub fn saved_login_ends(paths: &Paths) -> Option<Vec<LoginEnd>> {
-    let folder = paths.store();
-    if ![PLAIN, SEALED].iter().any(|name| folder.join(name).exists()) {
+    let folder = paths.read_only_store().map_or_else(|| paths.store(), Path::to_owned);
+    if !has_store(&folder) {
         return Some(Vec::new());
     }
     serde_json::from_slice(&fs::read(folder.join(FILE)).ok()?).ok()
@@ -25,7 +25,8 @@ pub fn saved_login_ends(paths: &Paths) -> Option<Vec<LoginEnd>> {
 
 /// A failure is only logged, because nothing but a shell prompt depends on the file.
 pub fn write(folder: &Path, ends: &[LoginEnd]) {
-    let (path, text) = (folder.join(FILE), serde_json::json!(ends).to_string());
+    let path = folder.join(FILE);
+    let text = serde_json::json!(ends).to_string();
     if fs::read_to_string(&path).is_ok_and(|saved| saved == text) {
         return;
     }

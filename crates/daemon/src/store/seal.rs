@@ -1,24 +1,16 @@
 //! Sealing the store with AES-256-GCM, under a key that is kept in the OS keyring.
 
 use std::io;
-use std::sync::mpsc;
-use std::time::Duration;
+use std::path::Path;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, Nonce, RandomizedNonceKey};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keyring_core::Entry;
-use kubecred_protocol::{Error, Result};
+use kubecred_protocol::Result;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use super::keyring::with_entry;
 use crate::random::random_bytes;
-
-const SERVICE: &str = "kubecred";
-/// Leaves time to answer the dialog that a locked keyring may show.
-const KEYRING_TIMEOUT: Duration = Duration::from_secs(45);
-/// For a call that shows no dialog.
-const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
-const LOCKED: &str = "the keyring is locked";
 
 #[derive(Serialize, Deserialize)]
 pub struct Sealed {
@@ -53,21 +45,21 @@ pub struct SealingKey {
 }
 
 impl SealingKey {
-    /// `None` if the keyring answers, but has no such key.
-    pub fn find(key_id: &str) -> Result<Option<Self>> {
-        let text = with_entry(key_id, |entry| match entry.get_password() {
+    /// `None` if the keyring answers, but has no such key. `folder` is where a refusal is recorded.
+    pub fn find(folder: &Path, key_id: &str) -> Result<Option<Self>> {
+        let text = with_entry(folder, key_id, |entry| match crate::sys::read_key(entry) {
             Err(keyring_core::Error::NoEntry) => Ok(None),
-            other => other.map(|text| Some(Zeroizing::new(text))),
+            other => other.map(Some),
         })?;
         Ok(text.and_then(|text| Self::new(key_id, &text)))
     }
 
-    pub fn create() -> Result<Self> {
+    pub fn create(folder: &Path) -> Result<Self> {
         let key_id = format!("store-{}", hex::encode(random_bytes::<8>()));
         // The key is stored as text, because KWallet accepts nothing else.
         let text = Zeroizing::new(BASE64_STANDARD.encode(Zeroizing::new(random_bytes::<32>())));
         let seal = Self::new(&key_id, &text).expect("32 bytes are a key");
-        with_entry(&key_id, move |entry| entry.set_password(&text))?;
+        with_entry(folder, &key_id, move |entry| entry.set_password(&text))?;
         Ok(seal)
     }
 
@@ -92,47 +84,6 @@ impl SealingKey {
         bytes.truncate(length);
         Some(bytes)
     }
-}
-
-/// Fails unless the keyring can take a key without showing a dialog.
-pub fn check_keyring_is_unlocked() -> Result<()> {
-    let is_locked = call_keyring(CHECK_TIMEOUT, crate::sys::is_keyring_locked)?;
-    if is_locked { Err(keyring_error(LOCKED)) } else { Ok(()) }
-}
-
-fn with_entry<T: Send + 'static>(
-    key_id: &str,
-    action: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,
-) -> Result<T> {
-    let key_id = key_id.to_owned();
-    call_keyring(KEYRING_TIMEOUT, move || {
-        action(&crate::sys::keyring()?.build(SERVICE, &key_id, None)?)
-    })
-}
-
-/// Runs a keyring call on a thread of its own, because it may block for ever.
-fn call_keyring<T: Send + 'static>(
-    timeout: Duration,
-    call: impl FnOnce() -> keyring_core::Result<T> + Send + 'static,
-) -> Result<T> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(call()));
-    let message = match receiver.recv_timeout(timeout) {
-        Ok(Ok(result)) => return Ok(result),
-        Ok(Err(keyring_core::Error::NoStorageAccess(_))) | Err(_) => LOCKED,
-        Ok(Err(error)) => {
-            tracing::debug!("keyring: {error}");
-            "no keyring answers"
-        }
-    };
-    Err(keyring_error(message))
-}
-
-fn keyring_error(message: &str) -> Error {
-    Error::transient(message).hint(
-        "unlock or start the keyring, which holds the store's key; or set KUBECRED_STORE=file or \
-         memory to use a separate store",
-    )
 }
 
 #[cfg(test)]

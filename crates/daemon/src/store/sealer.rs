@@ -14,7 +14,8 @@ use kubecred_protocol::{Error, Result, StoreKind, variables};
 use kubecred_sources::Policy;
 
 use super::format::SEALED;
-use super::seal::{SealingKey, check_keyring_is_unlocked};
+use super::keyring::{check_keyring_is_unlocked, end_pause};
+use super::seal::SealingKey;
 
 /// The file that names the folder's key, so that no second key is made while a file is missing.
 const KEY_ID: &str = "key-id";
@@ -47,14 +48,17 @@ impl Sealer {
 
     /// Fails if the folder's files must be sealed, and cannot be.
     pub fn new(folder: &Path) -> Result<Self> {
-        let (requested, allows_plain) = (requested_store()?, Policy::load()?.unsealed_store);
+        let requested = requested_store()?;
+        let allows_plain = Policy::load()?.unsealed_store;
         let forbidden = |why: &str| {
             Error::permanent(format!("this machine's policy forbids an unsealed store, and {why}"))
                 .hint("use a keyring, or set KUBECRED_STORE=memory")
         };
         if requested == Some(StoreKind::File) {
-            let off = allows_plain.then(|| Self::with_state(folder, false, State::Off));
-            return off.ok_or_else(|| forbidden("KUBECRED_STORE is file"));
+            if !allows_plain {
+                return Err(forbidden("KUBECRED_STORE is file"));
+            }
+            return Ok(Self::with_state(folder, false, State::Off));
         }
         let expects_keyring = requested == Some(StoreKind::Keyring) || folder.join(SEALED).exists();
         let is_required = expects_keyring || !allows_plain;
@@ -71,8 +75,12 @@ impl Sealer {
     }
 
     fn with_state(folder: &Path, is_required: bool, state: State) -> Self {
-        let (state, may_show_dialog) = (Mutex::new(state), AtomicBool::new(false));
-        Self { folder: folder.into(), is_required, state, may_show_dialog }
+        Self {
+            folder: folder.into(),
+            is_required,
+            state: Mutex::new(state),
+            may_show_dialog: AtomicBool::new(false),
+        }
     }
 
     /// The key for a write, or `None` to write a plain file.
@@ -82,6 +90,7 @@ impl Sealer {
         let new = match old {
             State::Off | State::Key(_) => old,
             _ if may_show_dialog => {
+                end_pause(&self.folder);
                 find_or_create_key(&self.folder).map_or_else(State::Waiting, State::Key)
             }
             State::Refused(_) => old,
@@ -147,11 +156,11 @@ pub fn requested_store() -> Result<Option<StoreKind>> {
 fn find_or_create_key(folder: &Path) -> Result<Arc<SealingKey>> {
     let path = folder.join(KEY_ID);
     if let Ok(key_id) = fs::read_to_string(&path)
-        && let Some(key) = SealingKey::find(&key_id)?
+        && let Some(key) = SealingKey::find(folder, &key_id)?
     {
         return Ok(Arc::new(key));
     }
-    let key = SealingKey::create()?;
+    let key = SealingKey::create(folder)?;
     // Each sealed file names its key too, so a failure here at worst leaves an extra key in the
     // keyring.
     let _ = write_atomically(&path, key.key_id.as_bytes());

@@ -13,6 +13,7 @@ use kubecred_protocol::{Error, Paths, Result, file_error};
 use zeroize::Zeroizing;
 
 use super::format::{Versioned, read_bytes, write_versioned};
+use super::keyring::end_keyring_pause;
 use super::seal::{Sealed, SealingKey};
 use super::sealer::Sealer;
 
@@ -39,8 +40,9 @@ impl UndoFile {
         Self { folder: folder.into(), sealer: None, _lock: lock }
     }
 
-    /// Keeps the file locked until the result is dropped.
+    /// Keeps the file locked until the result is dropped. A locked keyring may show its dialog.
     pub fn lock(paths: &Paths) -> Result<Self> {
+        end_keyring_pause(paths);
         Self::lock_within(&paths.store(), LOCK_TIMEOUT)?.ok_or_else(|| {
             Error::transient("another `convert` or `restore` is running").hint("try again")
         })
@@ -68,7 +70,7 @@ impl UndoFile {
         }
         let sealed = serde_json::from_slice::<Versioned<Sealed>>(&bytes);
         let sealed = sealed.map_err(|_| self.unreadable("is damaged"))?.contents;
-        let key = SealingKey::find(&sealed.key_id)
+        let key = SealingKey::find(&self.folder, &sealed.key_id)
             .map_err(|it| it.context("cannot open the undo record").hint("unlock the keyring"))?
             .ok_or_else(|| self.unreadable("is sealed with a key that is not in the keyring"))?;
         let plain = key.open(&sealed).ok_or_else(|| self.unreadable("is damaged"))?;

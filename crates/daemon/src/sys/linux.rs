@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::Arc;
 
+use keyring_core::Entry;
+use keyring_core::api::CredentialStoreApi;
 use zbus::zvariant::{OwnedValue, Value};
 
-pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
-    Ok(zbus_secret_service_keyring_store::Store::new()?)
+pub fn keyring_entry(service: &str, name: &str) -> keyring_core::Result<Entry> {
+    zbus_secret_service_keyring_store::Store::new()?.build(service, name, None)
 }
 
 /// Whether the Secret Service's default collection is locked. Asking shows no dialog.

@@ -2,16 +2,18 @@
 
 use std::error::Error;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+
+use keyring_core::Entry;
+use keyring_core::api::CredentialStoreApi;
 
 /// The text comes in as arguments, so none of it is read as a script.
 const NOTIFY: &str = "on run words_given
 display notification (item 2 of words_given) with title \"kubecred\" subtitle (item 1 of words_given)
 end run";
 
-/// The user's login keychain.
-pub fn keyring() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
-    Ok(apple_native_keyring_store::keychain::Store::new()?)
+/// An entry in the user's login keychain.
+pub fn keyring_entry(service: &str, name: &str) -> keyring_core::Result<Entry> {
+    apple_native_keyring_store::keychain::Store::new()?.build(service, name, None)
 }
 
 /// Whether the default keychain is locked. Asking shows no dialog.

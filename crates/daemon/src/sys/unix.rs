@@ -1,4 +1,4 @@
-//! The daemon's socket on Unix.
+//! The daemon's socket and the store's key on Unix.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use kubecred_protocol::Paths;
 use tokio::net::{UnixListener, UnixStream};
+use zeroize::Zeroizing;
 
 pub type Stream = UnixStream;
 
@@ -60,4 +61,8 @@ impl Listener {
             let _ = fs::remove_file(self.paths.socket());
         }
     }
+}
+
+pub fn read_key(entry: &keyring_core::Entry) -> keyring_core::Result<Zeroizing<String>> {
+    entry.get_password().map(Zeroizing::new)
 }

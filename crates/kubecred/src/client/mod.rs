@@ -3,6 +3,7 @@
 mod accepted_ca;
 mod credential;
 mod login;
+mod machine;
 mod paths;
 mod process;
 mod rancher;
@@ -13,6 +14,6 @@ pub use accepted_ca::AcceptedCa;
 pub use credential::{credential, get_credential, run_plugin};
 pub use login::{UserChange, authenticate, submit_login};
 pub use paths::{existing_paths, prepared_paths};
-pub use process::{connection_error, daemon_is_off, stop_daemon};
+pub use process::{connection_error, daemon_is_off, stop_daemon, stop_for_restart};
 pub use rancher::{LoginSelector, RancherAccount};
 pub use transport::{DaemonClient, send};

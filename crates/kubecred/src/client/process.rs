@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use kubecred_daemon::resume_daemon;
+use kubecred_daemon::{check_store_opens, is_listening, resume_daemon};
 use kubecred_os::{FileLock, Refusal, detach};
 use kubecred_protocol::requests::{GetDaemonStatus, Stop};
 use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error, variables};
@@ -33,10 +33,7 @@ pub fn daemon_is_off() -> Result<bool> {
 pub fn start_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     notice.set(Some("the daemon to start"));
     let is_missing = || matches!(Connection::open(paths), Err(ConnectionError::NotRunning));
-    let path = paths.run().join("start.lock");
-    // Going on without the start lock is safe: the store's lock admits only one daemon.
-    let _lock = FileLock::acquire_while(&path, |waited| waited < START_TIMEOUT && is_missing())
-        .map_err(|error| file_error("lock", &path, &error))?;
+    let _lock = lock_starting(paths, is_missing)?;
     if is_missing() { spawn_daemon(paths, notice) } else { Ok(()) }
 }
 
@@ -48,7 +45,11 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
             .hint("run `kubecred daemon run` to watch it, or set KUBECRED_DAEMON=off")
     };
     let mut command = Command::new(own_program().map_err(|error| failed(&error))?);
-    command.args(["daemon", "run", "--detached"]).env_clear().env(variables::HOME, paths.root());
+    command.args(["daemon", "run", "--detached"]).env_clear().env(variables::HOME, paths.home());
+    if paths.is_temporary() {
+        let folder = std::path::absolute(env::temp_dir()).map_err(|error| failed(&error))?;
+        command.env(if cfg!(windows) { "TMP" } else { "TMPDIR" }, folder);
+    }
     command.envs(variables::DAEMON_INHERITS.iter().filter_map(|it| Some((it, env::var_os(it)?))));
     // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
     // The policy's path must therefore be absolute.
@@ -71,11 +72,31 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
 
 /// Stops the daemon if it is still outdated: another caller may have replaced it already.
 pub fn stop_outdated_daemon(paths: &Paths) -> Result<()> {
-    let status = Connection::open(paths).and_then(|mut it| it.send(GetDaemonStatus));
+    // With the lock, concurrent callers cause one keyring dialog and not one each.
+    let _lock = lock_starting(paths, || true)?;
+    let status =
+        Connection::open(paths).and_then(|mut connection| connection.send(GetDaemonStatus));
     if matches!(status, Err(ConnectionError::Outdated)) {
-        stop_daemon(paths)?;
+        stop_for_restart(paths)?;
     }
     Ok(())
+}
+
+/// Stops the daemon, unless no new daemon could open the store. A running daemon has the store's
+/// key in memory, and so works while the keyring is locked.
+pub fn stop_for_restart(paths: &Paths) -> Result<()> {
+    if is_listening(paths) {
+        check_store_opens(paths)
+            .map_err(|error| error.context("the running daemon was kept, as no other can start"))?;
+    }
+    stop_daemon(paths).map(drop)
+}
+
+/// Going on without this lock is safe, because the store's lock admits only one daemon.
+fn lock_starting(paths: &Paths, is_needed: impl Fn() -> bool) -> Result<Option<FileLock>> {
+    let path = paths.run().join("start.lock");
+    FileLock::acquire_while(&path, |waited| waited < START_TIMEOUT && is_needed())
+        .map_err(|error| file_error("lock", &path, &error))
 }
 
 /// Waits until the daemon has unlocked the store. Returns `false` if no daemon was running.

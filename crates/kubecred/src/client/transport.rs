@@ -11,7 +11,7 @@ use kubecred_protocol::{
 use kubecred_sources::rancher;
 use tokio::time::timeout;
 
-use super::paths::prepared_paths;
+use super::paths::{Unwritable, prepare};
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
 use super::wait_notice::WaitNotice;
 use crate::output;
@@ -128,13 +128,13 @@ impl DaemonClient {
     /// Starts a daemon or, with `KUBECRED_DAEMON=off`, opens the store in this process.
     fn start(&mut self, cause: &ConnectionError, notice: &WaitNotice) -> Result<()> {
         let is_off = daemon_is_off()?;
-        let paths = match prepared_paths() {
-            Err(error) if is_off && error.is_transient() => {
-                // No folder can be written, so keep everything in memory.
+        let paths = match prepare()? {
+            Ok(paths) => paths,
+            Err(Unwritable(_)) if is_off => {
                 self.in_process = Some(InProcess::open(&self.paths, None)?);
                 return Ok(());
             }
-            paths => paths?,
+            Err(Unwritable(error)) => return Err(error),
         };
         if matches!(cause, ConnectionError::Unusable(_)) && paths == self.paths {
             return Err(connection_error(cause, &paths));

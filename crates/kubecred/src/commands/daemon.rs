@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
-use kubecred_daemon::{Daemon, Mode, StoreLock, logs};
+use kubecred_daemon::{Daemon, Mode, StoreLock, end_keyring_pause, logs};
 use kubecred_protocol::requests::GetDaemonStatus;
-use kubecred_protocol::{Connection, ConnectionError, DaemonStatus, Error, Paths, Result, sys};
+use kubecred_protocol::{Connection, ConnectionError, DaemonStatus, Error, Paths, Result};
 use serde_json::json;
 
 use crate::client;
@@ -62,8 +62,10 @@ pub fn run(command: &Command) -> Result<ExitCode> {
             );
         }
         Command::Start | Command::Restart => {
+            let paths = client::existing_paths();
+            end_keyring_pause(&paths);
             if matches!(command, Command::Restart) {
-                client::stop_daemon(&client::existing_paths())?;
+                client::stop_for_restart(&paths)?;
             }
             let pid = client::send(GetDaemonStatus)?.pid;
             output::message(&format!("The daemon is running as process {pid}."));
@@ -98,9 +100,12 @@ fn serve(detached: bool) -> Result<()> {
 
 /// `None` if another daemon is running.
 fn open(detached: bool) -> Result<Option<Daemon>> {
-    sys::disable_core_dumps()
+    kubecred_os::disable_core_dumps()
         .map_err(|error| Error::permanent(format!("cannot turn off core dumps: {error}")))?;
     let paths = client::prepared_paths()?;
+    if !detached {
+        end_keyring_pause(&paths);
+    }
     let Some(lock) = StoreLock::acquire(&paths)? else { return Ok(None) };
     logs::start(&paths, !detached)?;
     if detached {

@@ -73,7 +73,11 @@ pub fn require_store() -> Result<()> {
         return Err(Error::permanent(message)
             .hint("unset one of them, or put `kubecred run --` before this command"));
     }
-    prepared_paths().map(drop)
+    if kubecred_daemon::read_only_store(&prepared_paths()?).is_some() {
+        let message = "an export needs a daemon or a store that can be written";
+        return Err(Error::permanent(message).hint("unset KUBECRED_DAEMON"));
+    }
+    Ok(())
 }
 
 impl Refresher {

@@ -24,6 +24,7 @@ impl Attempt {
         invocation: &Invocation,
         rotates_key: bool,
     ) -> Result<Self> {
+        kubecred_daemon::end_keyring_pause(&client::existing_paths());
         let mut client = DaemonClient::new();
         check_store(&mut client, rotates_key)?;
         let Some(LoginKey::Interactive(key)) = request.spec.login else {
@@ -61,24 +62,29 @@ impl Attempt {
 /// key, of which the user has no copy.
 fn check_store(client: &mut DaemonClient, rotates_key: bool) -> Result<()> {
     let daemon = client.send(GetDaemonStatus)?;
-    let (message, hint) = match daemon.store {
-        StoreKind::Memory if daemon.pid == std::process::id() => (
+    let is_in_memory = daemon.store == StoreKind::Memory;
+    let is_unwritable = client::existing_paths().is_temporary();
+    let (message, hint) = if rotates_key && is_unwritable {
+        (
+            "--rotate needs a permanent store, but kubecred's folder cannot be written",
+            "set KUBECRED_HOME to a folder that is kept",
+        )
+    } else if client.is_in_process() && (is_in_memory || is_unwritable) {
+        (
             "with no daemon and no store on disk, a login would be lost at once",
             "set KUBECRED_HOME to a folder that can be written, or use `kubecred run`",
-        ),
-        StoreKind::Memory if rotates_key => (
+        )
+    } else if rotates_key && is_in_memory {
+        (
             "--rotate needs a store on disk to keep the new key in",
             if Paths::is_under_run() {
                 "log in outside `kubecred run`"
             } else {
                 "unset KUBECRED_STORE"
             },
-        ),
-        _ if rotates_key && client::existing_paths() != Paths::from_environment() => (
-            "--rotate needs a permanent store, but kubecred's folder cannot be written",
-            "set KUBECRED_HOME to a folder that is kept",
-        ),
-        _ => return Ok(()),
+        )
+    } else {
+        return Ok(());
     };
     Err(Error::permanent(message).hint(hint))
 }

@@ -66,7 +66,8 @@ impl RunDaemon {
     fn start(paths: &Paths) -> Result<Self> {
         sys::create_private_folder(paths.root())
             .map_err(|it| file_error("use", paths.root(), &it))?;
-        StoreLock::create_folders(paths)?;
+        StoreLock::create_folders(paths)
+            .map_err(|(path, error)| file_error("use", &path, &error))?;
         let lock = StoreLock::acquire(paths)?
             .ok_or_else(|| Error::permanent("another daemon has taken the job's folder"))?;
         logs::start(paths, false)?;
