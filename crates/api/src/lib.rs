@@ -3,10 +3,7 @@
 //! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
 //! any release.
 
-mod fingerprint;
 pub mod http;
 pub mod kubernetes;
 pub mod oauth;
 pub mod rancher;
-
-pub use fingerprint::Fingerprint;

@@ -9,13 +9,11 @@
 //! any release.
 
 mod account;
-mod browser_login;
 mod call_id;
 mod caller;
 mod flags;
 pub mod input;
 pub mod kube_context;
-mod login_window;
 pub mod oidc;
 mod operations;
 mod policy;
@@ -35,10 +33,9 @@ pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 pub use call_id::set_call_id;
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, LONGEST_DURATION, Output, parse_duration, parse_flags};
-pub use login_window::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
 pub use operations::{
-    CheckBatch, CheckLease, InteractiveLogin, IssueLease, LoginContext, ReadIssueTime, RenewLogin,
-    RevokeLogin, RunPlugin, UnattendedLogin,
+    CheckBatch, CheckLease, InteractiveLogin, IssueLease, ReadIssueTime, RenewLogin, RevokeLogin,
+    RunPlugin, UnattendedLogin,
 };
 pub use policy::Policy;
 pub use prompter::{NoPrompter, Prompter};

@@ -5,16 +5,15 @@
 //! next: an outage must be `Transient`, and only a definite refusal of the login may be
 //! `LoginEnded`.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use kubecred_api::http::HttpPool;
 use kubecred_protocol::{
-    BatchValidity, Invocation, Issued, Lease, Login, LoginDefaults, Result, Revocation,
-    RevocationReason, Timestamp, Validity,
+    BatchValidity, Issued, Lease, Login, Result, Revocation, RevocationReason, Timestamp, Validity,
 };
 
-use crate::{Prompter, TaskContext, WindowOpener};
+use crate::{Prompter, TaskContext};
 
 /// Issues a lease in the daemon.
 #[async_trait]
@@ -57,22 +56,11 @@ pub trait CheckBatch: Send + Sync {
     ) -> Result<BatchValidity>;
 }
 
-/// Logs a person in. It runs in the caller's process, which has the terminal.
-#[async_trait]
-pub trait InteractiveLogin: Send + Sync {
-    async fn log_in(&self, context: &LoginContext<'_>) -> Result<Login>;
-
+/// The parameters of a login that a person makes. The `login` crate downcasts them and runs that
+/// login, in the caller's process.
+pub trait InteractiveLogin: Any + Send + Sync {
     /// The arguments of the `kubecred login` command that makes this login. They hold no secret.
     fn login_arguments(&self) -> Vec<String>;
-}
-
-pub struct LoginContext<'a> {
-    pub http: &'a HttpPool,
-    /// The caller's variables and working directory.
-    pub invocation: &'a Invocation,
-    pub defaults: &'a LoginDefaults,
-    pub prompter: &'a dyn Prompter,
-    pub windows: &'a dyn WindowOpener,
 }
 
 /// Logs in from the daemon, with a secret that the caller supplied.

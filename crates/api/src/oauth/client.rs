@@ -31,7 +31,7 @@ pub enum TokenTypeHint {
 }
 
 /// A response, and how its request was sent.
-pub(super) struct PostResponse {
+pub struct PostResponse {
     pub response: Response,
     pub requested_at: Timestamp,
     pub secret_in_form: bool,
@@ -89,13 +89,13 @@ impl OAuthClient {
         if response.status.is_success() { Ok(()) } else { Err(response_error(&response)) }
     }
 
-    pub(super) async fn request_tokens(&self, form: &[(&str, &str)]) -> Result<TokenResponse> {
+    pub async fn request_tokens(&self, form: &[(&str, &str)]) -> Result<TokenResponse> {
         self.post(&self.token_url, form, self.secret_in_form).await?.tokens()
     }
 
     /// Sends the secret as `secret_in_form` says, and then the other way if the server refuses it.
     /// Discovery lists the ways that the server knows, but a client may be allowed only one.
-    pub(super) async fn post(
+    pub async fn post(
         &self,
         url: &Url,
         form: &[(&str, &str)],

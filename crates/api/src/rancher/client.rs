@@ -11,7 +11,7 @@ use super::bearer::{Bearer, TokenApi};
 use super::server::Server;
 use crate::http::{
     ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, ResponseLimit,
-    ServerConnection, StatusCode,
+    StatusCode,
 };
 
 /// Stops a listing whose server always offers another page.
@@ -45,18 +45,6 @@ impl RancherClient {
         Self { bearer: None, access_token: Some(token), ..self.clone() }
     }
 
-    /// Makes a new connection to the server, and returns its certificates and proxy.
-    pub async fn inspect_connection(&self) -> Result<ServerConnection> {
-        HttpClient::inspect(&self.connection, self.server.url("/rancherversion", &[])).await
-    }
-
-    /// The text of `/cacerts`: the CA certificates that the server claims to use, as PEM.
-    pub async fn ca_certificates(&self) -> Result<String> {
-        let response = self.get("/cacerts", &[]).await?;
-        let pem = response.status.is_success().then(|| response.text().into_owned());
-        pem.ok_or_else(|| response.to_error())
-    }
-
     /// The token API that this client's bearer belongs to. Only the ext API takes an access token.
     pub(super) fn bearer_api(&self) -> TokenApi {
         let without_bearer = if self.access_token.is_some() { TokenApi::Ext } else { TokenApi::V3 };
@@ -65,12 +53,7 @@ impl RancherClient {
 
     /// If Rancher answers a bearer with 401, that is an [`ErrorKind::LoginEnded`] error. Any other
     /// status is returned as a response.
-    pub(super) async fn send(
-        &self,
-        method: Method,
-        url: Url,
-        body: Option<&Value>,
-    ) -> Result<Response> {
+    pub async fn send(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Response> {
         let limit = response_limit(&method, &url);
         let request = self.http.request(method, url.clone(), self.secret());
         let request = body.into_iter().fold(request, RequestBuilder::json);
@@ -121,7 +104,7 @@ impl RancherClient {
         Err(Error::new(ErrorKind::LoginEnded, message))
     }
 
-    pub(super) async fn get(&self, path: &str, segments: &[&str]) -> Result<Response> {
+    pub async fn get(&self, path: &str, segments: &[&str]) -> Result<Response> {
         self.send(Method::GET, self.server.url(path, segments), None).await
     }
 

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::bearer::Bearer;
 use super::client::RancherClient;
 use super::providers::{Provider, PublicApi};
-use super::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
 use super::token_json::TokenJson;
 use super::token_record::{TokenKind, TokenRecord};
 use super::tokens::Token;
@@ -19,20 +18,7 @@ use crate::http::{Method, Response, StatusCode};
 const LOST_TOKEN_WARNING: &str = "Rancher may have made a token that kubecred did not receive, and \
     cannot tell from your other kubeconfig tokens; look for it with `kubecred tokens list`";
 
-/// Rancher's default for `kubeconfig-default-token-ttl-minutes`.
-const DEFAULT_LOGIN_TTL: Duration = Duration::from_hours(30 * 24);
-
 impl RancherClient {
-    /// The lifetime that the login call gives its token: the kubeconfig default, capped by the
-    /// maximum. If the server limits neither, this is Rancher's default, so that the token expires.
-    pub async fn login_token_ttl(&self) -> Result<Duration> {
-        let settings = self.settings().await?;
-        let limit = |name| settings.iter().find(|it| it.id == name).map(Setting::limit);
-        let maximum = limit(KUBECONFIG_MAX_TTL).or(limit(MAX_TTL)).flatten();
-        let limits = [limit(KUBECONFIG_TTL).unwrap_or(Some(DEFAULT_LOGIN_TTL)), maximum];
-        Ok(limits.into_iter().flatten().min().unwrap_or(DEFAULT_LOGIN_TTL))
-    }
-
     pub async fn log_in_with_password(
         &self,
         provider: &Provider,
@@ -48,22 +34,13 @@ impl RancherClient {
         })
     }
 
-    /// Logs in with an ID token from Azure AD.
-    pub async fn log_in_with_id_token(
+    /// `secret` is the value in `body` that must not appear in an error.
+    pub async fn log_in(
         &self,
         provider: &Provider,
-        id_token: &Secret,
+        mut body: Value,
+        secret: &Secret,
     ) -> Result<Token> {
-        let body = json!({"id_token": id_token});
-        self.log_in(provider, body, id_token).await.map_err(|error| match error.kind {
-            ErrorKind::PasswordRejected => Error::permanent(error.message)
-                .hint("use an account of the tenant that this Rancher is set up for"),
-            _ => error,
-        })
-    }
-
-    /// `secret` is the value in `body` that must not appear in an error.
-    async fn log_in(&self, provider: &Provider, mut body: Value, secret: &Secret) -> Result<Token> {
         body["type"] = json!(provider.type_name);
         body["responseType"] = json!("kubeconfig");
         let mut url = self.server.url("/v1-public/login", &[]);
@@ -114,7 +91,7 @@ impl RancherClient {
 }
 
 /// The token of a login that began at `started_at`, estimated from its name and `expires_at`.
-pub(super) fn estimate_token(
+pub fn estimate_token(
     bearer: Bearer,
     expires_at: Option<&str>,
     response: &Response,

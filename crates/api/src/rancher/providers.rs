@@ -10,7 +10,7 @@ use crate::http::StatusCode;
 /// The API for anonymous requests. Rancher 2.13 added `/v1-public`, and from 2.14 `/v3-public` can
 /// be turned off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum PublicApi {
+pub enum PublicApi {
     #[default]
     V1,
     V3,
@@ -24,10 +24,10 @@ pub struct Provider {
     pub type_name: String,
     /// The remaining fields, which differ between providers.
     #[serde(flatten)]
-    settings: Value,
+    pub settings: Value,
     /// The API that listed this provider, which is also the one to log in through.
     #[serde(skip)]
-    pub(super) public_api: PublicApi,
+    pub public_api: PublicApi,
 }
 
 /// How a user logs in at a provider.
@@ -40,17 +40,6 @@ pub enum ProviderProtocol {
     DashboardOnly,
 }
 
-/// The OAuth client with which to log in to Azure AD. Rancher lists it from 2.8.6.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AzureSettings {
-    pub client_id: String,
-    pub token_url: String,
-    pub auth_url: Option<String>,
-    pub device_auth_url: Option<String>,
-    pub scopes: Option<Vec<String>>,
-}
-
 impl Provider {
     pub fn protocol(&self) -> ProviderProtocol {
         match Self::short_name(&self.type_name).as_str() {
@@ -59,10 +48,6 @@ impl Provider {
             "azuread" => ProviderProtocol::AzureAd,
             _ => ProviderProtocol::DashboardOnly,
         }
-    }
-
-    pub fn azure_settings(&self) -> Option<AzureSettings> {
-        AzureSettings::deserialize(&self.settings).ok()
     }
 
     pub fn has_name(&self, name: &str) -> bool {

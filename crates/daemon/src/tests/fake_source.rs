@@ -11,9 +11,8 @@ use kubecred_protocol::{
     RevocationReason, Timestamp,
 };
 use kubecred_sources::{
-    CommonFlags, CredentialRequest, InteractiveLogin, IssueLease, IssueMethod, LoginContext,
-    LoginMethod, ParseContext, Prompter, RevokeLogin, RunPlugin, Source, TaskContext,
-    network_config,
+    CommonFlags, CredentialRequest, InteractiveLogin, IssueLease, IssueMethod, LoginMethod,
+    ParseContext, Prompter, RevokeLogin, RunPlugin, Source, TaskContext, network_config,
 };
 
 #[derive(Clone, Default)]
@@ -144,12 +143,7 @@ impl RevokeLogin for FakeSource {
     }
 }
 
-#[async_trait]
 impl InteractiveLogin for FakeSource {
-    async fn log_in(&self, _: &LoginContext<'_>) -> Result<Login> {
-        panic!("the daemon must never prompt")
-    }
-
     fn login_arguments(&self) -> Vec<String> {
         vec!["fake".into()]
     }

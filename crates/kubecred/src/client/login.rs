@@ -1,12 +1,13 @@
 //! Logging a person in, in this process, and giving the login to the daemon.
 
 use kubecred_api::http::{HttpPool, Trust};
+use kubecred_login::{LoginContext, log_in};
 use kubecred_protocol::requests::{GetDaemonStatus, SubmitLogin};
 use kubecred_protocol::{
     Component, Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind,
     variables,
 };
-use kubecred_sources::{CredentialRequest, LoginContext, LoginMethod, Prompter, rancher};
+use kubecred_sources::{CredentialRequest, LoginMethod, Prompter, rancher};
 
 use super::accepted_ca::AcceptedCa;
 use super::paths::existing_paths;
@@ -55,13 +56,14 @@ pub fn authenticate(
     };
     let label = &request.spec.label;
     if label.source != rancher::NAME {
-        return block_on(method.log_in(context));
+        return block_on(log_in(method.as_ref(), context));
     }
     let (accepted, mut defaults) = (AcceptedCa::of(&label.server), context.defaults.clone());
     if !matches!(defaults.trust.clone().map(Trust::from), Some(Trust::CaCertificates(_))) {
         defaults.trust = accepted.read().map(String::from);
     }
-    let login = block_on(method.log_in(&LoginContext { defaults: &defaults, ..*context }))?;
+    let login =
+        block_on(log_in(method.as_ref(), &LoginContext { defaults: &defaults, ..*context }))?;
     let store = StoreKind::parse(context.invocation.variable(variables::STORE));
     if store != Ok(Some(StoreKind::Memory)) {
         accepted.save(&login.trust.clone().into());

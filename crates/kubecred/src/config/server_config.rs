@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use clap::ValueEnum;
-use kubecred_api::Fingerprint;
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::Provider;
+use kubecred_login::Fingerprint;
 use kubecred_protocol::Details;
 use kubecred_sources::Sources;
 use kubecred_sources::rancher::AuthFlow;

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use kubecred_login::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
 use kubecred_protocol::{Error, Result, Secret};
-use kubecred_sources::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
 
 use super::browser::Browser;
 use super::devtools::{Call, CallError, Cookie};

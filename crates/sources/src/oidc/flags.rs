@@ -13,11 +13,12 @@ use kubecred_api::oauth::normalize_issuer_url;
 use kubecred_protocol::{Invocation, Result, Secret};
 use url::Url;
 
-use crate::browser_login::DEFAULT_CALLBACK_PORTS;
 use crate::{DEFAULT_ACCOUNT, input, parse_account};
 
 /// The name of the source and of its subcommand.
 pub const NAME: &str = "oidc";
+/// kubelogin's default ports, for which its users have registered redirect URIs.
+pub const DEFAULT_CALLBACK_PORTS: [u16; 2] = [8000, 18000];
 /// The flow sets these parameters itself, and its security depends on their values.
 const RESERVED_PARAMETERS: [&str; 9] = [
     "client_id",

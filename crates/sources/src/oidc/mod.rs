@@ -6,7 +6,6 @@ mod client_credentials;
 mod client_secret;
 mod flags;
 mod lease;
-mod login;
 mod params;
 mod refresh;
 mod revoke;
@@ -25,13 +24,14 @@ use crate::{
     input, parse_flags,
 };
 use check::RecentRejections;
-pub(crate) use client_secret::{client_secret, prompt_for_client_secret};
-pub use flags::NAME;
+pub use client_secret::{CLIENT_SECRET_VARIABLE, client_secret};
+use flags::OidcFlags;
 pub(crate) use flags::parse_non_empty;
-use flags::{GrantType, OidcFlags};
-use params::OidcParams;
+pub use flags::{DEFAULT_CALLBACK_PORTS, GrantType, NAME, PkceMethod};
+pub use lease::{lease_from_tokens, no_access_token_error};
+pub use params::OidcParams;
 use refresh::RefreshTokenGrant;
-use stored_login::StoredOidcLogin;
+pub use stored_login::StoredOidcLogin;
 
 #[derive(Default)]
 pub struct Oidc {

@@ -10,7 +10,7 @@ use kubecred_protocol::{ErrorKind, Invocation, Key, KeyBuilder, Label, Result, S
 
 use super::client_secret::client_secret;
 use super::flags::{GrantType, NAME, OidcFlags};
-use crate::{DEFAULT_ACCOUNT, network_config};
+use crate::{DEFAULT_ACCOUNT, InteractiveLogin, network_config};
 
 pub struct OidcParams {
     pub issuer_url: String,
@@ -99,9 +99,11 @@ impl OidcParams {
         let merged: BTreeMap<_, _> = defaults.iter().copied().chain(extra).collect();
         merged.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
+}
 
+impl InteractiveLogin for OidcParams {
     /// The equivalent command line, with absolute paths and without the client secret.
-    pub fn to_arguments(&self) -> Vec<String> {
+    fn login_arguments(&self) -> Vec<String> {
         let OidcFlags { browser, tls, grant_type, account, .. } = &self.flags;
         let mut arguments = vec![NAME.to_owned()];
         let mut push = |name: &str, value: &dyn ToString| {

@@ -88,7 +88,7 @@ pub enum AuthFlow {
 }
 
 impl AuthFlow {
-    pub(super) fn works_at_every_provider(self) -> bool {
+    pub fn works_at_every_provider(self) -> bool {
         matches!(self, Self::Window | Self::Issuer | Self::Paste)
     }
 

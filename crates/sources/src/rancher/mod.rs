@@ -10,7 +10,7 @@ mod export;
 mod flags;
 mod lease;
 mod lease_limit;
-mod login;
+pub mod login;
 mod login_token;
 mod query;
 mod recent;
@@ -27,6 +27,7 @@ use kubecred_protocol::{Invocation, Result};
 pub use cluster_name::has_id_form;
 pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
 pub use login::{FLOW_DETAIL, LoginOptions, StdinSecret};
+pub use login_token::{LoginTokenCreator, LoginTokenRequest};
 pub use query::{
     AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, GetTrust, ListClusters,
     ListEndpoints, ListTokens, Operation, Query, RevokeExport, TokenList,
@@ -34,6 +35,7 @@ pub use query::{
 pub use request::{NAME, UNSCOPED, login_request};
 pub use revoke::discard_login;
 pub use scope::LOCAL_CLUSTER;
+pub use stored_login::StoredRancherLogin;
 pub use variables::{KUBECRED_SECRETS, server_from_variables, uses_job_secret};
 
 use crate::{

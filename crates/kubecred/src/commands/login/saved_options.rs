@@ -1,6 +1,6 @@
 //! The options of `login` that `config.toml` supplies, and that `--alias` saves in it.
 
-use kubecred_api::Fingerprint;
+use kubecred_login::Fingerprint;
 use kubecred_protocol::{Component, Error, ErrorKind, Login};
 use kubecred_sources::rancher::{LoginOptions, ProviderFlags};
 

@@ -3,27 +3,14 @@
 use kubecred_api::http::run_blocking;
 use kubecred_api::rancher::{Bearer, RancherClient, Server, Token, TokenKind, TokenRecord};
 use kubecred_kubeconfig::{FileList, Kubeconfig};
-use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, RollingLimits, Timestamp};
+use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, Timestamp};
 
-use crate::Prompter;
 use crate::input::check_file;
 use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 
 /// Each cluster costs a request, and a wrong key should fail quickly.
 const MAX_CLUSTERS_TRIED: usize = 32;
-
-pub fn prompt_for_key(server: &Server, prompter: &dyn Prompter) -> Result<Bearer> {
-    let page = server.url("/dashboard/account/create-key", &[]);
-    if !prompter.can_prompt() {
-        return Err(Error::permanent("there is no terminal on which to ask for an API key")
-            .hint(format!("create a key at {page}, and pass it with --token-stdin")));
-    }
-    prompter.show("Create an API key with no scope on this page, and paste its bearer token here:");
-    prompter.show(&format!("  {page}"));
-    prompter.open_browser(page.as_str());
-    Bearer::parse(prompter.ask_secret("API key")?.expose())
-}
 
 /// Checks that the server accepts a key, and finds its user, expiry and scope where possible.
 /// `cluster` and `kubeconfig` suggest clusters that the key may be scoped to.
@@ -91,18 +78,4 @@ fn likely_clusters(
 pub fn key_login(stored: &StoredRancherLogin, client: &RancherClient, key: &Token) -> Login {
     let details = Details::from([("api_key".into(), key.record.id.clone())]);
     stored.to_login(client, key, details, stored.only_cluster.is_some().then_some(SCOPED_KEY_NOTE))
-}
-
-/// A login that replaces the key, before it expires, with a new key of the same lifetime.
-pub fn rotating_login(
-    mut stored: StoredRancherLogin,
-    client: &RancherClient,
-    key: &Token,
-) -> Result<Login> {
-    if stored.only_cluster.is_some() || key.record.ttl.is_none() {
-        return Err(Error::permanent("--rotate needs an API key that expires and has no scope")
-            .hint("create such a key, or log in without --rotate"));
-    }
-    stored.rotation_ttl = key.record.ttl;
-    Ok(Login { renewal: Some(RollingLimits::default()), ..key_login(&stored, client, key) })
 }

@@ -8,12 +8,12 @@ use kubecred_protocol::{ErrorKind, Invocation, Login, Result};
 
 use super::api_key::{key_login, verify_key};
 use super::options::LoginOptions;
-use super::provider_choice::{ProviderChoice, provider_details};
+use super::providers::{eligible_providers, provider_details, several_providers_error};
 use super::session::session_login;
 use crate::kube_context::kubeconfig_files;
 use crate::rancher::stored_login::StoredRancherLogin;
 use crate::rancher::variables::{CACERTS, JobSecret};
-use crate::{NoPrompter, TaskContext, UnattendedLogin, network_config};
+use crate::{TaskContext, UnattendedLogin, network_config};
 
 pub struct JobLogin {
     server: Server,
@@ -74,12 +74,14 @@ impl JobLogin {
                 Ok(key_login(&stored, &client, &key))
             }
             JobSecret::Password { username, password, provider } => {
-                let requested = provider.as_deref();
-                let choice = ProviderChoice { requested, has_password: true, ..Default::default() };
-                let provider = choice.choose(client.providers().await?, &NoPrompter)?;
+                let providers =
+                    eligible_providers(client.providers().await?, provider.as_deref(), true)?;
+                let [provider] = providers.as_slice() else {
+                    return Err(several_providers_error(&providers));
+                };
                 let token =
-                    client.log_in_with_password(&provider, username.expose(), password).await?;
-                session_login(&client, token, provider_details(&provider), Some(&context.chain_id))
+                    client.log_in_with_password(provider, username.expose(), password).await?;
+                session_login(&client, token, provider_details(provider), Some(&context.chain_id))
                     .await
             }
         }

@@ -1,24 +1,18 @@
-//! Logging in to Rancher: a person in `interactive`, and a CI job in `job`.
+//! Logging a CI job in to Rancher, and the steps that a person's login in the `login` crate shares.
 
 mod api_key;
-mod azure;
-mod callback_port;
-mod flow_choice;
-mod interactive;
-mod issuer;
 mod job;
 mod options;
-mod password;
-mod provider_choice;
+mod providers;
 mod proxy;
-mod rancher_cli;
-mod saml;
 mod session;
-mod trust;
-mod window;
 
-pub use flow_choice::FLOW_DETAIL;
-pub use interactive::InteractiveRancherLogin;
-pub use job::JobLogin;
-pub use options::{LoginOptions, StdinSecret};
+pub use api_key::{key_login, verify_key};
+pub(super) use job::JobLogin;
+pub use options::{InteractiveRancherLogin, LoginOptions, StdinSecret};
+pub use providers::{
+    FLOW_DETAIL, PROVIDER_DETAIL, eligible_providers, provider_details, provider_ids,
+    several_providers_error,
+};
 pub use proxy::{ProxyUrlCache, caller_settings};
+pub use session::session_login;

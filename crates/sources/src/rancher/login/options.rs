@@ -1,10 +1,25 @@
 //! What a command line says about a login.
 
+use kubecred_api::http::Trust;
 use kubecred_api::rancher::{Bearer, Server};
 use kubecred_protocol::Secret;
 
-use crate::DEFAULT_ACCOUNT;
 use crate::rancher::flags::{LoginFlags, ProviderFlags};
+use crate::{DEFAULT_ACCOUNT, InteractiveLogin};
+
+pub struct InteractiveRancherLogin {
+    pub options: LoginOptions,
+    /// The trust settings that flags or variables name.
+    pub trust: Option<Trust>,
+    /// Use the last login's provider and user name without asking.
+    pub reuses_defaults: bool,
+}
+
+impl InteractiveLogin for InteractiveRancherLogin {
+    fn login_arguments(&self) -> Vec<String> {
+        self.options.to_arguments()
+    }
+}
 
 pub struct LoginOptions {
     pub server: Server,
@@ -39,7 +54,7 @@ impl LoginOptions {
     }
 
     /// The arguments for `kubecred login`, to show to a user who must log in.
-    pub(super) fn to_arguments(&self) -> Vec<String> {
+    fn to_arguments(&self) -> Vec<String> {
         let LoginFlags { account, cacerts, skip_verify, .. } = &self.flags;
         let ProviderFlags {
             auth_provider, auth_flow, keep_browser_profile, oidc_client_id, ..

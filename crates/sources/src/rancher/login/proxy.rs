@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
+use kubecred_api::http::Route;
 use kubecred_api::http::run_blocking;
-use kubecred_api::http::{NetworkConfig, Route};
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
 use kubecred_protocol::{ExecInfo, Invocation, Secret, sys, variables};
@@ -58,12 +58,6 @@ pub fn caller_settings(
         }
     }
     caller
-}
-
-/// The settings to make a new login with.
-pub fn login_network(server: &Server, invocation: &Invocation) -> NetworkConfig {
-    caller_settings(server, invocation, &ProxyUrlCache::default())
-        .apply_to(network_config(invocation))
 }
 
 fn passed_proxy_url(server: &Server, invocation: &Invocation) -> Option<Secret> {

@@ -5,50 +5,13 @@
 
 use std::time::Duration;
 
-use kubecred_api::oauth::random_string;
-use kubecred_api::rancher::{Origin, RancherClient, Token, retry_transient};
-use kubecred_protocol::{Details, Login, Paths, Result, RollingLimits};
+use kubecred_api::rancher::{RancherClient, Token, retry_transient};
+use kubecred_protocol::{Details, Login, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::login_token::{LoginTokenCreator, LoginTokenRequest};
 use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
 use crate::{Policy, RUN_TOKEN_LIFETIME};
-
-/// The key of the user name in a login's details.
-pub const USERNAME_DETAIL: &str = "username";
-/// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
-/// chain id. A fixed id is enough, because the logout deletes the login's token by name.
-const RUN_CHAIN_ID: &str = "run";
-
-/// Creates a login's first token, with the lifetime that Rancher's login call would give it.
-/// `client` authenticates with a dashboard session or an OIDC access token.
-pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
-    let ttl = retry_transient(|| client.login_token_ttl()).await?;
-    // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
-    let chain_id = &random_string()[..12];
-    // The user is not known yet. It only narrows the search for a token whose reply was lost.
-    let request = LoginTokenRequest { user: "", first_token_id: Origin::ITSELF, chain_id, ttl };
-    let creator = LoginTokenCreator::default();
-    retry_transient(|| creator.create(client, &request)).await
-}
-
-/// Like [`person_login`], but asks Rancher for the user name, which was typed only in a browser.
-pub async fn login_after_browser_flow(
-    client: &RancherClient,
-    token: Token,
-    mut details: Details,
-) -> Result<Login> {
-    // The name is only displayed, so the login does not fail for lack of it.
-    if let Ok(Some(name)) = client.with_bearer(&token.bearer).own_username().await {
-        details.insert(USERNAME_DETAIL.into(), name);
-    }
-    person_login(client, token, details).await
-}
-
-/// The login of a person, who may be inside `kubecred run`.
-pub async fn person_login(client: &RancherClient, token: Token, details: Details) -> Result<Login> {
-    session_login(client, token, details, Paths::is_under_run().then_some(RUN_CHAIN_ID)).await
-}
 
 /// `job_chain_id` is set for a job's login, whose token must not outlast [`RUN_TOKEN_LIFETIME`].
 pub async fn session_login(

@@ -1,13 +1,13 @@
 //! Deciding which CA a new login trusts. An unknown CA is never trusted without the user's consent.
 
-use kubecred_api::Fingerprint;
-use kubecred_api::http::{ConnectionConfig, Trust};
-use kubecred_api::rancher::{Provider, RancherClient};
-use kubecred_protocol::{Component, Error, ErrorKind, Result};
+use kubecred_api::http::{ConnectionConfig, NetworkConfig, Trust};
+use kubecred_api::rancher::{Provider, RancherClient, Server};
+use kubecred_protocol::{Component, Error, ErrorKind, Invocation, Result};
+use kubecred_sources::network_config;
+use kubecred_sources::rancher::login::{LoginOptions, ProxyUrlCache, caller_settings};
 
-use super::options::LoginOptions;
-use super::proxy::login_network;
-use crate::LoginContext;
+use super::api::certificates::ca_certificates;
+use crate::{Fingerprint, LoginContext};
 
 /// A client whose trust settings work, and the provider list, whose request tested those settings.
 type Connected = (RancherClient, Vec<Provider>);
@@ -76,7 +76,7 @@ impl Connector<'_> {
 
     /// The CA that the server claims to use. The request is unverified, and carries no credential.
     async fn published_ca(&self) -> Result<String> {
-        self.client(Trust::Unverified)?.ca_certificates().await
+        ca_certificates(&self.client(Trust::Unverified)?).await
     }
 
     fn client(&self, trust: Trust) -> Result<RancherClient> {
@@ -84,6 +84,12 @@ impl Connector<'_> {
         let connection = ConnectionConfig::new(trust, network);
         RancherClient::new(self.context.http, &self.options.server, connection)
     }
+}
+
+/// The settings to make a new login with.
+fn login_network(server: &Server, invocation: &Invocation) -> NetworkConfig {
+    caller_settings(server, invocation, &ProxyUrlCache::default())
+        .apply_to(network_config(invocation))
 }
 
 /// Trusts only the part of `published` that has this fingerprint. That text was fetched without

@@ -3,16 +3,20 @@
 //!
 //! The dashboard session behind that access token is the person's own, so it is left alone.
 
-use kubecred_api::oauth::{AuthorizationRequest, Issuer, random_string};
-use kubecred_api::rancher::{AuthorizationRefusal, OidcProviderState, RancherClient};
+use kubecred_api::oauth::{Issuer, random_string};
+use kubecred_api::rancher::RancherClient;
 use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, Secret};
+use kubecred_sources::oidc::{DEFAULT_CALLBACK_PORTS, client_secret};
+use kubecred_sources::rancher::ProviderFlags;
 
+use super::api::oidc_provider::{
+    AuthorizationRefusal, OidcProviderState, oidc_provider_state, try_authorization,
+};
 use super::callback_port;
 use super::session::{create_first_token, login_after_browser_flow};
 use crate::LoginContext;
-use crate::browser_login::{BrowserLogin, DEFAULT_CALLBACK_PORTS};
-use crate::oidc::{client_secret, prompt_for_client_secret};
-use crate::rancher::flags::ProviderFlags;
+use crate::client_secret::prompt_for_client_secret;
+use crate::oauth::{AuthorizationRequest, BrowserLogin, start_authorization};
 
 /// The key of the client's id in a login's details.
 const CLIENT_DETAIL: &str = "client";
@@ -68,7 +72,7 @@ async fn get_access_token(
     };
     let register =
         format!("ask a Rancher administrator to add {redirect} to the client's redirectURIs");
-    match rancher.try_authorization(client.start_authorization(&request).url).await? {
+    match try_authorization(rancher, start_authorization(&client, &request).url).await? {
         Some(AuthorizationRefusal::UnregisteredRedirect) => {
             let message = format!("the redirect {redirect} is not registered for {client_id}");
             return Err(Error::permanent(message).hint(register));
@@ -100,7 +104,7 @@ async fn get_access_token(
 /// Fails with the reason if this server's OIDC provider cannot be used for a login.
 async fn issuer_url(rancher: &RancherClient) -> Result<String> {
     let server = &rancher.server;
-    let (message, remedy) = match rancher.oidc_provider_state().await? {
+    let (message, remedy) = match oidc_provider_state(rancher).await? {
         OidcProviderState::Ready(url) => return Ok(url),
         OidcProviderState::TooOld(version) => {
             let message =

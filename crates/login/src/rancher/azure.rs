@@ -3,19 +3,33 @@
 
 use clap::ValueEnum;
 use kubecred_api::http::{ConnectionConfig, Trust};
-use kubecred_api::oauth::{AuthorizationRequest, OAuthClient, https_url};
+use kubecred_api::oauth::{OAuthClient, https_url};
 use kubecred_api::rancher::{Provider, RancherClient, Token};
-use kubecred_protocol::{Error, ErrorKind, Result};
+use kubecred_protocol::{Error, ErrorKind, Result, Secret};
+use kubecred_sources::network_config;
+use kubecred_sources::rancher::AuthFlow;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::callback_port;
 use super::flow_choice::last_flow;
-use crate::browser_login::BrowserLogin;
-use crate::rancher::flags::AuthFlow;
-use crate::{LoginContext, network_config};
+use crate::LoginContext;
+use crate::oauth::{AuthorizationRequest, BrowserLogin};
 
 /// Rancher's CLI reads the same variable.
 const FLOW_VARIABLE: &str = "CATTLE_OAUTH_AUTH_FLOW";
 const DEFAULT_SCOPE: &str = "openid profile email";
+
+/// The OAuth client with which to log in to Azure AD. Rancher lists it from 2.8.6.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AzureSettings {
+    client_id: String,
+    token_url: String,
+    auth_url: Option<String>,
+    device_auth_url: Option<String>,
+    scopes: Option<Vec<String>>,
+}
 
 /// Returns the token, and the flow that was used.
 pub async fn log_in(
@@ -31,7 +45,8 @@ pub async fn log_in(
             .hint("that needs Rancher 2.8.6 or later; use --auth-flow window or paste")
     };
     let endpoint = |url: Option<&str>| url.and_then(https_url).ok_or_else(missing_settings);
-    let settings = provider.azure_settings().ok_or_else(missing_settings)?;
+    let settings =
+        AzureSettings::deserialize(&provider.settings).map_err(|_| missing_settings())?;
     let client = OAuthClient {
         http: context.http.clone(),
         id: settings.client_id,
@@ -83,7 +98,21 @@ pub async fn log_in(
     let id_token = tokens.id_token.ok_or_else(|| {
         Error::permanent("Azure AD gave no ID token").hint("ask a Rancher administrator")
     })?;
-    Ok((rancher.log_in_with_id_token(provider, &id_token).await?, flow))
+    Ok((log_in_with_id_token(rancher, provider, &id_token).await?, flow))
+}
+
+/// Logs in with an ID token from Azure AD.
+async fn log_in_with_id_token(
+    client: &RancherClient,
+    provider: &Provider,
+    id_token: &Secret,
+) -> Result<Token> {
+    let body = json!({"id_token": id_token});
+    client.log_in(provider, body, id_token).await.map_err(|error| match error.kind {
+        ErrorKind::PasswordRejected => Error::permanent(error.message)
+            .hint("use an account of the tenant that this Rancher is set up for"),
+        _ => error,
+    })
 }
 
 /// Whether `--auth-flow`, the variable or the last login, in that order, chooses `authcode`.

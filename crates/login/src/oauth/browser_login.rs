@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use kubecred_api::oauth::{
-    AuthorizationRequest, CallbackListener, OAuthClient, TokenResponse, parse_redirect,
-};
+use kubecred_api::oauth::{OAuthClient, TokenResponse};
 use kubecred_protocol::{Error, ErrorKind, Result};
 use url::Url;
 
+use super::authorization_code::{
+    AuthorizationRequest, exchange_code, parse_redirect, start_authorization,
+};
+use super::callback::CallbackListener;
+use super::device_code::{poll_device_tokens, start_device_authorization};
 use crate::Prompter;
-
-/// kubelogin's default ports, for which its users have registered redirect URIs.
-pub const DEFAULT_CALLBACK_PORTS: [u16; 2] = [8000, 18000];
 
 pub struct BrowserLogin<'a> {
     pub client: &'a OAuthClient,
@@ -30,11 +30,11 @@ impl BrowserLogin<'_> {
         request: &AuthorizationRequest<'_>,
         listener: CallbackListener,
     ) -> Result<TokenResponse> {
-        let pending = self.client.start_authorization(request);
+        let pending = start_authorization(self.client, request);
         self.show_url("in a browser on this machine", &pending.url);
         let _spinner = self.prompter.spinner("Waiting for the browser");
         let code = tokio::time::timeout(self.timeout, listener.wait_for_code(&pending.state)).await;
-        self.client.exchange_code(&pending, &code.map_err(|_| self.timeout_error())??).await
+        exchange_code(self.client, &pending, &code.map_err(|_| self.timeout_error())??).await
     }
 
     /// The authorization code flow, in which the user pastes the code or the redirect's address.
@@ -42,7 +42,7 @@ impl BrowserLogin<'_> {
         &self,
         request: &AuthorizationRequest<'_>,
     ) -> Result<TokenResponse> {
-        let pending = self.client.start_authorization(request);
+        let pending = start_authorization(self.client, request);
         self.show_url("in a browser, on any machine", &pending.url);
         self.prompter
             .show("Then paste the code, or the address of the last page even if it fails.");
@@ -55,7 +55,7 @@ impl BrowserLogin<'_> {
             })??,
             None => pasted.into(),
         };
-        self.client.exchange_code(&pending, &code).await
+        exchange_code(self.client, &pending, &code).await
     }
 
     pub async fn with_device_code(
@@ -65,11 +65,11 @@ impl BrowserLogin<'_> {
         uses_pkce: bool,
     ) -> Result<TokenResponse> {
         let device =
-            self.client.start_device_authorization(endpoint, parameters, uses_pkce).await?;
+            start_device_authorization(self.client, endpoint, parameters, uses_pkce).await?;
         self.show_url("in a browser, on any machine", &device.verification_url);
         self.prompter.show(&format!("The code to enter or confirm there is {}", device.user_code));
         let _spinner = self.prompter.spinner("Waiting for the browser");
-        let tokens = self.client.poll_device_tokens(&device, self.timeout).await?;
+        let tokens = poll_device_tokens(self.client, &device, self.timeout).await?;
         tokens.ok_or_else(|| self.timeout_error())
     }
 

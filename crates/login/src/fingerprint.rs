@@ -4,9 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use kubecred_api::http::Trust;
 use kubecred_protocol::{Error, Result};
-
-use crate::http::Trust;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint([u8; 32]);

@@ -4,14 +4,14 @@
 use std::time::Instant;
 
 use kubecred_api::http::Trust;
-use kubecred_api::rancher::dashboard::{LOGIN_PAGE, SESSION_COOKIE, session_bearer};
 use kubecred_api::rancher::{RancherClient, Token, retry_transient};
 use kubecred_protocol::{Details, Error, ErrorKind, Login, Result};
+use kubecred_sources::rancher::{LoginOptions, discard_login};
 
+use super::api::certificates::inspect_connection;
+use super::api::dashboard::{LOGIN_PAGE, SESSION_COOKIE, log_out_session, session_bearer};
 use super::flow_choice::window_obstacle;
-use super::options::LoginOptions;
 use super::session::{create_first_token, login_after_browser_flow};
-use crate::rancher::revoke::discard_login;
 use crate::{LoginContext, LoginWindow, Prompter, WindowEnd, WindowRequest};
 
 const OTHER_FLOWS: &str = "`--auth-flow issuer` (your own browser, on Rancher 2.14 or later) or \
@@ -28,7 +28,7 @@ pub async fn log_in(
         return Err(offer_other_flows(error.context("cannot open a window")));
     }
     let (page, timeout) = (server.url(LOGIN_PAGE, &[]), prompter.timeout());
-    let connection = client.inspect_connection().await?;
+    let connection = inspect_connection(client).await?;
     let account = &options.flags.account;
     let request = WindowRequest { page: &page, connection: &connection, account, timeout };
     prompter.show(&format!("Log in to {server} in the browser window that opens."));
@@ -79,8 +79,8 @@ async fn wait_for_token(
 }
 
 async fn end_session(session: &RancherClient, id: &str, token: Option<&Token>) -> Result<()> {
-    let Some(token) = token else { return retry_transient(|| session.log_out_session()).await };
-    if session.log_out_session().await.is_ok() {
+    let Some(token) = token else { return retry_transient(|| log_out_session(session)).await };
+    if log_out_session(session).await.is_ok() {
         return Ok(());
     }
     let client = session.with_bearer(&token.bearer);

@@ -3,13 +3,12 @@
 use clap::ValueEnum;
 use kubecred_api::rancher::Provider;
 use kubecred_protocol::{Details, Error, Result};
+use kubecred_sources::Policy;
+use kubecred_sources::rancher::AuthFlow;
+use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL};
 
-use super::provider_choice::PROVIDER_DETAIL;
-use crate::rancher::flags::AuthFlow;
-use crate::{LoginContext, Policy};
+use crate::LoginContext;
 
-/// The key of the flow's name in a login's details.
-pub const FLOW_DETAIL: &str = "flow";
 /// The key of the reason why no window could be opened, in the details of a login that fell back
 /// to `paste`. Nobody chose that flow, so the next login tries the window again.
 pub const FALLBACK_DETAIL: &str = "flow_reason";

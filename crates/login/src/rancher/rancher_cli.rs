@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::{Bearer, Server};
 use kubecred_protocol::{Invocation, Result, Secret};
+use kubecred_sources::input;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{LoginContext, input};
+use crate::LoginContext;
 
 const CONFIG_DIR_VARIABLE: &str = "RANCHER_CONFIG_DIR";
 

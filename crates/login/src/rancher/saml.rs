@@ -1,8 +1,9 @@
 //! SAML logins, in which the dashboard hands a token over, encrypted to a key of kubecred's.
 
-use kubecred_api::rancher::{Provider, RancherClient, SamlHandoff, Token};
+use kubecred_api::rancher::{Provider, RancherClient, Token};
 use kubecred_protocol::{Error, ErrorKind, Result};
 
+use super::api::saml::{SamlHandoff, wait_for_saml_token};
 use crate::Prompter;
 
 pub async fn log_in(
@@ -19,7 +20,7 @@ pub async fn log_in(
     prompter.show(&format!("If the page shows a request id, it must be {}.", handoff.request_id));
     prompter.open_browser(page.as_str());
     let _spinner = prompter.spinner("Waiting for the browser");
-    client.wait_for_saml_token(provider, &handoff, prompter.timeout()).await?.ok_or_else(|| {
+    wait_for_saml_token(client, provider, &handoff, prompter.timeout()).await?.ok_or_else(|| {
         let hint = format!(
             "run `kubecred login {server}` again; if the page has no login button, add \
              --auth-flow window, or use an API key with --token-stdin"

@@ -2,6 +2,7 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kubecred_api::oauth::random_string;
 use kubecred_protocol::Secret;
 
 pub struct Pkce {
@@ -25,11 +26,4 @@ impl Pkce {
     pub fn verifier_parameter(&self) -> (&str, &str) {
         ("code_verifier", self.verifier.expose())
     }
-}
-
-/// 256 random bits, as text that is safe in a URL.
-pub fn random_string() -> String {
-    let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
-    BASE64_URL_SAFE_NO_PAD.encode(bytes)
 }

@@ -2,8 +2,9 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use kubecred_api::oauth::CallbackListener;
 use kubecred_protocol::{Error, Invocation, Result};
+
+use crate::oauth::CallbackListener;
 
 /// Rancher's CLI reads the same variable.
 const PORT_VARIABLE: &str = "CATTLE_OAUTH_CALLBACK_PORT";

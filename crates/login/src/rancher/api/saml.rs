@@ -9,19 +9,15 @@ use aws_lc_rs::rsa::{
 };
 use aws_lc_rs::signature::KeyPair;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubecred_api::http::{Method, Response, StatusCode};
+use kubecred_api::rancher::{
+    Bearer, Provider, PublicApi, RancherClient, Server, Token, estimate_token,
+};
 use kubecred_protocol::{Error, ErrorKind, Result, Timestamp};
 use num_bigint::BigUint;
 use serde::Deserialize;
 use url::Url;
 use zeroize::Zeroizing;
-
-use super::bearer::Bearer;
-use super::client::RancherClient;
-use super::login::estimate_token;
-use super::providers::{Provider, PublicApi};
-use super::server::Server;
-use super::tokens::Token;
-use crate::http::{Method, Response, StatusCode};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(700);
 
@@ -80,58 +76,56 @@ impl SamlHandoff {
     }
 }
 
-impl RancherClient {
-    /// Polls until the user has logged in on the hand-off's page. `None` after `timeout`.
-    pub async fn wait_for_saml_token(
-        &self,
-        provider: &Provider,
-        handoff: &SamlHandoff,
-        timeout: Duration,
-    ) -> Result<Option<Token>> {
-        let path = match provider.public_api {
-            PublicApi::V1 => "/v1-public/authtokens",
-            PublicApi::V3 => "/v3-public/authTokens",
-        };
-        let url = self.server.url(path, &[&handoff.request_id]);
-        let deadline = Timestamp::now() + timeout;
-        let mut last_empty_poll = Timestamp::now();
-        let (encrypted, response) = loop {
-            let sent_at = Timestamp::now();
-            let delay = match self.poll_saml_token(&url).await {
-                Ok(Some(found)) => break found,
-                Ok(None) => {
-                    last_empty_poll = sent_at;
-                    POLL_INTERVAL
-                }
-                Err(Error { kind: ErrorKind::Throttled(seconds), .. }) => {
-                    Duration::from_secs(seconds)
-                }
-                Err(error) if error.is_transient() => POLL_INTERVAL * 3,
-                Err(error) => return Err(error),
-            };
-            if Timestamp::now() + delay > deadline {
-                return Ok(None);
+/// Polls until the user has logged in on the hand-off's page. `None` after `timeout`.
+pub async fn wait_for_saml_token(
+    client: &RancherClient,
+    provider: &Provider,
+    handoff: &SamlHandoff,
+    timeout: Duration,
+) -> Result<Option<Token>> {
+    let path = match provider.public_api {
+        PublicApi::V1 => "/v1-public/authtokens",
+        PublicApi::V3 => "/v3-public/authTokens",
+    };
+    let url = client.server.url(path, &[&handoff.request_id]);
+    let deadline = Timestamp::now() + timeout;
+    let mut last_empty_poll = Timestamp::now();
+    let (encrypted, response) = loop {
+        let sent_at = Timestamp::now();
+        let delay = match poll_saml_token(client, &url).await {
+            Ok(Some(found)) => break found,
+            Ok(None) => {
+                last_empty_poll = sent_at;
+                POLL_INTERVAL
             }
-            tokio::time::sleep(delay).await;
+            Err(Error { kind: ErrorKind::Throttled(seconds), .. }) => Duration::from_secs(seconds),
+            Err(error) if error.is_transient() => POLL_INTERVAL * 3,
+            Err(error) => return Err(error),
         };
-        // A failed deletion is harmless: only this process has the key, and Rancher purges the
-        // encrypted token within an hour.
-        let _ = self.send(Method::DELETE, url, None).await;
-        let bearer =
-            encrypted.token.and_then(|token| handoff.decrypt(&token)).ok_or_else(|| {
-                Error::permanent("the browser's result cannot be decrypted")
-                    .hint("log in again, and open the whole address exactly as it is shown")
-            })?;
-        // Rancher creates the token shortly before a poll can see it, so allow one more interval.
-        let started_at = last_empty_poll - POLL_INTERVAL;
-        Ok(Some(estimate_token(bearer, encrypted.expires_at.as_deref(), &response, started_at)))
-    }
-
-    async fn poll_saml_token(&self, url: &Url) -> Result<Option<(EncryptedToken, Response)>> {
-        let response = self.send(Method::GET, url.clone(), None).await?;
-        if response.status == StatusCode::NOT_FOUND {
+        if Timestamp::now() + delay > deadline {
             return Ok(None);
         }
-        Ok(Some((response.json()?, response)))
+        tokio::time::sleep(delay).await;
+    };
+    // A failed deletion is harmless: only this process has the key, and Rancher purges the
+    // encrypted token within an hour.
+    let _ = client.send(Method::DELETE, url, None).await;
+    let bearer = encrypted.token.and_then(|token| handoff.decrypt(&token)).ok_or_else(|| {
+        Error::permanent("the browser's result cannot be decrypted")
+            .hint("log in again, and open the whole address exactly as it is shown")
+    })?;
+    // Rancher creates the token shortly before a poll can see it, so allow one more interval.
+    let started_at = last_empty_poll - POLL_INTERVAL;
+    Ok(Some(estimate_token(bearer, encrypted.expires_at.as_deref(), &response, started_at)))
+}
+
+async fn poll_saml_token(
+    client: &RancherClient,
+    url: &Url,
+) -> Result<Option<(EncryptedToken, Response)>> {
+    let response = client.send(Method::GET, url.clone(), None).await?;
+    if response.status == StatusCode::NOT_FOUND {
+        return Ok(None);
     }
+    Ok(Some((response.json()?, response)))
 }

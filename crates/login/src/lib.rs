@@ -1,0 +1,21 @@
+//! Everything that needs a person: prompts, browser flows and the login window.
+//!
+//! This code runs in the caller's process. The daemon does not depend on it.
+//!
+//! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
+//! any release.
+
+mod client_secret;
+mod context;
+mod dispatch;
+mod fingerprint;
+mod login_window;
+mod oauth;
+mod oidc;
+mod rancher;
+
+pub use context::LoginContext;
+pub use dispatch::log_in;
+pub use fingerprint::Fingerprint;
+pub use kubecred_sources::{NoPrompter, Prompter};
+pub use login_window::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};

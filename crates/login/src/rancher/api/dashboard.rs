@@ -1,0 +1,34 @@
+//! The session that a login on Rancher's dashboard ends with.
+
+use kubecred_api::http::{Method, StatusCode};
+use kubecred_api::rancher::{Bearer, RancherClient};
+use kubecred_protocol::{Error, ErrorKind, Result, Secret};
+use percent_encoding::percent_decode_str;
+use zeroize::Zeroizing;
+
+pub const LOGIN_PAGE: &str = "/dashboard/auth/login";
+/// The cookie that holds the session's token.
+pub const SESSION_COOKIE: &str = "R_SESS";
+
+/// The token in a value of [`SESSION_COOKIE`], which may be percent-encoded.
+pub fn session_bearer(cookie: &Secret) -> Option<Bearer> {
+    let decoded = percent_decode_str(cookie.expose()).decode_utf8().ok()?;
+    Bearer::parse(&Zeroizing::new(decoded.into_owned())).ok()
+}
+
+/// Ends the session that `client` authenticates with. Rancher refuses that where SAML single
+/// logout is forced; only another token of the user can then delete the session.
+pub async fn log_out_session(client: &RancherClient) -> Result<()> {
+    let post = |path| client.send(Method::POST, client.server.url(path, &[]), None);
+    let result = match post("/v3/tokens?action=logout").await {
+        Ok(response) if response.status == StatusCode::NOT_FOUND => post("/v1/logout").await,
+        result => result,
+    };
+    match result {
+        Err(Error { kind: ErrorKind::LoginEnded, .. }) => Ok(()),
+        Err(error) => Err(error),
+        // A sign-in page in front of Rancher answers 200 to any request, but with HTML.
+        Ok(response) if response.status.is_success() && response.text().is_empty() => Ok(()),
+        Ok(response) => Err(response.to_error()),
+    }
+}

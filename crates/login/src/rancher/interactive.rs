@@ -1,0 +1,222 @@
+//! Logging a person in. This runs in the caller's process, which has the terminal.
+
+use kubecred_api::rancher::{Bearer, Provider, ProviderProtocol, RancherClient};
+use kubecred_protocol::{Details, Error, Login, Result};
+use kubecred_sources::Policy;
+use kubecred_sources::kube_context::kubeconfig_files;
+use kubecred_sources::rancher::AuthFlow;
+use kubecred_sources::rancher::login::{
+    FLOW_DETAIL, InteractiveRancherLogin, PROVIDER_DETAIL, StdinSecret, key_login,
+    provider_details, verify_key,
+};
+
+use super::api_key::{prompt_for_key, rotating_login};
+use super::flow_choice::{
+    FALLBACK_DETAIL, default_window_obstacle, flow_detail, last_flow, window_obstacle,
+};
+use super::provider_choice::ProviderChoice;
+use super::session::{USERNAME_DETAIL, person_login};
+use super::trust::Connector;
+use super::{azure, issuer, password, rancher_cli, saml, window};
+use crate::LoginContext;
+
+pub async fn log_in(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> Result<Login> {
+    let options = &params.options;
+    if options.rotate && !Policy::load()?.rotation {
+        return Err(Error::permanent("this machine's policy forbids --rotate")
+            .hint("log in without it, or ask the machine's administrator"));
+    }
+    let connector = Connector { options, required_trust: params.trust.as_ref(), context };
+    if let Some(login) = try_rancher_cli_token(params, &connector, context).await? {
+        return Ok(login);
+    }
+    let (client, providers) = connector.connect(None).await?;
+    if let Some(StdinSecret::ApiKey(key)) = &options.stdin_secret {
+        return log_in_with_key(params, &client, key, context).await;
+    }
+    if options.rotate {
+        let key = prompt_for_key(&client.server, context.prompter)?;
+        return log_in_with_key(params, &client, &key, context).await;
+    }
+    let choice = ProviderChoice {
+        requested: options.provider_flags.auth_provider.as_deref(),
+        last_used: context.defaults.details.get(PROVIDER_DETAIL).map(String::as_str),
+        reuses_last: params.reuses_defaults,
+        has_password: options.stdin_secret.is_some(),
+    };
+    if let Some(flow) = provider_independent_flow(params, context) {
+        // The person picks the provider in the browser, so it is not asked for here.
+        let details = choice.without_asking(providers)?.as_ref().map(provider_details);
+        if flow == AuthFlow::Paste && options.provider_flags.auth_flow.is_none() {
+            let line = "Your last login was with an API key; --auth-flow chooses another way.";
+            context.prompter.show(line);
+        }
+        return log_in_with_flow(params, &client, flow, details.unwrap_or_default(), context).await;
+    }
+    let provider = choice.choose(providers, context.prompter)?;
+    if provider.protocol() != ProviderProtocol::Password && lacks_password(params, context) {
+        return Err(Error::permanent("--username needs a password, and there is no terminal")
+            .hint("add --password-stdin, or leave out --username to log in with a browser"));
+    }
+    log_in_at_provider(params, &client, &provider, context).await
+}
+
+/// Offers a token that Rancher's CLI has saved, on a first login whose flags do not say how to
+/// log in. `None` if there is no such token, the user declines it, or it does not work.
+async fn try_rancher_cli_token(
+    params: &InteractiveRancherLogin,
+    connector: &Connector<'_>,
+    context: &LoginContext<'_>,
+) -> Result<Option<Login>> {
+    let options = &params.options;
+    // `--rotate` counts too: rotating the Rancher CLI's key would delete it.
+    let has_login_flags = options.username.is_some()
+        || options.stdin_secret.is_some()
+        || options.provider_flags.auth_provider.is_some()
+        || options.provider_flags.auth_flow.is_some_and(AuthFlow::works_at_every_provider)
+        || options.rotate;
+    if has_login_flags || !context.defaults.details.is_empty() {
+        return Ok(None);
+    }
+    let Some((key, trust)) = rancher_cli::offer_token(&options.server, context)? else {
+        return Ok(None);
+    };
+    let (client, _) = connector.connect(trust).await?;
+    let login = log_in_with_key(params, &client, &key, context).await;
+    Ok(login
+        .inspect_err(|error| context.prompter.show(&format!("It cannot be used: {error}")))
+        .ok())
+}
+
+/// Whether a script has named a user but given no password. Nobody watches such a script, so it
+/// must fail at once rather than wait for a browser.
+fn lacks_password(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> bool {
+    let options = &params.options;
+    options.username.is_some()
+        && options.stdin_secret.is_none()
+        && options.provider_flags.auth_flow.is_none()
+        && !context.prompter.can_prompt()
+}
+
+async fn log_in_at_provider(
+    params: &InteractiveRancherLogin,
+    client: &RancherClient,
+    provider: &Provider,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    let (options, prompter) = (&params.options, context.prompter);
+    let mut details = provider_details(provider);
+    let token = match provider.protocol() {
+        ProviderProtocol::Password => {
+            if options.stdin_secret.is_none() {
+                prompter.show(&format!("Logging in to {} ({}).", client.server, provider.id));
+            }
+            let username = username(params, provider, context)?;
+            details.insert(USERNAME_DETAIL.into(), username.clone());
+            if let Some(StdinSecret::Password(password)) = &options.stdin_secret {
+                client.log_in_with_password(provider, &username, password).await?
+            } else {
+                password::prompt_and_log_in(client, provider, &username, prompter).await?
+            }
+        }
+        ProviderProtocol::Saml => saml::log_in(client, provider, prompter).await?,
+        ProviderProtocol::AzureAd => {
+            let flag = options.provider_flags.auth_flow;
+            let (token, flow) = azure::log_in(client, provider, flag, context).await?;
+            details.extend([flow_detail(flow)]);
+            token
+        }
+        ProviderProtocol::DashboardOnly => {
+            let Some(reason) = default_window_obstacle(context)? else {
+                return log_in_with_flow(params, client, AuthFlow::Window, details, context).await;
+            };
+            prompter.show(&format!(
+                "Rancher has no terminal login for {}, and {reason}, so an API key is needed.",
+                provider.id
+            ));
+            details.insert(FALLBACK_DETAIL.into(), reason);
+            return log_in_with_flow(params, client, AuthFlow::Paste, details, context).await;
+        }
+    };
+    person_login(client, token, details).await
+}
+
+/// The flow that is named or remembered, if it is one of those that work at every provider.
+fn provider_independent_flow(
+    params: &InteractiveRancherLogin,
+    context: &LoginContext<'_>,
+) -> Option<AuthFlow> {
+    let (options, flags) = (&params.options, &params.options.provider_flags);
+    let remembered = || {
+        let flow = last_flow(&context.defaults.details, flags.auth_provider.as_deref())?;
+        // Ignore the remembered flow if `--username` is given, which implies a password login,
+        // or if the flow is `window` and no window can be opened now.
+        let applies = options.username.is_none()
+            && (flow != AuthFlow::Window || matches!(window_obstacle(context), Ok(None)));
+        applies.then_some(flow)
+    };
+    let named = flags.auth_flow.or(flags.oidc_client_id.as_ref().map(|_| AuthFlow::Issuer));
+    let flow = named.or_else(remembered).filter(|flow| flow.works_at_every_provider());
+    flow.filter(|_| options.stdin_secret.is_none())
+}
+
+/// `flow` is one of those that work at every provider.
+async fn log_in_with_flow(
+    params: &InteractiveRancherLogin,
+    client: &RancherClient,
+    flow: AuthFlow,
+    mut details: Details,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    details.extend([flow_detail(flow)]);
+    match flow {
+        AuthFlow::Window => window::log_in(client, &params.options, details, context).await,
+        AuthFlow::Issuer => {
+            issuer::log_in(client, &params.options.provider_flags, details, context).await
+        }
+        _ => {
+            let key = prompt_for_key(&client.server, context.prompter)?;
+            let mut login = log_in_with_key(params, client, &key, context).await?;
+            login.details.extend(details);
+            Ok(login)
+        }
+    }
+}
+
+/// The user name from `--username`, from the last login at this provider, or from a prompt.
+fn username(
+    params: &InteractiveRancherLogin,
+    provider: &Provider,
+    context: &LoginContext<'_>,
+) -> Result<String> {
+    let details = &context.defaults.details;
+    let is_same_provider = details.get(PROVIDER_DETAIL) == Some(&provider.type_name);
+    // A name that Rancher reported after a browser login may belong to any provider.
+    let was_typed = !details.contains_key(FLOW_DETAIL);
+    let last_used = details.get(USERNAME_DETAIL).filter(|_| is_same_provider && was_typed);
+    let reuses_last = params.reuses_defaults || params.options.stdin_secret.is_some();
+    match (&params.options.username, last_used) {
+        (Some(username), _) => Ok(username.trim().to_owned()),
+        (None, Some(username)) if reuses_last => Ok(username.clone()),
+        _ if context.prompter.can_prompt() => {
+            context.prompter.ask("Username", last_used.map(String::as_str))
+        }
+        _ => Err(Error::permanent("no user name was given").hint("add --username NAME")),
+    }
+}
+
+async fn log_in_with_key(
+    params: &InteractiveRancherLogin,
+    client: &RancherClient,
+    key: &Bearer,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    let kubeconfig = kubeconfig_files(context.invocation, None).ok();
+    let cluster = params.options.flags.cluster.as_deref();
+    let (key, stored) = verify_key(client, key, cluster, kubeconfig.as_ref()).await?;
+    if params.options.rotate {
+        rotating_login(stored, client, &key)
+    } else {
+        Ok(key_login(&stored, client, &key))
+    }
+}

@@ -1,0 +1,18 @@
+//! Logging a person in to Rancher. `interactive` chooses the provider and the flow.
+
+mod api;
+mod api_key;
+mod azure;
+mod callback_port;
+mod flow_choice;
+mod interactive;
+mod issuer;
+mod password;
+mod provider_choice;
+mod rancher_cli;
+mod saml;
+mod session;
+mod trust;
+mod window;
+
+pub use interactive::log_in;

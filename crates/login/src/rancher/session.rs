@@ -1,0 +1,61 @@
+//! Making a person's login from a provider's token, a dashboard session or an access token.
+
+use std::time::Duration;
+
+use kubecred_api::oauth::random_string;
+use kubecred_api::rancher::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
+use kubecred_api::rancher::{Origin, RancherClient, Token, retry_transient};
+use kubecred_protocol::{Details, Login, Paths, Result};
+use kubecred_sources::rancher::login::session_login;
+use kubecred_sources::rancher::{LoginTokenCreator, LoginTokenRequest};
+
+use super::api::principals::own_username;
+
+/// The key of the user name in a login's details.
+pub const USERNAME_DETAIL: &str = "username";
+/// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
+/// chain id. A fixed id is enough, because the logout deletes the login's token by name.
+const RUN_CHAIN_ID: &str = "run";
+
+/// Rancher's default for `kubeconfig-default-token-ttl-minutes`.
+const DEFAULT_LOGIN_TTL: Duration = Duration::from_hours(30 * 24);
+
+/// Creates a login's first token, with the lifetime that Rancher's login call would give it.
+/// `client` authenticates with a dashboard session or an OIDC access token.
+pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
+    let ttl = retry_transient(|| login_token_ttl(client)).await?;
+    // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
+    let chain_id = &random_string()[..12];
+    // The user is not known yet. It only narrows the search for a token whose reply was lost.
+    let request = LoginTokenRequest { user: "", first_token_id: Origin::ITSELF, chain_id, ttl };
+    let creator = LoginTokenCreator::default();
+    retry_transient(|| creator.create(client, &request)).await
+}
+
+/// The lifetime that the login call gives its token: the kubeconfig default, capped by the
+/// maximum. If the server limits neither, this is Rancher's default, so that the token expires.
+async fn login_token_ttl(client: &RancherClient) -> Result<Duration> {
+    let settings = client.settings().await?;
+    let limit = |name| settings.iter().find(|it| it.id == name).map(Setting::limit);
+    let maximum = limit(KUBECONFIG_MAX_TTL).or(limit(MAX_TTL)).flatten();
+    let limits = [limit(KUBECONFIG_TTL).unwrap_or(Some(DEFAULT_LOGIN_TTL)), maximum];
+    Ok(limits.into_iter().flatten().min().unwrap_or(DEFAULT_LOGIN_TTL))
+}
+
+/// Like [`person_login`], but asks Rancher for the user name, which was typed only in a browser.
+pub async fn login_after_browser_flow(
+    client: &RancherClient,
+    token: Token,
+    mut details: Details,
+) -> Result<Login> {
+    // The name is only displayed, so the login does not fail for lack of it.
+    if let Ok(Some(name)) = own_username(&client.with_bearer(&token.bearer)).await {
+        details.insert(USERNAME_DETAIL.into(), name);
+    }
+    person_login(client, token, details).await
+}
+
+/// The login of a person, who may be inside `kubecred run`.
+pub async fn person_login(client: &RancherClient, token: Token, details: Details) -> Result<Login> {
+    session_login(client, token, details, Paths::is_under_run().then_some(RUN_CHAIN_ID)).await
+}
