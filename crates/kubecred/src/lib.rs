@@ -7,7 +7,6 @@ mod cli;
 mod client;
 mod commands;
 mod config;
-mod deferred_signals;
 mod exec_args;
 mod exec_plugin;
 mod glob;
@@ -17,7 +16,6 @@ mod selected_context;
 mod signals;
 mod supervisor;
 mod terminal;
-mod window;
 
 use std::process::ExitCode;
 

@@ -9,13 +9,13 @@ mod client_secret;
 mod context;
 mod dispatch;
 mod fingerprint;
-mod login_window;
 mod oauth;
 mod oidc;
 mod rancher;
+mod window;
 
 pub use context::LoginContext;
 pub use dispatch::log_in;
 pub use fingerprint::Fingerprint;
 pub use kubecred_sources::{NoPrompter, Prompter};
-pub use login_window::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
+pub use window::{InstalledBrowser, LoginWindow, Profiles, WindowEnd, WindowOpener, WindowRequest};

@@ -1,7 +1,7 @@
 //! Logging a person in, in this process, and giving the login to the daemon.
 
 use kubecred_api::http::{HttpPool, Trust};
-use kubecred_login::{LoginContext, log_in};
+use kubecred_login::{InstalledBrowser, LoginContext, log_in};
 use kubecred_protocol::requests::{GetDaemonStatus, SubmitLogin};
 use kubecred_protocol::{
     Component, Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind,
@@ -14,7 +14,6 @@ use super::paths::existing_paths;
 use super::transport::DaemonClient;
 use crate::output;
 use crate::runtime::block_on;
-use crate::window::InstalledBrowser;
 
 /// The names of the user who is logged in to an account, and of another who is about to be.
 pub struct UserChange {

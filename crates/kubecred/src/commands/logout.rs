@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kubecred_login::Profiles;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, Logout, LogoutResult};
 use kubecred_protocol::{
@@ -13,7 +14,6 @@ use url::Url;
 use super::kubeconfig;
 use super::rancher_contexts::login_arguments;
 use crate::config::{Alias, resolve_server};
-use crate::window::Profiles;
 use crate::{client, output};
 
 #[derive(clap::Args)]

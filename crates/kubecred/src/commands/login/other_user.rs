@@ -1,6 +1,7 @@
 //! Asking before a login replaces another user's, whose contexts would then act as the new user.
 
 use kubecred_api::rancher::Server;
+use kubecred_login::Profiles;
 use kubecred_protocol::{Error, Invocation, Label, Login, LoginDefaults, Result};
 use kubecred_sources::rancher::{self, LoginFlags, LoginOptions, ProviderFlags};
 use kubecred_sources::{Prompter, parse_account};
@@ -8,7 +9,6 @@ use kubecred_sources::{Prompter, parse_account};
 use super::attempt::Attempt;
 use crate::client::{self, UserChange};
 use crate::output;
-use crate::window::Profiles;
 
 /// Decides which of a server's accounts a new login goes to.
 pub struct AccountChoice<'a> {

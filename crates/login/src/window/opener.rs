@@ -4,15 +4,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use kubecred_login::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
+use kubecred_console::output;
+use kubecred_os::signals::DeferredSignals;
 use kubecred_protocol::{Error, Result, Secret};
 
 use super::browser::Browser;
 use super::devtools::{Call, CallError, Cookie};
+use super::interface::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
 use super::profile::{Profile, Profiles};
 use super::{discovery, preferences};
-use crate::deferred_signals::DeferredSignals;
-use crate::output;
 
 /// A first start on a busy machine, with a virus scanner, can take tens of seconds.
 const START_TIMEOUT: Duration = Duration::from_mins(1);

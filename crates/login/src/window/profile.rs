@@ -9,9 +9,8 @@ use std::time::Duration;
 use std::{io, thread};
 
 use kubecred_api::oauth::random_string;
+use kubecred_console::output;
 use kubecred_protocol::{Error, Key, Result, sys};
-
-use crate::output;
 
 const KEPT_PREFIX: &str = "kept-";
 /// A browser's helper processes can use its files for a moment after it has exited.

@@ -8,13 +8,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use kubecred_os::signals::DeferredSignals;
 use kubecred_protocol::Secret;
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 use zeroize::Zeroizing;
-
-use crate::deferred_signals::DeferredSignals;
 
 /// A browser holds at most about 3,300 cookies of 4 KiB.
 const MAX_MESSAGE_SIZE: u64 = 32 << 20;
