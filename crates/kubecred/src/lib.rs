@@ -12,8 +12,6 @@ mod exec_plugin;
 mod glob;
 mod installation;
 mod selected_context;
-#[cfg(unix)]
-mod signals;
 mod supervisor;
 mod terminal;
 
