@@ -70,7 +70,7 @@ fn the_first_call_after_a_store_is_set_aside_says_so() {
         let daemon = daemon_is_running.then(|| person.spawn("kubecred", &["daemon", "run"]));
         let has_started = || daemon.iter().all(|it| it.stderr_so_far().contains("started"));
         wait_until("the daemon", PATIENCE, has_started);
-        let call = || person.plugin(&["wrap", "--", "plugin"]).success().stderr;
+        let call = || person.plugin(&["wrap", "--key-env=WHO", "--", "plugin"]).success().stderr;
         assert_has(&call(), "the store could not be read, as it is damaged");
         assert_eq!(call(), "");
     }

@@ -190,11 +190,14 @@ fn no_secret_is_in_any_log_or_output_at_trace_level() {
     person.add_script("broken", "echo wrapped-t0ken");
     outcomes.push(credential(person.plugin(&[
         "wrap",
+        "--key-env=WHO",
         "--",
         "plugin",
         "--password=argument-s3cret",
     ])));
-    outcomes.push(person.plugin(&["wrap", "--", "broken", "argument-s3cret"]).failure());
+    outcomes.push(
+        person.plugin(&["wrap", "--key-env=WHO", "--", "broken", "argument-s3cret"]).failure(),
+    );
     rancher.inject(Fault::LoseReply.on("POST /v3/tokens").times(1));
     outcomes.push(scene.call(&["--cluster=lost"]).failure());
     person.write_kubeconfig(&rancher.kubeconfig(ann, CLUSTER));
@@ -275,34 +278,23 @@ fn no_service_account_secret_is_in_any_log_or_output() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_wrapped_plugins_arguments_are_not_in_the_renewals_listing() {
-    const WRAP: &str = "wrap -- cloud --password=argument-s3cret";
-    // An older `kubecred-exec` starts the renewal with its arguments on the command line.
-    let start = |command: &str| {
-        let person = person();
-        let script = r#"echo "$1 $(tr '\0' ' ' < /proc/$PPID/cmdline)" >> "$HOME/runs"
+    const WRAP: &str = "wrap --key-env=WHO -- cloud --password=argument-s3cret";
+    let person = person();
+    let script = r#"echo "$1 $(tr '\0' ' ' < /proc/$PPID/cmdline)" >> "$HOME/runs"
             printf '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"t","expirationTimestamp":"%s"}}' \
                 "$(date -u -d '15 seconds' +%FT%TZ)""#;
-        person.add_script("cloud", script);
+    person.add_script("cloud", script);
+    run(&person, WRAP).success();
+    let runs = || fs::read_to_string(person.home().join("runs")).unwrap();
+    wait_until("the renewal", PATIENCE, || {
         run(&person, WRAP).success();
-        (person, command.to_owned())
-    };
-    let people = [start(WRAP), start(&format!("renew {WRAP}"))];
-    let runs = |person: &Person| fs::read_to_string(person.home().join("runs")).unwrap();
-    wait_until("both renewals", PATIENCE, || {
-        let mut waiting = people.iter().filter(|(it, _)| runs(it).lines().count() < 2).peekable();
-        let is_done = waiting.peek().is_none();
-        for (person, command) in waiting {
-            run(person, command).success();
-        }
         std::thread::sleep(Duration::from_millis(500));
-        is_done
+        runs().lines().count() >= 2
     });
-    for (person, _) in &people {
-        let runs = runs(person);
-        let (argument, parent) = runs.lines().nth(1).unwrap().split_once(' ').unwrap();
-        assert_eq!(argument, "--password=argument-s3cret");
-        assert!(parent.ends_with("/kubecred renew "), "{parent}");
-    }
+    let runs = runs();
+    let (argument, parent) = runs.lines().nth(1).unwrap().split_once(' ').unwrap();
+    assert_eq!(argument, "--password=argument-s3cret");
+    assert!(parent.ends_with("/kubecred renew "), "{parent}");
 }
 
 fn words(command: &str) -> Vec<&str> {

@@ -54,9 +54,9 @@ fn a_wrapped_plugin_keeps_its_variables_and_is_found_from_any_folder() {
     let printed = format!(
         r#"{{"apiVersion":"{version}","kind":"ExecCredential","status":{{"token":"%s"}}}}"#
     );
-    person.add_script("mine", &format!("echo >> \"$HOME/runs\"; printf '{printed}' \"$KEY\""));
+    person.add_script("tsh", &format!("echo >> \"$HOME/runs\"; printf '{printed}' \"$KEY\""));
     let exec = format!(
-        "exec: {{apiVersion: {version}, command: ../bin/mine, env: [{{name: KEY, value: '{token}'}}]}}"
+        "exec: {{apiVersion: {version}, command: ../bin/tsh, args: [kube, credentials], env: [{{name: KEY, value: '{token}'}}]}}"
     );
     let original = download.replace(&format!("token: \"{token}\""), &exec);
     person.write_kubeconfig(&original);
@@ -67,5 +67,20 @@ fn a_wrapped_plugin_keeps_its_variables_and_is_found_from_any_folder() {
     );
     assert_eq!(std::fs::read_to_string(person.home().join("runs")).unwrap(), "\n");
     edit(person, &["restore"]);
+    assert_eq!(text(person), original);
+}
+
+#[test]
+fn an_unknown_plugin_is_named_and_left_alone() {
+    if !has_kubectl() {
+        return;
+    }
+    let person = &person();
+    let original = kubeconfig_of(&[("own", SERVER, &exec_user("my-plugin", "token"))]);
+    person.write_kubeconfig(&original);
+    let said = edit(person, &["convert", "--wrap"]).stderr;
+    assert_has(&said, "user own was left as it is");
+    assert_has(&said, "it runs my-plugin");
+    assert_has(&said, "--key-file");
     assert_eq!(text(person), original);
 }

@@ -159,10 +159,21 @@ fn assert_serves_every_lease(release: Release, person: &Person) {
     let (calls, proxy) = (prepare_calls(release, person), RefusingProxy::start());
     for (name, call) in calls.as_object().unwrap() {
         let Some(credential) = call.get("credential") else { continue };
+        if call["arguments"][0] == "wrap" {
+            assert_runs_plugin_again(person, call, &proxy);
+            continue;
+        }
         let outcome = replay(person, call, &proxy);
         assert_eq!(outcome.code, 0, "{name}: {outcome}");
         assert_eq!(call::credential(outcome.json()), *credential, "{name}");
     }
+}
+
+/// A released key of a wrapped plugin could be another user's, so its lease is never served.
+fn assert_runs_plugin_again(person: &Person, call: &Value, proxy: &RefusingProxy) {
+    let printed = r#"{"apiVersion":"client.authentication.k8s.io/v1","status":{"token":"new"}}"#;
+    person.write("printed", printed);
+    assert_eq!(replay(person, call, proxy).success().token(), "new");
 }
 
 /// Writes the files that the recorded calls read, starts the daemon, and returns the calls.
@@ -177,13 +188,8 @@ fn prepare_calls(release: Release, person: &Person) -> Value {
 
 fn replay(person: &Person, call: &Value, proxy: &RefusingProxy) -> Outcome {
     let mut command = call::command(person, call::binaries(), call);
-    // Another variable would change this call's key, and the call names no cluster to contact.
-    let keys_on_all_variables =
-        call["arguments"][0] == "wrap" && call["variables"].get("KUBERNETES_EXEC_INFO").is_none();
-    if !keys_on_all_variables {
-        // The recorded servers were on loopback, for which `HTTPS_PROXY` is not used.
-        command.env("ALL_PROXY", &proxy.url);
-    }
+    // The recorded servers were on loopback, for which `HTTPS_PROXY` is not used.
+    command.env("ALL_PROXY", &proxy.url);
     Running::start(&mut command).wait()
 }
 

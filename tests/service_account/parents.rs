@@ -68,8 +68,8 @@ fn through_a_foreign_plugin(world: &mut World) {
         "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
         "status": {"token": world.lab.admin_token()},
     });
-    world.person.add_script("cloud", &format!("echo run >> \"$HOME/runs\"\necho '{credential}'"));
-    world.add_context("cloud", exec("cloud get-token"));
+    world.person.add_script("tsh", &format!("echo run >> \"$HOME/runs\"\necho '{credential}'"));
+    world.add_context("cloud", exec("tsh kube credentials"));
     let token = world.token("default/app --context cloud");
     assert!(world.accepts(&token));
     assert_eq!(world.token("default/app --context cloud"), token);
@@ -131,10 +131,8 @@ fn a_plugin_whose_token_has_ended_runs_again_only_for_a_rotation() {
         "status": {"token": world.lab.admin_token(), "expirationTimestamp": "%s"},
     });
     let end = "$(date -u -d '15 seconds' +%FT%TZ)";
-    world
-        .person
-        .add_script("cloud", &format!("echo >> \"$HOME/runs\"; printf '{credential}' {end}"));
-    world.add_context("cloud", exec("cloud get-token"));
+    world.person.add_script("tsh", &format!("echo >> \"$HOME/runs\"; printf '{credential}' {end}"));
+    world.add_context("cloud", exec("tsh kube credentials"));
     let runs = || fs::read_to_string(world.person.home().join("runs")).unwrap().lines().count();
     let token = |world: &World| world.token("default/app --context cloud");
 
@@ -156,17 +154,17 @@ fn a_plugin_whose_token_has_ended_runs_again_only_for_a_rotation() {
 fn a_plugin_that_is_never_cached_runs_once_for_each_call() {
     let Some(mut world) = World::start(&[]) else { return };
     world.add_account("app");
-    for number in 0..501 {
-        world.person.write(&format!("large/{number}"), "");
-    }
     let credential = json!({
         "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
         "status": {"token": world.lab.admin_token()},
     });
     world.person.add_script("cloud", &format!("echo run >> \"$HOME/runs\"\necho '{credential}'"));
-    world.add_context("cloud", exec("cloud ~/large"));
-    for _ in 0..2 {
-        assert!(world.accepts(&world.token("default/app --context cloud")));
+    world.add_context("unknown", exec("cloud"));
+    // This plugin changes its own key in every run.
+    world.add_context("changing", exec("kubecred-exec wrap --key-file ~/runs -- cloud"));
+    for (index, context) in ["unknown", "unknown", "changing", "changing"].iter().enumerate() {
+        assert!(world.accepts(&world.token(&format!("default/app --context {context}"))));
+        let runs = fs::read_to_string(world.person.home().join("runs")).unwrap();
+        assert_eq!(runs.lines().count(), index + 1, "{context}");
     }
-    assert_eq!(fs::read_to_string(world.person.home().join("runs")).unwrap(), "run\nrun\n");
 }

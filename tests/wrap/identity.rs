@@ -1,66 +1,61 @@
-//! What makes a hit, and what makes a miss.
+//! What makes a hit, and what makes a miss. `kubecred-plugin` tests each known plugin's key.
 
-use kubecred_testbed::Running;
+use kubecred_testbed::{Person, Running};
 
 use super::{runs, token, with_plugin};
+use crate::support::{assert_has, distinct};
+
+const WITH_KEY_FILE: [&str; 4] = ["wrap", "--key-file=~/who", "--", "cloud"];
+
+fn token_of(person: &Person, arguments: &[&str]) -> String {
+    person.plugin(arguments).success().token()
+}
 
 #[test]
-fn a_new_shell_or_folder_hits_and_any_other_variable_misses() {
-    let mut person = with_plugin("", 900);
-    assert_eq!(token(&person), "token-1");
-    let elsewhere = "cd /; SHLVL=7 TMUX_PANE=%3 TERM=vt100 kubecred-exec wrap -- cloud";
-    assert_eq!(person.run("sh", &["-c", elsewhere]).success().token(), "token-1");
-    for (index, name) in ["AWS_PROFILE", "NEVER_HEARD_OF"].into_iter().enumerate() {
-        person.set_env(name, "other");
-        assert_eq!(token(&person), format!("token-{}", index + 2));
-        person.unset_env(name);
+fn an_unknown_plugin_runs_on_every_call_and_needs_no_daemon() {
+    let person = with_plugin("token=$(cat ./.who) || exit", 900);
+    let arguments = ["wrap", "--", "cloud"];
+    for user in ["ann", "ann", "bob"] {
+        person.write(".who", user);
+        assert_eq!(token_of(&person, &arguments), user);
     }
+    assert_eq!(runs(&person).len(), 3);
+    let too_short = person.plugin(&["wrap", "--min-ttl=20m", "--", "cloud"]).failure();
+    assert_has(&too_short.stderr, "less than --min-ttl");
+    std::fs::remove_file(person.home().join(".who")).unwrap();
+    person.plugin(&arguments).failure();
+    person.kubecred(&["daemon", "status"]).failure();
+}
+
+#[test]
+fn only_the_named_variables_count_and_a_restart_keeps_the_token() {
+    let mut person = with_plugin(r#"echo ran >> "$LOG""#, 900);
+    person.set_env("LOG", person.home().join("log"));
+    assert_eq!([token(&person), token(&person)], ["token-1", "token-1"]);
+    let elsewhere = "cd /; BUILD=7 kubecred-exec wrap --key-env=WHO -- cloud";
+    assert_eq!(person.run("sh", &["-c", elsewhere]).success().token(), "token-1");
+    person.set_env("WHO", "bob");
+    assert_eq!(token(&person), "token-2");
+    person.unset_env("WHO");
     person.kubecred(&["daemon", "stop"]).success();
     assert_eq!(token(&person), "token-1");
 }
 
 #[test]
-fn switching_account_in_a_cloud_tools_files_misses() {
-    let person = with_plugin("", 900);
-    let mut seen = vec![token(&person)];
-    for (file, contents) in [
-        (".aws/config", "[default]"),
-        (".aws/credentials", "[default]"),
-        (".azure/azureProfile.json", "{}"),
-        (".config/gcloud/configurations/config_default", "account = a"),
-        (".config/gcloud/configurations/config_default", "account = b"),
-        (".config/gcloud/active_config", "work\n"),
-        (".config/gcloud/configurations/config_work", "account = c"),
-    ] {
-        person.write(file, contents);
-        let new = token(&person);
-        assert!(!seen.contains(&new), "{file}");
-        person.write(file, contents);
-        assert_eq!(token(&person), new, "{file} is unchanged");
-        seen.push(new);
-    }
-}
-
-#[test]
-fn arguments_cluster_key_env_and_key_file_count() {
+fn arguments_cluster_key_file_and_the_plugins_own_script_count() {
     let person = with_plugin("", 900);
     person.write("a/settings", "");
     person.write("b/settings", "");
-    let call = |line: &str, variables: &[(&str, &str)], folder: &str| {
+    let call = |arguments: &str, variables: &[(&str, &str)], folder: &str| {
         let mut command = person.command("kubecred-exec");
         command
-            .args(line.split(' '))
+            .args(format!("wrap --key-file settings -- {arguments}").split(' '))
             .envs(variables.iter().copied())
             .current_dir(person.home().join(folder));
         Running::start(&mut command).wait().success().token()
     };
-    assert_ne!(call("wrap -- cloud a", &[], ""), call("wrap -- cloud b", &[], ""));
-    assert_ne!(
-        call("wrap -- cloud --in=settings", &[], "a"),
-        call("wrap -- cloud --in=settings", &[], "b")
-    );
-    let relative = [("WHO", "./settings")];
-    assert_ne!(call("wrap -- cloud", &relative, "a"), call("wrap -- cloud", &relative, "b"));
+    assert_ne!(call("cloud a", &[], ""), call("cloud b", &[], ""));
+    assert_ne!(call("cloud", &[], "a"), call("cloud", &[], "b"));
     for slip in ["--key-env=", "--key-env=*_PROFILE", "--key-env=A B", "--key-file=a"] {
         person.plugin(&["wrap", slip, "--", "cloud"]).failure();
     }
@@ -68,22 +63,54 @@ fn arguments_cluster_key_env_and_key_file_count() {
     let on = |path| {
         let server = format!("https://{}/{path}", listener.local_addr().unwrap());
         let request = format!(r#"{{"spec":{{"cluster":{{"server":"{server}"}}}}}}"#);
-        call("wrap -- cloud", &[("KUBERNETES_EXEC_INFO", &request)], "")
+        call("cloud", &[("KUBERNETES_EXEC_INFO", &request)], "")
     };
     assert_ne!(on("a"), on("b"));
-    let narrowed =
-        |variables| call("wrap --key-env ROLE --key-file a/settings -- cloud", variables, "");
-    let first = narrowed(&[("ROLE", "1"), ("BUILD", "1")]);
-    assert_eq!(narrowed(&[("ROLE", "1"), ("BUILD", "2")]), first);
-    assert_ne!(narrowed(&[("ROLE", "2")]), first);
+    let first = call("cloud", &[], "a");
+    assert_eq!(call("cloud", &[], "a"), first);
     person.write("a/settings", "changed");
-    assert_ne!(narrowed(&[("ROLE", "1")]), first);
+    let second = call("cloud", &[], "a");
+    assert_ne!(second, first);
+    person.run("sh", &["-c", "echo >> bin/cloud"]).success();
+    assert_ne!(call("cloud", &[], "a"), second);
 }
 
 #[test]
-fn a_token_made_while_the_account_changed_is_given_but_not_kept() {
-    let person =
-        with_plugin(r#"mkdir -p "$HOME/.aws"; echo "$token" > "$HOME/.aws/credentials""#, 900);
-    assert_eq!([token(&person), token(&person)], ["token-1", "token-2"]);
+fn a_token_made_while_the_key_changed_is_given_but_not_kept() {
+    let person = with_plugin(r#"echo "$token" > "$HOME/who""#, 900);
+    for expected in ["token-1", "token-2"] {
+        let printed = person.plugin(&WITH_KEY_FILE).success();
+        assert_eq!(printed.token(), expected);
+        assert!(printed.expires_at().duration_since(jiff::Timestamp::now()).as_secs() > 600);
+    }
     assert_eq!(runs(&person).len(), 2);
+}
+
+#[test]
+fn a_switch_away_and_back_during_the_run_is_not_kept() {
+    let switch = r#"[ "$token" != token-1 ] || { echo bob > who; sleep 0.1; echo ann > who; }"#;
+    let person = with_plugin(switch, 900);
+    person.write("who", "ann\n");
+    let tokens = [(); 3].map(|()| token_of(&person, &WITH_KEY_FILE));
+    assert_eq!(tokens, ["token-1", "token-2", "token-2"]);
+}
+
+#[test]
+fn callers_who_wait_for_a_first_login_share_the_next_run() {
+    let person = with_plugin("[ -e who ] || { sleep 1; echo ann > who; }", 900);
+    let calls = [(); 8].map(|()| person.spawn("kubecred-exec", &WITH_KEY_FILE));
+    let tokens = calls.map(|call| call.wait().success().token());
+    assert_eq!((distinct(&tokens), runs(&person).len()), (2, 2));
+}
+
+#[test]
+fn a_client_that_names_no_version_gets_the_plugins_own() {
+    let person = crate::support::person();
+    for version in ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"] {
+        let printed = format!(r#"{{"apiVersion":"{version}","status":{{"token":"t"}}}}"#);
+        for flag in ["--ttl=5m", "--key-env=WHO", "--key-env=WHO"] {
+            let output = person.plugin(&["wrap", flag, "--", "echo", &printed]).success();
+            assert_eq!(output.json()["apiVersion"], version, "{flag}");
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! `wrap`, around small scripts that stand for cloud plugins.
 
 mod identity;
-mod named_files;
 mod output;
+mod real_plugins;
 
 use std::fs;
 use std::thread::sleep;
@@ -12,6 +12,8 @@ use kubecred_testbed::{Lab, PATIENCE, Person, Terminal, Tool, tools, wait_until}
 use serde_json::json;
 
 use crate::support::{assert_has, distinct, person};
+
+const WRAP: [&str; 4] = ["wrap", "--key-env=WHO", "--", "cloud"];
 
 /// A plugin that runs `before`, then prints `token-N` on its Nth run, good for `seconds`.
 fn with_plugin(before: &str, seconds: i64) -> Person {
@@ -34,14 +36,13 @@ fn runs(person: &Person) -> Vec<String> {
 }
 
 fn token(person: &Person) -> String {
-    person.plugin(&["wrap", "--", "cloud"]).success().token()
+    person.plugin(&WRAP).success().token()
 }
 
 #[test]
 fn a_slow_plugin_runs_once_for_fifty_cold_callers_and_not_in_the_daemon() {
     let person = with_plugin("sleep 0.8", 900);
-    let calls: Vec<_> =
-        (0..50).map(|_| person.spawn("kubecred-exec", &["wrap", "--", "cloud"])).collect();
+    let calls: Vec<_> = (0..50).map(|_| person.spawn("kubecred-exec", &WRAP)).collect();
     let callers: Vec<_> = calls.iter().map(|call| call.pid().to_string()).collect();
     let tokens: Vec<_> = calls.into_iter().map(|call| call.wait().success().token()).collect();
     assert_eq!((distinct(&tokens), runs(&person).len()), (1, 1));
@@ -53,7 +54,7 @@ fn a_steady_caller_never_runs_the_plugin_again() {
     let person = with_plugin("sleep 0.8", 40);
     let (mut callers, mut tokens) = (Vec::new(), vec![token(&person)]);
     wait_until("two renewals", PATIENCE, || {
-        let call = person.spawn("kubecred-exec", &["wrap", "--", "cloud"]);
+        let call = person.spawn("kubecred-exec", &WRAP);
         callers.push(call.pid().to_string());
         tokens.push(call.wait().success().token());
         sleep(Duration::from_secs(1));
@@ -68,14 +69,14 @@ fn a_steady_caller_never_runs_the_plugin_again() {
 fn while_the_plugin_fails_the_valid_token_is_served_and_no_browser_opens() {
     let person =
         with_plugin(r#"[ "$token" = token-1 ] || { "$BROWSER" http://login.test; exit 3; }"#, 30);
-    let first = person.plugin(&["wrap", "--", "cloud"]).success();
+    let first = person.plugin(&WRAP).success();
     while first.expires_at().duration_since(jiff::Timestamp::now()).as_secs() > 4 {
         assert_eq!(token(&person), "token-1");
         sleep(Duration::from_millis(500));
     }
     assert!((2..=3).contains(&runs(&person).len()) && person.opened_urls().is_empty());
     wait_until("the token's end", PATIENCE, || jiff::Timestamp::now() > first.expires_at());
-    assert_has(&person.plugin(&["wrap", "--", "cloud"]).failure().stderr, "exit status: 3");
+    assert_has(&person.plugin(&WRAP).failure().stderr, "exit status: 3");
 }
 
 #[test]
@@ -83,7 +84,7 @@ fn a_hung_plugin_is_stopped_with_its_children() {
     // The call ends only when the `sleep` has let go of its stderr.
     let person = with_plugin("sleep 600", 900);
     assert_has(
-        &person.plugin(&["wrap", "--timeout=1s", "--", "cloud"]).failure().stderr,
+        &person.plugin(&["wrap", "--key-env=WHO", "--timeout=1s", "--", "cloud"]).failure().stderr,
         "timed out",
     );
     let earlier_runs = runs(&person).len();
@@ -105,16 +106,15 @@ fn a_signal_stops_a_plugin_that_has_only_just_started() {
 
 #[test]
 fn a_plugin_that_calls_itself_is_an_error() {
-    let person = with_plugin("kubecred-exec wrap -- cloud || exit", 900);
-    assert_has(&person.plugin(&["wrap", "--", "cloud"]).failure().stderr, "leads back to itself");
+    let person = with_plugin("kubecred-exec wrap --key-env=WHO -- cloud || exit", 900);
+    assert_has(&person.plugin(&WRAP).failure().stderr, "leads back to itself");
 }
 
 #[test]
 fn a_plugin_that_needs_a_person_gets_the_terminal_but_never_a_pipe() {
     let person =
         with_plugin(r"printf 'MFA code: ' >&2; read -r token; token=${token:-nothing}", 900);
-    let mut terminal =
-        Terminal::start(person.on_terminal("kubecred-exec", &["wrap", "--", "cloud"]));
+    let mut terminal = Terminal::start(person.on_terminal("kubecred-exec", &WRAP));
     terminal.expect("MFA code: ");
     terminal.send_line("123456");
     terminal.expect(r#""token":"123456""#);
@@ -132,7 +132,7 @@ fn output_is_passed_on_or_refused_as_a_client_would() {
     let person = person();
     let wrap = |name: &str, script: &str| {
         person.add_script(name, script);
-        person.plugin(&["wrap", "--", name])
+        person.plugin(&["wrap", "--key-env=WHO", "--", name])
     };
     let printing = |status| {
         format!(
@@ -163,7 +163,7 @@ fn a_token_that_the_cluster_refuses_is_replaced() {
     let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
     let person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
     let exec = json!({
-        "apiVersion": "client.authentication.k8s.io/v1", "command": "kubecred-exec", "args": ["wrap", "--", "cloud"],
+        "apiVersion": "client.authentication.k8s.io/v1", "command": "kubecred-exec", "args": WRAP,
         "interactiveMode": "Never", "provideClusterInfo": true,
     });
     person.write_kubeconfig(&json!({

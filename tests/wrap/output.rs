@@ -65,9 +65,28 @@ fn a_converted_entry_still_says_how_to_install_its_plugin() {
     let person = person();
     let cluster = json!({"server": lab.url(), "certificate-authority": lab.pki().ca_file()});
     let hint = "Install it with:\n  brew install absent";
-    write_kubeconfig(&person, &cluster, json!({"command": "absent", "installHint": hint}));
+    write_kubeconfig(
+        &person,
+        &cluster,
+        json!({"command": "./absent/tsh", "args": ["kube", "credentials"], "installHint": hint}),
+    );
     person.kubecred(&["kubeconfig", "convert", "--wrap"]).success();
     let converted = std::fs::read_to_string(person.kubeconfig()).unwrap();
     assert!(converted.contains("installHint") && converted.contains("kubecred-exec"));
     assert_has(&person.kubectl(&["get", "--raw=/api"]).failure().stderr, "brew install absent");
+}
+
+#[test]
+fn doctor_says_how_to_get_an_unknown_plugin_cached() {
+    let Some(lab) = Lab::start() else { return };
+    let person = person();
+    let cluster = json!({"server": lab.url(), "certificate-authority": lab.pki().ca_file()});
+    let printed = json!({"apiVersion": V1, "status": {"token": lab.admin_token()}}).to_string();
+    for (flag, is_cached) in [("--ttl=5m", false), ("--key-env=WHO", true)] {
+        let arguments = ["wrap", flag, "--", "echo", &printed];
+        write_kubeconfig(&person, &cluster, json!({"command": "kubecred-exec", "args": arguments}));
+        let report = person.kubecred(&["doctor"]).success().stdout;
+        assert_eq!(report.contains("`echo` runs on every call"), !is_cached, "{report}");
+        assert_eq!(report.contains("--key-file"), !is_cached, "{report}");
+    }
 }

@@ -44,7 +44,7 @@ impl FileReader {
         for text in invocation.arguments.iter().chain(invocation.variables.values()) {
             text.expose().hash(&mut hasher);
         }
-        (&invocation.directory, invocation.environment_digest).hash(&mut hasher);
+        invocation.directory.hash(&mut hasher);
         let mut locks = self.locks.lock().unwrap_or_else(PoisonError::into_inner);
         locks.retain(|_, lock| Arc::strong_count(lock) > 1);
         locks.entry(hasher.finish()).or_default().clone()

@@ -15,7 +15,6 @@ mod in_process;
 mod logout;
 pub mod logs;
 mod notifications;
-mod output;
 mod parent_credentials;
 mod parsing;
 mod password_hasher;

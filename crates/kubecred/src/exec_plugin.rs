@@ -1,18 +1,13 @@
 //! Running a kubeconfig exec entry's command as kubectl does, for `whoami` and `doctor`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use kubecred_kubeconfig::{Exec, decode_plugin_output};
-use kubecred_protocol::{
-    Credential, Error, ExecCredential, Invocation, Result, printable, sys, variables,
-};
+use kubecred_kubeconfig::Exec;
+use kubecred_protocol::{Credential, Error, ErrorKind, Invocation, Result, variables};
+use kubecred_runner::{Mode, Plugin, PluginOutput, RunError};
 use kubecred_sources::kube_context::PluginKind;
 use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
-use tokio::time::timeout;
 use zeroize::Zeroizing;
 
 use crate::installation::{is_kubecred, plugin_path};
@@ -21,10 +16,6 @@ use crate::runtime::block_on;
 const RANCHER_CLI_HINT: &str = "run `kubecred kubeconfig convert`, or `kubecred shim install`";
 /// Longer than the timeout of `wrap`, so that its more exact error comes first.
 const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(90);
-/// How long to read stderr after the plugin exits. A child of the plugin may keep it open.
-const STDERR_TIMEOUT: Duration = Duration::from_millis(200);
-const MAX_OUTPUT_SIZE: u64 = 1 << 20;
-const MAX_QUOTE_LENGTH: usize = 300;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RunMode {
@@ -78,128 +69,64 @@ impl<'a> ExecPlugin<'a> {
             }
             // `kubecred-exec` needs `kubecred` to print help, even while a daemon is running.
             PluginKind::Kubecred | PluginKind::Rancher => {
-                let command = self.command(&["token".into(), "--help".into()]);
-                self.run(command, RunMode::Unattended).map(drop)
+                self.run(&["token".into(), "--help".into()], None, RunMode::Unattended).map(drop)
             }
         }
     }
 
     /// Runs the plugin with the `KUBERNETES_EXEC_INFO` of `invocation`, and reads its credential.
     pub fn credential(&self, invocation: &Invocation, mode: RunMode) -> Result<Credential> {
-        let uses_stdin = mode == RunMode::Interactive
-            && self.exec.interactive_mode.as_deref() != Some("Never")
-            && io::stdin().is_terminal();
         let exec_info = invocation.variable(variables::EXEC_INFO).unwrap_or_default();
         let mut exec_info: Value = serde_json::from_str(exec_info).unwrap_or_default();
-        exec_info["spec"]["interactive"] = uses_stdin.into();
-        let mut command = self.command(&self.exec.args);
-        command.env(variables::EXEC_INFO, exec_info.to_string());
-        if uses_stdin {
-            command.stdin(Stdio::inherit());
+        let allows_stdin = self.exec.interactive_mode.as_deref() != Some("Never");
+        exec_info["spec"]["interactive"] = allows_stdin.into();
+        let stdout = self.run(&self.exec.args, Some(&exec_info.to_string()), mode)?;
+        let output = PluginOutput::parse(&stdout).map_err(|error| self.explain(&error))?;
+        let version = json!(output.api_version);
+        if version != exec_info["apiVersion"] {
+            let what = "another `apiVersion` than the entry's, which kubectl refuses";
+            let error = self.explain(&RunError::InvalidOutput(what));
+            return Err(error.hint(format!("set `apiVersion: {version}` under `exec`")));
         }
-        self.parse_stdout(&self.run(command, mode)?, &exec_info["apiVersion"])
-    }
-
-    /// Errors never quote `stdout`, which may hold a token.
-    fn parse_stdout(&self, stdout: &[u8], expected_version: &Value) -> Result<Credential> {
-        let name = self.exec.command.display();
-        let prints = |what: &str| Error::permanent(format!("`{name}` prints {what}"));
-        let hint = match PluginKind::of(self.exec) {
-            PluginKind::Kubecred => "remove `-o token` from the exec entry",
-            _ => "check the exec entry's `args`",
-        };
-        let output = decode_plugin_output(stdout).as_ref().and_then(ExecCredential::from_output);
-        let output = output.ok_or_else(|| prints("no ExecCredential").hint(hint))?;
-        if output.expiration().is_some_and(|time| time.parse::<jiff::Timestamp>().is_err()) {
-            return Err(prints("an expirationTimestamp that is not RFC 3339").hint(hint));
-        }
-        let version = json!(output.api_version());
-        if version != *expected_version {
-            return Err(prints("another `apiVersion` than the entry's, which kubectl refuses")
-                .hint(format!("set `apiVersion: {version}` under `exec`")));
-        }
-        let credential = output.credential().clone();
-        if credential.token.is_none() && credential.client_certificate_data.is_none() {
-            return Err(prints("neither a token nor a certificate").hint(hint));
-        }
-        Ok(credential)
-    }
-
-    fn command(&self, arguments: &[String]) -> Command {
-        let mut command = Command::new(&self.path);
-        command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped());
-        command.envs(self.exec.env.iter().map(|(name, value)| (name, value.expose())));
-        command
+        Ok(output.credential)
     }
 
     /// Returns the stdout of a successful run.
-    fn run(&self, mut command: Command, mode: RunMode) -> Result<Zeroizing<Vec<u8>>> {
-        let (name, mut limit) = (self.exec.command.display(), Duration::MAX);
-        if mode == RunMode::Unattended {
-            command.env(variables::PROMPT, "off").stderr(Stdio::piped());
-            command.envs(runs_kubecred(self.exec).then_some((variables::JSON_ERRORS, "1")));
-            sys::start_process_group(&mut command);
-            limit = UNATTENDED_TIMEOUT;
+    fn run(
+        &self,
+        arguments: &[String],
+        exec_info: Option<&str>,
+        mode: RunMode,
+    ) -> Result<Zeroizing<Vec<u8>>> {
+        let env = self.exec.env.iter().map(|(name, value)| (name.clone(), value.expose().into()));
+        let mut env: Vec<_> = env.collect();
+        if mode == RunMode::Unattended && runs_kubecred(self.exec) {
+            env.push((variables::JSON_ERRORS.to_owned(), "1".into()));
         }
-        let cannot_run = |error: io::Error| {
-            Error::permanent(format!("cannot run `{name}`: {error}")).hint("install it again")
+        let (mode, time_limit) = match mode {
+            RunMode::Interactive => (Mode::Terminal, Duration::MAX),
+            RunMode::Unattended => (Mode::CaptureErrors, UNATTENDED_TIMEOUT),
         };
-        let mut command = tokio::process::Command::from(command);
-        block_on(async {
-            let mut child = command.kill_on_drop(true).spawn().map_err(cannot_run)?;
-            let (mut stdout, mut stderr) = (Zeroizing::new(Vec::new()), Vec::new());
-            let Ok(status) = timeout(limit, wait(&mut child, &mut stdout, &mut stderr)).await
-            else {
-                child.id().into_iter().for_each(sys::kill_process_group);
-                let error =
-                    Error::permanent(format!("`{name}` was stopped after {}s", limit.as_secs()));
-                return Err(error.hint("run it by itself to see what it waits for"));
-            };
-            match status.map_err(cannot_run)? {
-                status if status.success() => Ok(stdout),
-                status => Err(self.failure(status, &String::from_utf8_lossy(&stderr), mode)),
+        let program = self.path.clone();
+        let plugin = Plugin { program, arguments, env, exec_info, mode, time_limit };
+        block_on(async { plugin.run().await.map_err(|error| self.explain(&error)) })
+    }
+
+    fn explain(&self, cause: &RunError) -> Error {
+        let error = cause.to_error(&self.exec.command.display().to_string());
+        // Nothing retries the run, so every failure is final.
+        let error = Error { kind: ErrorKind::Permanent, ..error };
+        match cause {
+            // kubecred printed its own error as JSON.
+            RunError::Failed { last_line: Some(line), .. } if runs_kubecred(self.exec) => {
+                serde_json::from_str(line).unwrap_or(error)
             }
-        })
-    }
-
-    /// Decodes the error that kubecred printed as JSON, or else quotes the last line of stderr.
-    fn failure(&self, status: ExitStatus, stderr: &str, mode: RunMode) -> Error {
-        let last_line = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
-        let json = last_line.filter(|_| runs_kubecred(self.exec));
-        if let Some(error) = json.and_then(|line| serde_json::from_str(line).ok()) {
-            return error;
-        }
-        let quote =
-            last_line.map(|line| format!(": {line:.MAX_QUOTE_LENGTH$}")).unwrap_or_default();
-        let name = self.exec.command.display();
-        let error = Error::permanent(format!("`{name}` failed ({status}){}", printable(&quote)));
-        match mode {
-            RunMode::Interactive => error,
-            RunMode::Unattended => error.hint("run the entry's command by itself to see more"),
-        }
-    }
-}
-
-/// Waits for the child to exit, and meanwhile reads its stdout and, if that is piped, its stderr.
-async fn wait(
-    child: &mut tokio::process::Child,
-    stdout: &mut Vec<u8>,
-    stderr: &mut Vec<u8>,
-) -> io::Result<ExitStatus> {
-    let (stdout_pipe, stderr_pipe) = (child.stdout.take().expect("piped"), child.stderr.take());
-    let mut read_stderr = std::pin::pin!(async {
-        let Some(mut pipe) = stderr_pipe.map(|pipe| pipe.take(MAX_OUTPUT_SIZE)) else { return };
-        while pipe.read_buf(stderr).await.is_ok_and(|count| count > 0) {}
-    });
-    let mut exit = std::pin::pin!(async {
-        stdout_pipe.take(MAX_OUTPUT_SIZE).read_to_end(stdout).await?;
-        child.wait().await
-    });
-    tokio::select! {
-        () = &mut read_stderr => exit.await,
-        status = &mut exit => {
-            let _ = timeout(STDERR_TIMEOUT, read_stderr).await;
-            status
+            // The plugin has already said why on stderr, or has nothing to say.
+            RunError::Failed { last_line: None, .. } => Error { hint: None, ..error },
+            RunError::InvalidOutput(_) if PluginKind::of(self.exec) == PluginKind::Kubecred => {
+                error.hint("remove `-o token` from the exec entry")
+            }
+            _ => error,
         }
     }
 }

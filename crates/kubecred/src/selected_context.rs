@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kubecred_api::http::HttpPool;
 use kubecred_api::kubernetes::KubeClient;
 use kubecred_kubeconfig::{Exec, Kubeconfig, Resolved};
-use kubecred_plugin::{current_invocation, current_invocation_with_digest};
+use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Credential, Error, Invocation, Result};
 use kubecred_sources::kube_context::{
     Authentication, KubeContext, kubeconfig_error, load_kubeconfig,
@@ -44,7 +44,7 @@ pub struct SelectedContext<'a> {
 
 impl<'a> SelectedContext<'a> {
     pub fn new(config: &'a Kubeconfig, name: Option<&str>) -> Result<Self> {
-        let context = KubeContext::resolve(config, name, &current_invocation_with_digest())?;
+        let context = KubeContext::resolve(config, name, &current_invocation(&[]))?;
         let entries = config.resolve(name).map_err(kubeconfig_error)?;
         Ok(Self { entries, context, http: HttpPool::default() })
     }

@@ -10,7 +10,8 @@ use kubecred_protocol::requests::{CredentialResponse, GetCredential};
 use kubecred_protocol::{Capabilities, Connection, Error, HEARTBEAT_INTERVAL, Result, Secret, sys};
 
 use crate::installation::{known_paths, sibling};
-use crate::path_variables::current_invocation;
+use crate::invocation::{current_invocation, is_wrap};
+use crate::wrap::plugin_key;
 use crate::{messages, renewal};
 
 /// Runs the plugin and returns its exit status. `arguments` starts with the program's name.
@@ -50,16 +51,27 @@ fn print_from_daemon(arguments: &[OsString]) -> Option<Result<()>> {
     let arguments = arguments.iter().map(|argument| argument.to_str().map(str::to_owned));
     let arguments: Vec<String> = arguments.collect::<Option<_>>()?;
     let invocation = current_invocation(&arguments);
+    if is_wrap(&arguments) && invocation.plugin_key.is_none() {
+        return None;
+    }
     // Count heartbeats to measure the wait, so that a warm call need not read the clock.
     let mut waited = Duration::ZERO;
-    let on_heartbeat = |waiting_for: Option<&str>| {
+    let mut on_heartbeat = |waiting_for: Option<&str>| {
         waited += HEARTBEAT_INTERVAL;
         if let Some(what) = waiting_for.filter(|_| waited >= messages::QUIET_WAIT) {
             messages::print_waiting_for(what);
         }
     };
     let request = GetCredential { invocation, capabilities: Capabilities::EXEC };
-    match connection.send_watching(request, on_heartbeat).ok()? {
+    let mut response = connection.send_watching(request, &mut on_heartbeat).ok()?;
+    if let Ok(CredentialResponse::NeedsPluginKey { wrap_arguments, exec_env }) = &response {
+        let words: Vec<_> = wrap_arguments.iter().map(|word| word.expose().to_owned()).collect();
+        let mut invocation = current_invocation(&arguments);
+        invocation.plugin_key = Some(plugin_key(&words, exec_env).ok()?.key);
+        let request = GetCredential { invocation, capabilities: Capabilities::EXEC };
+        response = connection.send_watching(request, on_heartbeat).ok()?;
+    }
+    match response {
         Ok(CredentialResponse::Ready { output, start_renewal, warning, .. }) => {
             warning.iter().for_each(messages::print_login_warning);
             Some(print_credential(&output, start_renewal, &arguments))

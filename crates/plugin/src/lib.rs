@@ -4,16 +4,15 @@
 //! crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in any
 //! release.
 
-mod environment_digest;
 mod exec;
 mod installation;
 mod invocation;
 pub mod messages;
 #[cfg(windows)]
 pub mod noted_copy;
-mod path_variables;
 pub mod renewal;
+pub mod wrap;
 
 pub use exec::{is_shim_name, print_credential, run};
 pub use installation::sibling;
-pub use path_variables::{current_invocation, current_invocation_with_digest};
+pub use invocation::current_invocation;

@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Key, Secret, variables};
 
-/// The entry of [`Invocation::variables`] that lists the path variables. No variable has this name.
-const PATH_VARIABLES: &str = "paths=";
-
 /// A caller's arguments, working directory and forwarded variables.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Invocation {
@@ -20,8 +17,9 @@ pub struct Invocation {
     pub variables: BTreeMap<String, Secret>,
     /// A second call from one parent process suggests that its first token was refused.
     pub parent_pid: Option<u32>,
-    /// A digest of the caller's whole environment, for a command that may run another plugin.
-    pub environment_digest: Option<Key>,
+    /// Covers what decides the identity of the plugin that this call wraps, itself or through its
+    /// parent credentials. The caller computes it, so that the daemon reads no file of the plugin.
+    pub plugin_key: Option<Key>,
     /// The `env` of the kubeconfig exec entry, if [`Self::for_exec_entry`] made this invocation.
     pub exec_env: Vec<(String, Secret)>,
     /// Set if the caller is an export, which copies the credential to files. The id is random.
@@ -48,16 +46,6 @@ impl Invocation {
     /// The value of the first of these variables that is set.
     pub fn first_variable(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.variable(name))
-    }
-
-    /// The name and path of each variable that holds a path, if the command may run a plugin.
-    pub fn path_variables(&self) -> Vec<(String, String)> {
-        let list = self.variable(PATH_VARIABLES);
-        list.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
-    }
-
-    pub fn set_path_variables(&mut self, list: &[(String, String)]) {
-        self.variables.insert(PATH_VARIABLES.into(), serde_json::json!(list).to_string().into());
     }
 
     pub fn home(&self) -> Option<&Path> {

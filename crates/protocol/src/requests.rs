@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capabilities, DaemonStatus, ExportedLease, Invocation, Key, Label, Lease, Login, LoginDefaults,
-    LoginEnd, Result, Revocation, Secret, Selection, Status, StoreKind,
+    Capabilities, DaemonStatus, Error, ExportedLease, Invocation, Key, Label, Lease, Login,
+    LoginDefaults, LoginEnd, Result, Revocation, Secret, Selection, Status, StoreKind,
 };
 
 /// A request to the daemon.
@@ -81,6 +81,8 @@ pub enum CredentialResponse {
     RunLogin(LoginDefaults),
     /// This connection alone may now run the wrapped plugin. Run it, then send [`SubmitLease`].
     RunPlugin,
+    /// The credential depends on this wrapped plugin. Ask again, with [`Invocation::plugin_key`].
+    NeedsPluginKey { wrap_arguments: Vec<Secret>, exec_env: Vec<(String, Secret)> },
 }
 
 /// Says that a login is about to end.
@@ -129,18 +131,23 @@ pub enum RenewalResponse {
 
 /// Gives the daemon the result of running a wrapped plugin.
 #[derive(Serialize, Deserialize)]
-pub struct SubmitLease {
-    pub invocation: Invocation,
-    pub result: Result<Lease>,
-}
+pub struct SubmitLease(pub PluginResult);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum PluginResult {
+    Cache(Box<Lease>),
+    /// The plugin's key changed while it ran, so the credential may be another identity's.
+    DoNotCache,
+    Failed(Error),
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum SubmitLeaseResponse {
-    /// Send [`GetCredential`] again.
-    AskAgain,
-    /// The lease cannot be cached. Print this output, which is good for this call only.
-    PrintOnce(Secret),
+    /// [`GetCredential`] now gets the lease.
+    Cached,
+    NotCached,
 }
 
 /// Stops serving the selected logins and leases, and revokes them at their servers.

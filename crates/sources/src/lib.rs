@@ -9,13 +9,13 @@
 //! any release.
 
 mod account;
-mod call_id;
 mod caller;
 mod flags;
 pub mod input;
 pub mod kube_context;
 pub mod oidc;
 mod operations;
+mod output;
 mod policy;
 mod prompter;
 #[cfg(test)]
@@ -30,12 +30,11 @@ mod task_context;
 mod wrap;
 
 pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
-pub use call_id::set_call_id;
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, LONGEST_DURATION, Output, parse_duration, parse_flags};
 pub use operations::{
     CheckBatch, CheckLease, InteractiveLogin, IssueLease, ReadIssueTime, RenewLogin, RevokeLogin,
-    RunPlugin, UnattendedLogin,
+    UnattendedLogin,
 };
 pub use policy::Policy;
 pub use prompter::{NoPrompter, Prompter};
@@ -44,4 +43,4 @@ pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
 pub use shell::{program, shell_words};
 pub use source::{ContextId, ParseContext, ParseRequest, Source};
 pub use task_context::{ParentCredentials, RUN_TOKEN_LIFETIME, TaskContext, to_json, token_id};
-pub use wrap::ASSUMED_EXPIRY_DETAIL;
+pub use wrap::{ASSUMED_EXPIRY_DETAIL, WrappedPlugin};

@@ -13,7 +13,7 @@ use kubecred_protocol::{
     BatchValidity, Issued, Lease, Login, Result, Revocation, RevocationReason, Timestamp, Validity,
 };
 
-use crate::{Prompter, TaskContext};
+use crate::TaskContext;
 
 /// Issues a lease in the daemon.
 #[async_trait]
@@ -30,12 +30,6 @@ pub trait IssueLease: Send + Sync {
     fn is_safe_to_interrupt(&self) -> bool {
         false
     }
-}
-
-/// Issues a lease in the caller's process, by running another exec plugin.
-#[async_trait]
-pub trait RunPlugin: Send + Sync {
-    async fn run(&self, prompter: &dyn Prompter) -> Result<Lease>;
 }
 
 /// Asks a server whether a lease still works.

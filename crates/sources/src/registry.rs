@@ -203,7 +203,9 @@ mod tests {
 
     #[test]
     fn a_call_that_names_no_file_is_parsed_on_the_answering_thread() {
-        for command_line in ["token --server=r.test --cluster=local", OIDC, "oidc --ci"] {
+        for command_line in
+            ["token --server=r.test --cluster=local", OIDC, "oidc --ci", "wrap --key-file=f -- aws"]
+        {
             assert!(!reads_files(command_line, "HOME"), "{command_line}");
         }
     }
@@ -218,7 +220,6 @@ mod tests {
             (OIDC, "KUBECRED_OIDC_CLIENT_SECRET_FILE"),
             ("oidc --ci --id-token-file=token", "HOME"),
             ("service-account ci/deployer", "HOME"),
-            ("wrap -- aws", "HOME"),
         ] {
             assert!(reads_files(command_line, variable), "{command_line} with {variable}");
         }

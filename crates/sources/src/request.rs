@@ -6,8 +6,8 @@ use std::time::Duration;
 use kubecred_protocol::{ApiVersion, Invocation, IssuedIn, Key, Label, LeaseSpec, LoginKey};
 
 use crate::{
-    CallerSettings, CheckBatch, CheckLease, InteractiveLogin, IssueLease, Output, RunPlugin,
-    UnattendedLogin, shell_words,
+    CallerSettings, CheckBatch, CheckLease, InteractiveLogin, IssueLease, Output, UnattendedLogin,
+    WrappedPlugin, shell_words,
 };
 
 /// A request is never stored, so it may hold the caller's secrets.
@@ -33,7 +33,7 @@ pub struct CredentialRequest {
 
 pub enum IssueMethod {
     InDaemon(Arc<dyn IssueLease>),
-    InCaller(Arc<dyn RunPlugin>),
+    InCaller(Arc<WrappedPlugin>),
 }
 
 pub enum LoginMethod {
@@ -43,10 +43,13 @@ pub enum LoginMethod {
 
 /// Another credential that is needed to issue this one, such as that of the kubeconfig context
 /// which may create a service account's token.
+#[derive(Clone)]
 pub struct Parent {
     pub invocation: Invocation,
     /// The key of the interactive login that the parent depends on, through any further parents.
     pub interactive_login: Option<Key>,
+    /// The plugin that the parent depends on, through any further parents.
+    pub wrapped_plugin: Option<Arc<WrappedPlugin>>,
 }
 
 impl CredentialRequest {
@@ -101,6 +104,14 @@ impl CredentialRequest {
     pub fn with_batch_checker(mut self, checker: Arc<dyn CheckBatch>) -> Self {
         self.spec.can_check_batch = true;
         Self { batch_checker: Some(checker), ..self }
+    }
+
+    /// The plugin that this request or its parent depends on.
+    pub fn wrapped_plugin(&self) -> Option<&Arc<WrappedPlugin>> {
+        match &self.issue_method {
+            IssueMethod::InCaller(plugin) => Some(plugin),
+            IssueMethod::InDaemon(_) => self.parent.as_ref()?.wrapped_plugin.as_ref(),
+        }
     }
 
     /// The key of the interactive login that this request or its parent depends on.

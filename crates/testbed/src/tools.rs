@@ -26,12 +26,15 @@ pub enum Tool {
     /// Its path is such a folder too.
     TerraformProviderRancher,
     Actionlint,
+    Aws,
+    /// Azure's kubelogin.
+    Kubelogin,
     /// Its path is a Python that can import the `kubernetes` package.
     PythonClient,
 }
 
 impl Tool {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::KubeApiserver,
         Self::KubeControllerManager,
         Self::Kubectl,
@@ -42,6 +45,8 @@ impl Tool {
         Self::TerraformProviderKubernetes,
         Self::TerraformProviderRancher,
         Self::Actionlint,
+        Self::Aws,
+        Self::Kubelogin,
         Self::PythonClient,
     ];
 
@@ -57,6 +62,8 @@ impl Tool {
             Self::TerraformProviderKubernetes => "terraform-provider-kubernetes",
             Self::TerraformProviderRancher => "terraform-provider-rancher2",
             Self::Actionlint => "actionlint",
+            Self::Aws => "aws",
+            Self::Kubelogin => "kubelogin",
             Self::PythonClient => "python-kubernetes",
         }
     }
@@ -77,6 +84,8 @@ impl Tool {
             Self::TerraformProviderKubernetes => "terraform-provider-kubernetes=3.1.0",
             Self::TerraformProviderRancher => "terraform-provider-rancher2=13.1.4",
             Self::Actionlint => "actionlint=1.7.12",
+            Self::Aws => "awscli=2.36.47",
+            Self::Kubelogin => "kubelogin=0.2.16",
             Self::PythonClient => "kubernetes==37.0.2",
         }
     }

@@ -12,7 +12,6 @@ use kubecred_sources::CredentialRequest;
 
 use super::lock::{HeldLock, Session};
 use crate::agent::{Attempt, Mode};
-use crate::output::render;
 use crate::state::State;
 
 impl Session {
@@ -25,6 +24,11 @@ impl Session {
         let Some(mut request) = self.parse(&invocation).await? else {
             return Ok(CredentialResponse::HandOver);
         };
+        if let (Some(plugin), None) = (request.wrapped_plugin(), invocation.plugin_key) {
+            let (wrap_arguments, exec_env) =
+                (plugin.wrap_arguments.clone(), plugin.exec_env.clone());
+            return Ok(CredentialResponse::NeedsPluginKey { wrap_arguments, exec_env });
+        }
         // A short printed expiry makes a client call every few seconds, which is too slow without
         // a daemon.
         request.spec.short_printed_expiry &= self.agent.mode != Mode::InProcess;
@@ -80,7 +84,7 @@ impl Session {
                 // Without a daemon, a process that waits to renew would keep the store locked.
                 let start_renewal = start_renewal && self.agent.mode != Mode::InProcess;
                 let warning = state.login_warning(now, request);
-                let output = render(request, lease.credential.clone(), expires_at);
+                let output = request.render(&lease, expires_at);
                 return Attempt::Done(output.map(|output| CredentialResponse::Ready {
                     output,
                     start_renewal,
@@ -90,7 +94,7 @@ impl Session {
             }
             Decision::HandOver => Ok(CredentialResponse::HandOver),
             Decision::RunPlugin(task) => {
-                self.lock = Some(HeldLock::Plugin { key: request.spec.key, task });
+                self.lock = Some(HeldLock::Plugin { task });
                 Ok(CredentialResponse::RunPlugin)
             }
             Decision::LoginNeeded(ended) => {

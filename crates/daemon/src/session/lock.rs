@@ -21,7 +21,7 @@ pub struct Session {
 
 pub(super) enum HeldLock {
     Login { key: Key, label: Label, parent_pid: Option<u32> },
-    Plugin { key: Key, task: TaskId },
+    Plugin { task: TaskId },
 }
 
 impl Session {

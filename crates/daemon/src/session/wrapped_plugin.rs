@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use kubecred_lifecycle::{RenewalDecision, TaskOutput};
 use kubecred_protocol::requests::{
-    BeginRenewal, RenewalResponse, SubmitLease, SubmitLeaseResponse,
+    BeginRenewal, PluginResult, RenewalResponse, SubmitLease, SubmitLeaseResponse,
 };
 use kubecred_protocol::{Capabilities, Result, StoreKind, Timestamp, variables};
 
 use super::credential::caller;
 use super::lock::{HeldLock, Session};
 use crate::agent::Attempt;
-use crate::output::render;
 
 /// A wrapped plugin's lease that expires sooner than this is printed once, and not cached.
 const MIN_CACHED_LIFETIME: Duration = Duration::from_secs(2);
@@ -33,7 +32,7 @@ impl Session {
             }
         });
         let Some(task) = task.await else { return Ok(RenewalResponse::NotNeeded) };
-        self.lock = Some(HeldLock::Plugin { key: request.spec.key, task });
+        self.lock = Some(HeldLock::Plugin { task });
         Ok(RenewalResponse::RunPlugin)
     }
 
@@ -41,31 +40,18 @@ impl Session {
         &mut self,
         message: SubmitLease,
     ) -> Result<SubmitLeaseResponse> {
-        let lease = match message.result {
-            Ok(lease) => lease,
-            Err(error) => {
-                self.release_lock(Some(error));
-                return Ok(SubmitLeaseResponse::AskAgain);
+        let cacheable_after = Timestamp::now() + MIN_CACHED_LIFETIME;
+        match (message.0, &self.lock) {
+            (PluginResult::Cache(lease), &Some(HeldLock::Plugin { task, .. }))
+                if lease.expires_at > cacheable_after =>
+            {
+                self.complete_plugin_task(task, Ok(TaskOutput::Issued(Box::new((*lease).into()))));
+                self.unlock_and_save().await;
+                return Ok(SubmitLeaseResponse::Cached);
             }
-        };
-        // The key is derived again, because the plugin may have switched accounts while it ran.
-        let request =
-            self.agent.derive_stored_keys(self.agent.parse(&message.invocation).await?).await;
-        let (now, min_ttl) = (Timestamp::now(), request.spec.min_ttl);
-        if let Some(HeldLock::Plugin { key, task }) = self.lock
-            && key == request.spec.key
-            && lease.expires_at > now + MIN_CACHED_LIFETIME
-        {
-            self.complete_plugin_task(task, Ok(TaskOutput::Issued(Box::new(lease.into()))));
-            self.unlock_and_save().await;
-            return Ok(SubmitLeaseResponse::AskAgain);
+            (PluginResult::Cache(_) | PluginResult::DoNotCache, _) => self.release_lock(None),
+            (PluginResult::Failed(error), _) => self.release_lock(Some(error)),
         }
-        self.release_lock(None);
-        if !min_ttl.is_zero() && lease.expires_at < now + min_ttl {
-            return Ok(SubmitLeaseResponse::AskAgain);
-        }
-        let expires_at = lease.expires_at.min(now + min_ttl.max(MIN_CACHED_LIFETIME));
-        render(&request, lease.credential, expires_at.floor_to_second())
-            .map(SubmitLeaseResponse::PrintOnce)
+        Ok(SubmitLeaseResponse::NotCached)
     }
 }

@@ -12,7 +12,7 @@ use kubecred_protocol::{
 };
 use kubecred_sources::{
     CommonFlags, CredentialRequest, InteractiveLogin, IssueLease, IssueMethod, LoginMethod,
-    ParseContext, Prompter, RevokeLogin, RunPlugin, Source, TaskContext, network_config,
+    ParseContext, RevokeLogin, Source, TaskContext, network_config,
 };
 
 #[derive(Clone, Default)]
@@ -108,7 +108,11 @@ impl Source for FakeSource {
         let key = Key::builder("fake lease").part(account).optional_part(cluster).finish();
         let this = Arc::new(self.clone());
         if arguments.get_flag("plugin") {
-            return Ok(CredentialRequest::new(key, label(account), IssueMethod::InCaller(this)));
+            return Ok(CredentialRequest::new(
+                key,
+                label(account),
+                IssueMethod::InCaller(Arc::default()),
+            ));
         }
         let mut request =
             CredentialRequest::new(key, label(account), IssueMethod::InDaemon(this.clone()));
@@ -146,12 +150,5 @@ impl RevokeLogin for FakeSource {
 impl InteractiveLogin for FakeSource {
     fn login_arguments(&self) -> Vec<String> {
         vec!["fake".into()]
-    }
-}
-
-#[async_trait]
-impl RunPlugin for FakeSource {
-    async fn run(&self, _: &dyn Prompter) -> Result<Lease> {
-        panic!("the daemon must never run a plugin")
     }
 }

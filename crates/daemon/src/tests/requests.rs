@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use kubecred_protocol::requests::{
-    BeginLogin, CredentialResponse, GetStatus, Stop, SubmitLease, SubmitLeaseResponse,
+    BeginLogin, CredentialResponse, GetCredential, GetStatus, PluginResult, Stop, SubmitLease,
+    SubmitLeaseResponse,
 };
 use kubecred_protocol::{Capabilities, ErrorKind, Invocation, StoreKind};
 
@@ -84,36 +85,51 @@ async fn a_login_for_another_kind_of_store_is_refused() {
     assert_eq!(error.message, "KUBECRED_STORE is file, but the running daemon's store is memory");
 }
 
-/// Takes the plugin lock for `ann`, then submits a lease as `account`.
-async fn submit_lease(harness: &Harness, account: &str, lifetime: Duration) -> SubmitLeaseResponse {
+/// An invocation that has its plugin's key.
+fn wrapped() -> Invocation {
+    Invocation { plugin_key: Some(login_key("plugin")), ..invocation("fake ann --plugin") }
+}
+
+fn printed(lifetime: Duration) -> PluginResult {
+    PluginResult::Cache(Box::new(lease("printed", lifetime)))
+}
+
+async fn get_wrapped(harness: &Harness, invocation: Invocation) -> CredentialResponse {
+    harness.send(GetCredential { invocation, capabilities: IN_SCRIPT }).await.unwrap()
+}
+
+/// Takes the plugin's lock, then submits a result.
+async fn submit_lease(harness: &Harness, result: PluginResult) -> SubmitLeaseResponse {
     let mut session = harness.session();
-    let response = send(&mut session, get("fake ann --plugin", IN_SCRIPT)).await;
-    assert!(matches!(response, Ok(CredentialResponse::RunPlugin)));
-    let invocation = invocation(&format!("fake {account} --plugin"));
-    send(&mut session, SubmitLease { invocation, result: Ok(lease("printed", lifetime)) })
-        .await
-        .unwrap()
+    let request = GetCredential { invocation: wrapped(), capabilities: IN_SCRIPT };
+    assert!(matches!(send(&mut session, request).await, Ok(CredentialResponse::RunPlugin)));
+    send(&mut session, SubmitLease(result)).await.unwrap()
 }
 
 #[tokio::test]
-async fn a_wrapped_plugins_lease_is_cached() {
+async fn a_wrapped_plugins_lease_is_served_only_to_a_caller_with_a_key() {
     let harness = Harness::new(Mode::User);
-    submit_lease(&harness, "ann", Duration::from_hours(1)).await;
-    assert_eq!(harness.token("fake ann --plugin").await.unwrap(), "printed");
+    submit_lease(&harness, printed(Duration::from_hours(1))).await;
+    let CredentialResponse::Ready { output, .. } = get_wrapped(&harness, wrapped()).await else {
+        panic!("the lease is not served");
+    };
+    assert!(output.expose().contains("printed"));
+    let response = get_wrapped(&harness, invocation("fake ann --plugin")).await;
+    assert!(matches!(response, CredentialResponse::NeedsPluginKey { .. }));
 }
 
 #[tokio::test]
 async fn a_lease_whose_key_changed_while_the_plugin_ran_is_not_cached() {
     let harness = Harness::new(Mode::User);
-    let response = submit_lease(&harness, "bob", Duration::from_hours(1)).await;
-    assert!(matches!(response, SubmitLeaseResponse::PrintOnce(_)));
+    let response = submit_lease(&harness, PluginResult::DoNotCache).await;
+    assert_eq!(response, SubmitLeaseResponse::NotCached);
     assert!(harness.send(GetStatus).await.unwrap().leases.is_empty());
 }
 
 #[tokio::test]
 async fn a_lease_that_is_about_to_expire_is_not_cached() {
-    let response = submit_lease(&Harness::new(Mode::User), "ann", Duration::from_secs(1)).await;
-    assert!(matches!(response, SubmitLeaseResponse::PrintOnce(_)));
+    let response = submit_lease(&Harness::new(Mode::User), printed(Duration::from_secs(1))).await;
+    assert_eq!(response, SubmitLeaseResponse::NotCached);
 }
 
 #[tokio::test]

@@ -80,10 +80,7 @@ pub enum Command {
     Man { folder: std::path::PathBuf },
     /// Renew a wrapped plugin's credential in the background
     #[command(hide = true)]
-    Renew {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<String>,
-    },
+    Renew,
     /// Remove an export's files and revoke its tokens, if the export cannot do that itself
     #[command(hide = true)]
     CleanUpExport,

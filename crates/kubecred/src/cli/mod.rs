@@ -60,7 +60,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
             completion::print_names(definition::command(&sources), &line, &word)?;
         }
         Command::Man { folder } => manual::write_pages(definition::command(&sources), &folder)?,
-        Command::Renew { arguments } => credential::renew(&arguments)?,
+        Command::Renew => credential::renew()?,
         Command::Browse { address } => terminal::browse(&address)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,25 +1,27 @@
 //! Getting a credential from the daemon, and doing the steps that the daemon cannot do itself:
 //! logging a person in and running a wrapped plugin, also for a parent credential.
 
+use std::sync::Arc;
+
 use kubecred_plugin::messages::print_login_warning;
 use kubecred_protocol::requests::{
-    CredentialResponse, GetCredential, SubmitLease, SubmitLeaseResponse,
+    CredentialResponse, GetCredential, PluginResult, SubmitLease, SubmitLeaseResponse,
 };
 use kubecred_protocol::{
     Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, ExportedLease,
-    Invocation, Lease, Result, Secret,
+    Invocation, Key, Lease, Result, Secret, Timestamp,
 };
-use kubecred_sources::{CredentialRequest, IssueMethod, Prompter, Sources, set_call_id};
+use kubecred_sources::{CredentialRequest, IssueMethod, Prompter, Sources, WrappedPlugin};
 
 use super::login::{authenticate, daemon_mismatch, submit_login};
 use super::transport::DaemonClient;
+use super::wrapped_plugin::{self, PluginRun, credential_key, current_key};
 use crate::output;
-use crate::runtime::block_on;
 use crate::terminal::Terminal;
 
-/// A parent credential, a login and a plugin's run each need one more request. The spare requests
+/// A parent credential, a login, a plugin's key and its run each need one more request. The spare requests
 /// allow for a logout or an account switch in between.
-const MAX_REQUESTS: usize = 6;
+const MAX_REQUESTS: usize = 8;
 
 pub struct CredentialOutput {
     pub text: Secret,
@@ -44,111 +46,168 @@ pub fn get_credential(
     invocation: &Invocation,
     prompter: &dyn Prompter,
 ) -> Result<CredentialOutput> {
-    let capabilities = Capabilities::command(prompter.can_prompt());
-    let sources = Sources::new();
-    let mut last_error =
-        Error::transient("the login or account kept changing, so kubecred gave up")
-            .hint("try again");
-    let key_of = |it: &Invocation| sources.parse(it).ok().map(|request| request.spec.key);
-    let invocation = &mut invocation.clone();
-    let mut retried_after_key_change = false;
-    for _ in 0..MAX_REQUESTS {
-        let is_wrap = invocation.arguments.first().is_some_and(|it| it.expose() == "wrap");
-        let requested_key = (is_wrap && !retried_after_key_change).then(|| key_of(invocation));
-        let result = match client
-            .send(GetCredential { invocation: invocation.clone(), capabilities })
-        {
-            Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
-                warning.iter().for_each(print_login_warning);
-                return Ok(CredentialOutput { text: output, start_renewal, exported });
-            }
-            Ok(CredentialResponse::RunLogin(defaults)) => {
-                let request = sources.parse(invocation)?;
-                let login = authenticate(&request, invocation, &defaults, prompter);
-                submit_login(client, &request, &defaults, login)
-            }
-            // While this caller waited, another caller's plugin run changed the key. Ask again,
-            // because the lease from that run is cached under the new key.
-            Ok(CredentialResponse::RunPlugin)
-                if requested_key.is_some_and(|it| it != key_of(invocation)) =>
-            {
-                retried_after_key_change = true;
-                Ok(())
-            }
-            Ok(CredentialResponse::RunPlugin) => {
-                match run_and_submit(client, &sources, invocation, prompter) {
-                    Ok(SubmitLeaseResponse::PrintOnce(text)) => {
-                        return Ok(CredentialOutput { text, start_renewal: false, exported: None });
-                    }
-                    response => response.map(drop),
-                }
-            }
-            Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
-            Err(error) if error.kind == ErrorKind::ParentNeeded => {
-                // A wrapped plugin's credential may be cached for one call only. Give this call
-                // and its parent request the same id, so that the daemon finds that credential.
-                set_call_id(invocation);
-                let Some(parent) = sources.parse(invocation)?.parent else { return Err(error) };
-                last_error = error;
-                get_credential(client, &parent.invocation, prompter).map(drop)
-            }
-            Err(error) => return Err(error),
-        };
-        if let Err(error) = result {
-            let credential = unexpired_credential(client, invocation, &error);
-            if credential.is_some() && error.component == Some(Component::Store) {
-                output::message(&format!("warning: {error}"));
-                error.hint.iter().for_each(|hint| output::message(&format!("hint: {hint}")));
-            }
-            return credential.ok_or(error);
+    let mut call = Call {
+        client,
+        prompter,
+        sources: Sources::new(),
+        export_id: invocation.export_id.as_deref(),
+        plugin_key: None,
+        has_changed_key: false,
+        printed: None,
+    };
+    if invocation.arguments.first().is_some_and(|command| command.expose() == "wrap") {
+        let request = call.sources.parse(invocation)?;
+        call.choose_plugin_key(&request)?;
+        // A plugin that has no key has now run, and the daemon is not needed.
+        if let Some((_, lease)) = &call.printed {
+            return uncached_output(&request, lease);
         }
     }
-    Err(last_error)
+    call.get(invocation, call.export_id.is_some())
 }
 
-/// Runs the exec plugin that a request wraps.
-pub fn run_plugin(request: &CredentialRequest, prompter: &dyn Prompter) -> Result<Lease> {
-    match &request.issue_method {
-        IssueMethod::InCaller(plugin) => block_on(plugin.run(prompter)),
-        IssueMethod::InDaemon(_) => Err(daemon_mismatch()),
+/// What the requests for one credential and for its parents share.
+struct Call<'a> {
+    client: &'a mut DaemonClient,
+    prompter: &'a dyn Prompter,
+    sources: Sources,
+    export_id: Option<&'a str>,
+    plugin_key: Option<Key>,
+    /// Whether the call has asked again because the key changed while it waited.
+    has_changed_key: bool,
+    /// What the plugin has printed for this call, so that it never runs twice.
+    printed: Option<(Arc<WrappedPlugin>, Lease)>,
+}
+
+impl Call<'_> {
+    /// With `daemon_needs_lease`, the daemon must hold even a credential that no other call may
+    /// share: it uses a parent credential itself, and schedules an export's renewals.
+    fn get(
+        &mut self,
+        invocation: &Invocation,
+        daemon_needs_lease: bool,
+    ) -> Result<CredentialOutput> {
+        let capabilities = Capabilities::command(self.prompter.can_prompt());
+        let mut last_error =
+            Error::transient("the login or account kept changing, so kubecred gave up")
+                .hint("try again");
+        let invocation = &mut invocation.clone();
+        for _ in 0..MAX_REQUESTS {
+            invocation.plugin_key = self.plugin_key;
+            let message = GetCredential { invocation: invocation.clone(), capabilities };
+            let result = match self.client.send(message) {
+                Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
+                    warning.iter().for_each(print_login_warning);
+                    return Ok(CredentialOutput { text: output, start_renewal, exported });
+                }
+                Ok(CredentialResponse::RunLogin(defaults)) => {
+                    let request = self.sources.parse(invocation)?;
+                    let login = authenticate(&request, invocation, &defaults, self.prompter);
+                    submit_login(self.client, &request, &defaults, login)
+                }
+                Ok(CredentialResponse::NeedsPluginKey { .. }) => {
+                    let request = self.sources.parse(invocation)?;
+                    self.choose_plugin_key(&request)
+                }
+                Ok(CredentialResponse::RunPlugin) => {
+                    let request = self.sources.parse(invocation)?;
+                    match self.run_plugin(&request, daemon_needs_lease) {
+                        Ok(Some(lease)) => return uncached_output(&request, &lease),
+                        Ok(None) => Ok(()),
+                        Err(error) => Err(error),
+                    }
+                }
+                Ok(CredentialResponse::HandOver) => return Err(daemon_mismatch()),
+                Err(error) if error.kind == ErrorKind::ParentNeeded => {
+                    let Some(parent) = self.sources.parse(invocation)?.parent else {
+                        return Err(error);
+                    };
+                    last_error = error;
+                    self.get(&parent.invocation, true).map(drop)
+                }
+                Err(error) => return Err(error),
+            };
+            if let Err(error) = result {
+                let credential = unexpired_credential(self.client, invocation, &error);
+                if credential.is_some() && error.component == Some(Component::Store) {
+                    output::message(&format!("warning: {error}"));
+                    error.hint.iter().for_each(|hint| output::message(&format!("hint: {hint}")));
+                }
+                return credential.ok_or(error);
+            }
+        }
+        Err(last_error)
+    }
+
+    /// A plugin that has no key is run now, and the credential that it prints stands for its key.
+    fn choose_plugin_key(&mut self, request: &CredentialRequest) -> Result<()> {
+        let Some(plugin) = request.wrapped_plugin() else { return Ok(()) };
+        match current_key(plugin, self.export_id) {
+            Some(key) => self.plugin_key = Some(key.key),
+            None => self.key_by_credential(plugin, wrapped_plugin::run(plugin, self.prompter)?),
+        }
+        Ok(())
+    }
+
+    fn key_by_credential(&mut self, plugin: &Arc<WrappedPlugin>, lease: Lease) {
+        self.plugin_key = Some(credential_key(&lease));
+        self.printed = Some((plugin.clone(), lease));
+    }
+
+    /// Runs the plugin whose lock this call has just been given. Returns the lease if it must be
+    /// printed uncached, and `None` if the daemon must be asked again.
+    fn run_plugin(
+        &mut self,
+        request: &CredentialRequest,
+        daemon_needs_lease: bool,
+    ) -> Result<Option<Lease>> {
+        let IssueMethod::InCaller(plugin) = &request.issue_method else {
+            return Err(daemon_mismatch());
+        };
+        if let Some((_, lease)) = self.printed.as_ref().filter(|(ran, _)| ran == plugin) {
+            return self.submit(lease.clone());
+        }
+        // Another caller's run may have changed the key while this caller waited for the lock.
+        if !self.has_changed_key
+            && let Some(current) = current_key(plugin, self.export_id)
+            && Some(current.key) != self.plugin_key
+        {
+            self.has_changed_key = true;
+            self.plugin_key = Some(current.key);
+            return Ok(None);
+        }
+        let run = PluginRun::new(plugin, self.plugin_key, self.export_id, self.prompter);
+        let response = self.client.send(SubmitLease(run.result()));
+        let lease = run.lease?;
+        if response? == SubmitLeaseResponse::Cached {
+            return Ok(None);
+        }
+        if !daemon_needs_lease {
+            return Ok(Some(lease));
+        }
+        self.key_by_credential(plugin, lease);
+        Ok(None)
+    }
+
+    /// Returns the lease if the daemon has not cached it.
+    fn submit(&mut self, lease: Lease) -> Result<Option<Lease>> {
+        let message = SubmitLease(PluginResult::Cache(Box::new(lease.clone())));
+        match self.client.send(message)? {
+            SubmitLeaseResponse::Cached => Ok(None),
+            SubmitLeaseResponse::NotCached => Ok(Some(lease)),
+        }
     }
 }
 
-/// Runs a wrapped plugin and gives the daemon the result. The client's previous request must be
-/// the one that took the plugin's lock.
-fn run_and_submit(
-    client: &mut DaemonClient,
-    sources: &Sources,
-    invocation: &Invocation,
-    prompter: &dyn Prompter,
-) -> Result<SubmitLeaseResponse> {
-    let mut result = run_plugin(&sources.parse(invocation)?, prompter);
-    let lease_with_new_key = result
-        .as_mut()
-        .ok()
-        .and_then(|lease| Some((lease.details.remove(IssueMethod::KEY_AFTER_RUN)?, lease.clone())));
-    let response = submit_lease(client, invocation, result)?;
-    let Some((key, lease)) = lease_with_new_key else { return Ok(response) };
-    // The plugin's own writes changed the key, so the lease needs the lock of the new key.
-    let capabilities = Capabilities::command(false);
-    let lock_response = client.send(GetCredential { invocation: invocation.clone(), capabilities });
-    if matches!(lock_response, Ok(CredentialResponse::RunPlugin))
-        && key == sources.parse(invocation)?.spec.key.prefix()
-    {
-        return submit_lease(client, invocation, Ok(lease));
+/// The output for a plugin's credential that the daemon does not hold.
+fn uncached_output(request: &CredentialRequest, lease: &Lease) -> Result<CredentialOutput> {
+    let min_ttl = request.spec.min_ttl;
+    if !min_ttl.is_zero() && lease.expires_at < Timestamp::now() + min_ttl {
+        return Err(Error::permanent("the plugin's credential lasts less than --min-ttl")
+            .hint("lower --min-ttl"));
     }
-    Ok(response)
-}
-
-/// Gives the daemon a wrapped plugin's result. If the plugin failed, returns that error.
-fn submit_lease(
-    client: &mut DaemonClient,
-    invocation: &Invocation,
-    result: Result<Lease>,
-) -> Result<SubmitLeaseResponse> {
-    let plugin_error = result.as_ref().err().cloned();
-    let response = client.send(SubmitLease { invocation: invocation.clone(), result });
-    plugin_error.map_or(response, Err)
+    let text = request.render(lease, lease.expires_at.floor_to_second())?;
+    Ok(CredentialOutput { text, start_renewal: false, exported: None })
 }
 
 /// The current credential, if it is still valid. It is printed when its renewal fails.

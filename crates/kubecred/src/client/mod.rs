@@ -9,9 +9,10 @@ mod process;
 mod rancher;
 mod transport;
 mod wait_notice;
+pub mod wrapped_plugin;
 
 pub use accepted_ca::AcceptedCa;
-pub use credential::{credential, get_credential, run_plugin};
+pub use credential::{credential, get_credential};
 pub use login::{UserChange, authenticate, submit_login};
 pub use paths::{existing_paths, prepared_paths};
 pub use process::{connection_error, daemon_is_off, stop_daemon, stop_for_restart};

@@ -7,6 +7,7 @@ use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, 
 use kubecred_protocol::{Capabilities, Connection, Error, Result, variables};
 use kubecred_sources::{NoPrompter, Sources};
 
+use crate::client::wrapped_plugin::PluginRun;
 use crate::client::{self, DaemonClient};
 use crate::config::{Alias, resolve_server};
 use crate::exec_args::{flag, set_flag};
@@ -37,19 +38,16 @@ fn expand_alias(arguments: &[String]) -> Result<Vec<String>> {
 
 /// Waits until the daemon says that a wrapped plugin's lease is due, then runs the plugin. This
 /// never starts a daemon, and reports its result only to the daemon.
-pub fn renew(arguments: &[String]) -> Result<()> {
+pub fn renew() -> Result<()> {
     let failed = |error| Error::permanent(format!("cannot start the renewal: {error}"));
-    if !arguments.is_empty() {
-        // An older `kubecred-exec` passes the arguments on the command line, where any user could
-        // see them while this process waits. Start again, with the arguments in a pipe.
-        return renewal::start(arguments).map_err(failed);
-    }
     let invocation = current_invocation(&renewal::read_arguments().map_err(failed)?);
     let Ok(mut connection) = Connection::open(&client::existing_paths()) else { return Ok(()) };
     let response = connection.send(BeginRenewal { invocation: invocation.clone() });
     if let Ok(Ok(RenewalResponse::RunPlugin)) = response {
-        let result = client::run_plugin(&Sources::new().parse(&invocation)?, &NoPrompter);
-        let _ = connection.send(SubmitLease { invocation, result });
+        let request = Sources::new().parse(&invocation)?;
+        let Some(plugin) = request.wrapped_plugin() else { return Ok(()) };
+        let run = PluginRun::new(plugin, invocation.plugin_key, None, &NoPrompter);
+        let _ = connection.send(SubmitLease(run.result()));
     }
     Ok(())
 }

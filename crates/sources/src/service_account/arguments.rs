@@ -19,8 +19,8 @@ use super::labels::{NAME, secret_scope};
 use super::login::ServiceAccountLogins;
 use crate::kube_context::cluster_endpoint;
 use crate::{
-    CheckLease, CommonFlags, CredentialRequest, IssueLease, IssueMethod, LoginMethod, Parent,
-    ParseContext, Policy, to_json,
+    CheckLease, CommonFlags, CredentialRequest, IssueLease, IssueMethod, LoginMethod, ParseContext,
+    Policy, to_json,
 };
 
 /// The default lifetime of a lease whose token is read from a Secret or a file.
@@ -204,9 +204,8 @@ fn request_with_checker(
     let mut request = CredentialRequest::new(key.finish(), label, method);
     request.caller.network = user.cluster.connection.network.clone();
     request.key_derived_from_password = user.key_derived_from_password;
-    if let UserCredential::Parent(Parent { invocation, interactive_login }) = &user.credential {
-        let (invocation, interactive_login) = (invocation.clone(), *interactive_login);
-        request.parent = Some(Box::new(Parent { invocation, interactive_login }));
+    if let UserCredential::Parent(parent) = &user.credential {
+        request.parent = Some(Box::new(parent.clone()));
     }
     request.with_checker(issuer.clone())
 }

@@ -67,7 +67,11 @@ impl ClusterFlags {
                 let request = parse_exec_entry(&ContextId { file, name }, &invocation, parse)?;
                 let key = identity("parent").part(request.spec.key.0);
                 let key = key.optional_part(request.spec.required_trust.as_ref());
-                let parent = Parent { invocation, interactive_login: request.interactive_login() };
+                let parent = Parent {
+                    invocation,
+                    interactive_login: request.interactive_login(),
+                    wrapped_plugin: request.wrapped_plugin().cloned(),
+                };
                 (UserCredential::Parent(parent), key, request.key_derived_from_password)
             }
         };

@@ -7,11 +7,11 @@ use crate::parse_duration;
 
 #[derive(clap::Args)]
 pub struct WrapFlags {
-    // The caller applies this flag itself, when it computes its environment digest.
-    /// Tell identities apart by these variables only, not by all; `AWS_*` matches a prefix
+    // The caller applies this flag itself, when it computes the plugin's key.
+    /// A variable that decides the plugin's identity; `AWS_*` matches a prefix
     #[arg(long, value_name = "NAME", value_parser = parse_variable_patterns)]
     key_env: Vec<String>,
-    /// Treat a change in this file as a change of identity
+    /// A file that decides the plugin's identity
     #[arg(long, value_name = "FILE")]
     pub key_file: Vec<PathBuf>,
     /// Stop the plugin after this long [default: 1m, or 5m on a terminal]

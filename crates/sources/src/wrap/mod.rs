@@ -1,25 +1,23 @@
-//! Caches and renews any other exec plugin. The plugin runs in the caller, never in the daemon.
+//! Caches and renews another exec plugin. The plugin runs in the caller, never in the daemon.
 
 mod flags;
-mod key;
-mod named_paths;
 mod plugin;
-mod snapshot;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use clap::Args;
-use kubecred_protocol::{ExecInfo, Label, Lease, Result, Validity, variables};
+use kubecred_protocol::{
+    ExecInfo, Invocation, Key, Label, Lease, Result, Secret, Validity, variables,
+};
 
 use crate::kube_context::{CallerCluster, check_with_cluster};
 use crate::{
     CheckLease, CommonFlags, CredentialRequest, IssueMethod, ParseContext, Source, TaskContext,
-    parse_flags,
+    parse_flags, to_json,
 };
 use flags::WrapFlags;
-pub use plugin::ASSUMED_EXPIRY_DETAIL;
-use plugin::WrappedPlugin;
+pub use plugin::{ASSUMED_EXPIRY_DETAIL, PRINTS_V1_DETAIL, WrappedPlugin};
 
 pub struct Wrap;
 
@@ -30,7 +28,7 @@ impl Source for Wrap {
 
     fn define_command(&self, command: clap::Command) -> clap::Command {
         WrapFlags::augment_args(command.next_display_order(0))
-            .about("Cache and renew the credential of any other exec plugin")
+            .about("Cache and renew the credential of another exec plugin")
             .after_help("Example:\n  kubecred wrap -- aws eks get-token --cluster-name prod")
             .mut_arg("ttl", |ttl| {
                 ttl.help("How long to keep a credential that states no expiry [default: 5m]")
@@ -46,9 +44,17 @@ impl Source for Wrap {
         let (flags, invocation) = (parse_flags::<WrapFlags>(arguments)?, context.invocation);
         let exec_info = ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?;
         let cluster = exec_info.cluster();
-        let inputs = key::key_inputs(&flags, common.ttl, cluster, invocation)?;
-        let key = inputs.key_with(&inputs.files);
-        let plugin = WrappedPlugin::new(flags, inputs, common.ttl, invocation);
+        let plugin = WrappedPlugin {
+            wrap_arguments: invocation.arguments.clone(),
+            command: flags.command,
+            exec_env: invocation.exec_env.clone(),
+            exec_info: invocation.variable(variables::EXEC_INFO).map(Secret::from),
+            key_files: flags.key_file.iter().map(|path| invocation.path(path)).collect(),
+            ttl: common.ttl,
+            timeout: flags.timeout,
+            install_hint: flags.install_hint,
+        };
+        let key = lease_key(&plugin, &exec_info, invocation.plugin_key);
         // A server's URL may have a password before an `@`.
         let server = cluster.and_then(|cluster| cluster.server.rsplit('@').next());
         let label = Label {
@@ -64,6 +70,27 @@ impl Source for Wrap {
         let Some(cluster) = cluster else { return Ok(request) };
         Ok(request.with_checker(Arc::new(WrapChecker(CallerCluster::new(cluster, invocation)))))
     }
+
+    fn parse_reads_files(&self, _: &clap::ArgMatches, _: &Invocation) -> bool {
+        false
+    }
+}
+
+/// The daemon serves no lease whose `plugin_key` is `None`: it asks the caller for the key.
+fn lease_key(plugin: &WrappedPlugin, exec_info: &ExecInfo, plugin_key: Option<Key>) -> Key {
+    let mut key = Key::builder("wrapped plugin")
+        .optional_part(plugin_key.map(|key| key.0))
+        .optional_part(plugin.ttl.map(|ttl| ttl.as_secs().to_le_bytes()))
+        .optional_part(exec_info.cluster().map(to_json).as_ref().map(Secret::expose))
+        // A client that names no version gets the plugin's own, which only such a run shows.
+        .part([u8::from(plugin.exec_info.is_some())]);
+    for (name, value) in &plugin.exec_env {
+        key = key.part("variable").part(name).part(value.expose());
+    }
+    for word in &plugin.command {
+        key = key.part("word").part(word);
+    }
+    key.finish()
 }
 
 /// Asks the caller's cluster about a lease.

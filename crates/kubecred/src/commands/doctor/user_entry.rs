@@ -10,6 +10,7 @@ use kubecred_sources::kube_context::{kubeconfig_error, kubectl_home};
 use kubecred_sources::{Sources, rancher, shell_words};
 
 use super::report::{Report, Step, StepError, StepResult};
+use crate::client::wrapped_plugin;
 use crate::exec_plugin::ExecPlugin;
 use crate::selected_context::SelectedContext;
 
@@ -102,7 +103,16 @@ fn check_exec_fields(exec: &Exec, report: &mut Report) -> StepResult {
 /// Checks that kubecred accepts the arguments, and that a Rancher token is for the URL's cluster.
 fn check_exec_arguments(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
     let Some(invocation) = selected.kubecred_invocation() else { return Ok(()) };
-    let label = Step::Exec.check(Sources::new().parse(invocation))?.spec.label;
+    let request = Step::Exec.check(Sources::new().parse(invocation))?;
+    if let Some(plugin) = request.wrapped_plugin()
+        && let Err(reason) = wrapped_plugin::key_of(plugin)
+    {
+        let cause = format!("`{}` runs on every call, as {reason}", plugin.name());
+        let hint = "to cache it, name every file and variable that decides its identity: \
+            `kubecred-exec wrap --key-file FILE --key-env NAME -- COMMAND`";
+        report.warn(Step::Exec.error(cause, hint));
+    }
+    let label = request.spec.label;
     let url = selected.context.cluster.server.as_str();
     let id = url.parse::<Server>().ok().and_then(|server| server.proxied_cluster(url));
     let Some(id) = id.filter(|id| label.source == rancher::NAME && *id != label.scope) else {

@@ -9,7 +9,7 @@ use kubecred_protocol::{
     Timestamp,
 };
 use kubecred_sources::service_account::ReadFrom;
-use kubecred_sources::{ASSUMED_EXPIRY_DETAIL, Prompter, set_call_id};
+use kubecred_sources::{ASSUMED_EXPIRY_DETAIL, Prompter};
 use serde::{Deserialize, Serialize};
 
 use crate::client::{self, DaemonClient, RancherAccount};
@@ -31,7 +31,6 @@ impl CredentialSource {
         invocation.export_id = Some(export_id.to_owned());
         // The daemon would take repeated calls from one parent as a sign of a refused token.
         invocation.parent_pid = None;
-        set_call_id(&mut invocation);
         override_flag(&mut invocation.arguments, &["--output", "-o"], "json");
         if let Some(ttl) = ttl {
             override_flag(&mut invocation.arguments, &["--ttl"], &format!("{}s", ttl.as_secs()));

@@ -23,10 +23,14 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     report.paired_ratio("warm call / baseline", &warm, &baseline_warm, WARM_TOLERANCE);
 
     let series = |program: &Path, arguments| Series::new(command(&person, program, arguments));
-    person.add_script("cloud", &format!("sleep 0.8; echo '{CREDENTIAL}'"));
+    person.write(".aws/config", "[default]\nregion = us-east-1\n");
+    person.write(".aws/credentials", "[default]\naws_access_key_id = made-up\n");
+    person.add_script("aws", &format!("sleep 0.8; echo '{CREDENTIAL}'"));
     let mut warm = Series::new(current.token_call(&person, &[]));
-    let mut wrapped =
-        series(&current.plugin, &["wrap", "--", "cloud", "get-token", "--cluster-name", "prod"]);
+    let mut wrapped = series(
+        &current.plugin,
+        &["wrap", "--", "aws", "eks", "get-token", "--cluster-name", "prod"],
+    );
     let mut rust = series(&compile(&person, "empty.rs", "fn main() {}", RUST)?, &[]);
     let mut c = series(&compile(&person, "empty.c", "int main(void) {}", STATIC_C)?, &[]);
     let mut packaged =

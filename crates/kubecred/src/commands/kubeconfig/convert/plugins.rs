@@ -1,8 +1,9 @@
-//! Converting kubelogin entries to `oidc`, and with `--wrap` all other exec plugins to `wrap`.
+//! Converting kubelogin entries to `oidc`, and with `--wrap` other known exec plugins to `wrap`.
 
 use std::ffi::OsStr;
 
 use kubecred_kubeconfig::{Exec, Section, User};
+use kubecred_plugin::wrap::{NotCacheable, plugin_key};
 use kubecred_protocol::Result;
 use kubecred_sources::kube_context::PluginKind;
 
@@ -23,6 +24,11 @@ pub fn convert(conversion: &mut Conversion<'_>, user: &User, wrap_all: bool) -> 
     let oidc = kubelogin_flags(exec).map(|flags| [&["oidc".to_owned()], flags].concat());
     let (mut arguments, description) = match oidc {
         Some(oidc) if is_valid_for("oidc", &oidc) => (oidc, "kubelogin to `oidc`".to_owned()),
+        _ if let Some(reason) = reason_not_cached(exec)? => {
+            let fix = "to cache it, wrap it by hand with --key-file or --key-env";
+            conversion.skip(user, &format!("it runs {program}, and {reason}; {fix}"));
+            return Ok(());
+        }
         Some(_) => (wrap_args(exec)?, "kubelogin wrapped, as `oidc` lacks one of its flags".into()),
         None if wrap_all => (wrap_args(exec)?, format!("{program} wrapped")),
         None => {
@@ -50,6 +56,11 @@ fn reason_exec_is_unused(user: &User) -> Option<&'static str> {
     }
     (user.username.is_some() || user.auth_provider.is_some())
         .then_some("its `username` or `auth-provider` keeps its exec entry from running")
+}
+
+fn reason_not_cached(exec: &Exec) -> Result<Option<NotCacheable>> {
+    let env = exec.env.iter().map(|(name, value)| (name.clone(), value.expose().into()));
+    Ok(plugin_key(&wrap_args(exec)?, &env.collect::<Vec<_>>()).err())
 }
 
 /// The flags of an OIDC kubelogin entry. Azure's kubelogin has `get-token` too, but no issuer.
