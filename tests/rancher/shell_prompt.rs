@@ -37,9 +37,9 @@ fn it_needs_and_starts_no_daemon() {
     assert_eq!(short(&scene), "29d\n");
     assert_eq!(scene.person.daemon_pid(), None);
 
-    // Release 0.1.0 wrote no such file. The next process that opens the store does.
+    // The next process that opens the store writes the file again.
     fs::remove_file(scene.person.kubecred_home().join("store/login-ends.json")).unwrap();
-    assert_eq!(short(&scene), "unknown\n");
+    assert_eq!(short(&scene), "");
     scene.person.set_env("KUBECRED_DAEMON", "off");
     scene.status();
     assert_eq!(short(&scene), "29d\n");

@@ -6,10 +6,10 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use kubecred_testbed::{PATIENCE, wait_until};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::scenario::HOME;
-use crate::support::Scene;
+use crate::support::{Scene, assert_has};
 
 #[test]
 fn a_crowd_replaces_the_released_daemon_and_keeps_its_token() {
@@ -25,23 +25,10 @@ fn a_crowd_replaces_the_released_daemon_and_keeps_its_token() {
 }
 
 #[test]
-fn the_released_plugin_gets_a_held_token_or_hands_over() {
+fn the_first_releases_plugin_is_told_to_upgrade() {
     let scene = Scene::new().logged_in();
-    let token = scene.token(&[]);
     let reply = send_released_request(&scene);
-    if reply != json!({"done": "not_for_you"}) {
-        let ready = &reply["done"]["ready"];
-        assert_eq!(ready["renew"], false, "{reply}");
-        let printed: Value = serde_json::from_str(ready["output"].as_str().unwrap()).unwrap();
-        assert_eq!(printed["status"]["token"], token);
-    }
-}
-
-#[test]
-fn the_released_plugin_hands_over_when_a_login_is_needed() {
-    let scene = Scene::new();
-    scene.person.kubecred(&["daemon", "start"]).success();
-    assert_eq!(send_released_request(&scene), json!({"done": "not_for_you"}));
+    assert_has(reply["failed"]["hint"].as_str().unwrap(), "upgrade this copy of kubecred");
 }
 
 fn socket(scene: &Scene) -> PathBuf {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kubecred_lifecycle::{Task, TaskKind};
-use kubecred_protocol::{Error, ErrorKind, FailureStatus, Label, Selection, Timestamp};
+use kubecred_protocol::{Error, ErrorKind, FailureStatus, Label, Selection, Timestamp, printable};
 use kubecred_sources::JOB_ACCOUNT;
 
 const MAX_FAILURES: usize = 200;
@@ -16,30 +16,33 @@ const REPEAT_LOG_INTERVAL: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Failures {
-    /// Each failure, with the time at which it was last logged.
-    last: BTreeMap<Label, (FailureStatus, Timestamp)>,
+    last: BTreeMap<Label, LastFailure>,
+}
+
+struct LastFailure {
+    status: FailureStatus,
+    logged_at: Timestamp,
 }
 
 impl Failures {
     pub fn record(&mut self, now: Timestamp, label: &Label, error: &Error) {
-        let repeated = self.last.get(label).filter(|(last, logged_at)| {
-            last.error == *error && now < *logged_at + REPEAT_LOG_INTERVAL
-        });
-        let logged_at = repeated.map_or(now, |(_, logged_at)| *logged_at);
-        if repeated.is_none() {
-            let hint = error.hint.as_deref().map(kubecred_protocol::printable);
-            tracing::warn!(
-                "{label}: {error}{}",
-                hint.map(|it| format!("; {it}")).unwrap_or_default()
-            );
-        }
-        let failure =
+        let logged_at = match self.last.get(label) {
+            Some(last) if last.status.error == *error && last.was_just_logged(now) => {
+                last.logged_at
+            }
+            Some(_) | None => {
+                let hint = error.hint.as_deref().map(|hint| format!("; {}", printable(hint)));
+                tracing::warn!("{label}: {error}{}", hint.unwrap_or_default());
+                now
+            }
+        };
+        let status =
             FailureStatus { label: label.clone(), at: now, error: error.clone(), recovered: false };
-        self.last.insert(label.clone(), (failure, logged_at));
-        if self.last.len() > MAX_FAILURES {
-            let oldest =
-                self.last.values().min_by_key(|(it, _)| it.at).map(|(it, _)| it.label.clone());
-            oldest.and_then(|label| self.last.remove(&label));
+        self.last.insert(label.clone(), LastFailure { status, logged_at });
+        if self.last.len() > MAX_FAILURES
+            && let Some(oldest) = self.last.values().min_by_key(|last| last.status.at)
+        {
+            self.last.remove(&oldest.status.label.clone());
         }
     }
 
@@ -52,7 +55,8 @@ impl Failures {
             TaskKind::Check(_) | TaskKind::CheckBatch(_) | TaskKind::VerifyLogin
         );
         let login = task.label.without_scope();
-        self.last.retain(|label, (FailureStatus { error, .. }, _)| {
+        self.last.retain(|label, last| {
+            let error = &last.status.error;
             // Checks run every few seconds, and show only that the server answers.
             let is_same_login = is_one_login && label.without_scope() == login;
             let is_obsolete =
@@ -71,15 +75,23 @@ impl Failures {
     }
 
     pub fn recent(&self, now: Timestamp) -> Vec<FailureStatus> {
-        let all = self.last.values().map(|(failure, _)| failure);
+        let all = self.last.values().map(|last| &last.status);
         all.filter(|failure| now < failure.at + RETENTION).cloned().collect()
+    }
+}
+
+impl LastFailure {
+    fn was_just_logged(&self, now: Timestamp) -> bool {
+        (self.logged_at..self.logged_at + REPEAT_LOG_INTERVAL).contains(&now)
     }
 }
 
 impl From<Vec<FailureStatus>> for Failures {
     fn from(stored: Vec<FailureStatus>) -> Self {
-        Self {
-            last: stored.into_iter().map(|it| (it.label.clone(), (it.clone(), it.at))).collect(),
+        let mut last = BTreeMap::new();
+        for status in stored {
+            last.insert(status.label.clone(), LastFailure { logged_at: status.at, status });
         }
+        Self { last }
     }
 }

@@ -25,10 +25,6 @@ const CALLER_TIMEOUT: Duration = Duration::from_secs(10);
 const LOCK_TIMEOUT: Duration = Duration::from_mins(30);
 /// Past this many connections that have sent nothing, the oldest is closed.
 const MAX_IDLE_CONNECTIONS: usize = 200;
-/// How protocol 1's `kubecred-exec` ends its request, and the response that makes it hand over to
-/// `kubecred`. On Windows the shim is a copy of `kubecred-exec`, which an upgrade does not replace.
-const PROTOCOL_1_PLUGIN: (&[u8], &[u8]) =
-    (br#""asker":"plugin"}}}"#, b"{\"done\":\"not_for_you\"}\n");
 
 pub struct SocketServer {
     agent: Arc<Agent>,
@@ -101,14 +97,10 @@ fn decode(line: &[u8]) -> Result<Message<SourceQuery>, Line> {
             }
         },
     };
-    let (plugin_request_end, hand_over) = PROTOCOL_1_PLUGIN;
     match message {
         Some(Message::Stop) => Ok(Message::Stop),
         _ if version > Version::CURRENT => Err(ResponseEnvelope::<()>::Outdated.encode()),
         Some(message) => Ok(message),
-        None if line.trim_ascii_end().ends_with(plugin_request_end) => {
-            Err(hand_over.to_vec().into())
-        }
         None => refuse(
             "the running daemon is newer than this kubecred, and cannot read its request",
             "upgrade this copy of kubecred, or run `kubecred daemon stop`",

@@ -11,7 +11,7 @@ use crate::requests::Request;
 use crate::{Error, Result};
 
 /// Raise this whenever a request or response changes.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 /// A real request is a few kilobytes, most of it a CA certificate.
 pub const MAX_REQUEST_SIZE: usize = 4 << 20;
 

@@ -118,6 +118,6 @@ pub struct FailureStatus {
     pub at: Timestamp,
     #[serde(rename = "problem")]
     pub error: Error,
-    /// Whether a credential has been obtained since.
+    /// Never set: a failure is forgotten when its login next works. It stays for `status -o json`.
     pub recovered: bool,
 }

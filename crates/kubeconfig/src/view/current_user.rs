@@ -20,21 +20,28 @@ impl Kubeconfig {
         }
         let outlines: Vec<_> = texts.iter().map(|(path, text)| (*path, outline(text))).collect();
         // An excerpt cannot be parsed if it has an alias whose anchor was left out.
-        current_user(|wanted| load_excerpts(&outlines, wanted))
+        current_user(|entry| load_excerpts(&outlines, entry))
             .or_else(|_| current_user(|_| Self::load(files)))
     }
 }
 
-/// The section and name of the entry to look for.
-type Wanted<'a> = Option<(Section, &'a str)>;
+/// Identifies one cluster, context or user.
+#[derive(Clone, Copy)]
+struct EntryName<'a> {
+    section: Section,
+    name: &'a str,
+}
 
+/// `load` must return a config with the current context's name, and the entry that it is given.
 fn current_user(
-    load: impl Fn(Wanted<'_>) -> Result<Kubeconfig, Error>,
+    load: impl Fn(Option<EntryName<'_>>) -> Result<Kubeconfig, Error>,
 ) -> Result<Option<User>, Error> {
     let Some(name) = load(None)?.current_context else { return Ok(None) };
-    let context = load(Some((Section::Contexts, &name)))?.contexts.remove(&name);
+    let entry = EntryName { section: Section::Contexts, name: &name };
+    let context = load(Some(entry))?.contexts.remove(&name);
     let Some(name) = context.and_then(|context| context.user) else { return Ok(None) };
-    Ok(load(Some((Section::Users, &name)))?.users.remove(&name))
+    let entry = EntryName { section: Section::Users, name: &name };
+    Ok(load(Some(entry))?.users.remove(&name))
 }
 
 /// A run of whole lines: one entry of a block-style list, or with no section anything else.
@@ -45,8 +52,10 @@ struct Block<'a> {
 
 /// Splits a file at its top-level keys, and at the dashes of the three lists.
 fn outline(text: &str) -> Vec<Block<'_>> {
-    let (mut starts, mut offset) = (vec![(0, None)], 0);
-    let (mut list, mut dash_column) = (None, None);
+    let mut starts = vec![(0, None)];
+    let mut offset = 0;
+    let mut list = None;
+    let mut dash_column = None;
     for line in text.split_inclusive('\n') {
         let content = line.trim_start_matches(' ');
         let column = line.len() - content.len();
@@ -67,10 +76,10 @@ fn outline(text: &str) -> Vec<Block<'_>> {
     starts.iter().zip(ends).map(block).collect()
 }
 
-/// Parses each file without the entries that cannot be the wanted one.
+/// Parses each file without the entries that cannot be `entry`.
 fn load_excerpts(
     outlines: &[(&Path, Vec<Block<'_>>)],
-    wanted: Wanted<'_>,
+    entry: Option<EntryName<'_>>,
 ) -> Result<Kubeconfig, Error> {
     // A name may be spelled differently in the text: folded at a space, with a doubled quote, with
     // an escape, or as an alias.
@@ -79,7 +88,9 @@ fn load_excerpts(
     };
     let is_needed = |block: &&Block<'_>| {
         block.section.is_none_or(|section| {
-            wanted.is_some_and(|(it, name)| it == section && may_have_name(block.text, name))
+            entry.is_some_and(|entry| {
+                entry.section == section && may_have_name(block.text, entry.name)
+            })
         })
     };
     let mut config = Kubeconfig::default();

@@ -118,11 +118,9 @@ fn lease_row(lease: &LeaseStatus, contexts: &[RancherContext]) -> [String; 6] {
     ]
 }
 
-fn print_failure(FailureStatus { label, at, error, recovered }: &FailureStatus) -> Result<()> {
-    let since = if *recovered { ", and has worked since" } else { "" };
-    line(&format!("{label} failed {}{since}: {}", relative(*at), error.message))?;
-    let hint = error.hint.as_ref().filter(|_| !recovered);
-    hint.map_or(Ok(()), |hint| line(&format!("  hint: {hint}")))
+fn print_failure(FailureStatus { label, at, error, .. }: &FailureStatus) -> Result<()> {
+    line(&format!("{label} failed {}: {}", relative(*at), error.message))?;
+    error.hint.as_ref().map_or(Ok(()), |hint| line(&format!("  hint: {hint}")))
 }
 
 fn time_left(end: Timestamp) -> String {

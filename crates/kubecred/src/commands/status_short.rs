@@ -16,7 +16,7 @@ use crate::{client, output};
 
 pub fn run() -> Result<()> {
     let Some(key) = current_login() else { return Ok(()) };
-    let Some(ends) = login_ends() else { return output::line("unknown") };
+    let Some(ends) = login_ends() else { return Ok(()) };
     let now = Timestamp::now();
     match ends.iter().find(|end| end.key == key).map(|end| end.at) {
         Some(None) => output::line("logged in"),

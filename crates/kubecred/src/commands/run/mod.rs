@@ -114,7 +114,6 @@ impl Drop for RunDaemon {
 fn print_failures(paths: &Paths) {
     let status = Connection::open(paths).and_then(|mut it| it.send(GetStatus));
     let Ok(Ok(Status { mut failures, .. })) = status else { return };
-    failures.retain(|failure| !failure.recovered);
     // A failed login is recorded again for each lease that waited for it.
     failures.dedup_by(|later, earlier| later.error == earlier.error);
     let caller = current_invocation(&[]);
