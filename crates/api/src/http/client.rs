@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use kubecred_protocol::{Component, Error, Key, Result, Secret, Timestamp};
-use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::header::AUTHORIZATION;
 use reqwest::{Method, Request, RequestBuilder, Version};
 use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
@@ -33,8 +33,8 @@ impl HttpPool {
     /// A client that shares its connections with recent clients of the same configuration.
     pub fn client(&self, config: &ConnectionConfig) -> Result<HttpClient> {
         let encoded = Secret::from(serde_json::to_string(config).expect("it is plain data"));
-        let (key, now) =
-            (Key::builder("connection").part(encoded.expose()).finish(), Timestamp::now());
+        let key = Key::builder("connection").part(encoded.expose()).finish();
+        let now = Timestamp::now();
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut clients = lock();
         clients.retain(|_, (_, last_used)| now < *last_used + MAX_IDLE);
@@ -63,7 +63,7 @@ pub struct HttpClient(Arc<Shared>);
 
 struct Shared {
     tls: rustls::ClientConfig,
-    /// Only builds requests. Each connection has a client of its own.
+    /// Only builds requests. A reqwest client has one proxy, so each route has its own to send them.
     request_builder: reqwest::Client,
     routes: Vec<Route>,
     /// The index of the route that last got a response, which is tried first.
@@ -173,12 +173,17 @@ impl HttpClient {
         })?;
         // Boxed, or its kilobytes would be part of every caller's future.
         let mut response = Box::pin(self.try_routes(&request, limit, parser_input)).await?;
-        let (method, url, status) = (request.method(), request.url(), response.status.as_u16());
-        tracing::debug!("{method} {}{}: {status}", host(&request), url.path());
-        let bearer = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
-        let bearer = bearer.map(|bytes| Secret::from(String::from_utf8_lossy(bytes).as_ref()));
-        if let Some(secret) = bearer.as_ref().and_then(|it| it.expose().rsplit([' ', ':']).next()) {
-            response.redact(&secret.into());
+        let path = request.url().path();
+        tracing::debug!(
+            "{} {}{path}: {}",
+            request.method(),
+            host(&request),
+            response.status.as_u16()
+        );
+        if let Some(header) = request.headers().get(AUTHORIZATION) {
+            // The secret follows the scheme, and in a Rancher bearer the token's name.
+            let header = Secret::from(String::from_utf8_lossy(header.as_bytes()).as_ref());
+            response.redact(&header.expose().rsplit([' ', ':']).next().unwrap_or_default().into());
         }
         Ok(response)
     }
@@ -189,9 +194,9 @@ impl HttpClient {
         limit: ResponseLimit,
         mut parser_input: Option<&mut DuplexStream>,
     ) -> Result<Response> {
-        let (first, count) = (self.0.working_route.load(Ordering::Relaxed), self.0.routes.len());
+        let first = self.0.working_route.load(Ordering::Relaxed);
         let mut errors = Vec::new();
-        for route in (first..count).chain(0..first) {
+        for route in (first..self.0.routes.len()).chain(0..first) {
             let mut result =
                 self.exchange(request, route, limit, parser_input.as_deref_mut()).await;
             if matches!(result, Err(Failure::DeadConnection(_))) && request.method().is_safe() {
@@ -220,35 +225,35 @@ impl HttpClient {
         parser_input: Option<&mut DuplexStream>,
     ) -> Result<Response, Failure> {
         let proxy = self.0.routes[route].proxy_for(request.url()).map_err(Failure::NotConnected)?;
-        let (host, proxy_name) = (host(request), proxy.as_ref().map(|it| it.name.as_str()));
+        let host = host(request);
+        let proxy_name = proxy.as_ref().map(|proxy| proxy.name.as_str());
         let connections = self.connections(host, route);
-        let mut slot = tokio::time::timeout(TIMEOUT, connections.take())
+        let permit = tokio::time::timeout(TIMEOUT, connections.permit())
             .await
             .map_err(|_| Failure::Other(errors::timeout(host, proxy_name)))?;
-        let client = match slot.client.take() {
-            Some(client) => client,
-            None => reqwest_client(&self.0.tls, proxy.as_ref()).map_err(Failure::Other)?,
-        };
+        let is_shared = permit.is_none();
+        let build = || reqwest_client(&self.0.tls, proxy.as_ref());
+        let client = connections.client(build).map_err(Failure::Other)?;
         let diagnose = |error: reqwest::Error| errors::connection(&error, host, proxy_name);
-        let (copy, sent_at) = (request.try_clone().expect("no body is a stream"), Instant::now());
+        let copy = request.try_clone().expect("no body is a stream");
+        let sent_at = Instant::now();
         let reply = client.execute(copy).await.map_err(|error| {
             connections.close_all();
             if error.is_connect() {
                 Failure::NotConnected(diagnose(error))
-            } else if slot.is_shared() && sent_at.elapsed() < TIMEOUT / 2 {
+            } else if is_shared && sent_at.elapsed() < TIMEOUT / 2 {
                 Failure::DeadConnection(diagnose(error))
             } else {
                 Failure::Other(diagnose(error))
             }
         })?;
-        let is_http2 = reply.version() == Version::HTTP_2;
+        connections.record_response(reply.version() == Version::HTTP_2);
         let response = Response::read(reply, host, limit, parser_input, diagnose).await;
         let mut response = response.map_err(Failure::Other)?;
         response.proxy = proxy_name.map(str::to_owned);
         // hyper frees the connection in another task. Yield, or the next request would open a
         // second connection.
         tokio::task::yield_now().await;
-        connections.keep(client, is_http2);
         Ok(response)
     }
 

@@ -1,12 +1,10 @@
-//! The connections to one host by one route: how many there are, and which can be used again.
-//!
-//! reqwest neither limits its connections nor drops one that has died silently. So each connection
-//! has a reqwest client of its own, and dropping that client closes it.
+//! The connections to one host by one route. reqwest pools them, but it does not limit their
+//! number, and it cannot drop idle ones without a timer that would wake an idle daemon for ever.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use kubecred_protocol::Timestamp;
+use kubecred_protocol::{Result, Timestamp};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// More requests than this wait for a connection, unless they can share one by HTTP/2.
@@ -18,82 +16,74 @@ const MIN_SUSPEND: Duration = Duration::from_secs(1);
 
 pub struct Connections {
     permits: Semaphore,
-    open: Mutex<Open>,
+    pool: Mutex<Option<Pool>>,
 }
 
-#[derive(Default)]
-struct Open {
-    http2: Option<PooledConnection>,
-    idle_http1: Vec<PooledConnection>,
-}
-
-/// A connection, and the time of its last response on both clocks.
-struct PooledConnection {
+struct Pool {
+    /// Dropping the client closes its connections.
     client: reqwest::Client,
-    replied_at: (Timestamp, Instant),
-}
-
-/// A permit to send one request, with a connection to reuse if there is one.
-pub struct Slot<'a> {
-    /// `None` if the request must make a new connection.
-    pub client: Option<reqwest::Client>,
-    /// `None` on the shared HTTP/2 connection.
-    permit: Option<SemaphorePermit<'a>>,
-}
-
-impl Slot<'_> {
-    pub fn is_shared(&self) -> bool {
-        self.permit.is_none()
-    }
+    is_http2: bool,
+    /// Whether HTTP/1 requests have overlapped, so that there are several connections.
+    has_several: bool,
+    /// No connection has been idle since before this time, on the wall and monotonic clocks.
+    used_at: (Timestamp, Instant),
 }
 
 impl Default for Connections {
     fn default() -> Self {
-        Self { permits: Semaphore::new(MAX_CONNECTIONS), open: Mutex::default() }
+        Self { permits: Semaphore::new(MAX_CONNECTIONS), pool: Mutex::default() }
     }
 }
 
 impl Connections {
-    pub async fn take(&self) -> Slot<'_> {
-        let shared = || {
-            let client = self.usable().http2.as_ref()?.client.clone();
-            Some(Slot { client: Some(client), permit: None })
-        };
-        if let Some(slot) = shared() {
-            return slot;
+    /// Waits until a request may be sent. `None` means that it shares the HTTP/2 connection.
+    pub async fn permit(&self) -> Option<SemaphorePermit<'_>> {
+        let is_shared = || self.fresh_pool().as_ref().is_some_and(|pool| pool.is_http2);
+        if is_shared() {
+            return None;
         }
         let permit = self.permits.acquire().await.ok();
-        shared().unwrap_or_else(|| Slot {
-            client: self.usable().idle_http1.pop().map(|kept| kept.client),
-            permit,
-        })
+        if is_shared() { None } else { permit }
     }
 
-    /// Returns a connection to the pool after a response.
-    pub fn keep(&self, client: reqwest::Client, is_http2: bool) {
-        let kept = PooledConnection { client, replied_at: (Timestamp::now(), Instant::now()) };
-        let mut open = self.usable();
-        if is_http2 {
-            open.http2 = Some(kept);
-        } else {
-            open.idle_http1.push(kept);
+    pub fn client(&self, build: impl Fn() -> Result<reqwest::Client>) -> Result<reqwest::Client> {
+        let mut slot = self.fresh_pool();
+        let pool = match &mut *slot {
+            Some(pool) => pool,
+            None => slot.insert(Pool {
+                client: build()?,
+                is_http2: false,
+                has_several: false,
+                used_at: (Timestamp::now(), Instant::now()),
+            }),
+        };
+        pool.has_several |= self.permits.available_permits() < MAX_CONNECTIONS - 1;
+        Ok(pool.client.clone())
+    }
+
+    pub fn record_response(&self, is_http2: bool) {
+        if let Some(pool) = &mut *self.fresh_pool() {
+            pool.is_http2 = is_http2;
+            // A response on one of several connections says nothing about the others.
+            if is_http2 || !pool.has_several {
+                pool.used_at = (Timestamp::now(), Instant::now());
+            }
         }
     }
 
     /// What broke one connection, such as a change of network, has probably broken the others.
     pub fn close_all(&self) {
-        *self.usable() = Open::default();
+        *self.fresh_pool() = None;
     }
 
-    fn usable(&self) -> MutexGuard<'_, Open> {
-        let is_usable =
-            |PooledConnection { replied_at: (wall, monotonic), .. }: &PooledConnection| {
-                is_fresh(Timestamp::now().since(*wall), monotonic.elapsed())
-            };
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        open.http2 = open.http2.take().filter(is_usable);
-        open.idle_http1.retain(is_usable);
-        open
+    fn fresh_pool(&self) -> MutexGuard<'_, Option<Pool>> {
+        let mut slot = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(Pool { used_at: (wall, monotonic), .. }) = *slot
+            && !is_fresh(Timestamp::now().since(wall), monotonic.elapsed())
+        {
+            *slot = None;
+        }
+        slot
     }
 }
 
