@@ -16,8 +16,8 @@ pub struct CallerSettings {
     pub proxy_lookup: Option<Arc<dyn FindProxyUrls>>,
     /// A secret that the caller sends with each call, such as a job's API key or a client secret.
     pub secret: Option<Secret>,
-    /// Whether the login's stored routes are used instead of this caller's.
-    pub keeps_stored_routes: bool,
+    /// Whether a stored direct connection is tried although this caller names a proxy.
+    pub tries_every_stored_route: bool,
 }
 
 /// Looks up `proxy-url`s in a kubeconfig. That reads files, so a warm call never does it.
@@ -28,35 +28,35 @@ pub trait FindProxyUrls: Send + Sync {
 }
 
 impl CallerSettings {
-    /// These settings with the login's stored routes in place of the caller's, for a retry after
-    /// the caller's proxy failed.
+    /// These settings for renewing or revoking a login. One call from a shell with a wrong proxy
+    /// must prevent neither, so every stored route follows the caller's.
     pub fn with_stored_routes(&self) -> Self {
-        Self { secret: self.secret.clone(), keeps_stored_routes: true, ..Self::default() }
+        Self { tries_every_stored_route: true, ..self.clone() }
     }
 
-    /// A login's stored settings with this caller's routes. The CA settings stay, because a later
-    /// caller must not change what a login trusts.
+    /// A login's stored settings with the ordered list of routes to try: this caller's, then the
+    /// stored ones. The CA settings stay, because a later caller must not change what a login trusts.
     pub fn apply_to(&self, stored: NetworkConfig) -> NetworkConfig {
-        if self.keeps_stored_routes {
-            return stored;
-        }
         let own = &self.network.route;
         let urls = self.proxy_lookup.iter().flat_map(|lookup| lookup.proxy_urls());
         let mut routes: Vec<_> =
             urls.map(|url| url.map_or_else(|| own.clone(), Route::through)).collect();
-        let kept = stored.routes().take(MAX_STORED_ROUTES).cloned();
-        match (routes.is_empty(), &own.proxy) {
-            // A caller that names a proxy never falls back to a direct connection.
-            (true, Some(_)) => {
-                routes.push(own.clone());
-                routes.extend(kept.filter(|route| route.proxy.is_some()));
-            }
+        // The last stored route is the oldest, which the newer ones must not push out.
+        let kept = stored.routes().take(MAX_STORED_ROUTES).chain(stored.routes().last()).cloned();
+        if !routes.is_empty() {
+            // With `--kubeconfig`, the client may use another file than the one that was searched.
+            routes.extend(kept);
+        } else if own.proxy.is_some() {
+            // A caller that names a proxy gets no lease by a direct connection.
+            routes.push(own.clone());
+            routes.extend(
+                kept.filter(|route| route.proxy.is_some() || self.tries_every_stored_route),
+            );
+        } else {
             // Try the stored proxy, which a cron job needs although it lacks the variables. Then
             // connect directly, as a laptop that has left the office must.
-            (true, None) => routes.extend(kept.chain([Route::default()])),
-            // Keep the stored routes as fallbacks: with `--kubeconfig`, the client may use another
-            // file than the one that was searched.
-            (false, _) => routes.extend(kept),
+            routes.extend(kept);
+            routes.push(Route::default());
         }
         stored.with_routes(routes)
     }
@@ -76,5 +76,38 @@ pub fn network_config(invocation: &Invocation) -> NetworkConfig {
         fallbacks: Vec::new(),
         cert_file: path(variables::CERT_FILE),
         cert_dir: path(variables::CERT_DIR),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn caller(proxy: &str) -> CallerSettings {
+        let network = NetworkConfig::default().with_routes([Route::through(proxy.into())]);
+        CallerSettings { network, ..CallerSettings::default() }
+    }
+
+    fn names(network: &NetworkConfig) -> Vec<&str> {
+        network
+            .routes()
+            .map(|route| route.proxy.as_ref().map_or("direct", Secret::expose))
+            .collect()
+    }
+
+    #[test]
+    fn only_renewal_and_revocation_go_on_from_a_callers_proxy_to_a_direct_connection() {
+        let direct = NetworkConfig::default;
+        assert_eq!(names(&caller("a").apply_to(direct())), ["a"]);
+        assert_eq!(names(&caller("a").with_stored_routes().apply_to(direct())), ["a", "direct"]);
+    }
+
+    #[test]
+    fn renewals_with_other_proxies_keep_the_list_short_and_the_first_route_in_it() {
+        let mut stored = caller("first").network;
+        for proxy in ["a", "b", "c", "d", "e", "f"] {
+            stored = caller(proxy).with_stored_routes().apply_to(stored);
+        }
+        assert_eq!(names(&stored), ["f", "e", "d", "c", "first"]);
     }
 }
