@@ -1,11 +1,10 @@
 //! Reading legacy Secrets: those of type `kubernetes.io/service-account-token`.
 
-use k8s_openapi::List;
 use k8s_openapi::api::core::v1 as core;
 use kubecred_protocol::{Error, Result, Secret};
 
 use super::{KubeClient, NamespacedName, TokenClaims};
-use crate::http::{Method, StatusCode};
+use crate::http::{Method, Page, Pages, StatusCode};
 
 const SECRET_TYPE: &str = "kubernetes.io/service-account-token";
 /// The API server rejects the token of a Secret with this label.
@@ -78,27 +77,26 @@ impl KubeClient {
         &self,
         namespace: Option<&str>,
     ) -> Result<Option<Vec<LegacySecret>>> {
-        let (mut secrets, mut next_page) = (Vec::new(), String::new());
-        loop {
-            let mut url = match namespace {
-                Some(namespace) => self.endpoint.namespaced_url(namespace, &["secrets"]),
-                None => self.endpoint.url("api/v1/secrets", &[]),
-            };
-            url.query_pairs_mut()
-                .append_pair("fieldSelector", &format!("type={SECRET_TYPE}"))
-                .extend_pairs([("limit", "500"), ("continue", &next_page)]);
+        let mut first = match namespace {
+            Some(namespace) => self.endpoint.namespaced_url(namespace, &["secrets"]),
+            None => self.endpoint.url("api/v1/secrets", &[]),
+        };
+        first
+            .query_pairs_mut()
+            .append_pair("fieldSelector", &format!("type={SECRET_TYPE}"))
+            .append_pair("limit", "500");
+        let mut secrets = Vec::new();
+        let mut pages = Pages::new(first);
+        while let Some(url) = pages.next_url() {
             let response = self.send(Method::GET, url, |request| request).await?;
             if response.is_api_error(StatusCode::FORBIDDEN) {
                 return Ok(None);
             }
-            let page: List<core::Secret> = response
+            let page: Page<core::Secret> = response
                 .json()
                 .map_err(|_| self.explain_failure(&response, "`list` on secrets"))?;
-            secrets.extend(page.items.into_iter().map(LegacySecret::from));
-            next_page = page.metadata.continue_.unwrap_or_default();
-            if next_page.is_empty() {
-                return Ok(Some(secrets));
-            }
+            secrets.extend(pages.advance(page)?.into_iter().map(LegacySecret::from));
         }
+        Ok(Some(secrets))
     }
 }

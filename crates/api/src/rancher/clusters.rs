@@ -7,8 +7,8 @@ use kubecred_protocol::{Error, Result, Secret};
 use serde::{Deserialize, Serialize};
 
 use super::bearer::{Bearer, TokenApi};
-use super::client::{MAX_PAGES, RancherClient, retry_transient};
-use crate::http::{Method, StatusCode};
+use super::client::{RancherClient, retry_transient};
+use crate::http::{Method, Page, Pages, StatusCode};
 
 const CLUSTERS: &str = "/v3/clusters";
 
@@ -82,30 +82,13 @@ impl From<ClusterResource> for Cluster {
 
 impl RancherClient {
     pub async fn clusters(&self) -> Result<Vec<Cluster>> {
-        #[derive(Deserialize)]
-        struct Page {
-            data: Vec<ClusterResource>,
-            pagination: Option<Pagination>,
+        let mut clusters = Vec::new();
+        let mut pages = Pages::new(self.server.url(CLUSTERS, &[]));
+        while let Some(url) = pages.next_url() {
+            let page: Page<ClusterResource> = self.send(Method::GET, url, None).await?.json()?;
+            clusters.extend(pages.advance(page)?.into_iter().map(Cluster::from));
         }
-        #[derive(Deserialize)]
-        struct Pagination {
-            next: Option<String>,
-        }
-        let (mut clusters, mut url) = (Vec::new(), self.server.url(CLUSTERS, &[]));
-        for _ in 0..MAX_PAGES {
-            let page: Page = self.send(Method::GET, url.clone(), None).await?.json()?;
-            clusters.extend(page.data.into_iter().map(Cluster::from));
-            let Some(next) = page.pagination.and_then(|it| it.next).filter(|next| !next.is_empty())
-            else {
-                return Ok(clusters);
-            };
-            // Only the link's query is used, so that the bearer never goes to another host.
-            url.set_query(next.split_once('?').map(|(_, query)| query));
-        }
-        Err(Error::permanent(format!(
-            "{} lists more than {MAX_PAGES} pages of clusters",
-            self.server
-        )))
+        Ok(clusters)
     }
 
     /// Succeeds if Rancher accepts the bearer on this cluster's path. That is the only path on

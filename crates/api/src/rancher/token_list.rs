@@ -9,30 +9,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::bearer::TokenApi;
-use super::client::{MAX_PAGES, RancherClient};
+use super::client::RancherClient;
 use super::token_json::TokenJson;
 use super::token_record::TokenRecord;
-use crate::http::{Response, StatusCode};
+use crate::http::{Page, Pages, Response, StatusCode};
 
 #[derive(Default)]
 pub struct LiveTokens {
     pub ids: HashSet<String>,
     /// The length of the server's list, which also has disabled and expired tokens.
     pub listed: usize,
-}
-
-#[derive(Deserialize)]
-struct Page<T> {
-    /// Null in an empty ext list. It must be present, or any JSON would pass for an empty list.
-    #[serde(alias = "items", deserialize_with = "Option::deserialize")]
-    #[serde(bound = "T: Deserialize<'de>")]
-    data: Option<Vec<T>>,
-    metadata: Option<PageMetadata>,
-}
-
-#[derive(Deserialize)]
-struct PageMetadata {
-    r#continue: Option<String>,
 }
 
 /// A token's id, if the token works. The daemon lists often, so it keeps no more than this.
@@ -58,9 +44,9 @@ impl From<TokenJson> for Listed {
 }
 
 impl RancherClient {
-    /// The working tokens on the first page of the API that token `id` belongs to.
+    /// The working tokens in the API that token `id` belongs to.
     pub async fn live_tokens(&self, id: &str) -> Result<LiveTokens> {
-        let tokens = self.list::<LiveId>(TokenApi::of(id), 1).await?.unwrap_or_default();
+        let tokens = self.list::<LiveId>(TokenApi::of(id)).await?.unwrap_or_default();
         let listed = tokens.len();
         Ok(LiveTokens { ids: tokens.into_iter().filter_map(|token| token.0).collect(), listed })
     }
@@ -107,19 +93,19 @@ impl RancherClient {
     }
 
     async fn list_records(&self, api: TokenApi) -> Result<Option<Vec<TokenRecord>>> {
-        let listed = self.list::<Listed>(api, MAX_PAGES).await?;
+        let listed = self.list::<Listed>(api).await?;
         Ok(listed.map(|tokens| tokens.into_iter().map(|token| token.0).collect()))
     }
 
     /// `None` if the server lacks the API, or does not offer it to the bearer.
-    async fn list<T>(&self, api: TokenApi, max_pages: usize) -> Result<Option<Vec<T>>>
+    async fn list<T>(&self, api: TokenApi) -> Result<Option<Vec<T>>>
     where
         T: DeserializeOwned + Send + 'static,
     {
         let mut tokens = Vec::new();
-        let mut url = self.server.url(api.path(), &[]);
-        for _ in 0..max_pages {
-            let (response, page) = match self.get_and_parse_list::<Page<T>>(url.clone()).await {
+        let mut pages = Pages::new(self.server.url(api.path(), &[]));
+        while let Some(url) = pages.next_url() {
+            let (response, page) = match self.get_and_parse_list::<Page<T>>(url).await {
                 Err(error) if error.kind == ErrorKind::Permanent && api != self.bearer_api() => {
                     return Ok(None);
                 }
@@ -129,13 +115,7 @@ impl RancherClient {
                 return Ok(None);
             }
             let page = page.ok_or_else(|| response.to_error())?;
-            tokens.extend(page.data.into_iter().flatten());
-            match page.metadata.and_then(|metadata| metadata.r#continue) {
-                Some(next) if !next.is_empty() => {
-                    url.query_pairs_mut().clear().append_pair("continue", &next);
-                }
-                _ => break,
-            }
+            tokens.extend(pages.advance(page)?);
         }
         Ok(Some(tokens))
     }
