@@ -211,8 +211,11 @@ impl HttpClient {
                 Err(Failure::DeadConnection(error) | Failure::Other(error)) => return Err(error),
             }
         }
-        // A route that got as far as TLS has reached a server, so its error says the most.
-        errors.sort_by_key(|(route, error)| (error.component != Some(Component::Tls), *route));
+        // A route that got as far as TLS has reached a server, so its error says the most. One
+        // route's invalid address must not make the failure permanent while another may recover.
+        errors.sort_by_key(|(route, error)| {
+            (error.component != Some(Component::Tls), !error.is_transient(), *route)
+        });
         Err(errors.swap_remove(0).1)
     }
 
