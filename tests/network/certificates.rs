@@ -22,12 +22,14 @@ fn write_context(person: &Person, cluster: &Value, user: &Value) {
 }
 
 #[test]
-fn a_ca_file_may_hold_the_servers_own_certificate_but_its_name_is_checked() {
+fn a_server_certificate_may_be_in_the_ca_file_or_marked_as_a_ca_but_its_name_is_checked() {
     if !has_kubectl() {
         return;
     }
     let issued = Pki::generate().trusting_only_the_server();
-    for pki in [issued, Pki::self_signed(false), Pki::self_signed(true)] {
+    for pki in
+        [issued, Pki::self_signed(false), Pki::self_signed(true), Pki::generate_marked_as_ca()]
+    {
         let (person, rancher) = (person(), Rancher::start_with_pki(Generation::V2_12, pki));
         let ann = rancher.add_user("ann");
         rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
@@ -42,6 +44,45 @@ fn a_ca_file_may_hold_the_servers_own_certificate_but_its_name_is_checked() {
         person.write_kubeconfig(&renamed);
         person.kubectl(&["auth", "whoami"]).failure();
         assert_has(&person.kubecred(&["whoami"]).failure().stderr, "not valid for name");
+    }
+}
+
+#[test]
+fn a_server_certificate_marked_as_a_ca_needs_a_good_chain_as_with_kubectl() {
+    if !has_kubectl() {
+        return;
+    }
+    let person = person();
+    // `twin` has the name of `root` and another key.
+    let script = r#"set -e
+        new() { openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+            -keyout $1.key -subj /CN=$2 -out $1.csr; }
+        extensions() { printf 'basicConstraints=CA:TRUE\nsubjectAltName=IP:127.0.0.1\n%s\n' "$1" > ext; }
+        root() { new $1 root; extensions; openssl x509 -req -in $1.csr -signkey $1.key -extfile ext -out $1.pem; }
+        sign() { new $1 $1; extensions "$3"; openssl x509 -req -in $1.csr -CA $2.pem -CAkey $2.key \
+            -set_serial 2 -extfile ext -out $1.pem; }
+        root root; root twin; sign middle root
+        sign good middle; cat middle.pem >> good.pem
+        sign forged twin
+        sign client root extendedKeyUsage=clientAuth"#;
+    person.run("sh", &["-c", script]).success();
+    let read = |name: &str| std::fs::read_to_string(person.home().join(name)).unwrap();
+    for (name, refusal) in
+        [("good", None), ("forged", Some("unknown authority")), ("client", Some("RequiredEku"))]
+    {
+        let [chain, key] = ["pem", "key"].map(|extension| read(&format!("{name}.{extension}")));
+        let pki = Pki::from_pem(&read("root.pem"), &chain, &key);
+        let rancher = Rancher::start_with_pki(Generation::V2_12, pki);
+        rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+        person.write_kubeconfig(&rancher.kubeconfig(&rancher.add_user("ann"), CLUSTER));
+        let (kubectl, ours) = (person.kubectl(&["auth", "whoami"]), person.kubecred(&["whoami"]));
+        if let Some(refusal) = refusal {
+            assert_has(&kubectl.failure().stderr, "x509");
+            assert_has(&ours.failure().stderr, refusal);
+        } else {
+            kubectl.success();
+            ours.success();
+        }
     }
 }
 

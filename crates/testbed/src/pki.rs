@@ -28,12 +28,18 @@ pub struct Pki {
 impl Pki {
     /// A new CA, unrelated to any other.
     pub fn generate() -> Self {
-        Self::try_generate(None).expect("generate test certificates")
+        Self::try_generate(None, IsCa::NoCa).expect("generate test certificates")
     }
 
     /// A new CA whose server certificate is also for `host`, such as `rancher.test`.
     pub fn generate_for(host: &str) -> Self {
-        Self::try_generate(Some(host)).expect("generate test certificates")
+        Self::try_generate(Some(host), IsCa::NoCa).expect("generate test certificates")
+    }
+
+    /// A new CA whose server certificate is marked as a CA too.
+    pub fn generate_marked_as_ca() -> Self {
+        let is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        Self::try_generate(None, is_ca).expect("generate test certificates")
     }
 
     /// A server certificate that signs itself, and is all that the CA file holds. `is_ca` marks it
@@ -113,7 +119,7 @@ impl Pki {
         self.tls.clone()
     }
 
-    fn try_generate(host: Option<&str>) -> anyhow::Result<Self> {
+    fn try_generate(host: Option<&str>, server_is_ca: IsCa) -> anyhow::Result<Self> {
         let mut params = CertificateParams::default();
         let name = format!("kubecred test CA {}", crate::random_text(8));
         params.distinguished_name.push(DnType::CommonName, name);
@@ -122,6 +128,7 @@ impl Pki {
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
         let mut params = server_params(host)?;
+        params.is_ca = server_is_ca;
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let leaf = params.signed_by(&key, &ca)?;

@@ -88,13 +88,15 @@ fn local_fault(error: &io::Error) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// Whether webpki found no trusted issuer for a certificate whose dates it has accepted. Also true
-/// for a server certificate that is marked as a CA, like those from `openssl req -x509`.
+/// Whether webpki found no trusted issuer for a certificate whose dates it has accepted.
 pub fn is_issuer_unknown(error: &CertificateError) -> bool {
-    match error {
-        CertificateError::UnknownIssuer | CertificateError::BadSignature => true,
-        _ => matches!(webpki_error(error), Some(webpki::Error::CaUsedAsEndEntity)),
-    }
+    matches!(error, CertificateError::UnknownIssuer | CertificateError::BadSignature)
+}
+
+/// Whether webpki refused a server certificate, whose dates it has accepted, for being marked as a
+/// CA. Those from `openssl req -x509` are.
+pub fn is_marked_as_ca(error: &CertificateError) -> bool {
+    matches!(webpki_error(error), Some(webpki::Error::CaUsedAsEndEntity))
 }
 
 pub fn is_signature_unsupported(error: &CertificateError) -> bool {

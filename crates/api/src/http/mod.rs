@@ -2,6 +2,7 @@
 //! and with a limit on the size of responses.
 
 mod blocking;
+mod ca_as_server;
 mod client;
 mod config;
 mod connections;

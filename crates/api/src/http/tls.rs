@@ -12,10 +12,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, OtherError, RootCertStore};
 
-use super::errors::{is_issuer_unknown, is_signature_unsupported, tls_setup};
-use super::{ConnectionConfig, Trust};
+use super::errors::{is_issuer_unknown, is_marked_as_ca, is_signature_unsupported, tls_setup};
+use super::{ConnectionConfig, Trust, ca_as_server};
 
 /// Receives the certificates that each server presents, as DER, before they are checked.
 pub type ChainObserver = Sender<Vec<Vec<u8>>>;
@@ -111,6 +111,36 @@ struct Verifier {
     observer: Option<ChainObserver>,
 }
 
+impl Verifier {
+    fn verify_marked_as_ca(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), CertificateError> {
+        let mut store = RootCertStore::empty();
+        if self.roots.is_empty() {
+            // The platform's verifier keeps its roots to itself.
+            store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        } else {
+            store.add_parsable_certificates(self.roots.iter().cloned());
+        }
+        let result = ca_as_server::verify_chain(
+            certificate,
+            intermediates,
+            &store.roots,
+            &self.provider,
+            now,
+        );
+        result.map_err(|error| match error {
+            webpki::Error::UnknownIssuer | webpki::Error::InvalidSignatureForPublicKey => {
+                CertificateError::UnknownIssuer
+            }
+            other => CertificateError::Other(OtherError(Arc::new(other))),
+        })
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -126,19 +156,22 @@ impl ServerCertVerifier for Verifier {
         }
         let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
         let name = self.name.as_ref().unwrap_or(host);
-        if !self.roots.contains(certificate) {
-            return chain.verify_server_cert(certificate, intermediates, name, ocsp, now);
-        }
         // As in Go, a certificate that is itself trusted needs no issuer. Dates and name still count.
-        match chain.verify_server_cert(certificate, &[], name, ocsp, now) {
-            Err(rustls::Error::InvalidCertificate(fault))
-                if is_issuer_unknown(&fault) || is_signature_unsupported(&fault) =>
-            {
-                verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
-                Ok(ServerCertVerified::assertion())
-            }
-            result => result,
+        let is_trusted = self.roots.contains(certificate);
+        let intermediates = if is_trusted { &[] } else { intermediates };
+        let fault = match chain.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            Err(rustls::Error::InvalidCertificate(fault)) => fault,
+            result => return result,
+        };
+        let is_about_issuer = is_issuer_unknown(&fault) || is_signature_unsupported(&fault);
+        match (is_trusted, is_marked_as_ca(&fault)) {
+            (true, true) => {}
+            (true, false) if is_about_issuer => {}
+            (false, true) => self.verify_marked_as_ca(certificate, intermediates, now)?,
+            (_, false) => return Err(fault.into()),
         }
+        verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
