@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 
 use kubecred_testbed::lab::Options;
-use kubecred_testbed::rancher::Cluster;
+use kubecred_testbed::rancher::{ApiKey, Cluster};
 use kubecred_testbed::{Generation, Lab, Person, Pki, Rancher};
 use serde_json::{Value, json};
 
@@ -110,6 +110,44 @@ fn an_x509_v1_client_certificate_is_accepted_with_its_own_key() {
     write_context(&person, &cluster, &user("other.pem"));
     person.kubectl(&["auth", "whoami"]).failure();
     assert_has(&person.kubecred(&["whoami"]).failure().stderr, "does not belong");
+}
+
+#[test]
+fn a_comment_in_any_pem_file_may_be_latin_1() {
+    let person = person();
+    let script = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out client.pem \
+        -subj /CN=admin/O=system:masters";
+    person.run("sh", &["-c", script]).success();
+    let file = |name| person.home().join(name);
+    let api_server_flags = vec![format!("--client-ca-file={}", file("client.pem").display())];
+    let lab = Lab::start_with(Options { api_server_flags, ..Options::default() });
+    let Some(lab) = lab.filter(|_| has_kubectl()) else { return };
+    let commented = |name, source| {
+        let pem = [b"# Soci\xe9t\xe9\n".to_vec(), std::fs::read(source).unwrap()].concat();
+        person.write(name, pem);
+        file(name)
+    };
+    let cluster =
+        json!({"server": lab.url(), "certificate-authority": commented("ca", lab.pki().ca_file())});
+    let user = json!({
+        "client-certificate": commented("certificate", file("client.pem")),
+        "client-key": commented("key", file("key.pem")),
+    });
+    write_context(&person, &cluster, &user);
+    assert_eq!(kubectl_whoami(&person, &[]), "admin");
+    assert_has(&person.kubecred(&["whoami"]).success().stdout, "admin");
+    person.kubecred(&["doctor"]).success();
+
+    let rancher = Rancher::start(Generation::V2_15);
+    let ann = rancher.add_user("ann");
+    person.write("key.txt", rancher.create_key(&ann, &ApiKey::default()).bearer);
+    let ca = commented("rancher-ca", rancher.pki().ca_file());
+    let login = format!(
+        "kubecred login {} --cacerts {} --token-stdin < key.txt",
+        rancher.host(),
+        ca.display()
+    );
+    person.run("sh", &["-c", &login]).success();
 }
 
 #[test]

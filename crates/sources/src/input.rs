@@ -45,6 +45,18 @@ pub fn check_file(path: &Path, what: &str) -> Result<()> {
 
 /// Reads text of at most [`MAX_FILE_SIZE`] bytes. A byte-order mark decides the encoding.
 pub fn read_text(reader: impl Read, what: &str) -> Result<Secret> {
+    match encoding_rs::UTF_8.decode(&read_bytes(reader, what)?) {
+        (text, _, false) => Ok(text.as_ref().into()),
+        _ => Err(Error::permanent(format!("{what} is not text")).hint("save it as UTF-8")),
+    }
+}
+
+/// Like [`read_text`], but the comments around PEM blocks may be any bytes.
+pub fn read_pem(reader: impl Read, what: &str) -> Result<Secret> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(reader, what)?).0.as_ref().into())
+}
+
+fn read_bytes(reader: impl Read, what: &str) -> Result<Zeroizing<Vec<u8>>> {
     let mut bytes = Zeroizing::new(Vec::new());
     reader
         .take(MAX_FILE_SIZE + 1)
@@ -54,26 +66,27 @@ pub fn read_text(reader: impl Read, what: &str) -> Result<Secret> {
         let error = Error::permanent(format!("{what} is larger than the limit of 1 MiB"));
         return Err(error.hint("check that it is the right file"));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.as_ref().into()),
-        _ => Err(Error::permanent(format!("{what} is not text")).hint("save it as UTF-8")),
-    }
+    Ok(bytes)
 }
 
 /// Reads a file that a caller names, if [`check_file`] accepts it.
 pub fn read_file(path: &Path, what: &str) -> Result<Secret> {
-    check_file(path, what)?;
-    let what = format!("{what} {}", path.display());
-    let unreadable = |error| {
-        Error::permanent(format!("cannot read {what}: {error}"))
-            .hint("check the path and its permissions")
-    };
-    read_text(File::open(path).map_err(unreadable)?, &what)
+    read_text(open(path, what)?, &format!("{what} {}", path.display()))
 }
 
 /// Reads a PEM file of CA certificates.
 pub fn read_ca_file(path: &Path) -> Result<Trust> {
-    Trust::from_pem(read_file(path, "the CA file")?.expose(), &path.display().to_string())
+    let name = path.display().to_string();
+    let pem = read_pem(open(path, "the CA file")?, &format!("the CA file {name}"))?;
+    Trust::from_pem(pem.expose(), &name)
+}
+
+fn open(path: &Path, what: &str) -> Result<File> {
+    check_file(path, what)?;
+    File::open(path).map_err(|error| {
+        Error::permanent(format!("cannot read {what} {}: {error}", path.display()))
+            .hint("check the path and its permissions")
+    })
 }
 
 /// A secret without the line endings that `echo` and editors add. Spaces may be part of a password.

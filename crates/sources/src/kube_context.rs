@@ -221,7 +221,7 @@ fn user_authentication(
 }
 
 fn static_credential(user: &User) -> Result<Credential> {
-    let read_pem = |source| input::read_text(&load_pem(source)?[..], "the client's PEM");
+    let read_pem = |source| input::read_pem(&load_pem(source)?[..], "the client's PEM");
     let read_token = |path| input::one_line(&input::read_file(path, "tokenFile")?, "tokenFile");
     let file_token = user.token_file.as_deref().map(read_token).transpose()?;
     let certificate = user.client_certificate.as_ref().map(read_pem).transpose()?;
