@@ -24,7 +24,8 @@ pub fn connection(error: &reqwest::Error, host: &str, proxy: Option<&str>) -> Er
         return timeout(host, proxy);
     }
     let system_error = causes.iter().rev().find_map(|cause| cause.downcast_ref::<io::Error>());
-    if let Some((cause, hint)) = system_error.and_then(local_fault) {
+    let is_macos = cfg!(target_os = "macos");
+    if let Some((cause, hint)) = system_error.and_then(|error| local_fault(error, is_macos)) {
         return Error::transient(format!("cannot connect to {host}: {cause}")).hint(hint);
     }
     // The outermost error quotes the URL, whose query may hold a secret. The libraries keep the
@@ -67,12 +68,18 @@ fn unreachable(host: &str, proxy: Option<&str>, cause: &str) -> Error {
 }
 
 /// The cause and the next step, if the fault is this machine's and not the network's.
-fn local_fault(error: &io::Error) -> Option<(&'static str, &'static str)> {
+fn local_fault(error: &io::Error, is_macos: bool) -> Option<(&'static str, &'static str)> {
     if error.raw_os_error().is_some_and(|code| TOO_MANY_OPEN_FILES.contains(&code)) {
         let hint = "raise the limit with `ulimit -n`, then run `kubecred daemon stop`";
         return Some(("too many open files", hint));
     }
     match error.kind() {
+        io::ErrorKind::HostUnreachable if is_macos => Some((
+            "no route to host; on macOS this usually means that the Local Network permission is missing",
+            "allow kubecred, or the program that started its daemon, in System Settings > Privacy & \
+             Security > Local Network, then run `kubecred daemon restart`; if it is allowed, check \
+             your network or VPN",
+        )),
         io::ErrorKind::OutOfMemory => {
             Some(("this machine is out of memory", "close some programs"))
         }
@@ -181,5 +188,18 @@ fn certificate_hint(fault: &CertificateError) -> &'static str {
             "the server needs an X.509 v3 certificate that lists its names"
         }
         _ => "ask the server's administrator for a new certificate",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_route_to_host_names_the_local_network_permission_only_on_macos() {
+        let error = io::Error::from(io::ErrorKind::HostUnreachable);
+        let (_, hint) = local_fault(&error, true).unwrap();
+        assert!(hint.contains("Privacy & Security > Local Network"), "{hint}");
+        assert_eq!(local_fault(&error, false), None);
     }
 }
