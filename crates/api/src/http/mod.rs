@@ -10,6 +10,7 @@ mod errors;
 mod paging;
 mod proxy;
 mod response;
+mod retry;
 mod tls;
 mod trust;
 
@@ -20,4 +21,5 @@ pub use paging::{Page, Pages};
 pub use proxy::Route;
 pub use reqwest::{Method, RequestBuilder, StatusCode};
 pub use response::{Response, ResponseLimit};
+pub use retry::{retry, retry_transient};
 pub use trust::Trust;

@@ -9,13 +9,12 @@ use kubecred_protocol::{Error, Result, Secret};
 use serde_json::json;
 
 use super::{KubeClient, LegacySecret};
-use crate::http::{Method, RequestBuilder};
+use crate::http::{Method, RequestBuilder, retry};
 
 /// The controller manager usually takes 0.1 s, but after a restart it first waits to be elected.
 const NEW_TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const RESTORE_ATTEMPTS: u32 = 5;
-const RESTORE_RETRY_DELAY: Duration = Duration::from_secs(1);
+const RESTORE_DELAYS: [Duration; 4] = [Duration::from_secs(1); 4];
 
 /// How re-signing ended. None of these outcomes leaves the Secret without a token.
 pub enum ResignOutcome {
@@ -82,30 +81,30 @@ impl KubeClient {
         old: &LegacySecret,
         mut emptied: Option<LegacySecret>,
     ) -> Result<ResignOutcome> {
-        let mut attempt = async || {
-            let current = match emptied.take() {
-                None => self.legacy_secret(&old.name).await?,
-                known => known,
-            };
-            let Some(current) = current else { return Ok(ResignOutcome::deleted()) };
-            match &current.token {
-                token if *token == old.token => {}
-                Some(_) => return Ok(ResignOutcome::Signed(current.claims.key_id)),
-                None => _ = self.set_token(&current, old.token.as_ref()).await?,
-            }
-            Ok(ResignOutcome::Restored)
-        };
-        for _ in 1..RESTORE_ATTEMPTS {
-            if let Ok(outcome) = attempt().await {
-                return Ok(outcome);
-            }
-            tokio::time::sleep(RESTORE_RETRY_DELAY).await;
-        }
-        attempt().await.map_err(|error: Error| {
+        let attempt = || self.try_restore_token(old, emptied.take());
+        retry(&RESTORE_DELAYS, |_| true, attempt).await.map_err(|error| {
             error
                 .context("it may have no token now, as its old one could not be put back")
                 .hint("kube-controller-manager fills an empty Secret: check that it runs")
         })
+    }
+
+    async fn try_restore_token(
+        &self,
+        old: &LegacySecret,
+        known: Option<LegacySecret>,
+    ) -> Result<ResignOutcome> {
+        let current = match known {
+            None => self.legacy_secret(&old.name).await?,
+            known => known,
+        };
+        let Some(current) = current else { return Ok(ResignOutcome::deleted()) };
+        match &current.token {
+            token if *token == old.token => {}
+            Some(_) => return Ok(ResignOutcome::Signed(current.claims.key_id)),
+            None => drop(self.set_token(&current, old.token.as_ref()).await?),
+        }
+        Ok(ResignOutcome::Restored)
     }
 
     /// Sets or removes the token. Fails if the Secret has changed since it was read.

@@ -14,11 +14,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 use url::Url;
 
 use super::client::{KubeClient, is_unauthenticated};
-use crate::http::{Method, RequestBuilder, Response, StatusCode};
+use crate::http::{Method, RequestBuilder, Response, StatusCode, retry};
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(600), Duration::from_secs(2)];
@@ -238,45 +238,51 @@ impl ResourceClient {
         url: impl Fn(usize) -> Url,
         body: Option<&Value>,
     ) -> Result<Response> {
-        let failed = |error: Error| error.context(format!("cannot {verb} {resource}"));
+        let mut attempts = 0;
+        let attempt = || {
+            let url = url(attempts);
+            attempts += 1;
+            self.send_when_allowed(&method, url, body)
+        };
+        let is_transient = |error: &Error| error.kind == ErrorKind::Transient;
+        let result = retry(&RETRY_DELAYS, is_transient, attempt).await;
+        result.map_err(|error| error.context(format!("cannot {verb} {resource}")))
+    }
+
+    /// Waits as `Retry-After` asks, and replaces a refused credential. A 5xx status is an error.
+    async fn send_when_allowed(
+        &self,
+        method: &Method,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<Response> {
         let with_body = |mut request: RequestBuilder| {
-            if method == Method::PATCH {
+            if *method == Method::PATCH {
                 request = request.header("content-type", "application/merge-patch+json");
             }
             body.into_iter().fold(request, RequestBuilder::json)
         };
-        let (mut failures, mut pauses, mut has_renewed) = (0, 0, false);
+        let mut pauses = 0;
+        let mut has_renewed = false;
         loop {
-            self.wait_for_pause().await.map_err(failed)?;
+            self.wait_for_pause().await?;
             let client = self.current().await;
-            let error = match client.send(method.clone(), url(failures), with_body).await {
-                Ok(response) if may_be_unauthenticated(&response) && !has_renewed => {
-                    has_renewed = true;
-                    self.replace_credential(&client).await.map_err(failed)?;
-                    continue;
-                }
-                Ok(response) if response.status.is_server_error() || response.status == 429 => {
-                    response.to_error()
-                }
-                Ok(response) => {
-                    self.server_time.set(response.server_time());
-                    return Ok(response);
-                }
-                Err(error) => error,
-            };
-            match error.kind {
-                ErrorKind::Throttled(seconds) => {
-                    self.pause(Duration::from_secs(seconds));
-                    pauses += 1;
-                    if pauses > MAX_PAUSES {
-                        return Err(failed(error));
-                    }
-                }
-                ErrorKind::Transient if failures < RETRY_DELAYS.len() => {
-                    sleep(RETRY_DELAYS[failures]).await;
-                    failures += 1;
-                }
-                _ => return Err(failed(error)),
+            let response = client.send(method.clone(), url.clone(), with_body).await?;
+            if may_be_unauthenticated(&response) && !has_renewed {
+                has_renewed = true;
+                self.replace_credential(&client).await?;
+                continue;
+            }
+            if !response.status.is_server_error() && response.status != 429 {
+                self.server_time.set(response.server_time());
+                return Ok(response);
+            }
+            let error = response.to_error();
+            let ErrorKind::Throttled(seconds) = error.kind else { return Err(error) };
+            self.pause(Duration::from_secs(seconds));
+            pauses += 1;
+            if pauses > MAX_PAUSES {
+                return Err(error);
             }
         }
     }

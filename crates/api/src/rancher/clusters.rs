@@ -7,8 +7,8 @@ use kubecred_protocol::{Error, Result, Secret};
 use serde::{Deserialize, Serialize};
 
 use super::bearer::{Bearer, TokenApi};
-use super::client::{RancherClient, retry_transient};
-use crate::http::{Method, Page, Pages, StatusCode};
+use super::client::RancherClient;
+use crate::http::{Method, Page, Pages, StatusCode, retry_transient};
 
 const CLUSTERS: &str = "/v3/clusters";
 

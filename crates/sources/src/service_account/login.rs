@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kubecred_api::http::retry;
 use kubecred_api::kubernetes::{
     BoundToken, ClusterEndpoint, KubeClient, NamespacedName, TokenRequestError, TokenSpec,
 };
@@ -57,11 +58,9 @@ impl ServiceAccountLogins {
         self.signing_keys.restore(cluster.address(), &context.login()?.details);
         let client = KubeClient::new(&context.http, cluster, Credential::bearer(token))
             .described_as(format!("the account {account}"));
-        let mut result = client.request_token(spec).await;
-        if let Err(TokenRequestError::Unauthenticated(_)) = result {
-            tokio::time::sleep(UNAUTHENTICATED_RETRY_DELAY).await;
-            result = client.request_token(spec).await;
-        }
+        let is_refusal = |error: &_| matches!(error, TokenRequestError::Unauthenticated(_));
+        let attempt = || client.request_token(spec);
+        let result = retry(&[UNAUTHENTICATED_RETRY_DELAY], is_refusal, attempt).await;
         if let Err(TokenRequestError::Unauthenticated(_)) = result {
             let cause = "the cluster refuses its token: the account or its signing key is gone";
             return Err(Error::new(ErrorKind::LoginEnded, cause).into());
