@@ -1,7 +1,5 @@
 //! Sending requests to one Rancher server. The other files of this module add the calls.
 
-use std::time::Duration;
-
 use kubecred_protocol::{Error, ErrorKind, Result, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,11 +11,6 @@ use crate::http::{
     ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, ResponseLimit,
     StatusCode,
 };
-
-/// Stops a listing whose server always offers another page.
-pub(super) const MAX_PAGES: usize = 1000;
-/// Long enough for a short ingress outage, and short enough not to delay a job if Rancher is down.
-const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(1)];
 
 #[derive(Clone)]
 pub struct RancherClient {
@@ -126,18 +119,4 @@ impl RancherClient {
 fn response_limit(method: &Method, url: &Url) -> ResponseLimit {
     let is_list = *method == Method::GET && ["/v3/clusters", "/v3/settings"].contains(&url.path());
     if is_list { ResponseLimit::List } else { ResponseLimit::Object }
-}
-
-/// Retries briefly after a transient error. It is for deletions that nothing would retry later.
-pub async fn retry_transient<T, F>(attempt: impl Fn() -> F) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    for delay in RETRY_DELAYS {
-        match attempt().await {
-            Err(Error { kind: ErrorKind::Transient, .. }) => tokio::time::sleep(delay).await,
-            result => return result,
-        }
-    }
-    attempt().await
 }

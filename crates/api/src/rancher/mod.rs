@@ -18,7 +18,9 @@ mod token_record;
 mod tokens;
 
 pub use bearer::{Bearer, is_token_id};
-pub use client::{RancherClient, retry_transient};
+pub use client::RancherClient;
+
+pub use crate::http::retry_transient;
 pub use clusters::{Absence, Cluster, Endpoint};
 pub use local_cluster::{LocalCluster, RETENTION_SETTINGS};
 pub use login::estimate_token;
