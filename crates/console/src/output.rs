@@ -129,9 +129,19 @@ pub fn json_time(time: Timestamp) -> jiff::Timestamp {
     jiff::Timestamp::from_millisecond(time.floor_to_second().0).unwrap_or(jiff::Timestamp::MAX)
 }
 
+/// The inverse of [`json_time`], for a time that a server sent.
+pub fn to_timestamp(time: jiff::Timestamp) -> Timestamp {
+    Timestamp(time.as_millisecond())
+}
+
 /// A date and time in the local time zone.
 pub fn date(time: Timestamp) -> String {
     json_time(time).to_zoned(TimeZone::system()).strftime("%a %-d %b %Y at %H:%M %Z").to_string()
+}
+
+/// A cluster or user as tables show it: `prod (c-m-abc123)`, or only its id.
+pub fn name_and_id(name: Option<&str>, id: &str) -> String {
+    name.filter(|name| *name != id).map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
 }
 
 /// A number with its noun: `1 token`, `2 tokens`.

@@ -3,6 +3,7 @@
 //! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
 //! any release.
 
+mod admin_services;
 mod cli;
 mod client;
 mod commands;
@@ -12,6 +13,7 @@ mod exec_plugin;
 mod glob;
 mod installation;
 mod selected_context;
+mod services;
 mod supervisor;
 mod terminal;
 

@@ -13,6 +13,7 @@ use kubecred_plugin::messages::is_repeat;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::Sources;
 
+use crate::admin_services::AdminServices;
 use crate::commands::{
     admin, clusters, completion, credential, daemon, doctor, export, keys, kubeconfig, login,
     logout, manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
@@ -40,8 +41,8 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         Command::Kubeconfig(command) => kubeconfig::run(&command)?,
         Command::Tokens(command) => tokens::run(&command)?,
         Command::Settings(arguments) => settings::run(&arguments)?,
-        Command::Admin(command) => return admin::run(&command),
-        Command::Keys(command) => return keys::run(&command),
+        Command::Admin(command) => return admin::run(&command, &AdminServices),
+        Command::Keys(command) => return keys::run(&command, &AdminServices),
         Command::Run(arguments) => return run::run(&arguments),
         Command::Export(arguments) => return export::run(&arguments),
         Command::Ssh(arguments) => return ssh::run(&arguments),

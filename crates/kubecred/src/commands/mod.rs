@@ -1,7 +1,7 @@
 //! One module per command.
 
 pub mod admin;
-mod bulk_change;
+pub mod bulk_change;
 pub mod clusters;
 pub mod completion;
 pub mod credential;
@@ -13,7 +13,7 @@ pub mod kubeconfig;
 pub mod login;
 pub mod logout;
 pub mod manual;
-mod rancher_contexts;
+pub mod rancher_contexts;
 pub mod run;
 pub mod settings;
 pub mod shim;

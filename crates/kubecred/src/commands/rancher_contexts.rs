@@ -8,6 +8,7 @@ use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, shell_words};
 
 use crate::exec_args::TokenEntry;
 use crate::exec_plugin::runs_kubecred;
+pub use crate::output::name_and_id;
 
 pub struct RancherContext {
     pub name: String,
@@ -64,11 +65,6 @@ impl RancherContext {
             is_direct,
         })
     }
-}
-
-/// A cluster as tables show it: `prod (c-m-abc123)`, or only its id.
-pub fn name_and_id(name: Option<&str>, id: &str) -> String {
-    name.filter(|name| *name != id).map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
 }
 
 /// `HOST` or `HOST --account NAME`, for a command in a hint.

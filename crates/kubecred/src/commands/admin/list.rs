@@ -13,9 +13,9 @@ use super::rows::{self, Row};
 use super::selection::{Directory, Selector};
 use super::target::TargetFlags;
 use super::users::shorten;
-use crate::commands::rancher_contexts::name_and_id;
-use crate::output;
+use crate::output::{self, name_and_id};
 use crate::runtime::block_on;
+use crate::services::Services;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -65,8 +65,8 @@ struct Group<'a> {
     never_expiring: usize,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let target = arguments.target.connect_to_read(arguments.host.as_deref())?;
+pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
+    let target = arguments.target.connect_to_read(services, arguments.host.as_deref())?;
     let (directory, mut selection) = block_on(async {
         let directory = Directory::load(&target, &arguments.filters).await?;
         let lifetimes = Lifetimes::load_if(arguments.filters.outlives_maximum, &target).await?;

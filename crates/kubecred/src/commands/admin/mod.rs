@@ -20,6 +20,8 @@ use std::process::ExitCode;
 
 use kubecred_protocol::Result;
 
+use crate::services::Services;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Report risky tokens and settings, each with the command that fixes it
@@ -32,12 +34,12 @@ pub enum Command {
     Set(set::Arguments),
 }
 
-pub fn run(command: &Command) -> Result<ExitCode> {
+pub fn run(command: &Command, services: &'static dyn Services) -> Result<ExitCode> {
     match command {
-        Command::Audit(arguments) => return audit::run(arguments),
-        Command::Tokens(arguments) => list::run(arguments)?,
-        Command::Revoke(arguments) => revoke::run(arguments)?,
-        Command::Set(arguments) => set::run(arguments)?,
+        Command::Audit(arguments) => return audit::run(arguments, services),
+        Command::Tokens(arguments) => list::run(arguments, services)?,
+        Command::Revoke(arguments) => revoke::run(arguments, services)?,
+        Command::Set(arguments) => set::run(arguments, services)?,
     }
     Ok(ExitCode::SUCCESS)
 }

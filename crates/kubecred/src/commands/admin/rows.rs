@@ -8,9 +8,7 @@ use serde::Serialize;
 use super::logins::Entry;
 use super::selection::Directory;
 use super::users::shorten;
-use crate::commands::rancher_contexts::name_and_id;
-use crate::commands::tokens::to_timestamp;
-use crate::output;
+use crate::output::{self, name_and_id, to_timestamp};
 
 const HEADER: [&str; 10] = [
     "NAME",

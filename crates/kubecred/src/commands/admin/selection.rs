@@ -11,8 +11,7 @@ use super::lifetimes::Lifetimes;
 use super::logins::{self, Entry, FirstToken, LoginSet};
 use super::target::Target;
 use super::users::Users;
-use crate::commands::rancher_contexts::name_and_id;
-use crate::output;
+use crate::output::{self, name_and_id};
 
 /// The names of the users and clusters that tokens refer to by id.
 pub struct Directory {

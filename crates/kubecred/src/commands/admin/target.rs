@@ -9,15 +9,12 @@ use kubecred_api::http::{ConnectionConfig, HttpPool};
 use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource, KubeClient, ResourceClient};
 use kubecred_api::rancher::{Bearer, LocalCluster, TokenRecord};
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::{Credential, Error, ErrorKind, Result};
+use kubecred_protocol::{Error, ErrorKind, Result};
 use kubecred_sources::rancher::{GetTrust, Query};
-use kubecred_sources::{Sources, network_config, shell_words};
+use kubecred_sources::{Sources, network_config, parse_account, shell_words};
 
-use crate::client::{self, LoginSelector, RancherAccount};
-use crate::commands::rancher_contexts::login_arguments;
-use crate::exec_plugin::RunMode;
 use crate::output;
-use crate::selected_context::{ContextFlags, SelectedContext};
+use crate::services::{Login, LoginChoice, Services};
 
 /// A shorter `Retry-After` is not worth a message.
 const MIN_REPORTED_PAUSE: Duration = Duration::from_secs(3);
@@ -31,11 +28,16 @@ pub struct TargetFlags {
     /// The file of that context [default: those in KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE", requires = "context", display_order = 891)]
     kubeconfig: Option<PathBuf>,
-    #[command(flatten)]
-    pub selector: LoginSelector,
+    /// The Rancher server, or its alias [default: the only one that you are logged in to]
+    #[arg(long, value_name = "HOST", display_order = 900)]
+    pub server: Option<String>,
+    /// Which of your logins to that server [default: default]
+    #[arg(long, value_name = "NAME", value_parser = parse_account, display_order = 901)]
+    account: Option<String>,
 }
 
 pub struct Target {
+    pub services: &'static dyn Services,
     pub cluster: LocalCluster,
     /// The server or the context, for messages.
     pub name: String,
@@ -46,68 +48,85 @@ pub struct Target {
 
 impl TargetFlags {
     /// Among several logins, the current context decides.
-    pub fn connect_to_read(&self, host: Option<&str>) -> Result<Target> {
-        self.connect(|| self.selector.resolve_or_current(host))
+    pub fn connect_to_read(
+        &self,
+        services: &'static dyn Services,
+        host: Option<&str>,
+    ) -> Result<Target> {
+        self.connect(
+            services,
+            &LoginChoice { may_use_current_context: true, ..self.login_choice(host) },
+        )
     }
 
     /// A change never depends on the current context.
-    pub fn connect_to_change(&self, host: Option<&str>) -> Result<Target> {
-        if host.is_some() && (self.context.is_some() || self.selector.server.is_some()) {
+    pub fn connect_to_change(
+        &self,
+        services: &'static dyn Services,
+        host: Option<&str>,
+    ) -> Result<Target> {
+        if host.is_some() && (self.context.is_some() || self.server.is_some()) {
             return Err(Error::permanent("the server is named twice")
                 .hint("give only one of HOST, --server and --context"));
         }
-        self.connect(|| self.selector.resolve(host))
+        self.connect(services, &self.login_choice(host))
     }
 
-    fn connect(&self, login: impl FnOnce() -> Result<RancherAccount>) -> Result<Target> {
-        match &self.context {
-            Some(context) => self.connect_by_context(context),
-            None => connect_by_login(&login()?),
+    fn login_choice<'a>(&'a self, host: Option<&'a str>) -> LoginChoice<'a> {
+        LoginChoice {
+            server: host.or(self.server.as_deref()),
+            account: self.account.as_deref(),
+            may_use_current_context: false,
         }
     }
 
-    fn connect_by_context(&self, context: &str) -> Result<Target> {
-        let flags =
-            ContextFlags { context: Some(context.into()), kubeconfig: self.kubeconfig.clone() };
-        let config = flags.load_kubeconfig()?;
-        let selected = SelectedContext::new(&config, Some(context))?;
-        selected.check_tls_settings()?;
-        let endpoint = selected.context.cluster.clone();
-        let source = move || {
-            SelectedContext::new(&config, flags.context.as_deref())?
-                .credential(RunMode::Interactive)
-        };
+    fn connect(&self, services: &'static dyn Services, login: &LoginChoice<'_>) -> Result<Target> {
+        match &self.context {
+            Some(context) => self.connect_by_context(services, context),
+            None => connect_by_login(services, services.find_login(login)?),
+        }
+    }
+
+    fn connect_by_context(&self, services: &'static dyn Services, context: &str) -> Result<Target> {
+        let (endpoint, source) = services.open_context(context, self.kubeconfig.as_deref())?;
         let mut words = vec!["--context".to_owned(), context.to_owned()];
         if let Some(file) = &self.kubeconfig {
             words.extend(["--kubeconfig".to_owned(), file.display().to_string()]);
         }
         let name = format!("context {context}");
-        Target::new(endpoint, source, format!("the user of {name}"), name, shell_words(&words))
+        let user = format!("the user of {name}");
+        Target::new(services, endpoint, source, user, name, shell_words(&words))
     }
 }
 
-fn connect_by_login(login: &RancherAccount) -> Result<Target> {
-    let (server, account) = (&login.server, &login.account);
+fn connect_by_login(services: &'static dyn Services, login: Login) -> Result<Target> {
+    let Login { server, account, arguments } = login;
     let flags = [format!("--server={server}"), format!("--account={account}")];
     let invocation =
         current_invocation(&[&["token".into()], &flags[..], &["--cluster=local".into()]].concat());
     // With this invocation, a job's key that is scoped to `local` is tried on that cluster.
     let query = Query {
         server: server.clone(),
-        account: account.clone(),
+        account,
         invocation: invocation.clone(),
         operation: GetTrust,
     };
-    let trust = client::send(query)?;
+    let trust = services.trust(query)?;
     let network = Sources::new().parse(&invocation)?.caller.apply_to(network_config(&invocation));
     let endpoint = ClusterEndpoint {
         server: server.url("/k8s/clusters/local", &[]),
         connection: ConnectionConfig::new(trust, network),
         headers: Vec::new(),
     };
-    let source = move || client::credential(&invocation).map_err(explain_missing_lease);
-    let arguments = login_arguments(server.as_str(), account);
-    Target::new(endpoint, source, "your Rancher user".into(), server.to_string(), arguments)
+    let source = move || services.credential(&invocation).map_err(explain_missing_lease);
+    Target::new(
+        services,
+        endpoint,
+        Arc::new(source),
+        "your Rancher user".into(),
+        server.to_string(),
+        arguments,
+    )
 }
 
 fn explain_missing_lease(error: Error) -> Error {
@@ -128,8 +147,9 @@ fn explain_missing_lease(error: Error) -> Error {
 
 impl Target {
     fn new(
+        services: &'static dyn Services,
         endpoint: ClusterEndpoint,
-        get_credential: impl Fn() -> Result<Credential> + Send + Sync + 'static,
+        get_credential: CredentialSource,
         user: String,
         name: String,
         arguments: String,
@@ -145,7 +165,7 @@ impl Target {
         });
         let client = KubeClient::new(&HttpPool::default(), endpoint, source()?).described_as(user);
         let cluster = LocalCluster(ResourceClient::new(client, source, report_pause));
-        Ok(Self { cluster, name, arguments, credential_ids })
+        Ok(Self { services, cluster, name, arguments, credential_ids })
     }
 
     /// The Rancher tokens that this command has authenticated with.

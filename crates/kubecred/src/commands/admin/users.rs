@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use kubecred_api::rancher::{LocalCluster, TokenKind, TokenRecord, User};
 use kubecred_protocol::{Error, Result};
 
-use crate::commands::rancher_contexts::name_and_id;
-use crate::output;
+use crate::output::{self, name_and_id};
 
 /// A summary names this many users, so that it stays on one line.
 const MAX_NAMED: usize = 4;

@@ -11,6 +11,8 @@ use std::process::ExitCode;
 
 use kubecred_protocol::Result;
 
+use crate::services::Services;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show the accepted keys, the signing key, and what still depends on an old key
@@ -21,9 +23,11 @@ pub enum Command {
     RefreshLegacy(refresh::Arguments),
 }
 
-pub fn run(command: &Command) -> Result<ExitCode> {
+pub fn run(command: &Command, services: &'static dyn Services) -> Result<ExitCode> {
     match command {
-        Command::Status(arguments) => status::run(arguments),
-        Command::RefreshLegacy(arguments) => refresh::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Status(arguments) => status::run(arguments, services),
+        Command::RefreshLegacy(arguments) => {
+            refresh::run(arguments, services).map(|()| ExitCode::SUCCESS)
+        }
     }
 }

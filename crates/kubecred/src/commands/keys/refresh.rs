@@ -2,17 +2,14 @@
 
 use kubecred_api::kubernetes::{LegacySecret, ResignOutcome};
 use kubecred_os::signals::Signals;
-use kubecred_protocol::requests::DropLeases;
 use kubecred_protocol::{Error, Result, Selection};
-use kubecred_sources::Prompter;
 use kubecred_sources::service_account::{NAME, secret_scope};
 
 use super::rotation::short_id;
 use super::snapshot::{ClusterKeyState, SnapshotFlags, namespace_suffix};
-use crate::client;
 use crate::output::{self, count, line, table};
 use crate::runtime::block_on;
-use crate::terminal::Terminal;
+use crate::services::Services;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,8 +23,8 @@ pub struct Arguments {
     flags: SnapshotFlags,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let snapshot = arguments.flags.read_key_state(true, None)?;
+pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
+    let snapshot = arguments.flags.read_key_state(services, true, None)?;
     let ClusterKeyState { client, rotation, .. } = &snapshot;
     let secrets = snapshot.secrets.as_ref().ok_or_else(|| {
         Error::permanent(format!("{} may not list Secrets", client.description))
@@ -41,15 +38,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if plan.is_empty() || arguments.dry_run {
         return Ok(());
     }
-    let terminal = Terminal::open()?;
-    if !arguments.yes && !terminal.can_prompt() {
-        return Err(Error::permanent("nothing was changed, as there is no terminal to ask on")
-            .hint("add --yes"));
-    }
-    if !arguments.yes && !terminal.confirm("Replace these tokens?", false)? {
+    if !arguments.yes && !services.confirm("Replace these tokens?", "changed")? {
         return line("Nothing was changed.");
     }
-    block_on(resign_all(&snapshot, &plan))
+    block_on(resign_all(services, &snapshot, &plan))
 }
 
 fn print_plan(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> {
@@ -78,7 +70,11 @@ fn print_plan(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> 
 }
 
 /// Re-signs one Secret at a time, so that a faulty controller manager affects at most one.
-async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Result<()> {
+async fn resign_all(
+    services: &'static dyn Services,
+    snapshot: &ClusterKeyState,
+    plan: &[&LegacySecret],
+) -> Result<()> {
     let mut interruption = Signals::catch_termination()
         .map_err(|error| Error::transient(format!("cannot listen for signals: {error}")))?;
     let interrupted = |state: String| {
@@ -92,7 +88,7 @@ async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Resul
             return Err(interrupted(format!("{name} and any after it were not changed")));
         }
         let outcome = snapshot.client.resign_secret(secret, interruption.wait()).await;
-        let dropped = drop_leases(secret).await;
+        let dropped = drop_leases(services, secret).await;
         match outcome.map_err(|error| error.context(format!("stopped at {name}")))? {
             ResignOutcome::Signed(Some(key)) if key == snapshot.rotation.signer => {
                 line(&format!("Signed {name} again."))?;
@@ -125,10 +121,10 @@ async fn resign_all(snapshot: &ClusterKeyState, plan: &[&LegacySecret]) -> Resul
     Ok(())
 }
 
-/// Uses another thread because, with the daemon off, `client::send` starts an async runtime.
-async fn drop_leases(secret: &LegacySecret) -> Result<usize> {
+/// Uses another thread because, with the daemon off, [`Services::drop_leases`] starts an async runtime.
+async fn drop_leases(services: &'static dyn Services, secret: &LegacySecret) -> Result<usize> {
     let (source, scope) = (Some(NAME.into()), Some(secret_scope(&secret.name)));
-    let request = DropLeases(Selection { source, scope, ..Selection::default() });
-    let dropped = tokio::task::spawn_blocking(|| client::send(request)).await;
+    let selection = Selection { source, scope, ..Selection::default() };
+    let dropped = tokio::task::spawn_blocking(|| services.drop_leases(selection)).await;
     dropped.map_err(|error| Error::transient(error.to_string()))?
 }

@@ -6,7 +6,6 @@ use kubecred_api::kubernetes::{
     BoundToken, KubeClient, LegacySecret, MIN_TOKEN_TTL, NamespacedName, TokenSpec,
 };
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Details, Error, Label, LoginState, Result, Timestamp};
 use kubecred_sources::Sources;
 use kubecred_sources::service_account::{
@@ -15,8 +14,8 @@ use kubecred_sources::service_account::{
 
 use super::history::KeyHistory;
 use super::rotation::Rotation;
-use crate::client;
 use crate::runtime::block_on;
+use crate::services::Services;
 
 #[derive(clap::Args)]
 pub struct SnapshotFlags {
@@ -64,10 +63,11 @@ impl ClusterKeyState {
 impl SnapshotFlags {
     pub fn read_key_state(
         &self,
+        services: &dyn Services,
         list_secrets: bool,
         old_key_prefix: Option<String>,
     ) -> Result<ClusterKeyState> {
-        let (client, mut stored_tokens) = (self.connect()?, stored_tokens()?);
+        let (client, mut stored_tokens) = (self.connect(services)?, stored_tokens(services)?);
         let (server, namespace) = (client.endpoint.address(), self.namespace.clone());
         let (signer, accepted, mut secrets) = block_on(async {
             let (signer, accepted) = self.read_keys(&client, &stored_tokens).await?;
@@ -80,8 +80,12 @@ impl SnapshotFlags {
             secrets.retain(|secret| secret.token.is_some() && !secret.is_invalidated);
         }
         // A cluster may have several addresses, so its tokens are also recognised by their key.
-        let mut rotation =
-            Rotation { signer, accepted, history: KeyHistory::load(server), old_key_prefix };
+        let mut rotation = Rotation {
+            signer,
+            accepted,
+            history: KeyHistory::load(services, server),
+            old_key_prefix,
+        };
         stored_tokens.retain(|token| {
             let key = token.details.get(SIGNING_KEY);
             token.label.server == server || rotation.known_keys().any(|known| Some(known) == key)
@@ -92,12 +96,12 @@ impl SnapshotFlags {
             signers
                 .extend(stored_tokens.iter().filter_map(|token| token.details.get(name).cloned()));
         }
-        rotation.history.update(server, rotation.accepted.as_deref(), signers);
+        rotation.history.update(services, server, rotation.accepted.as_deref(), signers);
         rotation.require_known_old_key()?;
         Ok(ClusterKeyState { client, rotation, stored_tokens, secrets, empty_secrets, namespace })
     }
 
-    fn connect(&self) -> Result<KubeClient> {
+    fn connect(&self, services: &dyn Services) -> Result<KubeClient> {
         // Using the `service-account` invocation shares that command's cached credential for a
         // wrapped plugin.
         let (sources, invocation) = (Sources::new(), current_invocation(&[NAME.to_owned()]));
@@ -105,7 +109,7 @@ impl SnapshotFlags {
         let user = self.cluster_flags.user(&context, &KubeconfigCache::default())?;
         let credential = match user.credential {
             UserCredential::Static(credential) => credential?,
-            UserCredential::Parent(parent) => client::credential(&parent.invocation)?,
+            UserCredential::Parent(parent) => services.credential(&parent.invocation)?,
         };
         Ok(KubeClient::new(&sources.http, user.cluster, credential).described_as(user.description))
     }
@@ -171,8 +175,8 @@ pub fn namespace_suffix(namespace: Option<&str>) -> String {
     namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default()
 }
 
-fn stored_tokens() -> Result<Vec<StoredToken>> {
-    let status = client::send(GetStatus)?;
+fn stored_tokens(services: &dyn Services) -> Result<Vec<StoredToken>> {
+    let status = services.status()?;
     let token = |label, id, details, last_used| StoredToken { label, id, details, last_used };
     let logins = status.logins.into_iter().filter(|login| login.state == LoginState::Active);
     let logins = logins.map(|it| token(it.label, it.id.unwrap_or_default(), it.details, None));

@@ -9,6 +9,7 @@ use super::report::RotationReport;
 use super::rotation::Phase;
 use super::snapshot::SnapshotFlags;
 use crate::output::{self, Format};
+use crate::services::Services;
 
 pub const AFTER_HELP: &str = "Example:\n  kubecred keys status --context admin --watch\n\n\
     Exit status: 0 when nothing depends on an old key and no new key waits to sign, 3 until \
@@ -35,10 +36,10 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<ExitCode> {
     let Arguments { no_secrets, old_key, watch, flags, format } = arguments;
     let new_report = || {
-        let snapshot = flags.read_key_state(!no_secrets, old_key.clone());
+        let snapshot = flags.read_key_state(services, !no_secrets, old_key.clone());
         snapshot.map(|snapshot| RotationReport::new(&snapshot, *no_secrets))
     };
     let mut report = new_report()?;

@@ -16,6 +16,7 @@ use super::target::TargetFlags;
 use super::users::{Users, summarize};
 use crate::output::{self, Format, count, line};
 use crate::runtime::block_on;
+use crate::services::Services;
 use findings::{Audit, Finding, Severity};
 use tally::Tally;
 
@@ -40,8 +41,8 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let target = &arguments.target.connect_to_read(arguments.host.as_deref())?;
+pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<ExitCode> {
+    let target = &arguments.target.connect_to_read(services, arguments.host.as_deref())?;
     let (audit, ext_error) = block_on(async {
         let cluster = &target.cluster;
         let users = Users::load(cluster).await?;

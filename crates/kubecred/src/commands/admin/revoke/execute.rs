@@ -10,7 +10,7 @@ use kubecred_protocol::{Error, Result};
 use super::plan::{Action, Plan, State};
 use crate::commands::admin::logins::Entry;
 use crate::commands::admin::target::Target;
-use crate::commands::bulk_change::Progress;
+use kubecred_console::progress::Progress;
 
 /// Enough for a few hundred tokens a second, without crowding out Rancher's own requests.
 const CONCURRENT_REQUESTS: usize = 8;

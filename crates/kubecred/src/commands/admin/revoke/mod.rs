@@ -14,7 +14,7 @@ use super::filters::Filters;
 use super::lifetimes::Lifetimes;
 use super::selection::{Directory, Selector};
 use super::target::{Target, TargetFlags};
-use crate::commands::bulk_change::confirm;
+use crate::services::Services;
 
 use crate::output::{self, Format};
 use crate::runtime::block_on;
@@ -63,10 +63,9 @@ pub struct Arguments {
     filters: Filters,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let may_name_host =
-        arguments.target.context.is_none() && arguments.target.selector.server.is_none();
-    let (host, names) = names::split(&arguments.words, may_name_host)?;
+pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
+    let may_name_host = arguments.target.context.is_none() && arguments.target.server.is_none();
+    let (host, names) = names::split(&arguments.words, may_name_host, services)?;
     match (names.first(), arguments.filters.is_empty()) {
         (None, true) => {
             return Err(Error::permanent(
@@ -80,7 +79,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
         _ => {}
     }
-    let target = arguments.target.connect_to_change(host)?;
+    let target = arguments.target.connect_to_change(services, host)?;
     block_on(arguments.revoke(&target, &names))
 }
 
@@ -118,7 +117,7 @@ impl Arguments {
         let question = format!("{} them?", action.imperative());
         let is_confirmed = !self.dry_run
             && plan.pending().next().is_some()
-            && (self.yes || confirm(&question, action.participle())?);
+            && (self.yes || target.services.confirm(&question, action.participle())?);
         if is_confirmed {
             let mut interruption = Signals::catch_termination()
                 .map_err(|error| Error::permanent(format!("cannot listen for signals: {error}")))?;

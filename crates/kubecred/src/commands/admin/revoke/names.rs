@@ -3,23 +3,25 @@
 use std::collections::HashSet;
 
 use kubecred_api::rancher::{Server, TokenKind, TokenRecord};
-use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
 
 use super::plan::Plan;
-use crate::client;
 use crate::commands::admin::filters::parse_token_name;
 use crate::commands::admin::logins;
 use crate::commands::admin::selection::Directory;
 use crate::commands::admin::target::Target;
-use crate::config::resolve_server;
+use crate::services::Services;
 
 /// Separates the server, which may come first or last, from the tokens' names.
-pub fn split(words: &[String], may_name_host: bool) -> Result<(Option<&str>, Vec<String>)> {
+pub fn split<'a>(
+    words: &'a [String],
+    may_name_host: bool,
+    services: &dyn Services,
+) -> Result<(Option<&'a str>, Vec<String>)> {
     let (mut host, mut names) = (None, Vec::new());
     for (index, word) in words.iter().enumerate() {
         let is_at_an_end = index == 0 || index + 1 == words.len();
-        if may_name_host && is_at_an_end && host.is_none() && is_host(word)? {
+        if may_name_host && is_at_an_end && host.is_none() && is_host(word, services)? {
             host = Some(word.as_str());
         } else {
             // The word is not repeated, because it may hold a secret.
@@ -33,18 +35,18 @@ pub fn split(words: &[String], may_name_host: bool) -> Result<(Option<&str>, Vec
     Ok((host, names))
 }
 
-fn is_host(word: &str) -> Result<bool> {
+fn is_host(word: &str, services: &dyn Services) -> Result<bool> {
     if word.parse::<Server>().is_err() {
         return Ok(false);
     }
-    let server = resolve_server(word)?;
+    let server = services.resolve_server(word)?;
     // A pasted `NAME:SECRET` has failed to parse above, so a colon belongs to a port or a URL.
     // A dot means a host, except in the name of a scoped kubeconfig token.
     if word.contains(':') || word.contains('.') && !word.starts_with("kubeconfig-") {
         return Ok(true);
     }
     let is_alias = !word.contains('/') && !word.eq_ignore_ascii_case(server.as_str());
-    let logins = client::send(GetStatus)?.logins;
+    let logins = services.status()?.logins;
     Ok(is_alias || logins.iter().any(|login| login.label.server == server.as_str()))
 }
 

@@ -11,9 +11,8 @@ use crate::commands::admin::rows::{self, Row};
 use crate::commands::admin::selection::Directory;
 use crate::commands::admin::target::Target;
 use crate::commands::admin::users::{shorten, summarize};
-use crate::commands::bulk_change::MAX_PLAN_ROWS;
-use crate::commands::kubeconfig::note_deleted_tokens;
 use crate::output::{self, Format, count};
+use kubecred_console::progress::MAX_PLAN_ROWS;
 
 const MAX_SPARED_NAMES: usize = 5;
 /// Errors for different tokens mostly differ only in the token's name.
@@ -131,8 +130,8 @@ impl Report<'_> {
     /// Prints the counts, and fails if anything went wrong.
     pub fn finish(&self, mut plan: Plan<'_>, dry_run: bool, has_run: bool) -> Result<()> {
         if plan.action == Action::Delete && has_run {
-            note_deleted_tokens(
-                &plan.in_state(State::Done).map(|it| &it.record.id).collect::<Vec<_>>(),
+            self.target.services.note_deleted_tokens(
+                &plan.in_state(State::Done).map(|it| &*it.record.id).collect::<Vec<_>>(),
             );
         }
         let [done, failed, pending] =

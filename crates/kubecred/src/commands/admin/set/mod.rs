@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::lifetimes::{Lifetimes, as_argument};
 use super::target::{Target, TargetFlags};
-use crate::commands::bulk_change::confirm;
 use crate::output::{self, Format};
 use crate::runtime::block_on;
+use crate::services::Services;
 
 #[derive(clap::Args)]
 #[command(
@@ -51,7 +51,7 @@ struct Change<'a> {
     effects: Vec<String>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
     let (host, name, value) = match &arguments.words[..] {
         [name, value] => (None, name, value),
         [name, value, host] if value::is_known(name) => (Some(host), name, value),
@@ -63,7 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let new =
         Setting { id: name.clone(), value: value::parse(name, value)?, default: String::new() };
-    let target = arguments.target.connect_to_change(host.map(String::as_str))?;
+    let target = arguments.target.connect_to_change(services, host.map(String::as_str))?;
     block_on(async {
         let cluster = &target.cluster;
         if name == TOKEN_HASHING {
@@ -101,7 +101,8 @@ impl Arguments {
             show(&format!("  old: {}", value::describe(&change.old)))?;
             show(&format!("  new: {new}"))?;
             change.effects.iter().try_for_each(|effect| show(effect))?;
-            is_changed = !self.dry_run && (self.yes || confirm("Change it?", "changed")?);
+            is_changed =
+                !self.dry_run && (self.yes || target.services.confirm("Change it?", "changed")?);
             if is_changed {
                 write.await?;
             }

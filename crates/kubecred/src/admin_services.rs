@@ -1,0 +1,85 @@
+//! The [`Services`] that this program gives to `admin` and `keys`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use kubecred_api::http::Trust;
+use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource};
+use kubecred_api::rancher::Server;
+use kubecred_protocol::requests::{DropLeases, GetStatus};
+use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status};
+use kubecred_sources::rancher::{GetTrust, Query};
+
+use crate::client::{self, LoginSelector, RancherAccount};
+use crate::commands::bulk_change::confirm;
+use crate::commands::kubeconfig::note_deleted_tokens;
+use crate::commands::rancher_contexts::login_arguments;
+use crate::config::resolve_server;
+use crate::exec_plugin::RunMode;
+use crate::selected_context::{ContextFlags, SelectedContext};
+use crate::services::{Login, LoginChoice, Services};
+
+pub struct AdminServices;
+
+impl Services for AdminServices {
+    fn find_login(&self, choice: &LoginChoice<'_>) -> Result<Login> {
+        let selector = LoginSelector { server: None, account: choice.account.map(str::to_owned) };
+        let RancherAccount { server, account } = if choice.may_use_current_context {
+            selector.resolve_or_current(choice.server)?
+        } else {
+            selector.resolve(choice.server)?
+        };
+        let arguments = login_arguments(server.as_str(), &account);
+        Ok(Login { server, account, arguments })
+    }
+
+    fn resolve_server(&self, text: &str) -> Result<Server> {
+        resolve_server(text)
+    }
+
+    fn trust(&self, query: Query<GetTrust>) -> Result<Trust> {
+        client::send(query)
+    }
+
+    fn credential(&self, invocation: &Invocation) -> Result<Credential> {
+        client::credential(invocation)
+    }
+
+    fn open_context(
+        &self,
+        name: &str,
+        file: Option<&Path>,
+    ) -> Result<(ClusterEndpoint, CredentialSource)> {
+        let flags =
+            ContextFlags { context: Some(name.into()), kubeconfig: file.map(Path::to_owned) };
+        let config = flags.load_kubeconfig()?;
+        let selected = SelectedContext::new(&config, Some(name))?;
+        selected.check_tls_settings()?;
+        let endpoint = selected.context.cluster.clone();
+        let source = move || {
+            SelectedContext::new(&config, flags.context.as_deref())?
+                .credential(RunMode::Interactive)
+        };
+        Ok((endpoint, Arc::new(source)))
+    }
+
+    fn status(&self) -> Result<Status> {
+        client::send(GetStatus)
+    }
+
+    fn drop_leases(&self, selection: Selection) -> Result<usize> {
+        client::send(DropLeases(selection))
+    }
+
+    fn paths(&self) -> Result<Paths> {
+        client::prepared_paths()
+    }
+
+    fn confirm(&self, question: &str, participle: &str) -> Result<bool> {
+        confirm(question, participle)
+    }
+
+    fn note_deleted_tokens(&self, ids: &[&str]) {
+        note_deleted_tokens(ids);
+    }
+}

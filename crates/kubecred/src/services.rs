@@ -1,0 +1,61 @@
+//! What `admin` and `keys` need from the rest of the `kubecred` program: its daemon, its
+//! configuration, its terminal, and its way of running a context's plugin.
+
+use std::path::Path;
+
+use kubecred_api::http::Trust;
+use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource};
+use kubecred_api::rancher::Server;
+use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status};
+use kubecred_sources::rancher::{GetTrust, Query};
+
+/// Any of these methods may block.
+pub trait Services: Sync {
+    /// The Rancher login that a command line means.
+    fn find_login(&self, choice: &LoginChoice<'_>) -> Result<Login>;
+
+    /// The server that a host name, an address or an alias stands for.
+    fn resolve_server(&self, text: &str) -> Result<Server>;
+
+    /// The TLS settings of a Rancher login.
+    fn trust(&self, query: Query<GetTrust>) -> Result<Trust>;
+
+    /// The credential that `kubecred` would print for this invocation.
+    fn credential(&self, invocation: &Invocation) -> Result<Credential>;
+
+    /// A kubeconfig context's cluster, and the way to get its user's credential.
+    fn open_context(
+        &self,
+        name: &str,
+        file: Option<&Path>,
+    ) -> Result<(ClusterEndpoint, CredentialSource)>;
+
+    /// The daemon's logins and leases.
+    fn status(&self) -> Result<Status>;
+
+    /// Returns how many leases the daemon dropped.
+    fn drop_leases(&self, selection: Selection) -> Result<usize>;
+
+    /// kubecred's folders, which exist after this call.
+    fn paths(&self) -> Result<Paths>;
+
+    /// Asks on the terminal, and fails if there is none. `participle` is such as `deleted`.
+    fn confirm(&self, question: &str, participle: &str) -> Result<bool>;
+
+    /// Lets `kubeconfig restore` warn of entries that hold one of these Rancher tokens.
+    fn note_deleted_tokens(&self, ids: &[&str]);
+}
+
+pub struct LoginChoice<'a> {
+    pub server: Option<&'a str>,
+    pub account: Option<&'a str>,
+    /// Whether the current context decides among several logins.
+    pub may_use_current_context: bool,
+}
+
+pub struct Login {
+    pub server: Server,
+    pub account: String,
+    /// The words that name this login in a command line.
+    pub arguments: String,
+}
