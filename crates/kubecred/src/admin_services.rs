@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use kubecred_admin::services::{Login, LoginChoice, Services};
 use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource};
 use kubecred_api::rancher::Server;
@@ -17,7 +18,6 @@ use crate::commands::rancher_contexts::login_arguments;
 use crate::config::resolve_server;
 use crate::exec_plugin::RunMode;
 use crate::selected_context::{ContextFlags, SelectedContext};
-use crate::services::{Login, LoginChoice, Services};
 
 pub struct AdminServices;
 

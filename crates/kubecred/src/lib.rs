@@ -13,7 +13,6 @@ mod exec_plugin;
 mod glob;
 mod installation;
 mod selected_context;
-mod services;
 mod supervisor;
 mod terminal;
 

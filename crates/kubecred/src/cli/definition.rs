@@ -3,11 +3,12 @@
 use std::fmt::Write;
 
 use clap::Subcommand;
+use kubecred_admin::{admin, keys};
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    admin, clusters, daemon, doctor, export, keys, kubeconfig, login, logout, run, settings, shim,
-    ssh, status, token_context, token_delete, tokens, whoami,
+    clusters, daemon, doctor, export, kubeconfig, login, logout, run, settings, shim, ssh, status,
+    token_context, token_delete, tokens, whoami,
 };
 
 /// The headings of `kubecred --help`, with their commands. The sources' commands come last.

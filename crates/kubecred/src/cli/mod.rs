@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, FromArgMatches};
+use kubecred_admin::{admin, keys};
 use kubecred_api::rancher::Bearer;
 use kubecred_plugin::messages::is_repeat;
 use kubecred_protocol::{Error, Result};
@@ -15,8 +16,8 @@ use kubecred_sources::Sources;
 
 use crate::admin_services::AdminServices;
 use crate::commands::{
-    admin, clusters, completion, credential, daemon, doctor, export, keys, kubeconfig, login,
-    logout, manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
+    clusters, completion, credential, daemon, doctor, export, kubeconfig, login, logout, manual,
+    run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
 use definition::{Command, FrequentCommand};

@@ -1,6 +1,5 @@
 //! One module per command.
 
-pub mod admin;
 pub mod bulk_change;
 pub mod clusters;
 pub mod completion;
@@ -8,7 +7,6 @@ pub mod credential;
 pub mod daemon;
 pub mod doctor;
 pub mod export;
-pub mod keys;
 pub mod kubeconfig;
 pub mod login;
 pub mod logout;

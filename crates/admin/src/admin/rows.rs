@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use kubecred_api::rancher::TokenKind;
+use kubecred_console::output::{self, name_and_id, to_timestamp};
 use kubecred_protocol::{Error, Result, printable};
 use serde::Serialize;
 
 use super::logins::Entry;
 use super::selection::Directory;
 use super::users::shorten;
-use crate::output::{self, name_and_id, to_timestamp};
 
 const HEADER: [&str; 10] = [
     "NAME",

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use kubecred_console::output;
 use kubecred_os::write_atomically;
 use kubecred_protocol::{Key, Result, file_error};
 use serde::{Deserialize, Serialize};
 
-use crate::output;
 use crate::services::Services;
 
 /// Stored in one file for each cluster. It holds only key ids, which are public.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
+use kubecred_console::output::{self, name_and_id};
 use kubecred_protocol::{Error, Result};
 
 use super::filters::Filters;
@@ -11,7 +12,6 @@ use super::lifetimes::Lifetimes;
 use super::logins::{self, Entry, FirstToken, LoginSet};
 use super::target::Target;
 use super::users::Users;
-use crate::output::{self, name_and_id};
 
 /// The names of the users and clusters that tokens refer to by id.
 pub struct Directory {

@@ -6,6 +6,8 @@ mod tally;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use kubecred_console::output::{self, Format, count, line};
+use kubecred_console::runtime::block_on;
 use kubecred_protocol::Result;
 use kubecred_sources::parse_duration;
 use serde_json::json;
@@ -14,8 +16,6 @@ use super::last_use::UsePeriod;
 use super::lifetimes::Lifetimes;
 use super::target::TargetFlags;
 use super::users::{Users, summarize};
-use crate::output::{self, Format, count, line};
-use crate::runtime::block_on;
 use crate::services::Services;
 use findings::{Audit, Finding, Severity};
 use tally::Tally;

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use kubecred_console::output::{self, Format};
 use kubecred_protocol::Result;
 
 use super::report::RotationReport;
 use super::rotation::Phase;
 use super::snapshot::SnapshotFlags;
-use crate::output::{self, Format};
 use crate::services::Services;
 
 pub const AFTER_HELP: &str = "Example:\n  kubecred keys status --context admin --watch\n\n\

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use kubecred_console::output::{self, name_and_id};
+use kubecred_console::runtime::block_on;
 use kubecred_protocol::Result;
 use serde::Serialize;
 
@@ -13,8 +15,6 @@ use super::rows::{self, Row};
 use super::selection::{Directory, Selector};
 use super::target::TargetFlags;
 use super::users::shorten;
-use crate::output::{self, name_and_id};
-use crate::runtime::block_on;
 use crate::services::Services;
 
 #[derive(clap::Args)]

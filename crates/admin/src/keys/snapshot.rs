@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use kubecred_api::kubernetes::{
     BoundToken, KubeClient, LegacySecret, MIN_TOKEN_TTL, NamespacedName, TokenSpec,
 };
+use kubecred_console::runtime::block_on;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Details, Error, Label, LoginState, Result, Timestamp};
 use kubecred_sources::Sources;
@@ -14,7 +15,6 @@ use kubecred_sources::service_account::{
 
 use super::history::KeyHistory;
 use super::rotation::Rotation;
-use crate::runtime::block_on;
 use crate::services::Services;
 
 #[derive(clap::Args)]

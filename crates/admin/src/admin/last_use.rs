@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kubecred_api::rancher::TokenRecord;
-
-use crate::output;
+use kubecred_console::output;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {

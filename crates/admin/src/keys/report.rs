@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use kubecred_console::output::{self, Format, count, line, table};
 use kubecred_protocol::{Result, Timestamp};
 use kubecred_sources::service_account::{ReadFrom, SIGNING_KEY};
 use serde::Serialize;
 
 use super::rotation::{KeyRole, Phase, Rotation, short_id};
 use super::snapshot::{ClusterKeyState, StoredToken, namespace_suffix};
-use crate::output::{self, Format, count, line, table};
 
 /// The longest that a client caches a token, unless it asked for more with `--min-ttl`.
 const CLIENT_CACHE_TIME: Duration = Duration::from_mins(10);

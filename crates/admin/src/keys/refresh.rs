@@ -1,14 +1,14 @@
 //! `kubecred keys refresh-legacy`: having legacy Secrets signed again with the current key.
 
 use kubecred_api::kubernetes::{LegacySecret, ResignOutcome};
+use kubecred_console::output::{self, count, line, table};
+use kubecred_console::runtime::block_on;
 use kubecred_os::signals::Signals;
 use kubecred_protocol::{Error, Result, Selection};
 use kubecred_sources::service_account::{NAME, secret_scope};
 
 use super::rotation::short_id;
 use super::snapshot::{ClusterKeyState, SnapshotFlags, namespace_suffix};
-use crate::output::{self, count, line, table};
-use crate::runtime::block_on;
 use crate::services::Services;
 
 #[derive(clap::Args)]

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
 use kubecred_api::rancher::{LocalCluster, TokenKind};
+use kubecred_console::progress::Progress;
 use kubecred_protocol::{Error, Result};
 
 use super::plan::{Action, Plan, State};
-use crate::commands::admin::logins::Entry;
-use crate::commands::admin::target::Target;
-use kubecred_console::progress::Progress;
+use crate::admin::logins::Entry;
+use crate::admin::target::Target;
 
 /// Enough for a few hundred tokens a second, without crowding out Rancher's own requests.
 const CONCURRENT_REQUESTS: usize = 8;

@@ -6,9 +6,9 @@ use std::hash::{BuildHasher, RandomState};
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
 
-use crate::commands::admin::last_use::{Use, UsePeriod};
-use crate::commands::admin::lifetimes::Lifetimes;
-use crate::commands::admin::users::Users;
+use crate::admin::last_use::{Use, UsePeriod};
+use crate::admin::lifetimes::Lifetimes;
+use crate::admin::users::Users;
 
 pub struct Tally {
     pub total: usize,

@@ -4,9 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use kubecred_api::rancher::{LocalCluster, TokenKind, TokenRecord, User};
+use kubecred_console::output::{self, name_and_id};
 use kubecred_protocol::{Error, Result};
-
-use crate::output::{self, name_and_id};
 
 /// A summary names this many users, so that it stays on one line.
 const MAX_NAMED: usize = 4;

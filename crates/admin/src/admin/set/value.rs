@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use kubecred_api::rancher::settings::{self, GENERATE_TOKEN, TOKEN_HASHING};
+use kubecred_console::output;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::parse_duration;
-
-use crate::output;
 
 pub fn is_known(name: &str) -> bool {
     name == TOKEN_HASHING || settings::ALL.contains(&name)

@@ -1,15 +1,15 @@
 //! Turning the tally and the settings into findings, the worst first.
 
 use kubecred_api::rancher::settings::{GENERATE_TOKEN, MAX_TTL, Setting, TOKEN_HASHING};
+use kubecred_console::output::{count, duration};
 use serde::Serialize;
 
 use super::tally::{Tally, UserTally};
-use crate::commands::admin::lifetimes::{
+use crate::admin::lifetimes::{
     Contradiction, HASHING_BREAKS_ISSUER, Lifetimes, command_to_reset, describe_unreadable,
 };
-use crate::commands::admin::target::Target;
-use crate::commands::admin::users::{UserCount, Users, summarize};
-use crate::output::{count, duration};
+use crate::admin::target::Target;
+use crate::admin::users::{UserCount, Users, summarize};
 
 /// A person who downloads a kubeconfig every working day has about 22 unexpired tokens.
 const MANY_TOKENS: usize = 100;

@@ -3,16 +3,16 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
+use kubecred_console::output::{self, Format, count};
+use kubecred_console::progress::MAX_PLAN_ROWS;
 use kubecred_protocol::{Error, Result};
 use serde::Serialize;
 
 use super::plan::{Action, Plan, State};
-use crate::commands::admin::rows::{self, Row};
-use crate::commands::admin::selection::Directory;
-use crate::commands::admin::target::Target;
-use crate::commands::admin::users::{shorten, summarize};
-use crate::output::{self, Format, count};
-use kubecred_console::progress::MAX_PLAN_ROWS;
+use crate::admin::rows::{self, Row};
+use crate::admin::selection::Directory;
+use crate::admin::target::Target;
+use crate::admin::users::{shorten, summarize};
 
 const MAX_SPARED_NAMES: usize = 5;
 /// Errors for different tokens mostly differ only in the token's name.

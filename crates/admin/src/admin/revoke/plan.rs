@@ -7,10 +7,10 @@ use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_protocol::Error;
 use serde::Serialize;
 
-use crate::commands::admin::lifetimes::Lifetimes;
-use crate::commands::admin::logins::Entry;
-use crate::commands::admin::selection::Selection;
-use crate::commands::admin::target::Target;
+use crate::admin::lifetimes::Lifetimes;
+use crate::admin::logins::Entry;
+use crate::admin::selection::Selection;
+use crate::admin::target::Target;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -6,10 +6,10 @@ use kubecred_api::rancher::{Server, TokenKind, TokenRecord};
 use kubecred_protocol::{Error, Result};
 
 use super::plan::Plan;
-use crate::commands::admin::filters::parse_token_name;
-use crate::commands::admin::logins;
-use crate::commands::admin::selection::Directory;
-use crate::commands::admin::target::Target;
+use crate::admin::filters::parse_token_name;
+use crate::admin::logins;
+use crate::admin::selection::Directory;
+use crate::admin::target::Target;
 use crate::services::Services;
 
 /// Separates the server, which may come first or last, from the tokens' names.

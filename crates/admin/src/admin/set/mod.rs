@@ -5,14 +5,14 @@ mod value;
 
 use kubecred_api::rancher::settings::{self, SESSION_IDLE, SESSION_TTL, Setting, TOKEN_HASHING};
 use kubecred_api::rancher::{RETENTION_SETTINGS, SettingObject};
+use kubecred_console::output::{self, Format};
+use kubecred_console::runtime::block_on;
 use kubecred_protocol::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
 
 use super::lifetimes::{Lifetimes, as_argument};
 use super::target::{Target, TargetFlags};
-use crate::output::{self, Format};
-use crate::runtime::block_on;
 use crate::services::Services;
 
 #[derive(clap::Args)]

@@ -7,6 +7,8 @@ mod report;
 
 use std::time::Duration;
 
+use kubecred_console::output::{self, Format};
+use kubecred_console::runtime::block_on;
 use kubecred_os::signals::Signals;
 use kubecred_protocol::{Error, Result};
 
@@ -16,8 +18,6 @@ use super::selection::{Directory, Selector};
 use super::target::{Target, TargetFlags};
 use crate::services::Services;
 
-use crate::output::{self, Format};
-use crate::runtime::block_on;
 use plan::{Action, Plan, State};
 use report::Report;
 

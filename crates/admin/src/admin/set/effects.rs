@@ -3,10 +3,10 @@
 use kubecred_api::rancher::settings::{
     DEFAULT_TTL, GENERATE_TOKEN, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, SESSION_TTL, Setting,
 };
+use kubecred_console::output::duration;
 
-use crate::commands::admin::lifetimes::{HASHING_BREAKS_ISSUER, Lifetimes};
-use crate::commands::admin::target::Target;
-use crate::output::duration;
+use crate::admin::lifetimes::{HASHING_BREAKS_ISSUER, Lifetimes};
+use crate::admin::target::Target;
 
 pub fn of_hashing() -> Vec<String> {
     vec![
