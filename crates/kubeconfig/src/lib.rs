@@ -1,10 +1,16 @@
 //! Reads kubeconfig files as kubectl does, and edits them in place.
 //!
 //! [`FileList`] says which files to read, [`Kubeconfig`] is their merged, typed content, and a
-//! [`Transaction`] changes them. Nothing here reads the environment or the current directory,
-//! because the daemon acts for many callers.
+//! `Transaction`, of the default feature `edit`, changes them. Nothing here reads the environment
+//! or the current directory, because the daemon acts for many callers.
+
+#![cfg_attr(
+    not(feature = "edit"),
+    expect(dead_code, reason = "the parser records positions and encodings that only edits use")
+)]
 
 mod document;
+#[cfg(feature = "edit")]
 mod edit;
 mod encoding;
 mod error;
@@ -17,6 +23,7 @@ mod section;
 mod view;
 mod yaml;
 
+#[cfg(feature = "edit")]
 pub use edit::{EntrySource, FileChange, Transaction};
 pub use error::Error;
 pub use file_list::FileList;

@@ -4,13 +4,22 @@
 
 mod node;
 mod parse;
+#[cfg(feature = "edit")]
 mod redact;
+#[cfg(feature = "edit")]
 mod render;
+#[cfg(feature = "edit")]
 mod splice;
 mod text;
 
-pub(crate) use node::{Collection, Node};
+#[cfg(feature = "edit")]
+pub(crate) use node::Collection;
+pub(crate) use node::Node;
 pub(crate) use parse::parse;
+#[cfg(feature = "edit")]
 pub(crate) use redact::redact;
+#[cfg(feature = "edit")]
 pub(crate) use splice::{ListItem, Splicer};
-pub(crate) use text::{column, line_ending};
+#[cfg(feature = "edit")]
+pub(crate) use text::column;
+pub(crate) use text::line_ending;
