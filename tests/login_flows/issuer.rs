@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_testbed::rancher::OidcClient;
+use kubecred_testbed::rancher::{OidcClient, Switch};
 use kubecred_testbed::{Generation, Outcome, PATIENCE, Port, Running, wait_until};
 
 use crate::support::{CLUSTER, Scene, assert_has};
@@ -106,21 +106,11 @@ fn a_server_that_cannot_offer_the_flow_says_why_before_any_browser_opens() {
     scene.rancher.enable_oidc_provider();
     assert_has(&error(&scene), "has no OIDC clients");
     assert_has(&scene.run_login(&["--auth-flow=issuer"]).failure().stderr, "add --oidc-client-id");
-    let test = IssuerScene::new(Generation::V2_14);
-    assert_has(&error(&test.scene), "has no OIDC client other");
 }
 
 #[test]
-fn an_unregistered_redirect_is_named_whenever_rancher_checks_it() {
+fn an_unregistered_redirect_is_explained() {
     let advice = "to the client's redirectURIs";
-    let mut test = IssuerScene::new(Generation::V2_14);
-    test.scene.person.set_env("CATTLE_OAUTH_CALLBACK_PORT", "0");
-    let errors = test.start_login().wait().failure().stderr;
-    assert!(
-        errors.contains("is not registered for client-") && errors.contains(advice),
-        "{errors}"
-    );
-
     let mut test = IssuerScene::new(Generation::V2_14);
     test.scene.person.set_env("CATTLE_OAUTH_CALLBACK_PORT", "0");
     test.scene.person.set_env("KUBECRED_PROMPT", "2s");
@@ -133,9 +123,38 @@ fn an_unregistered_redirect_is_named_whenever_rancher_checks_it() {
 }
 
 #[test]
+fn an_unknown_client_is_explained_while_the_browser_shows_the_error() {
+    let mut test = IssuerScene::new(Generation::V2_15);
+    test.client.id = "kubecred".into();
+    test.scene.person.set_env("KUBECRED_PROMPT", "2s");
+    let login = test.start_login();
+    assert_has(&test.browse(0), r#"OIDC client \"kubecred\" not found"#);
+    let errors = login.wait().failure().stderr;
+    let advice = r#"`OIDC client "kubecred" not found`, give the client's `status.clientID`"#;
+    let (while_waiting, at_the_end) = errors.split_once("not finished in time").unwrap();
+    assert_has(while_waiting, advice);
+    assert_has(at_the_end, advice);
+    assert_eq!(test.scene.rancher.requests_to("GET /oidc/authorize").len(), 2, "the browser's own");
+}
+
+#[test]
 fn a_wrong_secret_is_named_and_creates_no_token() {
-    let mut test = IssuerScene::new(Generation::V2_14);
-    test.scene.person.set_env("KUBECRED_OIDC_CLIENT_SECRET", "not-the-one");
-    assert_has(&test.log_in().failure().stderr, "refused the client's id or secret");
-    assert_eq!(test.scene.rancher.tokens().len(), test.scene.rancher.sessions().len());
+    for generation in [Generation::V2_14, Generation::V2_15] {
+        let mut test = IssuerScene::new(generation);
+        test.scene.person.set_env("KUBECRED_OIDC_CLIENT_SECRET", "not-the-one");
+        let errors = test.log_in().failure().stderr;
+        assert_has(&errors, "refused the client's id or secret");
+        assert_has(&errors, "invalid client_secret");
+        assert_eq!(test.scene.rancher.tokens().len(), test.scene.rancher.sessions().len());
+    }
+}
+
+#[test]
+fn token_hashing_is_named_as_the_cause_with_the_flows_that_work() {
+    let test = IssuerScene::new(Generation::V2_15);
+    test.scene.rancher.switch_on(Switch::TokenHashing);
+    let errors = test.log_in().failure().stderr;
+    assert_has(&errors, "once the `token-hashing` feature is on");
+    assert_has(&errors, "hint: use `--auth-flow window` or `--auth-flow paste`");
+    assert!(!errors.contains("try again"), "{errors}");
 }

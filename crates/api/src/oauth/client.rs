@@ -106,7 +106,11 @@ impl OAuthClient {
             return Ok(first);
         }
         let second = self.post_once(url, form, !secret_in_form).await?;
-        Ok(if refuses_client(&second.response) { first } else { second })
+        // A refused request can use up an authorization code, as at Rancher 2.15. A refusal of the
+        // second request then says nothing about the cause.
+        let may_be_used_up = form.iter().any(|(name, _)| *name == "code")
+            && second.response.status.is_client_error();
+        Ok(if refuses_client(&second.response) || may_be_used_up { first } else { second })
     }
 
     async fn post_once(

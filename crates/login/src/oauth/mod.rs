@@ -6,6 +6,6 @@ mod callback;
 mod device_code;
 mod pkce;
 
-pub use authorization_code::{AuthorizationRequest, start_authorization};
+pub use authorization_code::AuthorizationRequest;
 pub use browser_login::BrowserLogin;
 pub use callback::CallbackListener;

@@ -9,14 +9,12 @@ use kubecred_protocol::{Details, Error, ErrorKind, Login, Result, Secret};
 use kubecred_sources::oidc::{DEFAULT_CALLBACK_PORTS, client_secret};
 use kubecred_sources::rancher::ProviderFlags;
 
-use super::api::oidc_provider::{
-    AuthorizationRefusal, OidcProviderState, oidc_provider_state, try_authorization,
-};
+use super::api::oidc_provider::{OidcProviderState, oidc_provider_state};
 use super::callback_port;
 use super::session::{create_first_token, login_after_browser_flow};
 use crate::LoginContext;
 use crate::client_secret::prompt_for_client_secret;
-use crate::oauth::{AuthorizationRequest, BrowserLogin, start_authorization};
+use crate::oauth::{AuthorizationRequest, BrowserLogin};
 
 /// The key of the client's id in a login's details.
 const CLIENT_DETAIL: &str = "client";
@@ -36,10 +34,12 @@ pub async fn log_in(
     let access_token = get_access_token(rancher, client_id, flags, context).await?;
     let token = create_first_token(&rancher.with_access_token(access_token)).await;
     let token = token.map_err(|error| match error.kind {
-        ErrorKind::LoginEnded => {
-            Error::permanent(format!("{} refused its own OIDC access token", rancher.server))
-                .hint(format!("try again, or {OTHER_FLOWS}"))
-        }
+        ErrorKind::LoginEnded => Error::permanent(format!(
+            "{} refused its own OIDC access token, as Rancher 2.14.0 to 2.15.0 always do once \
+             the `token-hashing` feature is on",
+            rancher.server
+        ))
+        .hint(format!("{OTHER_FLOWS}; both work with token hashing")),
         _ => error,
     })?;
     details.insert(CLIENT_DETAIL.into(), client_id.clone());
@@ -70,21 +70,16 @@ async fn get_access_token(
         uses_pkce: true,
         parameters: &[("scope", "openid"), ("nonce", &nonce)],
     };
-    let register =
-        format!("ask a Rancher administrator to add {redirect} to the client's redirectURIs");
-    match try_authorization(rancher, start_authorization(&client, &request).url).await? {
-        Some(AuthorizationRefusal::UnregisteredRedirect) => {
-            let message = format!("the redirect {redirect} is not registered for {client_id}");
-            return Err(Error::permanent(message).hint(register));
-        }
-        Some(AuthorizationRefusal::UnknownClient) => {
-            return Err(Error::permanent(format!("{server} has no OIDC client {client_id}"))
-                .hint("give the client's `status.clientID`, not its name"));
-        }
-        None => {}
-    }
-    // Rancher may report an unregistered redirect only to the browser, after the login.
-    let if_unregistered = format!("the page says `redirect_uri is not registered`, {register}");
+    // Rancher checks the client and the redirect after the login, and tells only the browser.
+    let if_unknown = format!(
+        "the page says `OIDC client \"{client_id}\" not found`, give the client's \
+         `status.clientID`, not its name"
+    );
+    let if_unregistered = format!(
+        "the page says `redirect_uri is not registered`, ask a Rancher administrator to add \
+         {redirect} to the client's redirectURIs"
+    );
+    prompter.show(&format!("If {if_unknown}."));
     prompter.show(&format!("If {if_unregistered}."));
     let browser = BrowserLogin {
         client: &client,
@@ -92,7 +87,9 @@ async fn get_access_token(
         server_name: server.as_str(),
         opens_browser: true,
         timeout: prompter.timeout(),
-        timeout_hint: &format!("run `kubecred login {server}` again; if {if_unregistered}"),
+        timeout_hint: &format!(
+            "run `kubecred login {server}` again; if {if_unknown}; if {if_unregistered}"
+        ),
     };
     let tokens = browser.with_callback(&request, listener).await?;
     issuer.verify_id_token(&client, &tokens, Some(&nonce), None).await?;

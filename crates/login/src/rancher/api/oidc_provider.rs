@@ -1,10 +1,9 @@
 //! Rancher as an OIDC provider: finding out whether a login through it can work.
 
-use kubecred_api::http::{Method, Response, StatusCode};
+use kubecred_api::http::{Response, StatusCode};
 use kubecred_api::rancher::RancherClient;
 use kubecred_protocol::{Error, Result};
 use serde_json::Value;
-use url::Url;
 
 /// The first release whose API accepts the provider's access tokens.
 const MIN_VERSION: (u32, u32) = (2, 14);
@@ -18,12 +17,6 @@ pub enum OidcProviderState {
     /// The `oidc-provider` feature is off.
     Disabled,
     NoClients,
-}
-
-/// Why Rancher will not start an authorization request.
-pub enum AuthorizationRefusal {
-    UnregisteredRedirect,
-    UnknownClient,
 }
 
 pub async fn oidc_provider_state(client: &RancherClient) -> Result<OidcProviderState> {
@@ -50,21 +43,6 @@ pub async fn oidc_provider_state(client: &RancherClient) -> Result<OidcProviderS
                 .hint("log in to the host that Rancher's `server-url` setting names"))
         }
     }
-}
-
-/// Sends an authorization request with no session, to learn of a refusal that Rancher would
-/// show only in the browser. `None` proves nothing: Rancher may check only after the login.
-pub async fn try_authorization(
-    client: &RancherClient,
-    url: Url,
-) -> Result<Option<AuthorizationRefusal>> {
-    let response = client.send(Method::GET, url, None).await?;
-    Ok(if message_contains(&response, "not registered") {
-        Some(AuthorizationRefusal::UnregisteredRedirect)
-    } else {
-        message_contains(&response, "client not found")
-            .then_some(AuthorizationRefusal::UnknownClient)
-    })
 }
 
 /// The provider gives one error code to many faults, so only the description tells them apart.
