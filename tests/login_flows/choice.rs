@@ -103,7 +103,7 @@ fn saml_and_azure_logins_need_no_terminal_and_azures_flow_is_remembered() {
         let login = scene.start_login(more);
         wait_until("the page", PATIENCE, || scene.person.opened_urls().len() > count);
         scene.rancher.browse(&scene.person.opened_urls()[count]);
-        login.wait().success();
+        assert_has(&login.wait().success().stderr, " as ann until ");
         assert_eq!(scene.rancher.token(&scene.token(&[])).unwrap().user, "ann");
     };
     let scene = Scene::with_provider(Rancher::start(Generation::V2_15), Provider::Okta);

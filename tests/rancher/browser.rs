@@ -32,8 +32,15 @@ fn each_saml_provider_hands_the_token_over() {
             let lease = scene.rancher.token(&terminal.wait_success().token()).unwrap();
             assert_eq!((lease.user, lease.cluster.as_deref()), (bob.name, Some(CLUSTER)));
             assert_eq!(scene.rancher.browser_results(), 0);
+            assert_status_names_bob(&scene);
         }
     }
+}
+
+#[track_caller]
+fn assert_status_names_bob(scene: &Scene) {
+    let status = scene.person.kubecred(&["status"]).success().stdout;
+    assert_has(&status, "  default  bob  ");
 }
 
 #[test]

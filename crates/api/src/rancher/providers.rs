@@ -40,14 +40,21 @@ pub enum ProviderProtocol {
     DashboardOnly,
 }
 
+impl ProviderProtocol {
+    /// `name` is a provider's id or its type name.
+    pub fn of(name: &str) -> Self {
+        match Provider::short_name(name).as_str() {
+            "local" | "activedirectory" | "openldap" | "freeipa" => Self::Password,
+            "ping" | "adfs" | "keycloak" | "okta" | "shibboleth" | "genericsaml" => Self::Saml,
+            "azuread" => Self::AzureAd,
+            _ => Self::DashboardOnly,
+        }
+    }
+}
+
 impl Provider {
     pub fn protocol(&self) -> ProviderProtocol {
-        match Self::short_name(&self.type_name).as_str() {
-            "local" | "activedirectory" | "openldap" | "freeipa" => ProviderProtocol::Password,
-            "ping" | "adfs" | "keycloak" | "okta" | "shibboleth" => ProviderProtocol::Saml,
-            "azuread" => ProviderProtocol::AzureAd,
-            _ => ProviderProtocol::DashboardOnly,
-        }
+        ProviderProtocol::of(&self.type_name)
     }
 
     pub fn has_name(&self, name: &str) -> bool {

@@ -6,8 +6,7 @@ use kubecred_sources::Policy;
 use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::rancher::AuthFlow;
 use kubecred_sources::rancher::login::{
-    FLOW_DETAIL, InteractiveRancherLogin, PROVIDER_DETAIL, StdinSecret, key_login,
-    provider_details, verify_key,
+    InteractiveRancherLogin, PROVIDER_DETAIL, StdinSecret, key_login, provider_details, verify_key,
 };
 
 use super::api_key::{prompt_for_key, rotating_login};
@@ -15,7 +14,7 @@ use super::flow_choice::{
     FALLBACK_DETAIL, default_window_obstacle, flow_detail, last_flow, window_obstacle,
 };
 use super::provider_choice::ProviderChoice;
-use super::session::{USERNAME_DETAIL, person_login};
+use super::session::{USERNAME_DETAIL, login_after_browser_flow, person_login, typed_username};
 use super::trust::Connector;
 use super::{azure, issuer, password, rancher_cli, saml, window};
 use crate::LoginContext;
@@ -106,25 +105,29 @@ async fn log_in_at_provider(
 ) -> Result<Login> {
     let (options, prompter) = (&params.options, context.prompter);
     let mut details = provider_details(provider);
-    let token = match provider.protocol() {
+    match provider.protocol() {
         ProviderProtocol::Password => {
             if options.stdin_secret.is_none() {
                 prompter.show(&format!("Logging in to {} ({}).", client.server, provider.id));
             }
             let username = username(params, provider, context)?;
             details.insert(USERNAME_DETAIL.into(), username.clone());
-            if let Some(StdinSecret::Password(password)) = &options.stdin_secret {
+            let token = if let Some(StdinSecret::Password(password)) = &options.stdin_secret {
                 client.log_in_with_password(provider, &username, password).await?
             } else {
                 password::prompt_and_log_in(client, provider, &username, prompter).await?
-            }
+            };
+            person_login(client, token, details).await
         }
-        ProviderProtocol::Saml => saml::log_in(client, provider, prompter).await?,
+        ProviderProtocol::Saml => {
+            let token = saml::log_in(client, provider, prompter).await?;
+            login_after_browser_flow(client, token, details).await
+        }
         ProviderProtocol::AzureAd => {
             let flag = options.provider_flags.auth_flow;
             let (token, flow) = azure::log_in(client, provider, flag, context).await?;
             details.extend([flow_detail(flow)]);
-            token
+            login_after_browser_flow(client, token, details).await
         }
         ProviderProtocol::DashboardOnly => {
             let Some(reason) = default_window_obstacle(context)? else {
@@ -135,10 +138,9 @@ async fn log_in_at_provider(
                 provider.id
             ));
             details.insert(FALLBACK_DETAIL.into(), reason);
-            return log_in_with_flow(params, client, AuthFlow::Paste, details, context).await;
+            log_in_with_flow(params, client, AuthFlow::Paste, details, context).await
         }
-    };
-    person_login(client, token, details).await
+    }
 }
 
 /// The flow that is named or remembered, if it is one of those that work at every provider.
@@ -191,9 +193,7 @@ fn username(
 ) -> Result<String> {
     let details = &context.defaults.details;
     let is_same_provider = details.get(PROVIDER_DETAIL) == Some(&provider.type_name);
-    // A name that Rancher reported after a browser login may belong to any provider.
-    let was_typed = !details.contains_key(FLOW_DETAIL);
-    let last_used = details.get(USERNAME_DETAIL).filter(|_| is_same_provider && was_typed);
+    let last_used = if is_same_provider { typed_username(details) } else { None };
     let reuses_last = params.reuses_defaults || params.options.stdin_secret.is_some();
     match (&params.options.username, last_used) {
         (Some(username), _) => Ok(username.trim().to_owned()),

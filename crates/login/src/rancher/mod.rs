@@ -16,3 +16,4 @@ mod trust;
 mod window;
 
 pub use interactive::log_in;
+pub use session::typed_username;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use kubecred_api::oauth::random_string;
 use kubecred_api::rancher::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
-use kubecred_api::rancher::{Origin, RancherClient, Token, retry_transient};
+use kubecred_api::rancher::{Origin, ProviderProtocol, RancherClient, Token, retry_transient};
 use kubecred_protocol::{Details, Login, Paths, Result};
-use kubecred_sources::rancher::login::session_login;
+use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL, session_login};
 use kubecred_sources::rancher::{LoginTokenCreator, LoginTokenRequest};
 
 use super::api::principals::own_username;
@@ -19,6 +19,16 @@ const RUN_CHAIN_ID: &str = "run";
 
 /// Rancher's default for `kubeconfig-default-token-ttl-minutes`.
 const DEFAULT_LOGIN_TTL: Duration = Duration::from_hours(30 * 24);
+
+/// The user name that was typed for a password login. A name that Rancher reported after a browser
+/// login is only for display.
+pub fn typed_username(details: &Details) -> Option<&String> {
+    let protocol = ProviderProtocol::of(details.get(PROVIDER_DETAIL)?);
+    if protocol != ProviderProtocol::Password || details.contains_key(FLOW_DETAIL) {
+        return None;
+    }
+    details.get(USERNAME_DETAIL)
+}
 
 /// Creates a login's first token, with the lifetime that Rancher's login call would give it.
 /// `client` authenticates with a dashboard session or an OIDC access token.

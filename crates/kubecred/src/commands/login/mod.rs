@@ -10,6 +10,7 @@ use std::io::{self, IsTerminal};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use kubecred_api::rancher::{Bearer, Provider};
+use kubecred_login::typed_username;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Details, Error, Invocation, Login, Result};
 use kubecred_sources::rancher::{
@@ -182,10 +183,7 @@ impl Arguments {
         let provider = &mut self.provider_flags.auth_provider;
         if provider.is_none() && !self.token_stdin {
             *provider = details.get("provider").map(|name| Provider::short_name(name));
-            // A user name selects a password login, so the name from a browser login is not reused.
-            let was_typed = !details.contains_key(rancher::FLOW_DETAIL);
-            let last_name = details.get("username").filter(|_| was_typed);
-            self.username = self.username.take().or(last_name.cloned());
+            self.username = self.username.take().or(typed_username(details).cloned());
         }
     }
 
