@@ -10,6 +10,7 @@ use kubecred_sources::oidc::{
     GrantType, OidcParams, PkceMethod, StoredOidcLogin, lease_from_tokens, no_access_token_error,
 };
 use kubecred_sources::{to_json, token_id};
+use url::Url;
 
 use crate::client_secret::prompt_for_client_secret;
 use crate::oauth::{AuthorizationRequest, BrowserLogin, CallbackListener};
@@ -103,9 +104,11 @@ async fn authorization_code_flow(
         return browser.with_pasted_code(&request).await;
     }
     let hint = "free that port, or name another registered one with --listen-address";
-    let listener = CallbackListener::bind(&flags.listen_addresses()).await;
-    let listener = listener.map_err(|error| error.hint(hint))?;
     let host = flags.oidc_redirect_url_hostname.as_deref().unwrap_or("localhost");
+    let chosen_url = chosen_redirect.and_then(|text| Url::parse(text).ok());
+    let redirect_host = chosen_url.as_ref().and_then(Url::host_str).unwrap_or(host);
+    let listener = CallbackListener::bind(&flags.listen_addresses(), redirect_host).await;
+    let listener = listener.map_err(|error| error.hint(hint))?;
     let local_redirect = format!("http://{host}:{}", listener.port());
     request.redirect_uri = chosen_redirect.unwrap_or(&local_redirect);
     browser.with_callback(&request, listener).await

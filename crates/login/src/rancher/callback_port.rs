@@ -20,6 +20,6 @@ pub async fn listen(invocation: &Invocation, default_ports: &[u16]) -> Result<Ca
     };
     let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
     let addresses: Vec<_> = ports.into_iter().map(on_loopback).collect();
-    let listener = CallbackListener::bind(&addresses).await;
+    let listener = CallbackListener::bind(&addresses, "localhost").await;
     listener.map_err(|error| error.hint(format!("free that port, or change {PORT_VARIABLE}")))
 }
