@@ -10,6 +10,8 @@ mod window_accounts;
 #[cfg(target_os = "linux")]
 mod window_failures;
 #[cfg(target_os = "linux")]
+mod window_policies;
+#[cfg(target_os = "linux")]
 mod window_scene;
 #[cfg(target_os = "linux")]
 mod window_trust;

@@ -157,6 +157,28 @@ fn a_kept_profile_skips_the_identity_providers_form_until_logout() {
 }
 
 #[test]
+fn the_window_stays_open_until_a_forced_password_change_is_finished() {
+    let _lock = one_browser_at_a_time();
+    let scene = Scene::with_provider(Rancher::start(Generation::V2_15), Provider::Local);
+    let Some(mut scene) = scene.with_chromium() else { return };
+    scene.rancher.require_password_change(&scene.ann);
+    let login = scene.start_login(&["--auth-flow=window"]);
+    let has_asked_again = || scene.rancher.requests_to("GET /v3/users").len() > 1;
+    wait_until("the second question about the password", PATIENCE, has_asked_again);
+    let [session] = &scene.rancher.tokens()[..] else { panic!("{:?}", scene.rancher.tokens()) };
+    assert_eq!(session.kind.as_deref(), Some("session"));
+    scene.rancher.finish_password_change(&scene.ann);
+    assert_has(&login.wait().success().stderr, "Rancher asks for a new password");
+    scene.assert_nothing_is_left();
+
+    scene.person.kubecred(&["logout"]).success();
+    scene.rancher.require_password_change(&scene.ann);
+    scene.person.set_env("KUBECRED_PROMPT", "6s");
+    assert_has(&scene.run_login(&[]).failure().stderr, "not finished in time");
+    assert!(scene.rancher.tokens().is_empty(), "{:?}", scene.rancher.tokens());
+}
+
+#[test]
 fn twenty_callers_at_once_open_one_window() {
     let _lock = one_browser_at_a_time();
     let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };

@@ -93,6 +93,15 @@ fn a_browser_that_does_not_start_or_never_answers_is_named() {
 }
 
 #[test]
+fn a_display_that_is_gone_is_named_as_the_cause() {
+    let _lock = one_browser_at_a_time();
+    let mut scene = Scene::with_github(Generation::V2_12);
+    let setup = chromium::Setup { display: Some("none"), trusts: None };
+    let Some(_) = chromium::install(&mut scene.person, setup) else { return };
+    assert_failed(&scene, scene.run_login(&["--auth-flow=window"]), "): Missing X server");
+}
+
+#[test]
 fn ctrl_c_and_a_closed_terminal_close_the_window() {
     let _lock = one_browser_at_a_time();
     let Some(scene) = waiting_scene() else { return };

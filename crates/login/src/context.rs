@@ -11,5 +11,5 @@ pub struct LoginContext<'a> {
     pub invocation: &'a Invocation,
     pub defaults: &'a LoginDefaults,
     pub prompter: &'a dyn Prompter,
-    pub windows: &'a dyn WindowOpener,
+    pub windows: &'a WindowOpener,
 }

@@ -19,4 +19,4 @@ pub use dispatch::log_in;
 pub use fingerprint::Fingerprint;
 pub use kubecred_sources::{NoPrompter, Prompter};
 pub use rancher::typed_username;
-pub use window::{InstalledBrowser, LoginWindow, Profiles, WindowEnd, WindowOpener, WindowRequest};
+pub use window::{Profiles, WindowOpener};

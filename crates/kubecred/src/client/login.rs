@@ -1,7 +1,7 @@
 //! Logging a person in, in this process, and giving the login to the daemon.
 
 use kubecred_api::http::{HttpPool, Trust};
-use kubecred_login::{InstalledBrowser, LoginContext, log_in};
+use kubecred_login::{LoginContext, WindowOpener, log_in};
 use kubecred_protocol::requests::{GetDaemonStatus, SubmitLogin};
 use kubecred_protocol::{
     Component, Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind,
@@ -45,7 +45,7 @@ pub fn authenticate(
     defaults: &LoginDefaults,
     prompter: &dyn Prompter,
 ) -> Result<Login> {
-    let (http, windows) = (&HttpPool::default(), &InstalledBrowser::new(existing_paths().root()));
+    let (http, windows) = (&HttpPool::default(), &WindowOpener::new(existing_paths().root()));
     let context = &LoginContext { http, invocation, defaults, prompter, windows };
     if let Some(reason) = &context.defaults.reason {
         context.prompter.show(reason);

@@ -7,7 +7,7 @@ use kubecred_sources::Policy;
 use kubecred_sources::rancher::AuthFlow;
 use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL};
 
-use crate::LoginContext;
+use crate::window::{find_browsers, has_display};
 
 /// The key of the reason why no window could be opened, in the details of a login that fell back
 /// to `paste`. Nobody chose that flow, so the next login tries the window again.
@@ -29,18 +29,18 @@ pub fn last_flow(details: &Details, provider: Option<&str>) -> Option<AuthFlow> 
 }
 
 /// Why no window can be opened: the policy forbids it, or a browser or display is missing.
-pub fn window_obstacle(context: &LoginContext<'_>) -> Result<Option<Error>> {
+pub fn window_obstacle() -> Result<Option<Error>> {
     if !Policy::load()?.login_window {
         let error = Error::permanent("this machine's policy forbids the login window");
         return Ok(Some(error.hint("ask the machine's administrator")));
     }
-    Ok(context.windows.check_available().err())
+    Ok(find_browsers().err())
 }
 
 /// Like [`window_obstacle`], but the default flow needs a display even with `KUBECRED_BROWSER`.
-pub fn default_window_obstacle(context: &LoginContext<'_>) -> Result<Option<String>> {
-    if !context.windows.has_display() {
+pub fn default_window_obstacle() -> Result<Option<String>> {
+    if !has_display() {
         return Ok(Some("there is no display".into()));
     }
-    Ok(window_obstacle(context)?.map(|error| error.message))
+    Ok(window_obstacle()?.map(|error| error.message))
 }

@@ -16,7 +16,8 @@ use super::flow_choice::{
 use super::provider_choice::ProviderChoice;
 use super::session::{USERNAME_DETAIL, login_after_browser_flow, person_login, typed_username};
 use super::trust::Connector;
-use super::{azure, issuer, password, rancher_cli, saml, window};
+use super::window::{self, WindowLogin};
+use super::{azure, issuer, password, rancher_cli, saml};
 use crate::LoginContext;
 
 pub async fn log_in(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> Result<Login> {
@@ -130,7 +131,7 @@ async fn log_in_at_provider(
             login_after_browser_flow(client, token, details).await
         }
         ProviderProtocol::DashboardOnly => {
-            let Some(reason) = default_window_obstacle(context)? else {
+            let Some(reason) = default_window_obstacle()? else {
                 return log_in_with_flow(params, client, AuthFlow::Window, details, context).await;
             };
             prompter.show(&format!(
@@ -138,7 +139,7 @@ async fn log_in_at_provider(
                 provider.id
             ));
             details.insert(FALLBACK_DETAIL.into(), reason);
-            log_in_with_flow(params, client, AuthFlow::Paste, details, context).await
+            log_in_with_pasted_key(params, client, details, context).await
         }
     }
 }
@@ -154,7 +155,7 @@ fn provider_independent_flow(
         // Ignore the remembered flow if `--username` is given, which implies a password login,
         // or if the flow is `window` and no window can be opened now.
         let applies = options.username.is_none()
-            && (flow != AuthFlow::Window || matches!(window_obstacle(context), Ok(None)));
+            && (flow != AuthFlow::Window || matches!(window_obstacle(), Ok(None)));
         applies.then_some(flow)
     };
     let named = flags.auth_flow.or(flags.oidc_client_id.as_ref().map(|_| AuthFlow::Issuer));
@@ -172,17 +173,46 @@ async fn log_in_with_flow(
 ) -> Result<Login> {
     details.extend([flow_detail(flow)]);
     match flow {
-        AuthFlow::Window => window::log_in(client, &params.options, details, context).await,
+        AuthFlow::Window => log_in_with_window(params, client, details, context).await,
         AuthFlow::Issuer => {
             issuer::log_in(client, &params.options.provider_flags, details, context).await
         }
-        _ => {
-            let key = prompt_for_key(&client.server, context.prompter)?;
-            let mut login = log_in_with_key(params, client, &key, context).await?;
-            login.details.extend(details);
-            Ok(login)
-        }
+        _ => log_in_with_pasted_key(params, client, details, context).await,
     }
+}
+
+/// Falls back to `paste` if no window opens, unless the person has asked for the window.
+async fn log_in_with_window(
+    params: &InteractiveRancherLogin,
+    client: &RancherClient,
+    mut details: Details,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    let error = match window::log_in(client, &params.options, details.clone(), context).await? {
+        WindowLogin::Finished(login) => return Ok(*login),
+        WindowLogin::NoWindow(error) => error,
+    };
+    if params.options.provider_flags.auth_flow == Some(AuthFlow::Window) {
+        return Err(window::offer_other_flows(error));
+    }
+    context
+        .prompter
+        .show(&format!("No window opened, so an API key is needed: {}.", error.message));
+    details.insert(FALLBACK_DETAIL.into(), error.message);
+    log_in_with_pasted_key(params, client, details, context).await
+}
+
+async fn log_in_with_pasted_key(
+    params: &InteractiveRancherLogin,
+    client: &RancherClient,
+    details: Details,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    let key = prompt_for_key(&client.server, context.prompter)?;
+    let mut login = log_in_with_key(params, client, &key, context).await?;
+    login.details.extend(details);
+    login.details.extend([flow_detail(AuthFlow::Paste)]);
+    Ok(login)
 }
 
 /// The user name from `--username`, from the last login at this provider, or from a prompt.

@@ -1,31 +1,44 @@
 //! The `window` flow: the person logs in on Rancher's own page, in a browser window that kubecred
 //! opens. kubecred creates the login's token with the dashboard session, and ends that session.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kubecred_api::http::Trust;
-use kubecred_api::rancher::{RancherClient, Token, retry_transient};
+use kubecred_api::rancher::{Bearer, RancherClient, Token, retry_transient};
+use kubecred_os::signals::DeferredSignals;
 use kubecred_protocol::{Details, Error, ErrorKind, Login, Result};
 use kubecred_sources::rancher::{LoginOptions, discard_login};
 
 use super::api::certificates::inspect_connection;
-use super::api::dashboard::{LOGIN_PAGE, SESSION_COOKIE, log_out_session, session_bearer};
+use super::api::dashboard::{
+    LOGIN_PAGE, SESSION_COOKIE, log_out_session, must_change_password, session_bearer,
+};
 use super::flow_choice::window_obstacle;
 use super::session::{create_first_token, login_after_browser_flow};
-use crate::{LoginContext, LoginWindow, Prompter, WindowEnd, WindowRequest};
+use crate::window::{LoginWindow, WindowEnd, WindowRequest};
+use crate::{LoginContext, Prompter};
 
 const OTHER_FLOWS: &str = "`--auth-flow issuer` (your own browser, on Rancher 2.14 or later) or \
     `--auth-flow paste` (an API key)";
+/// How often Rancher is asked whether the person has chosen a new password. The session also lasts
+/// this long afterwards, because on a new server the same page goes on to save settings.
+const PASSWORD_POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+pub enum WindowLogin {
+    Finished(Box<Login>),
+    /// No window could be opened, so nothing has happened on the server.
+    NoWindow(Error),
+}
 
 pub async fn log_in(
     client: &RancherClient,
     options: &LoginOptions,
     details: Details,
     context: &LoginContext<'_>,
-) -> Result<Login> {
+) -> Result<WindowLogin> {
     let (server, prompter) = (&client.server, context.prompter);
-    if let Some(error) = window_obstacle(context)? {
-        return Err(offer_other_flows(error.context("cannot open a window")));
+    if let Some(error) = window_obstacle()? {
+        return Ok(WindowLogin::NoWindow(error.context("cannot open a window")));
     }
     let (page, timeout) = (server.url(LOGIN_PAGE, &[]), prompter.timeout());
     let connection = inspect_connection(client).await?;
@@ -35,11 +48,14 @@ pub async fn log_in(
     if matches!(client.connection.trust, Trust::CaCertificates(_)) {
         prompter.show("kubecred has verified the server, even if the window says \"Not secure\".");
     }
-    let mut window = context.windows.open(&request).map_err(offer_other_flows)?;
+    let mut window = match context.windows.open(&request) {
+        Ok(window) => window,
+        Err(error) => return Ok(WindowLogin::NoWindow(error)),
+    };
 
-    let token = wait_for_token(client, window.as_mut(), prompter).await?;
+    let token = wait_for_token(client, &mut window, prompter).await?;
     let login = login_after_browser_flow(client, token, details).await?;
-    if window.is_interrupted() {
+    if DeferredSignals::has_arrived() {
         // The process ends when the window is dropped, so this login would never be stored.
         let _ = discard_login(context.http, &login).await;
         return Err(unfinished(&WindowEnd::Interrupted));
@@ -47,34 +63,100 @@ pub async fn log_in(
     if options.provider_flags.keep_browser_profile {
         window.keep_profile();
     }
-    Ok(login)
+    Ok(WindowLogin::Finished(Box::new(login)))
 }
 
 async fn wait_for_token(
     client: &RancherClient,
-    window: &mut dyn LoginWindow,
+    window: &mut LoginWindow,
     prompter: &dyn Prompter,
 ) -> Result<Token> {
     let deadline = Instant::now() + prompter.timeout();
+    let mut newer_session = None;
     loop {
-        let spinner = prompter.spinner("Waiting for the login window");
-        let cookie = window.wait_for_cookie(SESSION_COOKIE, deadline);
-        drop(spinner);
-        let Some(bearer) = session_bearer(&cookie.map_err(|end| unfinished(&end))?) else {
-            continue;
+        let bearer = if let Some(bearer) = newer_session.take() {
+            bearer
+        } else {
+            let _spinner = prompter.spinner("Waiting for the login window");
+            wait_for_session(window, deadline).map_err(|end| unfinished(&end))?
         };
         let session = client.with_bearer(&bearer);
-        let token = match create_first_token(&session).await {
-            // A kept profile still has the cookie of the last login's session, which has ended.
-            Err(error) if error.kind == ErrorKind::LoginEnded => continue,
-            token => token,
+        let token = match wait_for_new_password(&session, window, deadline, prompter).await {
+            PasswordWait::Ready => create_first_token(&session).await,
+            PasswordWait::WindowEnded(end) => Err(unfinished(&end)),
+            PasswordWait::NewSession(newer) => {
+                end_session_or_warn(&session, &bearer, None, prompter).await;
+                newer_session = Some(newer);
+                continue;
+            }
         };
-        if let Err(error) = end_session(&session, bearer.id(), token.as_ref().ok()).await {
-            let id = bearer.id();
-            prompter.show(&format!("warning: the window's session {id} was not ended: {error}"));
-            prompter.show(&format!("hint: once logged in, run `kubecred tokens delete {id}`"));
+        // A kept profile still has the cookie of the last login's session, which has ended.
+        if token.as_ref().is_err_and(|error| error.kind == ErrorKind::LoginEnded) {
+            continue;
         }
+        end_session_or_warn(&session, &bearer, token.as_ref().ok(), prompter).await;
         return token;
+    }
+}
+
+/// Blocks until the window has a session that was not returned before.
+fn wait_for_session(window: &mut LoginWindow, deadline: Instant) -> Result<Bearer, WindowEnd> {
+    loop {
+        if let Some(bearer) = session_bearer(&window.wait_for_cookie(SESSION_COOKIE, deadline)?) {
+            return Ok(bearer);
+        }
+    }
+}
+
+enum PasswordWait {
+    /// The dashboard needs the session no longer.
+    Ready,
+    /// The person has logged in again, maybe as another user.
+    NewSession(Bearer),
+    WindowEnded(WindowEnd),
+}
+
+/// The session begins before a forced password change, which fails if kubecred ends that session.
+async fn wait_for_new_password(
+    session: &RancherClient,
+    window: &mut LoginWindow,
+    deadline: Instant,
+    prompter: &dyn Prompter,
+) -> PasswordWait {
+    // If Rancher does not say, the login goes on: the API itself demands no new password.
+    if retry_transient(|| must_change_password(session)).await != Ok(true) {
+        return PasswordWait::Ready;
+    }
+    prompter.show("Rancher asks for a new password. Set it in the window to finish the login.");
+    loop {
+        let waited =
+            wait_for_session(window, deadline.min(Instant::now() + PASSWORD_POLL_INTERVAL));
+        let is_pending = match must_change_password(session).await {
+            Ok(is_pending) => is_pending,
+            Err(error) => error.kind != ErrorKind::LoginEnded,
+        };
+        match waited {
+            Ok(newer) => return PasswordWait::NewSession(newer),
+            Err(_) if !is_pending => {
+                tokio::time::sleep(PASSWORD_POLL_INTERVAL).await;
+                return PasswordWait::Ready;
+            }
+            Err(WindowEnd::TimedOut) if Instant::now() < deadline => {}
+            Err(end) => return PasswordWait::WindowEnded(end),
+        }
+    }
+}
+
+async fn end_session_or_warn(
+    session: &RancherClient,
+    bearer: &Bearer,
+    token: Option<&Token>,
+    prompter: &dyn Prompter,
+) {
+    let id = bearer.id();
+    if let Err(error) = end_session(session, id, token).await {
+        prompter.show(&format!("warning: the window's session {id} was not ended: {error}"));
+        prompter.show(&format!("hint: once logged in, run `kubecred tokens delete {id}`"));
     }
 }
 
@@ -108,7 +190,7 @@ fn unfinished(end: &WindowEnd) -> Error {
     }
 }
 
-fn offer_other_flows(error: Error) -> Error {
+pub fn offer_other_flows(error: Error) -> Error {
     let first = error.hint.as_ref().map(|hint| format!("{hint}; or ")).unwrap_or_default();
     error.hint(format!("{first}use {OTHER_FLOWS}"))
 }

@@ -1,9 +1,9 @@
 //! The browser's process, from its command line to its end.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,8 +17,8 @@ use super::pipes::spawn_with_pipes;
 /// How long a browser may take to save its profile and exit, before it is killed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// How much of the browser's error output is searched for its last line.
-const ERROR_TAIL_SIZE: u64 = 300;
+/// A browser logs the reason for a failed start within its first lines.
+const MAX_LOG_SIZE: u64 = 64 << 10;
 
 const FLAGS: [&str; 7] = [
     "--remote-debugging-pipe",
@@ -38,21 +38,40 @@ pub struct Browser {
     /// Whether it has stopped answering, so that asking it to exit is pointless.
     pub is_unresponsive: bool,
     process: Child,
-    errors: File,
+    pub log: ErrorLog,
+}
+
+/// The file that a browser's error output goes to. Dropping it removes the file.
+pub struct ErrorLog(PathBuf);
+
+impl ErrorLog {
+    pub fn text(&self) -> String {
+        let mut bytes = Vec::new();
+        // The log only explains a failure, so an unreadable log counts as empty.
+        let _ =
+            File::open(&self.0).and_then(|file| file.take(MAX_LOG_SIZE).read_to_end(&mut bytes));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+impl Drop for ErrorLog {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
 }
 
 impl Browser {
     pub fn start(program: &Path, profile: &Path, proxy: Option<&ProxyInUse>) -> io::Result<Self> {
-        let errors = tempfile::tempfile_in(profile)?;
+        let log = ErrorLog(profile.join("stderr.log"));
         let mut command = Command::new(program);
         // In its own process group, the browser gets no Ctrl-C and can be killed with its children.
-        sys::detach(&mut command).stderr(errors.try_clone()?);
+        sys::detach(&mut command).stderr(File::create(&log.0)?);
         command.args(arguments(profile, proxy, is_root()));
         // Crash reports can hold cookies, and by default go beside the person's own profile.
         command.env("BREAKPAD_DUMP_LOCATION", profile.join("Crash Reports"));
         let (process, commands, replies) = spawn_with_pipes(command)?;
         let devtools = DevTools::new(commands, replies);
-        Ok(Self { devtools, is_unresponsive: false, process, errors })
+        Ok(Self { devtools, is_unresponsive: false, process, log })
     }
 
     /// `None` if it is still running after [`EXIT_TIMEOUT`].
@@ -66,13 +85,6 @@ impl Browser {
         }
         self.is_unresponsive = true;
         None
-    }
-
-    pub fn last_error_line(&mut self) -> Option<String> {
-        let (size, mut tail) = (self.errors.metadata().ok()?.len(), Vec::new());
-        self.errors.seek(SeekFrom::Start(size.saturating_sub(ERROR_TAIL_SIZE))).ok()?;
-        (&self.errors).take(ERROR_TAIL_SIZE).read_to_end(&mut tail).ok()?;
-        String::from_utf8_lossy(&tail).trim().lines().last().map(str::to_owned)
     }
 }
 

@@ -23,6 +23,7 @@ const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub enum Call<'a> {
+    GetVersion,
     OpenWindow(&'a Url),
     ListTargets,
     ListCookies,
@@ -97,9 +98,19 @@ impl DevTools {
         Self { commands, replies: receiver, last_id: 0 }
     }
 
-    pub fn call(&mut self, call: Call<'_>, mut deadline: Instant) -> Result<CallResult, CallError> {
+    pub fn call(&mut self, call: Call<'_>, deadline: Instant) -> Result<CallResult, CallError> {
+        self.call_while(call, deadline, || true)
+    }
+
+    /// Like [`Self::call`], but stops waiting as soon as `keep_waiting` returns false.
+    pub fn call_while(
+        &mut self,
+        call: Call<'_>,
+        mut deadline: Instant,
+        keep_waiting: impl Fn() -> bool,
+    ) -> Result<CallResult, CallError> {
         self.send(call)?;
-        while Instant::now() < deadline {
+        while Instant::now() < deadline && keep_waiting() {
             match self.replies.recv_timeout(SIGNAL_POLL_INTERVAL) {
                 Ok(Reply { id, result, error }) if id == Some(self.last_id) => {
                     return error.map_or(Ok(result), |it| Err(CallError::Refused(it.message)));
@@ -120,6 +131,7 @@ impl DevTools {
             Call::OpenWindow(url) => {
                 ("Target.createTarget", json!({"url": url, "newWindow": true}))
             }
+            Call::GetVersion => ("Browser.getVersion", json!({})),
             Call::ListTargets => ("Target.getTargets", json!({})),
             Call::ListCookies => ("Storage.getCookies", json!({})),
             Call::Close => ("Browser.close", json!({})),

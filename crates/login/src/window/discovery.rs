@@ -1,5 +1,6 @@
 //! Finding a browser for the login window, and a display to show it on.
 
+use std::collections::HashSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -39,10 +40,11 @@ pub fn has_display() -> bool {
     }
 }
 
-/// The program in `KUBECRED_BROWSER`, which may bring its own display, or else an installed one.
-pub fn find_browser() -> Result<PathBuf> {
+/// The program in `KUBECRED_BROWSER`, which may bring its own display, or else every installed
+/// browser, in order of preference. There is at least one.
+pub fn find_browsers() -> Result<Vec<PathBuf>> {
     if let Some(named) = variable(BROWSER_VARIABLE) {
-        return which::which(&named).map_err(|_| {
+        return which::which(&named).map(|program| vec![program]).map_err(|_| {
             let named = named.display();
             Error::permanent(format!("{BROWSER_VARIABLE} names `{named}`, which is not a program"))
                 .hint("set it to the path of Chrome, Edge, Chromium or Brave, with no arguments")
@@ -52,15 +54,21 @@ pub fn find_browser() -> Result<PathBuf> {
         return Err(Error::permanent("there is no display").hint("log in from a desktop"));
     }
     let installed = candidates().into_iter().filter_map(|program| which::which(program).ok());
-    let (snaps, usable): (Vec<_>, Vec<_>) = installed.partition(|program| is_snap(program));
-    usable.into_iter().next().ok_or_else(|| {
+    let (snaps, mut usable): (Vec<_>, Vec<_>) = installed.partition(|program| is_snap(program));
+    if usable.is_empty() {
         let message = if snaps.is_empty() {
             "no Chrome, Edge, Chromium or Brave is installed"
         } else {
             "the only suitable browser is a snap, which cannot read kubecred's folder"
         };
-        Error::permanent(message).hint(format!("install one, or name one in {BROWSER_VARIABLE}"))
-    })
+        let hint = format!("install one, or name one in {BROWSER_VARIABLE}");
+        return Err(Error::permanent(message).hint(hint));
+    }
+    // Several of the names are links to one program.
+    let mut seen = HashSet::new();
+    usable
+        .retain(|program| seen.insert(program.canonicalize().unwrap_or_else(|_| program.clone())));
+    Ok(usable)
 }
 
 fn candidates() -> Vec<PathBuf> {

@@ -3,12 +3,17 @@
 mod browser;
 mod devtools;
 mod discovery;
-mod interface;
+mod error_output;
+mod launch;
+mod login_window;
 mod opener;
 mod pipes;
 mod preferences;
 mod profile;
+mod request;
 
-pub use interface::{LoginWindow, WindowEnd, WindowOpener, WindowRequest};
-pub use opener::InstalledBrowser;
+pub use discovery::{find_browsers, has_display};
+pub use login_window::{LoginWindow, WindowEnd};
+pub use opener::WindowOpener;
 pub use profile::Profiles;
+pub use request::WindowRequest;

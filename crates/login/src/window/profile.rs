@@ -3,16 +3,18 @@
 //! A folder `NAME` is in use while a process holds a lock on the file `NAME.lock`. Every profile
 //! starts as a temporary one, and is renamed only if its login succeeds and asks to keep it.
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{io, thread};
+use std::{fs, io, thread};
 
 use kubecred_api::oauth::random_string;
 use kubecred_console::output;
+use kubecred_os::FileLock;
 use kubecred_protocol::{Error, Key, Result, sys};
 
 const KEPT_PREFIX: &str = "kept-";
+/// What Chromium puts in the profile that it runs with, on Unix and on Windows.
+const BROWSER_LOCKS: [&str; 2] = ["SingletonLock", "lockfile"];
 /// A browser's helper processes can use its files for a moment after it has exited.
 const RETRIES: usize = 20;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -96,6 +98,19 @@ impl Profiles {
     }
 }
 
+impl Profile {
+    /// Removes the lock of a browser that was killed, which [`Self::is_open_in_browser`] would see.
+    pub fn remove_stale_browser_lock(&self) -> io::Result<()> {
+        BROWSER_LOCKS.iter().try_for_each(|name| retry(|| fs::remove_file(self.path.join(name))))
+    }
+
+    pub fn is_open_in_browser(&self) -> bool {
+        // The lock is a dangling link on Unix, and cannot be opened on Windows, so it is listed.
+        let mut entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        entries.any(|entry| BROWSER_LOCKS.iter().any(|name| entry.file_name() == *name))
+    }
+}
+
 impl Drop for Profile {
     fn drop(&mut self) {
         let (path, kept_path) = (&self.path, &self.kept_path);
@@ -118,14 +133,13 @@ impl Drop for Profile {
 /// An exclusive lock on a profile. Dropping it removes the lock file.
 struct Lock {
     path: PathBuf,
-    _file: File,
+    _file: FileLock,
 }
 
 impl Lock {
     fn acquire(profile: &Path) -> io::Result<Self> {
         let path = profile.with_extension("lock");
-        let file = sys::open_private_file(&path, File::options().write(true))?;
-        file.try_lock()?;
+        let file = FileLock::try_acquire(&path)?.ok_or(io::ErrorKind::WouldBlock)?;
         Ok(Self { path, _file: file })
     }
 }

@@ -4,6 +4,7 @@ use kubecred_api::http::{Method, StatusCode};
 use kubecred_api::rancher::{Bearer, RancherClient};
 use kubecred_protocol::{Error, ErrorKind, Result, Secret};
 use percent_encoding::percent_decode_str;
+use serde_json::Value;
 use zeroize::Zeroizing;
 
 pub const LOGIN_PAGE: &str = "/dashboard/auth/login";
@@ -31,4 +32,12 @@ pub async fn log_out_session(client: &RancherClient) -> Result<()> {
         Ok(response) if response.status.is_success() && response.text().is_empty() => Ok(()),
         Ok(response) => Err(response.to_error()),
     }
+}
+
+/// Whether the dashboard makes the session's user choose a new password. The API does not.
+pub async fn must_change_password(session: &RancherClient) -> Result<bool> {
+    let mut url = session.server.url("/v3/users", &[]);
+    url.set_query(Some("me=true"));
+    let users: Value = session.send(Method::GET, url, None).await?.json()?;
+    Ok(users["data"][0]["mustChangePassword"] == true)
 }
