@@ -5,7 +5,7 @@ use std::process::Command;
 
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::{Cluster, Switch, User};
-use kubecred_testbed::{Generation, Outcome, Person, Rancher, Running};
+use kubecred_testbed::{Generation, Outcome, PATIENCE, Person, Rancher, Running, wait_until};
 use serde_json::Value;
 
 pub const CLUSTER: &str = "c-m-abc123";
@@ -98,6 +98,20 @@ pub fn distinct(tokens: &[String]) -> usize {
 pub fn signal(process: u32, signal: Signal) {
     let process = rustix::process::Pid::from_raw(process.try_into().unwrap()).unwrap();
     rustix::process::kill_process(process, signal).unwrap();
+}
+
+/// Waits until this many callers are connected to the person's daemon. It needs Linux's `/proc`.
+#[track_caller]
+pub fn wait_for_callers(person: &Person, count: usize) {
+    let status = person.kubecred(&["daemon", "status", "-o", "json"]).success().json();
+    let socket = status["socket"].as_str().unwrap();
+    wait_until("the callers' connections", PATIENCE, || {
+        let sockets = std::fs::read("/proc/net/unix").unwrap();
+        let sockets = String::from_utf8_lossy(&sockets);
+        // The daemon's end of each connection has the socket's path, and so has the listener.
+        let lines = sockets.lines().filter(|line| line.ends_with(socket));
+        lines.collect::<std::collections::BTreeSet<_>>().len() > count
+    });
 }
 
 pub fn is_root() -> bool {

@@ -5,7 +5,7 @@ use std::fs;
 use kubecred_testbed::rancher::ApiKey;
 use kubecred_testbed::{PATIENCE, Person, Running, tools, wait_until};
 
-use crate::support::{Scene, assert_has, borrowed};
+use crate::support::{Scene, assert_has, borrowed, wait_for_callers};
 
 #[test]
 fn pipes_and_paths_of_the_callers_own_are_refused_by_name() {
@@ -46,19 +46,27 @@ fn dev_null_is_an_empty_kubeconfig() {
 /// Makes every `open` of a file wait, as on a hung mount, until the result is dropped or for the
 /// kernel's `lease-break-time` of 45 s.
 pub fn hang(person: &Person, file: &str) -> Option<Running> {
-    let script = r#"$SIG{IO} = "IGNORE"; $| = 1; my ($SET_LEASE, $WRITE) = (1024, 1);
+    let script = r#"$SIG{IO} = sub { print " opened" }; $| = 1; my ($SET_LEASE, $WRITE) = (1024, 1);
         open(my $file, "<", $ARGV[0]) or die; fcntl($file, $SET_LEASE, $WRITE + 0) or die;
-        print "held"; sleep 600"#;
+        print "held"; sleep 1 for 1 .. 600"#;
     if !cfg!(target_os = "linux") {
         return None;
     }
     let mut holder = person.spawn("perl", &["-e", script, file]);
-    wait_until("the lease", PATIENCE, || !holder.is_running() || holder.stdout_so_far() == "held");
+    wait_until("the lease", PATIENCE, || {
+        !holder.is_running() || holder.stdout_so_far().starts_with("held")
+    });
     if !holder.is_running() {
         tools::skip("a file system with leases");
         return None;
     }
     Some(holder)
+}
+
+/// Waits until some process is stuck in opening the file of a [`hang`].
+#[track_caller]
+fn wait_for_open(hung: &Running) {
+    wait_until("an open of the file", PATIENCE, || hung.stdout_so_far().contains("opened"));
 }
 
 #[test]
@@ -73,7 +81,8 @@ fn callers_that_wait_for_a_file_stop_nobody_and_share_a_thread() {
     let mut stuck: Vec<_> =
         (0..20).map(|_| person.spawn("kubecred-exec", &borrowed(&arguments))).collect();
     stuck.push(person.spawn("kubecred-exec", &["service-account", "--token-file=ca.pem"]));
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    wait_for_open(&hung);
+    wait_for_callers(person, stuck.len());
 
     assert_eq!(scene.token(&[]), token);
     assert_eq!(scene.token(&["--cacerts", &scene.rancher.ca_file()]), token);
@@ -101,7 +110,7 @@ fn a_task_that_waits_for_a_file_stops_no_other_task() {
     person.write("ca.pem", scene.rancher.pki().ca_pem());
     let Some(hung) = hang(person, "ca.pem") else { return };
     let mut stuck = job("ca.pem");
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    wait_for_open(&hung);
     scene.token(&["--cluster", crate::support::CLUSTER]);
     assert!(stuck.is_running());
     drop(hung);

@@ -1,20 +1,17 @@
 //! Exporting service accounts, and other plugins' tokens and client certificates.
 
-use std::thread::sleep;
-use std::time::Duration;
-
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kubecred_testbed::lab::Options;
-use kubecred_testbed::{Lab, Person, Tool, tools};
+use kubecred_testbed::{Lab, PATIENCE, Person, Tool, tools, wait_until};
 use serde_json::json;
 
 use super::{Export, exec_user, write_contexts};
 use crate::support::{assert_has, person};
 
 /// A plugin that prints the JSON fields in the file `status`, good for `seconds`. If that file is
-/// missing, it fails noisily.
+/// missing, it fails noisily and adds a line to the file `failures`.
 fn add_plugin(person: &Person, seconds: u32) {
-    let script = r#"status=$(cat "$HOME/status") || exit
+    let script = r#"status=$(cat "$HOME/status") || { echo >> "$HOME/failures"; exit 1; }
         printf '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{%s,"expirationTimestamp":"%s"}}' \
             "$status" "$(date -u -d 'LIFE seconds' +%FT%TZ)""#;
     person.add_script("cloud", &script.replace("LIFE", &seconds.to_string()));
@@ -88,7 +85,8 @@ fn a_plugin_is_run_again_and_its_failures_are_reported_once() {
     let export = Export::start(&person, &[]);
     std::fs::remove_file(status).unwrap();
     export.wait_for_message("`cloud` failed");
-    sleep(Duration::from_secs(11));
+    let failures = || std::fs::read(person.home().join("failures")).unwrap().len();
+    wait_until("a second failure", PATIENCE, || failures() >= 2);
     assert_eq!(export.token(), "first");
     person.write("status", r#""token":"second""#);
     export.wait_for_message("works again");

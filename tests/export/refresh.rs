@@ -10,7 +10,7 @@ use kubecred_testbed::rancher::settings;
 use kubecred_testbed::{PATIENCE, wait_until};
 
 use super::{Export, SHORT, exported_tokens, scene, write_rancher_contexts};
-use crate::support::{assert_has, copy_programs, signal};
+use crate::support::{Scene, assert_has, copy_programs, signal};
 
 #[cfg(target_os = "linux")]
 #[test]
@@ -98,6 +98,17 @@ fn a_revoked_token_is_replaced_with_or_without_a_daemon() {
     assert_eq!(without.person.daemon_pid(), None);
 }
 
+/// Waits until a time in `status` shows that the export has asked the daemon twice more.
+#[track_caller]
+fn wait_for_two_changes(scene: &Scene, pointer: &str) {
+    let mut times = BTreeSet::new();
+    wait_until("two more calls", PATIENCE, || {
+        times.insert(scene.status().pointer(pointer).unwrap().to_string());
+        sleep(Duration::from_millis(500));
+        times.len() > 2
+    });
+}
+
 #[test]
 fn an_outage_is_reported_once_and_the_valid_token_stays() {
     let scene = scene();
@@ -106,7 +117,7 @@ fn an_outage_is_reported_once_and_the_valid_token_stays() {
     scene.rancher.stop();
     export.wait_for_message("cannot refresh");
     let token = export.read("token-1");
-    sleep(Duration::from_secs(12));
+    wait_for_two_changes(&scene, "/leases/0/last_used_at");
     assert_eq!(export.read("token-1"), token);
     scene.rancher.resume();
     export.wait_for_message("works again");
@@ -125,7 +136,7 @@ fn an_ended_login_is_reported_once_and_a_new_one_is_used() {
     scene.rancher.delete_token(&scene.rancher.tokens()[0].name);
     export.wait_for_message("kubecred login");
     let token = export.token();
-    sleep(Duration::from_secs(11));
+    wait_for_two_changes(&scene, "/failures/0/at");
     assert!(export.token() == token && scene.rancher.token(&token).unwrap().live);
     scene.person.login(&scene.rancher, &scene.ann);
     export.token_after(&token);

@@ -12,7 +12,8 @@ use crate::support::{Scene, assert_has};
 fn a_rotation_deletes_the_keys_whose_replies_were_lost_but_not_a_copys_key() {
     let scene = Scene::new();
     let Scene { person, rancher, ann } = &scene;
-    let key = ApiKey { ttl: Some(Duration::from_secs(20)), ..ApiKey::default() };
+    // Three tries, with pauses between them, must fit in the last third of this life.
+    let key = ApiKey { ttl: Some(Duration::from_secs(45)), ..ApiKey::default() };
     let key = rancher.create_key(ann, &key);
     let (host, ca) = (rancher.host(), rancher.ca_file());
     let login = ["login", &host, "--token-stdin", "--rotate", "--cacerts", &ca];

@@ -33,9 +33,9 @@ fn a_token_is_renewed_ahead_with_no_daemon() {
     scene.person.set_env("KUBECRED_DAEMON", "off");
     let mut seen = BTreeSet::new();
     wait_until("two renewals", PATIENCE, || {
-        let token = scene.token(&["--ttl=15s"]);
+        let token = scene.token(&["--ttl=30s"]);
         let life = scene.rancher.remaining_life(&token);
-        assert!(life > Duration::from_secs(2), "{life:?} left");
+        assert!(life > Duration::from_secs(4), "{life:?} left");
         seen.insert(token);
         std::thread::sleep(Duration::from_millis(500));
         seen.len() == 3

@@ -93,7 +93,8 @@ fn a_second_cancel_does_not_cut_the_clean_up_short() {
     let scene = prepared(password_job());
     let mut running = start(&scene, &format!("fetch; {WAIT}"));
     scene.rancher.clear_requests();
-    scene.rancher.inject(Fault::Delay(Duration::from_secs(1)));
+    // The clean-up must outlast the signals below, and gives up after 10 s.
+    scene.rancher.inject(Fault::Delay(Duration::from_secs(5)).times(1));
     running.signal(Signal::TERM);
     wait_until("the clean-up", PATIENCE, || !scene.rancher.requests().is_empty());
     running.signal(Signal::INT);

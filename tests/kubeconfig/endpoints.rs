@@ -40,19 +40,19 @@ fn no_direct_request_fails_across_renewals_although_tokens_arrive_late() {
     edit(person, &["sync"]);
     let flag = format!("--cluster={CLUSTER}");
     let line = text(person).lines().find(|line| line.contains(&flag)).unwrap().to_owned();
-    let with_short_life = format!("{line}\n{}", line.replace(&flag, "--ttl=15s"));
+    let with_short_life = format!("{line}\n{}", line.replace(&flag, "--ttl=30s"));
     person.write_kubeconfig(&text(person).replace(&line, &with_short_life));
     edit(person, &["sync"]);
-    assert!(command_line(person, "prod-fqdn").ends_with("--ttl=15s"));
+    assert!(command_line(person, "prod-fqdn").ends_with("--ttl=30s"));
 
     let (began, mut served) = (Instant::now(), BTreeSet::new());
     while served.len() < 3 {
         assert!(began.elapsed() < PATIENCE, "only {} tokens were served", served.len());
         person.kubectl(&["--context", "prod-fqdn", "get", "--raw", "/api"]).success();
-        let token = scene.token(&[&flag, "--ttl=15s"]);
-        assert!(rancher.remaining_life(&token) > Duration::from_secs(1));
+        let token = scene.token(&[&flag, "--ttl=30s"]);
+        assert!(rancher.remaining_life(&token) > Duration::from_secs(2));
         served.insert(token);
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(Duration::from_millis(400));
     }
     assert_eq!(rancher.login_attempts(), 1);
 }

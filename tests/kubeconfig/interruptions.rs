@@ -7,11 +7,18 @@ use kubecred_testbed::process::Signal;
 use kubecred_testbed::{PATIENCE, Running, wait_until};
 
 use super::*;
-use crate::support::{Scene, files_under};
+use crate::support::{Scene, assert_has, files_under};
 
 /// Signals the command while it is locked, then returns its exit status. A named pipe at the end of
 /// the list of kubeconfigs keeps the command waiting until the signal has been sent.
 fn interrupt(person: &Person, command: &str, signal: Signal) -> i32 {
+    // The command waits only 2 s for a lock, which a loaded machine can spend on the swap.
+    let mut tries = std::iter::repeat_with(|| try_to_interrupt(person, command, signal)).take(5);
+    tries.find_map(|code| code).expect("the command gave up on the second lock five times")
+}
+
+/// `None` if the command gave up on the second lock before the test had removed it.
+fn try_to_interrupt(person: &Person, command: &str, signal: Signal) -> Option<i32> {
     let (pipe, lock) = (person.home().join("pipe"), person.kubeconfig().with_extension("lock"));
     // An empty file stands in for the pipe while the command reads the list without the lock. A
     // second lock, which is taken after the first, holds the command up while the two are swapped.
@@ -22,9 +29,16 @@ fn interrupt(person: &Person, command: &str, signal: Signal) -> i32 {
     let mut process = person.command("kubecred");
     let mut running =
         Running::start(process.args(["kubeconfig", command]).env("KUBECONFIG", files));
-    wait_until("the lock", PATIENCE, || lock.exists());
+    wait_until("the lock", PATIENCE, || lock.exists() || !running.is_running());
     fs::rename(person.home().join("new-pipe"), &pipe).unwrap();
-    fs::remove_file(second_lock).unwrap();
+    fs::remove_file(&second_lock).unwrap();
+    // The second lock's return shows that the command holds both, and is held up by the pipe.
+    wait_until("the second lock", PATIENCE, || second_lock.exists() || !running.is_running());
+    if !running.is_running() {
+        fs::remove_file(pipe).unwrap();
+        assert_has(&running.wait().failure().stderr, "pipe.lock");
+        return None;
+    }
     running.signal(signal);
     // Opening for both reading and writing never waits for the other end.
     wait_until("the command's end", PATIENCE, || {
@@ -32,7 +46,7 @@ fn interrupt(person: &Person, command: &str, signal: Signal) -> i32 {
         !running.is_running()
     });
     fs::remove_file(pipe).unwrap();
-    running.wait().code
+    Some(running.wait().code)
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn skip_verify_does_not_apply_to_the_identity_provider() {
     scene.rancher.use_identity_provider(&issuer);
     scene.rancher.clear_requests();
     let mut login = scene.person.spawn("kubecred", &["login", &host, "--skip-verify"]);
-    scene.wait_for_login_page();
+    wait_until("the browser's visit", PATIENCE, || issuer.seen().failed_handshakes > 0);
     std::thread::sleep(TIME_TO_SEND_A_REQUEST);
     assert_eq!(issuer.seen().forms, 0);
     login.signal(Signal::TERM);

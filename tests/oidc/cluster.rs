@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kubecred_testbed::oidc::{CLIENT_SECRET, seconds_left};
+use kubecred_testbed::oidc::{CLIENT_SECRET, read_token};
 use kubecred_testbed::{Lab, PATIENCE, wait_until};
 use serde_json::json;
 
@@ -37,7 +37,7 @@ fn whoami(setting: &Setting) -> String {
 
 #[test]
 fn kubectl_goes_on_for_three_lifetimes_and_a_key_rotation_with_fifty_callers() {
-    const LIFE: u64 = 20;
+    const LIFE: u64 = 30;
     let Some(mut setting) = Setting::new(LIFE, &[OFFLINE]) else { return };
     let Some(lab) = setting.issuer.lab() else { return };
     use_context(&setting, &lab, &setting.arguments(&[]));
@@ -48,11 +48,11 @@ fn kubectl_goes_on_for_three_lifetimes_and_a_key_rotation_with_fifty_callers() {
     let mut has_rotated = false;
     while Instant::now() < end {
         let call = || {
-            let asked_at = Instant::now();
+            let asked_at = jiff::Timestamp::now().as_second();
             let token = setting.token();
             // Counted from the call, since a starved caller may read its answer late.
-            let left = seconds_left(&token) + i64::try_from(asked_at.elapsed().as_secs()).unwrap();
-            assert!(left >= 4, "a token was served with {left}s left");
+            let left = read_token(&token).1["exp"].as_i64().unwrap() - asked_at;
+            assert!(left >= 6, "a token was served with {left}s left");
             token
         };
         thread::scope(|scope| {
@@ -63,7 +63,7 @@ fn kubectl_goes_on_for_three_lifetimes_and_a_key_rotation_with_fifty_callers() {
         if tokens.len() > 1 && !std::mem::replace(&mut has_rotated, true) {
             setting.issuer.rotate_key(true);
         }
-        thread::sleep(Duration::from_millis(700));
+        thread::sleep(Duration::from_millis(1500));
     }
     assert!((4..=7).contains(&tokens.len()), "{} tokens", tokens.len());
     setting.assert_one_login_and_no_reuse();

@@ -151,11 +151,13 @@ fn a_valid_lease_is_served_through_an_outage_and_a_restart() {
     scene.stop_daemon();
     assert_eq!(scene.token(&[]), token);
     scene.rancher.resume();
+    scene.rancher.clear_requests();
     // Past the next check, whatever a gateway in front of Rancher says.
     scene.rancher.inject(Fault::BadGateway.times(1));
     scene.rancher.inject(Fault::HtmlPage.times(1));
     scene.rancher.inject(Fault::Hang);
-    while began.elapsed() < Duration::from_secs(36) {
+    while began.elapsed() < Duration::from_secs(36) || scene.rancher.requests().is_empty() {
+        assert!(began.elapsed() < PATIENCE, "the lease was not checked");
         assert_eq!(scene.token(&[]), token);
         sleep(Duration::from_secs(2));
     }

@@ -71,6 +71,14 @@ fn short_logins() -> Scene {
     scene
 }
 
+/// When the only login is due to be rolled.
+fn stored_roll_time(scene: &Scene) -> jiff::Timestamp {
+    let store = std::fs::read(scene.person.kubecred_home().join("store/store.json")).unwrap();
+    let store: serde_json::Value = serde_json::from_slice(&store).unwrap();
+    let roll_at = &store["contents"]["lifecycle"]["logins"][0][1]["standing"]["held"]["roll_at"];
+    jiff::Timestamp::from_millisecond(roll_at.as_i64().unwrap()).unwrap()
+}
+
 #[test]
 fn a_short_login_rolls_to_the_end_of_a_session() {
     let scene = short_logins();
@@ -79,6 +87,7 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
     let first = scene.rancher.tokens().remove(0);
     // The last call's proxy is of no use to the roll.
     scene.token(&[]);
+    let roll_due = stored_roll_time(&scene);
     let closed = ConnectProxy::start().url();
     let mut astray = scene.person.command("kubecred-exec");
     Running::start(astray.args(scene.arguments(&[])).env("ALL_PROXY", closed)).wait().success();
@@ -86,8 +95,10 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
     let successor =
         scene.rancher.token(scene.status()["logins"][0]["id"].as_str().unwrap()).unwrap();
     let chain = successor.expires.unwrap().duration_since(first.created).unsigned_abs();
+    // Rancher counts the ttl from the request's arrival, which a loaded machine delays.
+    let delay = Duration::try_from(successor.created.duration_since(roll_due)).unwrap_or_default();
     assert!(
-        chain <= Duration::from_hours(2) + Duration::from_secs(1)
+        chain <= Duration::from_hours(2) + Duration::from_secs(1) + delay
             && chain > Duration::from_mins(119)
     );
     assert_has(&successor.description, &first.name);

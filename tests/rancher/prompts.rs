@@ -65,6 +65,7 @@ fn a_rejected_password_is_not_sent_twice() {
     assert_eq!(scene.rancher.login_attempts(), 2);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn callers_share_one_pending_login_and_one_takes_over_after_ctrl_c() {
     let scene = Scene::new();
@@ -75,8 +76,9 @@ fn callers_share_one_pending_login_and_one_takes_over_after_ctrl_c() {
     assert_has(&scene.call(&[]).failure().stderr, "pending");
     let mut waiting =
         [call_on_terminal(&scene, &[]), call_on_terminal(&scene, &["--cluster", CLUSTER])];
-    // Nothing shows that they have reached the daemon; a late one is a new call, tested elsewhere.
-    std::thread::sleep(std::time::Duration::from_secs(5));
+    crate::support::wait_for_callers(&scene.person, 3);
+    // Each connects once as the plugin and again as kubecred, which the count cannot tell apart.
+    std::thread::sleep(std::time::Duration::from_secs(2));
 
     assert!(!first.echo_is_on());
     first.send_ctrl_c();

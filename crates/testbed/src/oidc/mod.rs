@@ -43,6 +43,8 @@ pub struct Seen {
     pub logins: usize,
     /// How often a browser was shown the login form.
     pub forms: usize,
+    /// How often a client broke off a TLS handshake, as one does that distrusts the certificate.
+    pub failed_handshakes: usize,
     /// Every refresh token that was presented, accepted or not.
     pub refreshes: Vec<String>,
     pub revoked: usize,

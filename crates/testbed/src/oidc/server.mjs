@@ -10,7 +10,7 @@ const { port, certificate, key, life, secret } = JSON.parse(process.env.SETTINGS
 const issuer = `https://127.0.0.1:${port}`;
 const seen = {
   logins: 0, refreshes: [], revoked: 0, clientTokens: 0, jobTokens: 0, secrets: [], devicePolls: [],
-  refusedSecrets: 0, deviceSecrets: [], forms: 0,
+  refusedSecrets: 0, deviceSecrets: [], forms: 0, failedHandshakes: 0,
 };
 const controls = {
   user: 'ann', fault: null, refusal: null, secretsInForm: false, reply: null, formCookie: null,
@@ -211,7 +211,7 @@ createServer({ cert: readFileSync(certificate), key: readFileSync(key) }, async 
   // Under another name, discovery gives an issuer that is not the one asked for.
   if (first === 'alias') request.url = request.url.replace('/alias', '');
   return provider.callback()(request, response);
-}).listen(port, '127.0.0.1');
+}).on('tlsClientError', () => seen.failedHandshakes++).listen(port, '127.0.0.1');
 
 // Standard input closes when the test ends, however it ends.
 process.stdin.on('end', () => process.exit()).resume();
