@@ -1,5 +1,7 @@
 //! Refreshing. The issuer ends a grant whose refresh token is used twice.
 
+use std::time::Instant;
+
 use kubecred_testbed::oidc::{read_token, seconds_left};
 use kubecred_testbed::{PATIENCE, wait_until};
 
@@ -97,10 +99,13 @@ fn a_login_that_cannot_be_renewed_lasts_as_long_as_its_token() {
     for (flags, refreshes) in [(&[][..], 0), (&[OFFLINE], 1)] {
         let Some(setting) = Setting::new(BRIEF, flags) else { return };
         setting.issuer.set_fault(Some("no-id-token"));
+        let began = Instant::now();
         assert_eq!(setting.log_in().contains("gave no refresh token"), refreshes == 0);
+        // kubecred counts the token's life from its request, which the issuer may handle late.
+        let delay = i64::try_from(began.elapsed().as_secs()).unwrap();
         let token = setting.token();
         setting.failure_with("has ended");
-        assert!(seconds_left(&token) <= 4);
+        assert!(seconds_left(&token) <= 4 + delay);
         assert_eq!(setting.issuer.seen().refreshes.len(), refreshes);
     }
 }

@@ -125,6 +125,7 @@ fn through_rancher(world: &mut World) {
 #[test]
 fn a_plugin_whose_token_has_ended_runs_again_only_for_a_rotation() {
     let Some(mut world) = World::start(&[]) else { return };
+    world.person.set_env("KUBECRED_LOG", "debug");
     world.add_account("app");
     let credential = json!({
         "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
@@ -137,7 +138,9 @@ fn a_plugin_whose_token_has_ended_runs_again_only_for_a_rotation() {
     let token = |world: &World| world.token("default/app --context cloud");
 
     let (first, began) = (token(&world), Instant::now());
-    while began.elapsed() < Duration::from_secs(35) {
+    let is_checked = || crate::support::has_passed_a_check(&world.person);
+    while began.elapsed() < Duration::from_secs(35) || !is_checked() {
+        assert!(began.elapsed() < kubecred_testbed::PATIENCE, "the lease was not checked");
         assert_eq!(token(&world), first);
         sleep(Duration::from_secs(2));
     }

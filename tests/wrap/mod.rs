@@ -161,7 +161,8 @@ fn output_is_passed_on_or_refused_as_a_client_would() {
 #[test]
 fn a_token_that_the_cluster_refuses_is_replaced() {
     let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
-    let person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
+    let mut person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
+    person.set_env("KUBECRED_LOG", "debug");
     let exec = json!({
         "apiVersion": "client.authentication.k8s.io/v1", "command": "kubecred-exec", "args": WRAP,
         "interactiveMode": "Never", "provideClusterInfo": true,
@@ -178,7 +179,9 @@ fn a_token_that_the_cluster_refuses_is_replaced() {
     wait_until("the replacement", PATIENCE, works);
     // A good token passes its checks.
     let began = Instant::now();
-    while began.elapsed() < Duration::from_secs(33) {
+    while began.elapsed() < Duration::from_secs(33) || !crate::support::has_passed_a_check(&person)
+    {
+        assert!(began.elapsed() < PATIENCE, "the token was not checked");
         assert!(works());
         sleep(Duration::from_secs(3));
     }
