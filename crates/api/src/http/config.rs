@@ -26,7 +26,8 @@ impl NetworkConfig {
     /// Replaces the routes, and drops any that repeat. The CA settings stay.
     pub fn with_routes(self, routes: impl IntoIterator<Item = Route>) -> Self {
         let mut routes = routes.into_iter();
-        let (route, mut fallbacks) = (routes.next().unwrap_or_default(), Vec::new());
+        let route = routes.next().unwrap_or_default();
+        let mut fallbacks = Vec::new();
         for next in routes {
             if next != route && !fallbacks.contains(&next) {
                 fallbacks.push(next);

@@ -30,7 +30,10 @@ impl Route {
         let mut exceptions = self.no_proxy.iter().flat_map(|list| list.split(','));
         let is_direct = self.skips_loopback && is_loopback(url)
             || exceptions.any(|entry| matches_no_proxy(entry.trim(), url));
-        self.proxy.as_ref().filter(|_| !is_direct).map(Proxy::parse).transpose()
+        if is_direct {
+            return Ok(None);
+        }
+        self.proxy.as_ref().map(Proxy::parse).transpose()
     }
 }
 
@@ -71,13 +74,14 @@ fn ip_address(url: &Url) -> Option<IpAddr> {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    url.domain() == Some("localhost") || ip_address(url).is_some_and(|it| it.is_loopback())
+    url.domain() == Some("localhost")
+        || ip_address(url).is_some_and(|address| address.is_loopback())
 }
 
 /// An entry is `*`, a CIDR range, or an address or domain with an optional port. A domain covers
 /// its subdomains, and after `.` or `*.` only those.
 fn matches_no_proxy(entry: &str, url: &Url) -> bool {
-    let is_address = |it: IpAddr| Some(it.to_canonical()) == ip_address(url);
+    let is_address = |address: IpAddr| Some(address.to_canonical()) == ip_address(url);
     if let Ok(range) = entry.parse::<IpNet>() {
         return ip_address(url).is_some_and(|address| range.contains(&address));
     }

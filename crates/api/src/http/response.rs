@@ -64,8 +64,9 @@ impl Response {
         parser_input: Option<&mut DuplexStream>,
         diagnose: impl Fn(reqwest::Error) -> Error,
     ) -> Result<Self> {
-        let (received_at, status, mebibytes) =
-            (Timestamp::now(), reply.status(), limit.mebibytes());
+        let received_at = Timestamp::now();
+        let status = reply.status();
+        let mebibytes = limit.mebibytes();
         let too_large = || {
             Error::transient(format!(
                 "{host} sent a reply larger than the limit of {mebibytes} MiB"
@@ -76,8 +77,9 @@ impl Response {
         if status.is_success() && reply.content_length() > Some(max_size as u64) {
             return Err(too_large());
         }
-        let mut parser_input = parser_input.filter(|_| status.is_success());
-        let (mut body, mut room) = (Body::default(), max_size);
+        let mut parser_input = if status.is_success() { parser_input } else { None };
+        let mut body = Body::default();
+        let mut room = max_size;
         while room > 0 || status.is_success() {
             let Some(chunk) = reply.chunk().await.map_err(&diagnose)? else { break };
             if chunk.len() > room && status.is_success() {
@@ -94,13 +96,16 @@ impl Response {
                 break;
             }
         }
-        let (headers, host) = (reply.headers().clone(), host.into());
+        let headers = reply.headers().clone();
+        let host = host.to_owned();
         Ok(Self { status, headers, received_at, proxy: None, host, body, secrets: Vec::new() })
     }
 
     /// Keeps a secret of the request out of errors, in case the server repeats it.
     pub fn redact(&mut self, secret: &Secret) {
-        self.secrets.extend(Some(secret.clone()).filter(|it| !it.expose().is_empty()));
+        if !secret.expose().is_empty() {
+            self.secrets.push(secret.clone());
+        }
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
@@ -110,8 +115,8 @@ impl Response {
     /// The body of a success. Anything else is [`Response::to_error`].
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         // The parser's own message could quote a token.
-        let parsed = self.status.is_success().then(|| self.parse());
-        parsed.flatten().ok_or_else(|| self.to_error())
+        let parsed = if self.status.is_success() { self.parse() } else { None };
+        parsed.ok_or_else(|| self.to_error())
     }
 
     /// The body, whatever the status.
@@ -121,14 +126,16 @@ impl Response {
 
     /// The body, if it is short enough to be an error. A `Value` can take 30 times its text's size.
     pub fn error_body(&self) -> Option<Value> {
-        (self.body.0.len() <= MAX_ERROR_SIZE).then(|| self.parse())?
+        if self.body.0.len() <= MAX_ERROR_SIZE { self.parse() } else { None }
     }
 
     /// Whether this status comes from the API itself. A gateway in front of a server that is down
     /// also answers 401 and 404, but without the API's error body.
     pub fn is_api_error(&self, status: StatusCode) -> bool {
         self.status == status
-            && self.error_body().is_some_and(|it| it["type"] == "error" || it["kind"] == "Status")
+            && self
+                .error_body()
+                .is_some_and(|body| body["type"] == "error" || body["kind"] == "Status")
     }
 
     /// Whether the API says that the object `name` does not exist. Rancher also answers 404 when it
@@ -137,7 +144,9 @@ impl Response {
         let endings = [format!("\"{name}\" not found"), format!("{name} not found")];
         let names_object = |said: &str| endings.iter().any(|ending| said.ends_with(ending));
         self.is_api_error(StatusCode::NOT_FOUND)
-            && self.error_body().is_some_and(|it| it["message"].as_str().is_some_and(names_object))
+            && self
+                .error_body()
+                .is_some_and(|body| body["message"].as_str().is_some_and(names_object))
     }
 
     /// Whether the API says that it has deleted the object `name`. A gateway or a sign-in page can
@@ -157,8 +166,9 @@ impl Response {
             status: String,
         }
         let is_object = self.parse::<Deleted>().is_some_and(|object| object.metadata.name == name);
-        let is_success =
-            self.parse::<Status>().is_some_and(|it| it.kind == "Status" && it.status == "Success");
+        let is_success = self
+            .parse::<Status>()
+            .is_some_and(|body| body.kind == "Status" && body.status == "Success");
         self.status == StatusCode::NO_CONTENT
             || self.status.is_success() && (is_object || is_success)
     }
@@ -180,11 +190,11 @@ impl Response {
 
     /// The error for a response that is not the expected one.
     pub fn to_error(&self) -> Error {
-        let (host, status) = (&self.host, self.status);
+        let Self { host, status, .. } = self;
         let body = self.error_body();
         let is_html = self.header("content-type").is_some_and(|kind| kind.contains("html"));
         let error = if status.is_redirection() {
-            let target = self.header("location").and_then(|it| url::Url::parse(it).ok());
+            let target = self.header("location").and_then(|url| url::Url::parse(url).ok());
             let target = target.as_ref().and_then(url::Url::host_str).unwrap_or("another address");
             Error::transient(format!("{host} answered with a redirect to {target} ({status})"))
                 .hint("credentials never follow a redirect: use the server's own address")
@@ -195,13 +205,13 @@ impl Response {
             Error::transient(format!("{host} sent an unexpected response"))
                 .hint("check that this is the right server")
         } else {
-            let permanent = status.is_client_error() && status != 408 && body.is_some();
+            let permanent = status.is_client_error() && *status != 408 && body.is_some();
             let kind = if permanent { ErrorKind::Permanent } else { ErrorKind::Transient };
             let said = self.message().map(|said| format!(": {said}")).unwrap_or_default();
             let error = Error::new(kind, format!("{host} answered {status}{said}"));
             if permanent { error } else { error.hint("the server may be down; try again shortly") }
         };
-        match (self.retry_after(), status) {
+        match (self.retry_after(), *status) {
             (Some(seconds), _) => Error { kind: ErrorKind::Throttled(seconds), ..error },
             (None, StatusCode::TOO_MANY_REQUESTS) => Error { kind: ErrorKind::Transient, ..error },
             _ => error,
@@ -212,16 +222,12 @@ impl Response {
     pub fn message(&self) -> Option<String> {
         let body = self.error_body()?;
         let fields = ["message", "Message", "error_description", "error", "code"];
-        let said = fields.iter().find_map(|it| body[it].as_str().filter(|it| !it.is_empty()))?;
-        let hide = |text: String, secret: &Secret| text.replace(secret.expose(), "<secret>");
-        Some(
-            self.secrets
-                .iter()
-                .fold(said.to_owned(), hide)
-                .chars()
-                .take(MAX_QUOTE_LENGTH)
-                .collect(),
-        )
+        let mut texts = fields.iter().filter_map(|field| body[field].as_str());
+        let mut message = texts.find(|text| !text.is_empty())?.to_owned();
+        for secret in &self.secrets {
+            message = message.replace(secret.expose(), "<secret>");
+        }
+        Some(message.chars().take(MAX_QUOTE_LENGTH).collect())
     }
 
     fn retry_after(&self) -> Option<u64> {

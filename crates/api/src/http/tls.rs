@@ -30,7 +30,7 @@ pub fn client_config(
         Trust::Unverified => None,
         Trust::System if roots.is_empty() => Some(Arc::new(
             rustls_platform_verifier::Verifier::new(provider.clone())
-                .map_err(|it| tls_setup(&it))?,
+                .map_err(|error| tls_setup(&error))?,
         )),
         Trust::System | Trust::CaCertificates(_) => {
             let mut store = RootCertStore::empty();
@@ -76,9 +76,9 @@ fn certified_key(chain: &str, key: &Secret, provider: &CryptoProvider) -> Result
             .hint("use RSA with at least 2048 bits, ECDSA or Ed25519")
     })?;
     // webpki reads a v1 certificate only as a trust anchor. Nothing is trusted here.
-    let parsed = chain.first().and_then(|it| webpki::anchor_from_trusted_cert(it).ok());
+    let parsed = chain.first().and_then(|own| webpki::anchor_from_trusted_cert(own).ok());
     let public_key = webpki::spki_for_anchor(&parsed.ok_or_else(unusable)?);
-    if key.public_key().is_some_and(|it| it != public_key) {
+    if key.public_key().is_some_and(|actual| actual != public_key) {
         return Err(Error::permanent("the client key does not belong to the client certificate")
             .hint("check the user's `client-certificate` and `client-key`"));
     }
@@ -89,12 +89,13 @@ fn roots(config: &ConnectionConfig) -> Result<Vec<CertificateDer<'static>>> {
     if config.trust != Trust::System {
         return Ok(config.trust.certificates());
     }
-    let [file, folder] = [&config.network.cert_file, &config.network.cert_dir];
-    let [file, folder] = [file, folder].map(|path| path.as_deref().map(Path::new));
+    let file = config.network.cert_file.as_deref().map(Path::new);
+    let folder = config.network.cert_dir.as_deref().map(Path::new);
     // The daemon cannot read a caller's `<(command)`, and a named pipe would block it.
-    let is_special =
-        |path: &&Path| path.starts_with("/dev/fd") || path.metadata().is_ok_and(|it| !it.is_file());
-    if let Some(path) = file.filter(is_special).filter(|it| *it != Path::new("/dev/null")) {
+    let is_special = |path: &&Path| {
+        path.starts_with("/dev/fd") || path.metadata().is_ok_and(|file| !file.is_file())
+    };
+    if let Some(path) = file.filter(is_special).filter(|path| *path != Path::new("/dev/null")) {
         let message = format!("SSL_CERT_FILE {} is not a regular file", path.display());
         return Err(Error::permanent(message).hint("save it to a file, and name that"));
     }
@@ -152,7 +153,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(observer) = &self.observer {
             let presented = [certificate].into_iter().chain(intermediates);
-            let _ = observer.send(presented.map(|it| it.to_vec()).collect());
+            let _ = observer.send(presented.map(|der| der.to_vec()).collect());
         }
         let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
         let name = self.name.as_ref().unwrap_or(host);

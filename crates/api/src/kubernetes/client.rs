@@ -121,7 +121,8 @@ impl KubeClient {
 
     /// The error for a failed request that needs this RBAC `permission`.
     pub(super) fn explain_failure(&self, response: &Response, permission: &str) -> Error {
-        let (error, description) = (response.to_error(), &self.description);
+        let error = response.to_error();
+        let description = &self.description;
         let account = self.service_account();
         let is_from_proxy = is_rejected_by_rancher(response) || !has_status_body(response);
         match response.status {
@@ -135,9 +136,11 @@ impl KubeClient {
             ))
             .hint("it has expired, was revoked or lost its signing key; give it a new credential"),
             // With impersonation, the permission is checked for the impersonated user.
-            StatusCode::FORBIDDEN => match account.filter(|_| self.endpoint.headers.is_empty()) {
-                Some(account) => error.hint(format!("grant the account {account} {permission}")),
-                None => error.hint(format!("grant {description} {permission}")),
+            StatusCode::FORBIDDEN => match account {
+                Some(account) if self.endpoint.headers.is_empty() => {
+                    error.hint(format!("grant the account {account} {permission}"))
+                }
+                _ => error.hint(format!("grant {description} {permission}")),
             },
             StatusCode::NOT_FOUND => error.hint("check the name, the namespace and the cluster"),
             _ => error,

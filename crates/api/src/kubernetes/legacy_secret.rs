@@ -22,8 +22,9 @@ pub struct LegacySecret {
 impl From<core::Secret> for LegacySecret {
     fn from(secret: core::Secret) -> Self {
         let bytes = secret.data.and_then(|mut data| data.remove("token"));
-        let token = bytes.and_then(|it| String::from_utf8(it.0).ok()).filter(|it| !it.is_empty());
-        let (token, metadata) = (token.map(Secret::from), secret.metadata);
+        let token = bytes.and_then(|bytes| String::from_utf8(bytes.0).ok());
+        let token = token.filter(|token| !token.is_empty()).map(Secret::from);
+        let metadata = secret.metadata;
         Self {
             name: NamespacedName {
                 namespace: metadata.namespace.unwrap_or_default(),
@@ -31,7 +32,9 @@ impl From<core::Secret> for LegacySecret {
             },
             claims: token.as_ref().map(TokenClaims::parse).unwrap_or_default(),
             token,
-            is_invalidated: metadata.labels.is_some_and(|it| it.contains_key(INVALID_LABEL)),
+            is_invalidated: metadata
+                .labels
+                .is_some_and(|labels| labels.contains_key(INVALID_LABEL)),
             resource_version: metadata.resource_version,
         }
     }

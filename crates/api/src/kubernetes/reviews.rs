@@ -53,7 +53,7 @@ impl KubeClient {
         let rules = review["status"]["resourceRules"].as_array().into_iter().flatten();
         let resources = rules.filter_map(|rule| rule["resources"].as_array()).flatten();
         // Every user may create the `selfsubject*` reviews, so those do not count.
-        Ok(if resources.filter_map(Value::as_str).any(|it| !it.starts_with("selfsubject")) {
+        Ok(if resources.filter_map(Value::as_str).any(|name| !name.starts_with("selfsubject")) {
             RulesReview::HasPermissions
         } else if review["status"]["incomplete"] == false {
             RulesReview::NoPermissions
@@ -63,7 +63,8 @@ impl KubeClient {
     }
 
     async fn post_review(&self, version: &str, kind: &str, mut body: Value) -> Result<Response> {
-        (body["apiVersion"], body["kind"]) = (version.into(), kind.into());
+        body["apiVersion"] = version.into();
+        body["kind"] = kind.into();
         let url = self.endpoint.url(&format!("apis/{version}/{}s", kind.to_lowercase()), &[]);
         self.send(Method::POST, url, |request| request.json(&body)).await
     }

@@ -77,8 +77,9 @@ impl KubeClient {
         let status = granted.status.filter(|status| !status.token.is_empty());
         let status = status.ok_or_else(|| response.to_error())?;
         let expires_at = response.local_time(status.expiration_timestamp.0);
-        let seconds = granted.spec.expiration_seconds.and_then(|it| it.try_into().ok());
-        let (token, issued_at) = (Secret::from(status.token), response.received_at);
+        let seconds = granted.spec.expiration_seconds.and_then(|seconds| seconds.try_into().ok());
+        let token = Secret::from(status.token);
+        let issued_at = response.received_at;
         let ttl = seconds.map_or(expires_at.since(issued_at), Duration::from_secs);
         Ok(BoundToken { claims: TokenClaims::parse(&token), token, issued_at, expires_at, ttl })
     }

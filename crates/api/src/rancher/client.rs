@@ -8,8 +8,7 @@ use url::Url;
 use super::bearer::{Bearer, TokenApi};
 use super::server::Server;
 use crate::http::{
-    ConnectionConfig, HttpClient, HttpPool, Method, RequestBuilder, Response, ResponseLimit,
-    StatusCode,
+    ConnectionConfig, HttpClient, HttpPool, Method, Response, ResponseLimit, StatusCode,
 };
 
 #[derive(Clone)]
@@ -48,8 +47,10 @@ impl RancherClient {
     /// status is returned as a response.
     pub async fn send(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Response> {
         let limit = response_limit(&method, &url);
-        let request = self.http.request(method, url.clone(), self.secret());
-        let request = body.into_iter().fold(request, RequestBuilder::json);
+        let mut request = self.http.request(method, url.clone(), self.secret());
+        if let Some(body) = body {
+            request = request.json(body);
+        }
         let sent = self.http.send_with_limit(request, limit).await;
         self.check_token_accepted(&url, sent.map_err(|error| self.with_ca_hint(error))?)
     }

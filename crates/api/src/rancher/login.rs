@@ -49,7 +49,8 @@ impl RancherClient {
                 self.server.url("/v3-public", &[&format!("{}s", provider.type_name), &provider.id]);
             url.set_query(Some("action=login"));
         }
-        let (server, sent_at) = (&self.server, Timestamp::now());
+        let server = &self.server;
+        let sent_at = Timestamp::now();
         let mut response = self.send(Method::POST, url, Some(&body)).await.map_err(warn_if_lost)?;
         response.redact(secret);
         if response.is_api_error(StatusCode::UNAUTHORIZED) {

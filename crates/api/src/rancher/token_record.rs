@@ -107,7 +107,10 @@ impl TokenRecord {
 
     /// `None` unless kubecred created the token.
     pub fn origin(&self) -> Option<Origin<'_>> {
-        let (_, rest) = self.description.split_once(" on ").filter(|_| self.kind.is_ours())?;
+        if !self.kind.is_ours() {
+            return None;
+        }
+        let (_, rest) = self.description.split_once(" on ")?;
         let (rest, chain_id) = rest.rsplit_once(", chain ")?;
         let (machine, rest) = rest.rsplit_once(", first login ")?;
         let named = rest.split(',').next()?;
@@ -151,7 +154,8 @@ impl TokenKind {
     /// from. All tokens that descend from one login share `chain_id`, so `logout` can find them.
     pub fn description(self, first_token_id: &str, chain_id: &str) -> String {
         let host = gethostname::gethostname();
-        let (kind, host) = (self.name().replace('-', " "), host.to_string_lossy());
+        let host = host.to_string_lossy();
+        let kind = self.name().replace('-', " ");
         format!("{kind} on {host}, first login {first_token_id}, chain {chain_id}")
     }
 
