@@ -7,7 +7,7 @@ use kubecred_protocol::Result;
 use serde::{Deserialize, Serialize};
 
 use super::client::RancherClient;
-use crate::http::{Method, StatusCode};
+use crate::http::{Method, Pages, StatusCode};
 
 pub const SESSION_TTL: &str = "auth-user-session-ttl-minutes";
 pub const SESSION_IDLE: &str = "auth-user-session-idle-ttl-minutes";
@@ -112,25 +112,17 @@ impl RancherClient {
     /// Reads the token settings in one request. `None` if the server refuses that request or may
     /// have left a setting out, because a missing setting would be taken for no limit.
     async fn list_settings(&self) -> Result<Option<Vec<Setting>>> {
-        #[derive(Deserialize)]
-        struct Collection {
-            data: Vec<Setting>,
-            pagination: Option<Pagination>,
-        }
-        #[derive(Deserialize)]
-        struct Pagination {
-            next: Option<String>,
-        }
         let mut url = self.server.url("/v3/settings", &[]);
         url.query_pairs_mut().extend_pairs(ALL.map(|name| ("name_in", name)));
-        let response = self.send(Method::GET, url, None).await?;
+        let response = self.send(Method::GET, url.clone(), None).await?;
         if LIST_REFUSALS.contains(&response.status) {
             return Ok(None);
         }
-        let Collection { data: mut settings, pagination } = response.json()?;
+        let mut pages = Pages::new(url);
+        let mut settings: Vec<Setting> = pages.advance(response.json()?)?;
         // Rancher ignores a filter that it does not support.
         settings.retain(|setting| ALL.contains(&setting.id.as_str()));
-        let has_next_page = pagination.and_then(|it| it.next).is_some_and(|url| !url.is_empty());
+        let has_next_page = pages.next_url().is_some();
         let is_listed = |name| settings.iter().any(|setting| setting.id == name);
         // Every supported Rancher has both of these settings.
         let is_complete = !has_next_page && is_listed(KUBECONFIG_TTL) && is_listed(MAX_TTL);
