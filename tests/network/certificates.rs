@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use kubecred_testbed::lab::Options;
 use kubecred_testbed::rancher::{ApiKey, Cluster};
-use kubecred_testbed::{Generation, Lab, Person, Pki, Rancher};
+use kubecred_testbed::{Generation, Lab, PATIENCE, Person, Pki, Rancher, wait_until};
 use serde_json::{Value, json};
 
 use super::{has_kubectl, kubectl_whoami};
@@ -170,6 +170,45 @@ fn a_refused_handshake_names_its_cause() {
             let (mut client, _) = listener.accept()?;
             client.read_exact(&mut [0])?;
             client.write_all(&reply)?;
+            client.read_to_end(&mut Vec::new())
+        });
+        assert_has(&person.kubecred(&["whoami"]).failure().stderr, cause);
+    }
+}
+
+#[test]
+fn a_client_certificate_that_tls_1_3_demands_after_the_handshake_is_named() {
+    let (person, pki) = (person(), Pki::generate());
+    let [certificate, key] =
+        [pki.certificate_file(), pki.key_file()].map(|it| it.display().to_string());
+    for protocol in ["h2", "http/1.1"] {
+        let options = "s_server -accept 127.0.0.1:0 -tls1_3 -Verify 1 -www -alpn".split(' ');
+        let options: Vec<_> =
+            options.chain([protocol, "-cert", &certificate, "-key", &key]).collect();
+        let server = person.spawn("openssl", &options);
+        let address = || {
+            let output = server.stdout_so_far();
+            Some(output.split_once("ACCEPT ")?.1.split_once('\n')?.0.to_owned())
+        };
+        wait_until("the server to listen", PATIENCE, || address().is_some());
+        let server = format!("https://{}", address().unwrap());
+        let cluster = json!({"server": server, "certificate-authority": pki.ca_file()});
+        write_context(&person, &cluster, &json!({}));
+        assert_has(&person.kubecred(&["whoami"]).failure().stderr, "wants a client certificate");
+    }
+}
+
+#[test]
+fn a_proxys_refusal_names_its_cause() {
+    for (status, cause) in [(407, "wants a valid user and password"), (403, "proxy refused")] {
+        let (person, listener) = (person(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let proxy = format!("http://{}", listener.local_addr().unwrap());
+        let cluster = json!({"server": "https://cluster.test", "proxy-url": proxy});
+        write_context(&person, &cluster, &json!({}));
+        std::thread::spawn(move || {
+            let (mut client, _) = listener.accept()?;
+            client.read_exact(&mut [0])?;
+            client.write_all(format!("HTTP/1.1 {status} No\r\n\r\n").as_bytes())?;
             client.read_to_end(&mut Vec::new())
         });
         assert_has(&person.kubecred(&["whoami"]).failure().stderr, cause);

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
 use kubecred_protocol::{Component, Error, ErrorKind};
 use rustls::{AlertDescription, CertificateError};
 
@@ -10,13 +12,17 @@ const TOO_MANY_OPEN_FILES: &[i32] = if cfg!(windows) { &[10024] } else { &[24, 2
 const CLIENT_CERTIFICATE_HINT: &str =
     "the server wants a client certificate that it trusts; check the user's, and its dates";
 
+/// hyper-util does not export this type by name.
+type TunnelError = <Tunnel<HttpConnector> as tower_service::Service<http::Uri>>::Error;
+
 pub fn tls_setup(error: &dyn std::error::Error) -> Error {
     Error::permanent(format!("cannot set up TLS: {error}"))
 }
 
 pub fn connection(error: &reqwest::Error, host: &str, proxy: Option<&str>) -> Error {
     let causes: Vec<_> =
-        std::iter::successors(Some(error as &dyn std::error::Error), |it| cause(*it)).collect();
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| cause(*error))
+            .collect();
     if let Some(tls) = causes.iter().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
         return tls_error(tls, host).component(Component::Tls);
     }
@@ -28,25 +34,26 @@ pub fn connection(error: &reqwest::Error, host: &str, proxy: Option<&str>) -> Er
     if let Some((cause, hint)) = system_error.and_then(|error| local_fault(error, is_macos)) {
         return Error::transient(format!("cannot connect to {host}: {cause}")).hint(hint);
     }
-    // The outermost error quotes the URL, whose query may hold a secret. The libraries keep the
-    // types of the errors below private, so only their text tells them apart.
-    let texts: Vec<_> = causes[1..].iter().map(ToString::to_string).collect();
-    let says = |words| texts.iter().any(|text| text.contains(words));
-    let innermost = texts.last().map_or("the request failed", String::as_str);
+    // The outermost error quotes the URL, whose query may hold a secret.
+    let innermost = causes[1..].last().map_or("the request failed".into(), ToString::to_string);
+    let tunnel_error = causes.iter().find_map(|cause| cause.downcast_ref::<TunnelError>());
     let failed = |cause| unreachable(host, proxy, cause);
-    if system_error.is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused) {
-        failed("connection refused")
-    } else if says("received fatal alert") {
-        // In TLS 1.3 a server refuses the client's certificate after the handshake.
-        let error = Error::transient(format!("TLS with {host} failed: {innermost}"));
-        error.hint(CLIENT_CERTIFICATE_HINT).component(Component::Tls)
-    } else if says("proxy authorization required") {
-        failed("the proxy wants a valid user and password (407)")
-            .hint("put them in the proxy's URL, as in http://USER:PASSWORD@proxy.example.com:3128")
-    } else if says("tunnel error: unsuccessful") {
-        failed("the proxy refused the connection, or cannot reach the server")
-    } else {
-        failed(innermost)
+    match (system_error.map(io::Error::kind), tunnel_error) {
+        (Some(io::ErrorKind::ConnectionRefused), _) => failed("connection refused"),
+        // In TLS 1.3 a server refuses the client's certificate after the handshake. HTTP/2 keeps
+        // only the kind and the text of that error.
+        (Some(io::ErrorKind::InvalidData), _) if !error.is_connect() && !error.is_decode() => {
+            let error = Error::transient(format!("TLS with {host} failed: {innermost}"));
+            error.hint(CLIENT_CERTIFICATE_HINT).component(Component::Tls)
+        }
+        (_, Some(TunnelError::ProxyAuthRequired)) => failed(
+            "the proxy wants a valid user and password (407)",
+        )
+        .hint("put them in the proxy's URL, as in http://USER:PASSWORD@proxy.example.com:3128"),
+        (_, Some(TunnelError::TunnelUnsuccessful)) => {
+            failed("the proxy refused the connection, or cannot reach the server")
+        }
+        _ => failed(&innermost),
     }
 }
 
