@@ -1,6 +1,7 @@
 //! `token --cluster` with a name, or with a cluster that does not exist.
 
 use kubecred_testbed::rancher::Fault;
+use kubecred_testbed::{PATIENCE, wait_until};
 
 use super::*;
 
@@ -13,7 +14,7 @@ fn a_name_gives_a_token_for_its_cluster_and_leaves_no_other() {
     let scene = Scene::new().logged_in();
     let token = token(&scene, "prod").success().token();
     assert_eq!(scene.rancher.token(&token).unwrap().cluster.as_deref(), Some(CLUSTER));
-    assert_eq!(scene.rancher.live_tokens().len(), 2);
+    wait_until("the revocation", PATIENCE, || scene.rancher.live_tokens().len() == 2);
 }
 
 #[test]
@@ -26,7 +27,7 @@ fn an_unknown_or_ambiguous_cluster_is_refused() {
     }
     scene.rancher.add_cluster(Cluster::new("c-twin", "prod"));
     assert_has(&token(&scene, "prod").failure().stderr, "c-m-abc123, c-twin");
-    assert_eq!(scene.rancher.live_tokens().len(), 1);
+    wait_until("the revocation", PATIENCE, || scene.rancher.live_tokens().len() == 1);
 }
 
 #[test]
@@ -59,5 +60,7 @@ fn a_name_gets_no_token_while_it_cannot_be_looked_up() {
     let scene = Scene::new().logged_in();
     scene.rancher.inject(Fault::BadGateway.on("GET /v3/clusters"));
     assert_has(&token(&scene, "prod").failure().stderr, "502");
-    assert!(scene.rancher.live_tokens().iter().all(|token| token.cluster.is_none()));
+    wait_until("the revocation", PATIENCE, || {
+        scene.rancher.live_tokens().iter().all(|token| token.cluster.is_none())
+    });
 }

@@ -120,3 +120,16 @@ fn a_job_with_no_daemon_and_no_store_exports_under_run() {
     assert!(ended.stdout.starts_with("token-") && ended.stderr.is_empty(), "{ended}");
     assert_eq!(scene.rancher.tokens().len(), 0);
 }
+
+#[test]
+fn the_daemon_ends_an_export_that_stops_asking() {
+    let scene = scene();
+    let mut export = Export::start(&scene.person, &[]);
+    let first = export.token();
+    export.process.signal(Signal::STOP);
+    wait_until("the revocation", PATIENCE * 2, || exported_tokens(&scene) == 0);
+    export.process.signal(Signal::CONT);
+    assert!(scene.rancher.token(&export.token_after(&first)).unwrap().live);
+    export.interrupt();
+    assert_eq!(exported_tokens(&scene), 0);
+}

@@ -27,14 +27,16 @@ fn logout_revokes_the_v3_tokens() {
 }
 
 #[test]
-fn logout_names_the_ext_lease_of_an_earlier_login() {
+fn the_ext_lease_of_an_earlier_login_is_revoked_after_the_login_has_gone() {
     let scene = with_ext_key();
     let earlier = scene.rancher.token(&scene.token(&[])).unwrap().name;
     let scene = scene.logged_in();
     scene.token(&["--cluster=new"]);
     scene.rancher.switch_on(Switch::ExtUnavailable);
-    assert_has(&scene.person.kubecred(&["logout"]).success().stderr, &earlier);
+    assert_has(&scene.person.kubecred(&["logout"]).failure().stderr, &earlier);
     assert_eq!(held(&scene.rancher).len(), 2, "the key and its lease");
+    scene.rancher.switch_off(Switch::ExtUnavailable);
+    wait_until("the revocation", PATIENCE, || held(&scene.rancher).len() == 1);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod ext_outage;
 mod leftovers;
+mod revocations;
 
 use std::fs;
 use std::thread::sleep;

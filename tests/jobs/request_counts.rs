@@ -62,7 +62,7 @@ fn a_token_that_exceeds_a_lowered_limit_is_deleted() {
     scene.rancher.set_setting(settings::KUBECONFIG_TTL, 7);
     let token = scene.rancher.token(&scene.token(&[])).unwrap();
     assert_eq!(token.ttl, Some(Duration::from_mins(7)));
-    assert_eq!(scene.rancher.tokens().len(), 2);
+    wait_until("the revocation", PATIENCE, || scene.rancher.tokens().len() == 2);
 }
 
 #[test]

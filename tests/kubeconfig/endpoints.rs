@@ -21,7 +21,10 @@ fn direct_contexts_share_the_login_and_outlast_rancher() {
         edit(person, &["sync"]);
         assert_eq!(user_in(person, direct), ann.id);
         assert_eq!(user_in(person, "prod"), ann.id);
-        assert_eq!((rancher.login_attempts(), rancher.live_tokens().len()), (1, 2));
+        assert_eq!(rancher.login_attempts(), 1);
+        kubecred_testbed::wait_until("the revocation", kubecred_testbed::PATIENCE, || {
+            rancher.live_tokens().len() == 2
+        });
         rancher.stop();
         person.kubectl(&["--context", "prod", "get", "--raw", "/api"]).failure();
         assert_eq!(user_in(person, direct), ann.id);

@@ -61,9 +61,11 @@ fn saving_the_store_again_loses_no_value() {
             serde_json::from_slice(&fs::read(person.home().join(PLAIN)).unwrap()).unwrap();
         assert_ne!(saved, released, "the store was not saved");
         let part = |store: &Value, path: &str| store["contents"].pointer(path).unwrap().clone();
-        for list in ["logins", "leases", "chores", "missed"].map(|it| format!("/lifecycle/{it}")) {
+        for list in ["logins", "leases", "missed"].map(|it| format!("/lifecycle/{it}")) {
             fields::assert_has_items(&part(&released, &list), &part(&saved, &list));
         }
+        let queue = |store| part(store, "/lifecycle/chores");
+        fields::assert_has_items(&in_todays_form(queue(&released)), &queue(&saved));
         fields::assert_has_items(&part(&released, "/failures"), &part(&saved, "/failures"));
         for path in ["/salt", "/lifecycle/habits"] {
             assert_eq!(part(&saved, path), part(&released, path));
@@ -102,6 +104,19 @@ fn a_password_that_the_release_saw_rejected_is_not_sent_again() {
         assert_has(&replay(&person, call, &proxy).failure().stderr, "password");
         assert_eq!(proxy.requests.try_recv().ok(), None);
     }
+}
+
+/// A released revocation queue, with each entry's token ids where they are stored now.
+fn in_todays_form(mut queue: Value) -> Value {
+    for entry in queue.as_array_mut().unwrap() {
+        let mut ids = vec![entry["login"]["id"].clone()];
+        if let Some(leases) = entry["retirement"]["logged_out"].as_array().cloned() {
+            ids.extend(leases);
+            entry["retirement"] = json!("logged_out");
+        }
+        entry["tokens"] = ids.into_iter().map(|id| json!({"id": id})).collect();
+    }
+    queue
 }
 
 fn plain_store(release: Release) -> Value {

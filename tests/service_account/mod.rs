@@ -5,6 +5,7 @@ mod bound;
 mod files;
 mod keys;
 mod legacy;
+mod logout;
 mod parents;
 mod rotation;
 mod world;

@@ -8,11 +8,9 @@
 
 mod agent;
 mod daemon;
-mod exports;
 mod failures;
 mod file_reader;
 mod in_process;
-mod logout;
 pub mod logs;
 mod notifications;
 mod parent_credentials;
@@ -20,6 +18,7 @@ mod parsing;
 mod password_hasher;
 mod query;
 mod random;
+mod revocations;
 mod saving;
 mod server;
 mod session;

@@ -33,7 +33,7 @@ impl Agent {
             caller: Some(request.caller.clone()),
             login: login.clone(),
             chain_id: chain_id.unwrap_or_default(),
-            ..self.empty_context()
+            ..self.new_context(key.unwrap_or(request.spec.key), &request.spec.label)
         };
         let result = self.background.spawn(async move { query.run(&context).await }).await;
         match (result.map_err(|error| Error::permanent(error.to_string()))?, key.zip(login)) {

@@ -81,8 +81,10 @@ impl Agent {
     /// Whether a newer login has replaced the one that is being revoked.
     pub fn has_successor(&self, task: &Task, reason: &RevocationReason) -> bool {
         let is_logged_in = |key| self.update(|state, _| state.lifecycle.login(&key).is_some());
-        !matches!(reason, RevocationReason::LoggedOut(_))
-            || task.login_key.is_some_and(is_logged_in)
+        match reason {
+            RevocationReason::LoggedOut => task.login_key.is_some_and(is_logged_in),
+            reason => reason.ends_login(),
+        }
     }
 
     /// Fails if a save would probably fail.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
-use kubecred_protocol::{Component, Error, Result, Timestamp};
+use kubecred_protocol::{Component, Error, Result, RevocationReason, Timestamp};
 use kubecred_sources::IssueMethod;
 
 use crate::agent::{Agent, Attempt};
@@ -82,7 +82,7 @@ fn interrupt_after(state: &State, task: &Task) -> Option<Duration> {
     if matches!(task.kind, TaskKind::Check(_) | TaskKind::CheckBatch(_)) {
         return Some(CHECK_TIMEOUT);
     }
-    if verifies_lapsed_login(state, task) {
+    if verifies_lapsed_login(state, task) || revokes_unused_tokens(task) {
         return Some(RENEWAL_TIMEOUT);
     }
     let IssueMethod::InDaemon(method) = &state.requests.get(&task.key)?.issue_method else {
@@ -99,4 +99,10 @@ fn is_lease_renewal(task: &Task) -> bool {
 /// Whether the task asks about a login that has most likely ended.
 fn verifies_lapsed_login(state: &State, task: &Task) -> bool {
     matches!(task.kind, TaskKind::VerifyLogin) && state.lifecycle.login(&task.key).is_none()
+}
+
+/// Whether the task revokes tokens that nobody was given. The next process continues that.
+fn revokes_unused_tokens(task: &Task) -> bool {
+    let TaskKind::Revoke(attempt) = &task.kind else { return false };
+    matches!(attempt.reason, RevocationReason::Discarded | RevocationReason::RepliesLost(_))
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use kubecred_lifecycle::{Lifecycle, SaveUrgency, Task, TaskId, TaskKind, TaskOutput};
 use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
-    Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Timestamp, Validity,
-    printable,
+    Error, ErrorKind, Key, Label, LoginState, LoginStatus, Result, Revocation, Selection,
+    Timestamp, Validity, printable,
 };
 use kubecred_sources::{CallerSettings, CredentialRequest, DEFAULT_ACCOUNT, JOB_ACCOUNT};
 
@@ -186,9 +186,14 @@ impl State {
 
     /// Logs the result of a task, and passes it to the lifecycle.
     pub fn complete(&mut self, now: Timestamp, task: &Task, result: Result<TaskOutput>) {
-        match result.as_ref().and_then(check_lease_issued) {
+        match result.as_ref().and_then(check_succeeded) {
             // No request was sent, so the earlier failures still stand.
             Ok(TaskOutput::CannotVerify) => {}
+            Ok(output @ TaskOutput::Revoked(_)) => {
+                log_output(now, &task.label, output);
+                // Discarding a token often follows the failure of a lease, which must stay.
+                self.failures.forget(&Selection::exactly(&task.label));
+            }
             Ok(output) => {
                 log_output(now, &task.label, output);
                 self.failures.forget_after_success(task);
@@ -198,18 +203,19 @@ impl State {
         if let Some(awaited) = self.awaited_revocations.get_mut(&task.id) {
             *awaited = match &result {
                 Ok(TaskOutput::Revoked(revocation)) => Some(Ok(revocation.clone())),
+                Ok(TaskOutput::NotRevoked(_, error)) | Err(error) => Some(Err(error.clone())),
                 Ok(_) => None,
-                Err(error) => Some(Err(error.clone())),
             };
         }
         self.lifecycle.complete(now, task.id, result);
     }
 }
 
-/// Fails if the output holds an error in place of a lease.
-fn check_lease_issued(output: &TaskOutput) -> Result<&TaskOutput, &Error> {
+/// Fails if the output holds an error in place of a lease or a revocation.
+fn check_succeeded(output: &TaskOutput) -> Result<&TaskOutput, &Error> {
     match output {
         TaskOutput::Issued(issued) => issued.lease.as_ref().map(|_| output),
+        TaskOutput::NotRevoked(_, error) => Err(error),
         _ => Ok(output),
     }
 }
@@ -245,6 +251,8 @@ fn log_output(now: Timestamp, label: &Label, output: &TaskOutput) {
             tracing::warn!("{label}: revoked {count} tokens. {}", printable(remainder));
         }
         TaskOutput::Verified(_) => tracing::info!("{label}: the server accepts the login"),
-        TaskOutput::CannotVerify | TaskOutput::Revoked(Revocation::Unsupported) => {}
+        TaskOutput::CannotVerify
+        | TaskOutput::NotRevoked(..)
+        | TaskOutput::Revoked(Revocation::Unsupported) => {}
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind, TaskOutput};
 use kubecred_protocol::{
-    Credential, Error, ErrorKind, Invocation, Result, Revocation, RevocationReason, Validity,
+    Credential, Error, Invocation, Key, Label, Result, Revocation, RevocationAttempt, Validity,
 };
 use kubecred_sources::{
-    CallerSettings, IssueMethod, LoginMethod, ParentCredentials, RenewLogin, Source, TaskContext,
+    CallerSettings, IssueMethod, LoginMethod, ParentCredentials, Source, TaskContext,
 };
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::agent::{Agent, Mode, QueuedTask};
+use crate::revocations::TaskRevocations;
 
 /// Keeps thousands of leases from opening thousands of connections.
 const MAX_TASKS_PER_SERVER: usize = 32;
@@ -71,8 +72,9 @@ impl Agent {
         }
     }
 
-    /// The context of a task that has no login and no caller.
-    pub fn empty_context(self: &Arc<Self>) -> TaskContext {
+    /// A context with no login and no caller. What its source discards is queued under `login_key`.
+    pub fn new_context(self: &Arc<Self>, login_key: Key, label: &Label) -> TaskContext {
+        let revocations = TaskRevocations { agent: self.clone(), login_key, label: label.clone() };
         TaskContext {
             http: self.sources.http.clone(),
             caller: None,
@@ -82,6 +84,7 @@ impl Agent {
             old_lease_until: None,
             is_job_daemon: self.mode == Mode::Run,
             parents: self.clone(),
+            revocations: Arc::new(revocations),
         }
     }
 
@@ -100,8 +103,11 @@ impl Agent {
             chain_id: task.chain_id.clone(),
             login_ends_at: task.login_ends_at,
             parents: permit,
-            ..self.empty_context()
+            ..self.new_context(task.login_key.unwrap_or(task.key), &task.label)
         };
+        if matches!(task.kind, TaskKind::RenewLogin | TaskKind::VerifyLogin | TaskKind::Revoke(_)) {
+            context.caller = context.caller.as_ref().map(CallerSettings::with_stored_routes);
+        }
         // A new login is saved before any task uses it. If the save fails, the task still runs,
         // unless it would revoke a login that has been replaced.
         let saved = self.save(SaveUrgency::Now).await;
@@ -137,37 +143,11 @@ impl Agent {
                 let renewer = source.login_renewer();
                 let renewer =
                     renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
-                self.renew_login(renewer, context).await
+                Ok(TaskOutput::Login(Box::new(renewer.renew(&context).await?)))
             }
-            TaskKind::VerifyLogin => self.verify_login(source, context).await,
-            TaskKind::Revoke(reason) => {
-                self.revoke(source, task, context, reason, saved).await.map(TaskOutput::Revoked)
-            }
+            TaskKind::VerifyLogin => verify_login(source, &context).await,
+            TaskKind::Revoke(attempt) => self.revoke(source, task, context, attempt, saved).await,
         }
-    }
-
-    /// Asks the server whether it accepts the login's token, and when that was issued. If the source
-    /// cannot ask, a login that renews without limit is renewed instead, which shows as much.
-    async fn verify_login(&self, source: &dyn Source, context: TaskContext) -> Result<TaskOutput> {
-        let renewal = context.login()?.renewal;
-        let is_unlimited = renewal.is_some_and(|it| !it.has_limit());
-        match (source.issue_time_reader(), source.login_renewer()) {
-            (Some(reader), _) => {
-                let read = |context| async move { reader.issued_at(&context).await };
-                self.with_proxy_fallback(context, read).await.map(TaskOutput::Verified)
-            }
-            (None, Some(renewer)) if is_unlimited => self.renew_login(renewer, context).await,
-            (None, _) => Ok(TaskOutput::CannotVerify),
-        }
-    }
-
-    async fn renew_login(
-        &self,
-        renewer: &dyn RenewLogin,
-        context: TaskContext,
-    ) -> Result<TaskOutput> {
-        let renew = |context| async move { renewer.renew(&context).await };
-        Ok(TaskOutput::Login(Box::new(self.with_proxy_fallback(context, renew).await?)))
     }
 
     /// `saved` is the result of saving the login that replaces the one to be revoked.
@@ -176,44 +156,41 @@ impl Agent {
         source: &dyn Source,
         task: &Task,
         context: TaskContext,
-        reason: &RevocationReason,
+        attempt: &RevocationAttempt,
         saved: Result<()>,
-    ) -> Result<Revocation> {
-        if self.has_successor(task, reason) {
+    ) -> Result<TaskOutput> {
+        if self.has_successor(task, &attempt.reason) {
             // This store is a copy of a read-only store, which still needs the old token.
             if task
                 .login
                 .as_ref()
                 .is_some_and(|login| self.store.shares_login_with_original(&login.id))
             {
-                return Ok(Revocation::Revoked(0));
+                return Ok(TaskOutput::Revoked(Revocation::Revoked(0)));
             }
             // Until its replacement is on disk, the old token is all that a restart would have.
             saved?;
         }
-        let Some(revoker) = source.login_revoker() else { return Ok(Revocation::Unsupported) };
-        let revoke = |context| async move { revoker.revoke(&context, reason).await };
-        self.with_proxy_fallback(context, revoke).await
+        let Some(revoker) = source.login_revoker() else {
+            return Ok(TaskOutput::Revoked(Revocation::Unsupported));
+        };
+        let mut attempt = attempt.clone();
+        Ok(match revoker.revoke(&context, &mut attempt).await {
+            Ok(revocation) => TaskOutput::Revoked(revocation),
+            Err(error) => TaskOutput::NotRevoked(attempt.tokens, error),
+        })
     }
+}
 
-    /// Tries with the latest caller's proxy, then with the proxy stored in the login. One call from
-    /// a shell with the wrong proxy must not keep a login from being renewed or revoked.
-    async fn with_proxy_fallback<T, F: Future<Output = Result<T>>>(
-        &self,
-        context: TaskContext,
-        attempt: impl Fn(TaskContext) -> F,
-    ) -> Result<T> {
-        let caller = context.caller.as_ref();
-        // A command or job waits for both attempts, so it makes the second only if it has a proxy
-        // that may have caused the failure.
-        let caller =
-            caller.filter(|it| self.mode == Mode::User || it.network.route.proxy.is_some());
-        let fallback = caller.map(CallerSettings::with_stored_routes);
-        match attempt(context.clone()).await {
-            Err(error) if error.kind == ErrorKind::Transient && fallback.is_some() => {
-                attempt(TaskContext { caller: fallback, ..context }).await.or(Err(error))
-            }
-            result => result,
+/// Asks the server whether it accepts the login's token, and when that was issued. If the source
+/// cannot ask, a login that renews without limit is renewed instead, which shows as much.
+async fn verify_login(source: &dyn Source, context: &TaskContext) -> Result<TaskOutput> {
+    let is_unlimited = context.login()?.renewal.is_some_and(|limits| !limits.has_limit());
+    Ok(match (source.issue_time_reader(), source.login_renewer()) {
+        (Some(reader), _) => TaskOutput::Verified(reader.issued_at(context).await?),
+        (None, Some(renewer)) if is_unlimited => {
+            TaskOutput::Login(Box::new(renewer.renew(context).await?))
         }
-    }
+        (None, _) => TaskOutput::CannotVerify,
+    })
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use kubecred_protocol::{
     Credential, Error, IssuedIn, Key, Label, Lease, Login, RevocationReason, RollingLimits, Secret,
-    Timestamp,
+    Timestamp, TokenToRevoke,
 };
 
 /// How far to move a time, in milliseconds. A negative shift makes the time earlier.
@@ -68,6 +68,7 @@ holds_no_time! { bool, u32, u64, String, Duration, fastrand::Rng, BTreeSet<Key> 
 holds_no_time! { Key, Label, Error, Secret, Credential, IssuedIn, RevocationReason }
 
 shift_every_field! { Lease: credential, id, issued_at, expires_at, details, note }
+shift_every_field! { TokenToRevoke: id, expires_at, secret }
 shift_every_field! { RollingLimits: until, idle_limit, interval }
 shift_every_field! {
     Login: source_data, id, identity, trust, issued_at, expires_at, renewal, details, note

@@ -9,7 +9,7 @@
 //! 4. After that, `reschedule` drops the token and makes no more attempts. Only a call starts one,
 //!    and a call that comes too soon after a failure gets that failure.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use kubecred_protocol::{ErrorKind, Key, Lease, LeaseSpec, Result, Timestamp};
 
@@ -22,21 +22,16 @@ use crate::logins::Logins;
 use crate::task::{Task, TaskOutput};
 use crate::timers::{Deadlines, Timers, earliest, is_due};
 
-/// An ended export is remembered only to refuse the calls that it had already started.
-const MAX_ENDED_EXPORTS: usize = 100;
-
 /// Leases read their logins, and never change them.
 #[derive(Default)]
 pub struct Leases {
     entries: BTreeMap<Key, LeaseEntry>,
     checks: Checks,
-    /// The ids of the exports that ended last, oldest first.
-    ended_exports: VecDeque<String>,
     timers: Timers<Key>,
     random: fastrand::Rng,
 }
 
-shift_every_field! { Leases: entries, checks, ended_exports, timers, random }
+shift_every_field! { Leases: entries, checks, timers, random }
 
 impl Leases {
     pub fn new(random: fastrand::Rng) -> Self {
@@ -94,11 +89,9 @@ impl Leases {
         with_token
     }
 
-    /// Removes a login's leases, and returns the ids of their tokens.
-    pub fn remove_of_login(&mut self, login_key: Key) -> Vec<String> {
+    pub fn remove_of_login(&mut self, login_key: Key) {
         self.checks.forget_login(login_key);
-        let removed = self.remove(|entry| entry.login_key == Some(login_key));
-        removed.into_iter().filter_map(|entry| Some(entry.token?.lease.id.clone())).collect()
+        self.remove(|entry| entry.login_key == Some(login_key));
     }
 
     /// Drops the tokens with these ids, as a check would. Returns the keys of their leases.
@@ -120,20 +113,17 @@ impl Leases {
         of_login.filter_map(|entry| entry.token.as_ref()).any(|token| now < token.serve_until())
     }
 
-    /// Removes an export's own leases, and returns their keys.
-    pub fn end_export(&mut self, id: &str) -> Vec<Key> {
-        if self.ended_exports.len() >= MAX_ENDED_EXPORTS {
-            self.ended_exports.pop_front();
-        }
-        self.ended_exports.push_back(id.to_owned());
+    /// Removes an export's own leases, and returns their keys by their logins.
+    pub fn remove_of_export(&mut self, id: &str) -> BTreeMap<Key, BTreeSet<Key>> {
         let is_owned = |entry: &LeaseEntry| entry.owning_export.as_deref() == Some(id);
-        let keys = self.keys_where(|_, entry| is_owned(entry));
+        let mut keys = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, entry) in self.iter().filter(|(_, entry)| is_owned(entry)) {
+            if let Some(login_key) = entry.login_key {
+                keys.entry(login_key).or_default().insert(key);
+            }
+        }
         self.remove(is_owned);
         keys
-    }
-
-    pub fn is_for_ended_export(&self, spec: &LeaseSpec) -> bool {
-        spec.owning_export().is_some_and(|id| self.ended_exports.contains(id))
     }
 
     pub fn record_use(&mut self, input: DecisionInput, logins: &Logins, effects: &mut Effects) {

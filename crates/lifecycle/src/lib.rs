@@ -25,7 +25,7 @@
 //!   again.
 //! - A key has at most one running task of each kind. A late result never overwrites newer state.
 //! - A login's token is revoked only after the tasks that use it have completed. The lifecycle
-//!   revokes leases only at a logout.
+//!   revokes leases only at a logout or at the end of their export.
 
 mod backoff;
 mod checks;
@@ -35,6 +35,8 @@ mod decision;
 mod decision_input;
 mod early_tries;
 mod effects;
+mod exports;
+mod issued_tokens;
 mod lease_entry;
 mod leases;
 mod lifecycle;

@@ -1,12 +1,15 @@
 //! The [`Lifecycle`]: it passes each event to the parts that own the state, and keeps those parts
 //! consistent with each other.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubecred_protocol::requests::ExportAction;
 use kubecred_protocol::{
     Error, ErrorKind, ExportedLease, IssuedIn, Key, Label, LeaseSpec, LeaseStatus, Login,
-    LoginDefaults, LoginEnd, LoginStatus, Result, RevocationReason, Selection, Timestamp,
+    LoginDefaults, LoginEnd, LoginStatus, NewRevocation, Result, RevocationReason, Selection,
+    Timestamp, TokenToRevoke,
 };
 
 use crate::clock::{Shift, ShiftTimes, shift_every_field};
@@ -15,12 +18,14 @@ use crate::decision::{Caller, Decision, LockResponse, RenewalDecision};
 use crate::decision_input::DecisionInput;
 use crate::early_tries::EarlyTries;
 use crate::effects::{Effects, Notice, SaveUrgency};
+use crate::exports::Exports;
+use crate::issued_tokens::{IssuedTokens, token_of};
 use crate::lease_entry::{LeaseEntry, UnsavedState};
 use crate::leases::Leases;
 use crate::login_entry::{LoginEntry, TIME_LIMIT_REACHED};
 use crate::login_prompts::{FailedAttempt, LoginPrompts};
 use crate::logins::Logins;
-use crate::revocations::Revocations;
+use crate::revocations::{PendingRevocation, Revocations};
 use crate::snapshot::Snapshot;
 use crate::task::{Task, TaskId, TaskKind, TaskOutput, error_of};
 use crate::timers::{earliest, is_due};
@@ -32,6 +37,8 @@ use crate::{retry_after, status};
 pub struct Lifecycle {
     logins: Logins,
     leases: Leases,
+    issued: IssuedTokens,
+    exports: Exports,
     revocations: Revocations,
     prompts: LoginPrompts,
     early_tries: EarlyTries,
@@ -41,10 +48,11 @@ pub struct Lifecycle {
 }
 
 shift_every_field! {
-    Lifecycle: logins, leases, revocations, prompts, early_tries, effects, clock_set_back_at
+    Lifecycle: logins, leases, issued, exports, revocations, prompts, early_tries, effects,
+    clock_set_back_at
 }
 
-/// A login or lease that a logout removed.
+/// A login or lease that a logout removed, or a login whose exported tokens are being revoked.
 #[derive(Debug)]
 pub struct LoggedOut {
     pub label: Label,
@@ -60,6 +68,9 @@ impl Lifecycle {
     /// or the same parent process called again. Call this once for each request, before
     /// [`Self::decide`].
     pub fn record_use(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) {
+        if let Some(id) = spec.owning_export() {
+            self.exports.record_use(now, id);
+        }
         if self.use_login(now, spec, caller).is_ok() {
             let input = DecisionInput { now, spec, caller };
             self.leases.record_use(input, &self.logins, &mut self.effects);
@@ -86,7 +97,7 @@ impl Lifecycle {
     /// Decides what to do for a caller now. After [`Decision::Wait`], call this again.
     pub fn decide(&mut self, now: Timestamp, spec: &LeaseSpec, caller: &Caller) -> Decision {
         let input = DecisionInput { now, spec, caller: &self.correct_arrival(now, *caller) };
-        if self.leases.is_for_ended_export(spec) {
+        if spec.owning_export().is_some_and(|id| self.exports.has_ended(id)) {
             return Decision::Fail(Error::permanent("the export has ended"));
         }
         if let Err(decision) = self.require_login(input) {
@@ -215,9 +226,9 @@ impl Lifecycle {
         held_login_key: Option<Key>,
         result: Result<TaskOutput>,
     ) {
-        let Self { logins, leases, revocations, effects, .. } = self;
+        let Self { logins, leases, issued, revocations, effects, .. } = self;
         let (lease, renewed_login) = match result {
-            Ok(TaskOutput::Issued(issued)) => (issued.lease, issued.renewed_login),
+            Ok(TaskOutput::Issued(output)) => (output.lease, output.renewed_login),
             Ok(_) => (Err(Error::permanent("the source gave no credential")), None),
             Err(error) => (Err(error), None),
         };
@@ -233,7 +244,16 @@ impl Lifecycle {
             if let Some(login) = logins.get_mut(held_login_key) {
                 login.without_lease_since = None;
             }
-            revocations.add_lease_if_logged_out(task, &lease.id, effects);
+            // A lease with its login's id is the login's own token, which the caller may own.
+            if let Some(login_key) = task.login_key
+                && task.login.as_ref().is_some_and(|login| login.id != lease.id)
+            {
+                if !revocations.add_late_lease(task, token_of(lease)) {
+                    let export_id = leases.get(task.key).and_then(|it| it.owning_export.clone());
+                    issued.record(login_key, lease, export_id);
+                }
+                effects.save(SaveUrgency::Soon);
+            }
         }
         let used_old_login = task.login.is_some() && held_login_key.is_none();
         leases.complete_issue(now, task, lease, used_old_login, effects);
@@ -248,11 +268,15 @@ impl Lifecycle {
             self.logins.timers().next_work(),
             self.leases.timers().next_work(),
             self.revocations.next_deadline(),
+            self.exports.next_deadline(),
         ])
     }
 
     /// Starts the tasks that are due, and removes what has expired.
     pub fn handle_timeout(&mut self, now: Timestamp) {
+        for id in self.exports.take_silent(now) {
+            self.revoke_export(now, &id);
+        }
         for key in self.logins.timers().due(now) {
             self.reschedule_login(now, key);
         }
@@ -284,6 +308,7 @@ impl Lifecycle {
     /// The wall clock has run ahead of the monotonic one: it was set forward, or the machine slept.
     pub fn note_clock_jump(&mut self) {
         self.logins.note_clock_jump();
+        self.exports.note_clock_jump();
     }
 
     /// Corrects an arrival time in the future, which was read before the clock was set back.
@@ -341,7 +366,8 @@ impl Lifecycle {
 
     fn start_due_revocations(&mut self, now: Timestamp) {
         let throttled_until = |key| self.logins.throttled_until(key);
-        self.revocations.start_due(now, throttled_until, &mut self.effects);
+        let held = |key| self.logins.get(key)?.held().cloned();
+        self.revocations.start_due(now, throttled_until, held, &mut self.effects);
     }
 }
 
@@ -384,18 +410,17 @@ impl Lifecycle {
     /// Stores an interactive login and releases its lock. The last login's leases are kept if the
     /// user and the trust settings are the same.
     pub fn log_in(&mut self, now: Timestamp, key: Key, label: &Label, login: Login) {
-        let mut reason = RevocationReason::Superseded;
-        match self.logins.get_or_add(now, key, label).identity_and_trust() {
+        match self.logins.get(key).and_then(LoginEntry::identity_and_trust) {
             // The new login cannot revoke another user's leases later, so log that user out now.
-            Some((identity, _)) if identity != login.identity => {
-                reason = RevocationReason::LoggedOut(self.leases.remove_of_login(key));
-            }
+            Some((identity, _)) if identity != login.identity => drop(self.log_out_login(now, key)),
             Some((_, trust)) if trust == login.trust => {}
-            Some(_) | None => drop(self.leases.remove_of_login(key)),
+            Some(_) | None => self.leases.remove_of_login(key),
         }
-        self.logins.log_in(now, key, login, reason, &mut self.revocations, &mut self.effects);
+        self.logins.get_or_add(now, key, label);
+        self.logins.log_in(now, key, login, &mut self.revocations, &mut self.effects);
         self.prompts.forget_attempts(&key);
-        self.revocations.wake(key);
+        // The new login may be able to revoke what an older one could not.
+        self.revocations.retry_now(|pending| pending.login_key == key);
         self.reschedule_login(now, key);
         let kept = self.leases.keys_where(|_, lease| lease.login_key == Some(key));
         for lease_key in &kept {
@@ -422,13 +447,14 @@ impl Lifecycle {
         self.revocations.retry_now(|pending| is_selected(Some(pending.login_key), &pending.label));
         for (id, pending) in self.revocations.iter() {
             let login_key = Some(pending.login_key);
-            if pending.is_logout() && is_selected(login_key, &pending.label) {
+            let is_listed = pending.is_logout() || self.logins.get(login_key).is_none();
+            if is_listed && is_selected(login_key, &pending.label) {
                 let label = pending.label.clone();
                 logged_out.push(LoggedOut { label, login_key, revocation: Some(id) });
             }
         }
         for key in self.logins.keys_where(|key, entry| is_selected(Some(key), &entry.label)) {
-            logged_out.extend(self.log_out_login(key));
+            logged_out.extend(self.log_out_login(now, key));
         }
         for lease in self.leases.remove(|lease| is_selected(lease.login_key, &lease.label)) {
             let label = Label::clone(&lease.label);
@@ -439,15 +465,45 @@ impl Lifecycle {
         logged_out
     }
 
-    fn log_out_login(&mut self, key: Key) -> Option<LoggedOut> {
+    fn log_out_login(&mut self, now: Timestamp, key: Key) -> Option<LoggedOut> {
+        let pending = self.new_revocation(key, RevocationReason::LoggedOut);
         let entry = self.logins.remove(key)?;
-        let reason = RevocationReason::LoggedOut(self.leases.remove_of_login(key));
-        let pending = entry.revocation(key, reason);
-        let revocation = pending.map(|pending| self.revocations.add(pending, &mut self.effects));
+        self.leases.remove_of_login(key);
+        self.issued.forget_expired(now);
+        let lease_tokens = self.issued.take_of_login(key);
+        let revocation = pending.map(|mut pending| {
+            pending.tokens.extend(lease_tokens);
+            pending.tokens.extend(self.revocations.take_dependent(key));
+            self.revocations.add(pending, &mut self.effects)
+        });
         if !self.prompts.is_pending(&key) {
             self.prompts.forget_attempts(&key);
         }
         Some(LoggedOut { label: entry.label, login_key: Some(key), revocation })
+    }
+
+    /// An entry for the login with this key. If a server has refused a job's login, only the queue
+    /// still has that login.
+    fn new_revocation(&self, key: Key, reason: RevocationReason) -> Option<PendingRevocation> {
+        let entry = self.logins.get(key)?;
+        let mut queued = self.revocations.iter().map(|(_, pending)| pending);
+        let queued = queued.find(|pending| pending.chain_id == entry.chain_id);
+        let login = entry.held().or(queued.map(|pending| &pending.login))?.clone();
+        Some(PendingRevocation::new(key, &entry.label, &entry.chain_id, login, reason))
+    }
+
+    /// Queues tokens that a source has discarded or lost. They belong to the login with `key`.
+    pub fn revoke(
+        &mut self,
+        now: Timestamp,
+        key: Key,
+        label: &Label,
+        new: NewRevocation,
+    ) -> TaskId {
+        let chain_id = self.logins.get(key).map_or("", |entry| &entry.chain_id);
+        let id = self.revocations.add_new(key, label, chain_id, new, &mut self.effects);
+        self.start_due_revocations(now);
+        id
     }
 
     pub fn cancel_revocations(&mut self, selection: &Selection) {
@@ -462,27 +518,88 @@ impl Lifecycle {
 
     /// Stops serving the tokens with these ids, which have been deleted at their server.
     pub fn drop_tokens(&mut self, now: Timestamp, token_ids: &[String]) {
+        self.issued.forget(|token| token_ids.contains(&token.id));
         for key in self.leases.drop_revoked(token_ids, &mut self.effects) {
             self.reschedule_lease(now, key);
         }
     }
+}
 
-    /// Forgets an export's own leases, and makes no more for it. Returns their keys: a task may
-    /// still be issuing a token for one of them.
-    pub fn end_export(&mut self, id: &str) -> Vec<Key> {
-        self.effects.save(SaveUrgency::Now);
-        self.leases.end_export(id)
+/// Exports, which have tokens of their own.
+impl Lifecycle {
+    /// Returns the revocations that [`ExportAction::Revoke`] starts.
+    pub fn update_export(
+        &mut self,
+        now: Timestamp,
+        id: &str,
+        action: ExportAction,
+    ) -> Vec<LoggedOut> {
+        match action {
+            ExportAction::Continue => self.continue_export(now, id),
+            ExportAction::StopRenewals => {
+                self.leases.remove_of_export(id);
+                self.continue_export(now, id);
+                self.effects.save(SaveUrgency::Now);
+            }
+            ExportAction::Keep => {
+                self.exports.end(id);
+                self.leases.remove_of_export(id);
+                self.issued.release_from_export(id);
+                self.effects.save(SaveUrgency::Now);
+            }
+            ExportAction::Revoke => {
+                self.exports.end(id);
+                return self.revoke_export(now, id);
+            }
+        }
+        Vec::new()
     }
 
-    /// Forgets the unattended logins that have one of these tokens, and their leases.
-    pub fn forget_unattended_logins(&mut self, now: Timestamp, token_ids: &[String]) {
+    /// A running export is a use of its logins, which must be there to revoke its tokens.
+    fn continue_export(&mut self, now: Timestamp, id: &str) {
+        self.exports.record_use(now, id);
+        let of_export = self.issued.exported().filter(|(_, export_id)| *export_id == id);
+        for key in of_export.map(|(key, _)| key).collect::<BTreeSet<_>>() {
+            self.reschedule_login(now, key);
+            if self.login(&key).is_some() {
+                self.logins.record_use(now, key, &mut self.effects);
+                self.reschedule_login(now, key);
+            }
+        }
+    }
+
+    fn revoke_export(&mut self, now: Timestamp, id: &str) -> Vec<LoggedOut> {
+        self.issued.forget_expired(now);
+        let mut lease_keys = self.leases.remove_of_export(id);
+        let mut tokens = self.issued.take_of_export(id);
+        let login_keys: BTreeSet<_> = lease_keys.keys().chain(tokens.keys()).copied().collect();
+        let mut started = Vec::new();
+        for key in login_keys {
+            let reason = RevocationReason::ExportEnded(id.to_owned());
+            let Some(mut pending) = self.new_revocation(key, reason) else { continue };
+            pending.lease_keys = lease_keys.remove(&key).unwrap_or_default();
+            pending.tokens = tokens.remove(&key).unwrap_or_default();
+            self.remove_logins_made_with(&mut pending.tokens);
+            let label = pending.label.clone();
+            let revocation = Some(self.revocations.add(pending, &mut self.effects));
+            started.push(LoggedOut { label, login_key: Some(key), revocation });
+        }
+        self.effects.save(SaveUrgency::Now);
+        self.start_due_revocations(now);
+        started
+    }
+
+    /// A job can use an exported token as its API key. Removes such logins, and adds the tokens of
+    /// their leases to `tokens`.
+    fn remove_logins_made_with(&mut self, tokens: &mut Vec<TokenToRevoke>) {
         let keys = self.logins.keys_where(|_, entry| {
-            entry.is_unattended && entry.held().is_some_and(|login| token_ids.contains(&login.id))
+            let has_token = |login: &Arc<Login>| tokens.iter().any(|token| token.id == login.id);
+            entry.is_unattended && entry.held().is_some_and(has_token)
         });
         for key in keys {
             self.logins.remove(key);
-            self.reschedule_login(now, key);
-            self.effects.save(SaveUrgency::Now);
+            self.leases.remove_of_login(key);
+            tokens.extend(self.issued.take_of_login(key));
         }
     }
 }
@@ -512,12 +629,14 @@ impl Lifecycle {
     /// [`Self::mark_unsaved`].
     pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
         self.effects.unsaved = SaveUrgency::Nothing;
+        self.issued.forget_expired(now);
         let storable = self.leases.iter().filter(|(_, entry)| !self.is_supplied_secret(entry));
         Snapshot {
             taken_at: now,
             logins: self.logins.iter().map(|(key, entry)| (key, entry.into())).collect(),
             leases: storable.map(|(key, entry)| (key, entry.clone())).collect(),
             revocations: self.revocations.iter().map(|(_, pending)| pending.clone()).collect(),
+            issued: self.issued.clone(),
             last_login_details: self.logins.last_details.clone(),
             reported_missing: self.prompts.reported_missing.clone(),
         }
@@ -537,8 +656,20 @@ impl Lifecycle {
             self.leases.remove_of_login(key);
             self.logins.restore(key, stored.into(), &mut self.revocations, &mut self.effects);
         }
+        let has_record = !snapshot.issued.is_empty();
+        self.issued.merge(snapshot.issued);
         for (key, entry) in snapshot.leases {
+            // Version 0.1.0 stored only the tokens that it was serving.
+            if !has_record
+                && let (Some(login_key), Some(token)) = (entry.login_key, &entry.token)
+                && self.previous_login(&login_key).is_some_and(|login| login.id != token.lease.id)
+            {
+                self.issued.record(login_key, &token.lease, entry.owning_export.clone());
+            }
             self.leases.insert(key, LeaseEntry { unsaved_state: UnsavedState::default(), ..entry });
+        }
+        for (_, export_id) in self.issued.exported() {
+            self.exports.restore(export_id);
         }
         for pending in snapshot.revocations {
             self.revocations.insert(pending, &mut self.effects.tasks);

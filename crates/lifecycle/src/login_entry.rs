@@ -217,14 +217,8 @@ impl LoginEntry {
         login_key: Key,
         reason: RevocationReason,
     ) -> Option<PendingRevocation> {
-        Some(PendingRevocation {
-            login_key,
-            label: self.label.clone(),
-            chain_id: self.chain_id.clone(),
-            login: self.held()?.clone(),
-            reason,
-            backoff: None,
-        })
+        let login = self.held()?.clone();
+        Some(PendingRevocation::new(login_key, &self.label, &self.chain_id, login, reason))
     }
 
     /// Makes `login` the active one. Its renewal interval, if it has one, counts from `held_since`.

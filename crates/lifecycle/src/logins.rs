@@ -18,7 +18,6 @@ use crate::clock::shift_every_field;
 use crate::effects::{Effects, Notice, SaveUrgency};
 use crate::login_entry::{
     ClockDoubt, EndedLogin, LapseCause, LapsedLogin, LoginEntry, LoginPhase, has_expired,
-    new_chain_id,
 };
 use crate::login_verification;
 use crate::revocations::Revocations;
@@ -242,19 +241,17 @@ impl Logins {
         }
     }
 
-    /// Stores a login that a person has made, and revokes the one that it replaces for `reason`.
+    /// Stores a login that a person has made, and revokes the one that it replaces.
     pub fn log_in(
         &mut self,
         now: Timestamp,
         key: Key,
         login: Login,
-        reason: RevocationReason,
         revocations: &mut Revocations,
         effects: &mut Effects,
     ) {
-        let starts_new_chain = matches!(reason, RevocationReason::LoggedOut(_));
         self.last_details.insert(key, login.details.clone());
-        self.replace(now, key, login, reason, revocations, effects);
+        self.replace(now, key, login, RevocationReason::Superseded, revocations, effects);
         let Some(entry) = self.entries.get_mut(&key) else { return };
         entry.last_used = now;
         entry.saved_last_used = now;
@@ -262,9 +259,6 @@ impl Logins {
         entry.task = None;
         entry.throttled_until = Timestamp::default();
         entry.clock = ClockDoubt { is_uninterrupted: true, ..ClockDoubt::default() };
-        if starts_new_chain {
-            entry.chain_id = new_chain_id(&mut self.random);
-        }
     }
 
     /// Makes `login` the active one, and revokes the token that it replaces for `reason`.
@@ -281,7 +275,10 @@ impl Logins {
         // A user may log in again with an API key that was superseded. It must not be revoked now.
         revocations.cancel(
             |pending| {
-                pending.login_key == key && pending.login.id == login.id && !pending.is_logout()
+                pending.login_key == key
+                    && pending.login.id == login.id
+                    && pending.reason.ends_login()
+                    && !pending.is_logout()
             },
             effects,
         );

@@ -1,20 +1,32 @@
-//! The stored queue of login tokens to revoke.
+//! The stored queue of tokens to revoke. Every token that must go joins it, by id.
 //!
-//! A logout, a renewal, a new login or the end of a login calls [`Revocations::add`].
-//! [`Revocations::start_due`] starts a task for the entry, once no older task may be using its
-//! token. [`Revocations::complete`] then removes the entry, or schedules another attempt.
+//! 1. [`Revocations::add`] takes the tokens of a logout, a replaced or ended login, or an ended
+//!    export, and those that a source has discarded.
+//! 2. [`Revocations::start_due`] starts a task for the entry, once no older task of its login runs.
+//! 3. [`Revocations::complete`] removes the entry if the server has said that every token is gone.
+//!    After any failure the entry keeps the tokens that are left, and step 2 repeats.
+//!
+//! An entry leaves in only two other ways: an attempt fails after all its tokens have expired, or
+//! `logout --force` cancels it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kubecred_protocol::{ErrorKind, Key, Label, Login, Result, RevocationReason, Timestamp};
+use kubecred_protocol::{
+    Error, ErrorKind, Key, Label, Login, NewRevocation, Result, RevocationAttempt,
+    RevocationReason, Timestamp, TokenToRevoke,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::backoff::Backoff;
+use crate::backoff::{Backoff, Delays, retry_after};
 use crate::clock::shift_every_field;
 use crate::effects::{Effects, SaveUrgency, Tasks};
 use crate::task::{Task, TaskId, TaskKind, TaskOutput};
 use crate::timers::{Deadlines, Timers, is_due};
+
+/// After this many refusals (about an hour), an entry no longer keeps the daemon running. It is
+/// tried again whenever the daemon is awake anyway.
+const REFUSALS_TO_WAKE_FOR: u32 = 8;
 
 #[derive(Default)]
 pub struct Revocations {
@@ -25,22 +37,52 @@ pub struct Revocations {
     random: fastrand::Rng,
 }
 
-/// A login token that is still to be revoked at its server. Part of the store's format.
+/// Tokens of one login that are still to be revoked at their server. Part of the store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredRevocation")]
 pub struct PendingRevocation {
     #[serde(rename = "key")]
     pub login_key: Key,
     pub label: Label,
     #[serde(rename = "chain")]
     pub chain_id: String,
+    /// Names the server, and authenticates. It is revoked only if `tokens` has its id.
     pub login: Arc<Login>,
     #[serde(rename = "retirement")]
     pub reason: RevocationReason,
+    pub tokens: Vec<TokenToRevoke>,
     pub backoff: Option<Backoff>,
+    /// The keys of an ended export's leases. A running task may yet issue a token for one.
+    #[serde(skip)]
+    pub lease_keys: BTreeSet<Key>,
+}
+
+#[derive(Deserialize)]
+struct StoredRevocation {
+    key: Key,
+    label: Label,
+    chain: String,
+    login: Arc<Login>,
+    retirement: StoredReason,
+    /// Version 0.1.0 stored none: each of its entries revoked the login's own token.
+    tokens: Option<Vec<TokenToRevoke>>,
+    backoff: Option<Backoff>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredReason {
+    /// How version 0.1.0 stored a logout, with the ids of its leases.
+    WithLeases {
+        logged_out: Vec<String>,
+    },
+    Current(RevocationReason),
 }
 
 shift_every_field! { Revocations: pending, timers, random }
-shift_every_field! { PendingRevocation: login_key, label, chain_id, login, reason, backoff }
+shift_every_field! {
+    PendingRevocation: login_key, label, chain_id, login, reason, tokens, backoff, lease_keys
+}
 
 impl Revocations {
     pub fn new(random: fastrand::Rng) -> Self {
@@ -62,6 +104,49 @@ impl Revocations {
     pub fn add(&mut self, pending: PendingRevocation, effects: &mut Effects) -> TaskId {
         effects.save(SaveUrgency::Now);
         self.insert(pending, &mut effects.tasks)
+    }
+
+    /// Adds what a source has discarded or lost.
+    pub fn add_new(
+        &mut self,
+        login_key: Key,
+        label: &Label,
+        chain_id: &str,
+        new: NewRevocation,
+        effects: &mut Effects,
+    ) -> TaskId {
+        // In an outage every request loses its reply. One search of the server finds them all.
+        if let RevocationReason::RepliesLost(new_marks) = &new.reason {
+            for (id, pending) in &mut self.pending {
+                if pending.login.id == new.login.id
+                    && !effects.tasks.running().any(|task| task.id == *id)
+                    && let RevocationReason::RepliesLost(marks) = &mut pending.reason
+                {
+                    marks.extend_from_slice(new_marks);
+                    effects.save(SaveUrgency::Now);
+                    return *id;
+                }
+            }
+        }
+        let login = Arc::new(new.login);
+        let mut pending = PendingRevocation::new(login_key, label, chain_id, login, new.reason);
+        pending.tokens = new.tokens;
+        self.add(pending, effects)
+    }
+
+    /// Removes a login's entries that need it to authenticate, and returns their tokens.
+    pub fn take_dependent(&mut self, login_key: Key) -> Vec<TokenToRevoke> {
+        let is_dependent = |pending: &PendingRevocation| {
+            pending.login_key == login_key
+                && !pending.reason.ends_login()
+                && !pending.tokens.iter().any(|token| token.id == pending.login.id)
+        };
+        let mut tokens = Vec::new();
+        for (id, pending) in self.pending.extract_if(.., |_, pending| is_dependent(pending)) {
+            self.timers.remove(id);
+            tokens.extend(pending.tokens);
+        }
+        tokens
     }
 
     /// Adds a revocation that is already in the store.
@@ -118,35 +203,31 @@ impl Revocations {
         if is_pending || held.is_some_and(|held| held.id == login.id) {
             return;
         }
-        let pending = PendingRevocation {
-            login_key,
-            label: task.label.clone(),
-            chain_id: task.chain_id.clone(),
-            login,
-            reason: RevocationReason::Superseded,
-            backoff: None,
-        };
+        let reason = RevocationReason::Superseded;
+        let pending = PendingRevocation::new(login_key, &task.label, &task.chain_id, login, reason);
         self.add(pending, effects);
     }
 
-    /// If the user logged out while `task` was issuing this lease, adds the lease to the logout's
-    /// revocation.
-    pub fn add_lease_if_logged_out(&mut self, task: &Task, lease_id: &str, effects: &mut Effects) {
-        for pending in self.pending.values_mut() {
-            if pending.chain_id == task.chain_id
-                && let RevocationReason::LoggedOut(lease_ids) = &mut pending.reason
-            {
-                lease_ids.push(lease_id.to_owned());
-                effects.save(SaveUrgency::Now);
-            }
-        }
+    /// If the user logged out, or the export ended, while `task` was issuing `token`, adds the token
+    /// to that entry. Returns whether it did.
+    pub fn add_late_lease(&mut self, task: &Task, token: TokenToRevoke) -> bool {
+        let is_waiting = |pending: &&mut PendingRevocation| {
+            pending.is_logout() && pending.chain_id == task.chain_id
+                || pending.lease_keys.contains(&task.key)
+        };
+        let mut newer = self.pending.range_mut(task.id..).map(|(_, pending)| pending);
+        let Some(pending) = newer.find(is_waiting) else { return false };
+        pending.tokens.push(token);
+        true
     }
 
-    /// Starts the revocations that are due. `throttled_until` gives a login key's `Retry-After`.
+    /// Starts the revocations that are due. `throttled_until` gives a login key's `Retry-After`, and
+    /// `held` its login.
     pub fn start_due(
         &mut self,
         now: Timestamp,
         throttled_until: impl Fn(Key) -> Timestamp,
+        held: impl Fn(Key) -> Option<Arc<Login>>,
         effects: &mut Effects,
     ) {
         for id in self.timers.due(now) {
@@ -158,17 +239,25 @@ impl Revocations {
             if effects.tasks.running().any(must_wait) {
                 continue;
             }
-            let throttled_until = throttled_until(pending.login_key);
+            let throttled_until =
+                throttled_until(pending.login_key).max(self.retry_after(pending.login_key));
             let due = Backoff::postpone(pending.backoff.as_ref(), throttled_until);
-            if pending.has_failed_after_expiry() {
-                self.pending.remove(&id);
-                effects.save(SaveUrgency::Soon);
-            } else if now < due {
+            if now >= due {
+                let task = pending.task(id, held(pending.login_key));
+                effects.tasks.start(now, task, throttled_until);
+            } else if pending.is_worth_waking_for() {
                 self.timers.set(id, Deadlines { work: Some(due), cleanup: None });
             } else {
-                effects.tasks.start(now, pending.task(id), throttled_until);
+                self.timers.set(id, Deadlines { work: None, cleanup: Some(due) });
             }
         }
+    }
+
+    /// The end of the `Retry-After` that any entry of a login has got. The login may be gone.
+    fn retry_after(&self, login_key: Key) -> Timestamp {
+        let of_login = self.pending.values().filter(|pending| pending.login_key == login_key);
+        let failures = of_login.filter_map(|pending| pending.backoff.as_ref());
+        failures.map(|last| retry_after(last.failed_at, &last.error)).max().unwrap_or_default()
     }
 
     pub fn complete(
@@ -179,12 +268,25 @@ impl Revocations {
         effects: &mut Effects,
     ) {
         let Some(pending) = self.pending.get_mut(&id) else { return };
-        match result {
-            Err(error) if error.is_transient() || error.kind == ErrorKind::UnknownCa => {
-                Backoff::record(&mut pending.backoff, now, error, None, &mut self.random);
+        let error = match result {
+            Ok(TaskOutput::NotRevoked(tokens, error)) => {
+                pending.tokens = tokens;
+                Some(error)
             }
-            // The server has revoked the token, or has refused in a way that a retry cannot change.
-            Ok(_) | Err(_) => {
+            Err(error) => Some(error),
+            Ok(_) => None,
+        };
+        // The local clock may be wrong, so there is always one attempt, even after the expiry.
+        match error {
+            Some(error) if !pending.has_expired(now) || retry_after(now, &error) > now => {
+                let delays =
+                    if is_refusal(&error) { Delays::AFTER_REFUSAL } else { Delays::AFTER_FAILURE };
+                let last = pending.backoff.as_ref();
+                pending.backoff =
+                    Some(Backoff::next(last, delays, now, error, None, &mut self.random));
+                effects.save(SaveUrgency::Soon);
+            }
+            Some(_) | None => {
                 self.pending.remove(&id);
                 effects.save(SaveUrgency::Now);
             }
@@ -193,28 +295,87 @@ impl Revocations {
 }
 
 impl PendingRevocation {
+    /// An entry with the login's own token if `reason` ends the login, and otherwise with none.
+    pub fn new(
+        login_key: Key,
+        label: &Label,
+        chain_id: &str,
+        login: Arc<Login>,
+        reason: RevocationReason,
+    ) -> Self {
+        let own_token = reason.ends_login().then(|| TokenToRevoke::of_login(&login));
+        Self {
+            login_key,
+            label: label.without_scope(),
+            chain_id: chain_id.to_owned(),
+            login,
+            reason,
+            tokens: own_token.into_iter().collect(),
+            backoff: None,
+            lease_keys: BTreeSet::new(),
+        }
+    }
+
     pub fn is_logout(&self) -> bool {
-        matches!(self.reason, RevocationReason::LoggedOut(_))
+        self.reason == RevocationReason::LoggedOut
     }
 
-    /// The local clock may be wrong, so there is one attempt after the token's expiry.
-    fn has_failed_after_expiry(&self) -> bool {
-        self.backoff.as_ref().is_some_and(|last| is_due(self.login.expires_at, last.failed_at))
+    /// An entry that names no token is a search, which ends with the login that it uses.
+    fn has_expired(&self, now: Timestamp) -> bool {
+        if self.tokens.is_empty() {
+            return is_due(self.login.expires_at, now);
+        }
+        self.tokens.iter().all(|token| is_due(token.expires_at, now))
     }
 
-    fn task(&self, id: TaskId) -> Task {
+    fn is_worth_waking_for(&self) -> bool {
+        let Some(backoff) = &self.backoff else { return true };
+        !is_refusal(&backoff.error) || backoff.failures < REFUSALS_TO_WAKE_FOR
+    }
+
+    fn task(&self, id: TaskId, held: Option<Arc<Login>>) -> Task {
+        let is_same_user = |held: &Arc<Login>| {
+            held.identity == self.login.identity && held.trust == self.login.trust
+        };
+        let attempt = RevocationAttempt {
+            reason: self.reason.clone(),
+            tokens: self.tokens.clone(),
+            current_login: held.filter(is_same_user),
+        };
         Task {
             id,
             key: self.login_key,
             login_key: Some(self.login_key),
             label: self.label.clone(),
-            kind: TaskKind::Revoke(self.reason.clone()),
+            kind: TaskKind::Revoke(Box::new(attempt)),
             runs_in_caller: false,
             login: Some(self.login.clone()),
             chain_id: self.chain_id.clone(),
             login_ends_at: None,
         }
     }
+}
+
+impl From<StoredRevocation> for PendingRevocation {
+    fn from(stored: StoredRevocation) -> Self {
+        let (reason, lease_ids) = match stored.retirement {
+            StoredReason::WithLeases { logged_out } => (RevocationReason::LoggedOut, logged_out),
+            StoredReason::Current(reason) => (reason, Vec::new()),
+        };
+        let mut pending = Self::new(stored.key, &stored.label, &stored.chain, stored.login, reason);
+        let expires_at = pending.login.expires_at;
+        pending.tokens.extend(lease_ids.into_iter().map(|id| TokenToRevoke::new(id, expires_at)));
+        if let Some(tokens) = stored.tokens {
+            pending.tokens = tokens;
+        }
+        pending.backoff = stored.backoff;
+        pending
+    }
+}
+
+/// Whether the same attempt will probably fail until somebody changes something.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::LoginEnded | ErrorKind::Permanent)
 }
 
 fn at_once() -> Deadlines {

@@ -8,6 +8,7 @@ use kubecred_protocol::{Details, Error, ErrorKind, Key, Label, Login, Timestamp}
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
+use crate::issued_tokens::IssuedTokens;
 use crate::lease_entry::LeaseEntry;
 use crate::login_entry::{
     ActiveLogin, ClockDoubt, EndedLogin, LapseCause, LapsedLogin, LoginEntry, LoginPhase,
@@ -21,6 +22,8 @@ pub struct Snapshot {
     pub(crate) leases: Vec<(Key, LeaseEntry)>,
     #[serde(rename = "chores")]
     pub(crate) revocations: Vec<PendingRevocation>,
+    #[serde(default, skip_serializing_if = "IssuedTokens::is_empty")]
+    pub(crate) issued: IssuedTokens,
     #[serde(rename = "habits")]
     pub(crate) last_login_details: BTreeMap<Key, Details>,
     #[serde(rename = "missed")]

@@ -40,8 +40,11 @@ pub fn of_logins(
         }
     }
     statuses.extend(prompts.pending().map(|label| bare_status(label, LoginState::Pending)));
-    for (_, logout) in revocations.iter().filter(|(_, pending)| pending.is_logout()) {
-        statuses.push(bare_status(&logout.label, LoginState::Revoking));
+    // Other entries are listed once their account has no login, so that `logout` can name them.
+    for (_, pending) in revocations.iter() {
+        if pending.is_logout() || logins.get(pending.login_key).is_none() {
+            statuses.push(bare_status(&pending.label, LoginState::Revoking));
+        }
     }
     statuses.sort_by(|first, second| first.label.cmp(&second.label));
     statuses

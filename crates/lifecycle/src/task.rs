@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{
-    BatchValidity, Error, Issued, Key, Label, Lease, Login, Result, Revocation, RevocationReason,
-    Timestamp, Validity,
+    BatchValidity, Error, Issued, Key, Label, Lease, Login, Result, Revocation, RevocationAttempt,
+    Timestamp, TokenToRevoke, Validity,
 };
 
 use crate::clock::{Shift, ShiftTimes, holds_no_time, shift_every_field};
@@ -59,8 +59,8 @@ pub enum TaskKind {
     Check(Arc<Lease>),
     /// Ask the server about these leases of one login together.
     CheckBatch(Vec<(Key, Arc<Lease>)>),
-    /// Revoke the task's login. Save the store first, so that a crash cannot restore that login.
-    Revoke(RevocationReason),
+    /// Revoke tokens. Save the store first, so that a crash cannot restore them.
+    Revoke(Box<RevocationAttempt>),
 }
 
 #[derive(Debug)]
@@ -75,14 +75,16 @@ pub enum TaskOutput {
     /// The source has no way to verify a login, so it sent no request.
     CannotVerify,
     Revoked(Revocation),
+    /// An attempt at a revocation failed, and these tokens are left.
+    NotRevoked(Vec<TokenToRevoke>, Error),
 }
 
 /// The error that a task failed with, or that its output holds in place of a lease.
 pub fn error_of(result: &mut Result<TaskOutput>) -> Option<&mut Error> {
     match result {
         Ok(TaskOutput::Issued(issued)) => issued.lease.as_mut().err(),
+        Ok(TaskOutput::NotRevoked(_, error)) | Err(error) => Some(error),
         Ok(_) => None,
-        Err(error) => Some(error),
     }
 }
 
@@ -118,7 +120,8 @@ impl RunningTask {
             | TaskOutput::CannotVerify
             | TaskOutput::Checked(_)
             | TaskOutput::CheckedBatch(_)
-            | TaskOutput::Revoked(_) => {}
+            | TaskOutput::Revoked(_)
+            | TaskOutput::NotRevoked(..) => {}
         }
     }
 

@@ -20,6 +20,8 @@ pub const MAX_SINGLE_CHECKS_IF_COSTLY: usize = 7;
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(29);
 /// An export learns of a replacement only at its next call, so its leases are checked more often.
 pub const EXPORT_CHECK_INTERVAL: Duration = Duration::from_secs(15);
+/// An export asks at least every 15 s. One that is silent for this long has been killed.
+pub const EXPORT_TIMEOUT: Duration = Duration::from_mins(1);
 /// client-go reads a token file once a minute, so a token must outlive its replacement by this.
 pub const TOKEN_FILE_OVERLAP: Duration = Duration::from_mins(1);
 /// A shorter token would have to be replaced almost at once to allow [`TOKEN_FILE_OVERLAP`].

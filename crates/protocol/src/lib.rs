@@ -14,6 +14,7 @@ mod lease;
 mod login;
 mod paths;
 pub mod requests;
+mod revocation;
 mod scope;
 mod secret;
 mod status;
@@ -31,8 +32,11 @@ pub use label::{Details, Label, Selection};
 pub use lease::{
     BatchValidity, Exported, ExportedLease, Issued, IssuedIn, Lease, LeaseSpec, Validity,
 };
-pub use login::{Login, LoginDefaults, LoginKey, Revocation, RevocationReason, RollingLimits};
+pub use login::{Login, LoginDefaults, LoginKey, RollingLimits};
 pub use paths::Paths;
+pub use revocation::{
+    NewRevocation, Revocation, RevocationAttempt, RevocationReason, TokenToRevoke,
+};
 pub use scope::Scope;
 pub use secret::Secret;
 pub use status::{

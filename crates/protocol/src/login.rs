@@ -79,30 +79,3 @@ pub struct LoginDefaults {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
 }
-
-/// Why a login's token is to be revoked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RevocationReason {
-    /// The login was renewed, and a new token replaces this one.
-    #[serde(rename = "rolled")]
-    Renewed,
-    /// A new login replaced this one, or it reached its time limit. Its leases are left to expire.
-    Superseded,
-    /// The user logged out. Everything made from the login is revoked too, including the leases
-    /// with these ids.
-    LoggedOut(Vec<String>),
-}
-
-/// The result of revoking a login.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Revocation {
-    /// The server deleted this many tokens. It is 0 if there was nothing to delete.
-    Revoked(usize),
-    /// The server deleted `count` tokens, and nothing can try again for the others. `remainder` is
-    /// a sentence that tells the user which are left, and why.
-    Partial { count: usize, remainder: String },
-    /// The source or its server cannot revoke these tokens, so they work until they expire.
-    Unsupported,
-}

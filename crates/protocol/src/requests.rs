@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Capabilities, DaemonStatus, Error, ExportedLease, Invocation, Key, Label, Lease, Login,
-    LoginDefaults, LoginEnd, Result, Revocation, Secret, Selection, Status, StoreKind,
+    LoginDefaults, LoginEnd, NewRevocation, Result, Revocation, Secret, Selection, Status,
+    StoreKind,
 };
 
 /// A request to the daemon.
@@ -48,8 +49,9 @@ requests! {
     SubmitLease => SubmitLeaseResponse, continues: true;
     Logout => Vec<LogoutResult>;
     DropLeases => usize;
-    EndExport => ();
-    ForgetJobLogins => ();
+    DropTokens => ();
+    Revoke => ();
+    UpdateExport => Vec<LogoutResult>;
     GetStatus => Status;
     GetLoginEnds => Vec<LoginEnd>;
     GetDaemonStatus => DaemonStatus;
@@ -175,15 +177,37 @@ pub struct LogoutResult {
 #[derive(Serialize, Deserialize)]
 pub struct DropLeases(pub Selection);
 
-/// Forgets the leases of the export with this id, and waits until no token is being made for it.
-/// Revokes nothing.
+/// Stops serving the tokens with these ids, which the caller has had their server delete.
 #[derive(Serialize, Deserialize)]
-pub struct EndExport(pub String);
+pub struct DropTokens(pub Vec<String>);
 
-/// Forgets the logins that jobs made with these tokens, which have been revoked, and their leases.
+/// Adds to the revocation queue, and waits a few seconds for the first attempt.
 #[derive(Serialize, Deserialize)]
-pub struct ForgetJobLogins {
-    pub token_ids: Vec<String>,
+pub struct Revoke {
+    pub login_key: Key,
+    pub label: Label,
+    pub revocation: NewRevocation,
+}
+
+/// Says what to do with an export's own tokens. The response has a result for each login whose
+/// tokens [`ExportAction::Revoke`] revokes.
+#[derive(Serialize, Deserialize)]
+pub struct UpdateExport {
+    pub id: String,
+    pub action: ExportAction,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExportAction {
+    /// The export is still running. The daemon revokes the tokens of one that stops saying so.
+    Continue,
+    /// The export is still running, but cannot use new tokens.
+    StopRenewals,
+    /// The export has ended, and its tokens are to stay valid.
+    Keep,
+    /// The export has ended.
+    Revoke,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -42,5 +42,7 @@ pub use registry::{SourceQuery, Sources};
 pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
 pub use shell::{program, shell_words};
 pub use source::{ContextId, ParseContext, ParseRequest, Source};
-pub use task_context::{ParentCredentials, RUN_TOKEN_LIFETIME, TaskContext, to_json, token_id};
+pub use task_context::{
+    ParentCredentials, RUN_TOKEN_LIFETIME, RevocationQueue, TaskContext, to_json, token_id,
+};
 pub use wrap::{ASSUMED_EXPIRY_DETAIL, WrappedPlugin};

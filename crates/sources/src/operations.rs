@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kubecred_protocol::{
-    BatchValidity, Issued, Lease, Login, Result, Revocation, RevocationReason, Timestamp, Validity,
+    BatchValidity, Issued, Lease, Login, Result, Revocation, RevocationAttempt, Timestamp, Validity,
 };
 
 use crate::TaskContext;
@@ -78,8 +78,13 @@ pub trait ReadIssueTime: Send + Sync {
     async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>>;
 }
 
-/// Revokes the token of a login at its server.
+/// Revokes the tokens of an entry in the revocation queue. `context.login` is the entry's login.
 #[async_trait]
 pub trait RevokeLogin: Send + Sync {
-    async fn revoke(&self, context: &TaskContext, reason: &RevocationReason) -> Result<Revocation>;
+    /// Succeeds only if the server says that the tokens are gone. The queue retries any failure.
+    async fn revoke(
+        &self,
+        context: &TaskContext,
+        attempt: &mut RevocationAttempt,
+    ) -> Result<Revocation>;
 }

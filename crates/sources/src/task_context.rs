@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use kubecred_api::http::{HttpPool, NetworkConfig};
 use kubecred_protocol::{
-    Credential, Error, ErrorKind, Invocation, Login, Result, Secret, Timestamp,
+    Credential, Error, ErrorKind, Invocation, Login, NewRevocation, Result, RevocationReason,
+    Secret, Timestamp, TokenToRevoke,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -34,6 +35,12 @@ pub struct TaskContext {
     /// Whether this is the daemon of `kubecred run`, where [`RUN_TOKEN_LIFETIME`] applies.
     pub is_job_daemon: bool,
     pub parents: Arc<dyn ParentCredentials>,
+    pub revocations: Arc<dyn RevocationQueue>,
+}
+
+/// The daemon's stored queue, for tokens that were created and will not be used.
+pub trait RevocationQueue: Send + Sync {
+    fn add(&self, revocation: NewRevocation);
 }
 
 /// Gets a request's parent credential from the daemon.
@@ -59,6 +66,14 @@ impl TaskContext {
         match &self.caller {
             Some(caller) => caller.apply_to(stored),
             None => stored,
+        }
+    }
+
+    /// Queues a token that was made with this task's login, and will not be used.
+    pub fn discard(&self, token: TokenToRevoke) {
+        if let Some(login) = self.login.as_deref().cloned() {
+            let reason = RevocationReason::Discarded;
+            self.revocations.add(NewRevocation { login, reason, tokens: vec![token] });
         }
     }
 

@@ -113,6 +113,7 @@ fn task_context(http: HttpPool) -> TaskContext {
         old_lease_until: None,
         is_job_daemon: false,
         parents: Arc::new(NoParents),
+        revocations: Arc::new(NoRevocations),
     }
 }
 
@@ -123,4 +124,12 @@ fn the_architecture_page_quotes_this_example() {
     assert!(
         quoted.contains("impl Source for") && include_str!("example_source.rs").contains(quoted)
     );
+}
+
+struct NoRevocations;
+
+impl kubecred_sources::RevocationQueue for NoRevocations {
+    fn add(&self, _: kubecred_protocol::NewRevocation) {
+        unreachable!("this source discards no token");
+    }
 }

@@ -1,6 +1,7 @@
 //! A client for the Kubernetes API: checking a credential, asking who it belongs to, working with
 //! service account tokens, and listing and changing other objects.
 
+mod binding_secret;
 mod claims;
 mod client;
 mod endpoint;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bearer::{Bearer, TokenApi};
 use super::client::RancherClient;
-use crate::http::{Method, Page, Pages, StatusCode, retry_transient};
+use crate::http::{Method, Page, Pages, StatusCode};
 
 const CLUSTERS: &str = "/v3/clusters";
 
@@ -109,15 +109,20 @@ impl RancherClient {
     }
 
     /// Empty if the cluster has no authorized endpoint, or this user cannot see the cluster.
-    pub async fn endpoints(&self, id: &str) -> Result<Vec<Endpoint>> {
+    pub async fn endpoints(&self, id: &str, discard: impl Fn(&str)) -> Result<Vec<Endpoint>> {
         match self.find::<ClusterResource>(CLUSTERS, id).await? {
-            Some(cluster) => self.endpoints_of(&cluster.into()).await,
+            Some(cluster) => self.endpoints_of(&cluster.into(), discard).await,
             None => Ok(Vec::new()),
         }
     }
 
-    /// This sends requests only for an endpoint that has no FQDN.
-    pub async fn endpoints_of(&self, cluster: &Cluster) -> Result<Vec<Endpoint>> {
+    /// This sends requests only for an endpoint that has no FQDN. Those can create a token, whose
+    /// id `discard` gets.
+    pub async fn endpoints_of(
+        &self,
+        cluster: &Cluster,
+        discard: impl Fn(&str),
+    ) -> Result<Vec<Endpoint>> {
         let Some(endpoint) = &cluster.endpoint else { return Ok(Vec::new()) };
         match endpoint.fqdn.as_deref().filter(|fqdn| !fqdn.is_empty()) {
             Some(fqdn) => Ok(vec![Endpoint {
@@ -125,12 +130,16 @@ impl RancherClient {
                 server: format!("https://{fqdn}"),
                 ca_certificate: endpoint.ca_certs.clone().filter(|pem| !pem.trim().is_empty()),
             }]),
-            None => self.node_endpoints(cluster).await,
+            None => self.node_endpoints(cluster, discard).await,
         }
     }
 
     /// Rancher gives the nodes' addresses and CA only in a generated kubeconfig.
-    async fn node_endpoints(&self, cluster: &Cluster) -> Result<Vec<Endpoint>> {
+    async fn node_endpoints(
+        &self,
+        cluster: &Cluster,
+        discard: impl Fn(&str),
+    ) -> Result<Vec<Endpoint>> {
         #[derive(Deserialize)]
         struct Generated {
             config: Secret,
@@ -149,11 +158,7 @@ impl RancherClient {
             Kubeconfig::parse(generated.config.expose(), Path::new("Rancher's kubeconfig"))
                 .map_err(|error| Error::permanent(error.to_string()))?;
         for token in config.users.values().filter_map(|user| user.token.as_ref()) {
-            let token = Bearer::parse(token.expose())?;
-            // Returning this error would cause a retry, which would generate yet another token.
-            if let Err(error) = retry_transient(|| self.delete_token(token.id())).await {
-                tracing::warn!("{error}; it came with a generated kubeconfig, and is not used");
-            }
+            discard(Bearer::parse(token.expose())?.id());
         }
         let direct = config.clusters.values().filter(|it| !it.server.contains("/k8s/clusters/"));
         let prefix = format!("{}-", cluster.name);

@@ -134,20 +134,20 @@ impl RancherClient {
             .await
     }
 
-    /// Deletes the token that this client authenticates with. Returns whether it still existed.
+    /// Like [`Self::delete_token`], for the token that this client authenticates with.
     pub async fn delete_bearer_token(&self) -> Result<bool> {
-        let id = self.bearer.as_ref().map(Bearer::id).unwrap_or_default();
-        let deleted = match self.delete_token(id).await {
+        match self.delete_token(self.bearer_id()).await {
             // The server may lack the v3 API. For an ext bearer, logging out deletes nothing.
             Err(error) if error.kind == ErrorKind::Transient && !self.has_ext_bearer() => {
                 self.log_out().await.map(|()| true)
             }
             result => result,
-        };
-        match deleted {
-            Err(error) if error.kind == ErrorKind::LoginEnded => Ok(false),
-            result => result,
         }
+    }
+
+    /// Empty if the client has no bearer.
+    pub fn bearer_id(&self) -> &str {
+        self.bearer.as_ref().map_or("", Bearer::id)
     }
 
     pub fn has_ext_bearer(&self) -> bool {

@@ -1,9 +1,9 @@
 //! Passing each request to its handler.
 
 use kubecred_protocol::requests::{
-    BeginLogin, BeginRenewal, CredentialResponse, DropLeases, EndExport, ForgetJobLogins,
-    GetCredential, GetDaemonStatus, GetLoginEnds, GetStatus, Logout, Message, Request, Stop,
-    SubmitLease, SubmitLogin,
+    BeginLogin, BeginRenewal, CredentialResponse, DropLeases, DropTokens, GetCredential,
+    GetDaemonStatus, GetLoginEnds, GetStatus, Logout, Message, Request, Revoke, Stop, SubmitLease,
+    SubmitLogin, UpdateExport,
 };
 use kubecred_protocol::{Error, Line, LoginDefaults, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
@@ -20,7 +20,10 @@ impl Session {
             agent.update(|state, now| state.last_request_at = now);
             agent.store.request_arrived.notify_one();
         }
-        if !matches!(message, Message::SubmitLogin(_) | Message::SubmitLease(_)) {
+        if !matches!(
+            message,
+            Message::SubmitLogin(_) | Message::SubmitLease(_) | Message::Revoke(_)
+        ) {
             self.release_lock(None);
         }
         // The rarer requests are boxed, so that the future of a warm call stays small.
@@ -48,13 +51,16 @@ impl Session {
             Message::DropLeases(it) => respond::<DropLeases>(Ok(
                 agent.update(|state, _| state.lifecycle.drop_leases(&it.0))
             )),
-            Message::EndExport(it) => {
-                Box::pin(agent.end_export(&it.0)).await;
-                respond::<EndExport>(Ok(()))
+            Message::DropTokens(it) => {
+                agent.update(|state, now| state.lifecycle.drop_tokens(now, &it.0));
+                respond::<DropTokens>(Ok(()))
             }
-            Message::ForgetJobLogins(it) => {
-                agent.forget_job_logins(&it.token_ids);
-                respond::<ForgetJobLogins>(Ok(()))
+            Message::Revoke(it) => {
+                Box::pin(agent.handle_revoke(*it)).await;
+                respond::<Revoke>(Ok(()))
+            }
+            Message::UpdateExport(it) => {
+                respond::<UpdateExport>(Ok(Box::pin(agent.update_export(*it)).await))
             }
             Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
             Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),

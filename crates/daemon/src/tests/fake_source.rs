@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use clap::{Arg, ArgAction, ArgMatches};
 use kubecred_protocol::{
     Credential, Details, Error, Issued, Key, Label, Lease, Login, Result, Revocation,
-    RevocationReason, Timestamp,
+    RevocationAttempt, Timestamp,
 };
 use kubecred_sources::{
     CommonFlags, CredentialRequest, InteractiveLogin, IssueLease, IssueMethod, LoginMethod,
@@ -68,7 +68,9 @@ fn describe_caller(context: &TaskContext) -> String {
     let proxy = context.caller.as_ref().and_then(|caller| caller.network.route.proxy.as_ref());
     let through = proxy.map(|proxy| format!(" through {}", proxy.expose()));
     let secret = context.caller_secret().map(|secret| format!(" using {}", secret.expose()));
-    through.into_iter().chain(secret).collect()
+    let has_fallback = context.caller.as_ref().is_some_and(|it| it.tries_every_stored_route);
+    let fallback = (proxy.is_some() && has_fallback).then(|| " or the stored routes".to_owned());
+    through.into_iter().chain(fallback).chain(secret).collect()
 }
 
 impl FakeSource {
@@ -141,7 +143,7 @@ impl IssueLease for FakeSource {
 
 #[async_trait]
 impl RevokeLogin for FakeSource {
-    async fn revoke(&self, context: &TaskContext, _: &RevocationReason) -> Result<Revocation> {
+    async fn revoke(&self, context: &TaskContext, _: &mut RevocationAttempt) -> Result<Revocation> {
         self.record(format!("revoke {}{}", context.login()?.id, describe_caller(context)))?;
         Ok(Revocation::Revoked(1))
     }

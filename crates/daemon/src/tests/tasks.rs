@@ -50,10 +50,9 @@ async fn a_superseded_login_is_revoked_before_shutdown() {
 #[tokio::test]
 async fn a_revocation_falls_back_to_the_logins_own_proxy() {
     let harness = logged_in().await;
-    harness.source.fail_next(Error::transient("cannot reach the proxy"));
     let result = harness.log_out(with_proxy("logout", "wrong")).await;
     assert_eq!(result.revocation, Ok(Revocation::Revoked(1)));
-    assert_eq!(harness.source.calls()[..2], ["revoke one through wrong", "revoke one"]);
+    assert_eq!(harness.source.calls()[..1], ["revoke one through wrong or the stored routes"]);
 }
 
 #[tokio::test]
@@ -72,10 +71,9 @@ async fn the_fallback_keeps_the_callers_secret_and_needs_no_daemon() {
         let mut request = get("fake ann", Capabilities::EXEC);
         request.invocation.variables.insert("SECRET".into(), "key".into());
         harness.send(request).await.unwrap();
-        harness.source.fail_next(Error::transient("cannot reach the proxy"));
         harness.log_out(with_proxy("logout", "wrong")).await;
-        let expected = ["revoke one through wrong using key", "revoke one using key"];
-        assert_eq!(harness.source.calls()[1..3], expected, "{mode:?}");
+        let expected = ["revoke one through wrong or the stored routes using key"];
+        assert_eq!(harness.source.calls()[1..2], expected, "{mode:?}");
     }
 }
 
@@ -103,5 +101,5 @@ async fn a_superseded_login_is_revoked_through_the_new_logins_proxy() {
     let invocation = with_proxy("login", "new");
     harness.send(SubmitLogin { invocation, ..submit_login("ann", "two") }).await.unwrap();
     harness.agent.shut_down(Duration::from_secs(10)).await;
-    assert_eq!(harness.source.calls(), ["revoke one through new"]);
+    assert_eq!(harness.source.calls(), ["revoke one through new or the stored routes"]);
 }

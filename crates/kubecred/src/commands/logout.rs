@@ -206,7 +206,12 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
                 format!("Logged out of {name}, and revoked {revoked}. {remainder}")
             }
             Err(error) if error.kind == ErrorKind::LoginEnded => {
-                format!("Logged out of {name}. {error}, so its tokens are left to expire.")
+                let next = if will_retry {
+                    "kubecred tries again to revoke its tokens until they expire"
+                } else {
+                    "its tokens are left to expire"
+                };
+                format!("Logged out of {name}. The server refuses that login, so {next}.")
             }
             // The last error is the command's own, and is printed with its hint.
             Err(error) => {

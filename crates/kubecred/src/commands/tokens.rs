@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
-use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::requests::{DropTokens, GetStatus};
 use kubecred_protocol::{Error, Result, Timestamp};
 use kubecred_sources::parse_duration;
 use kubecred_sources::rancher::{DeleteTokens, ListClusters, ListTokens, TokenList};
@@ -170,11 +170,13 @@ fn delete(names: &[String], login: &RancherAccount) -> Result<()> {
     }
     let mut missing = Vec::new();
     for id in ids {
-        if login.query(DeleteTokens(vec![id.to_owned()]))? == 0 {
-            missing.push(id);
-        } else {
+        let existed = login.query(DeleteTokens(vec![id.to_owned()]))? > 0;
+        client::send(DropTokens(vec![id.to_owned()]))?;
+        if existed {
             output::message(&format!("Deleted {id}."));
             note_deleted_tokens(&[id]);
+        } else {
+            missing.push(id);
         }
     }
     if missing.is_empty() {

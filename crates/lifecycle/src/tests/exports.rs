@@ -1,8 +1,9 @@
 //! Leases that an export copies to files.
 
-use kubecred_protocol::{Error, ErrorKind, Exported, IssuedIn, LoginKey};
+use kubecred_protocol::requests::ExportAction;
+use kubecred_protocol::{Error, ErrorKind, Exported, IssuedIn};
 
-use super::harness::{Harness, LOGIN, issued, key, lease, seconds};
+use super::harness::{Harness, issued, key, lease, seconds};
 use crate::{Decision, TaskKind};
 
 fn export(life: u64) -> Harness {
@@ -91,20 +92,10 @@ fn an_ended_export_gets_no_more_tokens_even_after_a_restart() {
     (harness.spec.key, harness.spec.exported) = (key(1), None);
     let other = harness.get().0;
     harness.restart();
-    assert_eq!(harness.lifecycle.end_export("mine"), [own.key]);
+    assert_eq!(harness.lifecycle.update_export(harness.now, "mine", ExportAction::Revoke).len(), 1);
+    assert!(!harness.lifecycle.contains(&own.key));
     assert_eq!(harness.get().0, other);
     harness.spec = own;
     assert_eq!(harness.error().message, "the export has ended");
     assert_eq!(harness.times(|kind| matches!(kind, TaskKind::Issue { .. })).len(), 2);
-}
-
-#[test]
-fn only_an_unattended_login_is_forgotten_with_its_token() {
-    let mut harness = Harness::new(600);
-    (harness.spec.key, harness.spec.login) = (key(1), Some(LoginKey::Unattended(key(2))));
-    harness.get();
-    let ids = [key(2), LOGIN].map(|key| harness.lifecycle.login(&key).unwrap().0.id.clone());
-    harness.lifecycle.forget_unattended_logins(harness.now, &ids);
-    assert!(!harness.lifecycle.contains(&key(1)) && !harness.lifecycle.contains(&key(2)));
-    assert_eq!(harness.active_login().as_deref(), Some("first"));
 }

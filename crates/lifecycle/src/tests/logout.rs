@@ -3,7 +3,8 @@
 use kubecred_protocol::{ErrorKind, Login, LoginState, RevocationReason, Selection};
 
 use super::harness::{Harness, START, issued, key, lease, login, seconds};
-use crate::{Decision, TaskId, TaskKind};
+use super::revocations::{attempt, queued_ids};
+use crate::{Decision, TaskId};
 
 fn log_out(harness: &mut Harness) -> TaskId {
     harness.lifecycle.log_out(harness.now, &Selection::default(), None)[0].revocation.unwrap()
@@ -21,8 +22,7 @@ fn serving_stops_at_once_and_revoking_waits_for_running_tasks_and_covers_their_l
     assert!(harness.lifecycle.poll_task().is_none());
     harness.answer(&late);
     let task = harness.only_task();
-    let both = RevocationReason::LoggedOut(vec![first, harness.leases[1].id.clone()]);
-    assert!(matches!(&task.kind, TaskKind::Revoke(why) if *why == both));
+    assert_eq!(queued_ids(&task), ["first", &first, &harness.leases[1].id]);
     harness.answer(&task);
     assert!(!harness.lifecycle.is_revoking(revocation) && !harness.lifecycle.has_credentials());
     assert_eq!(harness.lifecycle.next_deadline(), None);
@@ -39,7 +39,7 @@ fn a_logout_during_a_refresh_revokes_the_new_refresh_token() {
     harness.lifecycle.complete(harness.now, refresh.id, Ok(output));
     let task = harness.only_task();
     assert_eq!(task.id, revocation);
-    assert!(matches!(task.kind, TaskKind::Revoke(RevocationReason::LoggedOut(_))));
+    assert_eq!(attempt(&task).reason, RevocationReason::LoggedOut);
     assert_eq!(task.login.unwrap().source_data.expose(), "new");
 }
 

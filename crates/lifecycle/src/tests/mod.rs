@@ -11,6 +11,7 @@ mod logout;
 mod outages;
 mod refusals;
 mod renewal;
+mod revocations;
 mod rolling;
 mod simulation;
 mod tasks;

@@ -78,7 +78,7 @@ fn a_predecessor_is_revoked_only_after_the_tasks_that_use_it() {
     assert_ne!(harness.active_login().unwrap(), "first");
     assert_eq!((harness.revoked_logins(), harness.lifecycle.unsaved()), (vec![], SaveUrgency::Now));
     harness.answer(&issue);
-    assert!(matches!(harness.only_task().kind, TaskKind::Revoke(RevocationReason::Renewed)));
+    assert_eq!(super::revocations::attempt(&harness.only_task()).reason, RevocationReason::Renewed);
 }
 
 #[test]

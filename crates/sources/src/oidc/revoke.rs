@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kubecred_api::oauth::TokenTypeHint;
-use kubecred_protocol::{Login, Result, Revocation, RevocationReason};
+use kubecred_protocol::{Login, Result, Revocation, RevocationAttempt, RevocationReason};
 
 use super::stored_login::StoredOidcLogin;
 use crate::{RevokeLogin, TaskContext, to_json};
@@ -27,10 +27,14 @@ pub struct OidcRevoker;
 
 #[async_trait]
 impl RevokeLogin for OidcRevoker {
-    async fn revoke(&self, context: &TaskContext, reason: &RevocationReason) -> Result<Revocation> {
+    async fn revoke(
+        &self,
+        context: &TaskContext,
+        attempt: &mut RevocationAttempt,
+    ) -> Result<Revocation> {
         // A new login often shares an OAuth grant with the login that it replaces, and revoking one
         // token of a grant revokes them all. So only a logout revokes anything.
-        if !matches!(reason, RevocationReason::LoggedOut(_)) {
+        if attempt.reason != RevocationReason::LoggedOut {
             return Ok(Revocation::Revoked(0));
         }
         let stored = StoredOidcLogin::load(context)?;

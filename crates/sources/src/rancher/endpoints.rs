@@ -8,7 +8,7 @@ use std::time::Duration;
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
 use kubecred_api::rancher::{Absence, Cluster, Endpoint, RancherClient};
-use kubecred_protocol::{Credential, Result, Timestamp};
+use kubecred_protocol::{Credential, Result, Timestamp, TokenToRevoke};
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -57,7 +57,11 @@ impl EndpointCache {
         }
         let lookups = self.lookups.get(&login_token_key(context)?, LIST_TTL);
         let endpoints = match lookups.cluster(client, cluster).await? {
-            Ok(cluster) => client.endpoints_of(&cluster).await?,
+            Ok(cluster) => {
+                client
+                    .endpoints_of(&cluster, |id| context.discard(TokenToRevoke::new(id, None)))
+                    .await?
+            }
             Err(absence) => return Ok(Err(absence)),
         };
         if !endpoints.is_empty() {

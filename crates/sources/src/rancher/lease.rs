@@ -7,12 +7,14 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use kubecred_api::rancher::settings::LeaseSettings;
 use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind, TokenRecord};
-use kubecred_protocol::{Credential, Details, Error, Issued, Lease, Result, Scope, Timestamp};
+use kubecred_protocol::{
+    Credential, Details, Error, Issued, Lease, Result, Scope, Timestamp, TokenToRevoke,
+};
 
 use super::cluster_name::{find_by_name, has_id_form};
 use super::endpoints::{EndpointCache, wait_until_accepted};
-use super::export::export_mark;
 use super::lease_limit::LeaseLimitCache;
+use super::revoke::export_mark;
 use super::scope::{LOCAL_CLUSTER, scope_of};
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
 use crate::{IssueLease, RUN_TOKEN_LIFETIME, TaskContext};
@@ -139,8 +141,7 @@ impl RancherIssuer {
         };
         let Some(named) = named else { return Ok((created?, Vec::new())) };
         if let Ok(new) = created {
-            // Nobody else has the token's secret, so a failed deletion is harmless.
-            let _ = client.delete_token(&new.token.record.id).await;
+            context.discard(TokenToRevoke::new(new.token.record.id, new.token.expires_at));
         }
         let (created, endpoints) = create(named?).await;
         Ok((created?, endpoints.ok().and_then(Result::ok).unwrap_or_default()))
@@ -174,8 +175,7 @@ impl RancherIssuer {
         let server_limit = settings.as_ref().ok().and_then(|settings| settings.shortest_ttl);
         let ttl = server_limit.map_or(expected_ttl, |limit| limit.min(expected_ttl));
         if settings.is_err() || ttl < expected_ttl {
-            // Nobody else has the token's secret, so a failed deletion is harmless.
-            let _ = client.delete_token(&token.record.id).await;
+            context.discard(TokenToRevoke::new(&token.record.id, token.expires_at));
         }
         let settings = settings?;
         if ttl < expected_ttl {

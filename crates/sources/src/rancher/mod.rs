@@ -6,7 +6,6 @@
 mod check;
 mod cluster_name;
 mod endpoints;
-mod export;
 mod flags;
 mod lease;
 mod lease_limit;
@@ -30,7 +29,7 @@ pub use login::{FLOW_DETAIL, LoginOptions, StdinSecret};
 pub use login_token::{LoginTokenCreator, LoginTokenRequest};
 pub use query::{
     AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, GetTrust, ListClusters,
-    ListEndpoints, ListTokens, Operation, Query, RevokeExport, TokenList,
+    ListEndpoints, ListTokens, Operation, Query, TokenList,
 };
 pub use request::{NAME, UNSCOPED, login_request};
 pub use revoke::discard_login;

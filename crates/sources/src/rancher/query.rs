@@ -4,11 +4,10 @@
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::settings::Setting;
 use kubecred_api::rancher::{Cluster, Endpoint, Server, TokenRecord, is_token_id};
-use kubecred_protocol::{Error, Invocation, Line, ResponseEnvelope, Result};
+use kubecred_protocol::{Error, Invocation, Line, ResponseEnvelope, Result, TokenToRevoke};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::export::revoke_export;
 use super::flags::{LoginFlags, ProviderFlags, TokenFlags};
 use super::login::LoginOptions;
 use super::request::query_request;
@@ -59,7 +58,6 @@ operations! {
     ListEndpoints => Vec<Endpoint>;
     ListTokens => TokenList;
     DeleteTokens => usize;
-    RevokeExport => Vec<String>;
 }
 
 /// Checks that Rancher accepts the login that `kubecred token` would use with these flags. The
@@ -87,10 +85,6 @@ pub struct ListTokens;
 /// Deletes the tokens with these ids. The response is how many of them existed.
 #[derive(Serialize, Deserialize)]
 pub struct DeleteTokens(pub Vec<String>);
-
-/// Deletes the tokens of the export with this id. The response is the ids of its unscoped tokens.
-#[derive(Serialize, Deserialize)]
-pub struct RevokeExport(pub String);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ClusterList {
@@ -156,7 +150,8 @@ impl Query<AnyOperation> {
                 trust: client.connection.trust,
             }),
             AnyOperation::ListEndpoints(ListEndpoints(cluster)) => {
-                encode::<ListEndpoints>(client.endpoints(&cluster).await?)
+                let discard = |id: &str| context.discard(TokenToRevoke::new(id, None));
+                encode::<ListEndpoints>(client.endpoints(&cluster, discard).await?)
             }
             AnyOperation::ListTokens(_) => {
                 let (tokens, ext_error) = client.list_tokens(&login.identity).await?;
@@ -166,9 +161,6 @@ impl Query<AnyOperation> {
                     chain_id: context.chain_id.clone(),
                     ext_error,
                 })
-            }
-            AnyOperation::RevokeExport(RevokeExport(id)) => {
-                encode::<RevokeExport>(revoke_export(&client, &login.identity, &id).await?)
             }
             AnyOperation::DeleteTokens(DeleteTokens(ids)) => {
                 if !ids.iter().all(|id| is_token_id(id)) {

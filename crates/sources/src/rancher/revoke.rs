@@ -1,132 +1,318 @@
-//! Revoking a login: deleting the tokens that kubecred created on the server.
+//! Deleting the tokens of an entry in the revocation queue.
+//!
+//! Tokens are deleted by id. Rancher's list only finds extra ones: a token whose reply was lost, or
+//! one that another process made with an exported token.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use async_trait::async_trait;
-use kubecred_api::http::{ConnectionConfig, HttpPool};
-use kubecred_api::rancher::{RancherClient, retry_transient};
-use kubecred_protocol::{Error, ErrorKind, Login, Result, Revocation, RevocationReason};
+use futures_util::{StreamExt, stream};
+use kubecred_api::http::retry_transient;
+use kubecred_api::rancher::{Bearer, RancherClient, TokenRecord};
+use kubecred_protocol::{
+    Error, ErrorKind, Result, Revocation, RevocationAttempt, RevocationReason, Timestamp,
+    TokenToRevoke,
+};
+use tokio::sync::Mutex;
 
 use super::stored_login::StoredRancherLogin;
 use crate::{RevokeLogin, TaskContext};
+
+/// Enough to delete thousands of tokens quickly, without overloading the server.
+const CONCURRENT_DELETES: usize = 8;
+/// If Rancher refuses this many leases too, it is refusing their user.
+const MAX_LEASES_TRIED: usize = 3;
+
+/// The text that marks an export's token. In the description it follows the login's first token id.
+pub fn export_mark(export_id: &str) -> String {
+    format!(", export {export_id}")
+}
 
 pub struct RancherRevoker;
 
 #[async_trait]
 impl RevokeLogin for RancherRevoker {
-    async fn revoke(&self, context: &TaskContext, reason: &RevocationReason) -> Result<Revocation> {
-        let (stored, client) = StoredRancherLogin::load(context)?;
+    async fn revoke(
+        &self,
+        context: &TaskContext,
+        attempt: &mut RevocationAttempt,
+    ) -> Result<Revocation> {
+        let stored = StoredRancherLogin::decode(context)?;
         // kubecred creates no tokens with a scoped API key.
         if stored.only_cluster.is_some() {
             return Ok(Revocation::Revoked(0));
         }
-        let attempt = || delete_tokens(&stored, &client, context, reason);
+        let login = context.login()?;
+        // An API key that the user supplied is deleted only when `--rotate` has replaced it.
+        if !stored.created_by_kubecred && attempt.reason != RevocationReason::Renewed {
+            attempt.tokens.retain(|token| token.id != login.id);
+        }
+        if let Some(id) = &stored.undeleted_token_id
+            && attempt.reason.ends_login()
+        {
+            add_token(&mut attempt.tokens, TokenToRevoke::new(id, login.expires_at));
+        }
+        let parents =
+            attempt.tokens.iter().filter(|token| token.secret.is_some()).cloned().collect();
+        let mut deletion = Deletion { stored, context, attempt, parents, count: 0 };
+        if !context.is_job_daemon {
+            return deletion.run().await;
+        }
         // A job's daemon exits with the job, so it cannot try again later.
-        let result =
-            if context.is_job_daemon { retry_transient(attempt).await } else { attempt().await };
-        match (result, reason) {
-            (Err(Error { kind: ErrorKind::LoginEnded, .. }), RevocationReason::LoggedOut(_)) => {
-                Err(Error::new(ErrorKind::LoginEnded, "Rancher had already ended the login"))
+        let deletion = Mutex::new(deletion);
+        retry_transient(|| async { deletion.lock().await.run().await }).await
+    }
+}
+
+struct Deletion<'a> {
+    stored: StoredRancherLogin,
+    context: &'a TaskContext,
+    attempt: &'a mut RevocationAttempt,
+    /// The entry's unscoped leases. If they were exported, other tokens may have been made with them.
+    parents: Vec<TokenToRevoke>,
+    /// How many tokens Rancher has deleted.
+    count: usize,
+}
+
+impl Deletion<'_> {
+    /// Tries each bearer until one finishes the entry. An outage would stop the others too.
+    async fn run(&mut self) -> Result<Revocation> {
+        let anonymous = self.stored.anonymous_client(self.context)?;
+        let mut errors = Vec::new();
+        for bearer in self.bearers() {
+            match self.run_as(&anonymous.with_bearer(&bearer)).await {
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => errors.push(error),
+                finished => return finished,
             }
-            (Err(Error { kind: ErrorKind::LoginEnded, .. }), _) => Ok(Revocation::Revoked(0)),
-            (result, _) => result,
         }
+        if self.attempt.tokens.is_empty() && !self.needs_search() {
+            return Ok(Revocation::Revoked(self.count));
+        }
+        // A bearer that Rancher accepted has the more useful error.
+        errors.sort_by_key(|error| error.kind == ErrorKind::LoginEnded);
+        Err(errors.into_iter().next().unwrap_or_else(StoredRancherLogin::missing_job_key))
+    }
+
+    /// The tokens that may be able to authenticate, the likeliest first.
+    fn bearers(&self) -> Vec<Bearer> {
+        let own = self.stored.bearer_or_job_key(self.context);
+        let current = self.attempt.current_login.as_deref().and_then(StoredRancherLogin::of);
+        let current = current.and_then(|stored| stored.bearer);
+        // An entry that does not end its login may have a token that has since been replaced.
+        let logins = if self.attempt.reason.ends_login() { [own, current] } else { [current, own] };
+        let secrets = self.parents.iter().rev().filter_map(|token| token.secret.as_ref());
+        let leases = secrets.filter_map(|secret| Bearer::parse(secret.expose()).ok());
+        let mut bearers: Vec<_> = logins.into_iter().flatten().collect();
+        bearers.dedup();
+        bearers.extend(leases.take(MAX_LEASES_TRIED));
+        bearers
+    }
+
+    /// The client's own token goes last, because it authenticates the other requests.
+    async fn run_as(&mut self, client: &RancherClient) -> Result<Revocation> {
+        let (mut deleted, search) = self.delete_and_search(client).await;
+        let search_error = match search {
+            Ok((extras, partial)) => {
+                if deleted.is_ok() {
+                    deleted = self.delete_others(client, extras).await;
+                }
+                partial
+            }
+            Err(error)
+                if error.kind == ErrorKind::LoginEnded && !self.attempt.tokens.is_empty() =>
+            {
+                return Err(error);
+            }
+            Err(error) => Some(error),
+        };
+        if let Err(error) = &deleted
+            && !self.can_finish_without(client, error)
+        {
+            return Err(error.clone());
+        }
+        if let Some(error) = &search_error
+            && self.needs_search()
+        {
+            // The next attempt finds the tokens that were made with these by their ids.
+            for parent in &self.parents {
+                add_token(&mut self.attempt.tokens, parent.clone());
+            }
+            return Err(error.clone().context("cannot look for further tokens"));
+        }
+        if self.attempt.tokens.iter().any(|token| token.id == client.bearer_id()) {
+            self.count += usize::from(client.delete_bearer_token().await?);
+            self.attempt.tokens.retain(|token| token.id != client.bearer_id());
+        }
+        deleted?;
+        Ok(match search_error {
+            None => Revocation::Revoked(self.count),
+            Some(error) => {
+                let remainder = format!(
+                    "Rancher did not list every token ({}), so any that kubecred has no record of \
+                     are left to expire.",
+                    error.message
+                );
+                Revocation::Partial { count: self.count, remainder }
+            }
+        })
+    }
+
+    /// Whether the client's own token may go, although `error` has left other tokens. That is so if
+    /// it could never delete them, or if they can delete themselves.
+    fn can_finish_without(&self, client: &RancherClient, error: &Error) -> bool {
+        let mut left = self.attempt.tokens.iter().filter(|token| token.id != client.bearer_id());
+        left.all(|token| {
+            client.uses_other_token_api(&token.id)
+                && (error.kind == ErrorKind::Permanent || token.secret.is_some())
+        })
+    }
+
+    /// Whether somebody may hold an extra token, or the search is the entry's whole purpose.
+    fn needs_search(&self) -> bool {
+        match self.attempt.reason {
+            RevocationReason::ExportEnded(_) => !self.parents.is_empty(),
+            RevocationReason::RepliesLost(_) => true,
+            _ => false,
+        }
+    }
+
+    async fn delete_and_search(&mut self, client: &RancherClient) -> (Result<()>, Result<Found>) {
+        let search = Search {
+            client,
+            context: self.context,
+            reason: self.attempt.reason.clone(),
+            known: self.attempt.tokens.iter().map(|token| token.id.clone()).collect(),
+        };
+        if self.needs_search() {
+            // Until an exported token is deleted, more tokens can be made with it.
+            let deleted = self.delete_others(client, Vec::new()).await;
+            return (deleted, search.run().await);
+        }
+        tokio::join!(self.delete_others(client, Vec::new()), search.run())
+    }
+
+    /// Deletes `extras`, and the entry's tokens other than the client's own. Each of Rancher's two
+    /// token APIs can fail or refuse while the other works, so each stops at its own first error.
+    async fn delete_others(
+        &mut self,
+        client: &RancherClient,
+        extras: Vec<TokenToRevoke>,
+    ) -> Result<()> {
+        self.attempt.tokens.extend(extras);
+        let ids = self.attempt.tokens.iter().map(|token| token.id.clone());
+        let ids = ids.filter(|id| id != client.bearer_id());
+        let (of_other_api, of_own_api) = ids.partition(|id| client.uses_other_token_api(id));
+        let results = tokio::join!(delete(client, of_own_api), delete(client, of_other_api));
+        let mut outcome = Ok(());
+        for Deleted { gone, count, result } in <[_; 2]>::from(results) {
+            self.attempt.tokens.retain(|token| !gone.contains(&token.id));
+            self.count += count;
+            outcome = outcome.and(result);
+        }
+        outcome
     }
 }
 
-/// Deletes the leases if this is a logout. Deletes the login's own token last, because that token
-/// authenticates the requests.
-///
-/// The leases are those that the store knows, and those that Rancher lists for the login's chain.
-/// Rancher has two token APIs, v3 and ext, and an earlier login may have made leases in the one
-/// that this login does not use. Those are deleted separately, because Rancher may refuse.
-async fn delete_tokens(
-    stored: &StoredRancherLogin,
-    client: &RancherClient,
-    context: &TaskContext,
-    reason: &RevocationReason,
-) -> Result<Revocation> {
-    let login = context.login()?;
-    let lease_ids = match reason {
-        RevocationReason::LoggedOut(ids) => Some(ids),
-        RevocationReason::Renewed | RevocationReason::Superseded => None,
-    };
-    let known = lease_ids.into_iter().flatten().chain(&stored.undeleted_token_id);
-    let known: BTreeSet<_> = known.filter(|id| **id != login.id).cloned().collect();
-    let (mut of_other_api, of_same_api): (Vec<_>, Vec<_>) =
-        known.iter().cloned().partition(|id| client.uses_other_token_api(id));
-
-    // List the server's tokens too, to find those whose ids are not stored: leases that were
-    // replaced, and tokens whose creation response never arrived.
-    let (deleted_known, listing) = tokio::join!(client.delete_tokens(of_same_api), async {
-        if lease_ids.is_none() {
-            Ok((Vec::new(), None))
-        } else if context.is_job_daemon && of_other_api.is_empty() {
-            // Rancher has two token APIs, v3 and ext. Only an earlier login can have made tokens
-            // in the API that this login does not use, and a job has no earlier login.
-            client.list_tokens_of_own_api(&login.identity).await.map(|records| (records, None))
-        } else {
-            client.list_tokens(&login.identity).await
-        }
-    });
-    let (records, ext_error) = listing?;
-    let listed = records.into_iter().filter(|token| token.belongs_to_chain(&context.chain_id));
-    let listed = listed.map(|token| token.id).filter(|id| *id != login.id && !known.contains(id));
-    let (more_of_other_api, of_same_api): (Vec<_>, Vec<_>) =
-        listed.partition(|id| client.uses_other_token_api(id));
-    of_other_api.extend(more_of_other_api);
-
-    let (mut count, remainder) = match ext_error {
-        // The ext API is down and holds this login's leases, so keep the login's token to retry.
-        Some(error) if client.has_ext_bearer() => {
-            delete_if_allowed(client, of_other_api).await?;
-            return Err(error.context("only ext tokens are left"));
-        }
-        Some(error) => (0, Some(ext_tokens_left(&of_other_api, &error))),
-        None => delete_if_allowed(client, of_other_api).await?,
-    };
-    count += deleted_known? + client.delete_tokens(of_same_api).await?;
-    // An API key that the user supplied is deleted only when `--rotate` has replaced it.
-    if stored.created_by_kubecred || *reason == RevocationReason::Renewed {
-        count += usize::from(client.delete_bearer_token().await?);
-    }
-    Ok(match remainder {
-        Some(remainder) => Revocation::Partial { count, remainder },
-        None => Revocation::Revoked(count),
-    })
+struct Deleted {
+    /// The ids that Rancher says are gone.
+    gone: HashSet<String>,
+    /// How many of those existed.
+    count: usize,
+    result: Result<()>,
 }
 
-/// Deletes leases that an earlier login created in the other API. Returns their number, or if
-/// Rancher refuses, 0 and a sentence that tells the user.
-async fn delete_if_allowed(
-    client: &RancherClient,
-    ids: Vec<String>,
-) -> Result<(usize, Option<String>)> {
-    match client.delete_tokens(ids.clone()).await {
-        Err(error) if error.kind == ErrorKind::Permanent => {
-            let remainder = format!(
-                "Rancher does not let this login delete an earlier login's tokens, so these are \
-                 left to expire: {}.",
-                ids.join(", ")
-            );
-            Ok((0, Some(remainder)))
+async fn delete(client: &RancherClient, ids: Vec<String>) -> Deleted {
+    let mut deleted = Deleted { gone: HashSet::new(), count: 0, result: Ok(()) };
+    let mut replies = stream::iter(ids)
+        .map(|id| async move { (client.delete_token(&id).await, id) })
+        .buffer_unordered(CONCURRENT_DELETES);
+    while let Some((reply, id)) = replies.next().await {
+        match reply {
+            Ok(existed) => {
+                deleted.count += usize::from(existed);
+                deleted.gone.insert(id);
+            }
+            Err(error) => return Deleted { result: Err(error), ..deleted },
         }
-        count => Ok((count?, None)),
+    }
+    deleted
+}
+
+/// The extra tokens, and the error of a token API that could not be listed.
+type Found = (Vec<TokenToRevoke>, Option<Error>);
+
+/// A search of Rancher's list for tokens that belong to an entry, but are not in it.
+struct Search<'a> {
+    client: &'a RancherClient,
+    context: &'a TaskContext,
+    reason: RevocationReason,
+    known: HashSet<String>,
+}
+
+impl Search<'_> {
+    async fn run(self) -> Result<Found> {
+        let (mut listed, ext_error) = self.list().await?;
+        match &self.reason {
+            RevocationReason::LoggedOut => {
+                listed.retain(|token| token.belongs_to_chain(&self.context.chain_id));
+            }
+            RevocationReason::ExportEnded(id) => {
+                let mark = export_mark(id) + ",";
+                listed.retain(|token| {
+                    token.origin().is_some_and(|origin| {
+                        token.description.contains(&mark)
+                            || self.known.contains(origin.first_token_id)
+                    })
+                });
+            }
+            RevocationReason::RepliesLost(marks) => {
+                listed.retain(|token| marks.contains(&token.description));
+            }
+            RevocationReason::Renewed
+            | RevocationReason::Superseded
+            | RevocationReason::Discarded => {}
+        }
+        let login_id = &self.context.login()?.id;
+        let extras = listed.iter().filter(|it| !self.known.contains(&it.id) && it.id != *login_id);
+        let to_revoke = |token: &TokenRecord| {
+            let expires_at = token.expires().map(|time| Timestamp(time.as_millisecond()));
+            TokenToRevoke::new(&token.id, expires_at)
+        };
+        Ok((extras.map(to_revoke).collect(), ext_error))
+    }
+
+    async fn list(&self) -> Result<(Vec<TokenRecord>, Option<Error>)> {
+        let user = &self.context.login()?.identity;
+        let is_one_api_enough = match self.reason {
+            RevocationReason::RepliesLost(_) => true,
+            // Only an earlier login or an ext bearer can have made ext tokens.
+            RevocationReason::LoggedOut => {
+                self.context.is_job_daemon && !self.client.has_ext_bearer()
+            }
+            RevocationReason::ExportEnded(_) => !self.client.has_ext_bearer(),
+            RevocationReason::Renewed
+            | RevocationReason::Superseded
+            | RevocationReason::Discarded => return Ok((Vec::new(), None)),
+        };
+        if is_one_api_enough {
+            return Ok((self.client.list_tokens_of_own_api(user).await?, None));
+        }
+        self.client.list_tokens(user).await
     }
 }
 
-/// The message for a logout that left an earlier login's ext tokens. There is no retry: that would
-/// mean keeping the login's long-lived token, a greater risk than those short-lived tokens.
-fn ext_tokens_left(ids: &[String], error: &Error) -> String {
-    let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
-    format!(
-        "The ext API is down ({}), so any ext tokens are left to expire. Known ones: {known}.",
-        error.message
-    )
+fn add_token(tokens: &mut Vec<TokenToRevoke>, token: TokenToRevoke) {
+    if !tokens.iter().any(|queued| queued.id == token.id) {
+        tokens.push(token);
+    }
 }
 
 /// Deletes the token of a new login that will not be stored, unless the user supplied that token.
-pub async fn discard_login(http: &HttpPool, login: &Login) -> Result<()> {
+pub async fn discard_login(
+    http: &kubecred_api::http::HttpPool,
+    login: &kubecred_protocol::Login,
+) -> Result<()> {
     let stored = serde_json::from_str::<StoredRancherLogin>(login.source_data.expose());
     let Ok(StoredRancherLogin {
         server,
@@ -139,7 +325,7 @@ pub async fn discard_login(http: &HttpPool, login: &Login) -> Result<()> {
     else {
         return Ok(());
     };
-    let connection = ConnectionConfig::new(login.trust.clone().into(), network);
+    let connection = kubecred_api::http::ConnectionConfig::new(login.trust.clone().into(), network);
     let client = RancherClient::new(http, &server, connection)?.with_bearer(&bearer);
     let deleted_earlier = client.delete_tokens(Vec::from_iter(undeleted_token_id)).await;
     retry_transient(|| client.delete_bearer_token()).await?;

@@ -55,19 +55,39 @@ impl StoredRancherLogin {
         }
     }
 
-    /// Decodes a task's login, and makes a client that authenticates with it.
-    pub fn load(context: &TaskContext) -> Result<(Self, RancherClient)> {
+    pub fn of(login: &Login) -> Option<Self> {
+        serde_json::from_str(login.source_data.expose()).ok()
+    }
+
+    /// Decodes a task's login, with the latest caller's proxy.
+    pub fn decode(context: &TaskContext) -> Result<Self> {
         let mut stored: Self = context.source_data()?;
         stored.network = context.network(stored.network);
+        Ok(stored)
+    }
+
+    /// Decodes a task's login, and makes a client that authenticates with it.
+    pub fn load(context: &TaskContext) -> Result<(Self, RancherClient)> {
+        let stored = Self::decode(context)?;
+        let bearer = stored.bearer_or_job_key(context).ok_or_else(Self::missing_job_key)?;
+        let client = stored.anonymous_client(context)?.with_bearer(&bearer);
+        Ok((stored, client))
+    }
+
+    pub fn bearer_or_job_key(&self, context: &TaskContext) -> Option<Bearer> {
         let job_key = || Bearer::parse(context.caller_secret()?.expose()).ok();
-        let bearer = stored.bearer.clone().or_else(job_key).ok_or_else(|| {
-            Error::permanent("the job's API key is not stored")
-                .hint("run this with the job's variables set, or let its tokens expire")
-        })?;
+        self.bearer.clone().or_else(job_key)
+    }
+
+    pub fn missing_job_key() -> Error {
+        Error::permanent("the job's API key is not stored")
+            .hint("run this with the job's variables set, or let its tokens expire")
+    }
+
+    pub fn anonymous_client(&self, context: &TaskContext) -> Result<RancherClient> {
         let trust = context.login()?.trust.clone().into();
-        let connection = ConnectionConfig::new(trust, stored.network.clone());
-        let client = RancherClient::new(&context.http, &stored.server, connection)?;
-        Ok((stored, client.with_bearer(&bearer)))
+        let connection = ConnectionConfig::new(trust, self.network.clone());
+        RancherClient::new(&context.http, &self.server, connection)
     }
 
     /// Builds a `Login` with no renewal. A warning about `--skip-verify` takes the place of `note`.

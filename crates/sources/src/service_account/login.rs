@@ -1,18 +1,26 @@
 //! The login of a service account that renews itself. The login is a bound token that requests its
 //! own successor, so it keeps working after the account's first token has expired.
+//!
+//! Where the account may create and delete a Secret, the login's tokens are bound to one, so that
+//! a logout can revoke them.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use kubecred_api::http::retry;
 use kubecred_api::kubernetes::{
-    BoundToken, ClusterEndpoint, KubeClient, NamespacedName, TokenRequestError, TokenSpec,
+    BoundObjectReference, BoundToken, ClusterEndpoint, KubeClient, NamespacedName,
+    TokenRequestError, TokenSpec,
 };
-use kubecred_protocol::{Credential, Error, ErrorKind, Login, Result, RollingLimits, Secret};
+use kubecred_api::oauth::random_string;
+use kubecred_protocol::{
+    Credential, Error, ErrorKind, Key, Login, Result, Revocation, RevocationAttempt, RollingLimits,
+    Secret,
+};
 use serde::{Deserialize, Serialize};
 
 use super::signing_keys::SigningKeys;
-use crate::{Policy, RUN_TOKEN_LIFETIME, RenewLogin, TaskContext, to_json, token_id};
+use crate::{Policy, RUN_TOKEN_LIFETIME, RenewLogin, RevokeLogin, TaskContext, to_json, token_id};
 
 /// During a key rotation, a login that is not renewed while both keys are accepted is locked out.
 const RENEWAL_INTERVAL: Duration = Duration::from_mins(4);
@@ -28,6 +36,9 @@ struct StoredAccountLogin {
     cluster: ClusterEndpoint,
     account: NamespacedName,
     token: Secret,
+    /// The Secret to which `token` is bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    binding: Option<NamespacedName>,
 }
 
 /// Makes, uses and renews these logins.
@@ -44,8 +55,22 @@ impl ServiceAccountLogins {
         client: &KubeClient,
         account: &NamespacedName,
     ) -> Result<Login> {
-        let token = client.request_token(&login_token_spec(context, account)).await?;
-        Ok(self.new_login(context, client.endpoint.without_impersonation(), account, token))
+        let name = format!(
+            "kubecred-login-{}",
+            Key::builder("binding").part(random_string()).finish().prefix()
+        );
+        let secret = NamespacedName { namespace: account.namespace.clone(), name };
+        let binding = client.create_binding_secret(&secret).await?.then_some(secret);
+        let token =
+            client.request_token(&login_token_spec(context, account, binding.as_ref())).await;
+        if token.is_err()
+            && let Some(secret) = &binding
+        {
+            // Nothing is bound to the Secret, so a failed deletion is harmless.
+            let _ = client.delete_secret(secret).await;
+        }
+        let cluster = client.endpoint.without_impersonation();
+        Ok(self.new_login(context, cluster, account, binding, token?))
     }
 
     /// Requests a token, authenticating with the token of `context.login`.
@@ -54,7 +79,7 @@ impl ServiceAccountLogins {
         context: &TaskContext,
         spec: &TokenSpec,
     ) -> Result<BoundToken, TokenRequestError> {
-        let StoredAccountLogin { cluster, account, token } = stored_login(context)?;
+        let StoredAccountLogin { cluster, account, token, .. } = stored_login(context)?;
         self.signing_keys.restore(cluster.address(), &context.login()?.details);
         let client = KubeClient::new(&context.http, cluster, Credential::bearer(token))
             .described_as(format!("the account {account}"));
@@ -73,6 +98,7 @@ impl ServiceAccountLogins {
         context: &TaskContext,
         cluster: ClusterEndpoint,
         account: &NamespacedName,
+        binding: Option<NamespacedName>,
         BoundToken { token, claims, issued_at, expires_at, .. }: BoundToken,
     ) -> Login {
         let mut details = self.signing_keys.record(cluster.address(), &claims);
@@ -82,7 +108,12 @@ impl ServiceAccountLogins {
             id: token_id(token.expose()),
             identity: account.to_string(),
             trust: cluster.connection.trust.canonical().into(),
-            source_data: to_json(&StoredAccountLogin { cluster, account: account.clone(), token }),
+            source_data: to_json(&StoredAccountLogin {
+                cluster,
+                account: account.clone(),
+                token,
+                binding,
+            }),
             issued_at,
             expires_at: Some(expires_at),
             renewal: Some(RollingLimits {
@@ -103,9 +134,34 @@ impl RenewLogin for ServiceAccountLogins {
             let note = Some("this machine's policy forbids renewing this login".into());
             return Ok(Login { renewal: None, note, ..context.login()?.clone() });
         }
-        let StoredAccountLogin { cluster, account, .. } = stored_login(context)?;
-        let token = self.request_token(context, &login_token_spec(context, &account)).await?;
-        Ok(self.new_login(context, cluster, &account, token))
+        let StoredAccountLogin { cluster, account, binding, .. } = stored_login(context)?;
+        let spec = login_token_spec(context, &account, binding.as_ref());
+        let token = self.request_token(context, &spec).await?;
+        Ok(self.new_login(context, cluster, &account, binding, token))
+    }
+}
+
+#[async_trait]
+impl RevokeLogin for ServiceAccountLogins {
+    async fn revoke(
+        &self,
+        context: &TaskContext,
+        attempt: &mut RevocationAttempt,
+    ) -> Result<Revocation> {
+        let StoredAccountLogin { cluster, token, binding, .. } = stored_login(context)?;
+        let current = attempt.current_login.as_ref().and_then(|login| {
+            serde_json::from_str::<StoredAccountLogin>(login.source_data.expose()).ok()
+        });
+        // A renewed login's token is bound to the same Secret as the token that it replaced.
+        let is_still_needed = current.as_ref().is_some_and(|current| current.binding == binding);
+        let Some(secret) = binding.filter(|_| !is_still_needed) else {
+            return Ok(Revocation::Unsupported);
+        };
+        let token = current.map_or(token, |current| current.token);
+        let client = KubeClient::new(&context.http, cluster, Credential::bearer(token));
+        client.delete_secret(&secret).await?;
+        let remainder = "The tokens that clients already have work until they expire.".into();
+        Ok(Revocation::Partial { count: 1, remainder })
     }
 }
 
@@ -116,7 +172,17 @@ fn stored_login(context: &TaskContext) -> Result<StoredAccountLogin> {
     Ok(login)
 }
 
-fn login_token_spec(context: &TaskContext, account: &NamespacedName) -> TokenSpec {
+fn login_token_spec(
+    context: &TaskContext,
+    account: &NamespacedName,
+    binding: Option<&NamespacedName>,
+) -> TokenSpec {
     let ttl = if context.is_job_daemon { RUN_TOKEN_LIFETIME } else { LOGIN_TTL };
-    TokenSpec::for_api_server(account.clone(), ttl)
+    let bound_object = binding.map(|secret| BoundObjectReference {
+        api_version: Some("v1".into()),
+        kind: Some("Secret".into()),
+        name: Some(secret.name.clone()),
+        uid: None,
+    });
+    TokenSpec { bound_object, ..TokenSpec::for_api_server(account.clone(), ttl) }
 }

@@ -22,7 +22,9 @@ pub use kubeconfig_cache::KubeconfigCache;
 pub use labels::{NAME, ReadFrom, secret_scope};
 pub use signing_keys::{EARLIER_SIGNING_KEY, SIGNING_KEY};
 
-use crate::{CommonFlags, CredentialRequest, ParseContext, RenewLogin, Source, parse_flags};
+use crate::{
+    CommonFlags, CredentialRequest, ParseContext, RenewLogin, RevokeLogin, Source, parse_flags,
+};
 use arguments::{Arguments, RequestParser};
 use login::ServiceAccountLogins;
 
@@ -62,6 +64,10 @@ impl Source for ServiceAccount {
     }
 
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {
+        Some(&self.logins)
+    }
+
+    fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
         Some(&self.logins)
     }
 

@@ -91,10 +91,6 @@ impl ContextSelector {
 }
 
 impl Export {
-    pub fn sources(&self) -> impl Iterator<Item = &CredentialSource> {
-        self.contexts.iter().map(|context| &context.source)
-    }
-
     /// The contexts, for a message.
     pub fn names(&self) -> String {
         if self.contexts.len() > MAX_NAMES_SHOWN {

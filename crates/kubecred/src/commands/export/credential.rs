@@ -10,10 +10,9 @@ use kubecred_protocol::{
 };
 use kubecred_sources::service_account::ReadFrom;
 use kubecred_sources::{ASSUMED_EXPIRY_DETAIL, Prompter};
-use serde::{Deserialize, Serialize};
 
-use crate::client::{self, DaemonClient, RancherAccount};
-use crate::exec_args::{TokenEntry, override_flag};
+use crate::client::{self, DaemonClient};
+use crate::exec_args::override_flag;
 
 /// A random id, which the descriptions of the export's Rancher tokens carry.
 pub fn new_export_id() -> String {
@@ -21,7 +20,6 @@ pub fn new_export_id() -> String {
 }
 
 /// The plugin call, as a kubeconfig's exec entry would make it, for one of an export's credentials.
-#[derive(Clone, Serialize, Deserialize)]
 pub struct CredentialSource {
     pub invocation: Invocation,
 }
@@ -45,11 +43,6 @@ impl CredentialSource {
 
     pub fn runs_plugin(&self) -> bool {
         self.invocation.arguments.first().is_some_and(|it| it.expose() == "wrap")
-    }
-
-    /// `None` unless the credential is a Rancher token.
-    pub fn rancher_account(&self) -> Option<RancherAccount> {
-        TokenEntry::parse(&self.arguments()).map(|it| RancherAccount::new(it.server, it.account))
     }
 
     /// Gets the current lease, and refuses a credential that must not leave this machine.

@@ -68,8 +68,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let folder = dir.as_deref().map_or_else(Folder::temporary, Folder::claim)?;
         let (path, kubeconfig) = (folder.path().to_owned(), folder.path().join(KUBECONFIG_FILE));
         let leftover = if dir.is_some() { Leftover::FilesIn } else { Leftover::Folder };
-        let mut cleanup =
-            Cleanup::start(&export.id, export.sources(), Some(leftover(path.clone())))?;
+        let mut cleanup = Cleanup::start(&export.id, Some(leftover(path.clone())))?;
         let leases = export.first_leases(supervisor)?;
         cleanup.mark_exported();
         let _refresher = Refresher::start(&export, leases, Box::new(folder))?;
@@ -88,12 +87,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn print_once(supervisor: &mut Supervisor, export: &Arc<Export>) -> Result<Exit> {
-    let cleanup = Cleanup::start(&export.id, export.sources(), None)?;
+    let cleanup = Cleanup::start(&export.id, None)?;
     let leases = export.first_leases(supervisor)?;
-    cleanup.stop_renewals()?;
     let credentials: Vec<_> = leases.iter().map(|it| it.lease.credential.clone()).collect();
     output::bytes(files::self_contained_kubeconfig(export, &credentials).expose().as_bytes())?;
-    cleanup.keep_tokens();
+    cleanup.keep_tokens()?;
     for (context, exported) in export.contexts.iter().zip(leases) {
         let name = &context.name;
         let Some(expiry) = known_expiry(&exported.lease) else {

@@ -51,7 +51,7 @@ pub fn run(
     Supervisor::run(|supervisor| {
         let folder = temporary_folder("kubecred-rancher-")?;
         let leftover = Leftover::Folder(folder.path().to_owned());
-        let mut cleanup = Cleanup::start(&id, [&source], Some(leftover))?;
+        let mut cleanup = Cleanup::start(&id, Some(leftover))?;
         let mut command = command_from(command);
         // A kubecred that the command runs would prefer these variables to the exported token, and
         // make tokens that outlive the export.

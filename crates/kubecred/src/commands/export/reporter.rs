@@ -7,6 +7,7 @@ use kubecred_protocol::{Error, ErrorKind, ExportedLease, Timestamp, printable};
 
 use super::contexts::Export;
 use super::credential::known_expiry;
+use crate::exec_args::TokenEntry;
 use crate::output;
 
 pub struct Reporter {
@@ -33,7 +34,8 @@ enum Failure {
 impl Reporter {
     pub fn new(export: &Export) -> Self {
         let contexts = export.contexts.iter().map(|context| {
-            let server = context.source.rancher_account().map(|it| it.server.to_string());
+            let server =
+                TokenEntry::parse(&context.source.arguments()).map(|it| it.server.to_string());
             let (name, origin) = (context.name.clone(), server.unwrap_or(context.name.clone()));
             ContextReport { name, origin, expires_at: None, failure: None }
         });

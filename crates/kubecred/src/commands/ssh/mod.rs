@@ -48,7 +48,7 @@ pub fn run(Arguments { selector, ssh, command }: &Arguments) -> Result<ExitCode>
     Supervisor::run(|supervisor| {
         let client = SshClient::new(ssh)?;
         let leftover = Leftover::Folder(client.socket_folder().to_owned());
-        let mut cleanup = Cleanup::start(&export.id, export.sources(), Some(leftover))?;
+        let mut cleanup = Cleanup::start(&export.id, Some(leftover))?;
         let leases = export.first_leases(supervisor)?;
         let folder = match RemoteFolder::create(client.master(), &ssh.destination, supervisor) {
             Ok(folder) => folder,

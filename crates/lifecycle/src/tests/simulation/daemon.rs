@@ -152,11 +152,6 @@ impl World {
                 let expiry = task.login.as_ref().and_then(|login| login.expires_at);
                 let seems_expired = expiry.is_some_and(|at| at <= self.now() + duration(SECOND));
                 self.accounts[PERSON].may_end_early |= seems_expired;
-                // The token that a refused revocation leaves is not the lifecycle's any more.
-                if let (TaskKind::Revoke(_), Some(login)) = (&task.kind, &task.login) {
-                    let token = self.server.tokens.entry(login.id.clone());
-                    token.and_modify(|token| token.is_untracked = true);
-                }
                 (quick, Err(Error::new(ErrorKind::LoginEnded, REFUSED_IN_OUTAGE)))
             }
             Network::Lossy if self.one_in(2) => {

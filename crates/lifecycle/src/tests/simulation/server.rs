@@ -104,7 +104,7 @@ impl World {
             }
             TaskKind::Revoke(why) => {
                 let login_id = &task.login.as_ref().expect("a revocation has a login").id;
-                if let RevocationReason::LoggedOut(_) = why {
+                if why.reason == RevocationReason::LoggedOut {
                     for it in
                         self.server.tokens.values_mut().filter(|it| it.chain_id == task.chain_id)
                     {

@@ -1,18 +1,35 @@
-//! Logging out: stop serving at once, then wait for the servers to revoke.
+//! The requests that add to the lifecycle's revocation queue, and wait for its first attempt.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_lifecycle::{LoggedOut, SaveUrgency};
-use kubecred_protocol::requests::{Logout, LogoutResult};
-use kubecred_protocol::{Error, Result, Revocation, Selection};
-use kubecred_sources::{Source, Sources, network_config};
+use kubecred_protocol::requests::{Logout, LogoutResult, Revoke, UpdateExport};
+use kubecred_protocol::{Error, Key, Label, NewRevocation, Result, Revocation, Selection};
+use kubecred_sources::{RevocationQueue, Source, Sources, network_config};
 
 use crate::agent::{Agent, Attempt, Mode};
 use crate::state::State;
 
 /// After this the revocation continues in the background, and the command says so.
-const REVOCATION_TIMEOUT: Duration = Duration::from_mins(2);
+const LOGOUT_TIMEOUT: Duration = Duration::from_mins(2);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Short, because kubectl may be waiting for the command that discards a token.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The queue, as the source of one task or query adds to it.
+pub struct TaskRevocations {
+    pub agent: Arc<Agent>,
+    pub login_key: Key,
+    pub label: Label,
+}
+
+impl RevocationQueue for TaskRevocations {
+    fn add(&self, revocation: NewRevocation) {
+        let Self { agent, login_key, label } = self;
+        agent.update(|state, now| state.lifecycle.revoke(now, *login_key, label, revocation));
+    }
+}
 
 impl Agent {
     pub async fn handle_logout(self: &Arc<Self>, message: Logout) -> Result<Vec<LogoutResult>> {
@@ -48,6 +65,45 @@ impl Agent {
         self.finish_logout(logged_out, &all, true).await
     }
 
+    pub async fn handle_revoke(&self, message: Revoke) {
+        let Revoke { login_key, label, revocation } = message;
+        let entries = self.update(|state, now| {
+            let revocation = Some(state.lifecycle.revoke(now, login_key, &label, revocation));
+            state.track_revocations(vec![LoggedOut {
+                label,
+                login_key: Some(login_key),
+                revocation,
+            }])
+        });
+        self.first_results(entries, DISCARD_TIMEOUT).await;
+    }
+
+    pub async fn update_export(&self, message: UpdateExport) -> Vec<LogoutResult> {
+        let entries = self.update(|state, now| {
+            let entries = state.lifecycle.update_export(now, &message.id, message.action);
+            state.track_revocations(entries)
+        });
+        self.progress.notify_waiters();
+        self.first_results(entries, EXPORT_TIMEOUT).await
+    }
+
+    /// Waits until each entry has been tried once.
+    async fn first_results(&self, entries: Vec<LoggedOut>, timeout: Duration) -> Vec<LogoutResult> {
+        let deadline = self.update(|_, now| now + timeout);
+        self.wait_for(|state, now| {
+            let is_busy = now < deadline && state.awaits_result(&entries);
+            if is_busy { Attempt::Wait(Some(deadline)) } else { Attempt::Done(()) }
+        })
+        .await;
+        self.update(|state, _| {
+            if !entries.is_empty() {
+                state.forget_unused_requests();
+            }
+            let result = |entry| state.logout_result(entry, &self.sources, false);
+            entries.into_iter().map(result).collect()
+        })
+    }
+
     /// Waits for the revocations, then drops every secret that is no longer needed.
     async fn finish_logout(
         self: &Arc<Self>,
@@ -56,7 +112,7 @@ impl Agent {
         force: bool,
     ) -> Vec<LogoutResult> {
         self.progress.notify_waiters();
-        let deadline = self.update(|_, now| now + REVOCATION_TIMEOUT);
+        let deadline = self.update(|_, now| now + LOGOUT_TIMEOUT);
         self.wait_for(|state, now| {
             let is_busy = now < deadline && state.is_logging_out(&logged_out, selection);
             if is_busy { Attempt::Wait(Some(deadline)) } else { Attempt::Done(()) }
@@ -93,15 +149,17 @@ impl State {
         logged_out
     }
 
-    /// Whether a revocation has yet to report, or any other task for the selection still runs.
-    fn is_logging_out(&self, logged_out: &[LoggedOut], selection: &Selection) -> bool {
-        let has_no_result = |task| {
+    fn awaits_result(&self, entries: &[LoggedOut]) -> bool {
+        entries.iter().filter_map(|entry| entry.revocation).any(|task| {
             self.lifecycle.is_revoking(task)
                 && matches!(self.awaited_revocations.get(&task), Some(None))
-        };
+        })
+    }
+
+    /// Whether a revocation has yet to report, or any other task for the selection still runs.
+    fn is_logging_out(&self, logged_out: &[LoggedOut], selection: &Selection) -> bool {
         let mut running = self.lifecycle.running_tasks().filter(|task| !task.runs_in_caller);
-        logged_out.iter().filter_map(|entry| entry.revocation).any(has_no_result)
-            || running.any(|task| selection.matches(&task.label))
+        self.awaits_result(logged_out) || running.any(|task| selection.matches(&task.label))
     }
 
     fn logout_result(&mut self, entry: LoggedOut, sources: &Sources, force: bool) -> LogoutResult {
