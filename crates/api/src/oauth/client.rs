@@ -147,11 +147,11 @@ impl OAuthClient {
         let http = self.http.client(connection)?;
         let mut request = http.request(Method::POST, url.clone(), None);
         let mut form = form.to_vec();
-        if let Some(secret) = self.secret.as_ref().filter(|_| !secret_in_form) {
+        if !secret_in_form && let Some(secret) = &self.secret {
             // RFC 6749 requires the id and the secret to be form-encoded first.
-            let encode = |it: &str| form_urlencoded::byte_serialize(it.as_bytes()).collect();
-            let (id, secret): (String, String) = (encode(&self.id), encode(secret.expose()));
-            request = request.basic_auth(id, Some(secret));
+            let encode =
+                |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+            request = request.basic_auth(encode(&self.id), Some(encode(secret.expose())));
         } else {
             form.retain(|(name, _)| *name != "client_id");
             form.push(("client_id", &self.id));
