@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use kubecred_api::http::retry_transient;
 use kubecred_api::oauth::random_string;
 use kubecred_api::rancher::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
-use kubecred_api::rancher::{Origin, ProviderProtocol, RancherClient, Token, retry_transient};
+use kubecred_api::rancher::{Origin, ProviderProtocol, RancherClient, Token};
 use kubecred_protocol::{Details, Login, Paths, Result};
 use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL, session_login};
 use kubecred_sources::rancher::{LoginTokenCreator, LoginTokenRequest};

@@ -4,7 +4,8 @@
 use std::time::{Duration, Instant};
 
 use kubecred_api::http::Trust;
-use kubecred_api::rancher::{Bearer, RancherClient, Token, retry_transient};
+use kubecred_api::http::retry_transient;
+use kubecred_api::rancher::{Bearer, RancherClient, Token};
 use kubecred_os::signals::DeferredSignals;
 use kubecred_protocol::{Details, Error, ErrorKind, Login, Result};
 use kubecred_sources::rancher::{LoginOptions, discard_login};

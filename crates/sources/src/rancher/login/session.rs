@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use kubecred_api::rancher::{RancherClient, Token, retry_transient};
+use kubecred_api::http::retry_transient;
+use kubecred_api::rancher::{RancherClient, Token};
 use kubecred_protocol::{Details, Login, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
