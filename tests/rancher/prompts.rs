@@ -133,7 +133,10 @@ fn kubectl_prompts_once_even_if_the_answer_is_no() {
     let Some(_) = tools::require(Tool::Kubectl) else { return };
     let scene = Scene::new();
     scene.person.kubecred(&["shim", "install", "--dir", "bin"]).success();
-    scene.person.write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER));
+    // With no CA in the kubeconfig, kubecred has to ask.
+    let pinned = scene.rancher.exec_kubeconfig(CLUSTER);
+    let unverified = "insecure-skip-tls-verify: true\n    unused:";
+    scene.person.write_kubeconfig(&pinned.replace("certificate-authority-data:", unverified));
     let mut refusing = Terminal::start(scene.person.on_terminal("kubectl", &["get", "pods"]));
     answer(&mut refusing, &[("Trust this CA", "n")]);
     refusing.wait().failure();
@@ -149,6 +152,42 @@ fn kubectl_prompts_once_even_if_the_answer_is_no() {
         ],
     );
     terminal.expect(&scene.ann.id);
+}
+
+#[test]
+fn the_first_kubectl_does_not_ask_about_the_ca_that_its_entry_pins() {
+    let Some(_) = tools::require(Tool::Kubectl) else { return };
+    for is_passed_by_kubectl in [false, true] {
+        let scene = Scene::new();
+        scene.person.kubecred(&["shim", "install", "--dir", "bin"]).success();
+        let kubeconfig = scene.rancher.exec_kubeconfig(CLUSTER);
+        let mut arguments = vec!["--context=prod", "auth", "whoami"];
+        if is_passed_by_kubectl {
+            // kubecred cannot find a file that only kubectl's flag names.
+            let passing = "command: rancher\n      provideClusterInfo: true";
+            scene.person.write("other.yaml", kubeconfig.replace("command: rancher", passing));
+            arguments.push("--kubeconfig=other.yaml");
+        } else {
+            scene.person.write_kubeconfig(&kubeconfig);
+        }
+        let mut terminal = Terminal::start(scene.person.on_terminal("kubectl", &arguments));
+        answer(
+            &mut terminal,
+            &[("Username: ", "ann"), ("Password for ann: ", &scene.ann.password)],
+        );
+        terminal.expect(&scene.ann.id);
+        assert!(!terminal.transcript().contains("Trust this CA"), "{}", terminal.transcript());
+    }
+}
+
+#[test]
+fn a_ca_that_the_kubeconfig_pins_for_another_server_is_still_asked_about() {
+    let scene = Scene::new();
+    let (host, kubeconfig) = (scene.rancher.host(), scene.rancher.exec_kubeconfig(CLUSTER));
+    scene.person.write_kubeconfig(&kubeconfig.replace(&host, "other.test"));
+    let mut terminal = Terminal::start(scene.person.on_terminal("kubecred", &["login", &host]));
+    answer(&mut terminal, &[("Trust this CA", "n")]);
+    terminal.wait().failure();
 }
 
 #[test]

@@ -251,7 +251,7 @@ fn exec_invocation(exec: &Exec, info: &ClusterInfo, caller: &Invocation) -> Invo
     invocation
 }
 
-fn cluster_info(cluster: &Cluster) -> Result<ClusterInfo> {
+pub fn cluster_info(cluster: &Cluster) -> Result<ClusterInfo> {
     let ca = cluster.certificate_authority.as_ref().map(load_pem).transpose()?;
     Ok(ClusterInfo {
         server: cluster.server.clone(),

@@ -8,6 +8,7 @@ mod flow_choice;
 mod interactive;
 mod issuer;
 mod password;
+mod pinned_ca;
 mod provider_choice;
 mod rancher_cli;
 mod saml;

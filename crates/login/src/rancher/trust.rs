@@ -7,6 +7,7 @@ use kubecred_sources::network_config;
 use kubecred_sources::rancher::login::{LoginOptions, ProxyUrlCache, caller_settings};
 
 use super::api::certificates::ca_certificates;
+use super::pinned_ca::pinned_cas;
 use crate::{Fingerprint, LoginContext};
 
 /// A client whose trust settings work, and the provider list, whose request tested those settings.
@@ -20,8 +21,8 @@ pub struct Connector<'a> {
 }
 
 impl Connector<'_> {
-    /// Unless the user names a CA, this tries the last login's CA, then the Rancher CLI's, then the
-    /// system's. As a last resort it offers the CA that the server publishes.
+    /// Unless the user names a CA, this tries the last login's CA, the Rancher CLI's, the system's,
+    /// and the kubeconfig's. As a last resort it offers the CA that the server publishes.
     pub async fn connect(&self, rancher_cli_trust: Option<Trust>) -> Result<Connected> {
         if let Some(trust) = self.required_trust {
             return self.connect_with(trust.clone()).await.map_err(|error| match error.kind {
@@ -35,20 +36,34 @@ impl Connector<'_> {
         }
         let last_used = self.context.defaults.trust.clone().map(Trust::from);
         let known = last_used.into_iter().chain(rancher_cli_trust);
-        for trust in known.filter(|trust| matches!(trust, Trust::CaCertificates(_))) {
+        let known = known.filter(|trust| matches!(trust, Trust::CaCertificates(_)));
+        if let Some(connected) = self.connect_with_any(known).await? {
+            return Ok(connected);
+        }
+        let unknown_ca = match self.connect_with(Trust::System).await {
+            Err(error) if error.kind == ErrorKind::UnknownCa => error,
+            result => return result,
+        };
+        let pinned = pinned_cas(&self.options.server, self.context.invocation);
+        if let Some(connected) = self.connect_with_any(pinned).await? {
+            return Ok(connected);
+        }
+        let hint = "add --cacerts FILE, or --ca-fingerprint with the SHA-256 of the server's CA";
+        self.offer_published_ca().await?.ok_or_else(|| unknown_ca.hint(hint))
+    }
+
+    /// `None` if none of these CAs has signed the server's certificate.
+    async fn connect_with_any(
+        &self,
+        cas: impl IntoIterator<Item = Trust>,
+    ) -> Result<Option<Connected>> {
+        for trust in cas {
             match self.connect_with(trust).await {
                 Err(error) if error.kind == ErrorKind::UnknownCa => {}
-                result => return result,
+                result => return result.map(Some),
             }
         }
-        match self.connect_with(Trust::System).await {
-            Err(error) if error.kind == ErrorKind::UnknownCa => {
-                let hint =
-                    "add --cacerts FILE, or --ca-fingerprint with the SHA-256 of the server's CA";
-                self.offer_published_ca().await?.ok_or_else(|| error.hint(hint))
-            }
-            result => result,
-        }
+        Ok(None)
     }
 
     /// `None` if nobody can be asked, the published CA does not work, or the user declines it.
