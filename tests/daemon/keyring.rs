@@ -97,6 +97,27 @@ fn a_locked_keyring_costs_no_running_daemon_and_asks_once_to_be_unlocked() {
 }
 
 #[test]
+fn merging_a_plain_and_a_sealed_store_revokes_the_older_login() {
+    let mut scene = Scene::new();
+    let Some(_bus) = start_bus(&mut scene.person) else { return };
+    let _keyring = start_keyring(&scene.person, Some("open sesame"));
+    let mut logins = Vec::new();
+    for store in ["keyring", "file"] {
+        scene.person.set_env("KUBECRED_STORE", store);
+        scene.person.login(&scene.rancher, &scene.ann);
+        logins.push(scene.status()["logins"][0]["id"].as_str().unwrap().to_owned());
+        scene.stop_daemon();
+    }
+    let is_live = |id: &str| scene.rancher.live_tokens().iter().any(|token| token.name == id);
+    assert!(is_live(&logins[0]) && is_live(&logins[1]));
+
+    scene.person.unset_env("KUBECRED_STORE");
+    scene.token(&[]);
+    wait_until("the older login's revocation", PATIENCE, || !is_live(&logins[0]));
+    assert!(is_live(&logins[1]));
+}
+
+#[test]
 fn a_needed_login_and_an_ending_one_are_each_announced_once() {
     let mut scene = Scene::new();
     let Some(_bus) = start_bus(&mut scene.person) else { return };
