@@ -46,10 +46,9 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     };
     let mut command = Command::new(own_program().map_err(|error| failed(&error))?);
     command.args(["daemon", "run", "--detached"]).env_clear().env(variables::HOME, paths.home());
-    if paths.is_temporary() {
-        let folder = std::path::absolute(env::temp_dir()).map_err(|error| failed(&error))?;
-        command.env(if cfg!(windows) { "TMP" } else { "TMPDIR" }, folder);
-    }
+    // The daemon must choose the same paths as this process, even if they are temporary.
+    let temporary = std::path::absolute(env::temp_dir()).unwrap_or_else(|_| env::temp_dir());
+    command.env(if cfg!(windows) { "TMP" } else { "TMPDIR" }, temporary);
     command.envs(variables::DAEMON_INHERITS.iter().filter_map(|it| Some((it, env::var_os(it)?))));
     // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
     // The policy's path must therefore be absolute.
