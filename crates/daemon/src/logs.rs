@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{env, thread};
 
-use kubecred_protocol::{Error, Paths, Result, sys, variables};
+use kubecred_protocol::{Error, Paths, Result, variables};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
@@ -29,18 +29,7 @@ pub fn files(paths: &Paths) -> [PathBuf; 2] {
 /// Starts logging to the file, and with `echo` to stderr too. Only the process that holds the
 /// store's lock may call this.
 pub fn start(paths: &Paths, echo: bool) -> Result<()> {
-    let filter = env::var(variables::LOG).ok().filter(|filter| !filter.is_empty());
-    // Any bare word parses as a target, so a typing mistake would silence the log.
-    let covers_kubecred = |filter: &Targets| {
-        filter.default_level().is_some() || filter.iter().any(|(it, _)| it.starts_with("kubecred"))
-    };
-    let filter =
-        filter.as_deref().unwrap_or("info").parse().ok().filter(covers_kubecred).ok_or_else(
-            || {
-                Error::permanent("KUBECRED_LOG is not a log filter")
-                    .hint("try warn, info, debug or trace")
-            },
-        )?;
+    let filter = filter_from_environment()?;
     LOG.get_or_init(|| Mutex::new(RotatingLog { paths: files(paths), open: None, echo }));
     let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| LineWriter);
     // Libraries make no promise to keep secrets out of their traces.
@@ -48,6 +37,21 @@ pub fn start(paths: &Paths, echo: bool) -> Result<()> {
     let layer = layer.log_internal_errors(false).with_filter(filter).with_filter(only_kubecred);
     let _ = tracing_subscriber::registry().with(layer).try_init();
     Ok(())
+}
+
+fn filter_from_environment() -> Result<Targets> {
+    let text = env::var(variables::LOG).unwrap_or_default();
+    let text = if text.is_empty() { "info" } else { &text };
+    // Any bare word parses as a target, so a typing mistake would silence the log.
+    let covers_kubecred = |filter: &Targets| {
+        filter.default_level().is_some()
+            || filter.iter().any(|(target, _)| target.starts_with("kubecred"))
+    };
+    match text.parse() {
+        Ok(filter) if covers_kubecred(&filter) => Ok(filter),
+        _ => Err(Error::permanent("KUBECRED_LOG is not a log filter")
+            .hint("try warn, info, debug or trace")),
+    }
 }
 
 /// While this lives, logging only queues a line, so that a slow disk delays no caller. Dropping it
@@ -117,8 +121,9 @@ impl Write for RotatingLog {
         }
         let [older, current] = &self.paths;
         let open = || {
-            let file = sys::open_private_file(current, OpenOptions::new().append(true))?;
-            io::Result::Ok((file.try_clone()?, file.metadata()?.len()))
+            let file = kubecred_os::open_private_file(current, OpenOptions::new().append(true))?;
+            let length = file.metadata()?.len();
+            io::Result::Ok((file, length))
         };
         let (mut file, mut length) = self.open.take().map_or_else(open, Ok)?;
         if length + line.len() as u64 > MAX_FILE_SIZE {

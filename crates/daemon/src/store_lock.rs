@@ -104,8 +104,10 @@ pub fn resume_daemon(paths: &Paths) -> Option<u32> {
 
 /// The name of this process's PID namespace. Empty on systems that have none.
 fn pid_namespace() -> String {
-    let link = cfg!(target_os = "linux").then(|| fs::read_link("/proc/self/ns/pid").ok());
-    link.flatten().unwrap_or_default().display().to_string()
+    if !cfg!(target_os = "linux") {
+        return String::new();
+    }
+    fs::read_link("/proc/self/ns/pid").unwrap_or_default().display().to_string()
 }
 
 fn lock_file(paths: &Paths) -> PathBuf {

@@ -27,7 +27,10 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
     temporary.as_file().sync_all()?;
     temporary.persist(path)?;
     // Syncing the folder makes the rename durable. Windows cannot open a folder, and journals it.
-    File::open(folder).map_or(Ok(()), |folder| folder.sync_all())
+    match File::open(folder) {
+        Ok(folder) => folder.sync_all(),
+        Err(_) => Ok(()),
+    }
 }
 
 /// A process that was killed while saving leaves a temporary file with secrets in it.

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::time::Duration;
 
 use crate::requests::Request;
-use crate::{Line, Paths, RequestEnvelope, ResponseEnvelope, Result, sys};
+use crate::{Line, Paths, RequestEnvelope, ResponseEnvelope, Result};
 
 /// How often a busy daemon sends [`ResponseEnvelope::Heartbeat`].
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
@@ -14,7 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_RESPONSE_SIZE: u64 = 64 << 20;
 
 pub struct Connection {
-    stream: BufReader<sys::Stream>,
+    stream: BufReader<kubecred_os::Stream>,
 }
 
 /// Why no response came from the daemon.
@@ -32,7 +32,7 @@ pub enum ConnectionError {
 impl Connection {
     /// Connects, and checks that the daemon runs as this user.
     pub fn open(paths: &Paths) -> Result<Self, ConnectionError> {
-        Ok(Self { stream: BufReader::new(sys::connect(&paths.socket(), TIMEOUT)?) })
+        Ok(Self { stream: BufReader::new(kubecred_os::connect(&paths.socket(), TIMEOUT)?) })
     }
 
     /// Sends a request and waits for its response. The inner result is the daemon's.

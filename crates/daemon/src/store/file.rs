@@ -138,16 +138,20 @@ impl Store {
         }
         let plain = folder.join(PLAIN);
         let Some(key) = sealer.key()? else {
-            return write_versioned(&plain, contents).map_err(|it| file_error("save", &plain, &it));
+            return write_versioned(&plain, contents)
+                .map_err(|error| file_error("save", &plain, &error));
         };
         let path = folder.join(SEALED);
         let write = || {
-            write_versioned(&path, &key.seal(Zeroizing::new(serde_json::to_vec(contents)?))?)?;
+            let json = Zeroizing::new(serde_json::to_vec(contents)?);
+            write_versioned(&path, &key.seal(json)?)?;
             if plain.exists() { fs::remove_file(&plain) } else { Ok(()) }
         };
         write().map_err(|error| file_error("save", &path, &error))?;
         // The store is saved even if this fails, and the next save tries again.
-        let _ = UndoFile::seal(folder, &key).inspect_err(|error| tracing::warn!("{error}"));
+        if let Err(error) = UndoFile::seal(folder, &key) {
+            tracing::warn!("{error}");
+        }
         Ok(())
     }
 
@@ -188,11 +192,15 @@ impl Store {
         let write = || {
             let size = match fs::metadata(&path) {
                 Ok(metadata) if metadata.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
-                metadata => metadata.map_or(1, |it| it.len()),
+                Ok(metadata) => metadata.len(),
+                Err(_) => 1,
             };
-            io::copy(&mut io::repeat(0).take(size), &mut tempfile::tempfile_in(folder)?)
+            let mut probe = tempfile::tempfile_in(folder)?;
+            io::copy(&mut io::repeat(0).take(size), &mut probe)
         };
-        write().map(drop).map_err(|it| file_error("save", &path, &it).component(Component::Store))
+        write()
+            .map(drop)
+            .map_err(|error| file_error("save", &path, &error).component(Component::Store))
     }
 
     pub fn kind(&self) -> StoreKind {
@@ -215,10 +223,14 @@ impl Store {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        let why_plain = self.sealer.as_ref().and_then(Sealer::why_plain);
-        let note =
-            |why| format!("the store is a plain file that only you can read, not sealed: {why}");
-        why_plain.map(note).into_iter().chain(self.notes.iter().cloned()).collect()
+        let mut notes = Vec::new();
+        if let Some(why) = self.sealer.as_ref().and_then(Sealer::why_plain) {
+            notes.push(format!(
+                "the store is a plain file that only you can read, not sealed: {why}"
+            ));
+        }
+        notes.extend_from_slice(&self.notes);
+        notes
     }
 
     /// Whether the lock file is gone, so that another process could own the store by now.
@@ -227,11 +239,15 @@ impl Store {
     }
 
     pub fn write_pid_file(&self) {
-        self.lock.iter().for_each(StoreLock::write_pid_file);
+        if let Some(lock) = &self.lock {
+            lock.write_pid_file();
+        }
     }
 
     pub fn unlock(&self) {
-        self.lock.iter().for_each(StoreLock::release);
+        if let Some(lock) = &self.lock {
+            lock.release();
+        }
     }
 }
 

@@ -71,7 +71,9 @@ impl UndoFile {
         let sealed = serde_json::from_slice::<Versioned<Sealed>>(&bytes);
         let sealed = sealed.map_err(|_| self.unreadable("is damaged"))?.contents;
         let key = SealingKey::find(&self.folder, &sealed.key_id)
-            .map_err(|it| it.context("cannot open the undo record").hint("unlock the keyring"))?
+            .map_err(|error| {
+                error.context("cannot open the undo record").hint("unlock the keyring")
+            })?
             .ok_or_else(|| self.unreadable("is sealed with a key that is not in the keyring"))?;
         let plain = key.open(&sealed).ok_or_else(|| self.unreadable("is damaged"))?;
         self.sealer = Some(Sealer::with_key(&self.folder, key));
@@ -94,7 +96,10 @@ impl UndoFile {
     }
 
     pub fn write(&self, bytes: Zeroizing<Vec<u8>>) -> Result<()> {
-        let key = self.sealer.as_ref().map(Sealer::key).transpose()?.flatten();
+        let key = match &self.sealer {
+            Some(sealer) => sealer.key()?,
+            None => None,
+        };
         self.write_with(key.as_deref(), bytes)
     }
 

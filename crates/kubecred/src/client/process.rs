@@ -49,11 +49,18 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     // The daemon must choose the same paths as this process, even if they are temporary.
     let temporary = std::path::absolute(env::temp_dir()).unwrap_or_else(|_| env::temp_dir());
     command.env(if cfg!(windows) { "TMP" } else { "TMPDIR" }, temporary);
-    command.envs(variables::DAEMON_INHERITS.iter().filter_map(|it| Some((it, env::var_os(it)?))));
+    for name in variables::DAEMON_INHERITS {
+        if let Some(value) = env::var_os(name) {
+            command.env(name, value);
+        }
+    }
     // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
     // The policy's path must therefore be absolute.
-    let policy = env::var_os(variables::POLICY).and_then(|path| std::path::absolute(path).ok());
-    command.envs(policy.map(|path| (variables::POLICY, path)));
+    if let Some(policy) = env::var_os(variables::POLICY)
+        && let Ok(policy) = std::path::absolute(policy)
+    {
+        command.env(variables::POLICY, policy);
+    }
     command.current_dir(paths.root().ancestors().last().unwrap_or(paths.root()));
     let child = detach(&mut command).stdout(Stdio::piped()).spawn();
     let mut child = child.map_err(|error| failed(&error))?;
@@ -64,9 +71,13 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
         notice.set_opening_store();
         result = next_line();
     }
-    serde_json::from_str(&result.unwrap_or_default()).unwrap_or_else(|_| {
-        Err(child.wait().map_or_else(|error| failed(&error), |status| failed(&status)))
-    })
+    if let Ok(reported) = serde_json::from_str(&result.unwrap_or_default()) {
+        return reported;
+    }
+    match child.wait() {
+        Ok(status) => Err(failed(&status)),
+        Err(error) => Err(failed(&error)),
+    }
 }
 
 /// Stops the daemon if it is still outdated: another caller may have replaced it already.

@@ -20,7 +20,8 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }
-    let (link, folder) = (fs::symlink_metadata(path)?, fs::metadata(path)?);
+    let link = fs::symlink_metadata(path)?;
+    let folder = fs::metadata(path)?;
     if link.uid() != user_id() || folder.uid() != user_id() {
         return Err(Refusal::OtherOwner.into());
     }
@@ -81,5 +82,8 @@ fn is_private(file: &fs::Metadata) -> bool {
 
 pub fn is_same_file(file: &File, path: &Path) -> bool {
     let identity = |file: fs::Metadata| (file.dev(), file.ino());
-    file.metadata().is_ok_and(|open| fs::metadata(path).map(identity).ok() == Some(identity(open)))
+    match (file.metadata(), fs::metadata(path)) {
+        (Ok(open), Ok(named)) => identity(open) == identity(named),
+        _ => false,
+    }
 }

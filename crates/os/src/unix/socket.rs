@@ -19,7 +19,8 @@ const SOCKET_PATH_LIMIT: usize = 100;
 
 /// Connects to a daemon of this user. No read or write waits for longer than `timeout`.
 pub fn connect(path: &Path, timeout: Duration) -> io::Result<Stream> {
-    // The timeouts are set before connecting, because `connect` itself blocks once a stopped daemon's backlog is full.
+    // The timeouts are set before connecting, because `connect` itself blocks once a stopped
+    // daemon's backlog is full.
     let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
     rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
     let stream = UnixStream::from(socket);
@@ -37,8 +38,10 @@ pub fn with_short_path<T>(
     socket: &Path,
     action: impl FnOnce(&Path) -> io::Result<T>,
 ) -> io::Result<T> {
-    let too_long = socket.as_os_str().len() > SOCKET_PATH_LIMIT;
-    let (true, Some(folder), Some(name)) = (too_long, socket.parent(), socket.file_name()) else {
+    if socket.as_os_str().len() <= SOCKET_PATH_LIMIT {
+        return action(socket);
+    }
+    let (Some(folder), Some(name)) = (socket.parent(), socket.file_name()) else {
         return action(socket);
     };
     let back = rustix::fs::open(".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
@@ -56,7 +59,8 @@ pub fn with_short_path<T>(
 fn peer_user(stream: &UnixStream) -> io::Result<u32> {
     let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
     let mut size = libc::socklen_t::try_from(size_of_val(&peer)).map_err(io::Error::other)?;
-    let (socket, answer) = (stream.as_raw_fd(), (&raw mut peer).cast());
+    let socket = stream.as_raw_fd();
+    let answer = (&raw mut peer).cast();
     // SAFETY: the descriptor is open, and `size` is that of the live structure behind `answer`.
     match unsafe {
         libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, answer, &raw mut size)
