@@ -10,6 +10,7 @@ mod privacy;
 mod read_only;
 mod socket;
 mod store;
+mod termination;
 
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::{PATIENCE, wait_until};
