@@ -14,11 +14,11 @@ fn sigterm_ends_a_call_after_its_wrapped_plugin_has_run() {
         r#"echo '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"t"}}'"#,
     );
     // The pipe is full, so the call blocks when it prints the credential.
-    let script = r#"mkfifo full; exec 3<>full
+    let script = r"mkfifo full; exec 3<>full
         dd if=/dev/zero of=full bs=1024 oflag=nonblock 2>/dev/null
         kubecred wrap --key-env=HOME -- cloud >&3 &
         until kubecred status | grep -q cloud; do sleep 0.1; done
-        kill -TERM $!; wait $!; echo $?"#;
+        kill -TERM $!; wait $!; echo $?";
     assert_eq!(person.run("sh", &["-c", script]).success().stdout, "143\n");
 }
 
