@@ -5,6 +5,7 @@
 //! ordinary thread, so they may do anything that is quick.
 
 mod caught;
+#[cfg(feature = "caller")]
 mod deferred;
 mod handlers;
 mod signal;
@@ -14,6 +15,7 @@ mod unix;
 mod windows;
 
 pub use caught::Signals;
+#[cfg(feature = "caller")]
 pub use deferred::DeferredSignals;
 pub use handlers::{Handler, Propagation, before_termination};
 pub use signal::Signal;
