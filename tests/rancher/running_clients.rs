@@ -21,26 +21,26 @@ fn log_in_with_key(scene: &Scene, key: &ApiKey<'_>, more: &[&str]) -> String {
     bearer
 }
 
-/// Asks for three leases, which differ in their ttl.
-fn three_tokens(scene: &Scene) -> [String; 3] {
-    ["--ttl=20m", "--ttl=30m", "--ttl=40m"].map(|ttl| scene.token(&[ttl]))
+/// Asks for four leases, which differ in their ttl. Fewer would be checked one by one.
+fn four_tokens(scene: &Scene) -> [String; 4] {
+    ["--ttl=20m", "--ttl=30m", "--ttl=40m", "--ttl=50m"].map(|ttl| scene.token(&[ttl]))
 }
 
 /// Deletes the last token of `before`, and polls until one batch has found that and kept the rest.
-fn assert_batch_finds_deletion(scene: &Scene, before: &[String; 3]) {
+fn assert_batch_finds_deletion(scene: &Scene, before: &[String; 4]) {
     // A batch leaves out any lease that was made in the last second.
     sleep(Duration::from_secs(1));
-    scene.rancher.delete_token(&before[2]);
-    wait_until("a new token", PATIENCE, || three_tokens(scene)[2] != before[2]);
-    assert_eq!(three_tokens(scene)[..2], before[..2]);
-    assert_has(&scene.log(), "1 of 3 leases were revoked");
+    scene.rancher.delete_token(&before[3]);
+    wait_until("a new token", PATIENCE, || four_tokens(scene)[3] != before[3]);
+    assert_eq!(four_tokens(scene)[..3], before[..3]);
+    assert_has(&scene.log(), "1 of 4 leases were revoked");
 }
 
 #[test]
 fn ext_leases_share_their_checks() {
     let scene = Scene::of(Generation::V2_14);
     log_in_with_key(&scene, &ApiKey { ext: true, ..ApiKey::default() }, &[]);
-    let before = three_tokens(&scene);
+    let before = four_tokens(&scene);
     assert_batch_finds_deletion(&scene, &before);
     let kept = scene.rancher.token(&before[1]).unwrap().name;
     let kept = kept.trim_start_matches("ext/");
@@ -57,8 +57,8 @@ fn a_lease_that_cannot_be_checked_hides_no_other_deletion() {
     sleep(Duration::from_secs(1));
     let scene = scene.logged_in();
     scene.rancher.switch_on(Switch::ExtUnavailable);
-    let before = three_tokens(&scene);
-    assert!(before[0].starts_with("ext/") && !before[2].starts_with("ext/"));
+    let before = four_tokens(&scene);
+    assert!(before[0].starts_with("ext/") && !before[3].starts_with("ext/"));
     assert_batch_finds_deletion(&scene, &before);
 }
 
@@ -67,7 +67,7 @@ fn a_list_that_fails_hides_no_deletion() {
     let not_a_list = Fault::LargeBody { status: 200, bytes: 8 << 20 };
     for fault in [Fault::BadGateway, Fault::HtmlPage, not_a_list] {
         let scene = Scene::new().logged_in();
-        let before = three_tokens(&scene);
+        let before = four_tokens(&scene);
         // A fault applies to each path that starts as given, and the first rule that matches wins.
         scene.rancher.inject(Fault::Delay(Duration::ZERO).on("GET /v3/tokens/"));
         scene.rancher.inject(fault.on("GET /v3/tokens"));
@@ -80,11 +80,11 @@ fn the_leases_of_a_scoped_key_share_their_checks_and_end_with_it() {
     let scene = Scene::new();
     let scoped = ApiKey { cluster: Some(CLUSTER), ..ApiKey::default() };
     let key = log_in_with_key(&scene, &scoped, &["--cluster", CLUSTER]);
-    three_tokens(&scene);
+    four_tokens(&scene);
     scene.rancher.clear_requests();
     let began = Instant::now();
     wait_until("two checks", PATIENCE, || {
-        assert_eq!(three_tokens(&scene), [key.as_str(); 3]);
+        assert_eq!(four_tokens(&scene), [key.as_str(); 4]);
         scene.rancher.requests().len() >= 2
     });
     assert!(began.elapsed() >= Duration::from_secs(4), "each lease was checked alone");
