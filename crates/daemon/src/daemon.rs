@@ -13,12 +13,17 @@ use kubecred_sources::Sources;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
-use crate::agent::{Agent, Mode};
+use crate::agent::Agent;
 use crate::logs::WriterThread;
+use crate::mode::Mode;
+use crate::revocations::log_out_all;
 use crate::server::SocketServer;
+use crate::shutdown::shut_down;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
 use crate::sys::Listener;
+use crate::task_runner::run_tasks;
+use crate::timer;
 
 /// How long a stopping daemon waits for tokens that are being created or revoked.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,7 +63,7 @@ impl Daemon {
         tracing::info!("started, version {version}, {} store", store.kind().name());
         let (agent, tasks) =
             Agent::new(Sources::new(), store, stored, mode, background.handle().clone());
-        background.spawn(agent.clone().run_tasks(tasks));
+        background.spawn(run_tasks(agent.clone(), tasks));
         Ok(Self { agent, listener, signals, foreground, background })
     }
 
@@ -67,8 +72,8 @@ impl Daemon {
     pub fn serve<T>(self, end: impl Future<Output = T>) -> (Option<T>, Vec<LogoutResult>) {
         let Self { agent, mut listener, mut signals, foreground, background } = self;
         let log_writer = WriterThread::start();
-        background.spawn(agent.clone().run_saver());
-        let mut idle = background.spawn(agent.clone().run_timer());
+        background.spawn(agent.saver.clone().run());
+        let mut idle = background.spawn(timer::run(agent.clone()));
         let server = Arc::new(SocketServer::new(agent.clone()));
         let result = foreground.block_on(async {
             let mut end = std::pin::pin!(end);
@@ -83,7 +88,7 @@ impl Daemon {
                         }
                         listener.rebind_if_deleted();
                     }
-                    () = agent.stop_requested.notified() => break None,
+                    () = agent.state.stop_requested.notified() => break None,
                     _ = &mut idle => break None,
                     ended = &mut end => break Some(ended),
                     Some(_) = connections.join_next() => {}
@@ -94,14 +99,14 @@ impl Daemon {
             let logged_out = if agent.mode == Mode::Run {
                 // Connections end first, because a waiting caller would log in again.
                 connections.shutdown().await;
-                agent.log_out_all().await
+                log_out_all(&agent).await
             } else {
                 // Connections stay open: `daemon stop` takes their closing to mean that the store
                 // is free.
                 connections.detach_all();
                 Vec::new()
             };
-            agent.shut_down(SHUTDOWN_TIMEOUT).await;
+            shut_down(&agent, SHUTDOWN_TIMEOUT).await;
             (ended, logged_out)
         });
         tracing::info!("stopped");

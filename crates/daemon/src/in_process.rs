@@ -9,11 +9,14 @@ use kubecred_protocol::{Error, Line, Paths, RequestEnvelope, ResponseEnvelope, R
 use kubecred_sources::Sources;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::agent::{Agent, Mode};
+use crate::agent::Agent;
 use crate::daemon::build_runtime;
-use crate::session::Session;
+use crate::mode::Mode;
+use crate::session::{Session, handle};
+use crate::shutdown::shut_down;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
+use crate::task_runner::run_tasks;
 
 /// Longer than a daemon's, because no later process finishes a command's tasks.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_mins(2);
@@ -36,8 +39,8 @@ impl InProcess {
         let runtime = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
         let (agent, tasks) =
             Agent::new(Sources::new(), store, stored, Mode::InProcess, runtime.handle().clone());
-        runtime.spawn(agent.clone().run_tasks(tasks));
-        runtime.spawn(agent.clone().run_saver());
+        runtime.spawn(run_tasks(agent.clone(), tasks));
+        runtime.spawn(agent.saver.clone().run());
         Ok(Self { session: Some(Session::new(agent.clone())), agent, runtime: Some(runtime) })
     }
 
@@ -53,7 +56,7 @@ impl InProcess {
         let request: RequestEnvelope<_> =
             serde_json::from_slice(request).map_err(|_| unreadable())?;
         let session = self.session.as_mut().expect("it is taken only at shutdown");
-        let response = self.agent.background.block_on(session.handle(request.message));
+        let response = self.agent.background.block_on(handle(session, request.message));
         match ResponseEnvelope::decode(&response) {
             Some(ResponseEnvelope::Ok(response)) => Ok(response),
             Some(ResponseEnvelope::Err(error)) => Err(error),
@@ -65,13 +68,13 @@ impl InProcess {
     pub fn close(mut self) -> bool {
         self.shut_down();
         self.agent.store.kind() != StoreKind::Memory
-            && self.agent.update(|state, _| state.lifecycle.unsaved() < SaveUrgency::Now)
+            && self.agent.state.update(|state, _| state.lifecycle.unsaved() < SaveUrgency::Now)
     }
 
     fn shut_down(&mut self) {
         let Some(runtime) = self.runtime.take() else { return };
         self.session = None;
-        runtime.block_on(self.agent.shut_down(SHUTDOWN_TIMEOUT));
+        runtime.block_on(shut_down(&self.agent, SHUTDOWN_TIMEOUT));
         runtime.shutdown_background();
         self.agent.store.unlock();
     }

@@ -1,7 +1,8 @@
 //! kubecred's socket server, the driver of its lifecycle, and its store.
 //!
 //! One process at a time owns the store: the daemon, or with `KUBECRED_DAEMON=off` one command.
-//! A request travels `server` → `session` → `agent`; the lifecycle's tasks run in `task_runner`.
+//! A request travels `server` → `session` → the lifecycle, which `shared_state` guards. `timer` wakes
+//! the lifecycle, `task_runner` runs its tasks, and `saving` stores it. `agent` holds these parts.
 //!
 //! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
 //! any release.
@@ -11,7 +12,10 @@ mod daemon;
 mod failures;
 mod file_reader;
 mod in_process;
+mod latest_requests;
+mod login_messages;
 pub mod logs;
+mod mode;
 mod notifications;
 mod parent_credentials;
 mod parsing;
@@ -22,22 +26,24 @@ mod revocations;
 mod saving;
 mod server;
 mod session;
+mod shared_state;
 mod shutdown;
 mod state;
 mod store;
 mod store_lock;
 mod sys;
+mod task_log;
 mod task_runner;
 #[cfg(test)]
 mod tests;
 mod timer;
 mod waiting;
 
-pub use agent::Mode;
 pub use daemon::Daemon;
 pub use in_process::InProcess;
 pub use kubecred_os::{FileLock, write_atomically};
 pub use kubecred_protocol::file_error;
+pub use mode::Mode;
 pub use store::{
     UndoFile, check_store_opens, end_keyring_pause, has_store, read_only_store, saved_login_ends,
     take_store_warning,

@@ -19,7 +19,7 @@ pub fn announce(state: &State, now: Timestamp, notice: &Notice, on_desktop: bool
             (key, format!("A login to {} is needed", label.server))
         }
     };
-    let body = match state.login_command(key) {
+    let body = match state.requests.login_command(key) {
         Some(command) => format!("Run: {command}"),
         None => "Run `kubecred status` for more.".to_owned(),
     };

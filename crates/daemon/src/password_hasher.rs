@@ -14,7 +14,7 @@ const ROUNDS: NonZeroU32 = NonZeroU32::new(210_000).expect("not zero");
 const MAX_CACHED: usize = 10_000;
 
 pub struct PasswordHasher {
-    pub salt: Key,
+    salt: Key,
     /// Slow hashes by their input. The cache makes only the first call slow. It is never stored.
     cache: Mutex<HashMap<Key, Arc<OnceCell<Key>>>>,
 }

@@ -1,13 +1,16 @@
 //! Deciding when the state is written to the store.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
-use kubecred_protocol::{Component, Error, ErrorKind, Result, RevocationReason};
+use kubecred_protocol::{Component, Error, ErrorKind, Key, Result, RevocationReason};
+use kubecred_sources::Sources;
+use tokio::runtime::Handle;
 
-use crate::agent::{Agent, Attempt, Mode};
-use crate::store::{Contents, Sealer};
+use crate::mode::Mode;
+use crate::shared_state::{Attempt, SharedState};
+use crate::store::{Contents, Sealer, Store};
 
 const MIN_SAVE_INTERVAL: Duration = Duration::from_millis(250);
 /// The pause after a save is this many times as long as the save, so that saving thousands of
@@ -21,12 +24,42 @@ const KEYRING_CHECK_PAUSE: Duration = Duration::from_secs(2);
 /// The maximum time between two checks of the keyring, if there are no requests.
 const KEYRING_CHECK_INTERVAL: Duration = Duration::from_mins(5);
 
-impl Agent {
+pub struct Saver {
+    state: Arc<SharedState>,
+    store: Arc<Store>,
+    sources: Sources,
+    /// The salt of the password hashes in stored keys.
+    salt: Key,
+    mode: Mode,
+    background: Handle,
+    /// Held during a save, so that an older snapshot cannot overwrite a newer one.
+    lock: tokio::sync::Mutex<()>,
+    last_error: Mutex<Option<Error>>,
+}
+
+impl Saver {
+    pub fn new(
+        state: Arc<SharedState>,
+        store: Arc<Store>,
+        sources: Sources,
+        salt: Key,
+        mode: Mode,
+        background: Handle,
+    ) -> Self {
+        let lock = tokio::sync::Mutex::default();
+        Self { state, store, sources, salt, mode, background, lock, last_error: Mutex::default() }
+    }
+
+    /// Why the last save failed, if it did.
+    pub fn last_error(&self) -> Option<Error> {
+        self.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Saves changed leases in batches, and changed logins at once.
-    pub async fn run_saver(self: Arc<Self>) {
+    pub async fn run(self: Arc<Self>) {
         self.background.spawn(self.clone().seal_when_possible());
         loop {
-            self.save_needed.notified().await;
+            self.state.save_needed.notified().await;
             let started = Instant::now();
             let pause = match self.save(SaveUrgency::Soon).await {
                 Ok(()) => {
@@ -34,9 +67,9 @@ impl Agent {
                 }
                 Err(_) => RETRY_INTERVAL,
             };
-            let login_changed = self.wait_for(|state, _| {
+            let login_changed = self.state.wait_for(|state, _| {
                 let is_urgent =
-                    state.lifecycle.unsaved() == SaveUrgency::Now && state.save_error.is_none();
+                    state.lifecycle.unsaved() == SaveUrgency::Now && self.last_error().is_none();
                 if is_urgent { Attempt::Done(()) } else { Attempt::Wait(None) }
             });
             let _ = tokio::time::timeout(pause, login_changed).await;
@@ -51,11 +84,11 @@ impl Agent {
             let request = self.store.request_arrived.notified();
             let _ = tokio::time::timeout(KEYRING_CHECK_INTERVAL, request).await;
             if sealer.is_waiting_for_keyring() {
-                let agent = self.clone();
-                let check = move || agent.store.sealer.iter().for_each(Sealer::check_keyring);
+                let store = self.store.clone();
+                let check = move || store.sealer.iter().for_each(Sealer::check_keyring);
                 let _ = tokio::task::spawn_blocking(check).await;
                 if self.store.has_unsealed_copy() {
-                    self.update(|state, _| state.lifecycle.mark_unsaved(SaveUrgency::Soon));
+                    self.state.update(|state, _| state.lifecycle.mark_unsaved(SaveUrgency::Soon));
                 }
             }
             tokio::time::sleep(KEYRING_CHECK_PAUSE).await;
@@ -80,7 +113,8 @@ impl Agent {
 
     /// Whether a newer login has replaced the one that is being revoked.
     pub fn has_successor(&self, task: &Task, reason: &RevocationReason) -> bool {
-        let is_logged_in = |key| self.update(|state, _| state.lifecycle.login(&key).is_some());
+        let is_logged_in =
+            |key| self.state.update(|state, _| state.lifecycle.login(&key).is_some());
         match reason {
             RevocationReason::LoggedOut => task.login_key.is_some_and(is_logged_in),
             reason => reason.ends_login(),
@@ -89,8 +123,8 @@ impl Agent {
 
     /// Fails if a save would probably fail.
     pub async fn check_writable(self: &Arc<Self>) -> Result<()> {
-        let agent = self.clone();
-        let checked = self.background.spawn_blocking(move || agent.store.check_writable()).await;
+        let store = self.store.clone();
+        let checked = self.background.spawn_blocking(move || store.check_writable()).await;
         checked.map_err(|error| Error::transient(error.to_string()))?
     }
 
@@ -113,31 +147,32 @@ impl Agent {
     }
 
     async fn write_snapshot(self: Arc<Self>, threshold: SaveUrgency) -> Result<()> {
-        let _guard = self.save_lock.lock().await;
-        let snapshot = self.update(|state, now| {
-            let unsaved = Some(state.lifecycle.unsaved()).filter(|it| *it >= threshold)?;
-            let (lifecycle, failures) = (state.lifecycle.snapshot(now), state.failures.recent(now));
-            Some((unsaved, Contents { salt: self.password_hasher.salt, lifecycle, failures }))
+        let _guard = self.lock.lock().await;
+        if self.state.update(|state, _| state.lifecycle.unsaved()) < threshold {
+            return Ok(());
+        }
+        let (unsaved, contents, ends) = self.state.update(|state, now| {
+            let unsaved = state.lifecycle.unsaved();
+            let lifecycle = state.lifecycle.snapshot(now);
+            let contents =
+                Contents { salt: self.salt, lifecycle, failures: state.failures.recent(now) };
+            (unsaved, contents, state.login_ends(&self.sources))
         });
-        let Some((unsaved, contents)) = snapshot else { return Ok(()) };
-        let agent = self.clone();
-        let ends = self.login_ends();
-        let write =
-            move || agent.store.save(&contents).map(|()| agent.store.save_login_ends(&ends));
+        let store = self.store.clone();
+        let write = move || store.save(&contents).map(|()| store.save_login_ends(&ends));
         let written = tokio::task::spawn_blocking(write).await;
         let result = written.map_err(|error| Error::transient(error.to_string())).flatten();
-        self.update(|state, _| {
-            if let Err(error) = &result {
-                state.lifecycle.mark_unsaved(unsaved);
-                if state.save_error.is_none() {
-                    tracing::error!("{error}");
-                }
+        let was_failing = self.last_error().is_some();
+        *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = result.clone().err();
+        if let Err(error) = &result {
+            self.state.update(|state, _| state.lifecycle.mark_unsaved(unsaved));
+            if !was_failing {
+                tracing::error!("{error}");
             }
-            state.save_error = result.clone().err();
-        });
+        }
         if self.store.is_lock_deleted() {
             tracing::warn!("the store's folder was removed, so this daemon stops");
-            self.stop_requested.notify_one();
+            self.state.stop_requested.notify_one();
         }
         result
     }

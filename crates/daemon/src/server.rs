@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::agent::Agent;
-use crate::session::Session;
+use crate::session::{Session, handle};
 use crate::sys::Stream;
 use crate::waiting::WaitingFor;
 
@@ -51,7 +51,7 @@ impl SocketServer {
             let is_stop = matches!(message, Message::Stop);
             let waiting_for = session.waiting_for.clone();
             let response =
-                with_heartbeats(&mut stream, &waiting_for, session.handle(message)).await?;
+                with_heartbeats(&mut stream, &waiting_for, handle(&mut session, message)).await?;
             write_line(&mut stream, &response).await?;
             if is_stop
                 && matches!(ResponseEnvelope::decode(&response), Some(ResponseEnvelope::Ok(())))

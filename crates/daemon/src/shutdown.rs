@@ -1,13 +1,13 @@
 //! Finishing the running tasks before the process exits.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
 use kubecred_protocol::{Component, Error, Result, RevocationReason, Timestamp};
 use kubecred_sources::IssueMethod;
 
-use crate::agent::{Agent, Attempt};
+use crate::agent::Agent;
+use crate::shared_state::Attempt;
 use crate::state::State;
 
 /// The timeouts of tasks that can be interrupted without losing anything. They are short, because
@@ -17,63 +17,53 @@ const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a request to stop waits for a login's renewal that might not be saved.
 const UNSAVED_RENEWAL_TIMEOUT: Duration = Duration::from_secs(10);
 
-impl Agent {
-    /// Fails if stopping now would lose a login, or undo a logout.
-    pub async fn check_can_stop(self: &Arc<Self>) -> Result<()> {
-        if self.store.is_lock_deleted() {
-            return Ok(());
-        }
-        if self.check_writable().await.is_err() {
-            let deadline = Timestamp::now() + UNSAVED_RENEWAL_TIMEOUT;
-            self.wait_for(|state, now| {
-                let is_busy = state.lifecycle.running_tasks().any(|task| task.login.is_some());
-                if is_busy && now < deadline {
-                    Attempt::Wait(Some(deadline))
-                } else {
-                    Attempt::Done(())
-                }
-            })
-            .await;
-        }
-        self.save(SaveUrgency::Now).await.map_err(|error| {
-            let hint = format!(
-                "fix that and try again; to lose the change instead, end process {}",
-                std::process::id()
-            );
-            let refusal =
-                "the daemon was not stopped, as a change to your logins is only in its memory";
-            error.context(refusal).hint(hint).component(Component::Store)
-        })
+/// Fails if stopping now would lose a login, or undo a logout.
+pub async fn check_can_stop(agent: &Agent) -> Result<()> {
+    if agent.store.is_lock_deleted() {
+        return Ok(());
     }
+    if agent.saver.check_writable().await.is_err() {
+        let is_busy =
+            |state: &State| state.lifecycle.running_tasks().any(|task| task.login.is_some());
+        agent.state.wait_while(UNSAVED_RENEWAL_TIMEOUT, is_busy).await;
+    }
+    agent.saver.save(SaveUrgency::Now).await.map_err(|error| {
+        let hint = format!(
+            "fix that and try again; to lose the change instead, end process {}",
+            std::process::id()
+        );
+        let refusal =
+            "the daemon was not stopped, as a change to your logins is only in its memory";
+        error.context(refusal).hint(hint).component(Component::Store)
+    })
+}
 
-    /// Waits up to `timeout` for the tasks that create or revoke tokens, then saves.
-    pub async fn shut_down(self: &Arc<Self>, timeout: Duration) {
-        let started = Timestamp::now();
-        self.wait_for(|state, now| {
-            let running = state.lifecycle.running_tasks().filter(|task| !task.runs_in_caller);
-            let running: Vec<_> = running.cloned().collect();
-            let deadlines = running
-                .iter()
-                .map(|task| started + interrupt_after(state, task).unwrap_or(timeout));
-            if let Some(deadline) = deadlines.max().filter(|deadline| now < *deadline) {
-                return Attempt::Wait(Some(deadline));
-            }
-            state.is_shutting_down = true;
-            // A recorded failure makes the next process back off, and not wait for the same server.
-            for task in &running {
-                if !is_lease_renewal(task) && !verifies_lapsed_login(state, task) {
-                    continue;
-                }
-                let message = format!("{} took too long to answer", task.label.server);
-                state.complete(now, task, Err(Error::transient(message)));
-            }
-            Attempt::Done(())
-        })
-        .await;
-        // An unchanged store is not saved, so write `login-ends.json` here in case it is missing.
-        if self.save(SaveUrgency::AtExit).await.is_ok() {
-            self.store.save_login_ends(&self.login_ends());
+/// Waits up to `timeout` for the tasks that create or revoke tokens, then saves.
+pub async fn shut_down(agent: &Agent, timeout: Duration) {
+    let started = Timestamp::now();
+    let finished = agent.state.wait_for(|state, now| {
+        let running = state.lifecycle.running_tasks().filter(|task| !task.runs_in_caller);
+        let running: Vec<_> = running.cloned().collect();
+        let deadlines =
+            running.iter().map(|task| started + interrupt_after(state, task).unwrap_or(timeout));
+        if let Some(deadline) = deadlines.max().filter(|deadline| now < *deadline) {
+            return Attempt::Wait(Some(deadline));
         }
+        state.is_shutting_down = true;
+        // A recorded failure makes the next process back off, and not wait for the same server.
+        for task in &running {
+            if !is_lease_renewal(task) && !verifies_lapsed_login(state, task) {
+                continue;
+            }
+            let message = format!("{} took too long to answer", task.label.server);
+            state.complete(now, task, Err(Error::transient(message)));
+        }
+        Attempt::Done(())
+    });
+    finished.await;
+    // An unchanged store is not saved, so write `login-ends.json` here in case it is missing.
+    if agent.saver.save(SaveUrgency::AtExit).await.is_ok() {
+        agent.store.save_login_ends(&agent.login_ends());
     }
 }
 

@@ -14,8 +14,10 @@ use kubecred_sources::{
 };
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::agent::{Agent, Mode, QueuedTask};
+use crate::agent::Agent;
+use crate::mode::Mode;
 use crate::revocations::TaskRevocations;
+use crate::shared_state::QueuedTask;
 
 /// Keeps thousands of leases from opening thousands of connections.
 const MAX_TASKS_PER_SERVER: usize = 32;
@@ -48,138 +50,140 @@ impl ParentCredentials for TaskPermit {
     }
 }
 
-impl Agent {
-    /// Starts every task that is queued, and gives its result to the lifecycle.
-    pub async fn run_tasks(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<QueuedTask>) {
-        let mut limits = HashMap::<_, Arc<Semaphore>>::new();
-        while let Some(queued) = queue.recv().await {
-            limits.retain(|_, limit| Arc::strong_count(limit) > 1);
-            let label = &queued.task.label;
-            let limit = limits.entry((label.source.clone(), label.server.clone()));
-            let limit = limit.or_insert_with(|| Arc::new(Semaphore::new(MAX_TASKS_PER_SERVER)));
-            let (agent, limit) = (self.clone(), limit.clone());
-            tokio::spawn(async move {
-                let permit = Arc::new(TaskPermit::acquire(agent.clone(), limit).await);
-                // Boxed, so that each of thousands of tasks that wait for a permit stays small.
-                let run = Box::pin(agent.run_task(&queued, permit.clone()));
-                let result = tokio::time::timeout(TASK_TIMEOUT, run).await;
-                let server = &queued.task.label.server;
-                let timed_out = |_| Error::transient(format!("{server} did not finish in time"));
-                let result = result.map_err(timed_out).flatten();
-                agent.update(|state, now| state.complete(now, &queued.task, result));
-                agent.progress.notify_waiters();
-            });
-        }
+/// Starts every task that is queued, and gives its result to the lifecycle.
+pub async fn run_tasks(agent: Arc<Agent>, mut queue: mpsc::UnboundedReceiver<QueuedTask>) {
+    let mut limits = HashMap::<_, Arc<Semaphore>>::new();
+    while let Some(queued) = queue.recv().await {
+        limits.retain(|_, limit| Arc::strong_count(limit) > 1);
+        let label = &queued.task.label;
+        let limit = limits.entry((label.source.clone(), label.server.clone()));
+        let limit = limit.or_insert_with(|| Arc::new(Semaphore::new(MAX_TASKS_PER_SERVER)));
+        let agent = agent.clone();
+        let limit = limit.clone();
+        tokio::spawn(async move {
+            let permit = Arc::new(TaskPermit::acquire(agent.clone(), limit).await);
+            // Boxed, so that each of thousands of tasks that wait for a permit stays small.
+            let run = Box::pin(run_task(&agent, &queued, permit.clone()));
+            let result = tokio::time::timeout(TASK_TIMEOUT, run).await;
+            let server = &queued.task.label.server;
+            let timed_out = |_| Error::transient(format!("{server} did not finish in time"));
+            let result = result.map_err(timed_out).flatten();
+            agent.state.update(|state, now| state.complete(now, &queued.task, result));
+            agent.state.progress.notify_waiters();
+        });
     }
+}
 
-    /// A context with no login and no caller. What its source discards is queued under `login_key`.
-    pub fn new_context(self: &Arc<Self>, login_key: Key, label: &Label) -> TaskContext {
-        let revocations = TaskRevocations { agent: self.clone(), login_key, label: label.clone() };
-        TaskContext {
-            http: self.sources.http.clone(),
-            caller: None,
-            login: None,
-            chain_id: String::new(),
-            login_ends_at: None,
-            old_lease_until: None,
-            is_job_daemon: self.mode == Mode::Run,
-            parents: self.clone(),
-            revocations: Arc::new(revocations),
-        }
+/// A context with no login and no caller. What its source discards is queued under `login_key`.
+pub fn new_context(agent: &Arc<Agent>, login_key: Key, label: &Label) -> TaskContext {
+    let revocations =
+        TaskRevocations { state: agent.state.clone(), login_key, label: label.clone() };
+    TaskContext {
+        http: agent.sources.http.clone(),
+        caller: None,
+        login: None,
+        chain_id: String::new(),
+        login_ends_at: None,
+        old_lease_until: None,
+        is_job_daemon: agent.mode == Mode::Run,
+        parents: agent.clone(),
+        revocations: Arc::new(revocations),
     }
+}
 
-    async fn run_task(
-        self: &Arc<Self>,
-        queued: &QueuedTask,
-        permit: Arc<TaskPermit>,
-    ) -> Result<TaskOutput> {
-        let (task, request) = (&queued.task, queued.request.as_deref());
-        let source = self.sources.named(&task.label.source);
-        let source = source
-            .ok_or_else(|| Error::permanent("this version of kubecred has no such source"))?;
-        let mut context = TaskContext {
-            caller: queued.caller.clone(),
-            login: task.login.clone(),
-            chain_id: task.chain_id.clone(),
-            login_ends_at: task.login_ends_at,
-            parents: permit,
-            ..self.new_context(task.login_key.unwrap_or(task.key), &task.label)
-        };
-        if matches!(task.kind, TaskKind::RenewLogin | TaskKind::VerifyLogin | TaskKind::Revoke(_)) {
-            context.caller = context.caller.as_ref().map(CallerSettings::with_stored_routes);
-        }
-        // A new login is saved before any task uses it. If the save fails, the task still runs,
-        // unless it would revoke a login that has been replaced.
-        let saved = self.save(SaveUrgency::Now).await;
-        let no_request = || Error::permanent("no call has asked for this token yet");
-        match &task.kind {
-            TaskKind::LogIn => match request.and_then(|it| it.login_method.as_ref()) {
-                Some(LoginMethod::Unattended(method)) => {
-                    Ok(TaskOutput::Login(Box::new(method.log_in(&context).await?)))
+async fn run_task(
+    agent: &Arc<Agent>,
+    queued: &QueuedTask,
+    permit: Arc<TaskPermit>,
+) -> Result<TaskOutput> {
+    let task = &queued.task;
+    let request = queued.request.as_deref();
+    let source = agent.sources.named(&task.label.source);
+    let source =
+        source.ok_or_else(|| Error::permanent("this version of kubecred has no such source"))?;
+    let mut context = TaskContext {
+        caller: queued.caller.clone(),
+        login: task.login.clone(),
+        chain_id: task.chain_id.clone(),
+        login_ends_at: task.login_ends_at,
+        parents: permit,
+        ..new_context(agent, task.login_key.unwrap_or(task.key), &task.label)
+    };
+    if matches!(task.kind, TaskKind::RenewLogin | TaskKind::VerifyLogin | TaskKind::Revoke(_)) {
+        context.caller = context.caller.as_ref().map(CallerSettings::with_stored_routes);
+    }
+    // A new login is saved before any task uses it. If the save fails, the task still runs,
+    // unless it would revoke a login that has been replaced.
+    let saved = agent.saver.save(SaveUrgency::Now).await;
+    let no_request = || Error::permanent("no call has asked for this token yet");
+    match &task.kind {
+        TaskKind::LogIn => match request.and_then(|request| request.login_method.as_ref()) {
+            Some(LoginMethod::Unattended(method)) => {
+                Ok(TaskOutput::Login(Box::new(method.log_in(&context).await?)))
+            }
+            _ => Err(no_request()),
+        },
+        TaskKind::Issue { old_lease_until } => match request.map(|request| &request.issue_method) {
+            Some(IssueMethod::InDaemon(method)) => {
+                if method.consumes_login_token() {
+                    agent.saver.check_may_consume_login_token(task).await?;
                 }
-                _ => Err(no_request()),
-            },
-            TaskKind::Issue { old_lease_until } => match request.map(|it| &it.issue_method) {
-                Some(IssueMethod::InDaemon(method)) => {
-                    if method.consumes_login_token() {
-                        self.check_may_consume_login_token(task).await?;
-                    }
-                    context.old_lease_until = *old_lease_until;
-                    Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
-                }
-                _ => Err(no_request()),
-            },
-            TaskKind::Check(lease) => match &request.ok_or_else(no_request)?.checker {
-                Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),
-                None => Ok(TaskOutput::Checked(Validity::Valid)),
-            },
-            TaskKind::CheckBatch(leases) => {
-                let checker =
-                    request.and_then(|it| it.batch_checker.as_ref()).ok_or_else(no_request)?;
-                let leases: Vec<_> = leases.iter().map(|(_, lease)| lease.clone()).collect();
-                checker.check_batch(&context, &leases).await.map(TaskOutput::CheckedBatch)
+                context.old_lease_until = *old_lease_until;
+                Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
             }
-            TaskKind::RenewLogin => {
-                let renewer = source.login_renewer();
-                let renewer =
-                    renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
-                Ok(TaskOutput::Login(Box::new(renewer.renew(&context).await?)))
-            }
-            TaskKind::VerifyLogin => verify_login(source, &context).await,
-            TaskKind::Revoke(attempt) => self.revoke(source, task, context, attempt, saved).await,
+            _ => Err(no_request()),
+        },
+        TaskKind::Check(lease) => match &request.ok_or_else(no_request)?.checker {
+            Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),
+            None => Ok(TaskOutput::Checked(Validity::Valid)),
+        },
+        TaskKind::CheckBatch(leases) => {
+            let checker = request
+                .and_then(|request| request.batch_checker.as_ref())
+                .ok_or_else(no_request)?;
+            let leases: Vec<_> = leases.iter().map(|(_, lease)| lease.clone()).collect();
+            checker.check_batch(&context, &leases).await.map(TaskOutput::CheckedBatch)
         }
+        TaskKind::RenewLogin => {
+            let renewer = source.login_renewer();
+            let renewer =
+                renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
+            Ok(TaskOutput::Login(Box::new(renewer.renew(&context).await?)))
+        }
+        TaskKind::VerifyLogin => verify_login(source, &context).await,
+        TaskKind::Revoke(attempt) => revoke(agent, source, task, context, attempt, saved).await,
     }
+}
 
-    /// `saved` is the result of saving the login that replaces the one to be revoked.
-    async fn revoke(
-        &self,
-        source: &dyn Source,
-        task: &Task,
-        context: TaskContext,
-        attempt: &RevocationAttempt,
-        saved: Result<()>,
-    ) -> Result<TaskOutput> {
-        if self.has_successor(task, &attempt.reason) {
-            // This store is a copy of a read-only store, which still needs the old token.
-            if task
-                .login
-                .as_ref()
-                .is_some_and(|login| self.store.shares_login_with_original(&login.id))
-            {
-                return Ok(TaskOutput::Revoked(Revocation::Revoked(0)));
-            }
-            // Until its replacement is on disk, the old token is all that a restart would have.
-            saved?;
+/// `saved` is the result of saving the login that replaces the one to be revoked.
+async fn revoke(
+    agent: &Agent,
+    source: &dyn Source,
+    task: &Task,
+    context: TaskContext,
+    attempt: &RevocationAttempt,
+    saved: Result<()>,
+) -> Result<TaskOutput> {
+    if agent.saver.has_successor(task, &attempt.reason) {
+        // This store is a copy of a read-only store, which still needs the old token.
+        if task
+            .login
+            .as_ref()
+            .is_some_and(|login| agent.store.shares_login_with_original(&login.id))
+        {
+            return Ok(TaskOutput::Revoked(Revocation::Revoked(0)));
         }
-        let Some(revoker) = source.login_revoker() else {
-            return Ok(TaskOutput::Revoked(Revocation::Unsupported));
-        };
-        let mut attempt = attempt.clone();
-        Ok(match revoker.revoke(&context, &mut attempt).await {
-            Ok(revocation) => TaskOutput::Revoked(revocation),
-            Err(error) => TaskOutput::NotRevoked(attempt.tokens, error),
-        })
+        // Until its replacement is on disk, the old token is all that a restart would have.
+        saved?;
     }
+    let Some(revoker) = source.login_revoker() else {
+        return Ok(TaskOutput::Revoked(Revocation::Unsupported));
+    };
+    let mut attempt = attempt.clone();
+    Ok(match revoker.revoke(&context, &mut attempt).await {
+        Ok(revocation) => TaskOutput::Revoked(revocation),
+        Err(error) => TaskOutput::NotRevoked(attempt.tokens, error),
+    })
 }
 
 /// Asks the server whether it accepts the login's token, and when that was issued. If the source

@@ -11,151 +11,154 @@ use kubecred_protocol::{
 use kubecred_sources::CredentialRequest;
 
 use super::lock::{HeldLock, Session};
-use crate::agent::{Attempt, Mode};
+use super::login::check_store;
+use crate::login_messages::{login_needed, login_warning};
+use crate::mode::Mode;
+use crate::shared_state::Attempt;
 use crate::state::State;
 
-impl Session {
-    pub(super) async fn get_credential(
-        &mut self,
-        message: GetCredential,
-    ) -> Result<CredentialResponse> {
-        let GetCredential { invocation, capabilities } = message;
-        let caller = caller(&invocation, capabilities);
-        let Some(mut request) = self.parse(&invocation).await? else {
-            return Ok(CredentialResponse::HandOver);
-        };
-        if let (Some(plugin), None) = (request.wrapped_plugin(), invocation.plugin_key) {
-            let (wrap_arguments, exec_env) =
-                (plugin.wrap_arguments.clone(), plugin.exec_env.clone());
-            return Ok(CredentialResponse::NeedsPluginKey { wrap_arguments, exec_env });
-        }
-        // A short printed expiry makes a client call every few seconds, which is too slow without
-        // a daemon.
-        request.spec.short_printed_expiry &= self.agent.mode != Mode::InProcess;
-        let agent = self.agent.clone();
-        let request = agent.derive_stored_keys(request).await;
-        agent.update(|state, now| {
-            state.remember_request(&request);
-            state.lifecycle.record_use(now, &request.spec, &caller);
-        });
-        let response =
-            agent.wait_for(|state, now| self.decide(state, now, &request, &caller)).await?;
-        if self.holds_lock() {
-            let store = StoreKind::parse(invocation.variable(variables::STORE));
-            let checked = store.and_then(|store| self.check_store(store));
-            checked.inspect_err(|error| self.release_lock(Some(error.clone())))?;
-        }
-        Ok(response)
+pub async fn get_credential(
+    session: &mut Session,
+    message: GetCredential,
+) -> Result<CredentialResponse> {
+    let GetCredential { invocation, capabilities } = message;
+    let caller = caller(&invocation, capabilities);
+    let Some(mut request) = parse(session, &invocation).await? else {
+        return Ok(CredentialResponse::HandOver);
+    };
+    if let (Some(plugin), None) = (request.wrapped_plugin(), invocation.plugin_key) {
+        let (wrap_arguments, exec_env) = (plugin.wrap_arguments.clone(), plugin.exec_env.clone());
+        return Ok(CredentialResponse::NeedsPluginKey { wrap_arguments, exec_env });
     }
-
-    /// `None` for an invalid command line, which `kubecred` explains better than the daemon can.
-    pub(super) async fn parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
-        // Terraform hides a plugin's errors, so they are recorded for `status`.
-        let record = |error: &Error| {
-            let source = invocation.arguments[0].expose().to_owned();
-            let label = Label { source, ..Label::default() };
-            self.agent.update(|state, now| state.record_failure(now, &label, error));
-        };
-        self.waiting_for.set_files();
-        let parsed = self.agent.try_parse(invocation).await;
-        self.waiting_for.clear();
-        let request = parsed.inspect_err(record)?;
-        if request.is_none() && invocation.variable(variables::EXEC_INFO).is_some() {
-            self.agent.sources.usage_error(invocation).inspect(record);
-        }
-        Ok(request)
+    // A short printed expiry makes a client call every few seconds, which is too slow without
+    // a daemon.
+    request.spec.short_printed_expiry &= session.agent.mode != Mode::InProcess;
+    let agent = session.agent.clone();
+    let request = agent.parser.derive_stored_keys(request).await;
+    agent.state.update(|state, now| {
+        state.requests.remember(&request);
+        state.lifecycle.record_use(now, &request.spec, &caller);
+    });
+    let response =
+        agent.state.wait_for(|state, now| decide(session, state, now, &request, &caller)).await?;
+    if session.holds_lock() {
+        let store = StoreKind::parse(invocation.variable(variables::STORE));
+        let checked = store.and_then(|store| check_store(session, store));
+        checked.inspect_err(|error| session.release_lock(Some(error.clone())))?;
     }
+    Ok(response)
+}
 
-    /// Turns the lifecycle's decision into a response, and takes any lock that comes with it.
-    fn decide(
-        &mut self,
-        state: &mut State,
-        now: Timestamp,
-        request: &Arc<CredentialRequest>,
-        caller: &Caller,
-    ) -> Attempt<Result<CredentialResponse>> {
-        state.remember_request(request);
-        let result = match state.lifecycle.decide(now, &request.spec, caller) {
-            Decision::Wait(deadline) => {
-                self.waiting_for.set_lease(&state.lifecycle, &request.spec);
-                return Attempt::Wait(deadline);
-            }
-            Decision::Serve { lease, expires_at, start_renewal } => {
-                // Without a daemon, a process that waits to renew would keep the store locked.
-                let start_renewal = start_renewal && self.agent.mode != Mode::InProcess;
-                let warning = state.login_warning(now, request);
-                let output = request.render(&lease, expires_at);
-                return Attempt::Done(output.map(|output| CredentialResponse::Ready {
-                    output,
-                    start_renewal,
-                    warning,
-                    exported: state.lifecycle.exported_lease(&request.spec).map(Box::new),
-                }));
-            }
-            Decision::HandOver => Ok(CredentialResponse::HandOver),
-            Decision::RunPlugin(task) => {
-                self.lock = Some(HeldLock::Plugin { task });
-                Ok(CredentialResponse::RunPlugin)
-            }
-            Decision::LoginNeeded(ended) => {
-                match self.offer_login(state, now, request, caller, ended) {
-                    Attempt::Done(result) => result,
-                    wait @ Attempt::Wait(_) => return wait,
-                }
-            }
-            Decision::Fail(error)
-                if error.kind == ErrorKind::ParentNeeded && caller.capabilities.can_hand_over =>
-            {
-                Ok(CredentialResponse::HandOver)
-            }
-            Decision::Fail(error) => Err(error),
-        };
-        Attempt::Done(
-            result.inspect_err(|error| state.record_failure(now, &request.spec.label, error)),
-        )
+/// `None` for an invalid command line, which `kubecred` explains better than the daemon can.
+pub async fn parse(
+    session: &Session,
+    invocation: &Invocation,
+) -> Result<Option<CredentialRequest>> {
+    // Terraform hides a plugin's errors, so they are recorded for `status`.
+    let record = |error: &Error| {
+        let source = invocation.arguments[0].expose().to_owned();
+        let label = Label { source, ..Label::default() };
+        session.agent.state.update(|state, now| state.record_failure(now, &label, error));
+    };
+    session.waiting_for.set_files();
+    let parsed = session.agent.parser.try_parse(invocation).await;
+    session.waiting_for.clear();
+    let request = parsed.inspect_err(record)?;
+    if request.is_none() && invocation.variable(variables::EXEC_INFO).is_some() {
+        session.agent.sources.usage_error(invocation).inspect(record);
     }
+    Ok(request)
+}
 
-    /// Lets the caller log in if it can prompt, and waits while another caller is logging in.
-    fn offer_login(
-        &mut self,
-        state: &mut State,
-        now: Timestamp,
-        request: &CredentialRequest,
-        caller: &Caller,
-        ended: Option<String>,
-    ) -> Attempt<Result<CredentialResponse>> {
-        // `kubecred-exec` does not look for a terminal, so it must hand over to `kubecred`. Only
-        // `kubecred` sets `can_run_plugin`.
-        let (Some(key), true) = (request.spec.login_key(), caller.capabilities.can_run_plugin)
-        else {
-            return Attempt::Done(Ok(CredentialResponse::HandOver));
-        };
-        let label = &request.spec.label;
-        if !caller.capabilities.can_prompt {
-            state.lifecycle.note_missing_login(key, label);
-            return Attempt::Done(Err(state.login_needed(request, ended)));
+/// Turns the lifecycle's decision into a response, and takes any lock that comes with it.
+fn decide(
+    session: &mut Session,
+    state: &mut State,
+    now: Timestamp,
+    request: &Arc<CredentialRequest>,
+    caller: &Caller,
+) -> Attempt<Result<CredentialResponse>> {
+    state.requests.remember(request);
+    let result = match state.lifecycle.decide(now, &request.spec, caller) {
+        Decision::Wait(deadline) => {
+            session.waiting_for.set_lease(&state.lifecycle, &request.spec);
+            return Attempt::Wait(deadline);
         }
-        match state.lifecycle.request_login_lock(now, key, label, caller) {
-            LockResponse::Acquired => {
-                let server = &label.server;
-                let reason = Some(match ended {
-                    Some(cause) => format!("Your login to {server} has ended: {cause}."),
-                    None => format!("This command needs a login to {server}."),
-                });
-                let (label, parent_pid) = (label.clone(), caller.parent_pid);
-                self.lock = Some(HeldLock::Login { key, label, parent_pid });
-                Attempt::Done(Ok(CredentialResponse::RunLogin(LoginDefaults {
-                    reason,
-                    ..state.lifecycle.login_defaults(&key)
-                })))
+        Decision::Serve { lease, expires_at, start_renewal } => {
+            // Without a daemon, a process that waits to renew would keep the store locked.
+            let start_renewal = start_renewal && session.agent.mode != Mode::InProcess;
+            let warning = login_warning(state, now, request);
+            let output = request.render(&lease, expires_at);
+            return Attempt::Done(output.map(|output| CredentialResponse::Ready {
+                output,
+                start_renewal,
+                warning,
+                exported: state.lifecycle.exported_lease(&request.spec).map(Box::new),
+            }));
+        }
+        Decision::HandOver => Ok(CredentialResponse::HandOver),
+        Decision::RunPlugin(task) => {
+            session.lock = Some(HeldLock::Plugin { task });
+            Ok(CredentialResponse::RunPlugin)
+        }
+        Decision::LoginNeeded(ended) => {
+            match offer_login(session, state, now, request, caller, ended) {
+                Attempt::Done(result) => result,
+                wait @ Attempt::Wait(_) => return wait,
             }
-            LockResponse::Busy => {
-                self.waiting_for.set_lease(&state.lifecycle, &request.spec);
-                Attempt::Wait(None)
-            }
-            LockResponse::Refused(error) => {
-                Attempt::Done(Err(error.unwrap_or_else(|| state.login_needed(request, ended))))
-            }
+        }
+        Decision::Fail(error)
+            if error.kind == ErrorKind::ParentNeeded && caller.capabilities.can_hand_over =>
+        {
+            Ok(CredentialResponse::HandOver)
+        }
+        Decision::Fail(error) => Err(error),
+    };
+    Attempt::Done(result.inspect_err(|error| state.record_failure(now, &request.spec.label, error)))
+}
+
+/// Lets the caller log in if it can prompt, and waits while another caller is logging in.
+fn offer_login(
+    session: &mut Session,
+    state: &mut State,
+    now: Timestamp,
+    request: &CredentialRequest,
+    caller: &Caller,
+    ended: Option<String>,
+) -> Attempt<Result<CredentialResponse>> {
+    // `kubecred-exec` does not look for a terminal, so it must hand over to `kubecred`. Only
+    // `kubecred` sets `can_run_plugin`.
+    if !caller.capabilities.can_run_plugin {
+        return Attempt::Done(Ok(CredentialResponse::HandOver));
+    }
+    let Some(key) = request.spec.login_key() else {
+        return Attempt::Done(Ok(CredentialResponse::HandOver));
+    };
+    let label = &request.spec.label;
+    if !caller.capabilities.can_prompt {
+        state.lifecycle.note_missing_login(key, label);
+        return Attempt::Done(Err(login_needed(state, request, ended)));
+    }
+    match state.lifecycle.request_login_lock(now, key, label, caller) {
+        LockResponse::Acquired => {
+            let server = &label.server;
+            let reason = Some(match ended {
+                Some(cause) => format!("Your login to {server} has ended: {cause}."),
+                None => format!("This command needs a login to {server}."),
+            });
+            session.lock =
+                Some(HeldLock::Login { key, label: label.clone(), parent_pid: caller.parent_pid });
+            Attempt::Done(Ok(CredentialResponse::RunLogin(LoginDefaults {
+                reason,
+                ..state.lifecycle.login_defaults(&key)
+            })))
+        }
+        LockResponse::Busy => {
+            session.waiting_for.set_lease(&state.lifecycle, &request.spec);
+            Attempt::Wait(None)
+        }
+        LockResponse::Refused(error) => {
+            Attempt::Done(Err(error.unwrap_or_else(|| login_needed(state, request, ended))))
         }
     }
 }

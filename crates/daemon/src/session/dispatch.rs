@@ -1,5 +1,7 @@
 //! Passing each request to its handler.
 
+use std::time::Instant;
+
 use kubecred_protocol::requests::{
     BeginLogin, BeginRenewal, CredentialResponse, DropLeases, DropTokens, GetCredential,
     GetDaemonStatus, GetLoginEnds, GetStatus, Logout, Message, Request, Revoke, Stop, SubmitLease,
@@ -8,98 +10,108 @@ use kubecred_protocol::requests::{
 use kubecred_protocol::{Error, Line, LoginDefaults, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
 
+use super::credential::get_credential;
 use super::lock::Session;
-use crate::agent::Mode;
+use super::login::{begin_login, submit_login};
+use super::wrapped_plugin::{begin_renewal, submit_lease};
+use crate::mode::Mode;
+use crate::query::run_query;
+use crate::revocations::{handle_logout, handle_revoke, update_export};
+use crate::shutdown::check_can_stop;
 use crate::store::Sealer;
 
-impl Session {
-    /// Returns the encoded response.
-    pub async fn handle(&mut self, message: Message<SourceQuery>) -> Line {
-        let agent = self.agent.clone();
-        if !matches!(message, Message::GetLoginEnds(_)) {
-            agent.update(|state, now| state.last_request_at = now);
-            agent.store.request_arrived.notify_one();
-        }
-        if !matches!(
-            message,
-            Message::SubmitLogin(_) | Message::SubmitLease(_) | Message::Revoke(_)
-        ) {
-            self.release_lock(None);
-        }
-        // The rarer requests are boxed, so that the future of a warm call stays small.
-        match message {
-            // Hand over, because only `kubecred` can print the store's warning.
-            Message::GetCredential(it)
-                if it.capabilities.can_hand_over && agent.store.has_warning() =>
-            {
-                respond::<GetCredential>(Ok(CredentialResponse::HandOver))
-            }
-            Message::GetCredential(it) => respond::<GetCredential>(self.get_credential(*it).await),
-            Message::BeginLogin(it) => {
-                respond::<BeginLogin>(Box::pin(self.begin_login_if_writable(*it)).await)
-            }
-            Message::SubmitLogin(it) => {
-                respond::<SubmitLogin>(Box::pin(self.submit_and_save_login(*it)).await)
-            }
-            Message::BeginRenewal(it) => {
-                respond::<BeginRenewal>(Box::pin(self.begin_renewal(*it)).await)
-            }
-            Message::SubmitLease(it) => {
-                respond::<SubmitLease>(Box::pin(self.submit_lease(*it)).await)
-            }
-            Message::Logout(it) => respond::<Logout>(Box::pin(agent.handle_logout(*it)).await),
-            Message::DropLeases(it) => respond::<DropLeases>(Ok(
-                agent.update(|state, _| state.lifecycle.drop_leases(&it.0))
-            )),
-            Message::DropTokens(it) => {
-                agent.update(|state, now| state.lifecycle.drop_tokens(now, &it.0));
-                respond::<DropTokens>(Ok(()))
-            }
-            Message::Revoke(it) => {
-                Box::pin(agent.handle_revoke(*it)).await;
-                respond::<Revoke>(Ok(()))
-            }
-            Message::UpdateExport(it) => {
-                respond::<UpdateExport>(Ok(Box::pin(agent.update_export(*it)).await))
-            }
-            Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
-            Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),
-            Message::GetDaemonStatus(_) => respond::<GetDaemonStatus>(Ok(agent.daemon_status())),
-            Message::Query(query) => Box::pin(agent.run_query(*query))
-                .await
-                .unwrap_or_else(|error| ResponseEnvelope::<()>::Err(error).encode()),
-            Message::Stop => respond::<Stop>(Box::pin(self.stop()).await),
-        }
+/// Returns the encoded response.
+pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Line {
+    let agent = session.agent.clone();
+    if !matches!(message, Message::GetLoginEnds(_)) {
+        agent.state.update(|state, _| state.last_request_at = Instant::now());
+        agent.store.request_arrived.notify_one();
     }
+    if !matches!(message, Message::SubmitLogin(_) | Message::SubmitLease(_) | Message::Revoke(_)) {
+        session.release_lock(None);
+    }
+    // The rarer requests are boxed, so that the future of a warm call stays small.
+    match message {
+        // Hand over, because only `kubecred` can print the store's warning.
+        Message::GetCredential(request)
+            if request.capabilities.can_hand_over && agent.store.has_warning() =>
+        {
+            respond::<GetCredential>(Ok(CredentialResponse::HandOver))
+        }
+        Message::GetCredential(request) => {
+            respond::<GetCredential>(get_credential(session, *request).await)
+        }
+        Message::BeginLogin(request) => {
+            respond::<BeginLogin>(Box::pin(begin_login_if_writable(session, *request)).await)
+        }
+        Message::SubmitLogin(request) => {
+            respond::<SubmitLogin>(Box::pin(submit_and_save_login(session, *request)).await)
+        }
+        Message::BeginRenewal(request) => {
+            respond::<BeginRenewal>(Box::pin(begin_renewal(session, *request)).await)
+        }
+        Message::SubmitLease(request) => {
+            respond::<SubmitLease>(Box::pin(submit_lease(session, *request)).await)
+        }
+        Message::Logout(request) => {
+            respond::<Logout>(Box::pin(handle_logout(&agent, *request)).await)
+        }
+        Message::DropLeases(request) => {
+            let count = agent.state.update(|state, _| state.lifecycle.drop_leases(&request.0));
+            respond::<DropLeases>(Ok(count))
+        }
+        Message::DropTokens(request) => {
+            agent.state.update(|state, now| state.lifecycle.drop_tokens(now, &request.0));
+            respond::<DropTokens>(Ok(()))
+        }
+        Message::Revoke(request) => {
+            Box::pin(handle_revoke(&agent, *request)).await;
+            respond::<Revoke>(Ok(()))
+        }
+        Message::UpdateExport(request) => {
+            respond::<UpdateExport>(Ok(Box::pin(update_export(&agent, *request)).await))
+        }
+        Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
+        Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),
+        Message::GetDaemonStatus(_) => respond::<GetDaemonStatus>(Ok(agent.daemon_status())),
+        Message::Query(query) => Box::pin(run_query(&agent, *query))
+            .await
+            .unwrap_or_else(|error| ResponseEnvelope::<()>::Err(error).encode()),
+        Message::Stop => respond::<Stop>(Box::pin(stop(session)).await),
+    }
+}
 
-    /// Without a daemon, a login that cannot be saved is refused before it makes a token.
-    async fn begin_login_if_writable(&mut self, message: BeginLogin) -> Result<LoginDefaults> {
-        if self.agent.mode == Mode::InProcess {
-            self.agent.check_writable().await?;
-        }
-        self.begin_login(message)
+/// Without a daemon, a login that cannot be saved is refused before it makes a token.
+async fn begin_login_if_writable(
+    session: &mut Session,
+    message: BeginLogin,
+) -> Result<LoginDefaults> {
+    if session.agent.mode == Mode::InProcess {
+        session.agent.saver.check_writable().await?;
     }
+    begin_login(session, message)
+}
 
-    async fn submit_and_save_login(&mut self, message: SubmitLogin) -> Result<()> {
-        if message.result.is_err() {
-            return self.submit_login(message).await;
-        }
-        // A person who has just logged in is there to unlock the keyring.
-        self.agent.store.sealer.iter().for_each(Sealer::allow_dialog);
-        self.submit_login(message).await?;
-        self.agent.ensure_logins_saved().await.map_err(|it| it.context("the login is not saved"))
+async fn submit_and_save_login(session: &mut Session, message: SubmitLogin) -> Result<()> {
+    if message.result.is_err() {
+        return submit_login(session, message).await;
     }
+    // A person who has just logged in is there to unlock the keyring.
+    session.agent.store.sealer.iter().for_each(Sealer::allow_dialog);
+    submit_login(session, message).await?;
+    let saved = session.agent.saver.ensure_logins_saved().await;
+    saved.map_err(|error| error.context("the login is not saved"))
+}
 
-    async fn stop(&self) -> Result<()> {
-        if self.agent.mode == Mode::Run {
-            return Err(Error::permanent(
-                "this daemon belongs to `kubecred run`, and stops with its job",
-            ));
-        }
-        self.agent.check_can_stop().await?;
-        self.agent.stop_requested.notify_one();
-        Ok(())
+async fn stop(session: &Session) -> Result<()> {
+    if session.agent.mode == Mode::Run {
+        return Err(Error::permanent(
+            "this daemon belongs to `kubecred run`, and stops with its job",
+        ));
     }
+    check_can_stop(&session.agent).await?;
+    session.agent.state.stop_requested.notify_one();
+    Ok(())
 }
 
 /// Encodes a response. Naming `R` makes the compiler check that it is the response to `R`.

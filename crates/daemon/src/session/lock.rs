@@ -36,9 +36,9 @@ impl Session {
     /// Wakes the callers who waited for the submitted login or lease, and saves it.
     pub(super) async fn unlock_and_save(&mut self) {
         self.lock = None;
-        self.agent.progress.notify_waiters();
+        self.agent.state.progress.notify_waiters();
         // The credential works even if the save fails, and `status` reports that failure.
-        let _ = self.agent.save(SaveUrgency::Now).await;
+        let _ = self.agent.saver.save(SaveUrgency::Now).await;
     }
 
     /// Releases the lock without storing a login or lease. `error` is `None` if there is nothing to
@@ -50,10 +50,10 @@ impl Session {
                 self.complete_plugin_task(task, Err(error));
             }
             (Some(HeldLock::Plugin { task, .. }), None) => {
-                self.agent.update(|state, now| state.lifecycle.abandon(now, task));
+                self.agent.state.update(|state, now| state.lifecycle.abandon(now, task));
             }
             (Some(HeldLock::Login { key, label, parent_pid }), error) => {
-                self.agent.update(|state, now| {
+                self.agent.state.update(|state, now| {
                     if let Some(error) = &error {
                         state.record_failure(now, &label, error);
                     }
@@ -61,11 +61,11 @@ impl Session {
                 });
             }
         }
-        self.agent.progress.notify_waiters();
+        self.agent.state.progress.notify_waiters();
     }
 
     pub(super) fn complete_plugin_task(&self, id: TaskId, result: Result<TaskOutput>) {
-        self.agent.update(|state, now| {
+        self.agent.state.update(|state, now| {
             let task = state.lifecycle.running_tasks().find(|task| task.id == id).cloned();
             task.inspect(|task| state.complete(now, task, result));
         });

@@ -6,4 +6,5 @@ mod lock;
 mod login;
 mod wrapped_plugin;
 
+pub use dispatch::handle;
 pub use lock::Session;

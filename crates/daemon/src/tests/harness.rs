@@ -12,9 +12,11 @@ use kubecred_sources::Sources;
 use tokio::runtime::Handle;
 
 use super::fake_source::{FakeSource, label, login, login_key};
-use crate::agent::{Agent, Mode};
-use crate::session::Session;
+use crate::agent::Agent;
+use crate::mode::Mode;
+use crate::session::{Session, handle};
 use crate::store::Store;
+use crate::task_runner::run_tasks;
 
 pub struct Harness {
     pub agent: Arc<Agent>,
@@ -50,7 +52,7 @@ pub fn get(command_line: &str, capabilities: Capabilities) -> GetCredential {
 pub async fn send<R: Request>(session: &mut Session, request: R) -> Result<R::Response> {
     let request: RequestEnvelope<_> =
         serde_json::from_slice(&RequestEnvelope::encode(request)?).unwrap();
-    match ResponseEnvelope::decode(&session.handle(request.message).await) {
+    match ResponseEnvelope::decode(&handle(session, request.message).await) {
         Some(ResponseEnvelope::Ok(response)) => Ok(response),
         Some(ResponseEnvelope::Err(error)) => Err(error),
         _ => panic!("the response is not of the request's type"),
@@ -63,7 +65,7 @@ impl Harness {
         let sources = Sources::from_list(vec![Box::new(source.clone())]);
         let (agent, tasks) =
             Agent::new(sources, Store::in_memory(None), Vec::new(), mode, Handle::current());
-        tokio::spawn(agent.clone().run_tasks(tasks));
+        tokio::spawn(run_tasks(agent.clone(), tasks));
         Self { agent, source }
     }
 

@@ -16,9 +16,11 @@ use tokio::task::JoinSet;
 
 use super::fake_source::{label, lease};
 use super::harness::{get, invocation, send};
-use crate::agent::{Agent, Mode};
+use crate::agent::Agent;
+use crate::mode::Mode;
 use crate::session::Session;
 use crate::store::Store;
+use crate::task_runner::run_tasks;
 
 /// `fake a/b/c` has the parent `fake a/b`, whose parent is `fake a`.
 struct NestedSource;
@@ -62,7 +64,7 @@ async fn more_tasks_than_permits_all_get_their_parents() {
     let sources = Sources::from_list(vec![Box::new(NestedSource)]);
     let (agent, tasks) =
         Agent::new(sources, Store::in_memory(None), Vec::new(), Mode::User, Handle::current());
-    tokio::spawn(agent.clone().run_tasks(tasks));
+    tokio::spawn(run_tasks(agent.clone(), tasks));
     let call = |index| {
         let mut session = Session::new(agent.clone());
         let request = get(&format!("fake root/{index}/leaf"), Capabilities::EXEC);

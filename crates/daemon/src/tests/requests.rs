@@ -10,7 +10,7 @@ use kubecred_protocol::{Capabilities, ErrorKind, Invocation, StoreKind};
 
 use super::fake_source::{label, lease, login_key};
 use super::harness::{Harness, get, invocation, send, submit_login};
-use crate::agent::Mode;
+use crate::mode::Mode;
 
 const ON_TERMINAL: Capabilities = Capabilities::command(true);
 const IN_SCRIPT: Capabilities = Capabilities::command(false);
@@ -63,14 +63,17 @@ async fn a_login_under_another_key_releases_the_lock_that_was_taken() {
     let mut session = harness.session();
     send(&mut session, get("fake ann", ON_TERMINAL)).await.unwrap();
     send(&mut session, submit_login("bob", "one")).await.unwrap();
-    assert!(!harness.agent.update(|state, _| state.lifecycle.is_login_pending(&login_key("ann"))));
+    assert!(
+        !harness.agent.state.update(|state, _| state.lifecycle.is_login_pending(&login_key("ann")))
+    );
 }
 
 #[tokio::test]
 async fn a_notification_has_the_login_command_before_any_credential_call() {
     let harness = Harness::new(Mode::User);
     harness.log_in("one").await;
-    let command = harness.agent.update(|state, _| state.login_command(&login_key("ann")));
+    let command =
+        harness.agent.state.update(|state, _| state.requests.login_command(&login_key("ann")));
     assert_eq!(command.as_deref(), Some("kubecred login fake"));
 }
 
@@ -138,11 +141,7 @@ async fn no_request_or_cache_is_kept_after_logout() {
     harness.log_in("one").await;
     harness.token("fake ann").await.unwrap();
     harness.log_out(Invocation::default()).await;
-    assert!(
-        harness
-            .agent
-            .update(|state, _| state.requests.is_empty() && state.caller_settings.is_empty())
-    );
+    assert!(harness.agent.state.update(|state, _| state.requests.is_empty()));
     assert_eq!(harness.source.calls().last().unwrap(), "clear caches");
 }
 

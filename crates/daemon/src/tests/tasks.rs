@@ -6,7 +6,9 @@ use kubecred_protocol::requests::{CredentialResponse, GetCredential, GetStatus, 
 use kubecred_protocol::{Capabilities, Error, ErrorKind, Invocation, Revocation};
 
 use super::harness::{Harness, get, submit_login, with_proxy};
-use crate::agent::{Attempt, Mode};
+use crate::mode::Mode;
+use crate::shared_state::Attempt;
+use crate::shutdown::shut_down;
 use crate::state::State;
 
 async fn logged_in() -> Harness {
@@ -43,7 +45,7 @@ async fn a_refused_login_ends() {
 async fn a_superseded_login_is_revoked_before_shutdown() {
     let harness = logged_in().await;
     harness.log_in("two").await;
-    harness.agent.shut_down(Duration::from_secs(10)).await;
+    shut_down(&harness.agent, Duration::from_secs(10)).await;
     assert_eq!(harness.source.calls(), ["revoke one"]);
 }
 
@@ -85,11 +87,11 @@ async fn a_lease_is_renewed_through_its_own_callers_proxy() {
         harness.send(GetCredential { invocation, capabilities: Capabilities::EXEC }).await.unwrap();
     }
     let renewal_age = Duration::from_mins(40);
-    harness.agent.update(|state, now| state.lifecycle.handle_timeout(now + renewal_age));
+    harness.agent.state.update(|state, now| state.lifecycle.handle_timeout(now + renewal_age));
     let is_idle = |state: &State| state.lifecycle.running_tasks().next().is_none();
     let attempt =
         |state: &mut State, _| if is_idle(state) { Attempt::Done(()) } else { Attempt::Wait(None) };
-    harness.agent.wait_for(attempt).await;
+    harness.agent.state.wait_for(attempt).await;
     let mut renewals = harness.source.calls().split_off(2);
     renewals.sort();
     assert_eq!(renewals, ["issue with one through proxy-a", "issue with one through proxy-b"]);
@@ -100,6 +102,6 @@ async fn a_superseded_login_is_revoked_through_the_new_logins_proxy() {
     let harness = logged_in().await;
     let invocation = with_proxy("login", "new");
     harness.send(SubmitLogin { invocation, ..submit_login("ann", "two") }).await.unwrap();
-    harness.agent.shut_down(Duration::from_secs(10)).await;
+    shut_down(&harness.agent, Duration::from_secs(10)).await;
     assert_eq!(harness.source.calls(), ["revoke one through new or the stored routes"]);
 }
