@@ -3,6 +3,7 @@
 mod circles;
 mod modules;
 mod references;
+mod split_impls;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         problems.extend(findings.problems.iter().map(|problem| format!("{name}: {problem}")));
     }
     total.print_lines("total");
+    problems.extend(split_impls::find(root)?);
     for problem in &problems {
         println!("\n{problem}");
     }
