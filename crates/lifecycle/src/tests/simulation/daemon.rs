@@ -202,7 +202,10 @@ impl World {
         let SentTask { task, account, purpose } = sent;
         // A pause may end when three quarters of the time to a token's printed expiry have passed.
         let tokens = self.server.tokens.values().filter(|it| it.account == *account);
-        let first_end = tokens.map(|token| token.end).filter(|end| self.time < *end).min();
+        // After a step forward, the login's token seems to expire sooner than it does.
+        let apparent_end = task.login.as_ref().and_then(|it| Some(it.expires_at?.0 - self.skew));
+        let ends = tokens.map(|token| token.end).chain(apparent_end);
+        let first_end = ends.filter(|end| self.time < *end).min();
         let longest_pause = first_end.map_or(0, |end| (end - self.time - MINUTE) * 3 / 4);
         let truth = &mut self.accounts[*account];
         match (result.as_ref().map_err(|error| error.kind), &task.kind) {
