@@ -8,7 +8,7 @@ use kubecred_testbed::Person;
 use serde_json::Value;
 
 /// `call` has `arguments` and `variables`. Paths are relative to the home folder, and the person's
-/// own variables are left out, because the key of a wrapped plugin covers them all.
+/// own variables are left out, because the released key of a wrapped plugin covered them all.
 pub fn command(person: &Person, binaries: &Path, call: &Value) -> Command {
     let arguments: Vec<String> = serde_json::from_value(call["arguments"].clone()).unwrap();
     let variables: BTreeMap<String, String> =

@@ -158,20 +158,42 @@ fn output_is_passed_on_or_refused_as_a_client_would() {
     assert_has(&person.plugin(&["wrap", "--", "absent"]).failure().stderr, "cannot run `absent`");
 }
 
-#[test]
-fn a_token_that_the_cluster_refuses_is_replaced() {
-    let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
-    let mut person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
-    person.set_env("KUBECRED_LOG", "debug");
+/// A person whose kubeconfig wraps a plugin that prints the token in `~/token`.
+fn with_context(lab: &Lab, provides_cluster_info: bool) -> Person {
+    let person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
     let exec = json!({
         "apiVersion": "client.authentication.k8s.io/v1", "command": "kubecred-exec", "args": WRAP,
-        "interactiveMode": "Never", "provideClusterInfo": true,
+        "interactiveMode": "Never", "provideClusterInfo": provides_cluster_info,
     });
     person.write_kubeconfig(&json!({
         "current-context": "lab", "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "cloud"}}],
         "clusters": [{"name": "lab", "cluster": {"server": lab.url(), "certificate-authority": lab.pki().ca_file()}}],
         "users": [{"name": "cloud", "user": {"exec": exec}}],
     }).to_string());
+    person
+}
+
+#[test]
+fn with_no_cluster_to_ask_a_client_gets_a_new_token_after_a_401() {
+    let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
+    let person = with_context(&lab, false);
+    let get = || person.kubectl(&["get", "--raw=/api"]);
+    person.write("token", "revoked");
+    get().failure();
+    person.write("token", lab.admin_token());
+    // This kubectl is served the revoked token, and runs the plugin again after its 401.
+    get().failure();
+    let earlier_runs = runs(&person).len();
+    for _ in 0..3 {
+        get().success();
+    }
+    assert_eq!(runs(&person).len(), earlier_runs);
+}
+
+#[test]
+fn a_token_that_the_cluster_refuses_is_replaced() {
+    let (Some(lab), Some(_)) = (Lab::start(), tools::require(Tool::Kubectl)) else { return };
+    let person = with_context(&lab, true);
     let works = || person.kubectl(&["get", "--raw=/api"]).code == 0;
     person.write("token", "revoked");
     assert!(!works());

@@ -208,10 +208,14 @@ impl LeaseDecider<'_> {
             spec.issued_in == IssuedIn::Caller && self.entry.claim_background_renewal(now);
         self.entry.unsaved_state.was_served = true;
         let token = self.entry.token.as_mut().expect("`decide` found a token");
+        let expires_at = token.printed_expiry(now, spec);
         if let Some(pid) = caller.parent_pid {
             token.remember_parent_pid(pid);
+            if spec.repeat_means_refused {
+                let calls = &mut self.entry.unsaved_state.repeated_calls;
+                calls.note_served(pid, &token.lease.id, expires_at);
+            }
         }
-        let expires_at = token.printed_expiry(now, spec);
         Decision::Serve { lease: token.lease.clone(), expires_at, start_renewal }
     }
 

@@ -10,6 +10,7 @@ use crate::backoff::Backoff;
 use crate::clock::shift_every_field;
 use crate::effects::Tasks;
 use crate::login_entry::LoginEntry;
+use crate::repeated_calls::RepeatedCalls;
 use crate::task::{Task, TaskId, TaskKind};
 use crate::timing::{
     self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, CHECK_STALE_AFTER, CHECK_WAIT, IN_USE_WINDOW,
@@ -47,6 +48,7 @@ pub struct UnsavedState {
     /// The outage that made the last check fail. It is kept only for an export.
     pub check_failure: Option<Box<Error>>,
     pub running_client: Option<RunningClient>,
+    pub repeated_calls: RepeatedCalls,
     pub issuing: Option<RunningIssue>,
     pub checking: Option<RunningCheck>,
     /// Only a token that has been served is renewed ahead of its expiry.
@@ -102,7 +104,8 @@ shift_every_field! {
 }
 shift_every_field! {
     UnsavedState: issued_in, can_check, can_check_batch, is_exported, check_failure, running_client,
-    issuing, checking, was_served, was_revoked, predates_login, renewal_reserved_until
+    issuing, checking, was_served, was_revoked, predates_login, renewal_reserved_until,
+    repeated_calls
 }
 shift_every_field! { RunningClient: pid, until }
 shift_every_field! { RunningIssue: task, started_at }
@@ -287,6 +290,7 @@ impl LeaseEntry {
             can_check,
             can_check_batch,
             running_client,
+            repeated_calls: std::mem::take(&mut self.unsaved_state.repeated_calls),
             ..UnsavedState::default()
         };
         self.token = Some(token);

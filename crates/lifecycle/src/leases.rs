@@ -127,7 +127,15 @@ impl Leases {
     }
 
     pub fn record_use(&mut self, input: DecisionInput, logins: &Logins, effects: &mut Effects) {
-        self.get_or_add(input.now, input.spec).last_used = input.now;
+        let entry = self.get_or_add(input.now, input.spec);
+        entry.last_used = input.now;
+        if let (Some(pid), Some(token)) = (input.caller.parent_pid, &entry.token)
+            && input.spec.repeat_means_refused
+            && entry.unsaved_state.repeated_calls.note_call(input.now, pid, &token.lease.id)
+        {
+            entry.drop_revoked_token();
+            effects.save(SaveUrgency::Soon);
+        }
         let login = logins.get(input.spec.login_key());
         self.checks.start_for_call(input, &mut self.entries, login, &mut effects.tasks);
     }

@@ -44,6 +44,7 @@ mod login_entry;
 mod login_prompts;
 mod login_verification;
 mod logins;
+mod repeated_calls;
 mod retry_after;
 mod revocations;
 mod snapshot;

@@ -21,6 +21,7 @@ pub struct Lease {
 
 /// The part of a credential request that the lifecycle reads: which lease, made from which login.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
 pub struct LeaseSpec {
     /// Covers everything that decides the lease's identity and lifetime, including its login.
     pub key: Key,
@@ -35,6 +36,8 @@ pub struct LeaseSpec {
     /// Print an expiry a few seconds away. A client runs its plugin again only at that expiry or
     /// after a 401, so this is for servers that answer a revoked token with another status.
     pub short_printed_expiry: bool,
+    /// The lease cannot be checked, so a client that calls again early gets a new token.
+    pub repeat_means_refused: bool,
     /// The [`Login::trust`] that the caller requires. `None` accepts whatever the login has.
     pub required_trust: Option<String>,
     /// The caller needs a token that lasts at least this long.

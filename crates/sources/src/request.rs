@@ -67,6 +67,7 @@ impl CredentialRequest {
             can_check: false,
             can_check_batch: false,
             short_printed_expiry: false,
+            repeat_means_refused: false,
             required_trust: None,
             min_ttl: Duration::ZERO,
             exported: None,

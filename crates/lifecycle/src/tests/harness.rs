@@ -258,6 +258,7 @@ pub fn spec() -> LeaseSpec {
         can_check: true,
         can_check_batch: false,
         short_printed_expiry: false,
+        repeat_means_refused: false,
         required_trust: None,
         min_ttl: Duration::ZERO,
         exported: None,

@@ -118,3 +118,43 @@ fn a_background_process_that_outlives_its_daemon_still_runs_the_plugin_itself() 
     background_task(&mut harness, &process);
     assert!(harness.lifecycle.poll_task().is_none());
 }
+
+fn call_from(harness: &mut Harness, pid: u32) -> Decision {
+    harness.spec.repeat_means_refused = true;
+    let client = Caller { parent_pid: Some(pid), ..caller(harness.now) };
+    harness.lifecycle.record_use(harness.now, &harness.spec, &client);
+    harness.lifecycle.decide(harness.now, &harness.spec, &client)
+}
+
+#[track_caller]
+fn served_id(decision: &Decision) -> &str {
+    let Decision::Serve { lease, .. } = decision else { panic!("not served: {decision:?}") };
+    &lease.id
+}
+
+#[test]
+fn a_client_that_calls_again_early_gets_a_new_token_but_not_for_each_retry() {
+    let mut harness = with_token();
+    for pid in [1, 2] {
+        assert_eq!(served_id(&call_from(&mut harness, pid)), "first");
+    }
+    let task_id = plugin_task(&call_from(&mut harness, 1));
+    complete_with(&mut harness, task_id, "second");
+    // The other client's 401 was for the first token.
+    for pid in [1, 1, 1, 2] {
+        assert_eq!(served_id(&call_from(&mut harness, pid)), "second");
+    }
+    harness.run_for(5);
+    plugin_task(&call_from(&mut harness, 1));
+}
+
+#[test]
+fn a_client_that_calls_again_at_the_printed_expiry_keeps_the_token() {
+    let mut harness = without_token();
+    let task_id = plugin_task(&harness.start_call());
+    let lease = lease("first", harness.now, harness.now + seconds(3600));
+    harness.lifecycle.complete(harness.now, task_id, Ok(issued(lease, None)));
+    assert_eq!(served_id(&call_from(&mut harness, 1)), "first");
+    harness.run_for(600);
+    assert_eq!(served_id(&call_from(&mut harness, 1)), "first");
+}

@@ -67,7 +67,11 @@ impl Source for Wrap {
             CredentialRequest::new(key, label, IssueMethod::InCaller(Arc::new(plugin)));
         // The plugin's variables and arguments may hold passwords.
         request.key_derived_from_password = true;
-        let Some(cluster) = cluster else { return Ok(request) };
+        let Some(cluster) = cluster else {
+            // A script that calls twice has not got a 401. Only a client sets the variable.
+            request.spec.repeat_means_refused = invocation.variable(variables::EXEC_INFO).is_some();
+            return Ok(request);
+        };
         Ok(request.with_checker(Arc::new(WrapChecker(CallerCluster::new(cluster, invocation)))))
     }
 

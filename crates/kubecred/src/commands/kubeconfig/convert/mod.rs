@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Convert only the user of this context [default: all]. Can be repeated
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
-    /// Also cache and renew every other exec plugin, with `kubecred-exec wrap`
+    /// Also cache and renew other known exec plugins, with `kubecred-exec wrap`
     #[arg(long)]
     wrap: bool,
     /// Which of your logins the Rancher entries are to use [default: default]
