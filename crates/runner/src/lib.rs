@@ -9,4 +9,4 @@ mod process;
 
 pub use error::RunError;
 pub use output::PluginOutput;
-pub use process::{Mode, Plugin};
+pub use process::{Mode, Plugin, program};

@@ -125,6 +125,12 @@ impl Plugin<'_> {
     }
 }
 
+/// The program to start for a command's name. On Windows only a search of `PATH` finds a script
+/// such as `gcloud.cmd`.
+pub fn program(name: &std::ffi::OsStr) -> PathBuf {
+    cfg!(windows).then(|| which::which(name).ok()).flatten().unwrap_or_else(|| name.into())
+}
+
 /// Waits for the child to exit, and meanwhile reads its stdout and, if that is piped, its stderr.
 async fn wait(
     child: &mut Child,

@@ -40,7 +40,7 @@ pub use policy::Policy;
 pub use prompter::{NoPrompter, Prompter};
 pub use registry::{SourceQuery, Sources};
 pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
-pub use shell::{program, shell_words};
+pub use shell::shell_words;
 pub use source::{ContextId, ParseContext, ParseRequest, Source};
 pub use task_context::{
     ParentCredentials, RUN_TOKEN_LIFETIME, RevocationQueue, TaskContext, to_json, token_id,

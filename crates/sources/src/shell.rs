@@ -1,10 +1,4 @@
-//! Finding programs and writing command lines as a shell would.
-
-/// The program to start for a command's name. On Windows only a search of `PATH` finds a script
-/// such as `gcloud.cmd`.
-pub fn program(name: &std::ffi::OsStr) -> std::path::PathBuf {
-    cfg!(windows).then(|| which::which(name).ok()).flatten().unwrap_or_else(|| name.into())
-}
+//! Writing command lines as a shell would.
 
 /// Joins arguments, quoted so that they can be pasted into a shell.
 pub fn shell_words(arguments: &[String]) -> String {

@@ -3,11 +3,12 @@
 use std::io;
 use std::time::Duration;
 
+use kubecred_login::Prompter;
 use kubecred_plugin::wrap::{DEPTH_VARIABLE, NotCacheable, PluginKey, plugin_key};
 use kubecred_protocol::requests::PluginResult;
 use kubecred_protocol::{Error, Key, Lease, Result, Secret, Timestamp};
-use kubecred_runner::{Mode, Plugin, PluginOutput, RunError};
-use kubecred_sources::{Prompter, WrappedPlugin, input, program, to_json};
+use kubecred_runner::{Mode, Plugin, PluginOutput, RunError, program};
+use kubecred_sources::{WrappedPlugin, input, to_json};
 
 use crate::runtime::block_on;
 

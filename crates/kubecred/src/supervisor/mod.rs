@@ -101,7 +101,7 @@ impl Supervisor {
 
 /// `words` is a program's name and its arguments.
 pub fn command_from(words: &[OsString]) -> Command {
-    let mut command = Command::new(kubecred_sources::program(&words[0]));
+    let mut command = Command::new(kubecred_runner::program(&words[0]));
     command.args(&words[1..]);
     command
 }
