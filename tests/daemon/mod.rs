@@ -75,7 +75,8 @@ fn a_daemon_that_cannot_start_says_why() {
 #[test]
 fn completions_and_manual_pages_cover_the_commands() {
     let person = person();
-    assert_has(&person.kubecred(&["completions", "bash"]).success().stdout, "--password-stdin");
+    let candidates = person.kubecred(&["complete", "--", "kubecred login --", "--"]);
+    assert_has(&candidates.success().stdout, "--password-stdin");
     person.kubecred(&["man", "pages"]).success();
     assert!(person.home().join("pages/kubecred-login.1").exists());
 }

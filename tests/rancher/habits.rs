@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use kubecred_testbed::{PATIENCE, Terminal, wait_until};
+use kubecred_testbed::{PATIENCE, Person, Terminal, tools, wait_until};
 
 use super::standing::synced;
 use crate::support::{CLUSTER, Scene, assert_has, person};
@@ -51,6 +51,51 @@ fn shim_status_says_whether_the_shim_is_used() {
     assert_has(&person.kubecred(&["shim", "status"]).success().stdout, "runs kubecred");
 }
 
+const AWKWARD_NAME: &str = "it's $(echo run): here";
+
+/// Writes a kubeconfig named `odd`.
+fn write_awkward_context(person: &Person) {
+    let context = serde_json::json!({"name": AWKWARD_NAME, "context": {}});
+    person.write("odd", serde_json::json!({"contexts": [context]}).to_string());
+}
+
+#[test]
+fn zsh_completes_from_an_installed_script_at_the_first_tab() {
+    let scene = synced();
+    let person = &scene.person;
+    if person.run("sh", &["-c", "command -v zsh"]).code != 0 {
+        return tools::skip("zsh");
+    }
+    write_awkward_context(person);
+    person.write("functions/_kubecred", person.kubecred(&["completions", "zsh"]).success().stdout);
+    let mut zsh = Terminal::start(person.on_terminal("zsh", &["-f", "-i"]));
+    zsh.send_line("bindkey -e; fpath+=~/functions; autoload compinit; compinit -u; echo loaded-$?");
+    zsh.expect("loaded-0");
+    for (typed, completed) in [
+        ("doctor --context p", "prod"),
+        ("daemon res", "restart"),
+        ("doctor --kubeconfig odd --context it", AWKWARD_NAME),
+    ] {
+        zsh.send(&format!("kubecred {typed}\t\x01printf '[%s]' \n"));
+        zsh.expect(&format!("[{completed}]"));
+    }
+}
+
+#[test]
+fn fish_completes_names_and_describes_commands() {
+    let scene = synced();
+    if scene.person.run("sh", &["-c", "command -v fish"]).code != 0 {
+        return tools::skip("fish");
+    }
+    let candidates = |typed: &str| {
+        let script = format!("kubecred completions fish | source; complete -C 'kubecred {typed}'");
+        scene.person.run("fish", &["--no-config", "-c", &script]).success().stdout
+    };
+    assert_eq!(candidates("doctor --context p"), "prod\n");
+    assert_eq!(candidates("whoami --context=p"), "--context=prod\n");
+    assert_eq!(candidates("vers"), "version\tPrint the version\n");
+}
+
 #[test]
 fn bash_completes_names_and_starts_no_daemon() {
     let scene = synced();
@@ -59,6 +104,7 @@ fn bash_completes_names_and_starts_no_daemon() {
     let config = person.kubecred_home().join("config");
     fs::create_dir_all(&config).unwrap();
     fs::write(config.join("config.toml"), format!("[servers.'{host}']\nalias = 'work'\n")).unwrap();
+    write_awkward_context(person);
     let mut bash = Terminal::start(person.on_terminal("bash", &["--norc", "-i"]));
     bash.send_line("eval \"$(kubecred completions bash)\"; echo loaded-$?");
     bash.expect("loaded-0");
@@ -69,6 +115,10 @@ fn bash_completes_names_and_starts_no_daemon() {
         ("kubeconfig sync w", "work"),
         (&format!("login {}", &host[..host.len() - 2]), &host),
         ("daemon res", "restart"),
+        ("login --password-s", "--password-stdin"),
+        ("status --output=j", "--output=json"),
+        ("doctor --kubeconfig .kube/c", ".kube/config"),
+        ("doctor --kubeconfig odd --context it", AWKWARD_NAME),
     ] {
         // Ctrl-A goes to the line's start, so that the line is printed instead of run.
         bash.send(&format!("kubecred {typed}\t\x01printf '[%s]' \n"));

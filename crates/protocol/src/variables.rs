@@ -15,6 +15,8 @@ pub const JOB: &str = "KUBECRED_JOB";
 pub const EXPORT_DIR: &str = "KUBECRED_EXPORT_DIR";
 /// Set by `kubecred doctor` for the plugin that it runs: report an error as one line of JSON.
 pub const JSON_ERRORS: &str = "KUBECRED_JSON_ERRORS";
+/// Set by the completion scripts of fish and zsh: the shell that asks for candidates.
+pub const COMPLETE: &str = "KUBECRED_COMPLETE";
 
 pub const EXEC_INFO: &str = "KUBERNETES_EXEC_INFO";
 pub const KUBECONFIG: &str = "KUBECONFIG";

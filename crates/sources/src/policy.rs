@@ -55,7 +55,7 @@ impl Policy {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        toml::from_str(
+        toml_edit::de::from_str(
             input::read_file(path, "the policy file")
                 .map_err(|it| it.component(Component::Store))?
                 .expose(),

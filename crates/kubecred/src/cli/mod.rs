@@ -25,6 +25,10 @@ use definition::{Command, FrequentCommand};
 /// Runs a command line. `words` starts with the program's name.
 pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let sources = Sources::new();
+    if let Some(shell) = completion::asking_shell() {
+        completion::print_for_shell(definition::command(&sources), shell, words)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let matches = match parse(words, &sources) {
         Ok(matches) => matches,
         Err(error) => return Ok(print_usage(&error, words, &sources)),
@@ -55,11 +59,11 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         }
         Command::Frequent(FrequentCommand::Daemon(command)) => return daemon::run(&command),
         Command::Completions { shell } => {
-            manual::print_completions(definition::command(&sources), shell)?;
+            completion::print_script(definition::command(&sources), shell)?;
         }
         Command::Version => output::line(definition::command(&sources).render_version().trim())?,
         Command::Complete { line, word } => {
-            completion::print_names(definition::command(&sources), &line, &word)?;
+            completion::print_for_bash(definition::command(&sources), &line, &word)?;
         }
         Command::Man { folder } => manual::write_pages(definition::command(&sources), &folder)?,
         Command::Renew => credential::renew()?,

@@ -1,13 +1,17 @@
-//! Completing contexts, hosts, aliases and accounts. The shells' scripts ask the hidden `complete`
-//! command, which starts no daemon and contacts no server.
+//! Completion in a shell. clap finds the commands, flags and values, and this module adds contexts,
+//! hosts, aliases and accounts. It starts no daemon and contacts no server.
 
 use std::collections::BTreeSet;
+use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 
-use clap_complete::Shell;
+use clap::ValueHint;
+use clap_complete::env::{EnvCompleter, Fish, Zsh};
+use clap_complete::{ArgValueCandidates, CompletionCandidate, Shell, engine};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::GetStatus;
-use kubecred_protocol::{Connection, Result, printable};
+use kubecred_protocol::{Connection, Error, Result, printable, variables};
 use kubecred_sources::kube_context::load_kubeconfig;
 use kubecred_sources::{JOB_ACCOUNT, rancher};
 
@@ -15,99 +19,131 @@ use super::rancher_contexts::RancherContext;
 use crate::config::Config;
 use crate::{client, exec_args, output};
 
-const BASH_FUNCTION: &str = r#"_kubecred_names() {
-    local name
+/// clap's own script for bash does not quote a name, and fails at the `=` of a flag and the `:` of
+/// a port, where bash starts a new word. With no candidate, bash completes file names.
+const BASH_SCRIPT: &str = r#"_kubecred() {
+    local word
     COMPREPLY=()
-    while IFS= read -r name; do
-        COMPREPLY+=("$(printf %q "$name")")
+    while IFS= read -r word; do
+        COMPREPLY+=("$(printf %q "$word")")
     done < <(kubecred complete -- "${COMP_LINE:0:COMP_POINT}" "$2" 2>/dev/null)
-    [[ ${#COMPREPLY[@]} -gt 0 ]] || _kubecred "$@"
 }
+complete -o bashdefault -o default -F _kubecred kubecred
 "#;
-const ZSH_FUNCTION: &str = r#"_kubecred_names() {
-    local -a names
-    names=(${(f)"$(kubecred complete -- "$LBUFFER" "$PREFIX" 2>/dev/null)"})
-    if (( $#names )); then compadd -a names; else _default; fi
-}
-"#;
-const FISH_FUNCTION: &str = r#"function __kubecred_names
-    set -l line (commandline -cp)
-    set -l word (commandline -ct | string replace -r -- '^--[^=]*=' '')
-    kubecred complete -- "$line" "$word" 2>/dev/null
-end
-complete -c kubecred -n '__kubecred_names | string length -q' -f -a '(__kubecred_names)'
-"#;
+/// zsh loads an installed script at the first Tab, and then expects it to complete that word too.
+const ZSH_FIRST_TAB: &str = "if [[ $funcstack[1] == _kubecred ]]; then $_comps[kubecred]; fi\n";
+/// The ids of the arguments for which [`names_for`] has names.
+const NAME_ARGUMENTS: [&str; 5] = ["account", "context", "contexts", "host", "server"];
 
-/// Makes a script of `clap_complete`, which knows only commands and flags, ask for names too.
-pub fn add_names(script: &str, shell: Shell) -> String {
+/// Prints the script that a shell loads.
+pub fn print_script(mut root: clap::Command, shell: Shell) -> Result<()> {
+    let registration = |completer: &dyn EnvCompleter| {
+        let mut script = Vec::new();
+        completer
+            .write_registration(
+                variables::COMPLETE,
+                "kubecred",
+                "kubecred",
+                "kubecred",
+                &mut script,
+            )
+            .map_err(|error| Error::permanent(format!("cannot make the script: {error}")))?;
+        output::bytes(&script)
+    };
     match shell {
-        Shell::Bash => {
-            BASH_FUNCTION.to_owned() + &script.replace("-F _kubecred ", "-F _kubecred_names ")
-        }
+        Shell::Bash => output::bytes(BASH_SCRIPT.as_bytes()),
+        Shell::Fish => registration(&Fish),
         Shell::Zsh => {
-            let functions = format!("\n{ZSH_FUNCTION}\n_kubecred() {{");
-            let script = script.replace(":_default'", ":_kubecred_names'");
-            script.replacen("\n_kubecred() {", &functions, 1)
+            registration(&Zsh)?;
+            output::bytes(ZSH_FIRST_TAB.as_bytes())
         }
-        Shell::Fish => ["context", "server", "account"].iter().fold(
-            script.to_owned() + FISH_FUNCTION,
-            |script, flag| {
-                let with_names = format!(" -l {flag} -f -a '(__kubecred_names)' ");
-                script.replace(&format!(" -l {flag} "), &with_names)
-            },
-        ),
-        _ => script.to_owned(),
+        // clap's script for PowerShell would evaluate the unfinished line, so the other shells get
+        // a fixed list of commands and flags.
+        _ => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut root, "kubecred", &mut script);
+            output::bytes(&script)
+        }
     }
 }
 
-/// Prints what could replace `word`, which is the end of `line`. Shells split words differently:
-/// for bash, `:` and `=` start a new one.
-pub fn print_names(mut root: clap::Command, line: &str, word: &str) -> Result<()> {
-    root.build();
+/// The shell whose script started this process, if that is fish or zsh.
+pub fn asking_shell() -> Option<&'static dyn EnvCompleter> {
+    match env::var(variables::COMPLETE).ok()?.as_str() {
+        "fish" => Some(&Fish),
+        "zsh" => Some(&Zsh),
+        _ => None,
+    }
+}
+
+/// Answers fish or zsh. `arguments` are this program's name, `--`, and the words of the line.
+pub fn print_for_shell(
+    root: clap::Command,
+    shell: &dyn EnvCompleter,
+    arguments: &[OsString],
+) -> Result<()> {
+    let words = arguments.get(2..).unwrap_or_default();
+    let Some((_program, typed)) = words.split_first() else { return Ok(()) };
+    let typed: Vec<_> = typed.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut root = with_names(root, &typed);
+    let mut candidates = Vec::new();
+    let folder = env::current_dir().ok();
+    shell
+        .write_complete(&mut root, words.to_vec(), folder.as_deref(), &mut candidates)
+        .map_err(|error| Error::permanent(format!("cannot complete the line: {error}")))?;
+    output::bytes(&candidates)
+}
+
+/// Answers bash: prints what could replace `word`, which is the end of `line`.
+pub fn print_for_bash(root: clap::Command, line: &str, word: &str) -> Result<()> {
     let mut words: Vec<_> = line.split(char::is_whitespace).map(str::to_owned).collect();
     let last = words.pop().unwrap_or_default();
+    let last = last.trim_start_matches(['"', '\'']);
     words.retain(|word| !word.is_empty());
     let is_program = |word: &String| Path::new(word).file_stem().is_some_and(|it| it == "kubecred");
-    let words = &words[words.iter().rposition(is_program).map_or(words.len(), |index| index + 1)..];
-    let (flag, typed) = match last.split_once('=') {
-        Some((flag, value)) if flag.starts_with("--") => (Some(flag), value),
-        _ => (None, last.trim_start_matches(['"', '\''])),
-    };
-    let Some(kept) = typed.strip_suffix(word) else { return Ok(()) };
-    let Some(id) = argument_at_end(&root, words.iter().map(String::as_str).chain(flag)) else {
-        return Ok(());
-    };
-    let names = names_for(id, words);
-    let mut matching = names.iter().filter(|it| it.starts_with(typed) && printable(it) == **it);
-    matching.try_for_each(|name| output::line(&name[kept.len()..]))
-}
+    let Some(start) = words.iter().rposition(is_program) else { return Ok(()) };
+    let Some(kept) = last.strip_suffix(word) else { return Ok(()) };
 
-/// The id of the argument whose value comes after these words.
-fn argument_at_end<'a, 'b>(
-    mut command: &'a clap::Command,
-    words: impl Iterator<Item = &'b str>,
-) -> Option<&'a str> {
-    let (mut open_flag, mut positionals) = (None::<&clap::Arg>, 0);
-    for word in words {
-        if open_flag.take().is_some() {
-            continue;
-        }
-        if word == "--" {
-            return None;
-        } else if word.starts_with('-') {
-            open_flag = command.get_arguments().find(|flag| {
-                let is_named = flag.get_long().is_some_and(|it| word == format!("--{it}"))
-                    || flag.get_short().is_some_and(|it| word == format!("-{it}"));
-                is_named && flag.get_action().takes_values() && !flag.is_require_equals_set()
-            });
-        } else if let Some(subcommand) = command.find_subcommand(word) {
-            command = subcommand;
-        } else {
-            positionals += 1;
+    let mut root = without_paths(with_names(root, &words[start + 1..]));
+    let mut arguments: Vec<_> = words[start..].iter().map(OsString::from).collect();
+    let last_index = arguments.len();
+    arguments.push(last.into());
+    for candidate in engine::complete(&mut root, arguments, last_index, None).unwrap_or_default() {
+        let value = candidate.get_value().to_string_lossy();
+        let is_unasked_flag = last.is_empty() && value.starts_with('-');
+        if !is_unasked_flag && let Some(replacement) = value.strip_prefix(kept) {
+            output::line(replacement)?;
         }
     }
-    let argument = open_flag.or_else(|| command.get_positionals().nth(positionals))?;
-    Some(argument.get_id().as_str())
+    Ok(())
+}
+
+/// Gives the arguments that take a name their candidates. `words` follow the program's name.
+fn with_names(command: clap::Command, words: &[String]) -> clap::Command {
+    let add_candidates = |argument: clap::Arg| {
+        let id = argument.get_id().to_string();
+        if !NAME_ARGUMENTS.contains(&id.as_str()) {
+            return argument;
+        }
+        let words = words.to_vec();
+        argument.add(ArgValueCandidates::new(move || {
+            let names = names_for(&id, &words).into_iter();
+            let names = names.filter(|name| printable(name) == *name);
+            names.map(CompletionCandidate::new).collect::<Vec<_>>()
+        }))
+    };
+    command.mut_args(add_candidates).mut_subcommands(|subcommand| with_names(subcommand, words))
+}
+
+/// Leaves file names to the shell, which knows how to quote `~` and to end a folder's name.
+fn without_paths(command: clap::Command) -> clap::Command {
+    let remove_hint = |argument: clap::Arg| match argument.get_value_hint() {
+        ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath => {
+            argument.value_hint(ValueHint::Other)
+        }
+        _ => argument,
+    };
+    command.mut_args(remove_hint).mut_subcommands(without_paths)
 }
 
 fn names_for(id: &str, words: &[String]) -> BTreeSet<String> {

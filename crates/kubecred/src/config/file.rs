@@ -10,7 +10,7 @@ use kubecred_daemon::{file_error, write_atomically};
 use kubecred_protocol::{Error, Result, variables};
 use kubecred_sources::input;
 use serde::Deserialize;
-use toml::Spanned;
+use serde_spanned::Spanned;
 use toml_edit::{DocumentMut, Item, Key, Value};
 
 use super::list::update_list;
@@ -63,8 +63,8 @@ impl Config {
 
     fn parse(path: PathBuf, text: &str) -> Result<Self> {
         let mut config = Self { path, text: text.to_owned(), entries: Vec::new() };
-        let tables: Tables =
-            toml::from_str(text).map_err(|error| config.mistake(error.span(), error.message()))?;
+        let tables: Tables = toml_edit::de::from_str(text)
+            .map_err(|error| config.mistake(error.span(), error.message()))?;
         let mut tables = Vec::from_iter(tables.servers);
         tables.sort_by_key(|(key, _)| key.span().start);
         for (key, table) in tables {
