@@ -32,5 +32,6 @@ pub use limits::MAX_FILE_BYTES;
 pub use plugin_output::decode_plugin_output;
 pub use section::Section;
 pub use view::{
-    Cluster, Context, Exec, Impersonation, Kubeconfig, PemSource, Resolved, Secret, User,
+    Cluster, Context, Exec, ExecObstacle, Impersonation, Kubeconfig, PemSource, Resolved, Secret,
+    User,
 };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Route, Trust, run_blocking};
 use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
-use kubecred_kubeconfig::{Cluster, Exec, FileList, Kubeconfig, PemSource, User};
+use kubecred_kubeconfig::{Cluster, Exec, ExecObstacle, FileList, Kubeconfig, PemSource, User};
 use kubecred_protocol::{
     ClusterInfo, Credential, Error, Invocation, Result, Secret, Validity, variables,
 };
@@ -194,24 +194,22 @@ fn user_authentication(
     info: &ClusterInfo,
     invocation: &Invocation,
 ) -> Result<Authentication> {
-    let credential = static_credential(user)?;
     let conflict = |fields: &str| {
         Err(Error::permanent(format!("user `{}` has {fields}", user.name))
             .hint(format!("remove one of them from that user in {}", user.file.display())))
     };
-    match &user.exec {
-        Some(_) if user.auth_provider.is_some() => {
-            conflict("an `auth-provider` beside `exec`, which kubectl refuses")
-        }
+    if let Some(exec) = user.active_exec() {
+        return Ok(Authentication::Exec(exec_invocation(exec, info, invocation)));
+    }
+    let credential = static_credential(user)?;
+    let obstacle = user.exec.as_ref().and(user.exec_obstacle());
+    match obstacle {
+        Some(obstacle @ ExecObstacle::AuthProvider) => conflict(&obstacle.explain()),
         _ if user.token.is_some() && (user.username.is_some() || user.password.is_some()) => {
             conflict("a `username` or `password` beside `token`, which kubectl refuses")
         }
-        // client-go does not run the exec entry of a user who has a token, certificate or username.
         _ if credential != Credential::default() => Ok(Authentication::Static(credential)),
-        Some(_) if user.username.is_some() => {
-            conflict("a `username` beside `exec`, so the plugin never runs")
-        }
-        Some(exec) => Ok(Authentication::Exec(exec_invocation(exec, info, invocation))),
+        Some(obstacle) => conflict(&obstacle.explain()),
         None if user.auth_provider.is_some() || user.username.is_some() => Err(Error::permanent(
             format!("user `{}` has no token, certificate or exec entry", user.name),
         )

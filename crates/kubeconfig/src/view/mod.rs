@@ -2,6 +2,7 @@
 
 mod current_user;
 mod entries;
+mod exec_obstacle;
 mod fields;
 mod pem;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use entries::{Cluster, Context, Exec, Impersonation, Secret, User};
+pub use exec_obstacle::ExecObstacle;
 use fields::Fields;
 pub use pem::PemSource;
 use serde_json::Value;

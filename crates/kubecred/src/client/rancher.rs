@@ -141,7 +141,7 @@ impl RancherAccount {
     fn find_current(account: Option<&str>) -> Option<(Self, String)> {
         let config = load_kubeconfig(&current_invocation(&[]), None).ok()?;
         let current = config.resolve(None).ok()?;
-        let exec = current.user.and_then(|user| user.exec.as_ref());
+        let exec = current.user.and_then(|user| user.active_exec());
         let exec = exec.filter(|exec| PluginKind::of(exec) != PluginKind::Other);
         let login = if let Some(entry) = exec.and_then(|exec| TokenEntry::parse(&exec.args)) {
             Self::new(entry.server, account.unwrap_or(entry.account))

@@ -1,7 +1,7 @@
 //! The kubeconfig's contexts that lead to Rancher clusters. Finding them makes no request.
 
 use kubecred_api::rancher::Server;
-use kubecred_kubeconfig::{Kubeconfig, Resolved};
+use kubecred_kubeconfig::{Kubeconfig, Resolved, User};
 use kubecred_plugin::current_invocation;
 use kubecred_sources::kube_context::load_kubeconfig;
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, shell_words};
@@ -38,6 +38,7 @@ impl RancherContext {
     /// The named context, or else the current one, if it leads to a Rancher cluster.
     pub fn find(config: &Kubeconfig, name: Option<&str>) -> Option<Self> {
         let Resolved { context, cluster, user } = config.resolve(name).ok()?;
+        // An exec entry that kubectl ignores still says which cluster the context leads to.
         let exec = user.and_then(|user| user.exec.as_ref());
         let entry = exec.and_then(|exec| TokenEntry::parse(&exec.args));
         let account = entry.as_ref().map(|entry| entry.account.to_owned());
@@ -58,7 +59,8 @@ impl RancherContext {
             name: context.name.clone(),
             is_current: config.current_context.as_ref() == Some(&context.name),
             server,
-            account: account.filter(|_| exec.is_some_and(runs_kubecred)),
+            account: account
+                .filter(|_| user.and_then(User::active_exec).is_some_and(runs_kubecred)),
             cluster_id,
             cluster_name,
             is_synced: marker.is_some(),

@@ -29,10 +29,7 @@ pub fn run() -> Result<()> {
 fn current_login() -> Option<Key> {
     let caller = current_invocation(&[]);
     let user = Kubeconfig::load_current_user(&kubeconfig_files(&caller, None).ok()?).ok()??;
-    // kubectl does not run the exec entry of a user who also has a token or a certificate.
-    let is_static =
-        user.token.is_some() || user.token_file.is_some() || user.client_certificate.is_some();
-    let exec = user.exec.filter(|exec| !is_static && runs_kubecred(exec))?;
+    let exec = user.active_exec().filter(|exec| runs_kubecred(exec))?;
     let env = exec.env.iter().map(|(name, value)| (name.clone(), value.expose().into()));
     Sources::new()
         .parse(&caller.for_exec_entry(&exec.args, env.collect()))

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use kubecred_api::rancher::Server;
-use kubecred_kubeconfig::{Exec, PluginPolicy, User};
+use kubecred_kubeconfig::{Exec, ExecObstacle, PluginPolicy, User};
 use kubecred_plugin::current_invocation;
 use kubecred_sources::kube_context::{kubeconfig_error, kubectl_home};
 use kubecred_sources::{Sources, rancher, shell_words};
@@ -44,14 +44,10 @@ pub fn check(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult 
 /// The error for fields that kubectl refuses together, or that make it ignore `exec`.
 pub fn field_conflict(user: &User) -> Option<StepError> {
     let basic_auth = "`username` and `password`";
-    let (cause, to_remove) = match (&user.exec, static_credential(user)) {
-        (Some(_), _) if user.auth_provider.is_some() => {
-            ("an `auth-provider` beside `exec`, which kubectl refuses".into(), "`auth-provider`")
-        }
-        (Some(_), Some(what)) => (format!("{what} beside `exec`, so the plugin never runs"), "it"),
-        (Some(_), None) if user.username.is_some() => {
-            ("a `username` beside `exec`, so the plugin never runs".into(), basic_auth)
-        }
+    let (cause, to_remove) = match user.exec.as_ref().and(user.exec_obstacle()) {
+        Some(obstacle @ ExecObstacle::AuthProvider) => (obstacle.explain(), "`auth-provider`"),
+        Some(obstacle @ ExecObstacle::Username) => (obstacle.explain(), basic_auth),
+        Some(obstacle) => (obstacle.explain(), "it"),
         _ if user.token.is_some() && (user.username.is_some() || user.password.is_some()) => {
             ("a `username` or `password` beside `token`, which kubectl refuses".into(), basic_auth)
         }

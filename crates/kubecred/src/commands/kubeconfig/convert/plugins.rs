@@ -16,8 +16,8 @@ pub fn convert(conversion: &mut Conversion<'_>, user: &User, wrap_all: bool) -> 
     else {
         return Ok(());
     };
-    if let Some(reason) = reason_exec_is_unused(user) {
-        conversion.skip(user, reason);
+    if let Some(obstacle) = user.exec_obstacle() {
+        conversion.skip(user, &format!("it has {}", obstacle.explain()));
         return Ok(());
     }
     let program = exec.command.file_name().unwrap_or_default().display();
@@ -48,14 +48,6 @@ pub fn convert(conversion: &mut Conversion<'_>, user: &User, wrap_all: bool) -> 
     }
     conversion.summary.changes.push(format!("  convert {}: {description}", user.name));
     conversion.replace(Section::Users, &user.name, entry)
-}
-
-fn reason_exec_is_unused(user: &User) -> Option<&'static str> {
-    if user.token.is_some() || user.token_file.is_some() || user.client_certificate.is_some() {
-        return Some("kubectl uses its token or certificate instead of its exec entry");
-    }
-    (user.username.is_some() || user.auth_provider.is_some())
-        .then_some("its `username` or `auth-provider` keeps its exec entry from running")
 }
 
 fn reason_not_cached(exec: &Exec) -> Result<Option<NotCacheable>> {

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use kubecred_api::rancher::{Bearer, Server, is_token_id};
-use kubecred_kubeconfig::{Exec, FileList, Resolved, Section, User};
+use kubecred_kubeconfig::{Exec, ExecObstacle, FileList, Resolved, Section, User};
 use kubecred_protocol::Result;
 use kubecred_sources::kube_context::{PluginKind, kubeconfig_error};
 use kubecred_sources::{DEFAULT_ACCOUNT, rancher, shell_words};
@@ -221,8 +221,7 @@ fn token_exec(user: &User) -> Option<&Exec> {
 }
 
 fn has_other_credential(user: &User) -> bool {
-    let User { token_file, client_certificate: certificate, username, auth_provider, .. } = user;
-    token_file.is_some() || certificate.is_some() || username.is_some() || auth_provider.is_some()
+    user.exec_obstacle().is_some_and(|obstacle| obstacle != ExecObstacle::Token)
 }
 
 /// The server and cluster id of a context whose URL is `https://SERVER/k8s/clusters/ID`.

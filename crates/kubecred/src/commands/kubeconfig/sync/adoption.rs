@@ -69,7 +69,7 @@ fn candidates_by_cluster(
         Marker::read(edit.get(Section::Contexts, name)?).is_none().then_some(())?;
         let resolved = config.resolve(Some(name)).ok()?;
         let (cluster, user) = (resolved.cluster, resolved.user?);
-        let exec = user.exec.as_ref().filter(|it| PluginKind::of(it) == PluginKind::Kubecred)?;
+        let exec = user.active_exec().filter(|it| PluginKind::of(it) == PluginKind::Kubecred)?;
         let entry = TokenEntry::parse(&exec.args)?;
         let is_same_identity = entry.server == login.server
             && entry.account == login.account
