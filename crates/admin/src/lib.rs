@@ -4,5 +4,6 @@
 //! This crate is internal to the `kubecred` program: its items may change in any release.
 
 pub mod admin;
+mod api;
 pub mod keys;
 pub mod services;

@@ -4,10 +4,12 @@
 use std::path::Path;
 
 use kubecred_api::http::Trust;
-use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource};
+use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
 use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status};
 use kubecred_sources::rancher::{GetTrust, Query};
+
+pub use crate::api::CredentialSource;
 
 /// Any of these methods may block.
 pub trait Services: Sync {

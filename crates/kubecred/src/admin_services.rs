@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kubecred_admin::services::{Login, LoginChoice, Services};
+use kubecred_admin::services::{CredentialSource, Login, LoginChoice, Services};
 use kubecred_api::http::Trust;
-use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource};
+use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
 use kubecred_protocol::requests::{DropLeases, GetStatus};
 use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status};

@@ -7,12 +7,13 @@ use kubecred_api::rancher::settings::{
     self, DEFAULT_TTL, GENERATE_TOKEN, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, SESSION_IDLE,
     SESSION_TTL, Setting,
 };
-use kubecred_api::rancher::{RETENTION_SETTINGS, SettingObject, TokenKind, TokenRecord};
+use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_console::output;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::LONGEST_DURATION;
 
 use super::target::Target;
+use crate::api::{RETENTION_SETTINGS, SettingObject};
 
 /// Said both by `admin set` and by the audit, which advises hashing.
 pub const HASHING_BREAKS_ISSUER: &str = "On Rancher 2.14 and 2.15, hashing breaks new logins with \

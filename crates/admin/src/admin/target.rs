@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kubecred_api::http::{ConnectionConfig, HttpPool};
-use kubecred_api::kubernetes::{ClusterEndpoint, CredentialSource, KubeClient, ResourceClient};
-use kubecred_api::rancher::{Bearer, LocalCluster, TokenRecord};
+use kubecred_api::kubernetes::{ClusterEndpoint, KubeClient};
+use kubecred_api::rancher::{Bearer, TokenRecord};
 use kubecred_console::output;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Error, ErrorKind, Result};
 use kubecred_sources::rancher::{GetTrust, Query};
 use kubecred_sources::{Sources, network_config, parse_account, shell_words};
 
+use crate::api::{CredentialSource, LocalCluster, ResourceClient};
 use crate::services::{Login, LoginChoice, Services};
 
 /// A shorter `Retry-After` is not worth a message.

@@ -3,9 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use kubecred_api::rancher::{LocalCluster, TokenKind, TokenRecord, User};
+use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_console::output::{self, name_and_id};
 use kubecred_protocol::{Error, Result};
+
+use crate::api::{LocalCluster, User};
 
 /// A summary names this many users, so that it stays on one line.
 const MAX_NAMED: usize = 4;

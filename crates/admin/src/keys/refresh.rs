@@ -1,6 +1,6 @@
 //! `kubecred keys refresh-legacy`: having legacy Secrets signed again with the current key.
 
-use kubecred_api::kubernetes::{LegacySecret, ResignOutcome};
+use kubecred_api::kubernetes::LegacySecret;
 use kubecred_console::output::{self, count, line, table};
 use kubecred_console::runtime::block_on;
 use kubecred_os::signals::Signals;
@@ -9,6 +9,7 @@ use kubecred_sources::service_account::{NAME, secret_scope};
 
 use super::rotation::short_id;
 use super::snapshot::{ClusterKeyState, SnapshotFlags, namespace_suffix};
+use crate::api::{ResignOutcome, Resigner};
 use crate::services::Services;
 
 #[derive(clap::Args)]
@@ -87,7 +88,7 @@ async fn resign_all(
         if interruption.has_arrived() {
             return Err(interrupted(format!("{name} and any after it were not changed")));
         }
-        let outcome = snapshot.client.resign_secret(secret, interruption.wait()).await;
+        let outcome = Resigner(&snapshot.client).resign_secret(secret, interruption.wait()).await;
         let dropped = drop_leases(services, secret).await;
         match outcome.map_err(|error| error.context(format!("stopped at {name}")))? {
             ResignOutcome::Signed(Some(key)) if key == snapshot.rotation.signer => {

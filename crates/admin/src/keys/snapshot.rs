@@ -15,6 +15,7 @@ use kubecred_sources::service_account::{
 
 use super::history::KeyHistory;
 use super::rotation::Rotation;
+use crate::api::{list_legacy_secrets, require_namespace};
 use crate::services::Services;
 
 #[derive(clap::Args)]
@@ -71,7 +72,7 @@ impl SnapshotFlags {
         let (server, namespace) = (client.endpoint.address(), self.namespace.clone());
         let (signer, accepted, mut secrets) = block_on(async {
             let (signer, accepted) = self.read_keys(&client, &stored_tokens).await?;
-            let listing = client.list_legacy_secrets(namespace.as_deref());
+            let listing = list_legacy_secrets(&client, namespace.as_deref());
             Ok((signer, accepted, if list_secrets { listing.await? } else { None }))
         })?;
         let empty_secrets = secrets.iter().flatten().filter(|secret| secret.token.is_none());
@@ -121,7 +122,7 @@ impl SnapshotFlags {
         stored_tokens: &[StoredToken],
     ) -> Result<(String, Option<Vec<String>>)> {
         if let Some(namespace) = &self.namespace {
-            client.require_namespace(namespace).await?;
+            require_namespace(client, namespace).await?;
         }
         let BoundToken { token, claims, .. } = self.throwaway_token(client, stored_tokens).await?;
         let signer = claims.key_id.ok_or_else(|| {

@@ -34,7 +34,7 @@ impl KubeClient {
     }
 
     /// The same client with a newer credential of the same user.
-    pub(super) fn with_credential(&self, credential: Credential) -> Self {
+    pub fn with_credential(&self, credential: Credential) -> Self {
         Self::new(&self.http, self.endpoint.clone(), credential).described_as(&self.description)
     }
 
@@ -87,20 +87,8 @@ impl KubeClient {
         Ok(Some(keys.iter().filter_map(|key| Some(key["kid"].as_str()?.to_owned())).collect()))
     }
 
-    /// Fails if the server says that the namespace does not exist. Many users may not read
-    /// namespaces, so a refusal is not an error.
-    pub async fn require_namespace(&self, namespace: &str) -> Result<()> {
-        let url = self.endpoint.namespaced_url(namespace, &[]);
-        let response = self.send(Method::GET, url, |request| request).await?;
-        if response.is_api_error(StatusCode::NOT_FOUND) {
-            return Err(Error::permanent(format!("there is no namespace {namespace}"))
-                .hint("check the namespace and the cluster"));
-        }
-        Ok(())
-    }
-
     /// Sends a request with the credential, after `customize` has added its body or headers.
-    pub(super) async fn send(
+    pub async fn send(
         &self,
         method: Method,
         url: Url,
@@ -120,7 +108,7 @@ impl KubeClient {
     }
 
     /// The error for a failed request that needs this RBAC `permission`.
-    pub(super) fn explain_failure(&self, response: &Response, permission: &str) -> Error {
+    pub fn explain_failure(&self, response: &Response, permission: &str) -> Error {
         let error = response.to_error();
         let description = &self.description;
         let account = self.service_account();

@@ -27,14 +27,14 @@ impl ClusterEndpoint {
     }
 
     /// The URL of `path` followed by `names`. A `/` in a name is escaped.
-    pub(super) fn url(&self, path: &str, names: &[&str]) -> Url {
+    pub fn url(&self, path: &str, names: &[&str]) -> Url {
         let mut url = self.server.clone();
         let segments = path.split('/').filter(|it| !it.is_empty()).chain(names.iter().copied());
         url.path_segments_mut().expect("https URLs have paths").pop_if_empty().extend(segments);
         url
     }
 
-    pub(super) fn namespaced_url(&self, namespace: &str, names: &[&str]) -> Url {
+    pub fn namespaced_url(&self, namespace: &str, names: &[&str]) -> Url {
         self.url("api/v1/namespaces", &[&[namespace], names].concat())
     }
 }

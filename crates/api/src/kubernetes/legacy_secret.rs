@@ -4,9 +4,9 @@ use k8s_openapi::api::core::v1 as core;
 use kubecred_protocol::{Error, Result, Secret};
 
 use super::{KubeClient, NamespacedName, TokenClaims};
-use crate::http::{Method, Page, Pages, StatusCode};
+use crate::http::{Method, StatusCode};
 
-const SECRET_TYPE: &str = "kubernetes.io/service-account-token";
+pub const SECRET_TYPE: &str = "kubernetes.io/service-account-token";
 /// The API server rejects the token of a Secret with this label.
 const INVALID_LABEL: &str = "kubernetes.io/legacy-token-invalid-since";
 
@@ -16,7 +16,7 @@ pub struct LegacySecret {
     pub token: Option<Secret>,
     pub claims: TokenClaims,
     pub is_invalidated: bool,
-    pub(super) resource_version: Option<String>,
+    pub resource_version: Option<String>,
 }
 
 impl From<core::Secret> for LegacySecret {
@@ -73,33 +73,5 @@ impl KubeClient {
             Error::transient(format!("Secret {name} has no token yet"))
                 .hint("the controller manager fills it in, if its account exists")
         })
-    }
-
-    /// Lists one namespace, or all of them. Returns `None` if the user may not list Secrets there.
-    pub async fn list_legacy_secrets(
-        &self,
-        namespace: Option<&str>,
-    ) -> Result<Option<Vec<LegacySecret>>> {
-        let mut first = match namespace {
-            Some(namespace) => self.endpoint.namespaced_url(namespace, &["secrets"]),
-            None => self.endpoint.url("api/v1/secrets", &[]),
-        };
-        first
-            .query_pairs_mut()
-            .append_pair("fieldSelector", &format!("type={SECRET_TYPE}"))
-            .append_pair("limit", "500");
-        let mut secrets = Vec::new();
-        let mut pages = Pages::new(first);
-        while let Some(url) = pages.next_url() {
-            let response = self.send(Method::GET, url, |request| request).await?;
-            if response.is_api_error(StatusCode::FORBIDDEN) {
-                return Ok(None);
-            }
-            let page: Page<core::Secret> = response
-                .json()
-                .map_err(|_| self.explain_failure(&response, "`list` on secrets"))?;
-            secrets.extend(pages.advance(page)?.into_iter().map(LegacySecret::from));
-        }
-        Ok(Some(secrets))
     }
 }

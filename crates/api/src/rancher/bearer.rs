@@ -3,7 +3,7 @@
 use kubecred_protocol::{Error, Result, Secret};
 use serde::{Deserialize, Serialize};
 
-pub(super) const EXT_PREFIX: &str = "ext/";
+pub const EXT_PREFIX: &str = "ext/";
 
 /// Which of Rancher's two token APIs a token belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]

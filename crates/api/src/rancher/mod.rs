@@ -6,9 +6,7 @@
 mod bearer;
 mod client;
 mod clusters;
-mod local_cluster;
 mod login;
-mod objects;
 mod providers;
 mod server;
 pub mod settings;
@@ -17,14 +15,12 @@ mod token_list;
 mod token_record;
 mod tokens;
 
-pub use bearer::{Bearer, is_token_id};
+pub use bearer::{Bearer, EXT_PREFIX, is_token_id};
 pub use client::RancherClient;
 
 pub use crate::http::retry_transient;
 pub use clusters::{Absence, Cluster, Endpoint};
-pub use local_cluster::{LocalCluster, RETENTION_SETTINGS};
 pub use login::estimate_token;
-pub use objects::{Feature, SettingObject, User};
 pub use providers::{Provider, ProviderProtocol, PublicApi};
 pub use server::Server;
 pub use token_json::TokenJson;

@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
-use kubecred_api::rancher::{LocalCluster, TokenKind};
+use kubecred_api::rancher::TokenKind;
 use kubecred_console::progress::Progress;
 use kubecred_protocol::{Error, Result};
 
 use super::plan::{Action, Plan, State};
 use crate::admin::logins::Entry;
 use crate::admin::target::Target;
+use crate::api::LocalCluster;
 
 /// Enough for a few hundred tokens a second, without crowding out Rancher's own requests.
 const CONCURRENT_REQUESTS: usize = 8;

@@ -17,7 +17,6 @@ use super::lifetimes::Lifetimes;
 use super::selection::{Directory, Selector};
 use super::target::{Target, TargetFlags};
 use crate::services::Services;
-
 use plan::{Action, Plan, State};
 use report::Report;
 

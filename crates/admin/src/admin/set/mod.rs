@@ -4,7 +4,6 @@ mod effects;
 mod value;
 
 use kubecred_api::rancher::settings::{self, SESSION_IDLE, SESSION_TTL, Setting, TOKEN_HASHING};
-use kubecred_api::rancher::{RETENTION_SETTINGS, SettingObject};
 use kubecred_console::output::{self, Format};
 use kubecred_console::runtime::block_on;
 use kubecred_protocol::{Error, Result};
@@ -13,6 +12,7 @@ use serde_json::json;
 
 use super::lifetimes::{Lifetimes, as_argument};
 use super::target::{Target, TargetFlags};
+use crate::api::{RETENTION_SETTINGS, SettingObject};
 use crate::services::Services;
 
 #[derive(clap::Args)]

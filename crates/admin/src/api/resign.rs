@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1 as core;
+use kubecred_api::http::{Method, RequestBuilder, retry};
+use kubecred_api::kubernetes::{KubeClient, LegacySecret};
 use kubecred_protocol::{Error, Result, Secret};
 use serde_json::json;
-
-use super::{KubeClient, LegacySecret};
-use crate::http::{Method, RequestBuilder, retry};
 
 /// The controller manager usually takes 0.1 s, but after a restart it first waits to be elected.
 const NEW_TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,7 +31,9 @@ impl ResignOutcome {
     }
 }
 
-impl KubeClient {
+pub struct Resigner<'a>(pub &'a KubeClient);
+
+impl Resigner<'_> {
     /// Removes the Secret's token and waits for a new one. After a timeout, or when `cancel`
     /// completes, the old token is put back. `Err` means stop, because other Secrets are likely to
     /// fail too.
@@ -63,7 +64,7 @@ impl KubeClient {
     async fn wait_for_new_token(&self, secret: &LegacySecret) -> ResignOutcome {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            match self.legacy_secret(&secret.name).await {
+            match self.0.legacy_secret(&secret.name).await {
                 Ok(Some(current)) if current.token.is_some() => {
                     return ResignOutcome::Signed(current.claims.key_id);
                 }
@@ -95,7 +96,7 @@ impl KubeClient {
         known: Option<LegacySecret>,
     ) -> Result<ResignOutcome> {
         let current = match known {
-            None => self.legacy_secret(&old.name).await?,
+            None => self.0.legacy_secret(&old.name).await?,
             known => known,
         };
         let Some(current) = current else { return Ok(ResignOutcome::deleted()) };
@@ -114,16 +115,16 @@ impl KubeClient {
         token: Option<&Secret>,
     ) -> Result<LegacySecret> {
         let name = &secret.name;
-        let url = self.endpoint.namespaced_url(&name.namespace, &["secrets", &name.name]);
+        let url = self.0.endpoint.namespaced_url(&name.namespace, &["secrets", &name.name]);
         let encoded = token.map(|token| BASE64_STANDARD.encode(token.expose()));
         let metadata = json!({"resourceVersion": secret.resource_version});
         let patch = json!({"metadata": metadata, "data": {"token": encoded}});
         let with_patch = |request: RequestBuilder| {
             request.header("content-type", "application/merge-patch+json").json(&patch)
         };
-        let mut response = self.send(Method::PATCH, url, with_patch).await?;
+        let mut response = self.0.send(Method::PATCH, url, with_patch).await?;
         response.redact(&encoded.unwrap_or_default().into());
         let patched = response.json::<core::Secret>().map(LegacySecret::from);
-        patched.map_err(|_| self.explain_failure(&response, "`patch` on secrets"))
+        patched.map_err(|_| self.0.explain_failure(&response, "`patch` on secrets"))
     }
 }

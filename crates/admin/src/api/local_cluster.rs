@@ -3,18 +3,17 @@
 
 use std::collections::HashMap;
 
+use kubecred_api::rancher::settings::{self, TOKEN_HASHING};
+use kubecred_api::rancher::{EXT_PREFIX, TokenJson, TokenRecord};
 use kubecred_protocol::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::bearer::EXT_PREFIX;
 use super::objects::{
     ClusterJson, Feature, FeatureJson, SettingJson, SettingObject, User, UserJson,
 };
-use super::settings::{self, TOKEN_HASHING};
-use super::token_json::TokenJson;
-use super::token_record::TokenRecord;
-use crate::kubernetes::{Lookup, Named, Resource, ResourceClient};
+use super::paging::Named;
+use super::resource_client::{Lookup, Resource, ResourceClient};
 
 /// The settings after which Rancher deactivates or deletes a user who has not logged in. Their
 /// values are Go durations, and a session may not last longer.

@@ -9,6 +9,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubecred_api::http::{Method, RequestBuilder, Response, StatusCode, retry};
+use kubecred_api::kubernetes::{KubeClient, is_unauthenticated};
 use kubecred_protocol::{Credential, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -16,9 +18,6 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 use url::Url;
-
-use super::client::{KubeClient, is_unauthenticated};
-use crate::http::{Method, RequestBuilder, Response, StatusCode, retry};
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(600), Duration::from_secs(2)];

@@ -1,10 +1,10 @@
 //! Listing a resource one page at a time, so that memory does not grow with the list.
 
+use kubecred_api::http::{Method, Page, Pages, StatusCode};
 use kubecred_protocol::Result;
 use serde::de::DeserializeOwned;
 
 use super::resource_client::{Resource, ResourceClient};
-use crate::http::{Method, Page, Pages, StatusCode};
 
 /// How many times a list may expire without reaching a new object.
 const MAX_EXPIRIES: usize = 3;

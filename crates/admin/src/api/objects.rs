@@ -3,11 +3,11 @@
 //! A user's `password` is a hash, and an annotation can hold a copy of it. These types must never
 //! name those fields, or use a map, `flatten` or `untagged`, which would parse them.
 
+use kubecred_api::rancher::TokenJson;
+use kubecred_api::rancher::settings::Setting;
 use serde::Deserialize;
 
-use super::settings::Setting;
-use super::token_json::TokenJson;
-use crate::kubernetes::Named;
+use super::paging::Named;
 
 pub struct User {
     pub id: String,
