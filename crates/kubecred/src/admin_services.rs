@@ -12,11 +12,11 @@ use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status
 use kubecred_sources::rancher::{GetTrust, Query};
 
 use crate::client::{self, LoginSelector, RancherAccount};
-use crate::commands::bulk_change::confirm;
-use crate::commands::kubeconfig::note_deleted_tokens;
-use crate::commands::rancher_contexts::login_arguments;
 use crate::config::resolve_server;
+use crate::confirmation::confirm;
 use crate::exec_plugin::RunMode;
+use crate::kubeconfig::note_deleted_tokens;
+use crate::rancher_contexts::login_arguments;
 use crate::selected_context::{ContextFlags, SelectedContext};
 
 pub struct AdminServices;

@@ -5,9 +5,9 @@ use kubecred_protocol::Result;
 use kubecred_sources::rancher::ListClusters;
 use serde_json::{Value, json};
 
-use super::rancher_contexts::{RancherContext, login_arguments};
 use crate::client::LoginSelector;
 use crate::output::{self, Format};
+use crate::rancher_contexts::{RancherContext, login_arguments};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -15,8 +15,8 @@ use kubecred_protocol::{Connection, Error, Result, printable, variables};
 use kubecred_sources::kube_context::load_kubeconfig;
 use kubecred_sources::{JOB_ACCOUNT, rancher};
 
-use super::rancher_contexts::RancherContext;
 use crate::config::Config;
+use crate::rancher_contexts::RancherContext;
 use crate::{client, exec_args, output};
 
 /// clap's own script for bash does not quote a name, and fails at the `=` of a flag and the `:` of

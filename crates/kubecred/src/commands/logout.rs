@@ -11,9 +11,9 @@ use kubecred_protocol::{
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources};
 use url::Url;
 
-use super::kubeconfig;
-use super::rancher_contexts::login_arguments;
 use crate::config::{Alias, resolve_server};
+use crate::kubeconfig;
+use crate::rancher_contexts::login_arguments;
 use crate::{client, output};
 
 #[derive(clap::Args)]

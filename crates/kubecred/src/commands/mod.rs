@@ -1,6 +1,5 @@
-//! One module per command.
+//! One module for each command. Only `cli` imports from these modules.
 
-pub mod bulk_change;
 pub mod clusters;
 pub mod completion;
 pub mod credential;
@@ -11,14 +10,11 @@ pub mod kubeconfig;
 pub mod login;
 pub mod logout;
 pub mod manual;
-pub mod rancher_contexts;
 pub mod run;
 pub mod settings;
 pub mod shim;
 pub mod ssh;
 pub mod status;
-mod status_check;
-mod status_short;
 pub mod token_context;
 pub mod token_delete;
 pub mod tokens;

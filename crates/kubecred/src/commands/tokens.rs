@@ -4,17 +4,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
+use kubecred_console::progress::{MAX_PLAN_ROWS, Progress};
 use kubecred_protocol::requests::{DropTokens, GetStatus};
 use kubecred_protocol::{Error, Result, Timestamp};
 use kubecred_sources::parse_duration;
 use kubecred_sources::rancher::{DeleteTokens, ListClusters, ListTokens, TokenList};
 use serde_json::{Value, json};
 
-use super::bulk_change::{MAX_PLAN_ROWS, Progress, confirm};
-use super::kubeconfig::note_deleted_tokens;
-use super::rancher_contexts::{login_arguments, name_and_id};
 use crate::client::{self, LoginSelector, RancherAccount};
-use crate::output::{self, Format, count, line};
+use crate::confirmation::confirm;
+use crate::kubeconfig::note_deleted_tokens;
+use crate::output::{self, Format, count, line, name_and_id, to_timestamp};
+use crate::rancher_contexts::login_arguments;
 
 /// Deletions per request to the daemon, and so per step of progress.
 const BATCH_SIZE: usize = 100;
@@ -273,8 +274,4 @@ fn delete_with_progress(login: &RancherAccount, plan: &[&TokenRecord]) -> Result
     }
     drop(progress);
     line(&format!("Deleted {}.", count(deleted, "token")))
-}
-
-pub(super) fn to_timestamp(time: jiff::Timestamp) -> Timestamp {
-    Timestamp(time.as_millisecond())
 }

@@ -6,7 +6,7 @@ use kubecred_sources::shell_words;
 
 use super::report::{Step, StepError};
 use crate::client::RancherAccount;
-use crate::commands::rancher_contexts::{RancherContext, login_arguments};
+use crate::rancher_contexts::{RancherContext, login_arguments};
 use crate::selected_context::ContextFlags;
 
 /// Adds the way to remove the context to the error's hint, if Rancher does not list the cluster.

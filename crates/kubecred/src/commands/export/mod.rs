@@ -1,13 +1,6 @@
 //! `export`: short-lived credentials in files or variables, for whatever cannot run a plugin.
 
-mod cleanup;
-mod contexts;
-mod credential;
-mod files;
-mod folder;
 mod rancher_tools;
-mod refresher;
-mod reporter;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -17,16 +10,16 @@ use std::sync::Arc;
 use kubecred_protocol::{Result, variables};
 use kubecred_sources::parse_account;
 
+pub use crate::export::clean_up_when_abandoned;
+use crate::export::cleanup::{Cleanup, Leftover};
+use crate::export::contexts::{ContextSelector, Export};
+use crate::export::credential::known_expiry;
+use crate::export::files::{self, KUBECONFIG_FILE};
+use crate::export::folder::Folder;
+use crate::export::refresher::{Refresher, require_store};
+use crate::export::reporter::warn_of_unknown_expiry;
 use crate::output;
 use crate::supervisor::{Exit, Supervisor, command_from, set_kubeconfig};
-pub use cleanup::{Cleanup, Leftover, clean_up_when_abandoned};
-pub use contexts::{ContextSelector, Export};
-use credential::known_expiry;
-pub use files::{File, KUBECONFIG_FILE};
-use folder::Folder;
-pub use refresher::{Destination, Refresher, require_store};
-pub use reporter::warn;
-use reporter::warn_of_unknown_expiry;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -16,10 +16,10 @@ use kubecred_sources::{DEFAULT_ACCOUNT, rancher, to_json};
 use serde_json::json;
 use tokio::process::Command;
 
-use super::cleanup::{Cleanup, Leftover};
-use super::credential::{CredentialSource, new_export_id};
 use crate::client::RancherAccount;
 use crate::config::resolve_server;
+use crate::export::cleanup::{Cleanup, Leftover};
+use crate::export::credential::{CredentialSource, new_export_id};
 use crate::output;
 use crate::supervisor::{Supervisor, command_from, temporary_folder};
 use crate::terminal::Terminal;

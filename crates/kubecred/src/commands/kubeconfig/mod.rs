@@ -1,16 +1,12 @@
 //! `kubeconfig sync`, `convert` and `restore`: the commands that edit a kubeconfig.
 
 mod convert;
-mod edit;
-mod entries;
-mod record;
 mod restore;
 mod sync;
 
 use kubecred_protocol::Result;
 
-pub use record::{note_deleted_tokens, seal_or_drop_tokens};
-pub use sync::{mention_removal, offer_contexts};
+use crate::kubeconfig::{edit, record};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

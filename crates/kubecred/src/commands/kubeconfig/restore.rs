@@ -8,10 +8,10 @@ use kubecred_protocol::Result;
 use kubecred_sources::shell_words;
 use serde_json::Value;
 
-use super::edit::{EditFlags, Summary};
-use super::entries::contexts_using;
-use super::record::{EntryChange, UndoRecord, canonical_path};
-use super::sync::release_adopted;
+use crate::kubeconfig::edit::{EditFlags, Summary};
+use crate::kubeconfig::entries::contexts_using;
+use crate::kubeconfig::record::{EntryChange, UndoRecord, canonical_path};
+use crate::kubeconfig::sync::release_adopted;
 use crate::output;
 
 #[derive(clap::Args)]

@@ -18,9 +18,9 @@ use kubecred_sources::rancher::{
 };
 use kubecred_sources::{Prompter, Sources, input};
 
-use super::kubeconfig;
 use crate::client::{RancherAccount, UserChange};
 use crate::config::{Alias, Config, resolve_server};
+use crate::kubeconfig;
 use crate::output;
 use crate::runtime::block_on;
 use crate::terminal::Terminal;

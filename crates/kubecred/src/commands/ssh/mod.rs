@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use kubecred_protocol::{Error, Result, variables};
 
-use super::export::{
+use crate::export::{
     Cleanup, ContextSelector, KUBECONFIG_FILE, Leftover, Refresher, require_store,
 };
 use crate::supervisor::{Exit, Supervisor};

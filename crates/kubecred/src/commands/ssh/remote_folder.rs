@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use kubecred_api::oauth::random_string;
 use kubecred_protocol::{Error, Result, Secret};
 
-use crate::commands::export::{Destination, File, warn};
+use crate::export::{Destination, File, warn};
 use crate::supervisor::Supervisor;
 
 const SCRIPT: &str = include_str!("remote.sh");

@@ -5,9 +5,9 @@ use kubecred_protocol::Result;
 use kubecred_sources::kube_context::kubeconfig_error;
 use serde_json::Value;
 
-use crate::commands::kubeconfig::edit::Summary;
-use crate::commands::kubeconfig::entries::plugin_command;
-use crate::commands::kubeconfig::record::{EntryChange, canonical_path};
+use crate::kubeconfig::edit::Summary;
+use crate::kubeconfig::entries::plugin_command;
+use crate::kubeconfig::record::{EntryChange, canonical_path};
 
 pub struct Conversion<'a> {
     /// The values of `--context`. An empty list selects every context.

@@ -12,8 +12,8 @@ use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::{DEFAULT_ACCOUNT, shell_words};
 
 use crate::client::{self, RancherAccount};
-use crate::commands::kubeconfig::entries::account_flag;
 use crate::exec_args::flag;
+use crate::kubeconfig::entries::account_flag;
 use crate::output;
 
 #[derive(Default)]

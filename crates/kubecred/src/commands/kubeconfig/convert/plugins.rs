@@ -8,8 +8,8 @@ use kubecred_protocol::Result;
 use kubecred_sources::kube_context::PluginKind;
 
 use super::conversion::Conversion;
-use crate::commands::kubeconfig::entries::path_text;
 use crate::exec_args::is_valid_for;
+use crate::kubeconfig::entries::path_text;
 
 pub fn convert(conversion: &mut Conversion<'_>, user: &User, wrap_all: bool) -> Result<()> {
     let Some(exec) = user.exec.as_ref().filter(|it| PluginKind::of(it) != PluginKind::Kubecred)

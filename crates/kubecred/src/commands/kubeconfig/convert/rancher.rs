@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::conversion::Conversion;
 use super::next_steps::NextSteps;
 use super::owners::{OwnerMatch, TokenOwners};
-use crate::commands::kubeconfig::entries::{exec_entry, unused_name};
 use crate::exec_args::{flag, is_valid_for, set_flag};
+use crate::kubeconfig::entries::{exec_entry, unused_name};
 
 pub struct RancherConverter<'a> {
     /// The value of `--account`.

@@ -11,8 +11,8 @@ use kubecred_sources::kube_context::{PluginKind, kubeconfig_error};
 use super::listing::Listing;
 use super::marker::{Adoption, Marker, marked_entries};
 use super::report::{Change, Report};
-use crate::commands::kubeconfig::entries::rename_context;
 use crate::exec_args::TokenEntry;
+use crate::kubeconfig::entries::rename_context;
 
 /// An unmarked context that gets its tokens from the login that is being synced.
 struct Candidate {

@@ -9,7 +9,7 @@ use kubecred_protocol::{Error, Result};
 use super::listing::Listing;
 use super::marker::{MarkedEntry, Marker};
 use super::report::Report;
-use crate::commands::kubeconfig::entries::{rename_context, unused_name};
+use crate::kubeconfig::entries::{rename_context, unused_name};
 
 pub struct ContextNames<'a> {
     listing: &'a Listing<'a>,

@@ -1,6 +1,5 @@
-//! What the commands that change many tokens share: the question before, and the progress bar.
+//! The question that a command asks before it changes many tokens.
 
-pub use kubecred_console::progress::{MAX_PLAN_ROWS, Progress};
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::Prompter;
 

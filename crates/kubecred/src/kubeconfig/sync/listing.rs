@@ -12,7 +12,7 @@ use super::choices::Choices;
 use super::marker::Marker;
 use super::proxy::{common_proxy_url, invocation_with, query};
 use crate::client::RancherAccount;
-use crate::commands::kubeconfig::entries::plugin_command;
+use crate::kubeconfig::entries::plugin_command;
 
 pub struct Listing<'a> {
     pub login: &'a RancherAccount,

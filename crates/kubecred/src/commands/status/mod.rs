@@ -1,5 +1,8 @@
 //! `status`: the daemon's logins, leases and recent failures, as tables or JSON.
 
+mod check;
+mod short;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,10 +13,9 @@ use kubecred_protocol::{
 use kubecred_sources::{parse_account, parse_duration, rancher};
 use serde_json::{Value, json};
 
-use super::rancher_contexts::{RancherContext, name_and_id};
-use super::{status_check, status_short};
 use crate::client::{self, LoginSelector};
-use crate::output::{self, Format, json_time, line, relative, table};
+use crate::output::{self, Format, json_time, line, name_and_id, relative, table};
+use crate::rancher_contexts::RancherContext;
 
 const MAX_IDS_IN_NOTE: usize = 3;
 
@@ -45,10 +47,10 @@ pub struct Arguments {
 
 pub fn run(Arguments { short, check, min_ttl, server, account, format }: Arguments) -> Result<()> {
     if short {
-        return status_short::run();
+        return short::run();
     }
     if check {
-        return status_check::run(&LoginSelector { server, account }, min_ttl.unwrap_or_default());
+        return check::run(&LoginSelector { server, account }, min_ttl.unwrap_or_default());
     }
     let status = client::send(GetStatus)?;
     let has_rancher_lease = status.leases.iter().any(|lease| lease.label.source == rancher::NAME);

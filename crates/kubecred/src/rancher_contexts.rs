@@ -8,7 +8,6 @@ use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, shell_words};
 
 use crate::exec_args::TokenEntry;
 use crate::exec_plugin::runs_kubecred;
-pub use crate::output::name_and_id;
 
 pub struct RancherContext {
     pub name: String,

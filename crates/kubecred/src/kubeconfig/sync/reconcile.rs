@@ -20,8 +20,8 @@ use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::naming::ContextNames;
 use super::removal::remove_entries;
 use super::report::{Change, Report, SyncedContext};
-use crate::commands::kubeconfig::entries::{account_flag, exec_entry, rename_context, unused_name};
 use crate::glob::matches_glob;
+use crate::kubeconfig::entries::{account_flag, exec_entry, rename_context, unused_name};
 
 struct Reconciler<'a> {
     listing: &'a Listing<'a>,

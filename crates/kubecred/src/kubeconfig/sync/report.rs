@@ -7,7 +7,7 @@ use kubecred_protocol::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::commands::kubeconfig::edit::{EditFlags, Summary};
+use crate::kubeconfig::edit::{EditFlags, Summary};
 use crate::output::{self, Format};
 
 #[derive(Default)]

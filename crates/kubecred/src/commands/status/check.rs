@@ -9,9 +9,9 @@ use kubecred_protocol::{Error, ErrorKind, Label, LoginState, Result, Status, Tim
 use kubecred_sources::JOB_ACCOUNT;
 use kubecred_sources::rancher::{self, CheckLogin, LoginFlags, ProviderFlags};
 
-use super::rancher_contexts::{RancherContext, login_arguments};
 use crate::client::{self, LoginSelector, RancherAccount};
 use crate::output;
+use crate::rancher_contexts::{RancherContext, login_arguments};
 
 /// Fails unless each selected login works, and will for `min_ttl` more.
 pub fn run(selector: &LoginSelector, min_ttl: Duration) -> Result<()> {

@@ -9,9 +9,9 @@ use kubecred_sources::shell_words;
 use super::filter::ClusterFilter;
 use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::report::{Change, Report};
-use crate::commands::kubeconfig::edit::EditFlags;
-use crate::commands::kubeconfig::entries::contexts_using;
 use crate::config::resolve_server;
+use crate::kubeconfig::edit::EditFlags;
+use crate::kubeconfig::entries::contexts_using;
 use crate::output::{self, Format, count};
 
 /// Removes the entries, contexts first, but no cluster or user that another context uses. `reason`,

@@ -1,32 +1,16 @@
 //! `kubeconfig sync`.
 
-mod adoption;
-mod choices;
-mod filter;
-mod listing;
-mod marker;
-mod naming;
-mod offer;
-mod picker;
-mod proxy;
-mod reconcile;
-mod removal;
-mod report;
-
 use kubecred_protocol::{Error, Result};
 
-pub use adoption::release_adopted;
-pub use offer::offer_contexts;
-pub use removal::mention_removal;
-
-use super::edit::EditFlags;
 use crate::client::{LoginSelector, RancherAccount};
 use crate::config::Config;
+use crate::kubeconfig::edit::EditFlags;
+use crate::kubeconfig::sync::choices::{ChoiceFlags, Choices};
+use crate::kubeconfig::sync::listing::Listing;
+use crate::kubeconfig::sync::reconcile::reconcile;
+use crate::kubeconfig::sync::removal;
+use crate::kubeconfig::sync::report::Report;
 use crate::output::{self, Format, count};
-use choices::{ChoiceFlags, Choices};
-use listing::Listing;
-use reconcile::reconcile;
-use report::Report;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -12,9 +12,9 @@ use super::picker::Picker;
 use super::reconcile::reconcile;
 use super::report::{Change, Report, SyncedContext};
 use crate::client::RancherAccount;
-use crate::commands::kubeconfig::edit::EditFlags;
-use crate::commands::kubeconfig::entries::account_flag;
 use crate::config::Config;
+use crate::kubeconfig::edit::EditFlags;
+use crate::kubeconfig::entries::account_flag;
 use crate::output;
 
 /// More new clusters than this get the picker.
