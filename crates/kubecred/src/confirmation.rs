@@ -1,7 +1,7 @@
 //! The question that a command asks before it changes many tokens.
 
+use kubecred_login::Prompter;
 use kubecred_protocol::{Error, Result};
-use kubecred_sources::Prompter;
 
 use crate::terminal::Terminal;
 

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use kubecred_api::kubernetes::TokenClaims;
 use kubecred_api::oauth::random_string;
+use kubecred_login::Prompter;
 use kubecred_protocol::{
     Details, Error, ExecCredential, ExportedLease, Invocation, Key, Lease, Result, Scope, Secret,
     Timestamp,
 };
+use kubecred_sources::ASSUMED_EXPIRY_DETAIL;
 use kubecred_sources::service_account::ReadFrom;
-use kubecred_sources::{ASSUMED_EXPIRY_DETAIL, Prompter};
 
 use crate::client::{self, DaemonClient};
 use crate::exec_args::override_flag;

@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use kubecred_login::NoPrompter;
 use kubecred_protocol::{
     Credential, Error, ExportedLease, Paths, Result, StoreKind, Timestamp, variables,
 };
-use kubecred_sources::NoPrompter;
 
 use super::contexts::Export;
 use super::files::{File, folder_files};

@@ -10,13 +10,14 @@ use std::io::{self, IsTerminal};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use kubecred_api::rancher::{Bearer, Provider};
+use kubecred_login::Prompter;
 use kubecred_login::typed_username;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Details, Error, Invocation, Login, Result};
 use kubecred_sources::rancher::{
     self, CheckLogin, LoginFlags, LoginOptions, ProviderFlags, StdinSecret,
 };
-use kubecred_sources::{Prompter, Sources, input};
+use kubecred_sources::{Sources, input};
 
 use crate::client::{RancherAccount, UserChange};
 use crate::config::{Alias, Config, resolve_server};

@@ -1,9 +1,10 @@
 //! The sync that follows a login: with the saved choices, after one question, or with a picker.
 
 use kubecred_kubeconfig::Transaction;
+use kubecred_login::Prompter;
 use kubecred_protocol::Result;
 use kubecred_sources::kube_context::kubeconfig_error;
-use kubecred_sources::{Prompter, shell_words};
+use kubecred_sources::shell_words;
 
 use super::choices::{ChoiceFlags, Choices};
 use super::listing::Listing;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use kubecred_login::Prompter;
 use kubecred_protocol::Result;
-use kubecred_sources::Prompter;
 
 const MAX_ROWS: usize = 40;
 
