@@ -21,5 +21,5 @@ pub use paging::{Page, Pages};
 pub use proxy::Route;
 pub use reqwest::{Method, RequestBuilder, StatusCode};
 pub use response::{Response, ResponseLimit};
-pub use retry::{retry, retry_transient};
+pub use retry::{retry, retry_blocking, retry_transient};
 pub use trust::Trust;

@@ -23,6 +23,21 @@ pub async fn retry<T, E, F: Future<Output = Result<T, E>>>(
     attempt().await
 }
 
+/// [`retry`] for work that blocks its thread.
+pub fn retry_blocking<T, E>(
+    delays: &[Duration],
+    should_retry: impl Fn(&E) -> bool,
+    mut attempt: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    for &delay in delays {
+        match attempt() {
+            Err(error) if should_retry(&error) => std::thread::sleep(delay),
+            result => return result,
+        }
+    }
+    attempt()
+}
+
 /// Retries briefly after a transient error, but never against a `Retry-After`.
 pub async fn retry_transient<T, F: Future<Output = Result<T>>>(
     attempt: impl FnMut() -> F,
@@ -44,6 +59,11 @@ mod tests {
             let mut left = outcomes.into_iter();
             let attempt = || std::future::ready(left.next().unwrap());
             let result = retry(&[Duration::ZERO; 2], |error| *error == "again", attempt).await;
+            assert_eq!((result, left.len()), (outcomes[last], 3 - last));
+
+            let mut left = outcomes.into_iter();
+            let attempt = || left.next().unwrap();
+            let result = retry_blocking(&[Duration::ZERO; 2], |error| *error == "again", attempt);
             assert_eq!((result, left.len()), (outcomes[last], 3 - last));
         }
     }

@@ -5,8 +5,9 @@
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io};
 
+use kubecred_api::http::retry_blocking;
 use kubecred_api::oauth::random_string;
 use kubecred_console::output;
 use kubecred_os::FileLock;
@@ -16,8 +17,7 @@ const KEPT_PREFIX: &str = "kept-";
 /// What Chromium puts in the profile that it runs with, on Unix and on Windows.
 const BROWSER_LOCKS: [&str; 2] = ["SingletonLock", "lockfile"];
 /// A browser's helper processes can use its files for a moment after it has exited.
-const RETRIES: usize = 20;
-const RETRY_DELAY: Duration = Duration::from_millis(100);
+const RETRY_DELAYS: [Duration; 20] = [Duration::from_millis(100); 20];
 
 /// The folder that holds the profiles.
 pub struct Profiles(PathBuf);
@@ -161,13 +161,11 @@ fn remove_unless_locked(profile: &Path) -> Result<()> {
 
 /// Succeeds too if the folder is already gone.
 fn retry(action: impl Fn() -> io::Result<()>) -> io::Result<()> {
-    for _ in 0..RETRIES {
-        match action() {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => thread::sleep(RETRY_DELAY),
-            _ => return Ok(()),
-        }
+    let is_gone = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+    match retry_blocking(&RETRY_DELAYS, |error| !is_gone(error), action) {
+        Err(error) if is_gone(&error) => Ok(()),
+        result => result,
     }
-    action()
 }
 
 fn warn(message: &str) {
