@@ -1,6 +1,7 @@
 //! `cargo xtask structure`: finds import circles and missing module headers, and counts lines.
 
 mod circles;
+mod commands;
 mod modules;
 mod references;
 mod split_impls;
@@ -85,6 +86,7 @@ fn examine(src: &Path) -> Result<Findings> {
             }
         }
         let imports = tree.imports();
+        findings.problems.extend(commands::find_outside_imports(&imports, name));
         let circles = circles::find(&imports);
         findings.problems.extend(circles.iter().map(|it| circles::describe(it, &imports, name)));
     }
@@ -105,7 +107,9 @@ mod tests {
     fn examine_files(files: &[(&str, &str)]) -> Findings {
         let src = tempfile::tempdir().unwrap();
         for (name, text) in files {
-            fs::write(src.path().join(name), text).unwrap();
+            let path = src.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
         }
         examine(src.path()).unwrap()
     }
@@ -161,6 +165,23 @@ mod tests {
             ("b.rs", "//! B.\nuse super::Shared; pub fn g() {}"),
         ]);
         assert!(findings.problems[0].starts_with("import circle of 3 files"));
+    }
+
+    #[test]
+    fn only_the_command_line_imports_from_a_command() {
+        let findings = examine_files(&[
+            ("lib.rs", "//! Root.\nmod cli; mod commands; mod shared;"),
+            ("cli/mod.rs", "//! Cli.\nfn f() { crate::commands::a::run() }"),
+            ("commands/mod.rs", "//! Commands.\npub mod a; pub mod b;"),
+            ("commands/a/mod.rs", "//! A.\nmod part; pub use part::Part; pub fn run(_: Part) {}"),
+            ("commands/a/part.rs", "//! Part.\npub struct Part;"),
+            ("commands/b.rs", "//! B.\nuse super::a::Part; pub fn run() {}"),
+            ("shared.rs", "//! Shared.\nfn f() { crate::commands::b::run() }"),
+        ]);
+        let imports: Vec<_> = findings.problems.iter().map(|it| it.replace('\\', "/")).collect();
+        assert_eq!(imports.len(), 2, "{imports:?}");
+        assert!(imports[0].starts_with("commands/b.rs imports Part from commands/a/part.rs"));
+        assert!(imports[1].starts_with("shared.rs imports run from commands/b.rs"));
     }
 
     #[test]
