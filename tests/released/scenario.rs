@@ -258,7 +258,7 @@ impl Scenario<'_> {
         let certificate = json!({"clientCertificateData": "certificate", "clientKeyData": "key"});
         let narrowed = "--key-env=CLOUD_* --key-file=profile";
         for (name, flags, status) in [
-            ("wrapped certificate", "", certificate),
+            ("wrapped certificate", "--key-file=profile", certificate),
             ("wrapped token", narrowed, json!({"token": lab.admin_token()})),
         ] {
             self.person.write("printed", exec_credential(&status).to_string());

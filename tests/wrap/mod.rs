@@ -160,7 +160,8 @@ fn output_is_passed_on_or_refused_as_a_client_would() {
 
 /// A person whose kubeconfig wraps a plugin that prints the token in `~/token`.
 fn with_context(lab: &Lab, provides_cluster_info: bool) -> Person {
-    let person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
+    let mut person = with_plugin(r#"token=$(cat "$HOME/token")"#, 900);
+    person.set_env("KUBECRED_LOG", "debug");
     let exec = json!({
         "apiVersion": "client.authentication.k8s.io/v1", "command": "kubecred-exec", "args": WRAP,
         "interactiveMode": "Never", "provideClusterInfo": provides_cluster_info,
