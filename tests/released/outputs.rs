@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use super::release::Release;
 use super::scenario::{self, Recording};
+use super::store::in_todays_form;
 use super::{call, fields};
 
 /// Shared, because it takes a real cluster and a real issuer.
@@ -27,6 +28,8 @@ fn a_new_store_has_every_field_of_the_released_ones() {
         // A failure is removed when its login next works, so a new store has no recovered ones.
         let failures = released["contents"]["failures"].as_array_mut().unwrap();
         failures.retain(|failure| failure["recovered"] != true);
+        let queue = &mut released["contents"]["lifecycle"]["chores"];
+        *queue = in_todays_form(queue.take());
         let released = fields::list("store", &released);
         fields::assert_all_kept(released.iter().map(String::as_str), &new);
     }

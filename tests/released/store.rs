@@ -107,7 +107,7 @@ fn a_password_that_the_release_saw_rejected_is_not_sent_again() {
 }
 
 /// A released revocation queue, with each entry's token ids where they are stored now.
-fn in_todays_form(mut queue: Value) -> Value {
+pub fn in_todays_form(mut queue: Value) -> Value {
     for entry in queue.as_array_mut().unwrap() {
         let mut ids = vec![entry["login"]["id"].clone()];
         if let Some(leases) = entry["retirement"]["logged_out"].as_array().cloned() {
