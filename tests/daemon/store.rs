@@ -21,6 +21,22 @@ fn with_no_keyring_the_store_is_a_file_and_status_says_so() {
 }
 
 #[test]
+fn a_token_that_the_caller_supplied_is_never_stored() {
+    // The claims are {"exp":4102444800}.
+    const JWT: &str = "eyJhbGciOiJSUzI1NiJ9.eyJleHAiOjQxMDI0NDQ4MDB9.c2lnbmF0dXJl";
+    let mut scene = Scene::new().logged_in();
+    scene.person.write("token", JWT);
+    scene.person.set_env("KUBECRED_ID_TOKEN", JWT);
+    for call in [&["service-account", "--token-file=token"][..], &["oidc", "--ci"]] {
+        assert_eq!(scene.person.plugin(call).success().token(), JWT);
+    }
+    let later_lease = scene.token(&[]);
+    scene.stop_daemon();
+    let stored = fs::read_to_string(scene.person.kubecred_home().join("store/store.json")).unwrap();
+    assert!(stored.contains(&later_lease) && !stored.contains(JWT));
+}
+
+#[test]
 fn an_unreadable_store_is_set_aside_whole() {
     for (contents, why) in
         [(r#"{"format":1,"cont"#, "damaged"), (r#"{"format":99,"x":1}"#, "newer")]

@@ -43,6 +43,7 @@ pub struct UnsavedState {
     pub issued_in: Option<IssuedIn>,
     pub can_check: bool,
     pub can_check_batch: bool,
+    pub is_memory_only: bool,
     /// The latest caller was an export.
     pub is_exported: bool,
     /// The outage that made the last check fail. It is kept only for an export.
@@ -105,7 +106,7 @@ shift_every_field! {
 shift_every_field! {
     UnsavedState: issued_in, can_check, can_check_batch, is_exported, check_failure, running_client,
     issuing, checking, was_served, was_revoked, predates_login, renewal_reserved_until,
-    repeated_calls
+    repeated_calls, is_memory_only
 }
 shift_every_field! { RunningClient: pid, until }
 shift_every_field! { RunningIssue: task, started_at }
@@ -290,6 +291,7 @@ impl LeaseEntry {
             can_check,
             can_check_batch,
             running_client,
+            is_memory_only: self.unsaved_state.is_memory_only,
             repeated_calls: std::mem::take(&mut self.unsaved_state.repeated_calls),
             ..UnsavedState::default()
         };

@@ -52,6 +52,7 @@ impl Leases {
         entry.unsaved_state.issued_in = Some(spec.issued_in);
         entry.unsaved_state.can_check = spec.can_check;
         entry.unsaved_state.can_check_batch = spec.can_check_batch;
+        entry.unsaved_state.is_memory_only = spec.is_memory_only;
         entry.unsaved_state.is_exported = spec.exported.is_some();
         if spec.exported.is_some()
             && let Some(token) = &mut entry.token

@@ -644,6 +644,10 @@ impl Lifecycle {
 
     /// Whether a lease's token is the secret that its caller supplied, which is never stored.
     fn is_supplied_secret(&self, lease: &LeaseEntry) -> bool {
+        if lease.unsaved_state.is_memory_only {
+            return true;
+        }
+        // A job's API key is served as it is only if the server says that the key has a scope.
         let Some(token) = &lease.token else { return false };
         self.logins.get(lease.login_key).is_some_and(|entry| {
             entry.is_unattended && entry.active().is_some_and(|login| login.id == token.lease.id)

@@ -38,6 +38,8 @@ pub struct LeaseSpec {
     pub short_printed_expiry: bool,
     /// The lease cannot be checked, so a client that calls again early gets a new token.
     pub repeat_means_refused: bool,
+    /// The token is a secret that kubecred only reads, such as a file's, so it is never stored.
+    pub is_memory_only: bool,
     /// The [`Login::trust`] that the caller requires. `None` accepts whatever the login has.
     pub required_trust: Option<String>,
     /// The caller needs a token that lasts at least this long.

@@ -68,6 +68,7 @@ impl CredentialRequest {
             can_check_batch: false,
             short_printed_expiry: false,
             repeat_means_refused: false,
+            is_memory_only: false,
             required_trust: None,
             min_ttl: Duration::ZERO,
             exported: None,
@@ -86,6 +87,12 @@ impl CredentialRequest {
             output: Output::default(),
             api_version: ApiVersion::default(),
         }
+    }
+
+    /// Keeps the lease out of the store.
+    pub fn memory_only(mut self) -> Self {
+        self.spec.is_memory_only = true;
+        self
     }
 
     pub fn with_login(mut self, key: Key, method: LoginMethod) -> Self {

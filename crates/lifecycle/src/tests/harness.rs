@@ -259,6 +259,7 @@ pub fn spec() -> LeaseSpec {
         can_check_batch: false,
         short_printed_expiry: false,
         repeat_means_refused: false,
+        is_memory_only: false,
         required_trust: None,
         min_ttl: Duration::ZERO,
         exported: None,

@@ -78,7 +78,10 @@ impl JobToken {
             account: JOB_ACCOUNT.into(),
             scope: self.audience.clone().unwrap_or_default(),
         };
-        CredentialRequest::new(key.finish(), label, IssueMethod::InDaemon(Arc::new(self)))
+        let is_supplied = matches!(self.provider, TokenProvider::Supplied { .. });
+        let request =
+            CredentialRequest::new(key.finish(), label, IssueMethod::InDaemon(Arc::new(self)));
+        if is_supplied { request.memory_only() } else { request }
     }
 
     fn lease_from_supplied(&self, token: &Secret, location: &str) -> Result<Lease> {

@@ -127,7 +127,7 @@ impl RequestParser<'_> {
         let key = user.add_credential_to(key)?.part(ttl.as_secs().to_le_bytes());
         let label = label(user.cluster.address(), "(legacy)".into(), secret_scope(&name));
         let secret = Arc::new(SecretTokenIssuer { user, name, ttl });
-        Ok(request_with_checker(&secret.user, key, label, &secret))
+        Ok(request_with_checker(&secret.user, key, label, &secret).memory_only())
     }
 
     fn file_token(&self, path: &Path, ttl: Duration) -> Result<CredentialRequest> {
@@ -140,7 +140,7 @@ impl RequestParser<'_> {
         let key = key.part(ttl.as_secs().to_le_bytes()).finish();
         let label = label(server, account, path.display().to_string());
         let issuer = Arc::new(FileTokenIssuer { path, token, ttl });
-        Ok(CredentialRequest::new(key, label, IssueMethod::InDaemon(issuer)))
+        Ok(CredentialRequest::new(key, label, IssueMethod::InDaemon(issuer)).memory_only())
     }
 
     fn token_spec(&self, account: &NamespacedName, ttl: Duration) -> TokenSpec {
