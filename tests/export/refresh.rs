@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::settings;
-use kubecred_testbed::{PATIENCE, wait_until};
+use kubecred_testbed::{PATIENCE, Tool, tools, wait_until};
 
-use super::{Export, SHORT, exported_tokens, scene, write_rancher_contexts};
+use super::{Export, SHORT, exported_tokens, names_in, scene, write_rancher_contexts};
 use crate::support::{Scene, assert_has, copy_programs, signal};
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_running_client_that_cannot_see_kubecred_never_fails() {
     use kubecred_testbed::kubectl_proxy::KubectlProxy;
-    use kubecred_testbed::{Tool, tools};
 
     let (Some(flags), Some(_)) =
         (crate::support::unshare_flags("m"), tools::require(Tool::Kubectl))
@@ -53,6 +52,49 @@ fn a_token_is_replaced_over_a_minute_before_it_expires() {
     export.token_after(&first);
     assert!(scene.rancher.remaining_life(&first) > Duration::from_mins(1));
     export.interrupt();
+}
+
+#[test]
+fn the_kubeconfig_holds_the_current_tokens_and_keeps_kubectls_edits() {
+    let Some(_) = tools::require(Tool::Kubectl) else { return };
+    let scene = scene();
+    write_rancher_contexts(&scene, &["one", "two"]);
+    let export = Export::start(&scene.person, &[SHORT, "--context=*"]);
+    let kubectl = |more: &[&str]| {
+        scene.person.kubectl(&[&["--kubeconfig=out/kubeconfig", "config"], more].concat()).success()
+    };
+    let view = || kubectl(&["view", "--raw", "-ojson"]).json();
+    let wait_for_new_tokens = || {
+        let old = view()["users"].clone();
+        wait_until("new tokens in the kubeconfig", PATIENCE, || {
+            let users = view()["users"].clone();
+            [0, 1].into_iter().all(|index| {
+                let (user, file) = (&users[index]["user"], format!("token-{}", index + 1));
+                assert_eq!(user["tokenFile"], file);
+                *user != old[index]["user"] && user["token"] == export.read(&file)
+            })
+        });
+    };
+    wait_for_new_tokens();
+    kubectl(&["use-context", "two"]);
+    wait_for_new_tokens();
+    assert_eq!(view()["current-context"], "two");
+    assert!(view()["clusters"][0]["cluster"]["certificate-authority-data"].is_string());
+    export.interrupt();
+    assert_eq!(names_in(&scene.person.home().join("out")), [""; 0]);
+}
+
+#[test]
+fn an_edited_token_file_stops_no_other() {
+    let scene = scene();
+    write_rancher_contexts(&scene, &["one", "two"]);
+    let export = Export::start(&scene.person, &[SHORT, "--context=*"]);
+    scene.person.write("out/token-1", "mine");
+    export.wait_for_message("out/token-1 exists");
+    let second = export.read("token-2");
+    wait_until("a new token", PATIENCE, || export.read("token-2") != second);
+    assert_eq!(export.read("token-1"), "mine");
+    assert_eq!(export.interrupt().stderr.matches("token-1 exists").count(), 1);
 }
 
 #[test]

@@ -57,6 +57,21 @@ fn kubectl_works_across_a_replacement_after_one_authentication() {
 }
 
 #[test]
+fn the_remote_kubeconfig_holds_the_current_token_and_keeps_kubectls_edits() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    let script = r#"set -e; cd "$KUBECRED_EXPORT_DIR"
+        embedded() { kubectl config view --raw -o 'jsonpath={.users[0].user.token}'; }
+        wait_for_new_token() {
+            old=$(embedded)
+            while [ "$(embedded)" = "$old" ] || [ "$(embedded)" != "$(cat token)" ]; do sleep 0.3; done
+        }
+        wait_for_new_token; kubectl config set-context prod --namespace=edited; wait_for_new_token
+        kubectl config view"#;
+    let ended = start(&scene, &sshd, &[SHORT, "host", script]).wait_for(PATIENCE * 2);
+    assert_has(&ended.success().stdout, "namespace: edited");
+}
+
+#[test]
 fn any_login_shell_works_despite_a_banner_and_awkward_names() {
     let scene = scene();
     write_rancher_contexts(&scene, &AWKWARD_NAMES);

@@ -1,4 +1,7 @@
 //! The names and contents of an export's files.
+//!
+//! A kubeconfig user has both `token` and `tokenFile`. Go clients follow the file, which most other
+//! libraries ignore or look for in the wrong folder.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_kubeconfig::Impersonation;
@@ -8,12 +11,48 @@ use serde_json::{Value, json};
 use super::contexts::{Export, ExportedContext};
 
 pub const KUBECONFIG_FILE: &str = "kubeconfig";
+const TOKEN_FILE: &str = "token";
 
 /// A file's name never comes from the user's text.
-#[derive(PartialEq, Eq)]
 pub struct File {
     pub name: String,
     pub contents: Secret,
+}
+
+impl File {
+    pub fn is_token(&self) -> bool {
+        self.name.starts_with(TOKEN_FILE)
+    }
+
+    /// The contents as a string of JSON, and so of YAML.
+    pub fn quoted_contents(&self) -> Secret {
+        Value::from(self.contents.expose()).to_string().into()
+    }
+}
+
+/// The kubeconfig with a token file's new contents in the user that names the file. Everything else
+/// stays, such as a context that was chosen with kubectl. As in `remote.sh`, the `token` line is the
+/// one before the `tokenFile` line, where both kubecred and kubectl write it.
+pub fn with_token(kubeconfig: &str, token_file: &File) -> Secret {
+    let is_punctuation = |character: char| character.is_whitespace() || "\",".contains(character);
+    let field = |line: &str| {
+        let (key, value) = line.split_once(':').unwrap_or_default();
+        [key, value].map(|part| part.trim_matches(is_punctuation).to_owned())
+    };
+    let mut text = String::new();
+    let mut lines = kubeconfig.split_inclusive('\n').peekable();
+    while let Some(line) = lines.next() {
+        let is_before_file =
+            lines.peek().is_some_and(|next| field(next) == ["tokenFile", token_file.name.as_str()]);
+        match line.split_once(':') {
+            Some((key, value)) if is_before_file && field(line)[0] == "token" => {
+                let comma = if value.trim_end().ends_with(',') { "," } else { "" };
+                text.extend([key, ": ", token_file.quoted_contents().expose(), comma, "\n"]);
+            }
+            _ => text.push_str(line),
+        }
+    }
+    text.into()
 }
 
 /// Every file of the folder. The kubeconfig is last, so that it appears after the files that it
@@ -21,7 +60,7 @@ pub struct File {
 pub fn folder_files(export: &Export, credentials: &[Credential]) -> Vec<File> {
     let mut files = Vec::new();
     let is_single = export.contexts.len() == 1;
-    let kubeconfig = kubeconfig(export, |index, cluster, user| {
+    let kubeconfig = kubeconfig(export, credentials, |index, user| {
         let number = if is_single { String::new() } else { format!("-{}", index + 1) };
         let mut add = |name: String, contents: Secret| {
             files.push(File { name: name.clone(), contents });
@@ -29,15 +68,16 @@ pub fn folder_files(export: &Export, credentials: &[Credential]) -> Vec<File> {
         };
         let (context, credential) = (&export.contexts[index], &credentials[index]);
         if let Some(pem) = &context.ca {
-            cluster["certificate-authority"] = add(format!("ca{number}.crt"), pem.as_str().into());
+            add(format!("ca{number}.crt"), pem.as_str().into());
         }
         if let Some(token) = &credential.token {
-            user["tokenFile"] = add(format!("token{number}"), token.clone());
+            user["tokenFile"] = add(format!("{TOKEN_FILE}{number}"), token.clone());
         }
         // One file holds both, so that no client reads a new certificate with an old key.
         if let Some((certificate, key)) = certificate_and_key(credential) {
             let name = add(format!("client{number}.pem"), format!("{certificate}\n{key}").into());
-            (user["client-certificate"], user["client-key"]) = (name.clone(), name);
+            user["client-certificate"] = name.clone();
+            user["client-key"] = name;
         }
         if is_single {
             add("namespace".into(), context.namespace.as_deref().unwrap_or("default").into());
@@ -49,13 +89,7 @@ pub fn folder_files(export: &Export, credentials: &[Credential]) -> Vec<File> {
 
 /// A kubeconfig that names no other file.
 pub fn self_contained_kubeconfig(export: &Export, credentials: &[Credential]) -> Secret {
-    kubeconfig(export, |index, cluster, user| {
-        if let Some(pem) = &export.contexts[index].ca {
-            cluster["certificate-authority-data"] = BASE64_STANDARD.encode(pem).into();
-        }
-        if let Some(token) = &credentials[index].token {
-            user["token"] = token.expose().into();
-        }
+    kubeconfig(export, credentials, |index, user| {
         if let Some((certificate, key)) = certificate_and_key(&credentials[index]) {
             user["client-certificate-data"] = BASE64_STANDARD.encode(certificate).into();
             user["client-key-data"] = BASE64_STANDARD.encode(key).into();
@@ -69,13 +103,18 @@ fn certificate_and_key(credential: &Credential) -> Option<(&str, &str)> {
 }
 
 /// Each context gets a cluster and a user of its own name. `complete` is given the context's index,
-/// and adds the CA to the cluster and the credential to the user. The text is JSON, which is YAML.
-fn kubeconfig(export: &Export, mut complete: impl FnMut(usize, &mut Value, &mut Value)) -> Secret {
+/// and adds to its user whatever is not the token. The text is JSON, which is YAML.
+fn kubeconfig(
+    export: &Export,
+    credentials: &[Credential],
+    mut complete: impl FnMut(usize, &mut Value),
+) -> Secret {
     let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
     for (index, context) in export.contexts.iter().enumerate() {
-        let ExportedContext { name, namespace, cluster, impersonation, .. } = context;
-        let mut cluster = without_unset(json!({
+        let ExportedContext { name, namespace, cluster, ca, impersonation, .. } = context;
+        let cluster = without_unset(json!({
             "server": cluster.server,
+            "certificate-authority-data": ca.as_ref().map(|pem| BASE64_STANDARD.encode(pem)),
             "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
             "tls-server-name": cluster.tls_server_name,
             "proxy-url": cluster.proxy_url,
@@ -84,7 +123,10 @@ fn kubeconfig(export: &Export, mut complete: impl FnMut(usize, &mut Value, &mut 
         let mut user = without_unset(
             json!({"as": user, "as-uid": uid, "as-groups": groups, "as-user-extra": extra}),
         );
-        complete(index, &mut cluster, &mut user);
+        if let Some(token) = &credentials[index].token {
+            user["token"] = token.expose().into();
+        }
+        complete(index, &mut user);
         let context = without_unset(json!({"cluster": name, "user": name, "namespace": namespace}));
         clusters.push(json!({"name": name, "cluster": cluster}));
         users.push(json!({"name": name, "user": user}));

@@ -16,7 +16,7 @@ use kubecred_protocol::{Error, Key, Result};
 use kubecred_sources::input;
 use tempfile::TempDir;
 
-use super::files::{File, KUBECONFIG_FILE};
+use super::files::{File, KUBECONFIG_FILE, with_token};
 use super::refresher::Destination;
 use crate::supervisor::temporary_folder;
 
@@ -110,7 +110,7 @@ impl Folder {
             || name == KUBECONFIG_FILE && self.has_only_exported_users(text.expose(), &path)
     }
 
-    /// Recognises the export's kubeconfig after `kubectl config use-context` has rewritten it.
+    /// Recognises the export's kubeconfig with new tokens, or after kubectl has edited it.
     fn has_only_exported_users(&self, text: &str, path: &Path) -> bool {
         let is_exported = |user: &User| {
             let key_file = match &user.client_key {
@@ -146,6 +146,20 @@ impl Destination for Folder {
             self.digests.entry(name.clone()).or_default().insert(digest);
         }
         Ok(())
+    }
+
+    fn copy_token_to_kubeconfig(&mut self, token_file: &File) -> Result<()> {
+        let path = self.path.join(KUBECONFIG_FILE);
+        if !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            return Ok(());
+        }
+        let old = input::read_file(&path, "the exported kubeconfig")?;
+        let new = with_token(old.expose(), token_file);
+        if new == old {
+            return Ok(());
+        }
+        write_atomically(&path, new.expose().as_bytes())
+            .map_err(|error| folder_error("write", &path, &error))
     }
 
     /// A deleted manifest counts too, because the next write restores it.

@@ -4,6 +4,7 @@
 //! every few seconds, and copies what has changed. It holds no connection between calls, so the
 //! daemon may be restarted or replaced, or be turned off.
 
+use std::collections::BTreeSet;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ use kubecred_protocol::{
 };
 
 use super::contexts::Export;
-use super::files::{File, folder_files};
+use super::files::{File, KUBECONFIG_FILE, folder_files};
 use super::reporter::{Reporter, warn};
 use crate::client::{daemon_is_off, prepared_paths};
 
@@ -37,6 +38,9 @@ pub trait Destination: Send {
     /// Creates or atomically replaces each file, in order.
     fn write(&mut self, files: &[&File]) -> Result<()>;
 
+    /// Changes the kubeconfig as [`with_token`](super::files::with_token) does.
+    fn copy_token_to_kubeconfig(&mut self, token_file: &File) -> Result<()>;
+
     /// Whether a file that was written is known to have been deleted since.
     fn is_deleted(&self, file: &File) -> bool;
 }
@@ -57,7 +61,8 @@ struct Writer {
     destination: Box<dyn Destination>,
     credentials: Vec<Credential>,
     written: Vec<File>,
-    last_write_failed: bool,
+    /// The messages of the last write's failures, which have been reported.
+    write_failures: BTreeSet<String>,
     last_deletion_check: Instant,
     reporter: Reporter,
 }
@@ -85,18 +90,20 @@ impl Refresher {
     pub fn start(
         export: &Arc<Export>,
         leases: Vec<ExportedLease>,
-        destination: Box<dyn Destination>,
+        mut destination: Box<dyn Destination>,
     ) -> Result<Self> {
+        let credentials: Vec<_> = leases.iter().map(|it| it.lease.credential.clone()).collect();
+        let files = folder_files(export, &credentials);
+        destination.write(&files.iter().collect::<Vec<_>>())?;
         let mut writer = Writer {
             export: export.clone(),
             destination,
-            credentials: leases.iter().map(|it| it.lease.credential.clone()).collect(),
-            written: Vec::new(),
-            last_write_failed: false,
+            credentials,
+            written: files,
+            write_failures: BTreeSet::new(),
             last_deletion_check: Instant::now(),
             reporter: Reporter::new(export),
         };
-        writer.write_changes()?;
         for (index, lease) in leases.iter().enumerate() {
             writer.reporter.report_lease(index, lease);
         }
@@ -146,14 +153,8 @@ impl Writer {
             self.credentials[index] = exported.lease.credential.clone();
             must_write = true;
         }
-        if must_write || self.last_write_failed {
-            let result = self.write_changes();
-            if let Err(error) = &result
-                && !self.last_write_failed
-            {
-                warn(error);
-            }
-            self.last_write_failed = result.is_err();
+        if must_write || !self.write_failures.is_empty() {
+            self.write_changes();
         }
         match result {
             Ok(exported) => self.reporter.report_lease(index, &exported),
@@ -173,11 +174,35 @@ impl Writer {
         self.written.len() < count
     }
 
-    fn write_changes(&mut self) -> Result<()> {
-        let files = folder_files(&self.export, &self.credentials);
-        let changed: Vec<_> = files.iter().filter(|file| !self.written.contains(file)).collect();
-        self.destination.write(&changed)?;
-        self.written = files;
+    /// A file that cannot be written, such as one that the user has edited, delays no other file.
+    fn write_changes(&mut self) {
+        let mut failures = BTreeSet::new();
+        for file in folder_files(&self.export, &self.credentials) {
+            if let Err(error) = self.write_if_changed(file)
+                && failures.insert(error.message.clone())
+                && !self.write_failures.contains(&error.message)
+            {
+                warn(&error);
+            }
+        }
+        self.write_failures = failures;
+    }
+
+    fn write_if_changed(&mut self, file: File) -> Result<()> {
+        // Replacing the kubeconfig would undo the user's edits, so only its tokens are changed.
+        let is_current = |written: &File| {
+            written.name == file.name
+                && (file.name == KUBECONFIG_FILE || written.contents == file.contents)
+        };
+        if self.written.iter().any(is_current) {
+            return Ok(());
+        }
+        self.destination.write(&[&file])?;
+        if file.is_token() {
+            self.destination.copy_token_to_kubeconfig(&file)?;
+        }
+        self.written.retain(|written| written.name != file.name);
+        self.written.push(file);
         Ok(())
     }
 }

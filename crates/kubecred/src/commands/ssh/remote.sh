@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # The remote side of `kubecred ssh`. sh reads this from its stdin, after a line that sets `name` and
-# `marker`. Calls to put, alive and report follow for as long as the connection lasts.
+# `marker`. Calls to put, copy_token, alive and report follow while the connection lasts.
 set +avx
 umask 077
 
@@ -14,6 +14,27 @@ case $(command -v printf) in
 esac
 put() { { write "$2" >"$folder/.draft" && mv -f "$folder/.draft" "$folder/$1"; } || exit; }
 alive() { { true >"$folder/.alive"; } 2>/dev/null || exit; }
+
+# Gives the kubeconfig user whose tokenFile is $1 the quoted token $2, and keeps all other lines.
+newline='
+'
+copy_token() {
+    [ -s "$folder/kubeconfig" ] || return 0
+    text='' previous=''
+    while IFS= read -r line || [ -n "$line" ]; do
+        case $line in
+            *' tokenFile: '"$1" | *'"tokenFile": "'"$1"'"'*)
+                case $previous in
+                    *' token: '*) previous="${previous%%:*}: $2$newline" ;;
+                    *'"token": '*) previous="${previous%%:*}: $2,$newline" ;;
+                esac
+                ;;
+        esac
+        text=$text$previous
+        previous=$line$newline
+    done <"$folder/kubeconfig"
+    put kubeconfig "$text$previous"
+}
 
 folder=
 for parent in "${XDG_RUNTIME_DIR-}" "${TMPDIR-}" /tmp; do

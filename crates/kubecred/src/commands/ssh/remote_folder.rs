@@ -104,6 +104,13 @@ impl Destination for RemoteFolder {
         if is_written { Ok(()) } else { Err(self.setup_error()) }
     }
 
+    fn copy_token_to_kubeconfig(&mut self, token_file: &File) -> Result<()> {
+        let token = Secret::from(quote(token_file.quoted_contents().expose()));
+        let line = Secret::from(format!("copy_token {} {}\n", token_file.name, token.expose()));
+        self.send(line.expose());
+        Ok(())
+    }
+
     /// The remote script reports nothing after the first write.
     fn is_deleted(&self, _: &File) -> bool {
         false
