@@ -28,6 +28,12 @@ fn a_new_store_has_every_field_of_the_released_ones() {
         // A failure is removed when its login next works, so a new store has no recovered ones.
         let failures = released["contents"]["failures"].as_array_mut().unwrap();
         failures.retain(|failure| failure["recovered"] != true);
+        // The tokens of a file and of a legacy Secret are no longer stored.
+        let leases = released["contents"]["lifecycle"]["leases"].as_array_mut().unwrap();
+        leases.retain(|entry| {
+            let read_from = &entry[1]["token"]["lease"]["details"]["read_from"];
+            read_from != "file" && read_from != "secret"
+        });
         let queue = &mut released["contents"]["lifecycle"]["chores"];
         *queue = in_todays_form(queue.take());
         let released = fields::list("store", &released);
