@@ -98,3 +98,14 @@ fn a_token_is_not_served_after_tokens_delete() {
     scene.person.kubecred(&["tokens", "delete", &token]).success();
     assert!(scene.rancher.token(&scene.token(&[])).unwrap().live);
 }
+
+#[test]
+fn a_login_that_cannot_be_completed_is_revoked_once_the_outage_is_over() {
+    let scene = Scene::new();
+    scene.rancher.inject(Fault::BadGateway.on("GET /v3/settings"));
+    scene.rancher.inject(Fault::BadGateway.on("DELETE"));
+    scene.person.try_login(&scene.rancher, &scene.ann, &[]).failure();
+    assert_eq!(held(&scene.rancher).len(), 1);
+    scene.rancher.clear_faults();
+    wait_until("the revocation", PATIENCE, || held(&scene.rancher).is_empty());
+}

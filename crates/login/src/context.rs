@@ -2,6 +2,7 @@
 
 use kubecred_api::http::HttpPool;
 use kubecred_protocol::{Invocation, LoginDefaults};
+use kubecred_sources::RevocationQueue;
 
 use crate::{Prompter, WindowOpener};
 
@@ -12,4 +13,5 @@ pub struct LoginContext<'a> {
     pub defaults: &'a LoginDefaults,
     pub prompter: &'a dyn Prompter,
     pub windows: &'a WindowOpener,
+    pub revocations: &'a dyn RevocationQueue,
 }

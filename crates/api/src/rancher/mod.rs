@@ -18,7 +18,6 @@ mod tokens;
 pub use bearer::{Bearer, EXT_PREFIX, is_token_id};
 pub use client::RancherClient;
 
-pub use crate::http::retry_transient;
 pub use clusters::{Absence, Cluster, Endpoint};
 pub use login::estimate_token;
 pub use providers::{Provider, ProviderProtocol, PublicApi};

@@ -102,7 +102,8 @@ impl Call<'_> {
                 }
                 Ok(CredentialResponse::RunLogin(defaults)) => {
                     let request = self.sources.parse(invocation)?;
-                    let login = authenticate(&request, invocation, &defaults, self.prompter);
+                    let login =
+                        authenticate(self.client, &request, invocation, &defaults, self.prompter);
                     submit_login(self.client, &request, &defaults, login)
                 }
                 Ok(CredentialResponse::NeedsPluginKey { .. }) => {

@@ -1,13 +1,16 @@
 //! Logging a person in, in this process, and giving the login to the daemon.
 
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
 use kubecred_api::http::{HttpPool, Trust};
-use kubecred_login::{LoginContext, WindowOpener, log_in};
-use kubecred_protocol::requests::{GetDaemonStatus, SubmitLogin};
+use kubecred_login::{LoginContext, Prompter, WindowOpener, log_in};
+use kubecred_protocol::requests::{GetDaemonStatus, Revoke, SubmitLogin};
 use kubecred_protocol::{
-    Component, Details, Error, Invocation, Label, Login, LoginDefaults, Result, StoreKind,
-    variables,
+    Component, Details, Error, Invocation, Key, Label, Login, LoginDefaults, NewRevocation, Result,
+    StoreKind, variables,
 };
-use kubecred_sources::{CredentialRequest, LoginMethod, Prompter, rancher};
+use kubecred_sources::{CredentialRequest, LoginMethod, RevocationQueue, rancher};
 
 use super::accepted_ca::AcceptedCa;
 use super::paths::existing_paths;
@@ -38,15 +41,46 @@ impl UserChange {
     }
 }
 
+/// The daemon's revocation queue, for a login that runs in this process.
+struct DaemonQueue<'a> {
+    client: Mutex<&'a mut DaemonClient>,
+    login_key: Key,
+    label: &'a Label,
+}
+
+impl RevocationQueue for DaemonQueue<'_> {
+    fn add(&self, revocation: NewRevocation) {
+        let request = Revoke { login_key: self.login_key, label: self.label.clone(), revocation };
+        let send = || self.client.lock().unwrap_or_else(PoisonError::into_inner).revoke(request);
+        // With no daemon the client blocks on a runtime, which the login's own thread may not do.
+        thread::scope(|scope| drop(scope.spawn(send)));
+    }
+}
+
+/// The request that revokes a new login which will not be stored.
+pub fn discard_request(request: &CredentialRequest, login: Login) -> Result<Revoke> {
+    Ok(Revoke {
+        login_key: request.spec.login_key().ok_or_else(daemon_mismatch)?,
+        label: request.spec.label.clone(),
+        revocation: NewRevocation::discard(login),
+    })
+}
+
 /// Runs the prompts or the browser flow of the request's login.
 pub fn authenticate(
+    client: &mut DaemonClient,
     request: &CredentialRequest,
     invocation: &Invocation,
     defaults: &LoginDefaults,
     prompter: &dyn Prompter,
 ) -> Result<Login> {
     let (http, windows) = (&HttpPool::default(), &WindowOpener::new(existing_paths().root()));
-    let context = &LoginContext { http, invocation, defaults, prompter, windows };
+    let revocations = &DaemonQueue {
+        client: Mutex::new(client),
+        login_key: request.spec.login_key().ok_or_else(daemon_mismatch)?,
+        label: &request.spec.label,
+    };
+    let context = &LoginContext { http, invocation, defaults, prompter, windows, revocations };
     if let Some(reason) = &context.defaults.reason {
         context.prompter.show(reason);
     }
@@ -87,7 +121,7 @@ pub fn submit_login(
     let response =
         client.send(SubmitLogin { key, label: label.clone(), result, invocation, command });
     if let Some(login) = login.filter(|_| !is_login_kept(client, &response)) {
-        client.discard_unless_saved(login);
+        client.discard_unless_saved(discard_request(request, login)?);
     }
     if let (Some(UserChange { old, new }), Ok(())) = (change?, &response) {
         let Label { server, account, .. } = label;

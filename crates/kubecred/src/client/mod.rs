@@ -13,7 +13,7 @@ pub mod wrapped_plugin;
 
 pub use accepted_ca::AcceptedCa;
 pub use credential::{credential, get_credential};
-pub use login::{UserChange, authenticate, submit_login};
+pub use login::{UserChange, authenticate, discard_request, submit_login};
 pub use paths::{existing_paths, prepared_paths};
 pub use process::{connection_error, daemon_is_off, stop_daemon, stop_for_restart};
 pub use rancher::{LoginSelector, RancherAccount};

@@ -1,27 +1,17 @@
 //! Sending requests to the daemon, and starting, resuming or replacing it as needed.
 
-use std::time::Duration;
-
-use kubecred_api::http::HttpPool;
 use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon, take_store_warning};
-use kubecred_protocol::requests::Request;
-use kubecred_protocol::{
-    Connection, ConnectionError, Error, Login, Paths, RequestEnvelope, Result,
-};
-use kubecred_sources::rancher;
-use tokio::time::timeout;
+use kubecred_protocol::requests::{Request, Revoke};
+use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelope, Result};
 
 use super::paths::{Unwritable, prepare};
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
 use super::wait_notice::WaitNotice;
 use crate::output;
-use crate::runtime::block_on;
 
 /// One request may have to resume a suspended daemon, stop an outdated one and start another, and
 /// may lose a race with other callers that do the same.
 const MAX_ATTEMPTS: usize = 6;
-/// Short, because kubectl waits until this process has exited.
-const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends requests to the daemon. With `KUBECRED_DAEMON=off` it handles them in this process and
 /// keeps the store locked, so drop it as soon as possible.
@@ -31,8 +21,8 @@ pub struct DaemonClient {
     connection: Option<Connection>,
     /// The agent that replaces the daemon with `KUBECRED_DAEMON=off`.
     in_process: Option<InProcess>,
-    /// The logins that `in_process` took and did not write to disk.
-    unsaved_logins: Vec<Login>,
+    /// The revocations of the logins that `in_process` took and did not write to disk.
+    unsaved_logins: Vec<Revoke>,
     /// The warning about the store that this client has printed.
     printed_warning: Option<String>,
 }
@@ -60,8 +50,17 @@ impl DaemonClient {
     }
 
     /// Deletes the login's token when this client is dropped, unless a later save succeeds.
-    pub fn discard_unless_saved(&mut self, login: Login) {
-        self.unsaved_logins.push(login);
+    pub fn discard_unless_saved(&mut self, revocation: Revoke) {
+        self.unsaved_logins.push(revocation);
+    }
+
+    /// Adds to the revocation queue. The previous connection stays open, with any lock that it has.
+    pub fn revoke(&mut self, request: Revoke) {
+        let previous = self.connection.take();
+        if let Err(error) = self.send(request) {
+            output::message(&format!("warning: an unused token was not revoked: {error}"));
+        }
+        self.connection = previous;
     }
 
     /// Whether this client has already printed one of the store's notes as a warning.
@@ -161,11 +160,13 @@ impl Drop for DaemonClient {
         if self.in_process.take().is_none_or(InProcess::close) {
             return;
         }
-        for login in &self.unsaved_logins {
-            let http = HttpPool::default();
-            let discard = rancher::discard_login(&http, login);
-            // Nobody else has the token's secret, so a failed deletion is harmless.
-            let _ = block_on(async { timeout(DISCARD_TIMEOUT, discard).await.unwrap_or(Ok(())) });
+        if !self.unsaved_logins.is_empty()
+            && let Ok(in_memory) = InProcess::open(&self.paths, None)
+        {
+            self.in_process = Some(in_memory);
+            for request in std::mem::take(&mut self.unsaved_logins) {
+                self.revoke(request);
+            }
         }
     }
 }

@@ -118,17 +118,17 @@ async fn log_in_at_provider(
             } else {
                 password::prompt_and_log_in(client, provider, &username, prompter).await?
             };
-            person_login(client, token, details).await
+            person_login(client, token, details, context).await
         }
         ProviderProtocol::Saml => {
             let token = saml::log_in(client, provider, prompter).await?;
-            login_after_browser_flow(client, token, details).await
+            login_after_browser_flow(client, token, details, context).await
         }
         ProviderProtocol::AzureAd => {
             let flag = options.provider_flags.auth_flow;
             let (token, flow) = azure::log_in(client, provider, flag, context).await?;
             details.extend([flow_detail(flow)]);
-            login_after_browser_flow(client, token, details).await
+            login_after_browser_flow(client, token, details, context).await
         }
         ProviderProtocol::DashboardOnly => {
             let Some(reason) = default_window_obstacle()? else {

@@ -43,7 +43,7 @@ pub async fn log_in(
         _ => error,
     })?;
     details.insert(CLIENT_DETAIL.into(), client_id.clone());
-    login_after_browser_flow(rancher, token, details).await
+    login_after_browser_flow(rancher, token, details, context).await
 }
 
 async fn get_access_token(

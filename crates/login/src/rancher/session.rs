@@ -1,5 +1,6 @@
 //! Making a person's login from a provider's token, a dashboard session or an access token.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use kubecred_api::http::retry_transient;
@@ -7,10 +8,11 @@ use kubecred_api::oauth::random_string;
 use kubecred_api::rancher::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
 use kubecred_api::rancher::{Origin, ProviderProtocol, RancherClient, Token};
 use kubecred_protocol::{Details, Login, Paths, Result};
+use kubecred_sources::rancher::LoginTokenRequest;
 use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL, session_login};
-use kubecred_sources::rancher::{LoginTokenCreator, LoginTokenRequest};
 
 use super::api::principals::own_username;
+use crate::LoginContext;
 
 /// The key of the user name in a login's details.
 pub const USERNAME_DETAIL: &str = "username";
@@ -18,6 +20,8 @@ pub const USERNAME_DETAIL: &str = "username";
 /// chain id. A fixed id is enough, because the logout deletes the login's token by name.
 const RUN_CHAIN_ID: &str = "run";
 
+/// Short, because the new token cannot be saved until the clean-up has ended.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 /// Rancher's default for `kubeconfig-default-token-ttl-minutes`.
 const DEFAULT_LOGIN_TTL: Duration = Duration::from_hours(30 * 24);
 
@@ -37,10 +41,23 @@ pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
     let ttl = retry_transient(|| login_token_ttl(client)).await?;
     // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
     let chain_id = &random_string()[..12];
-    // The user is not known yet. It only narrows the search for a token whose reply was lost.
-    let request = LoginTokenRequest { user: "", first_token_id: Origin::ITSELF, chain_id, ttl };
-    let creator = LoginTokenCreator::default();
-    retry_transient(|| creator.create(client, &request)).await
+    let request = LoginTokenRequest { first_token_id: Origin::ITSELF, chain_id, ttl };
+    let lost = RefCell::new(Vec::new());
+    let on_lost = |description| lost.borrow_mut().push(description);
+    let token = retry_transient(|| request.send(client, on_lost)).await;
+    // There is no login yet with which the revocation queue could search. Nobody has the secrets of
+    // these tokens, so a failure is harmless.
+    let _ = tokio::time::timeout(CLEAN_UP_TIMEOUT, delete_described(client, lost.take())).await;
+    token
+}
+
+async fn delete_described(client: &RancherClient, descriptions: Vec<String>) -> Result<()> {
+    if descriptions.is_empty() {
+        return Ok(());
+    }
+    let mut tokens = client.list_tokens_of_own_api("").await?;
+    tokens.retain(|token| descriptions.contains(&token.description));
+    client.delete_tokens(tokens.into_iter().map(|token| token.id).collect()).await.map(drop)
 }
 
 /// The lifetime that the login call gives its token: the kubeconfig default, capped by the
@@ -58,15 +75,22 @@ pub async fn login_after_browser_flow(
     client: &RancherClient,
     token: Token,
     mut details: Details,
+    context: &LoginContext<'_>,
 ) -> Result<Login> {
     // The name is only displayed, so the login does not fail for lack of it.
     if let Ok(Some(name)) = own_username(&client.with_bearer(&token.bearer)).await {
         details.insert(USERNAME_DETAIL.into(), name);
     }
-    person_login(client, token, details).await
+    person_login(client, token, details, context).await
 }
 
 /// The login of a person, who may be inside `kubecred run`.
-pub async fn person_login(client: &RancherClient, token: Token, details: Details) -> Result<Login> {
-    session_login(client, token, details, Paths::is_under_run().then_some(RUN_CHAIN_ID)).await
+pub async fn person_login(
+    client: &RancherClient,
+    token: Token,
+    details: Details,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
+    let job_chain_id = Paths::is_under_run().then_some(RUN_CHAIN_ID);
+    session_login(client, token, details, job_chain_id, context.revocations).await
 }

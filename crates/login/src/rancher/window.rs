@@ -7,8 +7,8 @@ use kubecred_api::http::Trust;
 use kubecred_api::http::retry_transient;
 use kubecred_api::rancher::{Bearer, RancherClient, Token};
 use kubecred_os::signals::DeferredSignals;
-use kubecred_protocol::{Details, Error, ErrorKind, Login, Result};
-use kubecred_sources::rancher::{LoginOptions, discard_login};
+use kubecred_protocol::{Details, Error, ErrorKind, Login, NewRevocation, Result};
+use kubecred_sources::rancher::LoginOptions;
 
 use super::api::certificates::inspect_connection;
 use super::api::dashboard::{
@@ -55,10 +55,10 @@ pub async fn log_in(
     };
 
     let token = wait_for_token(client, &mut window, prompter).await?;
-    let login = login_after_browser_flow(client, token, details).await?;
+    let login = login_after_browser_flow(client, token, details, context).await?;
     if DeferredSignals::has_arrived() {
         // The process ends when the window is dropped, so this login would never be stored.
-        let _ = discard_login(context.http, &login).await;
+        context.revocations.add(NewRevocation::discard(login));
         return Err(unfinished(&WindowEnd::Interrupted));
     }
     if options.provider_flags.keep_browser_profile {

@@ -86,7 +86,7 @@ impl ReadIssueTime for RancherChecker {
     }
 }
 
-fn is_costly(list_length: usize, list_time: Duration) -> bool {
+pub(super) fn is_costly(list_length: usize, list_time: Duration) -> bool {
     list_length > MAX_CHEAP_LIST || list_time > MAX_CHEAP_LIST_TIME
 }
 

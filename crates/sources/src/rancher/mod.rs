@@ -18,6 +18,8 @@ mod request;
 mod revoke;
 mod scope;
 mod stored_login;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 use clap::Args;
@@ -26,13 +28,12 @@ use kubecred_protocol::{Invocation, Result};
 pub use cluster_name::has_id_form;
 pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
 pub use login::{FLOW_DETAIL, LoginOptions, StdinSecret};
-pub use login_token::{LoginTokenCreator, LoginTokenRequest};
+pub use login_token::LoginTokenRequest;
 pub use query::{
     AnyOperation, CheckLogin, ClusterList, DeleteTokens, GetSettings, GetTrust, ListClusters,
     ListEndpoints, ListTokens, Operation, Query, TokenList,
 };
 pub use request::{NAME, UNSCOPED, login_request};
-pub use revoke::discard_login;
 pub use scope::LOCAL_CLUSTER;
 pub use stored_login::StoredRancherLogin;
 pub use variables::{KUBECRED_SECRETS, server_from_variables, uses_job_secret};
@@ -46,7 +47,6 @@ use flags::TokenFlags;
 #[derive(Default)]
 pub struct Rancher {
     caches: request::Caches,
-    renewer: renew::RancherRenewer,
 }
 
 impl Source for Rancher {
@@ -87,7 +87,7 @@ impl Source for Rancher {
     }
 
     fn login_renewer(&self) -> Option<&dyn RenewLogin> {
-        Some(&self.renewer)
+        Some(&renew::RancherRenewer)
     }
 
     fn issue_time_reader(&self) -> Option<&dyn ReadIssueTime> {

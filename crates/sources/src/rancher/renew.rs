@@ -5,21 +5,21 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kubecred_protocol::{Login, Result, Timestamp};
 
-use super::login_token::{LoginTokenCreator, LoginTokenRequest};
+use super::login_token::{LoginTokenRequest, lost_reply};
 use super::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
 use crate::{Policy, RenewLogin, TaskContext, to_json};
 
 /// The new token's lifetime if the server does not limit sessions. The token must still expire.
 const TTL_WITHOUT_SESSION_LIMIT: Duration = Duration::from_hours(30 * 24);
 
-#[derive(Default)]
-pub struct RancherRenewer(LoginTokenCreator);
+pub struct RancherRenewer;
 
 #[async_trait]
 impl RenewLogin for RancherRenewer {
     async fn renew(&self, context: &TaskContext) -> Result<Login> {
         let (mut stored, client) = StoredRancherLogin::load(context)?;
-        let (login, policy) = (context.login()?.clone(), Policy::load()?);
+        let login = context.login()?.clone();
+        let policy = Policy::load()?;
         let is_allowed =
             if stored.rotation_ttl.is_some() { policy.rotation } else { policy.rolling };
         if !is_allowed {
@@ -30,12 +30,12 @@ impl RenewLogin for RancherRenewer {
         let time_left = context.login_ends_at.map(|end| end.since(Timestamp::now()));
         let ttl = stored.rotation_ttl.or(time_left).unwrap_or(TTL_WITHOUT_SESSION_LIMIT);
         let request = LoginTokenRequest {
-            user: &login.identity,
             first_token_id: &stored.first_token_id,
             chain_id: &context.chain_id,
             ttl,
         };
-        let token = self.0.create(&client, &request).await?;
+        let on_lost = |description| context.revocations.add(lost_reply(&login, description));
+        let token = request.send(&client, on_lost).await?;
         stored.bearer = Some(token.bearer);
         stored.created_by_kubecred = true;
         // The old `Login` still has `undeleted_token_id`, so revoking it deletes that token.

@@ -307,27 +307,3 @@ fn add_token(tokens: &mut Vec<TokenToRevoke>, token: TokenToRevoke) {
         tokens.push(token);
     }
 }
-
-/// Deletes the token of a new login that will not be stored, unless the user supplied that token.
-pub async fn discard_login(
-    http: &kubecred_api::http::HttpPool,
-    login: &kubecred_protocol::Login,
-) -> Result<()> {
-    let stored = serde_json::from_str::<StoredRancherLogin>(login.source_data.expose());
-    let Ok(StoredRancherLogin {
-        server,
-        bearer: Some(bearer),
-        created_by_kubecred: true,
-        network,
-        undeleted_token_id,
-        ..
-    }) = stored
-    else {
-        return Ok(());
-    };
-    let connection = kubecred_api::http::ConnectionConfig::new(login.trust.clone().into(), network);
-    let client = RancherClient::new(http, &server, connection)?.with_bearer(&bearer);
-    let deleted_earlier = client.delete_tokens(Vec::from_iter(undeleted_token_id)).await;
-    retry_transient(|| client.delete_bearer_token()).await?;
-    deleted_earlier.map(drop)
-}

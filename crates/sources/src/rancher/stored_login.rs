@@ -32,7 +32,7 @@ pub struct StoredRancherLogin {
     /// Set by `login --rotate`: the lifetime of each replacement API key.
     #[serde(rename = "rotation")]
     pub rotation_ttl: Option<Duration>,
-    /// An earlier token of this login whose deletion failed. Revoking the login tries again.
+    /// An earlier token that version 0.1.0 failed to delete. It is revoked with the login.
     #[serde(rename = "leftover")]
     pub undeleted_token_id: Option<String>,
     pub network: NetworkConfig,

@@ -42,12 +42,13 @@ impl Attempt {
 
     /// Runs the login of `request`, or else of the request that the attempt began with.
     pub fn authenticate(
-        &self,
+        &mut self,
         request: Option<&CredentialRequest>,
         invocation: &Invocation,
         prompter: &dyn Prompter,
     ) -> Result<Login> {
-        client::authenticate(request.unwrap_or(&self.request), invocation, &self.previous, prompter)
+        let request = request.unwrap_or(&self.request);
+        client::authenticate(&mut self.client, request, invocation, &self.previous, prompter)
     }
 
     pub fn finish(mut self, result: Result<Login>) -> Result<()> {

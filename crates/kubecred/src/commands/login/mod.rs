@@ -19,11 +19,11 @@ use kubecred_sources::rancher::{
 };
 use kubecred_sources::{Sources, input};
 
+use crate::client::{DaemonClient, discard_request};
 use crate::client::{RancherAccount, UserChange};
 use crate::config::{Alias, Config, resolve_server};
 use crate::kubeconfig;
 use crate::output;
-use crate::runtime::block_on;
 use crate::terminal::Terminal;
 use attempt::Attempt;
 use default_login::DefaultLogin;
@@ -116,7 +116,7 @@ pub fn run_for_source(arguments: &[String]) -> Result<()> {
 
 fn log_in_for(invocation: &Invocation) -> Result<()> {
     let terminal = Terminal::open()?;
-    let attempt = Attempt::begin(Sources::new().parse(invocation)?, invocation, false)?;
+    let mut attempt = Attempt::begin(Sources::new().parse(invocation)?, invocation, false)?;
     let result = attempt.authenticate(None, invocation, &terminal);
     attempt.finish(result)
 }
@@ -158,7 +158,7 @@ fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(
         may_replace: false,
     };
     let request = rancher::login_request(options, invocation)?;
-    let attempt = choice.confirm_account(choice.begin(account.clone())?, |it| {
+    let mut attempt = choice.confirm_account(choice.begin(account.clone())?, |it| {
         change_by_name(it, username.as_deref())
     })?;
     let login = match attempt.authenticate(Some(&request), invocation, prompter) {
@@ -169,10 +169,10 @@ fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(
     let attempt = choice.confirm_account(attempt, |previous| UserChange::between(previous, &login));
     let chosen = attempt.as_ref().ok().map(|attempt| attempt.label().account.as_str());
     reassign_browser_profile(&login, server, &account, chosen);
-    let attempt = attempt.inspect_err(|_| {
-        // Nobody else has the token's secret, so a failed deletion is harmless.
-        let _ = block_on(rancher::discard_login(&Sources::new().http, &login));
-    })?;
+    if attempt.is_err() {
+        DaemonClient::new().revoke(discard_request(&request, login.clone())?);
+    }
+    let attempt = attempt?;
     let account = attempt.label().account.clone();
     attempt.finish(Ok(login.clone()))?;
     Ok((account, login))

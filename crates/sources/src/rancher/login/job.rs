@@ -81,8 +81,14 @@ impl JobLogin {
                 };
                 let token =
                     client.log_in_with_password(provider, username.expose(), password).await?;
-                session_login(&client, token, provider_details(provider), Some(&context.chain_id))
-                    .await
+                session_login(
+                    &client,
+                    token,
+                    provider_details(provider),
+                    Some(&context.chain_id),
+                    context.revocations.as_ref(),
+                )
+                .await
             }
         }
     }

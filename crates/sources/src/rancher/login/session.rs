@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use kubecred_api::http::retry_transient;
+use kubecred_api::rancher::settings::SessionLimits;
 use kubecred_api::rancher::{RancherClient, Token};
-use kubecred_protocol::{Details, Login, Result, RollingLimits};
+use kubecred_protocol::{Details, Login, NewRevocation, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
-use crate::rancher::login_token::{LoginTokenCreator, LoginTokenRequest};
+use crate::rancher::login_token::{LoginTokenRequest, lost_reply};
 use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
-use crate::{Policy, RUN_TOKEN_LIFETIME};
+use crate::{Policy, RUN_TOKEN_LIFETIME, RevocationQueue};
 
 /// `job_chain_id` is set for a job's login, whose token must not outlast [`RUN_TOKEN_LIFETIME`].
 pub async fn session_login(
@@ -20,25 +20,37 @@ pub async fn session_login(
     token: Token,
     details: Details,
     job_chain_id: Option<&str>,
+    revocations: &dyn RevocationQueue,
 ) -> Result<Login> {
     let client = client.with_bearer(&token.bearer);
-    let login = apply_session_limits(&client, token, details, job_chain_id).await;
-    if login.is_err() {
-        // The token will not be stored, and would otherwise stay valid for up to a month.
-        let _ = retry_transient(|| client.delete_bearer_token()).await;
+    let (token, limits) = tokio::join!(client.complete_login_token(token), client.session_limits());
+    let first = StoredRancherLogin::new(&client, &token, true).to_login(
+        &client,
+        &token,
+        Details::new(),
+        None,
+    );
+    let on_lost = |description| revocations.add(lost_reply(&first, description));
+    let login = match limits {
+        Ok(limits) => apply_limits(&client, token, &limits, job_chain_id, details, on_lost).await,
+        Err(error) => Err(error),
+    };
+    // A first token that is not stored would stay valid for up to a month.
+    if !login.as_ref().is_ok_and(|login| login.id == first.id) {
+        revocations.add(NewRevocation::discard(first));
     }
     login
 }
 
-async fn apply_session_limits(
+async fn apply_limits(
     client: &RancherClient,
-    token: Token,
-    details: Details,
+    mut token: Token,
+    limits: &SessionLimits,
     job_chain_id: Option<&str>,
+    details: Details,
+    on_lost: impl FnOnce(String),
 ) -> Result<Login> {
-    let (mut token, limits) =
-        tokio::join!(client.complete_login_token(token), client.session_limits());
-    let (limits, may_renew) = (limits?, Policy::load()?.rolling);
+    let may_renew = Policy::load()?.rolling;
     let mut stored = StoredRancherLogin::new(client, &token, true);
     stored.lease_limit = Some(LeaseLimit::read_now(limits.lease_settings));
     let until = limits.lifetime.map(|lifetime| token.issued_at + lifetime);
@@ -46,34 +58,17 @@ async fn apply_session_limits(
     let expires_before_session =
         token.record.ttl.is_some_and(|ttl| limits.lifetime.is_none_or(|lifetime| ttl < lifetime));
     if let Some(chain_id) = job_chain_id {
-        let ttl = [limits.idle, limits.lifetime]
-            .into_iter()
-            .flatten()
-            .fold(RUN_TOKEN_LIFETIME, Duration::min);
+        let session_limits = [limits.idle, limits.lifetime].into_iter().flatten();
+        let ttl = session_limits.fold(RUN_TOKEN_LIFETIME, Duration::min);
         renewal.idle_limit = Some(ttl);
         if token.record.ttl.is_none_or(|ttl| ttl > RUN_TOKEN_LIFETIME) {
-            token = replace_token(client, &mut stored, &token.record.user, ttl, chain_id).await?;
+            let request = LoginTokenRequest { first_token_id: &token.record.id, chain_id, ttl };
+            token = request.send(client, on_lost).await?;
+            stored.bearer = Some(token.bearer.clone());
         }
     }
     let needs_renewal = expires_before_session || job_chain_id.is_some();
     let note = (needs_renewal && !may_renew).then_some(RENEWAL_FORBIDDEN_NOTE);
     let renewal = (needs_renewal && may_renew).then_some(renewal);
     Ok(Login { renewal, ..stored.to_login(client, &token, details, note) })
-}
-
-/// Replaces the login's first token with one that lasts `ttl`.
-async fn replace_token(
-    client: &RancherClient,
-    stored: &mut StoredRancherLogin,
-    user: &str,
-    ttl: Duration,
-    chain_id: &str,
-) -> Result<Token> {
-    let request = LoginTokenRequest { user, first_token_id: &stored.first_token_id, chain_id, ttl };
-    let token = LoginTokenCreator::default().create(client, &request).await?;
-    stored.bearer = Some(token.bearer.clone());
-    if retry_transient(|| client.delete_bearer_token()).await.is_err() {
-        stored.undeleted_token_id = Some(stored.first_token_id.clone());
-    }
-    Ok(token)
 }
