@@ -71,14 +71,16 @@ impl KubeContext {
             cluster.headers.extend(impersonation.groups.iter().map(|it| header("Group", it)));
             authentication = user_authentication(user, &info, invocation)?;
         }
-        let (name, namespace) = (resolved.context.name.clone(), resolved.context.namespace.clone());
+        let name = resolved.context.name.clone();
+        let namespace = resolved.context.namespace.clone();
         Ok(Self { name, namespace, cluster, authentication })
     }
 }
 
 /// The file that `--kubeconfig` names, or else the files that kubectl would read for this caller.
 pub fn kubeconfig_files(invocation: &Invocation, flag: Option<&Path>) -> Result<FileList> {
-    let (list, directory) = (invocation.variable(variables::KUBECONFIG), invocation.path(""));
+    let list = invocation.variable(variables::KUBECONFIG);
+    let directory = invocation.path("");
     match flag {
         Some(path) => Ok(FileList::single(&invocation.path(path), &directory)),
         None => {

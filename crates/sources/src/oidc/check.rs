@@ -45,7 +45,8 @@ pub fn add_checker(
     if cluster.is_none() && request.spec.login.is_none() {
         return Ok(request);
     }
-    let (lease_key, rejections) = (request.spec.key, rejections.clone());
+    let lease_key = request.spec.key;
+    let rejections = rejections.clone();
     Ok(request.with_checker(Arc::new(OidcChecker { lease_key, cluster, rejections })))
 }
 
@@ -56,7 +57,8 @@ impl CheckLease for OidcChecker {
             return check_signing_key(context, lease).await;
         };
         let validity = check_with_cluster(&context.http, &cluster, &lease.credential).await?;
-        let (mut rejections, entry) = (self.rejections.lock(), (self.lease_key, cluster.server));
+        let mut rejections = self.rejections.lock();
+        let entry = (self.lease_key, cluster.server);
         if validity != Validity::Revoked {
             rejections.remove(&entry);
             return Ok(validity);

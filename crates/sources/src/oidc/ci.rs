@@ -118,7 +118,8 @@ impl IssueLease for JobToken {
                 self.lease_from_supplied(token, location).map(Issued::from)
             }
             TokenProvider::GitHub { url, bearer, connection } => {
-                let (http, issued_at) = (context.http.client(connection)?, Timestamp::now());
+                let http = context.http.client(connection)?;
+                let issued_at = Timestamp::now();
                 let (token, expires_at) = github_actions::request_id_token(&http, url, bearer)
                     .await
                     .map_err(|it| it.context("cannot get the job's identity token from GitHub"))?;

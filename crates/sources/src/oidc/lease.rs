@@ -51,7 +51,8 @@ fn audience_note(token: &Secret) -> Option<String> {
 }
 
 pub fn bearer_lease(token: &Secret, issued_at: Timestamp, expires_at: Timestamp) -> Lease {
-    let (credential, id) = (Credential::bearer(token.clone()), token_id(token.expose()));
+    let credential = Credential::bearer(token.clone());
+    let id = token_id(token.expose());
     Lease { credential, id, issued_at, expires_at, details: Details::new(), note: None }
 }
 

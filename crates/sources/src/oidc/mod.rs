@@ -62,7 +62,8 @@ impl Source for Oidc {
         common: &CommonFlags,
         context: &ParseContext<'_>,
     ) -> Result<CredentialRequest> {
-        let (flags, invocation) = (parse_flags::<OidcFlags>(arguments)?, context.invocation);
+        let flags = parse_flags::<OidcFlags>(arguments)?;
+        let invocation = context.invocation;
         let request = if flags.job.ci {
             let token = ci::JobToken::find(&flags, invocation)?;
             // Checking a token is pointless if kubecred cannot replace it.

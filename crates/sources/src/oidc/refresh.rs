@@ -29,7 +29,8 @@ impl IssueLease for RefreshTokenGrant {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
         let stored = StoredOidcLogin::load(context)?;
         let mut update = LoginUpdate { context, login: context.login()?.clone(), stored };
-        let (stored, can_refresh) = (&update.stored, update.login.expires_at.is_none());
+        let stored = &update.stored;
+        let can_refresh = update.login.expires_at.is_none();
         let Some(refresh_token) = stored.refresh_token.clone().filter(|_| can_refresh) else {
             return Ok(update.reissue_stored_lease());
         };

@@ -49,7 +49,8 @@ impl EndpointCache {
         context: &TaskContext,
     ) -> Result<Result<Vec<Endpoint>, Absence>> {
         let lock = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
-        let (key, now) = (format!("{}/{cluster}", client.server), Timestamp::now());
+        let key = format!("{}/{cluster}", client.server);
+        let now = Timestamp::now();
         if let Some((_, cached)) =
             lock().get(&key).filter(|(fetched_at, _)| is_recent(*fetched_at, CACHE_TTL))
         {

@@ -98,7 +98,8 @@ impl RequestParser<'_> {
         spec: TokenSpec,
         starting_secret: Option<NamespacedName>,
     ) -> Result<CredentialRequest> {
-        let (user, account) = (self.user()?, spec.account.to_string());
+        let user = self.user()?;
+        let account = spec.account.to_string();
         let login_key = Key::builder("service-account login")
             .part(user.key().0)
             .part(&account)
@@ -132,7 +133,8 @@ impl RequestParser<'_> {
 
     fn file_token(&self, path: &Path, ttl: Duration) -> Result<CredentialRequest> {
         let path = self.context.invocation.path(path);
-        let (token, cluster) = (read_token_file(&path)?, self.named_cluster()?);
+        let token = read_token_file(&path)?;
+        let cluster = self.named_cluster()?;
         let server = cluster.as_ref().map_or("(file)", ClusterEndpoint::address);
         let account =
             TokenClaims::parse(&token).account.map_or("(file)".into(), |it| it.to_string());
@@ -164,7 +166,8 @@ impl RequestParser<'_> {
     }
 
     fn user(&self) -> Result<ClusterUser> {
-        let (flags, invocation) = (&self.arguments.cluster_flags, self.context.invocation);
+        let flags = &self.arguments.cluster_flags;
+        let invocation = self.context.invocation;
         let Some(path) = &self.arguments.token_file else {
             return flags.user(self.context, self.kubeconfigs);
         };
@@ -175,7 +178,8 @@ impl RequestParser<'_> {
 
     /// The cluster that the flags name, or else the one in `KUBERNETES_EXEC_INFO`.
     fn named_cluster(&self) -> Result<Option<ClusterEndpoint>> {
-        let (flags, invocation) = (&self.arguments.cluster_flags, self.context.invocation);
+        let flags = &self.arguments.cluster_flags;
+        let invocation = self.context.invocation;
         if flags.is_any_set() {
             return flags.cluster(invocation, self.kubeconfigs).map(Some);
         }

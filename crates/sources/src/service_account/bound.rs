@@ -39,7 +39,8 @@ impl IssueLease for BoundTokenIssuer {
         let BoundToken { token, claims, issued_at, expires_at, ttl: granted_ttl } =
             self.request_token(context, ttl).await?;
         let mut details = self.logins.signing_keys.record(self.user.cluster.address(), &claims);
-        let (id, credential) = (token_id(token.expose()), Credential::bearer(token));
+        let id = token_id(token.expose());
+        let credential = Credential::bearer(token);
         if self.user.client_with(context, &credential).check_credential().await != Ok(true) {
             details.insert(REJECTED_WHEN_NEW.into(), "true".into());
         }

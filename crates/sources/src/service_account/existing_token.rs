@@ -61,7 +61,8 @@ pub struct FileTokenIssuer {
 #[async_trait]
 impl IssueLease for FileTokenIssuer {
     async fn issue(&self, _context: &TaskContext) -> Result<Issued> {
-        let (claims, now) = (TokenClaims::parse(&self.token), Timestamp::now());
+        let claims = TokenClaims::parse(&self.token);
+        let now = Timestamp::now();
         if claims.expires_at.is_some_and(|expiry| expiry <= now) {
             let cause = format!("the token in {} has expired", self.path.display());
             return Err(Error::permanent(cause)

@@ -65,7 +65,8 @@ impl KubeconfigCache {
         contexts.insert(context.to_owned());
         keep_only(&mut config, &contexts);
         sys::release_free_memory();
-        let (versions, config) = (is_settled.then_some(versions), Arc::new(config));
+        let versions = is_settled.then_some(versions);
+        let config = Arc::new(config);
         let entry = Entry { versions, files: files.clone(), contexts, config: config.clone() };
         let mut entries = self.lock();
         entries.retain(|entry| entry.files != *files);

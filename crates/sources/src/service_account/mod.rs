@@ -59,7 +59,8 @@ impl Source for ServiceAccount {
         flags: &CommonFlags,
         context: &ParseContext<'_>,
     ) -> Result<CredentialRequest> {
-        let (arguments, kubeconfigs) = (parse_flags(arguments)?, &self.kubeconfigs);
+        let arguments = parse_flags(arguments)?;
+        let kubeconfigs = &self.kubeconfigs;
         RequestParser { arguments, context, kubeconfigs, logins: &self.logins }.parse(flags)
     }
 

@@ -41,7 +41,8 @@ impl Source for Wrap {
         common: &CommonFlags,
         context: &ParseContext<'_>,
     ) -> Result<CredentialRequest> {
-        let (flags, invocation) = (parse_flags::<WrapFlags>(arguments)?, context.invocation);
+        let flags = parse_flags::<WrapFlags>(arguments)?;
+        let invocation = context.invocation;
         let exec_info = ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?;
         let cluster = exec_info.cluster();
         let plugin = WrappedPlugin {

@@ -20,7 +20,8 @@ pub async fn verify_key(
     cluster: Option<&str>,
     kubeconfig: Option<&FileList>,
 ) -> Result<(Token, StoredRancherLogin)> {
-    let (client, now) = (client.with_bearer(key), Timestamp::now());
+    let client = client.with_bearer(key);
+    let now = Timestamp::now();
     let (inspected, limit) = tokio::join!(client.inspect_token(key), client.lease_settings());
     let lease_limit = limit.ok().map(LeaseLimit::read_now);
     let verified = |token| {
@@ -46,7 +47,8 @@ pub async fn verify_key(
             result => return result.map(|()| without_record(Some(cluster))),
         }
     }
-    let (server, id) = (&client.server, key.id());
+    let server = &client.server;
+    let id = key.id();
     Err(Error::permanent(format!("{server} refused API key {id}: it is wrong, expired or deleted"))
         .hint("create a new key; for a key that is limited to one cluster, add --cluster ID"))
 }

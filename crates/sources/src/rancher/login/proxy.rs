@@ -101,7 +101,8 @@ impl KubeconfigLookup {
 impl FindProxyUrls for KubeconfigLookup {
     fn proxy_urls(&self) -> Vec<Option<Secret>> {
         let (sender, receiver) = mpsc::channel();
-        let (location, cache) = (self.location.clone(), self.cache.clone());
+        let location = self.location.clone();
+        let cache = self.cache.clone();
         let _ =
             thread::Builder::new().spawn(move || sender.send(cluster_proxies(&location, &cache)));
         let all =
