@@ -16,6 +16,7 @@ mod glob;
 mod installation;
 mod kubeconfig;
 mod rancher_contexts;
+mod reviews;
 mod selected_context;
 mod supervisor;
 mod terminal;

@@ -1,5 +1,4 @@
-//! A client for the Kubernetes API: checking a credential, asking who it belongs to, and working
-//! with service account tokens.
+//! A client for the Kubernetes API: checking a credential, and working with service account tokens.
 
 mod binding_secret;
 mod claims;
@@ -7,7 +6,6 @@ mod client;
 mod endpoint;
 mod legacy_secret;
 mod name;
-mod reviews;
 mod token_request;
 
 pub use claims::TokenClaims;
@@ -16,5 +14,4 @@ pub use endpoint::ClusterEndpoint;
 pub use k8s_openapi::api::authentication::v1::BoundObjectReference;
 pub use legacy_secret::{LegacySecret, SECRET_TYPE};
 pub use name::NamespacedName;
-pub use reviews::{RulesReview, UserInfo};
 pub use token_request::{BoundToken, MIN_TOKEN_TTL, TokenRequestError, TokenSpec};

@@ -1,13 +1,14 @@
 //! `whoami`: asks a context's cluster which user the context authenticates as.
 
 use kubecred_api::http::StatusCode;
-use kubecred_api::kubernetes::{UserInfo, is_unauthenticated};
+use kubecred_api::kubernetes::is_unauthenticated;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::shell_words;
 use serde_json::json;
 
 use crate::exec_plugin::RunMode;
 use crate::output::{self, Format};
+use crate::reviews::{UserInfo, self_subject_review};
 use crate::runtime::block_on;
 use crate::selected_context::{ContextFlags, SelectedContext};
 
@@ -25,7 +26,7 @@ pub fn run(Arguments { flags, format }: &Arguments) -> Result<()> {
     let selected = SelectedContext::new(&config, flags.context.as_deref())?;
     selected.check_tls_settings()?;
     let client = selected.client(selected.credential(RunMode::Interactive)?);
-    let response = block_on(client.self_subject_review())?;
+    let response = block_on(self_subject_review(&client))?;
     let (context, server) = (&selected.context.name, client.endpoint.server.as_str());
     let hint =
         format!("run `kubecred doctor --context {}`", shell_words(std::slice::from_ref(context)));

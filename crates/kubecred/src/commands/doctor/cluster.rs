@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubecred_api::http::{Response, StatusCode, Trust};
-use kubecred_api::kubernetes::{KubeClient, RulesReview, UserInfo, is_unauthenticated};
+use kubecred_api::kubernetes::{KubeClient, is_unauthenticated};
 use kubecred_api::oauth::jwt::Jwt;
 use kubecred_api::rancher::Bearer;
 use kubecred_plugin::current_invocation;
@@ -14,6 +14,7 @@ use url::Url;
 
 use super::report::{Report, Step, StepError, StepResult};
 use crate::output;
+use crate::reviews::{RulesReview, UserInfo, self_subject_review, self_subject_rules_review};
 use crate::runtime::block_on;
 use crate::selected_context::SelectedContext;
 
@@ -153,7 +154,7 @@ fn redirect_within(server: &Url, response: &Response) -> Option<Url> {
 
 /// Sends a `SelfSubjectReview`, or `GET /api` to a cluster that is too old to have that.
 pub fn authenticate(client: &KubeClient) -> StepResult<AuthOutcome> {
-    let mut response = Step::Authentication.check(block_on(client.self_subject_review()))?;
+    let mut response = Step::Authentication.check(block_on(self_subject_review(client)))?;
     let has_review = response.status != StatusCode::NOT_FOUND;
     if !has_review {
         response = Step::Authentication.check(block_on(client.get("api")))?;
@@ -228,7 +229,7 @@ pub fn refusal_hint(context: &KubeContext, credential: &Credential) -> &'static 
 pub fn check_authorization(context: &KubeContext, client: &KubeClient) -> StepResult<String> {
     let step = Step::Authorization;
     let namespace = context.namespace.as_deref().unwrap_or("default");
-    match step.check(block_on(client.self_subject_rules_review(namespace)))? {
+    match step.check(block_on(self_subject_rules_review(client, namespace)))? {
         RulesReview::HasPermissions => Ok(format!("you have rights in namespace {namespace}")),
         RulesReview::Incomplete => Ok("the cluster lets you in, but does not list rights".into()),
         RulesReview::NoPermissions => {
