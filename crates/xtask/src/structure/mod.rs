@@ -1,10 +1,13 @@
-//! `cargo xtask structure`: finds import circles and missing module headers, and counts lines.
+//! `cargo xtask structure`: finds import circles and missing module headers, counts lines, and
+//! checks the boundary of the trusted core.
 
 mod circles;
 mod commands;
+mod dependencies;
 mod modules;
 mod references;
 mod split_impls;
+mod trusted_core;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace;
 use modules::ModuleTree;
+use trusted_core::{MAX_LINES, TrustedCore};
 
 /// Every other folder in `crates/` is part of the product.
 const DEVELOPMENT_CRATES: [&str; 2] = ["testbed", "xtask"];
@@ -42,6 +46,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     total.print_lines("total");
     problems.extend(split_impls::find(root)?);
+
+    let core = TrustedCore::examine(root)?;
+    println!("The trusted core, without tests and the features that the daemon leaves off:");
+    for (name, lines) in &core.crates {
+        println!("  {name:<12}{lines:>7}");
+    }
+    println!("  {:<12}{:>7} of at most {MAX_LINES}", "total", core.lines());
+    problems.extend(core.problems.iter().map(|problem| format!("trusted core: {problem}")));
     for problem in &problems {
         println!("\n{problem}");
     }

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use syn::visit::Visit;
-use syn::{Expr, ExprLit, Item, ItemMod, Lit};
+use syn::{Attribute, Expr, ExprLit, Item, ItemMod, Lit, MetaNameValue};
 
-use super::references::{References, is_test_only};
+use super::references::{References, Segments, is_test_only};
 
 /// An index into [`ModuleTree::files`].
 pub type FileId = usize;
@@ -37,6 +37,8 @@ pub struct SourceFile {
 pub struct ModuleTree {
     pub files: Vec<SourceFile>,
     modules: Vec<Module>,
+    /// `None` if every feature is on.
+    features: Option<BTreeSet<String>>,
 }
 
 struct Module {
@@ -58,6 +60,25 @@ impl ModuleTree {
         let mut tree = Self::default();
         tree.add_file(root, &root.with_file_name(""), ROOT)?;
         Ok(tree)
+    }
+
+    /// Like [`Self::load`], but without the modules that need any other feature.
+    pub fn load_with_features(root: &Path, features: &BTreeSet<String>) -> Result<Self> {
+        let mut tree = Self { features: Some(features.clone()), ..Self::default() };
+        tree.add_file(root, &root.with_file_name(""), ROOT)?;
+        Ok(tree)
+    }
+
+    /// Every path that a module's code or `use` declarations mention, as written.
+    pub fn mentioned_paths(&self) -> Vec<(&SourceFile, &Segments)> {
+        let mut mentioned = Vec::new();
+        for module in &self.modules {
+            let References { paths, aliases, globs, .. } = &module.references;
+            let used = aliases.iter().map(|(_, path)| path);
+            let distinct: BTreeSet<_> = paths.iter().chain(used).chain(globs).collect();
+            mentioned.extend(distinct.into_iter().map(|path| (&self.files[module.file], path)));
+        }
+        mentioned
     }
 
     pub fn imports(&self) -> Imports {
@@ -104,12 +125,18 @@ impl ModuleTree {
         for item in items.iter().filter(|item| !is_test_only(item)) {
             let Some(name) = defined_name(item) else { continue };
             let definition = match item {
+                Item::Mod(child) if self.lacks_feature_for(child) => continue,
                 Item::Mod(child) => Definition::Module(self.add_child(child, folder, id)?),
                 _ => Definition::Item(file, name.clone()),
             };
             self.modules[id].definitions.push((name, definition));
         }
         Ok(id)
+    }
+
+    fn lacks_feature_for(&self, module: &ItemMod) -> bool {
+        let Some(enabled) = &self.features else { return false };
+        module.attrs.iter().filter_map(required_feature).any(|name| !enabled.contains(&name))
     }
 
     fn add_child(&mut self, child: &ItemMod, folder: &Path, parent: ModuleId) -> Result<ModuleId> {
@@ -195,6 +222,16 @@ fn path_attribute(module: &ItemMod) -> Option<String> {
     let attribute = module.attrs.iter().find(|it| it.path().is_ident("path"))?;
     match &attribute.meta.require_name_value().ok()?.value {
         Expr::Lit(ExprLit { lit: Lit::Str(path), .. }) => Some(path.value()),
+        _ => None,
+    }
+}
+
+/// The name in `#[cfg(feature = "name")]`.
+fn required_feature(attribute: &Attribute) -> Option<String> {
+    let condition: MetaNameValue = attribute.parse_args().ok()?;
+    let is_feature = attribute.path().is_ident("cfg") && condition.path.is_ident("feature");
+    match condition.value {
+        Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) if is_feature => Some(name.value()),
         _ => None,
     }
 }
