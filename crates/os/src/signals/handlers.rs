@@ -72,6 +72,7 @@ pub fn deliver_arrived() {
 }
 
 /// Acts as if `signal` had just arrived.
+#[cfg(feature = "caller")]
 pub fn deliver(signal: Signal) {
     lock_stack().deliver(signal);
 }
