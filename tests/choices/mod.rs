@@ -5,6 +5,7 @@ mod cluster_names;
 mod config_file;
 mod converted;
 mod picker;
+mod renames;
 mod syncing;
 
 use std::fs;
@@ -61,4 +62,11 @@ fn second_server(person: &Person) -> (Rancher, User) {
     let user = rancher.add_user("ann");
     person.try_login(&rancher, &user, &["--alias", "lab"]).success();
     (rancher, user)
+}
+
+/// Gives every context the namespace `team`.
+fn with_namespace(text: &str) -> String {
+    let edited = text.replace(" context:\n", " context:\n    namespace: team\n");
+    assert_ne!(edited, text);
+    edited
 }

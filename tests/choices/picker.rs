@@ -51,3 +51,36 @@ fn choosing_none_changes_nothing() {
     terminal.wait_success();
     assert!(!scene.person.kubeconfig().exists() && !config_path(&scene.person).exists());
 }
+
+/// Answers the picker, and returns the saved list of clusters.
+fn pick(scene: &Scene, answers: &[&str]) -> String {
+    let mut terminal = log_in_to_26_clusters(scene);
+    for reply in answers {
+        answer(&mut terminal, "Clusters to add", reply);
+    }
+    answer(&mut terminal, "Current context", "");
+    terminal.wait_success();
+    let saved = fs::read_to_string(config_path(&scene.person)).unwrap();
+    saved.lines().find_map(|line| line.strip_prefix("clusters = ")).unwrap().to_owned()
+}
+
+#[test]
+fn a_saved_pattern_takes_new_clusters_and_sync_names_those_left_out() {
+    let scene = Scene::new();
+    assert_eq!(pick(&scene, &["*-eu,prod", ""]), format!("[\"*-eu\", \"{CLUSTER}\"]"));
+    scene.rancher.add_cluster(Cluster::new("c-new", "new-eu"));
+    scene.rancher.add_cluster(Cluster::new("c-asia", "aaa-asia"));
+    let said = run(&scene.person, "kubeconfig sync").success().stderr;
+    assert_has(&said, "the filter leaves out 24 clusters (aaa-asia, app01-us,");
+    assert_eq!(contexts(&scene.person), ["app10-eu", "app20-eu", "new-eu", "prod"]);
+}
+
+#[test]
+fn a_list_of_names_is_saved_by_id_and_follows_a_rename() {
+    let scene = Scene::new();
+    assert_eq!(pick(&scene, &["prod,app03-us"]), format!("[\"c-3\", \"{CLUSTER}\"]"));
+    scene.rancher.add_cluster(Cluster::new(CLUSTER, "prod-old"));
+    scene.rancher.add_cluster(Cluster::new("c-new", "prod"));
+    run(&scene.person, "kubeconfig sync").success();
+    assert_eq!(contexts(&scene.person), ["app03-us", "prod-old"]);
+}

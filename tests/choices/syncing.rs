@@ -81,3 +81,51 @@ fn removing_a_mistyped_host_or_account_lists_the_ones_that_exist() {
     }
     assert_eq!(contexts(person), ["prod"]);
 }
+
+#[test]
+fn a_second_account_gets_its_suffix_under_a_template() {
+    let Scene { person, rancher, ann } = &Scene::new();
+    person.try_login(rancher, ann, &["--alias", "work"]).success();
+    run(person, "kubeconfig sync work --name {alias}-{cluster} --save").success();
+    person.try_login(rancher, &rancher.add_user("admin"), &["--account", "admin"]).success();
+    let _lab = second_server(person);
+    run(person, "kubeconfig sync --all").success();
+    assert_eq!(contexts(person), ["prod", "work-prod", "work-prod-admin"]);
+    run(person, "kubeconfig sync work --account admin --name {account}.{cluster}").success();
+    assert_eq!(contexts(person), ["admin.prod", "prod", "work-prod"]);
+}
+
+#[test]
+fn all_goes_on_past_a_login_whose_names_collide() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    rancher.add_cluster(Cluster::new("c-first", "first"));
+    rancher.add_cluster(Cluster::new("c-twin", "prod"));
+    let _lab = second_server(person);
+    let said = run(person, "kubeconfig sync --all --name {cluster}").failure().stderr;
+    assert_has(&said, &format!("{} (default) was not synced: the name template", rancher.host()));
+    assert_eq!(contexts(person), ["prod"]);
+    assert!(!kubeconfig_text(person).contains("c-first"));
+}
+
+#[test]
+fn what_a_person_wrote_in_a_synced_entry_outlasts_an_empty_list() {
+    let changes: [fn(&str) -> String; 4] = [
+        with_namespace,
+        |text| text.replace(" context:\n", " context: # ask Bob first\n"),
+        |text| text.replace("\n  user:\n", "\n  user:\n    as: viewer\n"),
+        |text| text.replace("- cluster:\n", "- cluster:\n    tls-server-name: r.test\n"),
+    ];
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    run(person, "kubeconfig sync").success();
+    let synced = kubeconfig_text(person);
+    for change in changes {
+        let edited = change(&synced);
+        person.write_kubeconfig(&edited);
+        rancher.remove_cluster(CLUSTER);
+        assert_has(&run(person, "kubeconfig sync").success().stderr, "holds your own settings");
+        rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+        run(person, "kubeconfig sync").success();
+        let text = kubeconfig_text(person);
+        assert!(edited.lines().all(|line| text.contains(line)), "{text}");
+    }
+}

@@ -78,6 +78,9 @@ fn other_peoples_entries_and_the_users_changes_stay() {
     let cluster = format!("--cluster={CLUSTER}@{}", rancher.host());
     person.kubectl(&["config", "set-context", "borrower", &cluster, "--user=prod"]).success();
     rancher.remove_cluster(CLUSTER);
+    assert_has(&edit(person, &["sync"]).stderr, "`kubectl config delete-context mine` removes it");
+    assert_eq!(entry(person, "mine", "context")["namespace"], "team");
+    person.kubectl(&["config", "delete-context", "mine"]).success();
     assert_has(&edit(person, &["sync"]).stderr, "stays for context borrower");
     assert_eq!(contexts(person), ["borrower", "prod"]);
     assert_has(entry(person, "borrower", "cluster")["server"].as_str().unwrap(), CLUSTER);
@@ -102,6 +105,7 @@ fn contexts_follow_renames_and_duplicate_names_stay_apart() {
     assert_eq!(entry(person, "live", "context")["namespace"], "team");
     assert_eq!(entry(person, "live-fqdn", "cluster")["server"], rancher.ace_endpoint(CLUSTER).0);
 
+    person.kubectl(&["config", "set-context", "live", "--namespace="]).success();
     rancher.remove_cluster("c-1");
     rancher.remove_cluster(CLUSTER);
     edit(person, &["sync"]);

@@ -22,6 +22,10 @@ impl NameTemplate {
         self.0.contains("{alias}")
     }
 
+    pub fn uses_account(&self) -> bool {
+        self.0.contains("{account}")
+    }
+
     /// Braces in a value stay as they are, so a cluster's name cannot act as a placeholder.
     pub fn fill(&self, parts: &NameParts<'_>) -> String {
         let values = [parts.cluster, parts.id, parts.server, parts.alias, parts.account];

@@ -26,11 +26,11 @@ pub struct Arguments {
     /// Keep the name template and the filters in config.toml, for later syncs and for colleagues
     #[arg(long)]
     save: bool,
-    /// Sync every Rancher login
+    /// Sync every Rancher login, or with --remove cover every server
     #[arg(long, conflicts_with_all = ["host", "server"])]
     all: bool,
     /// Remove the contexts that sync added for this server, of every account unless one is named
-    #[arg(long, conflicts_with_all = ["all", "save", "name"])]
+    #[arg(long, conflicts_with_all = ["save", "name"])]
     remove: bool,
     #[command(flatten)]
     login: LoginSelector,
@@ -45,7 +45,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if arguments.remove {
         let (host, account) =
             (host.as_deref().or(selector.server.as_deref()), selector.account.as_deref());
-        return removal::remove_server(host, account, &choice_flags.filter, edit_flags, *format);
+        let filter = &choice_flags.filter;
+        return removal::remove_server(host, arguments.all, account, filter, edit_flags, *format);
     }
     let config = Config::load()?;
     let logins = if arguments.all {
@@ -53,20 +54,30 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     } else {
         vec![selector.resolve_or_current(host.as_deref())?]
     };
-    let (mut listings, mut report) = (Vec::new(), Report::default());
+    let (mut listings, mut failures) = (Vec::new(), Vec::new());
     for login in &logins {
         match fetch(login, arguments, &config) {
             Ok(listing) => listings.push(listing),
-            Err(error) if arguments.all => {
-                let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-                let RancherAccount { server, account } = login;
-                report.notes.push(format!("{server} ({account}) was not synced: {error}{hint}"));
-            }
+            Err(error) if arguments.all => failures.push(describe_failure(login, &error)),
             Err(error) => return Err(error),
         }
     }
-    let (signals, mut edit) = edit_flags.begin()?;
-    listings.iter().try_for_each(|listing| reconcile(listing, &mut edit, &mut report))?;
+    // A failed login leaves the edit half done, so the edit begins again without that login.
+    let (signals, edit, mut report) = loop {
+        let (signals, mut edit) = edit_flags.begin()?;
+        let mut report = Report::default();
+        let failure = listings.iter().enumerate().find_map(|(index, listing)| {
+            reconcile(listing, &mut edit, &mut report).err().map(|error| (index, error))
+        });
+        match failure {
+            None => break (signals, edit, report),
+            Some((index, error)) if arguments.all => {
+                failures.push(describe_failure(listings.remove(index).login, &error));
+            }
+            Some((_, error)) => return Err(error),
+        }
+    };
+    report.notes.extend(failures);
     let has_changed = report.finish(edit, edit_flags, *format)?;
     drop(signals);
     for listing @ Listing { login, choices, trust, .. } in &listings {
@@ -87,6 +98,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         failed => Err(Error::permanent(format!("{} could not be synced", count(failed, "login")))
             .hint("the notes say why")),
     }
+}
+
+fn describe_failure(RancherAccount { server, account }: &RancherAccount, error: &Error) -> String {
+    let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    format!("{server} ({account}) was not synced: {error}{hint}")
 }
 
 fn fetch<'a>(

@@ -48,10 +48,7 @@ pub fn adopt(listing: &Listing<'_>, edit: &mut Transaction, report: &mut Report)
             // Any other name is the person's own, which `sync` never changes.
             marker.generated_name = (adoption.name == downloaded_name).then_some(downloaded_name);
             marker.adopted = Some(adoption.clone());
-            let mut context =
-                edit.get(Section::Contexts, &adoption.name).cloned().unwrap_or_default();
-            marker.write(&mut context);
-            edit.set(Section::Contexts, &adoption.name, context).map_err(kubeconfig_error)?;
+            marker.write_to_context(edit, &adoption.name)?;
             report.changes.push(Change::Adopt { context: adoption.name.clone() });
         }
     }

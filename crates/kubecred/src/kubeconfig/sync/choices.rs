@@ -3,6 +3,7 @@
 use kubecred_api::http::Trust;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
+use kubecred_sources::DEFAULT_ACCOUNT;
 
 use super::filter::ClusterFilter;
 use crate::client::{self, RancherAccount};
@@ -47,11 +48,24 @@ impl Choices {
         Ok(Self { filter, requires_matches, template, alias: saved.alias })
     }
 
-    /// The name that the template gives a cluster's context, if there is a template.
-    pub fn context_name(&self, login: &RancherAccount, id: &str, cluster: &str) -> Option<String> {
+    /// The name for a cluster's context. It ends with the account, unless that is the default one
+    /// or the template places it.
+    pub fn context_name(
+        &self,
+        login: &RancherAccount,
+        id: &str,
+        cluster: &str,
+        has_duplicate_name: bool,
+    ) -> String {
         let (server, account) = (login.server.as_str(), login.account.as_str());
         let alias = self.alias.as_ref().map_or("", Alias::as_str);
-        Some(self.template.as_ref()?.fill(&NameParts { cluster, id, server, alias, account }))
+        let name = match &self.template {
+            Some(template) => template.fill(&NameParts { cluster, id, server, alias, account }),
+            None if has_duplicate_name => format!("{cluster}-{id}"),
+            None => cluster.to_owned(),
+        };
+        let has_account = self.template.as_ref().is_some_and(NameTemplate::uses_account);
+        if has_account || account == DEFAULT_ACCOUNT { name } else { format!("{name}-{account}") }
     }
 
     /// Writes the choices to `config.toml`, with what a colleague needs to log in.

@@ -14,8 +14,16 @@ pub struct ClusterFilter {
 
 impl ClusterFilter {
     pub fn selects(&self, id: &str, name: &str) -> bool {
-        let matches = |glob: &String| matches_glob(glob, id) || matches_glob(glob, name);
-        (self.cluster.is_empty() || self.cluster.iter().any(matches))
-            && !self.exclude.iter().any(matches)
+        (self.cluster.is_empty() || matches_any(&self.cluster, id, name))
+            && !self.excludes(id, name)
     }
+
+    pub fn excludes(&self, id: &str, name: &str) -> bool {
+        matches_any(&self.exclude, id, name)
+    }
+}
+
+/// Whether one of the patterns matches a cluster's id or name.
+pub fn matches_any(patterns: &[String], id: &str, name: &str) -> bool {
+    patterns.iter().any(|pattern| matches_glob(pattern, id) || matches_glob(pattern, name))
 }

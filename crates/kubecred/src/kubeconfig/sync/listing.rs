@@ -98,6 +98,23 @@ impl<'a> Listing<'a> {
         }
     }
 
+    pub fn context_name(&self, cluster: &ListedCluster) -> String {
+        let ListedCluster { id, name, has_duplicate_name, .. } = cluster;
+        self.choices.context_name(self.login, id, name, *has_duplicate_name)
+    }
+
+    /// Whether a context with this marker is to be named after its listed cluster again. A rename
+    /// in Rancher is followed whatever the filter selects, so that no context keeps a name that now
+    /// means another cluster. Only a cluster that is excluded under both names is left alone.
+    pub fn renames(&self, marker: &Marker, cluster: &ListedCluster) -> bool {
+        let filter = &self.choices.filter;
+        if marker.cluster_name == cluster.name {
+            return self.choices.template.is_some() && filter.selects(&cluster.id, &cluster.name);
+        }
+        !filter.excludes(&cluster.id, &cluster.name)
+            || !filter.excludes(&cluster.id, &marker.cluster_name)
+    }
+
     pub fn selected(&self) -> impl Iterator<Item = &ListedCluster> {
         self.clusters
             .iter()

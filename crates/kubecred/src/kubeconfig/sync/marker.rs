@@ -1,6 +1,8 @@
 //! The kubeconfig extension that marks an entry as written by `sync`. kubectl preserves it.
 
 use kubecred_kubeconfig::{Section, Transaction};
+use kubecred_protocol::Result;
+use kubecred_sources::kube_context::kubeconfig_error;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -69,6 +71,12 @@ impl Marker {
             None => extensions.push(item),
         }
         entry["extensions"] = extensions.into();
+    }
+
+    pub fn write_to_context(&self, edit: &mut Transaction, name: &str) -> Result<()> {
+        let mut context = edit.get(Section::Contexts, name).cloned().unwrap_or_default();
+        self.write(&mut context);
+        edit.set(Section::Contexts, name, context).map_err(kubeconfig_error)
     }
 
     /// Removes the marker, and the list of extensions if that is then empty.

@@ -4,11 +4,11 @@
 use std::collections::{HashMap, HashSet};
 
 use kubecred_kubeconfig::{Section, Transaction};
-use kubecred_protocol::{Error, Result};
+use kubecred_protocol::{Error, Result, printable};
 
-use super::listing::Listing;
+use super::listing::{ListedCluster, Listing};
 use super::marker::{MarkedEntry, Marker};
-use super::report::Report;
+use super::report::{Change, Report};
 use crate::kubeconfig::entries::{rename_context, unused_name};
 
 pub struct ContextNames<'a> {
@@ -17,23 +17,38 @@ pub struct ContextNames<'a> {
     waiting: HashSet<&'a str>,
     /// The temporary names of waiting contexts, by the names that they had to give up.
     moved: HashMap<&'a str, String>,
+    /// The contexts with generated names whose clusters Rancher no longer lists. Their names may go
+    /// to other contexts too.
+    unlisted: HashMap<&'a str, &'a Marker>,
 }
 
 impl<'a> ContextNames<'a> {
-    pub fn new(listing: &'a Listing<'a>, existing: &'a [MarkedEntry]) -> Self {
-        let mut selected: HashSet<_> = listing.selected().map(|it| it.id.as_str()).collect();
-        // Of several contexts with one marker, `sync` manages the first.
-        let waiting = existing.iter().filter(|MarkedEntry { section, name, marker }| {
-            *section == Section::Contexts
-                && marker.endpoint.is_none()
-                && selected.remove(marker.cluster_id.as_str())
-                && marker.generated_name.as_ref() == Some(name)
-        });
-        Self {
-            listing,
-            waiting: waiting.map(|it| it.name.as_str()).collect(),
-            moved: HashMap::new(),
+    /// `contexts` has one context for each cluster or endpoint.
+    pub fn new(
+        listing: &'a Listing<'a>,
+        contexts: &[&'a MarkedEntry],
+        clusters_by_id: &HashMap<&str, &ListedCluster>,
+    ) -> Self {
+        let (mut waiting, mut unlisted) = (HashSet::new(), HashMap::new());
+        for MarkedEntry { name, marker, .. } in contexts.iter().copied() {
+            if marker.generated_name.as_ref() != Some(name) {
+                continue;
+            }
+            match clusters_by_id.get(marker.cluster_id.as_str()) {
+                Some(cluster) if listing.renames(marker, cluster) => {
+                    waiting.insert(name.as_str());
+                }
+                Some(_) => {}
+                None => {
+                    unlisted.insert(name.as_str(), marker);
+                }
+            }
         }
+        Self { listing, waiting, moved: HashMap::new(), unlisted }
+    }
+
+    pub fn is_waiting(&self, original_name: &str) -> bool {
+        self.waiting.contains(original_name) || self.moved.contains_key(original_name)
     }
 
     /// Removes a context from `waiting`, and returns its current name, which may be temporary.
@@ -50,10 +65,19 @@ impl<'a> ContextNames<'a> {
         marker: &Marker,
         report: &mut Report,
     ) -> Result<String> {
+        let unlisted = self.unlisted.remove(preferred);
         if edit.get(Section::Contexts, preferred).is_none() {
             return Ok(preferred.to_owned());
         }
-        if self.listing.choices.template.is_none() {
+        if let Some(holder) = self.waiting.take(preferred) {
+            let temporary = unused_name(edit, Section::Contexts, &format!("{holder} (renaming)"));
+            rename_context(edit, holder, &temporary)?;
+            self.moved.insert(holder, temporary);
+        } else if let Some(holder) = unlisted {
+            add_id_to_name(edit, preferred, holder.clone(), report)?;
+        } else if self.listing.choices.template.is_some() {
+            return Err(collision(edit, preferred, marker));
+        } else {
             let name =
                 unused_name(edit, Section::Contexts, &format!("{preferred}@{}", marker.server));
             report
@@ -61,13 +85,24 @@ impl<'a> ContextNames<'a> {
                 .push(format!("another context is named {preferred}, so this one is {name}"));
             return Ok(name);
         }
-        let holder =
-            self.waiting.take(preferred).ok_or_else(|| collision(edit, preferred, marker))?;
-        let temporary = unused_name(edit, Section::Contexts, &format!("{holder} (renaming)"));
-        rename_context(edit, holder, &temporary)?;
-        self.moved.insert(holder, temporary);
         Ok(preferred.to_owned())
     }
+}
+
+/// Renames a context to `NAME-ID`, after the id of its cluster.
+fn add_id_to_name(
+    edit: &mut Transaction,
+    name: &str,
+    mut marker: Marker,
+    report: &mut Report,
+) -> Result<()> {
+    let preferred = format!("{name}-{}", printable(&marker.cluster_id));
+    let context = unused_name(edit, Section::Contexts, &preferred);
+    rename_context(edit, name, &context)?;
+    marker.generated_name = Some(context.clone());
+    marker.write_to_context(edit, &context)?;
+    report.changes.push(Change::Rename { context, from: name.to_owned(), follows_rancher: false });
+    Ok(())
 }
 
 fn collision(edit: &Transaction, name: &str, marker: &Marker) -> Error {

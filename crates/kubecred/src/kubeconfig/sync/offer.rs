@@ -9,7 +9,7 @@ use kubecred_sources::shell_words;
 use super::choices::{ChoiceFlags, Choices};
 use super::listing::Listing;
 use super::marker::marked_entries;
-use super::picker::Picker;
+use super::picker::{Item, Picker};
 use super::reconcile::reconcile;
 use super::report::{Change, Report, SyncedContext};
 use crate::client::RancherAccount;
@@ -78,18 +78,19 @@ fn pick_and_apply(
     prompter: &dyn Prompter,
 ) -> Result<()> {
     let (new, existing): (Vec<_>, Vec<_>) = contexts.iter().partition(|context| context.is_new);
-    let options: Vec<_> =
-        new.iter().map(|it| format!("{} ({})", it.cluster, it.cluster_id)).collect();
+    let new: Vec<_> = new.into_iter().map(cluster_item).collect();
     prompter.show(&format!("{} has {} clusters with no context:", listing.login.server, new.len()));
-    let chosen = Picker { prompter, options: &options }.pick_many("Clusters to add")?;
-    if chosen.is_empty() {
+    let chosen = Picker { prompter, items: &new }.pick_many("Clusters to add")?;
+    if chosen.indexes.is_empty() {
         show_command(listing.login, prompter);
         return Ok(());
     }
-    if chosen.len() < new.len() {
-        let wanted = existing.into_iter().chain(chosen.iter().map(|index| new[*index]));
-        listing.choices.filter.cluster = wanted.map(|it| pattern_for(it, contexts)).collect();
-    }
+    // A single choice is saved by id, because its name may later mean another cluster.
+    let existing: Vec<_> = existing.into_iter().map(cluster_item).collect();
+    let wanted = existing.iter().chain(chosen.indexes.iter().map(|index| &new[*index]));
+    let ids = wanted.filter(|item| !item.matches(&chosen.patterns)).filter_map(|item| item.id);
+    let ids = ids.map(str::to_owned);
+    listing.choices.filter.cluster = chosen.patterns.iter().cloned().chain(ids).collect();
     listing.fetch_endpoints();
     let (edit, report) = preview(&listing)?;
     let names: Vec<_> = report.contexts.into_iter().map(|context| context.name).collect();
@@ -97,17 +98,15 @@ fn pick_and_apply(
     let current = if names == [default] {
         default.to_owned()
     } else {
-        Picker { prompter, options: &names }.pick_one("Current context", default)?
+        let items: Vec<_> = names.iter().map(|name| Item { name, id: None }).collect();
+        Picker { prompter, items: &items }.pick_one("Current context", default)?
     };
     apply(&listing, Some(&current), true)?;
     listing.choices.save(listing.login, &listing.trust)
 }
 
-/// The cluster's name, which people can read in `config.toml`, unless it would match others too.
-fn pattern_for(context: &SyncedContext, all: &[SyncedContext]) -> String {
-    let name = &context.cluster;
-    let matches = all.iter().filter(|it| it.cluster == *name || it.cluster_id == *name).count();
-    if matches > 1 || name.contains(['*', '?']) { &context.cluster_id } else { name }.clone()
+fn cluster_item(context: &SyncedContext) -> Item<'_> {
+    Item { name: &context.cluster, id: Some(&context.cluster_id) }
 }
 
 fn open_preview() -> Result<Transaction> {

@@ -3,7 +3,7 @@
 //! Only entries with a [`Marker`] change, and only in the fields that come from Rancher. Cluster
 //! and user entries are named by cluster id, so only contexts are renamed along with a cluster.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_api::http::Trust;
@@ -16,12 +16,17 @@ use serde_json::{Value, json};
 
 use super::adoption::adopt;
 use super::listing::{ListedCluster, Listing};
+use super::manual_changes::token_arguments;
 use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::naming::ContextNames;
-use super::removal::remove_entries;
+use super::removal::{note_kept, remove_stale};
 use super::report::{Change, Report, SyncedContext};
 use crate::glob::matches_glob;
-use crate::kubeconfig::entries::{account_flag, exec_entry, rename_context, unused_name};
+use crate::kubeconfig::entries::{exec_entry, rename_context, unused_name};
+use crate::output::count;
+use crate::rancher_contexts::login_arguments;
+
+const MAX_NAMES_IN_NOTE: usize = 5;
 
 struct Reconciler<'a> {
     listing: &'a Listing<'a>,
@@ -49,18 +54,28 @@ pub fn reconcile(listing: &Listing<'_>, edit: &mut Transaction, report: &mut Rep
     adopt(listing, edit, report)?;
     let existing = &marked_entries(edit, |marker| listing.is_own(marker));
     let by_target = existing.iter().rev().map(|it| ((it.section, it.marker.target()), it));
+    let clusters_by_id: HashMap<_, _> =
+        listing.clusters.iter().map(|cluster| (cluster.id.as_str(), cluster)).collect();
+    // Of several contexts with one marker, `sync` manages the first.
+    let mut targets = HashSet::new();
+    let is_managed =
+        |it: &&MarkedEntry| it.section == Section::Contexts && targets.insert(it.marker.target());
+    let managed: Vec<_> = existing.iter().filter(is_managed).collect();
     let mut reconciler = Reconciler {
         listing,
         edit,
         existing,
         existing_by_target: by_target.collect(),
-        clusters_by_id: listing.clusters.iter().map(|it| (it.id.as_str(), it)).collect(),
-        names: ContextNames::new(listing, existing),
+        names: ContextNames::new(listing, &managed, &clusters_by_id),
+        clusters_by_id,
         report,
     };
     reconciler.check_filter()?;
+    reconciler.note_left_out();
     let stale: Vec<_> = existing.iter().filter(|it| reconciler.is_stale(&it.marker)).collect();
-    remove_entries(reconciler.edit, stale.into_iter(), "is gone from Rancher", reconciler.report);
+    for name in remove_stale(reconciler.edit, &stale, reconciler.report) {
+        reconciler.names.end_wait(name);
+    }
     // All proxied contexts come first, so that a direct context cannot take a cluster's name.
     let contexts = listing.selected().map(|cluster| reconciler.sync_proxied(cluster));
     let contexts = contexts.collect::<Result<Vec<_>>>()?;
@@ -73,7 +88,11 @@ pub fn reconcile(listing: &Listing<'_>, edit: &mut Transaction, report: &mut Rep
             )),
         }
     }
+    reconciler.rename_remaining(managed, &contexts)?;
+    // These are read again, because a context may have given up its name.
+    let kept = marked_entries(reconciler.edit, |it| listing.is_own(it) && reconciler.is_stale(it));
     let Reconciler { edit, report, .. } = reconciler;
+    note_kept(edit, &kept, report);
     let candidates = contexts.iter().filter(|context| context.is_new && !had_current_context);
     // The `local` cluster runs Rancher itself, and is seldom the one that a user works in.
     if let Some(best) =
@@ -113,6 +132,59 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
+    /// Names the clusters that have no context because of the filter.
+    fn note_left_out(&mut self) {
+        let Listing { login, choices, clusters, .. } = self.listing;
+        let is_left_out = |cluster: &&ListedCluster| {
+            !choices.filter.selects(&cluster.id, &cluster.name)
+                && self.find(Section::Contexts, &self.listing.marker(cluster, None)).is_none()
+        };
+        let mut names: Vec<_> =
+            clusters.iter().filter(is_left_out).map(|cluster| cluster.name.as_str()).collect();
+        if names.is_empty() {
+            return;
+        }
+        let total = count(names.len(), "cluster");
+        let more = if names.len() > MAX_NAMES_IN_NOTE { ", ..." } else { "" };
+        names.truncate(MAX_NAMES_IN_NOTE);
+        self.report.notes.push(format!(
+            "the filter leaves out {total} ({}{more}); to add one, run `kubecred kubeconfig sync {} \
+             --cluster NAME`",
+            names.join(", "),
+            login_arguments(login.server.as_str(), &login.account)
+        ));
+    }
+
+    /// Renames the contexts that are due a new name and were not synced, such as those of a cluster
+    /// whose new name the filter does not select.
+    fn rename_remaining(
+        &mut self,
+        mut managed: Vec<&'a MarkedEntry>,
+        synced: &[ProxiedContext<'_>],
+    ) -> Result<()> {
+        let mut proxied_names: HashMap<_, _> =
+            synced.iter().map(|it| (it.cluster.id.as_str(), it.name.clone())).collect();
+        managed.sort_by_key(|entry| entry.marker.endpoint.is_some());
+        for MarkedEntry { name, marker: old, .. } in managed {
+            let Some(&cluster) = self.clusters_by_id.get(old.cluster_id.as_str()) else { continue };
+            let proxied_name = proxied_names.entry(old.cluster_id.as_str()).or_insert_with(|| {
+                let is_own_name =
+                    old.endpoint.is_none() && old.generated_name.as_ref() != Some(name);
+                if is_own_name { name.clone() } else { self.listing.context_name(cluster) }
+            });
+            if !self.names.is_waiting(name) {
+                continue;
+            }
+            let marker = self.listing.marker(cluster, old.endpoint.as_deref());
+            if let Some(suffix) = &old.endpoint {
+                self.update_context(name, old, marker, &direct_name(proxied_name, suffix))?;
+            } else {
+                *proxied_name = self.update_context(name, old, marker, proxied_name)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the filter selects the marker's cluster, and that cluster or endpoint is gone.
     fn is_stale(&self, marker: &Marker) -> bool {
         let filter = &self.listing.choices.filter;
@@ -127,18 +199,13 @@ impl<'a> Reconciler<'a> {
     }
 
     fn sync_proxied(&mut self, cluster: &'a ListedCluster) -> Result<ProxiedContext<'a>> {
-        let Listing { login, choices, .. } = self.listing;
         let marker = self.listing.marker(cluster, None);
         let existing = self.find(Section::Contexts, &marker);
         let (entry, user) = match existing.and_then(|it| it.marker.adopted.clone()) {
             Some(adoption) => (adoption.cluster, adoption.user),
             None => self.upsert_cluster_and_user(&marker)?,
         };
-        let preferred_name = choices.context_name(login, &cluster.id, &cluster.name);
-        let preferred_name = preferred_name.unwrap_or_else(|| {
-            let id = cluster.has_duplicate_name.then_some(cluster.id.as_str());
-            join_name(&cluster.name, [id, self.account_suffix()])
-        });
+        let preferred_name = self.listing.context_name(cluster);
         let name = self.upsert_context(marker, &preferred_name, &entry, &user)?;
         let is_new = existing.is_none();
         if is_new && cluster.has_duplicate_name {
@@ -152,9 +219,7 @@ impl<'a> Reconciler<'a> {
     fn upsert_cluster_and_user(&mut self, marker: &Marker) -> Result<(String, String)> {
         let Listing { login, trust, plugin_command, .. } = self.listing;
         let (server, id) = (&login.server, &marker.cluster_id);
-        let mut arguments =
-            vec!["token".into(), format!("--server={server}"), format!("--cluster={id}")];
-        arguments.extend(account_flag(&login.account));
+        let arguments = token_arguments(marker);
         let entry =
             self.upsert_cluster(marker, server.url("/k8s/clusters", &[id]).as_str(), trust)?;
         let has_proxy_url =
@@ -175,7 +240,7 @@ impl<'a> Reconciler<'a> {
 
     fn sync_direct(&mut self, proxied: &ProxiedContext<'_>, endpoint: &Endpoint) -> Result<()> {
         let marker = self.listing.marker(proxied.cluster, Some(&endpoint.suffix));
-        let name = format!("{}-{}", proxied.name, printable(&endpoint.suffix));
+        let name = direct_name(&proxied.name, &endpoint.suffix);
         let existing = self.find(Section::Contexts, &marker);
         if let Some(adoption) = existing.and_then(|it| it.marker.adopted.as_ref()) {
             return self.upsert_context(marker, &name, &adoption.cluster, &adoption.user).map(drop);
@@ -235,40 +300,42 @@ impl<'a> Reconciler<'a> {
         cluster: &str,
         user: &str,
     ) -> Result<String> {
-        let section = Section::Contexts;
-        let name = if let Some(MarkedEntry { name, marker: old, .. }) = self.find(section, &marker)
-        {
-            marker.generated_name.clone_from(&old.generated_name);
-            marker.adopted.clone_from(&old.adopted);
-            let current = self.names.end_wait(name);
-            let follows_rancher = old.cluster_name != marker.cluster_name;
-            if (follows_rancher || self.listing.choices.template.is_some())
-                && old.generated_name.as_ref() == Some(name)
-                && current != preferred_name
-            {
-                let context = self.names.claim(self.edit, preferred_name, &marker, self.report)?;
-                rename_context(self.edit, &current, &context)?;
-                marker.generated_name = Some(context.clone());
-                let from = name.clone();
-                self.report.changes.push(Change::Rename {
-                    context: context.clone(),
-                    from,
-                    follows_rancher,
-                });
-                context
-            } else {
-                current
-            }
-        } else {
-            let name = self.names.claim(self.edit, preferred_name, &marker, self.report)?;
-            let context = json!({"cluster": cluster, "user": user});
-            self.edit.add(section, &name, context).map_err(kubeconfig_error)?;
-            self.report.changes.push(Change::Add { context: name.clone() });
-            marker.generated_name.insert(name).clone()
-        };
-        let mut context = self.edit.get(section, &name).cloned().unwrap_or_default();
+        if let Some(existing) = self.find(Section::Contexts, &marker) {
+            return self.update_context(&existing.name, &existing.marker, marker, preferred_name);
+        }
+        let name = self.names.claim(self.edit, preferred_name, &marker, self.report)?;
+        let mut context = json!({"cluster": cluster, "user": user});
+        marker.generated_name = Some(name.clone());
         marker.write(&mut context);
-        self.edit.set(section, &name, context).map_err(kubeconfig_error)?;
+        self.edit.add(Section::Contexts, &name, context).map_err(kubeconfig_error)?;
+        self.report.changes.push(Change::Add { context: name.clone() });
+        Ok(name)
+    }
+
+    /// Replaces the `old` marker of a context, and renames it if that is due. Returns its name.
+    fn update_context(
+        &mut self,
+        original_name: &str,
+        old: &Marker,
+        mut marker: Marker,
+        preferred_name: &str,
+    ) -> Result<String> {
+        marker.generated_name.clone_from(&old.generated_name);
+        marker.adopted.clone_from(&old.adopted);
+        let is_waiting = self.names.is_waiting(original_name);
+        let mut name = self.names.end_wait(original_name);
+        if is_waiting && name != preferred_name {
+            let new_name = self.names.claim(self.edit, preferred_name, &marker, self.report)?;
+            rename_context(self.edit, &name, &new_name)?;
+            name = new_name;
+            marker.generated_name = Some(name.clone());
+            self.report.changes.push(Change::Rename {
+                context: name.clone(),
+                from: original_name.to_owned(),
+                follows_rancher: old.cluster_name != marker.cluster_name,
+            });
+        }
+        marker.write_to_context(self.edit, &name)?;
         Ok(name)
     }
 
@@ -280,6 +347,10 @@ impl<'a> Reconciler<'a> {
     fn account_suffix(&self) -> Option<&'a str> {
         Some(self.listing.login.account.as_str()).filter(|account| *account != DEFAULT_ACCOUNT)
     }
+}
+
+fn direct_name(proxied_name: &str, endpoint_suffix: &str) -> String {
+    format!("{proxied_name}-{}", printable(endpoint_suffix))
 }
 
 fn join_name(base: &str, suffixes: [Option<&str>; 2]) -> String {

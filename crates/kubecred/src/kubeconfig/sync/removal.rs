@@ -1,12 +1,13 @@
 //! Removing the entries that `sync` wrote for a deleted cluster, or with `--remove` for a server.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kubecred_kubeconfig::{Section, Transaction};
 use kubecred_protocol::{Error, Label, Result};
 use kubecred_sources::shell_words;
 
 use super::filter::ClusterFilter;
+use super::manual_changes::has_manual_changes;
 use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::report::{Change, Report};
 use crate::config::resolve_server;
@@ -14,9 +15,48 @@ use crate::kubeconfig::edit::EditFlags;
 use crate::kubeconfig::entries::contexts_using;
 use crate::output::{self, Format, count};
 
+/// Removes the entries of clusters and endpoints that Rancher no longer lists, except those with
+/// manual changes: an outage or a lost role also hides a cluster, and it may come back. Returns the
+/// names of the contexts that were removed.
+pub fn remove_stale<'a>(
+    edit: &mut Transaction,
+    stale: &[&'a MarkedEntry],
+    report: &mut Report,
+) -> Vec<&'a str> {
+    let (mut removable, mut kept_targets) = (Vec::new(), HashSet::new());
+    for entry @ MarkedEntry { section, marker, .. } in stale.iter().copied() {
+        if *section != Section::Contexts && kept_targets.contains(&marker.target()) {
+            continue;
+        }
+        if !has_manual_changes(edit, entry) {
+            removable.push(entry);
+            continue;
+        }
+        if *section == Section::Contexts {
+            kept_targets.insert(marker.target());
+        }
+    }
+    remove_entries(edit, removable.iter().copied(), "is gone from Rancher", report);
+    let contexts = removable.into_iter().filter(|entry| entry.section == Section::Contexts);
+    let names = contexts.map(|entry| entry.name.as_str());
+    names.filter(|name| edit.get(Section::Contexts, name).is_none()).collect()
+}
+
+/// Says how to delete each stale entry that is still there because of its manual changes.
+pub fn note_kept(edit: &Transaction, stale: &[MarkedEntry], report: &mut Report) {
+    for MarkedEntry { section, name, .. } in stale.iter().filter(|it| has_manual_changes(edit, it))
+    {
+        report.notes.push(format!(
+            "{section} {name} is gone from Rancher, but stays because it holds your own settings; \
+             `kubectl config delete-{section} {}` removes it",
+            shell_words(std::slice::from_ref(name))
+        ));
+    }
+}
+
 /// Removes the entries, contexts first, but no cluster or user that another context uses. `reason`,
 /// such as "is gone from Rancher", goes into the note about an entry that stays.
-pub fn remove_entries<'a>(
+fn remove_entries<'a>(
     edit: &mut Transaction,
     entries: impl Iterator<Item = &'a MarkedEntry>,
     reason: &str,
@@ -44,9 +84,8 @@ pub fn remove_entries<'a>(
 fn remove_context(edit: &mut Transaction, name: &str, marker: &Marker, report: &mut Report) {
     let cluster_name = edit.get(Section::Contexts, name).and_then(|it| it["cluster"].as_str());
     let cluster = cluster_name.and_then(|name| edit.get(Section::Clusters, name));
-    let is_as_adopted = marker.adopted.as_ref().is_some_and(|it| cluster_name == Some(&it.cluster));
     let is_other = |cluster| Marker::read(cluster).is_none_or(|it| it.target() != marker.target());
-    if !is_as_adopted && cluster.is_some_and(is_other) {
+    if cluster.is_some_and(is_other) {
         return;
     }
     edit.remove(Section::Contexts, name);
@@ -61,6 +100,7 @@ fn remove_context(edit: &mut Transaction, name: &str, marker: &Marker, report: &
 /// `sync --remove`. It needs no login, and covers every account unless one is named.
 pub fn remove_server(
     host: Option<&str>,
+    covers_all_servers: bool,
     account: Option<&str>,
     filter: &ClusterFilter,
     flags: &EditFlags,
@@ -74,10 +114,10 @@ pub fn remove_server(
             && filter.selects(&marker.cluster_id, &marker.cluster_name)
     });
     let servers: BTreeSet<_> = entries.iter().map(|entry| entry.marker.server.as_str()).collect();
-    if servers.len() > 1 {
+    if servers.len() > 1 && !covers_all_servers {
         let servers = Vec::from_iter(servers).join(", ");
         let message = format!("there are contexts of several servers: {servers}");
-        return Err(Error::permanent(message).hint("name the one to remove"));
+        return Err(Error::permanent(message).hint("name the one to remove, or add --all"));
     }
     let synced = synced_accounts(&edit);
     let mut report = Report::default();
