@@ -31,13 +31,39 @@ fn another_accounts_context_is_not_adopted() {
 }
 
 #[test]
-fn an_adopted_context_goes_with_its_cluster() {
+fn an_adopted_context_outlasts_an_empty_list_and_is_restored() {
     let Scene { person, rancher, .. } = &Scene::new().logged_in();
-    person.write_kubeconfig(&rancher.exec_kubeconfig(CLUSTER));
+    let original = with_namespace(&rancher.exec_kubeconfig(CLUSTER));
+    person.write_kubeconfig(&original);
     run(person, "kubeconfig convert").success();
     run(person, "kubeconfig sync").success();
     rancher.remove_cluster(CLUSTER);
-    assert_has(&run(person, "kubeconfig sync").success().stderr, "remove  prod");
+    assert_has(&run(person, "kubeconfig sync").success().stderr, "delete-context prod");
+    run(person, "kubeconfig restore").success();
+    assert_eq!(kubeconfig_text(person), original);
+}
+
+#[test]
+fn the_manuals_uninstall_recipe_restores_every_file() {
+    let Scene { person, rancher, ann } = &Scene::new().logged_in();
+    let (lab, _) = second_server(person);
+    let downloaded = rancher.kubeconfig(ann, CLUSTER);
+    person.write_kubeconfig(&downloaded);
+    let files = ["a.yaml", "b c.yaml", "gone.yaml"].map(|name| person.write(name, &downloaded));
+    person.kubecred(&["kubeconfig", "convert", "a.yaml", "b c.yaml", "gone.yaml"]).success();
+    run(person, "kubeconfig convert").success();
+    run(person, "kubeconfig sync --all").success();
+    assert_has(&kubeconfig_text(person), &lab.host());
+    fs::remove_file(&files[2]).unwrap();
+
+    let manual = include_str!("../../docs/install.md");
+    let (_, section) = manual.split_once("\n## Upgrading and removing").unwrap();
+    let blocks = section.split("```sh\n").skip(1).filter_map(|text| text.split("```").next());
+    person.run("sh", &["-ec", &blocks.collect::<String>()]).success();
+    for file in [&files[0], &files[1], &person.kubeconfig()] {
+        assert_eq!(fs::read_to_string(file).unwrap(), downloaded);
+    }
+    assert!(lab.live_tokens().is_empty() && person.daemon_pid().is_none());
 }
 
 #[test]

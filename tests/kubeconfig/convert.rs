@@ -1,6 +1,6 @@
 //! Converting Rancher's entries.
 
-use kubecred_testbed::rancher::{Ace, ApiKey, Cluster};
+use kubecred_testbed::rancher::{Ace, ApiKey, Cluster, Fault};
 
 use super::*;
 use crate::support::{CLUSTER, Scene, assert_has, person};
@@ -183,7 +183,7 @@ fn a_token_of_another_user_does_not_become_the_one_logged_in() {
     person.login(rancher, ann);
     let stderr = edit(person, &["convert"]).stderr;
     assert_has(&stderr, "to Rancher user u-bob, but account default is logged in as u-ann");
-    assert_has(&stderr, "context key will act as whoever is logged in");
+    assert_has(&stderr, "user key was left as it is: Rancher does not list its token");
     assert!(!stderr.contains("context admin will act"), "{stderr}");
     assert_has(&command_line(person, "admin"), "kubecred-exec token");
     assert_eq!([user_in(person, "admin"), user_in(person, "readonly")], [&*ann.id, &*bob.id]);
@@ -198,4 +198,31 @@ fn a_token_of_another_user_does_not_become_the_one_logged_in() {
     );
     assert_has(&command_line(person, "readonly"), "--account=bob");
     assert_eq!(user_in(person, "readonly"), bob.id);
+}
+
+#[test]
+fn an_api_key_is_converted_only_when_rancher_says_that_it_is_the_logged_in_users() {
+    if !has_kubectl() {
+        return;
+    }
+    let Scene { person, rancher, ann } = &Scene::new();
+    let bob = &rancher.add_user("bob");
+    let address = format!("{}/k8s/clusters/{CLUSTER}", rancher.url());
+    let server = format!("{address}\n    certificate-authority: {}", rancher.ca_file());
+    let key =
+        |user| format!("{{token: '{}'}}", rancher.create_key(user, &ApiKey::default()).bearer);
+    let original = kubeconfig_of(&[("anns", &server, &key(ann)), ("bobs", &server, &key(bob))]);
+    person.write_kubeconfig(&original);
+    assert_has(&edit(person, &["convert"]).stderr, "and convert again");
+    assert_eq!(text(person), original);
+
+    person.login(rancher, ann);
+    edit(person, &["convert"]);
+    assert_has(&command_line(person, "anns"), "kubecred-exec token");
+    assert_eq!([user_in(person, "anns"), user_in(person, "bobs")], [&*ann.id, &*bob.id]);
+
+    person.write_kubeconfig(&original);
+    rancher.inject(Fault::BadGateway.on("GET /v3/tokens"));
+    assert_has(&edit(person, &["convert"]).stderr, "Rancher could not be asked");
+    assert_eq!(text(person), original);
 }

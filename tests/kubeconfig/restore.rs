@@ -11,7 +11,7 @@ use crate::support::{assert_has, files_under, person};
 fn embedded() -> String {
     kubeconfig_of(&[
         ("one", "https://r.test/k8s/clusters/c-1", "{token: 'kubeconfig-u-1:first-s3cret'}"),
-        ("two", "https://r.test/k8s/clusters/c-2", "\n    token: \"ext/token-2:second-s3cret\""),
+        ("two", "https://r.test/k8s/clusters/c-2", "\n    token: \"kubeconfig-u-1:second-s3cret\""),
     ])
 }
 
@@ -52,13 +52,16 @@ fn what_the_user_changed_stays_but_kubectls_rewriting_is_no_change() {
     let person = &person();
     person.write_kubeconfig(SHARED_USER);
     edit(person, &["convert"]);
-    person.kubectl(&["config", "set-context", "two", "--namespace=team"]).success();
+    person.kubectl(&["config", "set-context", "one", "--namespace=team"]).success();
+    person.kubectl(&["config", "set-context", "two", "--cluster=ace"]).success();
     let stderr = edit(person, &["restore"]).stderr;
     assert_has(&stderr, "context two was left as it is: it has changed since");
     assert_has(&stderr, "user rancher-c-2 was left as it is: context two uses it");
     assert_has(&command_line(person, "two"), "--cluster=c-2");
     assert_eq!(command_line(person, "one"), "rancher token --server= --user=rancher");
+    assert_has(&person.kubecred(&["kubeconfig", "restore", "--all"]).failure().stderr, "not fully");
     edit(person, &["restore", "--force"]);
+    assert_eq!(entry(person, "one", "context")["namespace"], "team");
     assert!(!text(person).contains("kubecred") && !record(person).exists());
 }
 
@@ -67,7 +70,7 @@ fn the_record_is_per_file_and_can_be_forgotten() {
     let person = &person();
     person.write("other.yaml", embedded());
     edit(person, &["convert", "--kubeconfig", "other.yaml"]);
-    assert_has(&edit(person, &["restore"]).stderr, "add --kubeconfig");
+    assert_has(&edit(person, &["restore"]).stderr, "other.yaml was converted too");
     assert!(keeps_a_secret(person));
     edit(person, &["restore", "--forget", "--kubeconfig", "./other.yaml"]);
     assert!(!keeps_a_secret(person));
@@ -120,4 +123,29 @@ fn a_conversion_that_cannot_be_saved_leaves_no_copy_of_its_tokens() {
     fs::set_permissions(person.kubeconfig(), fs::Permissions::from_mode(0o400)).unwrap();
     assert_has(&person.kubecred(&["kubeconfig", "convert"]).failure().stderr, "read-only");
     assert!(text(person) == embedded() && !record(person).exists());
+}
+
+#[test]
+fn restore_takes_several_files_and_goes_on_past_a_mistyped_one() {
+    let person = &person();
+    let files = ["a.yaml", "b.yaml"].map(|name| person.write(name, embedded()));
+    edit(person, &["convert", "a.yaml", "b.yaml"]);
+    let outcome = person.kubecred(&["kubeconfig", "restore", "a.yaml", "typo.yaml", "b.yaml"]);
+    assert_has(&outcome.failure().stderr, "these files were not restored: typo.yaml");
+    assert!(files.iter().all(|file| fs::read_to_string(file).unwrap() == embedded()));
+    assert!(!record(person).exists());
+}
+
+#[test]
+fn all_restores_files_that_were_converted_as_one_list() {
+    let mut person = person();
+    let (users, contexts) = SHARED_USER.split_at(SHARED_USER.find("contexts:").unwrap());
+    let files = [person.write("a.yaml", users), person.write("b.yaml", contexts)];
+    person.set_env("KUBECONFIG", std::env::join_paths(&files).unwrap());
+    edit(&person, &["convert"]);
+    person.set_env("KUBECONFIG", "");
+    edit(&person, &["restore", "--all", "--dry-run"]);
+    edit(&person, &["restore", "--all"]);
+    assert_eq!(files.map(|file| fs::read_to_string(file).unwrap()), [users, contexts]);
+    assert!(!record(&person).exists());
 }

@@ -37,16 +37,20 @@ impl EditFlags {
     /// kubectl cannot write the kubeconfig until the transaction ends, so do slow work first. Drop
     /// the deferred signals after the transaction, and after saving whatever belongs with it.
     pub fn begin(&self) -> Result<(Option<DeferredSignals>, Transaction)> {
+        self.begin_with(&self.files()?)
+    }
+
+    /// Like [`Self::begin`], for other files than those that the flags name.
+    pub fn begin_with(&self, files: &FileList) -> Result<(Option<DeferredSignals>, Transaction)> {
         let signals = (!self.dry_run).then(DeferredSignals::begin);
         let open = if self.dry_run { Transaction::dry_run } else { Transaction::begin };
-        let files = self.files()?;
         // An existing kubeconfig keeps its owner, so only a new one could be left as root's.
         if !self.dry_run && !files.paths().iter().any(|path| path.exists()) {
             for path in files.paths() {
                 check_may_create(path).map_err(|error| file_error("create", path, &error))?;
             }
         }
-        let edit = open(&files).map_err(kubeconfig_error)?;
+        let edit = open(files).map_err(kubeconfig_error)?;
         Ok((signals, edit))
     }
 

@@ -21,7 +21,7 @@ pub struct UndoRecord {
 }
 
 /// One change to one kubeconfig entry. It is stored, so its serialised names never change.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct EntryChange {
     /// The [`canonical_path`] of the kubeconfig file.
     pub file: PathBuf,

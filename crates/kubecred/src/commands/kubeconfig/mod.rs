@@ -1,6 +1,7 @@
 //! `kubeconfig sync`, `convert` and `restore`: the commands that edit a kubeconfig.
 
 mod convert;
+mod files;
 mod restore;
 mod sync;
 

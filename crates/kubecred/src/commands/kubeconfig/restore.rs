@@ -2,12 +2,15 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
-use kubecred_kubeconfig::{Section, Transaction};
-use kubecred_protocol::Result;
+use kubecred_kubeconfig::{FileList, Section, Transaction};
+use kubecred_protocol::{Error, Result};
+use kubecred_sources::kube_context::kubeconfig_error;
 use kubecred_sources::shell_words;
 use serde_json::Value;
 
+use super::files::for_each_file;
 use crate::kubeconfig::edit::{EditFlags, Summary};
 use crate::kubeconfig::entries::contexts_using;
 use crate::kubeconfig::record::{EntryChange, UndoRecord, canonical_path};
@@ -15,8 +18,16 @@ use crate::kubeconfig::sync::release_adopted;
 use crate::output;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  kubecred kubeconfig restore --dry-run")]
+#[command(after_help = "Examples:
+  kubecred kubeconfig restore --dry-run
+  kubecred kubeconfig restore --all")]
 pub struct Arguments {
+    /// The files to restore, each by itself [default: as for --kubeconfig]
+    #[arg(value_name = "FILE", conflicts_with = "kubeconfig")]
+    files: Vec<PathBuf>,
+    /// Restore every converted file, and exit with 1 if an entry is left
+    #[arg(long, conflicts_with_all = ["files", "kubeconfig"])]
+    all: bool,
     /// Also put back entries that you have changed since, and lose those changes
     #[arg(long)]
     force: bool,
@@ -27,35 +38,129 @@ pub struct Arguments {
     edit_flags: EditFlags,
 }
 
-pub fn run(Arguments { force, forget, edit_flags }: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { files, edit_flags, .. } = arguments;
     let mut record =
         if edit_flags.dry_run { UndoRecord::read_only()? } else { UndoRecord::lock()? };
-    let files: Vec<_> = edit_flags.files()?.paths().iter().map(|it| canonical_path(it)).collect();
-    let changes: Vec<_> = record.changes.extract_if(.., |it| files.contains(&it.file)).collect();
-    let other_files: BTreeSet<_> = record.changes.iter().map(|it| it.file.clone()).collect();
-    if changes.is_empty() {
-        output::message("Nothing to restore: no conversion of this kubeconfig is on record.");
-    } else if *forget {
-        record.save()?;
-        output::message("Deleted the old entries from the record. They can no longer be restored.");
-    } else {
-        let (_signals, mut edit) = edit_flags.begin()?;
-        let renames = release_contexts(&mut edit, &changes, *force)?;
-        let (skipped, mut summary) = undo_all(&mut edit, changes, *force);
-        summary.changes.extend(renames);
-        if !edit_flags.finish(edit, summary)? {
-            output::message("Nothing was restored.");
-        }
-        record.changes.extend(skipped);
-        if !edit_flags.dry_run {
-            record.save()?;
-        }
+    if arguments.all {
+        return restore_all(arguments, &mut record);
     }
-    for file in other_files {
-        let flag = format!("--kubeconfig {}", shell_words(&[file.display().to_string()]));
-        output::message(&format!("note: another file was converted; to restore it, add {flag}"));
+    let mut others = recorded_files(&record);
+    for_each_file(files, edit_flags, "restored", |flags| {
+        let list = flags.files()?;
+        let on_record = list.paths().iter().filter(|path| others.remove(&canonical_path(path)));
+        let path = list.destination();
+        if on_record.count() == 0 && !files.is_empty() && !path.exists() {
+            return Err(Error::permanent(format!("there is no kubeconfig at {}", path.display())));
+        }
+        restore(arguments, &mut record, &list)
+    })?;
+    for file in others {
+        output::message(&format!(
+            "note: {} was converted too; to restore it, name it or add --all",
+            file.display()
+        ));
     }
     Ok(())
+}
+
+fn restore_all(arguments: &Arguments, record: &mut UndoRecord) -> Result<()> {
+    if record.changes.is_empty() {
+        output::message("Nothing to restore: no conversion is on record.");
+    }
+    let (existing, gone): (BTreeSet<_>, BTreeSet<_>) = recorded_files(record)
+        .into_iter()
+        .partition(|file| arguments.forget || file.try_exists().unwrap_or(true));
+    for file in gone {
+        output::message(&format!("note: {} was converted, but is gone", file.display()));
+    }
+    let mut pending = existing.clone();
+    // The usual kubeconfig comes first and as a whole, since its files may share entries.
+    let usual = arguments.edit_flags.files()?;
+    let mut lists = Vec::new();
+    if usual.paths().iter().filter(|path| pending.remove(&canonical_path(path))).count() > 0 {
+        lists.push(usual);
+    }
+    while let Some(file) = pending.pop_first() {
+        lists.push(with_linked_files(file, &mut pending, &record.changes)?);
+    }
+    for list in lists {
+        let names: Vec<_> = list.paths().iter().map(|path| path.display().to_string()).collect();
+        output::message(&format!("{}:", names.join(", ")));
+        if let Err(error) = restore(arguments, record, &list) {
+            error.print();
+        }
+    }
+    let left: Vec<_> =
+        recorded_files(record).intersection(&existing).map(|it| it.display().to_string()).collect();
+    if left.is_empty() {
+        return Ok(());
+    }
+    Err(Error::permanent(format!("these files were not fully restored: {}", left.join(", ")))
+        .hint("--force also puts back changed entries, and --forget gives up the old ones"))
+}
+
+fn recorded_files(record: &UndoRecord) -> BTreeSet<PathBuf> {
+    record.changes.iter().map(|change| change.file.clone()).collect()
+}
+
+/// The file, and the pending files that must be restored with it because one has a converted
+/// context whose user is in another. Those leave `pending`.
+fn with_linked_files(
+    file: PathBuf,
+    pending: &mut BTreeSet<PathBuf>,
+    changes: &[EntryChange],
+) -> Result<FileList> {
+    let users_in = |file: &Path| -> HashSet<&str> {
+        let users = changes.iter().filter(|it| it.file == file && it.section == Section::Users);
+        users.map(|change| change.name.as_str()).collect()
+    };
+    let uses_user_of = |file: &Path, other: &Path| {
+        let (own, others) = (users_in(file), users_in(other));
+        let contexts = changes.iter().filter(|change| change.file == file);
+        let mut users = contexts.filter_map(|change| change.after["user"].as_str());
+        users.any(|user| !own.contains(user) && others.contains(user))
+    };
+    let (mut paths, mut index) = (vec![file], 0);
+    while let Some(file) = paths.get(index).cloned() {
+        let is_linked = |other: &PathBuf| uses_user_of(&file, other) || uses_user_of(other, &file);
+        paths.extend(pending.extract_if(.., is_linked));
+        index += 1;
+    }
+    // Recorded paths are absolute, so no working folder is needed.
+    if let [only] = paths.as_slice() {
+        return Ok(FileList::single(only, Path::new("")));
+    }
+    let list = std::env::join_paths(paths).map_err(|error| Error::permanent(error.to_string()))?;
+    FileList::new(Some(&list), None, Path::new("")).map_err(kubeconfig_error)
+}
+
+/// Restores one kubeconfig. What was skipped or could not be saved stays on record.
+fn restore(arguments: &Arguments, record: &mut UndoRecord, list: &FileList) -> Result<()> {
+    let Arguments { force, forget, edit_flags, .. } = arguments;
+    let files: Vec<_> = list.paths().iter().map(|path| canonical_path(path)).collect();
+    let is_in_list = |change: &EntryChange| files.contains(&change.file);
+    let changes: Vec<_> = record.changes.iter().filter(|it| is_in_list(it)).cloned().collect();
+    if changes.is_empty() {
+        output::message("Nothing to restore: no conversion of this kubeconfig is on record.");
+        return Ok(());
+    }
+    if *forget {
+        record.changes.retain(|change| !is_in_list(change));
+        record.save()?;
+        output::message("Deleted the old entries from the record. They can no longer be restored.");
+        return Ok(());
+    }
+    let (_signals, mut edit) = edit_flags.begin_with(list)?;
+    let renames = release_contexts(&mut edit, &changes, *force)?;
+    let (skipped, mut summary) = undo_all(&mut edit, changes, *force)?;
+    summary.changes.extend(renames);
+    if !edit_flags.finish(edit, summary)? {
+        output::message("Nothing was restored.");
+    }
+    record.changes.retain(|change| !is_in_list(change));
+    record.changes.extend(skipped);
+    if edit_flags.dry_run { Ok(()) } else { record.save() }
 }
 
 /// Undoes `sync`'s adoption of the contexts whose users will be restored.
@@ -87,7 +192,7 @@ fn undo_all(
     edit: &mut Transaction,
     mut changes: Vec<EntryChange>,
     force: bool,
-) -> (Vec<EntryChange>, Summary) {
+) -> Result<(Vec<EntryChange>, Summary)> {
     // The loop restores users, then the contexts that refer to them, then removes added users.
     changes.sort_by_key(|change| (change.before.is_some(), change.section == Section::Users));
     let (mut skipped, mut summary) = (Vec::new(), Summary::default());
@@ -97,6 +202,8 @@ fn undo_all(
         if current == change.before.as_ref().map(|before| without_defaults(before.value())) {
             continue;
         }
+        let is_changed = current != Some(without_defaults(&change.after));
+        let changed_context = if is_changed { same_context(edit, &change).cloned() } else { None };
         let entry = format!("{} {}", change.section, change.name);
         let (lines, line) = if let Some(reason) = reason_to_skip(edit, &change, force, &remaining) {
             if change.section == Section::Users {
@@ -105,7 +212,13 @@ fn undo_all(
             skipped.push(change);
             (&mut summary.notes, format!("{entry} was left as it is: {reason}"))
         } else if let Some(before) = &change.before {
-            edit.restore(before);
+            if let Some(mut context) = changed_context {
+                // The context keeps what was set on it since, such as a namespace.
+                context["user"] = before.value()["user"].clone();
+                edit.set(change.section, &change.name, context).map_err(kubeconfig_error)?;
+            } else {
+                edit.restore(before);
+            }
             if change.is_token_deleted {
                 summary.notes.push(format!(
                     "the token of {entry} has been deleted at Rancher, so it no longer works; \
@@ -122,7 +235,14 @@ fn undo_all(
         }
     }
     skipped.reverse();
-    (skipped, summary)
+    Ok((skipped, summary))
+}
+
+/// The changed context, if it still has the cluster and user that `convert` left it with.
+fn same_context<'a>(edit: &'a Transaction, change: &EntryChange) -> Option<&'a Value> {
+    let current = edit.get(change.section, &change.name)?;
+    let is_same = ["cluster", "user"].iter().all(|key| current[key] == change.after[key]);
+    (change.section == Section::Contexts && is_same).then_some(current)
 }
 
 /// Why undoing this change would lose the user's edits or break a context, if it would.
@@ -138,7 +258,7 @@ fn reason_to_skip(
         return Some(format!("another file defines it first; add --kubeconfig {file}"));
     }
     let current = edit.get(*section, name).map(without_defaults);
-    if !force && current != Some(without_defaults(after)) {
+    if !force && current != Some(without_defaults(after)) && same_context(edit, change).is_none() {
         let what = if current.is_some() { "changed" } else { "been removed" };
         return Some(format!("it has {what} since; --force puts the old one back"));
     }

@@ -15,9 +15,11 @@ use kubecred_sources::kube_context::kubeconfig_error;
 use kubecred_sources::{parse_account, shell_words};
 
 use super::edit::EditFlags;
+use super::files::for_each_file;
 use super::record::UndoRecord;
 use crate::output;
 use conversion::Conversion;
+use owners::TokenOwners;
 use rancher::RancherConverter;
 
 #[derive(clap::Args)]
@@ -42,32 +44,16 @@ pub struct Arguments {
     edit_flags: EditFlags,
 }
 
-/// One file's error does not stop the conversion of the others.
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let flags_for =
-        |file: &PathBuf| EditFlags { kubeconfig: Some(file.clone()), ..arguments.edit_flags };
-    let files = match arguments.files.as_slice() {
-        [] => return convert(arguments, &arguments.edit_flags),
-        [only] => return convert(arguments, &flags_for(only)),
-        several => several,
-    };
-    let mut failed = Vec::new();
-    for file in files {
-        output::message(&format!("{}:", file.display()));
-        if let Err(error) = convert(arguments, &flags_for(file)) {
-            error.print();
-            failed.push(file.display().to_string());
-        }
-    }
-    if failed.is_empty() {
-        return Ok(());
-    }
-    Err(Error::permanent(format!("these files were not converted: {}", failed.join(", "))))
+    let Arguments { files, edit_flags, .. } = arguments;
+    for_each_file(files, edit_flags, "converted", |flags| convert(arguments, flags))
 }
 
 fn convert(arguments: &Arguments, flags: &EditFlags) -> Result<()> {
     let files = flags.files()?;
-    let mut rancher = RancherConverter::new(&files, arguments.account.as_deref());
+    let account = arguments.account.as_deref();
+    let owners = TokenOwners::new(&files, flags.kubeconfig.as_deref(), account);
+    let mut rancher = RancherConverter::new(owners, account);
     let mut record = (!flags.dry_run && !arguments.no_undo).then(UndoRecord::lock).transpose()?;
     // Open the keyring before locking the kubeconfig, because it may show a dialog. A keyring error
     // matters only if there is something to record.

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use kubecred_api::rancher::{Bearer, Server, is_token_id};
-use kubecred_kubeconfig::{Exec, ExecObstacle, FileList, Resolved, Section, User};
+use kubecred_kubeconfig::{Exec, ExecObstacle, Resolved, Section, User};
 use kubecred_protocol::Result;
 use kubecred_sources::kube_context::{PluginKind, kubeconfig_error};
 use kubecred_sources::{DEFAULT_ACCOUNT, rancher, shell_words};
@@ -16,6 +16,7 @@ use super::next_steps::NextSteps;
 use super::owners::{OwnerMatch, TokenOwners};
 use crate::exec_args::{flag, is_valid_for, set_flag};
 use crate::kubeconfig::entries::{exec_entry, unused_name};
+use crate::rancher_contexts::login_arguments;
 
 pub struct RancherConverter<'a> {
     /// The value of `--account`.
@@ -35,8 +36,8 @@ struct ContextGroup<'a> {
 }
 
 impl<'a> RancherConverter<'a> {
-    pub fn new(files: &FileList, account: Option<&'a str>) -> Self {
-        Self { account, owners: TokenOwners::new(files), next_steps: NextSteps::default() }
+    pub fn new(owners: TokenOwners, account: Option<&'a str>) -> Self {
+        Self { account, owners, next_steps: NextSteps::default() }
     }
 
     /// Notes the owner of the user's embedded token. Call this for all users before converting any.
@@ -132,20 +133,26 @@ impl<'a> RancherConverter<'a> {
     ) -> bool {
         let account = flag(&group.arguments, "account").unwrap_or(DEFAULT_ACCOUNT);
         let (server, context) = (&group.server, &group.contexts[0].context.name);
-        match self.owners.compare(token, server, account) {
-            OwnerMatch::Same => {}
-            OwnerMatch::Unknown => conversion.summary.notes.push(format!(
-                "context {context} will act as whoever is logged in to {server} (account \
-                 {account}), who need not be the owner of its old token"
-            )),
-            OwnerMatch::Different { reason } => {
-                let context = shell_words(std::slice::from_ref(context));
-                let flags = format!("--context {context} --account NAME");
-                conversion.skip(user, &format!("{reason}; for a separate login, use `{flags}`"));
-                return false;
+        let reason = match self.owners.compare(token, server, account) {
+            OwnerMatch::Same => return true,
+            OwnerMatch::Different { reason } => reason,
+            // With `--account`, the person has said which login is the owner's.
+            OwnerMatch::NeedsLogin if self.account.is_none() => format!(
+                "only Rancher knows whose token it has; run `kubecred login {}`, and convert again",
+                login_arguments(server.as_str(), account)
+            ),
+            OwnerMatch::NeedsLogin | OwnerMatch::Download => {
+                conversion.summary.notes.push(format!(
+                    "context {context} will act as whoever is logged in to {server} (account \
+                     {account}), so log in as the owner of its old token"
+                ));
+                return true;
             }
-        }
-        true
+        };
+        let context = shell_words(std::slice::from_ref(context));
+        let flags = format!("--context {context} --account NAME");
+        conversion.skip(user, &format!("{reason}; for a separate login, use `{flags}`"));
+        false
     }
 
     /// The unscoped group comes first. `None` if the Rancher server of some context is unknown.
