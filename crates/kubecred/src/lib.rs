@@ -19,11 +19,11 @@ mod rancher_contexts;
 mod reviews;
 mod selected_context;
 mod supervisor;
-mod terminal;
 
 use std::process::ExitCode;
 
 use kubecred_console::{output, runtime};
+use kubecred_login::terminal;
 use kubecred_plugin::messages::print_error;
 
 pub fn main() -> ExitCode {

@@ -11,12 +11,14 @@ mod dispatch;
 mod fingerprint;
 mod oauth;
 mod oidc;
+mod prompter;
 mod rancher;
+pub mod terminal;
 mod window;
 
 pub use context::LoginContext;
 pub use dispatch::log_in;
 pub use fingerprint::Fingerprint;
-pub use kubecred_sources::{NoPrompter, Prompter};
+pub use prompter::{NoPrompter, Prompter};
 pub use rancher::typed_username;
 pub use window::{Profiles, WindowOpener};

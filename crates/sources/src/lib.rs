@@ -17,7 +17,6 @@ pub mod oidc;
 mod operations;
 mod output;
 mod policy;
-mod prompter;
 #[cfg(test)]
 mod properties;
 pub mod rancher;
@@ -37,7 +36,6 @@ pub use operations::{
     UnattendedLogin,
 };
 pub use policy::Policy;
-pub use prompter::{NoPrompter, Prompter};
 pub use registry::{SourceQuery, Sources};
 pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
 pub use shell::shell_words;

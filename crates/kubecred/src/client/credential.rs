@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use kubecred_login::Prompter;
 use kubecred_plugin::messages::print_login_warning;
 use kubecred_protocol::requests::{
     CredentialResponse, GetCredential, PluginResult, SubmitLease, SubmitLeaseResponse,
@@ -11,7 +12,7 @@ use kubecred_protocol::{
     Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, ExportedLease,
     Invocation, Key, Lease, Result, Secret, Timestamp,
 };
-use kubecred_sources::{CredentialRequest, IssueMethod, Prompter, Sources, WrappedPlugin};
+use kubecred_sources::{CredentialRequest, IssueMethod, Sources, WrappedPlugin};
 
 use super::login::{authenticate, daemon_mismatch, submit_login};
 use super::transport::DaemonClient;

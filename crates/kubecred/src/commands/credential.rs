@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal};
 
+use kubecred_login::NoPrompter;
 use kubecred_plugin::{current_invocation, print_credential, renewal};
 use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, SubmitLease};
 use kubecred_protocol::{Capabilities, Connection, Error, Result, variables};
-use kubecred_sources::{NoPrompter, Sources};
+use kubecred_sources::Sources;
 
 use crate::client::wrapped_plugin::PluginRun;
 use crate::client::{self, DaemonClient};

@@ -1,11 +1,12 @@
 //! One run of `login`, for any source: from taking the login lock to reporting the new login.
 
+use kubecred_login::Prompter;
 use kubecred_protocol::requests::{BeginLogin, GetDaemonStatus, GetStatus};
 use kubecred_protocol::{
     Error, Invocation, Label, Login, LoginDefaults, LoginKey, LoginState, Paths, Result, Status,
     StoreKind, Timestamp, variables,
 };
-use kubecred_sources::{CredentialRequest, Prompter};
+use kubecred_sources::CredentialRequest;
 
 use crate::client::{self, DaemonClient};
 use crate::output;

@@ -1,10 +1,10 @@
 //! Asking before a login replaces another user's, whose contexts would then act as the new user.
 
 use kubecred_api::rancher::Server;
-use kubecred_login::Profiles;
+use kubecred_login::{Profiles, Prompter};
 use kubecred_protocol::{Error, Invocation, Label, Login, LoginDefaults, Result};
+use kubecred_sources::parse_account;
 use kubecred_sources::rancher::{self, LoginFlags, LoginOptions, ProviderFlags};
-use kubecred_sources::{Prompter, parse_account};
 
 use super::attempt::Attempt;
 use crate::client::{self, UserChange};

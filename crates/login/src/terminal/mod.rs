@@ -10,10 +10,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
+use kubecred_console::output;
 use kubecred_protocol::{Error, ErrorKind, Result, Secret, printable, sys, variables};
-use kubecred_sources::{NoPrompter, Prompter, parse_duration};
+use kubecred_sources::parse_duration;
 
-use crate::output;
+use crate::{NoPrompter, Prompter};
 #[cfg(unix)]
 use unix::Console;
 #[cfg(windows)]
