@@ -23,8 +23,8 @@ use crate::task::{Task, TaskKind, TaskOutput};
 use crate::timers::is_due;
 use crate::timing::{
     CHECK_INTERVAL, CHECK_STALE_AFTER, CHECK_WAIT, COSTLY_BATCH_PAUSE, EXPORT_CHECK_INTERVAL,
-    FAILED_BATCH_PAUSE, MAX_SINGLE_CHECKS, MAX_SINGLE_CHECKS_IF_COSTLY, QUICK_CHECK_INTERVAL,
-    REPEAT_CHECK_INTERVAL, RUNNING_CLIENT_WINDOW,
+    FAILED_BATCH_PAUSE, MAX_SINGLE_CHECKS, QUICK_CHECK_INTERVAL, REPEAT_CHECK_INTERVAL,
+    RUNNING_CLIENT_WINDOW,
 };
 
 type LeaseEntries = BTreeMap<Key, LeaseEntry>;
@@ -81,7 +81,7 @@ impl Checks {
             }
         }
         if is_in_doubt && entry.can_start_check() && now >= entry.throttled_until(login) {
-            let check = self.regular_check(now, spec.key, leases);
+            let check = regular_check(now, spec.key, leases);
             self.start(now, spec.key, check, leases, login, tasks);
         }
     }
@@ -108,7 +108,7 @@ impl Checks {
             entry.has_running_client(quick_at).then_some(quick_at)
         });
         let check = if is_due(regular_due, now) {
-            self.regular_check(now, key, leases)
+            regular_check(now, key, leases)
         } else if is_due(quick_due, now) {
             self.quick_check(now, key, leases)
         } else {
@@ -171,30 +171,6 @@ impl Checks {
         self.by_login.remove(&login_key);
     }
 
-    /// Checks a lease, together with the others of its login if that saves the server work.
-    fn regular_check(&self, now: Timestamp, key: Key, leases: &LeaseEntries) -> Check {
-        let is_held = |entry: &LeaseEntry| entry.has_running_client(now);
-        let mut batch: Vec<_> = batch_of(now, key, leases).collect();
-        let held_count = batch.iter().filter(|(_, entry)| is_held(entry)).count();
-        let in_use_count = batch
-            .iter()
-            .filter(|(_, entry)| entry.unsaved_state.can_check_batch && entry.is_in_use(now))
-            .count();
-        // Quick checks use most of a login's requests. Without them, there is room for more.
-        let has_room = held_count == 0 && self.is_batch_costly(now, &leases[&key]);
-        let max_singles = if has_room { MAX_SINGLE_CHECKS_IF_COSTLY } else { MAX_SINGLE_CHECKS };
-        // A batch may take many seconds, and must not hold up the quick checks of a few leases.
-        if held_count <= MAX_SINGLE_CHECKS {
-            batch.retain(|(_, entry)| !is_held(entry));
-        }
-        let keys: Vec<_> = batch.into_iter().map(|(key, _)| key).collect();
-        if in_use_count > max_singles && keys.contains(&key) {
-            Check::Batch(keys)
-        } else {
-            Check::Single(key)
-        }
-    }
-
     /// Checks the leases that running clients hold: together if they are many and a batch is cheap,
     /// and otherwise in rotation.
     fn quick_check(&self, now: Timestamp, key: Key, leases: &LeaseEntries) -> Check {
@@ -249,6 +225,27 @@ impl Checks {
 
     fn is_batch_costly(&self, now: Timestamp, lease: &LeaseEntry) -> bool {
         self.shared(lease).is_some_and(|shared| now < shared.batch_costly_until)
+    }
+}
+
+/// Checks a lease, together with the others of its login if that saves the server work.
+fn regular_check(now: Timestamp, key: Key, leases: &LeaseEntries) -> Check {
+    let is_held = |entry: &LeaseEntry| entry.has_running_client(now);
+    let mut batch: Vec<_> = batch_of(now, key, leases).collect();
+    let held_count = batch.iter().filter(|(_, entry)| is_held(entry)).count();
+    let in_use_count = batch
+        .iter()
+        .filter(|(_, entry)| entry.unsaved_state.can_check_batch && entry.is_in_use(now))
+        .count();
+    // A batch may take many seconds, and must not hold up the quick checks of a few leases.
+    if held_count <= MAX_SINGLE_CHECKS {
+        batch.retain(|(_, entry)| !is_held(entry));
+    }
+    let keys: Vec<_> = batch.into_iter().map(|(key, _)| key).collect();
+    if in_use_count > MAX_SINGLE_CHECKS && keys.contains(&key) {
+        Check::Batch(keys)
+    } else {
+        Check::Single(key)
     }
 }
 

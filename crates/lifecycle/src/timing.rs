@@ -11,11 +11,9 @@ pub const SHORT_PRINTED_TTL: Duration = Duration::from_secs(3);
 pub const QUICK_CHECK_INTERVAL: Duration = Duration::from_secs(4);
 /// A client counts as running for this long after a repeated call. k9s may pause for 15 s.
 pub const RUNNING_CLIENT_WINDOW: Duration = Duration::from_secs(20);
-/// Up to this many leases of a login are checked one by one. With its quick checks, the login then
-/// sends at most 20 requests a minute.
+/// Up to this many leases of a login are checked one by one. Each costs two requests a minute,
+/// unless a quick check covers it.
 pub const MAX_SINGLE_CHECKS: usize = 3;
-/// The same limit while batches are costly and there are no quick checks: 15 requests a minute.
-pub const MAX_SINGLE_CHECKS_IF_COSTLY: usize = 7;
 /// With a second for the check itself, a revocation is noticed within half a minute.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(29);
 /// An export learns of a replacement only at its next call, so its leases are checked more often.

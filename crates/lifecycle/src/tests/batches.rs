@@ -128,6 +128,27 @@ fn three_leases_in_use_are_never_listed_and_cost_at_most_twenty_requests_a_minut
 }
 
 #[test]
+fn four_or_more_leases_cost_one_list_in_half_a_minute_even_if_lists_are_costly() {
+    for clusters in [4, 7, 8] {
+        let mut harness = with_clusters();
+        harness.is_batch_costly = true;
+        harness.run_for(60);
+        assert!(batches(&harness) > 0, "the lifecycle has learnt what a list costs");
+        harness.run_for(120);
+        for minute in 0..5 {
+            harness.log.clear();
+            for _ in 0..58 {
+                for cluster in 0..clusters {
+                    call(&mut harness, cluster, None);
+                }
+                harness.run_for(1);
+            }
+            assert!(minute == 0 || harness.log.len() == 2, "{}", harness.log.len());
+        }
+    }
+}
+
+#[test]
 fn a_slow_batch_does_not_hold_up_a_running_clients_checks() {
     let mut harness = with_clusters();
     let mut unanswered_batches = 0;
