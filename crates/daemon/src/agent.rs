@@ -97,11 +97,11 @@ impl Agent {
         let daemon = self.daemon_status();
         self.state.update(|state, now| {
             state.lifecycle.handle_timeout(now);
-            let mut logins = state.lifecycle.login_statuses();
+            let mut logins = state.lifecycle.view().login_statuses();
             for status in logins.iter_mut().filter(|status| status.ends_at.is_none()) {
                 if let Some(source) = self.sources.named(&status.label.source)
                     && let Some(id) = &status.id
-                    && let Some(login) = state.lifecycle.login_with_id(id)
+                    && let Some(login) = state.lifecycle.view().login_with_id(id)
                     && let Some(end) = source.expected_login_end(login)
                 {
                     status.set_expected_end(end, now);
@@ -110,7 +110,7 @@ impl Agent {
             Status {
                 daemon,
                 logins,
-                leases: state.lifecycle.lease_statuses(),
+                leases: state.lifecycle.view().lease_statuses(),
                 failures: state.failures.recent(now),
             }
         })

@@ -61,8 +61,8 @@ impl LatestRequests {
 
     /// Drops the requests, and with them the callers' secrets, of leases and logins that are gone.
     pub fn forget_unused(&mut self, lifecycle: &Lifecycle) {
-        self.by_key.retain(|key, _| lifecycle.contains(key));
-        self.caller_settings.retain(|key, _| lifecycle.contains(key));
-        self.login_commands.retain(|key, _| lifecycle.contains(key));
+        self.by_key.retain(|key, _| lifecycle.view().contains(key));
+        self.caller_settings.retain(|key, _| lifecycle.view().contains(key));
+        self.login_commands.retain(|key, _| lifecycle.view().contains(key));
     }
 }

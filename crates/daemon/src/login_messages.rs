@@ -11,7 +11,7 @@ use crate::state::State;
 pub fn login_needed(state: &State, request: &CredentialRequest, ended: Option<String>) -> Error {
     let server = &request.spec.label.server;
     let is_pending =
-        request.spec.login_key().is_some_and(|key| state.lifecycle.is_login_pending(&key));
+        request.spec.login_key().is_some_and(|key| state.lifecycle.view().is_login_pending(&key));
     if ended.is_none()
         && let Some((variable, other)) = &request.other_server
         && let Some(command) = request.login_command()
@@ -39,7 +39,7 @@ fn not_logged_in(state: &State, request: &CredentialRequest) -> String {
         let is_named = request.errors_name_account && account != DEFAULT_ACCOUNT;
         if is_named { format!("{server} (account {account})") } else { server.clone() }
     };
-    let mut logins = state.lifecycle.login_statuses();
+    let mut logins = state.lifecycle.view().login_statuses();
     logins.retain(|LoginStatus { label, state, .. }| {
         *state == LoginState::Active
             && label.source == requested.source
@@ -60,7 +60,7 @@ pub fn login_warning(
     request: &CredentialRequest,
 ) -> Option<LoginWarning> {
     let key = request.interactive_login()?;
-    let (label, end) = state.lifecycle.login_ending_soon(now, &key)?;
+    let (label, end) = state.lifecycle.view().login_ending_soon(now, &key)?;
     let command = state.requests.login_command(&key);
     let command = command.map(|command| format!("; to renew it, run `{command}`"));
     let minutes = end.since(now).as_secs().div_ceil(60);

@@ -58,7 +58,7 @@ impl RequestParser {
         if spec.login.is_none()
             && let Some(parent) = &request.parent
         {
-            let login = |key| self.state.update(|state, _| state.lifecycle.login(&key));
+            let login = |key| self.state.update(|state, _| state.lifecycle.view().login(&key));
             let chain_id = parent.interactive_login.and_then(login).map(|(_, chain_id)| chain_id);
             spec.key = Key::builder("descendant").part(spec.key.0).optional_part(chain_id).finish();
         }

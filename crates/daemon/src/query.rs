@@ -21,7 +21,7 @@ pub async fn run_query(agent: &Arc<Agent>, query: SourceQuery) -> Result<Line> {
     let login = agent.state.wait_for(|state, now| {
         state.requests.remember_login(&request);
         Attempt::Done(match state.lifecycle.use_login(now, &request.spec, &caller) {
-            Ok(()) => Ok(key.and_then(|key| state.lifecycle.login(&key))),
+            Ok(()) => Ok(key.and_then(|key| state.lifecycle.view().login(&key))),
             Err(Decision::Wait(deadline)) => return Attempt::Wait(deadline),
             Err(Decision::Fail(error)) => Err(error),
             Err(Decision::LoginNeeded(ended)) => Err(login_needed(state, &request, ended)),

@@ -147,7 +147,7 @@ fn track_revocations(state: &mut State, logged_out: Vec<LoggedOut>) -> Vec<Logge
 
 fn awaits_result(state: &State, entries: &[LoggedOut]) -> bool {
     entries.iter().filter_map(|entry| entry.revocation).any(|task| {
-        state.lifecycle.is_revoking(task)
+        state.lifecycle.view().is_revoking(task)
             && matches!(state.awaited_revocations.get(&task), Some(None))
     })
 }
@@ -165,7 +165,7 @@ fn logout_result(
     force: bool,
 ) -> LogoutResult {
     let can_revoke = sources.named(&entry.label.source).and_then(Source::login_revoker).is_some();
-    let is_pending = entry.revocation.is_some_and(|task| state.lifecycle.is_revoking(task));
+    let is_pending = entry.revocation.is_some_and(|task| state.lifecycle.view().is_revoking(task));
     let revocation =
         match entry.revocation.and_then(|task| state.awaited_revocations.remove(&task)?) {
             Some(result) => result,

@@ -114,7 +114,7 @@ impl Saver {
     /// Whether a newer login has replaced the one that is being revoked.
     pub fn has_successor(&self, task: &Task, reason: &RevocationReason) -> bool {
         let is_logged_in =
-            |key| self.state.update(|state, _| state.lifecycle.login(&key).is_some());
+            |key| self.state.update(|state, _| state.lifecycle.view().login(&key).is_some());
         match reason {
             RevocationReason::LoggedOut => task.login_key.is_some_and(is_logged_in),
             reason => reason.ends_login(),

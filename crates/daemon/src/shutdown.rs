@@ -88,7 +88,7 @@ fn is_lease_renewal(task: &Task) -> bool {
 
 /// Whether the task asks about a login that has most likely ended.
 fn verifies_lapsed_login(state: &State, task: &Task) -> bool {
-    matches!(task.kind, TaskKind::VerifyLogin) && state.lifecycle.login(&task.key).is_none()
+    matches!(task.kind, TaskKind::VerifyLogin) && state.lifecycle.view().login(&task.key).is_none()
 }
 
 /// Whether the task revokes tokens that nobody was given. The next process continues that.

@@ -74,7 +74,7 @@ impl State {
     pub fn login_ends(&self, sources: &Sources) -> Vec<LoginEnd> {
         let expected_end =
             |label: &Label, login: &_| sources.named(&label.source)?.expected_login_end(login);
-        self.lifecycle.login_ends(expected_end)
+        self.lifecycle.view().login_ends(expected_end)
     }
 
     pub fn record_failure(&mut self, now: Timestamp, label: &Label, error: &Error) {

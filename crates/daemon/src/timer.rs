@@ -37,7 +37,7 @@ pub async fn run(agent: Arc<Agent>) {
 /// `None` when it is time to exit.
 fn next_sleep(agent: &Agent, state: &State, now: Timestamp) -> Option<Duration> {
     match state.timer_deadline.map(|deadline| deadline.since(now)) {
-        Some(sleep) if state.lifecycle.has_rolling_login() => {
+        Some(sleep) if state.lifecycle.view().has_rolling_login() => {
             Some(sleep.min(MAX_SLEEP_WITH_ROLLING_LOGIN))
         }
         Some(sleep) => Some(sleep),
@@ -49,6 +49,6 @@ fn next_sleep(agent: &Agent, state: &State, now: Timestamp) -> Option<Duration> 
 fn must_keep_running(agent: &Agent, state: &State) -> bool {
     agent.mode == Mode::Run
         || agent.saver.last_error().is_some()
-        || agent.store.kind() == StoreKind::Memory && state.lifecycle.has_credentials()
+        || agent.store.kind() == StoreKind::Memory && state.lifecycle.view().has_credentials()
         || state.lifecycle.running_tasks().next().is_some()
 }

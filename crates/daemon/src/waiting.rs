@@ -18,7 +18,7 @@ impl WaitingFor {
     /// For a request that the lifecycle has told to wait.
     pub fn set_lease(&self, lifecycle: &Lifecycle, spec: &LeaseSpec) {
         let (server, plugin) = (&spec.label.server, &spec.label.account);
-        let what = if spec.login_key().is_some_and(|key| lifecycle.is_login_pending(&key)) {
+        let what = if spec.login_key().is_some_and(|key| lifecycle.view().is_login_pending(&key)) {
             format!("the login to {server} in another terminal")
         } else if spec.issued_in == IssuedIn::Caller {
             format!("`{plugin}`, which another call is running")

@@ -81,11 +81,15 @@ impl IssuedTokens {
         }
     }
 
-    /// The login key and the export id of each exported token.
-    pub fn exported(&self) -> impl Iterator<Item = (Key, &str)> {
-        self.by_login.iter().flat_map(|(login_key, tokens)| {
-            tokens.iter().filter_map(|issued| Some((*login_key, issued.export_id.as_deref()?)))
-        })
+    /// The export of each exported token.
+    pub fn export_ids(&self) -> impl Iterator<Item = &String> {
+        self.by_login.values().flatten().filter_map(|issued| issued.export_id.as_ref())
+    }
+
+    pub fn logins_of_export(&self, id: &str) -> Vec<Key> {
+        let is_exported = |issued: &IssuedToken| issued.export_id.as_deref() == Some(id);
+        let logins = self.by_login.iter().filter(|(_, tokens)| tokens.iter().any(is_exported));
+        logins.map(|(login_key, _)| *login_key).collect()
     }
 }
 

@@ -189,6 +189,15 @@ impl LeaseEntry {
         }
     }
 
+    /// Whether the token is the secret that its caller supplied, which is never stored.
+    pub fn is_supplied_secret(&self, login: Option<&LoginEntry>) -> bool {
+        // A job's API key is served as it is only if the server says that the key has a scope.
+        let job_login = login.filter(|entry| entry.is_unattended).and_then(LoginEntry::active);
+        let job_lease = job_login.zip(self.token.as_ref());
+        self.unsaved_state.is_memory_only
+            || job_lease.is_some_and(|(login, token)| login.id == token.lease.id)
+    }
+
     /// The end of the `Retry-After` that applies to this lease.
     pub fn throttled_until(&self, login: Option<&LoginEntry>) -> Timestamp {
         login.map_or(self.throttled_until, |login| login.throttled_until)
@@ -284,17 +293,13 @@ impl LeaseEntry {
             let error = Error::transient("the new credential has already expired");
             return Err(error.hint("check this machine's clock"));
         }
-        let UnsavedState { issued_in, can_check, can_check_batch, running_client, .. } =
-            self.unsaved_state;
-        self.unsaved_state = UnsavedState {
-            issued_in,
-            can_check,
-            can_check_batch,
-            running_client,
-            is_memory_only: self.unsaved_state.is_memory_only,
-            repeated_calls: std::mem::take(&mut self.unsaved_state.repeated_calls),
-            ..UnsavedState::default()
-        };
+        let state = &mut self.unsaved_state;
+        state.checking = None;
+        state.check_failure = None;
+        state.was_served = false;
+        state.was_revoked = false;
+        state.predates_login = false;
+        state.renewal_reserved_until = Timestamp::default();
         self.token = Some(token);
         self.backoff = None;
         Ok(())

@@ -17,7 +17,7 @@ use crate::checks::Checks;
 use crate::clock::shift_every_field;
 use crate::decision_input::DecisionInput;
 use crate::effects::{Effects, SaveUrgency};
-use crate::lease_entry::LeaseEntry;
+use crate::lease_entry::{LeaseEntry, UnsavedState};
 use crate::logins::Logins;
 use crate::task::{Task, TaskOutput};
 use crate::timers::{Deadlines, Timers, earliest, is_due};
@@ -27,7 +27,7 @@ use crate::timers::{Deadlines, Timers, earliest, is_due};
 pub struct Leases {
     entries: BTreeMap<Key, LeaseEntry>,
     checks: Checks,
-    timers: Timers<Key>,
+    pub timers: Timers,
     random: fastrand::Rng,
 }
 
@@ -62,8 +62,9 @@ impl Leases {
         entry
     }
 
-    pub fn insert(&mut self, key: Key, entry: LeaseEntry) {
-        self.entries.insert(key, entry);
+    /// Adds an entry from a store.
+    pub fn restore(&mut self, key: Key, entry: LeaseEntry) {
+        self.entries.insert(key, LeaseEntry { unsaved_state: UnsavedState::default(), ..entry });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &LeaseEntry)> {
@@ -72,10 +73,6 @@ impl Leases {
 
     pub fn keys_where(&self, filter: impl Fn(Key, &LeaseEntry) -> bool) -> Vec<Key> {
         self.iter().filter(|(key, entry)| filter(*key, entry)).map(|(key, _)| key).collect()
-    }
-
-    pub fn timers(&self) -> &Timers<Key> {
-        &self.timers
     }
 
     /// Removes the matching leases without revoking them, and returns those that had a token.

@@ -5,9 +5,9 @@
 //! Nothing here reads a clock, a socket or a file. The daemon passes `now` and events to a
 //! [`Lifecycle`], runs the [`Task`]s that it starts, and wakes it at its next deadline.
 //!
-//! `lifecycle.rs` passes each event to the parts that own the state: `logins.rs`, `leases.rs`,
-//! `revocations.rs` and `login_prompts.rs`. After every change, the changed login or lease is
-//! *rescheduled*: the work that is due for it starts, and its timer is set for the rest.
+//! `lifecycle.rs` passes each event to the parts that own the state: mainly `logins.rs` and
+//! `leases.rs`. After every change, the changed login or lease is *rescheduled*: the work that is
+//! due for it starts, and its timer is set for the rest.
 //!
 //! | To follow | Start at |
 //! |---|---|
@@ -15,7 +15,7 @@
 //! | A renewal, and what happens when it fails | `leases.rs`, and `logins.rs` for a rolling login |
 //! | A clock step | `clock.rs` |
 //! | A login that the server refuses | `login_verification.rs` |
-//! | A token that kubecred must revoke | `revocations.rs` |
+//! | A token that kubecred must revoke | `revocations.rs`, and `revoker.rs` for a logout |
 //! | A token that somebody else has revoked | `checks.rs` |
 //!
 //! What must stay true:
@@ -47,16 +47,19 @@ mod logins;
 mod repeated_calls;
 mod retry_after;
 mod revocations;
+mod revoker;
 mod snapshot;
-mod status;
 mod task;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod timing;
+mod view;
 
 pub use decision::{Caller, Decision, LockResponse, RenewalDecision};
 pub use effects::{Notice, SaveUrgency};
-pub use lifecycle::{Lifecycle, LoggedOut};
+pub use lifecycle::Lifecycle;
+pub use revoker::LoggedOut;
 pub use snapshot::Snapshot;
-pub use task::{Task, TaskId, TaskKind, TaskOutput};
+pub use task::{Task, TaskId, TaskKind, TaskOutput, error_of};
+pub use view::View;

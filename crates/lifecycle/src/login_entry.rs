@@ -12,12 +12,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_protocol::{Error, Key, Label, Login, RevocationReason, RollingLimits, Timestamp};
+use kubecred_protocol::{Error, Label, Login, RollingLimits, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
 use crate::clock::{Shift, ShiftTimes, shift_every_field};
-use crate::revocations::PendingRevocation;
 use crate::task::TaskId;
 use crate::timers::is_due;
 use crate::timing::{self, LOGIN_IDLE_AFTER, REJECTION_RETENTION, TOLERANCE, WARNING_LEAD};
@@ -150,7 +149,7 @@ impl LoginEntry {
     pub fn new(now: Timestamp, label: &Label, random: &mut fastrand::Rng) -> Self {
         Self {
             label: label.without_scope(),
-            chain_id: new_chain_id(random),
+            chain_id: format!("{:012x}", random.u64(..1 << 48)),
             last_used: now,
             saved_last_used: now,
             ..Self::default()
@@ -209,16 +208,6 @@ impl LoginEntry {
     pub fn is_irreplaceable(&self) -> bool {
         let renewal = self.held().and_then(|login| login.renewal);
         !self.is_unattended || renewal.is_some_and(|limits| !limits.has_limit())
-    }
-
-    /// Prepares to revoke the held login. `login_key` is this entry's key.
-    pub fn revocation(
-        &self,
-        login_key: Key,
-        reason: RevocationReason,
-    ) -> Option<PendingRevocation> {
-        let login = self.held()?.clone();
-        Some(PendingRevocation::new(login_key, &self.label, &self.chain_id, login, reason))
     }
 
     /// Makes `login` the active one. Its renewal interval, if it has one, counts from `held_since`.
@@ -299,10 +288,6 @@ impl LoginEntry {
 
 pub fn has_expired(login: &Login, now: Timestamp) -> bool {
     is_due(login.expires_at, now)
-}
-
-pub fn new_chain_id(random: &mut fastrand::Rng) -> String {
-    format!("{:012x}", random.u64(..1 << 48))
 }
 
 fn time_limit_of(login: &Login) -> Option<Timestamp> {

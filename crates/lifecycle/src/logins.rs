@@ -9,8 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{
-    Details, Error, ErrorKind, Key, Label, Login, LoginDefaults, Result, RevocationReason,
-    Timestamp,
+    Details, Error, ErrorKind, Key, Label, Login, Result, RevocationReason, Timestamp,
 };
 
 use crate::backoff::Backoff;
@@ -19,27 +18,28 @@ use crate::effects::{Effects, Notice, SaveUrgency};
 use crate::login_entry::{
     ClockDoubt, EndedLogin, LapseCause, LapsedLogin, LoginEntry, LoginPhase, has_expired,
 };
-use crate::login_verification;
-use crate::revocations::Revocations;
+use crate::login_verification::{self, apply_result};
+use crate::revocations::{PendingRevocation, Revocations};
 use crate::task::{RunningTask, Task, TaskKind, TaskOutput};
 use crate::timers::{Deadlines, Timers, earliest, is_due};
 use crate::timing::EARLY_END_WINDOW;
 
-/// A login that is replaced or ends adds its token to the [`Revocations`] that the method is given.
 #[derive(Default)]
 pub struct Logins {
     entries: BTreeMap<Key, LoginEntry>,
     /// The details of each account's last login, which outlast a logout.
     pub last_details: BTreeMap<Key, Details>,
-    timers: Timers<Key>,
+    /// A login that is replaced or ends adds its token here.
+    pub revocations: Revocations,
+    pub timers: Timers,
     random: fastrand::Rng,
 }
 
-shift_every_field! { Logins: entries, last_details, timers, random }
+shift_every_field! { Logins: entries, last_details, revocations, timers, random }
 
 impl Logins {
-    pub fn new(random: fastrand::Rng) -> Self {
-        Self { random, ..Self::default() }
+    pub fn new(random: fastrand::Rng, revocations: Revocations) -> Self {
+        Self { revocations, random, ..Self::default() }
     }
 
     pub fn get(&self, key: impl Into<Option<Key>>) -> Option<&LoginEntry> {
@@ -55,16 +55,10 @@ impl Logins {
     }
 
     /// Adds an entry from a store. If another store had a login with this key, revokes that login.
-    pub fn restore(
-        &mut self,
-        key: Key,
-        entry: LoginEntry,
-        revocations: &mut Revocations,
-        effects: &mut Effects,
-    ) {
-        let replaced =
-            self.get(key).and_then(|old| old.revocation(key, RevocationReason::Superseded));
-        if let Some(old) = replaced {
+    pub fn restore(&mut self, key: Key, entry: LoginEntry, effects: &mut Effects) {
+        if let Some(old) = self.get(key)
+            && let Some(old) = PendingRevocation::of_entry(key, old, RevocationReason::Superseded)
+        {
             // The stores may be copies, in which a chain has the same token or a successor of it.
             let is_still_needed = entry.held().is_some_and(|new| {
                 let is_successor =
@@ -72,7 +66,7 @@ impl Logins {
                 old.login.id == new.id || is_successor
             });
             if !is_still_needed {
-                revocations.add(old, effects);
+                self.revocations.add(old, effects);
             }
         }
         self.entries.insert(key, entry);
@@ -89,24 +83,6 @@ impl Logins {
 
     pub fn keys_where(&self, filter: impl Fn(Key, &LoginEntry) -> bool) -> Vec<Key> {
         self.iter().filter(|(key, entry)| filter(*key, entry)).map(|(key, _)| key).collect()
-    }
-
-    pub fn timers(&self) -> &Timers<Key> {
-        &self.timers
-    }
-
-    pub fn throttled_until(&self, key: impl Into<Option<Key>>) -> Timestamp {
-        self.get(key).map(|entry| entry.throttled_until).unwrap_or_default()
-    }
-
-    pub fn defaults(&self, key: Key) -> LoginDefaults {
-        let last = self.get(key).and_then(LoginEntry::identity_and_trust);
-        LoginDefaults {
-            details: self.last_details.get(&key).cloned().unwrap_or_default(),
-            trust: last.map(|(_, trust)| trust.to_owned()),
-            reason: None,
-            identity: last.map(|(identity, _)| identity.to_owned()),
-        }
     }
 
     /// The task's login key, if the login that the task used has not been replaced or ended.
@@ -142,16 +118,10 @@ impl Logins {
     }
 
     /// Stops, verifies, renews or warns about a login if that is due, and sets its timer.
-    pub fn reschedule(
-        &mut self,
-        now: Timestamp,
-        key: Key,
-        revocations: &mut Revocations,
-        effects: &mut Effects,
-    ) {
+    pub fn reschedule(&mut self, now: Timestamp, key: Key, effects: &mut Effects) {
         let active = self.get(key).filter(|entry| entry.active().is_some());
         if let Some(reason) = active.and_then(|entry| entry.limit_reached(now)) {
-            self.stop_by_local_clock(now, key, reason, revocations, effects);
+            self.stop_by_local_clock(now, key, reason, effects);
         }
         let Some(entry) = self.entries.get_mut(&key) else { return };
         if is_due(entry.clock.set_back_from, now) {
@@ -173,13 +143,16 @@ impl Logins {
         self.timers.set(key, deadlines(entry, now));
     }
 
+    pub fn start_due_revocations(&mut self, now: Timestamp, effects: &mut Effects) {
+        self.revocations.start_due(now, &self.entries, &mut effects.tasks);
+    }
+
     /// Applies the result of a task that logs in, renews a login or verifies one.
     pub fn complete(
         &mut self,
         now: Timestamp,
         running: &RunningTask,
         result: Result<TaskOutput>,
-        revocations: &mut Revocations,
         effects: &mut Effects,
     ) {
         let task = &running.task;
@@ -188,8 +161,7 @@ impl Logins {
         let Some(entry) = entry else {
             // The login was replaced or stopped while the task ran.
             if let Ok(TaskOutput::Login(login)) = result {
-                let held = self.get(task.key).and_then(LoginEntry::held);
-                revocations.add_late_login(task, *login, held, effects);
+                self.revocations.add_late_login(task, *login, self.entries.get(&task.key), effects);
             }
             return;
         };
@@ -203,29 +175,16 @@ impl Logins {
                 if is_verification {
                     entry.clock.needs_issue_time = false;
                 }
-                self.replace(
-                    now,
-                    task.key,
-                    *login,
-                    RevocationReason::Renewed,
-                    revocations,
-                    effects,
-                );
+                self.replace(now, task.key, *login, RevocationReason::Renewed, effects);
             }
             // The issue time may be from before the clock was set back, so the task is repeated.
             _ if is_verification && !running.clock_set_back.is_zero() => {}
             result if is_verification => {
                 let is_answer = result.is_ok();
-                let asked_at = running.started_at;
-                let confirmed_end = login_verification::apply_result(
-                    entry,
-                    now,
-                    asked_at,
-                    result,
-                    &mut self.random,
-                );
+                let confirmed_end =
+                    apply_result(entry, now, running.started_at, result, &mut self.random);
                 if let Some(reason) = confirmed_end {
-                    self.end(now, task.key, reason.into(), revocations, effects);
+                    self.end(now, task.key, reason.into(), effects);
                 }
                 effects.save(if is_answer { SaveUrgency::Now } else { SaveUrgency::Soon });
             }
@@ -241,17 +200,25 @@ impl Logins {
         }
     }
 
-    /// Stores a login that a person has made, and revokes the one that it replaces.
-    pub fn log_in(
+    /// Takes the login that issuing a lease has renewed, as spending a refresh token does.
+    pub fn accept_renewed(
         &mut self,
         now: Timestamp,
-        key: Key,
+        task: &Task,
         login: Login,
-        revocations: &mut Revocations,
         effects: &mut Effects,
     ) {
+        if let Some(key) = self.key_if_still_held(task) {
+            return self.replace(now, key, login, RevocationReason::Renewed, effects);
+        }
+        let entry = task.login_key.and_then(|key| self.entries.get(&key));
+        self.revocations.add_late_login(task, login, entry, effects);
+    }
+
+    /// Stores a login that a person has made, and revokes the one that it replaces.
+    pub fn log_in(&mut self, now: Timestamp, key: Key, login: Login, effects: &mut Effects) {
         self.last_details.insert(key, login.details.clone());
-        self.replace(now, key, login, RevocationReason::Superseded, revocations, effects);
+        self.replace(now, key, login, RevocationReason::Superseded, effects);
         let Some(entry) = self.entries.get_mut(&key) else { return };
         entry.last_used = now;
         entry.saved_last_used = now;
@@ -259,33 +226,30 @@ impl Logins {
         entry.task = None;
         entry.throttled_until = Timestamp::default();
         entry.clock = ClockDoubt { is_uninterrupted: true, ..ClockDoubt::default() };
+        // The new login may be able to revoke what an older one could not.
+        self.revocations.retry_now(|pending| pending.login_key == key);
     }
 
     /// Makes `login` the active one, and revokes the token that it replaces for `reason`.
-    pub fn replace(
+    fn replace(
         &mut self,
         now: Timestamp,
         key: Key,
         login: Login,
         reason: RevocationReason,
-        revocations: &mut Revocations,
         effects: &mut Effects,
     ) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
         // A user may log in again with an API key that was superseded. It must not be revoked now.
-        revocations.cancel(
-            |pending| {
-                pending.login_key == key
-                    && pending.login.id == login.id
-                    && pending.reason.ends_login()
-                    && !pending.is_logout()
-            },
-            effects,
-        );
-        if let Some(old) = entry.revocation(key, reason)
+        let supersedes_login = |pending: &PendingRevocation| {
+            let is_replaced = pending.reason.ends_login() && !pending.is_logout();
+            is_replaced && pending.login_key == key && pending.login.id == login.id
+        };
+        self.revocations.cancel(supersedes_login, effects);
+        if let Some(old) = PendingRevocation::of_entry(key, entry, reason)
             && old.login.id != login.id
         {
-            revocations.add(old, effects);
+            self.revocations.add(old, effects);
         }
         entry.activate(now, Arc::new(login), now, &mut self.random);
         effects.save(SaveUrgency::Now);
@@ -297,12 +261,11 @@ impl Logins {
         now: Timestamp,
         key: Key,
         reason: &str,
-        revocations: &mut Revocations,
         effects: &mut Effects,
     ) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
         if !entry.is_irreplaceable() {
-            return self.end(now, key, reason.into(), revocations, effects);
+            return self.end(now, key, reason.into(), effects);
         }
         let Some(login) = entry.active().cloned() else { return };
         let lapsed = LapsedLogin { login, reason: reason.into(), cause: LapseCause::LocalClock };
@@ -320,14 +283,13 @@ impl Logins {
         now: Timestamp,
         key: Key,
         error: Error,
-        revocations: &mut Revocations,
         effects: &mut Effects,
     ) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
         let Some(login) = entry.held().cloned() else { return };
         let reason = entry.inactive_reason().unwrap_or(&error.message).clone();
         if !entry.is_irreplaceable() || has_expired(&login, now) {
-            return self.end(now, key, reason, revocations, effects);
+            return self.end(now, key, reason, effects);
         }
         if entry.active().is_some() {
             entry.task = None;
@@ -339,16 +301,12 @@ impl Logins {
     }
 
     /// Erases the held login. Its token may still work, so it is revoked unless it has expired.
-    fn end(
-        &mut self,
-        now: Timestamp,
-        key: Key,
-        reason: String,
-        revocations: &mut Revocations,
-        effects: &mut Effects,
-    ) {
+    fn end(&mut self, now: Timestamp, key: Key, reason: String, effects: &mut Effects) {
         let Some(entry) = self.entries.get_mut(&key) else { return };
-        let Some(old) = entry.revocation(key, RevocationReason::Superseded) else { return };
+        let Some(old) = PendingRevocation::of_entry(key, entry, RevocationReason::Superseded)
+        else {
+            return;
+        };
         back_off_if_ended_early(entry, now, &reason, &mut self.random);
         entry.phase = LoginPhase::Ended(EndedLogin {
             reason,
@@ -358,7 +316,7 @@ impl Logins {
         entry.task = None;
         entry.clock.needs_issue_time = false;
         if !has_expired(&old.login, now) {
-            revocations.add(old, effects);
+            self.revocations.add(old, effects);
         }
         effects.save(SaveUrgency::Now);
     }

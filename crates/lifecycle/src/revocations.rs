@@ -13,16 +13,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kubecred_protocol::{
-    Error, ErrorKind, Key, Label, Login, NewRevocation, Result, RevocationAttempt,
-    RevocationReason, Timestamp, TokenToRevoke,
+    Error, ErrorKind, Key, Label, Login, Result, RevocationAttempt, RevocationReason, Timestamp,
+    TokenToRevoke,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::{Backoff, Delays, retry_after};
 use crate::clock::shift_every_field;
 use crate::effects::{Effects, SaveUrgency, Tasks};
+use crate::login_entry::LoginEntry;
 use crate::task::{Task, TaskId, TaskKind, TaskOutput};
-use crate::timers::{Deadlines, Timers, is_due};
+use crate::timers::is_due;
 
 /// After this many refusals (about an hour), an entry no longer keeps the daemon running. It is
 /// tried again whenever the daemon is awake anyway.
@@ -32,8 +33,6 @@ const REFUSALS_TO_WAKE_FOR: u32 = 8;
 pub struct Revocations {
     /// Every attempt at a revocation runs as a task with the revocation's id.
     pending: BTreeMap<TaskId, PendingRevocation>,
-    /// A revocation that is running, or that waits for another task, has no timer.
-    timers: Timers<TaskId>,
     random: fastrand::Rng,
 }
 
@@ -55,6 +54,9 @@ pub struct PendingRevocation {
     /// The keys of an ended export's leases. A running task may yet issue a token for one.
     #[serde(skip)]
     pub lease_keys: BTreeSet<Key>,
+    /// When the daemon must wake up for the next attempt. `None` while the entry waits for a task.
+    #[serde(skip)]
+    wake_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -79,9 +81,10 @@ enum StoredReason {
     Current(RevocationReason),
 }
 
-shift_every_field! { Revocations: pending, timers, random }
+shift_every_field! { Revocations: pending, random }
 shift_every_field! {
-    PendingRevocation: login_key, label, chain_id, login, reason, tokens, backoff, lease_keys
+    PendingRevocation: login_key, label, chain_id, login, reason, tokens, backoff, lease_keys,
+    wake_at
 }
 
 impl Revocations {
@@ -98,7 +101,7 @@ impl Revocations {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.next_work()
+        self.pending.values().filter_map(|pending| pending.wake_at).min()
     }
 
     pub fn add(&mut self, pending: PendingRevocation, effects: &mut Effects) -> TaskId {
@@ -106,15 +109,8 @@ impl Revocations {
         self.insert(pending, &mut effects.tasks)
     }
 
-    /// Adds what a source has discarded or lost.
-    pub fn add_new(
-        &mut self,
-        login_key: Key,
-        label: &Label,
-        chain_id: &str,
-        new: NewRevocation,
-        effects: &mut Effects,
-    ) -> TaskId {
+    /// Like [`Self::add`], for what a source has discarded or lost.
+    pub fn add_or_merge(&mut self, new: PendingRevocation, effects: &mut Effects) -> TaskId {
         // In an outage every request loses its reply. One search of the server finds them all.
         if let RevocationReason::RepliesLost(new_marks) = &new.reason {
             for (id, pending) in &mut self.pending {
@@ -128,10 +124,7 @@ impl Revocations {
                 }
             }
         }
-        let login = Arc::new(new.login);
-        let mut pending = PendingRevocation::new(login_key, label, chain_id, login, new.reason);
-        pending.tokens = new.tokens;
-        self.add(pending, effects)
+        self.add(new, effects)
     }
 
     /// Removes a login's entries that need it to authenticate, and returns their tokens.
@@ -141,51 +134,36 @@ impl Revocations {
                 && !pending.reason.ends_login()
                 && !pending.tokens.iter().any(|token| token.id == pending.login.id)
         };
-        let mut tokens = Vec::new();
-        for (id, pending) in self.pending.extract_if(.., |_, pending| is_dependent(pending)) {
-            self.timers.remove(id);
-            tokens.extend(pending.tokens);
-        }
-        tokens
+        let dependent = self.pending.extract_if(.., |_, pending| is_dependent(pending));
+        dependent.flat_map(|(_, pending)| pending.tokens).collect()
     }
 
     /// Adds a revocation that is already in the store.
     pub fn insert(&mut self, pending: PendingRevocation, tasks: &mut Tasks) -> TaskId {
         let id = tasks.next_id();
         self.pending.insert(id, pending);
-        self.timers.set(id, at_once());
         id
     }
 
     pub fn cancel(&mut self, filter: impl Fn(&PendingRevocation) -> bool, effects: &mut Effects) {
-        for (id, _) in self.pending.extract_if(.., |_, pending| filter(pending)) {
-            self.timers.remove(id);
-        }
+        self.pending.retain(|_, pending| !filter(pending));
         effects.save(SaveUrgency::Now);
     }
 
     /// Ends the backoff of the matching revocations.
     pub fn retry_now(&mut self, filter: impl Fn(&PendingRevocation) -> bool) {
-        for (id, pending) in self.pending.iter_mut().filter(|(_, pending)| filter(pending)) {
+        for pending in self.pending.values_mut().filter(|pending| filter(pending)) {
             pending.backoff = None;
-            self.timers.set(*id, at_once());
-        }
-    }
-
-    /// Makes [`Self::start_due`] look at a login's revocations again, after one of its tasks.
-    pub fn wake(&mut self, login_key: Key) {
-        for (id, _) in self.pending.iter().filter(|(_, pending)| pending.login_key == login_key) {
-            self.timers.set(*id, at_once());
         }
     }
 
     /// Revokes `login`, which `task` returned too late: the login that the task started with has
-    /// since ended or been replaced. `held` is the login that the key has now.
+    /// since ended or been replaced. `entry` is what the task's login key has now.
     pub fn add_late_login(
         &mut self,
         task: &Task,
         login: Login,
-        held: Option<&Arc<Login>>,
+        entry: Option<&LoginEntry>,
         effects: &mut Effects,
     ) {
         let login_key = task.login_key.unwrap_or(task.key);
@@ -200,7 +178,7 @@ impl Revocations {
                 effects.save(SaveUrgency::Now);
             }
         }
-        if is_pending || held.is_some_and(|held| held.id == login.id) {
+        if is_pending || entry.and_then(LoginEntry::held).is_some_and(|held| held.id == login.id) {
             return;
         }
         let reason = RevocationReason::Superseded;
@@ -221,43 +199,39 @@ impl Revocations {
         true
     }
 
-    /// Starts the revocations that are due. `throttled_until` gives a login key's `Retry-After`, and
-    /// `held` its login.
+    /// Starts the revocations that are due. Call this after every change to the queue, and after
+    /// every task.
     pub fn start_due(
         &mut self,
         now: Timestamp,
-        throttled_until: impl Fn(Key) -> Timestamp,
-        held: impl Fn(Key) -> Option<Arc<Login>>,
-        effects: &mut Effects,
+        logins: &BTreeMap<Key, LoginEntry>,
+        tasks: &mut Tasks,
     ) {
-        for id in self.timers.due(now) {
-            self.timers.remove(id);
-            let Some(pending) = self.pending.get(&id) else { continue };
-            // Wait for a running attempt, and for older tasks that may be using the token.
-            let must_wait =
-                |task: &Task| task.id <= id && task.login_key == Some(pending.login_key);
-            if effects.tasks.running().any(must_wait) {
-                continue;
-            }
-            let throttled_until =
-                throttled_until(pending.login_key).max(self.retry_after(pending.login_key));
+        let pauses = self.retry_after_by_login();
+        for (id, pending) in &mut self.pending {
+            let key = pending.login_key;
+            let login = logins.get(&key);
+            let of_login = login.map(|login| login.throttled_until);
+            let throttled_until = of_login.max(pauses.get(&key).copied()).unwrap_or_default();
             let due = Backoff::postpone(pending.backoff.as_ref(), throttled_until);
-            if now >= due {
-                let task = pending.task(id, held(pending.login_key));
-                effects.tasks.start(now, task, throttled_until);
-            } else if pending.is_worth_waking_for() {
-                self.timers.set(id, Deadlines { work: Some(due), cleanup: None });
-            } else {
-                self.timers.set(id, Deadlines { work: None, cleanup: Some(due) });
+            pending.wake_at = (now < due && pending.is_worth_waking_for()).then_some(due);
+            // Wait for a running attempt, and for older tasks that may be using the token.
+            let must_wait = |task: &Task| task.id <= *id && task.login_key == Some(key);
+            if now >= due && !tasks.running().any(must_wait) {
+                tasks.start(now, pending.task(*id, login), throttled_until);
             }
         }
     }
 
     /// The end of the `Retry-After` that any entry of a login has got. The login may be gone.
-    fn retry_after(&self, login_key: Key) -> Timestamp {
-        let of_login = self.pending.values().filter(|pending| pending.login_key == login_key);
-        let failures = of_login.filter_map(|pending| pending.backoff.as_ref());
-        failures.map(|last| retry_after(last.failed_at, &last.error)).max().unwrap_or_default()
+    fn retry_after_by_login(&self) -> BTreeMap<Key, Timestamp> {
+        let mut pauses = BTreeMap::<_, Timestamp>::new();
+        for pending in self.pending.values() {
+            let Some(last) = &pending.backoff else { continue };
+            let until = pauses.entry(pending.login_key).or_default();
+            *until = retry_after(last.failed_at, &last.error).max(*until);
+        }
+        pauses
     }
 
     pub fn complete(
@@ -313,7 +287,13 @@ impl PendingRevocation {
             tokens: own_token.into_iter().collect(),
             backoff: None,
             lease_keys: BTreeSet::new(),
+            wake_at: None,
         }
+    }
+
+    /// Like [`Self::new`], for the login that `entry` holds.
+    pub fn of_entry(key: Key, entry: &LoginEntry, reason: RevocationReason) -> Option<Self> {
+        Some(Self::new(key, &entry.label, &entry.chain_id, entry.held()?.clone(), reason))
     }
 
     pub fn is_logout(&self) -> bool {
@@ -333,14 +313,14 @@ impl PendingRevocation {
         !is_refusal(&backoff.error) || backoff.failures < REFUSALS_TO_WAKE_FOR
     }
 
-    fn task(&self, id: TaskId, held: Option<Arc<Login>>) -> Task {
-        let is_same_user = |held: &Arc<Login>| {
+    fn task(&self, id: TaskId, entry: Option<&LoginEntry>) -> Task {
+        let is_same_user = |held: &&Arc<Login>| {
             held.identity == self.login.identity && held.trust == self.login.trust
         };
         let attempt = RevocationAttempt {
             reason: self.reason.clone(),
             tokens: self.tokens.clone(),
-            current_login: held.filter(is_same_user),
+            current_login: entry.and_then(LoginEntry::held).filter(is_same_user).cloned(),
         };
         Task {
             id,
@@ -376,8 +356,4 @@ impl From<StoredRevocation> for PendingRevocation {
 /// Whether the same attempt will probably fail until somebody changes something.
 fn is_refusal(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::LoginEnded | ErrorKind::Permanent)
-}
-
-fn at_once() -> Deadlines {
-    Deadlines { work: Some(Timestamp::default()), cleanup: None }
 }

@@ -14,6 +14,7 @@ use crate::login_entry::{
     ActiveLogin, ClockDoubt, EndedLogin, LapseCause, LapsedLogin, LoginEntry, LoginPhase,
 };
 use crate::revocations::PendingRevocation;
+use crate::view::View;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -31,6 +32,37 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn new(now: Timestamp, view: View, issued: &IssuedTokens) -> Self {
+        let View { logins, leases, prompts } = view;
+        let storable = leases
+            .iter()
+            .filter(|(_, lease)| !lease.is_supplied_secret(logins.get(lease.login_key)));
+        Self {
+            taken_at: now,
+            logins: logins.iter().map(|(key, entry)| (key, entry.into())).collect(),
+            leases: storable.map(|(key, entry)| (key, entry.clone())).collect(),
+            revocations: logins.revocations.iter().map(|(_, pending)| pending.clone()).collect(),
+            issued: issued.clone(),
+            last_login_details: logins.last_details.clone(),
+            reported_missing: prompts.reported_missing.clone(),
+        }
+    }
+
+    /// Version 0.1.0 kept no record of issued tokens. Makes one from the tokens that it served.
+    pub(crate) fn add_missing_record(&mut self) {
+        if !self.issued.is_empty() {
+            return;
+        }
+        let login_ids: Vec<_> = self.login_ids().collect();
+        for (_, entry) in &self.leases {
+            if let (Some(login_key), Some(token)) = (entry.login_key, &entry.token)
+                && !login_ids.contains(&token.lease.id)
+            {
+                self.issued.record(login_key, &token.lease, entry.owning_export.clone());
+            }
+        }
+    }
+
     /// The ids of the logins whose tokens it holds.
     pub fn login_ids(&self) -> impl Iterator<Item = String> {
         let entries = self.logins.iter().map(|(_, stored)| LoginEntry::from(stored.clone()));

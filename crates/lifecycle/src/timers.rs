@@ -1,9 +1,8 @@
-//! An index of the next deadlines of logins, leases or pending revocations.
+//! An index of the next deadlines of logins or leases.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
 
-use kubecred_protocol::Timestamp;
+use kubecred_protocol::{Key, Timestamp};
 
 use crate::clock::{Shift, ShiftTimes, shift_every_field};
 
@@ -17,34 +16,29 @@ pub struct Deadlines {
 
 shift_every_field! { Deadlines: work, cleanup }
 
-pub struct Timers<Id> {
-    by_id: HashMap<Id, Deadlines>,
-    work: BTreeSet<(Timestamp, Id)>,
-    cleanup: BTreeSet<(Timestamp, Id)>,
+#[derive(Default)]
+pub struct Timers {
+    by_key: HashMap<Key, Deadlines>,
+    work: BTreeSet<(Timestamp, Key)>,
+    cleanup: BTreeSet<(Timestamp, Key)>,
 }
 
-impl<Id> Default for Timers<Id> {
-    fn default() -> Self {
-        Self { by_id: HashMap::new(), work: BTreeSet::new(), cleanup: BTreeSet::new() }
-    }
-}
-
-impl<Id: Copy + Ord + Hash> Timers<Id> {
-    pub fn set(&mut self, id: Id, new: Deadlines) {
-        let old = self.by_id.insert(id, new).unwrap_or_default();
-        move_in_queue(&mut self.work, id, old.work, new.work);
-        move_in_queue(&mut self.cleanup, id, old.cleanup, new.cleanup);
+impl Timers {
+    pub fn set(&mut self, key: Key, new: Deadlines) {
+        let old = self.by_key.insert(key, new).unwrap_or_default();
+        move_in_queue(&mut self.work, key, old.work, new.work);
+        move_in_queue(&mut self.cleanup, key, old.cleanup, new.cleanup);
     }
 
-    pub fn remove(&mut self, id: Id) {
-        self.set(id, Deadlines::default());
-        self.by_id.remove(&id);
+    pub fn remove(&mut self, key: Key) {
+        self.set(key, Deadlines::default());
+        self.by_key.remove(&key);
     }
 
-    pub fn due(&self, now: Timestamp) -> BTreeSet<Id> {
-        let is_due = |(at, _): &&(Timestamp, Id)| *at <= now;
+    pub fn due(&self, now: Timestamp) -> BTreeSet<Key> {
+        let is_due = |(at, _): &&(Timestamp, Key)| *at <= now;
         let due = self.work.iter().take_while(is_due).chain(self.cleanup.iter().take_while(is_due));
-        due.map(|(_, id)| *id).collect()
+        due.map(|(_, key)| *key).collect()
     }
 
     pub fn next_work(&self) -> Option<Timestamp> {
@@ -52,11 +46,11 @@ impl<Id: Copy + Ord + Hash> Timers<Id> {
     }
 }
 
-impl<Id: Copy + Ord + Hash> ShiftTimes for Timers<Id> {
+impl ShiftTimes for Timers {
     fn shift(&mut self, by: Shift) {
-        for (id, mut deadlines) in std::mem::take(self).by_id {
+        for (key, mut deadlines) in std::mem::take(self).by_key {
             deadlines.shift(by);
-            self.set(id, deadlines);
+            self.set(key, deadlines);
         }
     }
 }
@@ -70,9 +64,9 @@ pub fn is_due(deadline: Option<Timestamp>, now: Timestamp) -> bool {
     deadline.is_some_and(|deadline| deadline <= now)
 }
 
-fn move_in_queue<Id: Copy + Ord>(
-    queue: &mut BTreeSet<(Timestamp, Id)>,
-    id: Id,
+fn move_in_queue(
+    queue: &mut BTreeSet<(Timestamp, Key)>,
+    key: Key,
     old: Option<Timestamp>,
     new: Option<Timestamp>,
 ) {
@@ -80,9 +74,9 @@ fn move_in_queue<Id: Copy + Ord>(
         return;
     }
     if let Some(old) = old {
-        queue.remove(&(old, id));
+        queue.remove(&(old, key));
     }
     if let Some(new) = new {
-        queue.insert((new, id));
+        queue.insert((new, key));
     }
 }

@@ -93,7 +93,7 @@ fn decide(
                 output,
                 start_renewal,
                 warning,
-                exported: state.lifecycle.exported_lease(&request.spec).map(Box::new),
+                exported: state.lifecycle.view().exported_lease(&request.spec).map(Box::new),
             }));
         }
         Decision::HandOver => Ok(CredentialResponse::HandOver),
@@ -150,7 +150,7 @@ fn offer_login(
                 Some(HeldLock::Login { key, label: label.clone(), parent_pid: caller.parent_pid });
             Attempt::Done(Ok(CredentialResponse::RunLogin(LoginDefaults {
                 reason,
-                ..state.lifecycle.login_defaults(&key)
+                ..state.lifecycle.view().login_defaults(&key)
             })))
         }
         LockResponse::Busy => {

@@ -11,7 +11,7 @@ pub fn begin_login(session: &mut Session, message: BeginLogin) -> Result<LoginDe
     let BeginLogin { key, label, required_store } = message;
     check_store(session, required_store)?;
     let (is_locked, defaults) = session.agent.state.update(|state, _| {
-        (state.lifecycle.try_lock_login(key, &label), state.lifecycle.login_defaults(&key))
+        (state.lifecycle.try_lock_login(key, &label), state.lifecycle.view().login_defaults(&key))
     });
     // An explicit `kubecred login` proceeds without the lock: its holder may be an abandoned
     // prompt.
@@ -41,7 +41,7 @@ pub async fn submit_login(
                 state.requests.login_commands.extend(command.map(|command| (key, command)));
                 state.failures.forget_account(&label);
                 if let Some(source) = session.agent.sources.named(&label.source)
-                    && let Some(previous) = state.lifecycle.previous_login(&key)
+                    && let Some(previous) = state.lifecycle.view().previous_login(&key)
                 {
                     source.inherit_tokens(&mut login, previous);
                 }

@@ -64,7 +64,10 @@ async fn a_login_under_another_key_releases_the_lock_that_was_taken() {
     send(&mut session, get("fake ann", ON_TERMINAL)).await.unwrap();
     send(&mut session, submit_login("bob", "one")).await.unwrap();
     assert!(
-        !harness.agent.state.update(|state, _| state.lifecycle.is_login_pending(&login_key("ann")))
+        !harness
+            .agent
+            .state
+            .update(|state, _| state.lifecycle.view().is_login_pending(&login_key("ann")))
     );
 }
 

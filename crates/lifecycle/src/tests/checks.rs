@@ -113,7 +113,9 @@ fn a_refused_login_is_not_served_and_loses_its_leases() {
     assert!(
         matches!(harness.call(), Decision::LoginNeeded(Some(why)) if why == "the server says no")
     );
-    assert!(harness.active_login().is_none() && harness.lifecycle.lease_statuses().is_empty());
+    assert!(
+        harness.active_login().is_none() && harness.lifecycle.view().lease_statuses().is_empty()
+    );
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_login_renewal_under_way_does_not_lengthen_the_session() {
     let renewal = harness.only_task();
     harness.set_clock_back(3600);
     harness.answer(&renewal);
-    let status = &harness.lifecycle.login_statuses()[0];
+    let status = &harness.lifecycle.view().login_statuses()[0];
     assert_eq!(status.ends_at, Some(START + seconds(3600)));
     assert_eq!(status.token_expires_at, Some(harness.now + seconds(60)));
 }
@@ -112,10 +112,14 @@ fn a_step_and_its_correction_change_no_logins_end() {
     for (step, (life, renewal)) in steps().flat_map(|step| logins.map(|login| (step, login))) {
         let first = login("first", START, Some(START + seconds(life)), renewal);
         let mut harness = Harness::with_login(life, first);
-        let end = harness.lifecycle.login_statuses()[0].ends_at;
+        let end = harness.lifecycle.view().login_statuses()[0].ends_at;
         step_and_correct(&mut harness, step);
         harness.get();
-        assert_eq!(harness.lifecycle.login_statuses()[0].ends_at, end, "{step:?} {renewal:?}");
+        assert_eq!(
+            harness.lifecycle.view().login_statuses()[0].ends_at,
+            end,
+            "{step:?} {renewal:?}"
+        );
     }
 }
 

@@ -14,7 +14,7 @@ fn export(life: u64) -> Harness {
 
 fn failure(harness: &mut Harness) -> Option<ErrorKind> {
     harness.get();
-    harness.lifecycle.exported_lease(&harness.spec).unwrap().failure.map(|error| error.kind)
+    harness.lifecycle.view().exported_lease(&harness.spec).unwrap().failure.map(|error| error.kind)
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_token_is_replaced_while_it_has_over_a_minute_left() {
             assert!(served.expires_at > harness.now + seconds(62), "with a life of {life}s");
             harness.run_for(1);
         }
-        assert!(!harness.lifecycle.exported_lease(&harness.spec).unwrap().is_too_short);
+        assert!(!harness.lifecycle.view().exported_lease(&harness.spec).unwrap().is_too_short);
     }
 }
 
@@ -35,7 +35,7 @@ fn a_token_is_replaced_while_it_has_over_a_minute_left() {
 fn a_token_that_is_too_short_for_that_is_renewed_as_usual() {
     let mut harness = export(60);
     harness.get();
-    assert!(harness.lifecycle.exported_lease(&harness.spec).unwrap().is_too_short);
+    assert!(harness.lifecycle.view().exported_lease(&harness.spec).unwrap().is_too_short);
     harness.run_for(35);
     assert_eq!(harness.leases.len(), 1);
     harness.run_for(5);
@@ -93,7 +93,7 @@ fn an_ended_export_gets_no_more_tokens_even_after_a_restart() {
     let other = harness.get().0;
     harness.restart();
     assert_eq!(harness.lifecycle.update_export(harness.now, "mine", ExportAction::Revoke).len(), 1);
-    assert!(!harness.lifecycle.contains(&own.key));
+    assert!(!harness.lifecycle.view().contains(&own.key));
     assert_eq!(harness.get().0, other);
     harness.spec = own;
     assert_eq!(harness.error().message, "the export has ended");

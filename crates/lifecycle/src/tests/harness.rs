@@ -77,7 +77,7 @@ impl Harness {
     }
 
     pub fn active_login(&self) -> Option<String> {
-        self.lifecycle.login(&LOGIN).map(|(login, _)| login.id.clone())
+        self.lifecycle.view().login(&LOGIN).map(|(login, _)| login.id.clone())
     }
 
     /// A new call's first decision. Tasks are left for the test to answer.

@@ -15,7 +15,7 @@ fn an_unused_lease_is_renewed_once_and_then_removed() {
     harness.jump(3600);
     harness.answer_all();
     assert_eq!(harness.log.len(), requests);
-    assert!(!harness.lifecycle.contains(&key(0)));
+    assert!(!harness.lifecycle.view().contains(&key(0)));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_jobs_login_is_forgotten_when_the_job_is_long_over() {
     harness.get();
     harness.run_for(600);
     harness.jump(3600);
-    assert!(!harness.lifecycle.contains(&LOGIN));
+    assert!(!harness.lifecycle.view().contains(&LOGIN));
 }
 
 #[test]

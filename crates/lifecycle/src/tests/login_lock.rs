@@ -33,7 +33,7 @@ fn one_login_is_pending_at_a_time() {
     assert!((1..500).all(|parent| request_lock(&mut harness, parent) == LockResponse::Busy));
     assert!(!harness.lifecycle.try_lock_login(LOGIN, &Label::default()));
     harness.log_in(login("first", harness.now, None, None));
-    assert!(!harness.lifecycle.is_login_pending(&LOGIN));
+    assert!(!harness.lifecycle.view().is_login_pending(&LOGIN));
 }
 
 #[test]

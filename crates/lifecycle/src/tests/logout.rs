@@ -24,7 +24,10 @@ fn serving_stops_at_once_and_revoking_waits_for_running_tasks_and_covers_their_l
     let task = harness.only_task();
     assert_eq!(queued_ids(&task), ["first", &first, &harness.leases[1].id]);
     harness.answer(&task);
-    assert!(!harness.lifecycle.is_revoking(revocation) && !harness.lifecycle.has_credentials());
+    assert!(
+        !harness.lifecycle.view().is_revoking(revocation)
+            && !harness.lifecycle.view().has_credentials()
+    );
     assert_eq!(harness.lifecycle.next_deadline(), None);
 }
 
@@ -50,11 +53,11 @@ fn revoking_goes_on_through_an_outage_and_a_restart() {
     log_out(&mut harness);
     harness.run_for(3600);
     harness.restart();
-    assert_eq!(harness.lifecycle.login_statuses()[0].state, LoginState::Revoking);
+    assert_eq!(harness.lifecycle.view().login_statuses()[0].state, LoginState::Revoking);
     (harness.failure, harness.log) = (None, Vec::new());
     harness.run_for(300);
     assert_eq!(harness.revoked_logins(), ["first"]);
-    assert!(harness.lifecycle.login_statuses().is_empty());
+    assert!(harness.lifecycle.view().login_statuses().is_empty());
 }
 
 #[test]
@@ -77,6 +80,6 @@ fn cancelling_a_revocation_leaves_nothing_to_do() {
     let revocation = log_out(&mut harness);
     harness.answer_all();
     harness.lifecycle.cancel_revocations(&Selection::default());
-    assert!(!harness.lifecycle.is_revoking(revocation));
+    assert!(!harness.lifecycle.view().is_revoking(revocation));
     assert_eq!(harness.lifecycle.next_deadline(), None);
 }

@@ -96,7 +96,7 @@ fn a_rotating_key_survives_days_of_refusals_with_no_call() {
     let mut harness = rotating_key(7 * DAY);
     harness.failure = Some(ErrorKind::LoginEnded);
     harness.run_for(7 * DAY - 600);
-    assert!(harness.active_login().is_none() && harness.lifecycle.has_rolling_login());
+    assert!(harness.active_login().is_none() && harness.lifecycle.view().has_rolling_login());
     assert!(harness.log.len() < 6 * 24 * 3, "{}", harness.log.len());
     harness.failure = None;
     harness.run_for(600);
@@ -109,7 +109,7 @@ fn a_rotating_key_survives_days_of_refusals_with_no_call() {
 fn a_refusal_after_the_tokens_expiry_ends_the_login() {
     let mut harness = refused(rotating_key(HOUR));
     harness.run_for(DAY);
-    assert!(harness.lifecycle.previous_login(&LOGIN).is_none());
+    assert!(harness.lifecycle.view().previous_login(&LOGIN).is_none());
     assert_eq!(harness.lifecycle.next_deadline(), None);
     assert!(harness.log.len() < 50, "{}", harness.log.len());
 }

@@ -28,7 +28,12 @@ fn log_out(harness: &mut Harness) {
 }
 
 fn is_revoking(harness: &Harness) -> bool {
-    harness.lifecycle.login_statuses().iter().any(|login| login.state == LoginState::Revoking)
+    harness
+        .lifecycle
+        .view()
+        .login_statuses()
+        .iter()
+        .any(|login| login.state == LoginState::Revoking)
 }
 
 fn export() -> (Harness, String) {
@@ -180,7 +185,9 @@ fn a_job_login_made_with_an_exported_token_ends_with_the_export() {
 
     update_export(&mut harness, ExportAction::Revoke);
     assert_eq!(queued_ids(&harness.only_task()), [&token, "of-job"]);
-    assert!(!harness.lifecycle.contains(&key(1)) && !harness.lifecycle.contains(&key(2)));
+    assert!(
+        !harness.lifecycle.view().contains(&key(1)) && !harness.lifecycle.view().contains(&key(2))
+    );
     assert_eq!(harness.active_login().as_deref(), Some("first"));
 }
 

@@ -208,7 +208,7 @@ impl World {
 
     fn verify_failure(&mut self, caller: &WaitingCaller, error: &Error) {
         self.count("calls failed");
-        let login = self.lifecycle.login(&login_key(SLOTS[caller.slot]));
+        let login = self.lifecycle.view().login(&login_key(SLOTS[caller.slot]));
         let end = login.and_then(|(it, _)| it.renewal.map_or(it.expires_at, |it| it.until));
         // A lease is served for a little less than its login lasts.
         let needed = self.now() + caller.spec.min_ttl + duration(35 * SECOND);
@@ -221,7 +221,7 @@ impl World {
 
     /// A login that is still active after a call's arrival must be within its limits.
     fn verify_limits(&mut self, index: usize) {
-        if self.lifecycle.login(&login_key(index)).is_some() {
+        if self.lifecycle.view().login(&login_key(index)).is_some() {
             let account = &mut self.accounts[index];
             // A job's login counts as used by the calls that wait for it, up to a timeout later.
             let idle_end = self

@@ -51,7 +51,7 @@ impl World {
     fn watch_logins(&mut self) {
         for index in [PERSON, JOB] {
             let active_login =
-                self.lifecycle.login(&login_key(index)).map(|(login, _)| login.id.clone());
+                self.lifecycle.view().login(&login_key(index)).map(|(login, _)| login.id.clone());
             let account = &mut self.accounts[index];
             if account.active_login == active_login {
                 continue;
