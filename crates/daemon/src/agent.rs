@@ -71,21 +71,16 @@ impl Agent {
     }
 
     pub fn daemon_status(&self) -> DaemonStatus {
-        let save_error = self.saver.last_error();
         let unsaved = |error| format!("{error}; what has changed since is held in memory only");
+        let mut store_notes = self.store.notes();
+        store_notes.extend(self.saver.last_error().map(unsaved));
         DaemonStatus {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: self.started_at,
             store: self.store.kind(),
             store_path: self.store.path(),
-            store_notes: self
-                .store
-                .notes()
-                .iter()
-                .cloned()
-                .chain(save_error.map(unsaved))
-                .collect(),
+            store_notes,
         }
     }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kubecred_lifecycle::{Task, TaskKind};
+use kubecred_lifecycle::{Task, TaskKind, TaskOutput};
 use kubecred_protocol::{Error, ErrorKind, FailureStatus, Label, Selection, Timestamp, printable};
 use kubecred_sources::JOB_ACCOUNT;
 
@@ -47,7 +47,14 @@ impl Failures {
     }
 
     /// Forgets the failures that a task's success has made obsolete.
-    pub fn forget_after_success(&mut self, task: &Task) {
+    pub fn forget_after_success(&mut self, task: &Task, output: &TaskOutput) {
+        match output {
+            // No request was sent, so the earlier failures still stand.
+            TaskOutput::CannotVerify => return,
+            // Discarding a token often follows the failure of a lease, which must stay.
+            TaskOutput::Revoked(_) => return self.last.retain(|label, _| *label != task.label),
+            _ => {}
+        }
         // Jobs share a label, so one job's success says nothing about another job's login.
         let is_one_login = task.login_key.is_some() && task.label.account != JOB_ACCOUNT;
         let is_check = matches!(

@@ -13,10 +13,7 @@ impl ParentCredentials for Agent {
     async fn credential(&self, parent: &Invocation) -> Result<Credential> {
         let caller = Caller::daemon(Timestamp::now());
         let request = self.parser.derive_stored_keys(self.parser.parse(parent).await?).await;
-        self.state.update(|state, now| {
-            state.requests.remember(&request);
-            state.lifecycle.record_use(now, &request.spec, &caller);
-        });
+        self.state.update(|state, now| state.record_use(now, &request, &caller));
         let label = &request.spec.label;
         self.state
             .wait_for(|state, now| {

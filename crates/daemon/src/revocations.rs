@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use kubecred_lifecycle::{LoggedOut, SaveUrgency};
 use kubecred_protocol::requests::{Logout, LogoutResult, Revoke, UpdateExport};
-use kubecred_protocol::{Error, Key, Label, NewRevocation, Result, Revocation, Selection};
+use kubecred_protocol::{
+    Error, Key, Label, NewRevocation, Result, Revocation, Selection, Timestamp,
+};
 use kubecred_sources::{RevocationQueue, Source, Sources, network_config};
 
 use crate::agent::Agent;
@@ -44,7 +46,7 @@ pub async fn handle_logout(agent: &Agent, message: Logout) -> Result<Vec<LogoutR
         };
         job_request = Some(agent.parser.derive_stored_keys(request).await);
     }
-    let logged_out = agent.state.update(|state, now| {
+    let logged_out = enqueue(agent, |state, now| {
         let mut only = None;
         if let Some(request) = &job_request {
             state.requests.remember_login(request);
@@ -55,7 +57,7 @@ pub async fn handle_logout(agent: &Agent, message: Logout) -> Result<Vec<LogoutR
             state.requests.caller_settings.entry(key).or_default().network =
                 network_config(&invocation);
         }
-        track_revocations(state, logged_out)
+        logged_out
     });
     Ok(finish_logout(agent, logged_out, &selection, force).await)
 }
@@ -63,29 +65,38 @@ pub async fn handle_logout(agent: &Agent, message: Logout) -> Result<Vec<LogoutR
 /// Ends every login, when the private daemon of `kubecred run` exits.
 pub async fn log_out_all(agent: &Agent) -> Vec<LogoutResult> {
     let all = Selection::default();
-    let logged_out = agent.state.update(|state, now| {
-        let logged_out = state.lifecycle.log_out(now, &all, None);
-        track_revocations(state, logged_out)
-    });
+    let logged_out = enqueue(agent, |state, now| state.lifecycle.log_out(now, &all, None));
     finish_logout(agent, logged_out, &all, true).await
 }
 
 pub async fn handle_revoke(agent: &Agent, message: Revoke) {
     let Revoke { login_key, label, revocation } = message;
-    let entries = agent.state.update(|state, now| {
+    let entries = enqueue(agent, |state, now| {
         let revocation = Some(state.lifecycle.revoke(now, login_key, &label, revocation));
-        track_revocations(state, vec![LoggedOut { label, login_key: Some(login_key), revocation }])
+        vec![LoggedOut { label, login_key: Some(login_key), revocation }]
     });
     first_results(agent, entries, DISCARD_TIMEOUT).await;
 }
 
 pub async fn update_export(agent: &Agent, message: UpdateExport) -> Vec<LogoutResult> {
-    let entries = agent.state.update(|state, now| {
-        let entries = state.lifecycle.update_export(now, &message.id, message.action);
-        track_revocations(state, entries)
-    });
-    agent.state.progress.notify_waiters();
+    let UpdateExport { id, action } = message;
+    let entries = enqueue(agent, |state, now| state.lifecycle.update_export(now, &id, action));
     first_results(agent, entries, EXPORT_TIMEOUT).await
+}
+
+/// Runs `add`, and has the results of the entries that it returns kept for this request.
+fn enqueue(
+    agent: &Agent,
+    add: impl FnOnce(&mut State, Timestamp) -> Vec<LoggedOut>,
+) -> Vec<LoggedOut> {
+    agent.state.update(|state, now| {
+        let entries = add(state, now);
+        let tasks = entries.iter().filter_map(|entry| entry.revocation);
+        state.awaited_revocations.extend(tasks.map(|task| (task, None)));
+        // Callers who wait for a lease that has just been removed must decide again.
+        agent.state.progress.notify_waiters();
+        entries
+    })
 }
 
 /// Waits until each entry has been tried once.
@@ -111,7 +122,6 @@ async fn finish_logout(
     selection: &Selection,
     force: bool,
 ) -> Vec<LogoutResult> {
-    agent.state.progress.notify_waiters();
     let is_busy = |state: &State| is_logging_out(state, &logged_out, selection);
     agent.state.wait_while(LOGOUT_TIMEOUT, is_busy).await;
     let mut results: Vec<LogoutResult> = agent.state.update(|state, _| {
@@ -137,12 +147,6 @@ async fn finish_logout(
         }
     }
     results
-}
-
-fn track_revocations(state: &mut State, logged_out: Vec<LoggedOut>) -> Vec<LoggedOut> {
-    let tasks = logged_out.iter().filter_map(|entry| entry.revocation);
-    state.awaited_revocations.extend(tasks.map(|task| (task, None)));
-    logged_out
 }
 
 fn awaits_result(state: &State, entries: &[LoggedOut]) -> bool {

@@ -3,13 +3,14 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
-use kubecred_protocol::{Component, Error, ErrorKind, Key, Result, RevocationReason};
+use kubecred_lifecycle::SaveUrgency;
+use kubecred_protocol::{Component, Error, Key, Result};
 use kubecred_sources::Sources;
 use tokio::runtime::Handle;
 
 use crate::mode::Mode;
-use crate::shared_state::{Attempt, SharedState};
+use crate::shared_state::SharedState;
+use crate::state::State;
 use crate::store::{Contents, Sealer, Store};
 
 const MIN_SAVE_INTERVAL: Duration = Duration::from_millis(250);
@@ -67,12 +68,10 @@ impl Saver {
                 }
                 Err(_) => RETRY_INTERVAL,
             };
-            let login_changed = self.state.wait_for(|state, _| {
-                let is_urgent =
-                    state.lifecycle.unsaved() == SaveUrgency::Now && self.last_error().is_none();
-                if is_urgent { Attempt::Done(()) } else { Attempt::Wait(None) }
-            });
-            let _ = tokio::time::timeout(pause, login_changed).await;
+            let can_wait = |state: &State| {
+                state.lifecycle.unsaved() < SaveUrgency::Now || self.last_error().is_some()
+            };
+            self.state.wait_while(pause, can_wait).await;
         }
     }
 
@@ -92,32 +91,6 @@ impl Saver {
                 }
             }
             tokio::time::sleep(KEYRING_CHECK_PAUSE).await;
-        }
-    }
-
-    /// Fails if a task must not consume its login's refresh token: the replacement could not be
-    /// saved, or this store is a copy of a read-only store that still needs the old token.
-    pub async fn check_may_consume_login_token(self: &Arc<Self>, task: &Task) -> Result<()> {
-        if task.login.as_ref().is_some_and(|login| self.store.shares_login_with_original(&login.id))
-        {
-            // A transient error leaves the current lease in use until it expires.
-            let has_lease = matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) });
-            let kind = if has_lease { ErrorKind::Transient } else { ErrorKind::LoginEnded };
-            let message =
-                "it was copied from a read-only folder, and renewing it would end the original";
-            return Err(Error::new(kind, message));
-        }
-        // A daemon can hold the next token in memory until a save succeeds. A command cannot.
-        if self.mode == Mode::InProcess { self.check_writable().await } else { Ok(()) }
-    }
-
-    /// Whether a newer login has replaced the one that is being revoked.
-    pub fn has_successor(&self, task: &Task, reason: &RevocationReason) -> bool {
-        let is_logged_in =
-            |key| self.state.update(|state, _| state.lifecycle.view().login(&key).is_some());
-        match reason {
-            RevocationReason::LoggedOut => task.login_key.is_some_and(is_logged_in),
-            reason => reason.ends_login(),
         }
     }
 

@@ -100,12 +100,9 @@ impl SharedState {
 
     /// Waits until `is_busy` is false, but no longer than `timeout`.
     pub async fn wait_while(&self, timeout: Duration, is_busy: impl Fn(&State) -> bool) {
-        let idle =
-            self.wait_for(
-                |state, _| {
-                    if is_busy(state) { Attempt::Wait(None) } else { Attempt::Done(()) }
-                },
-            );
-        let _ = tokio::time::timeout(timeout, idle).await;
+        let check = |state: &mut State, _| {
+            if is_busy(state) { Attempt::Wait(None) } else { Attempt::Done(()) }
+        };
+        let _ = tokio::time::timeout(timeout, self.wait_for(check)).await;
     }
 }

@@ -1,11 +1,12 @@
 //! The mutable state that all connections and tasks share.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kubecred_lifecycle::{Lifecycle, SaveUrgency, Task, TaskId, TaskOutput};
-use kubecred_protocol::{Error, Label, LoginEnd, Result, Revocation, Selection, Timestamp};
-use kubecred_sources::Sources;
+use kubecred_lifecycle::{Caller, Lifecycle, SaveUrgency, Task, TaskId, TaskOutput, error_of};
+use kubecred_protocol::{Error, Label, LoginEnd, Result, Revocation, Timestamp};
+use kubecred_sources::{CredentialRequest, Sources};
 
 use crate::failures::Failures;
 use crate::latest_requests::LatestRequests;
@@ -67,6 +68,17 @@ impl State {
         now
     }
 
+    /// Counts a request for a credential as a use, and keeps it for the tasks that it will need.
+    pub fn record_use(
+        &mut self,
+        now: Timestamp,
+        request: &Arc<CredentialRequest>,
+        caller: &Caller,
+    ) {
+        self.requests.remember(request);
+        self.lifecycle.record_use(now, &request.spec, caller);
+    }
+
     pub fn forget_unused_requests(&mut self) {
         self.requests.forget_unused(&self.lifecycle);
     }
@@ -83,37 +95,21 @@ impl State {
     }
 
     /// Logs the result of a task, and passes it to the lifecycle.
-    pub fn complete(&mut self, now: Timestamp, task: &Task, result: Result<TaskOutput>) {
-        match result.as_ref().and_then(check_succeeded) {
-            // No request was sent, so the earlier failures still stand.
-            Ok(TaskOutput::CannotVerify) => {}
-            Ok(output @ TaskOutput::Revoked(_)) => {
-                log_output(now, &task.label, output);
-                // Discarding a token often follows the failure of a lease, which must stay.
-                self.failures.forget(&Selection::exactly(&task.label));
+    pub fn complete(&mut self, now: Timestamp, task: &Task, mut result: Result<TaskOutput>) {
+        if let Some(error) = error_of(&mut result) {
+            self.failures.record(now, &task.label, error);
+            self.report_revocation(task.id, Err(error.clone()));
+        } else if let Ok(output) = &result {
+            log_output(now, &task.label, output);
+            self.failures.forget_after_success(task, output);
+            if let TaskOutput::Revoked(revocation) = output {
+                self.report_revocation(task.id, Ok(revocation.clone()));
             }
-            Ok(output) => {
-                log_output(now, &task.label, output);
-                self.failures.forget_after_success(task);
-            }
-            Err(error) => self.failures.record(now, &task.label, error),
-        }
-        if let Some(awaited) = self.awaited_revocations.get_mut(&task.id) {
-            *awaited = match &result {
-                Ok(TaskOutput::Revoked(revocation)) => Some(Ok(revocation.clone())),
-                Ok(TaskOutput::NotRevoked(_, error)) | Err(error) => Some(Err(error.clone())),
-                Ok(_) => None,
-            };
         }
         self.lifecycle.complete(now, task.id, result);
     }
-}
 
-/// Fails if the output holds an error in place of a lease or a revocation.
-fn check_succeeded(output: &TaskOutput) -> Result<&TaskOutput, &Error> {
-    match output {
-        TaskOutput::Issued(issued) => issued.lease.as_ref().map(|_| output),
-        TaskOutput::NotRevoked(_, error) => Err(error),
-        _ => Ok(output),
+    fn report_revocation(&mut self, id: TaskId, result: Result<Revocation>) {
+        self.awaited_revocations.entry(id).and_modify(|awaited| *awaited = Some(result));
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind, TaskOutput};
 use kubecred_protocol::{
-    Credential, Error, Invocation, Key, Label, Result, Revocation, RevocationAttempt, Validity,
+    Credential, Error, ErrorKind, Invocation, Key, Label, Result, Revocation, RevocationAttempt,
+    RevocationReason, Validity,
 };
 use kubecred_sources::{
     CallerSettings, IssueMethod, LoginMethod, ParentCredentials, Source, TaskContext,
@@ -126,7 +127,7 @@ async fn run_task(
         TaskKind::Issue { old_lease_until } => match request.map(|request| &request.issue_method) {
             Some(IssueMethod::InDaemon(method)) => {
                 if method.consumes_login_token() {
-                    agent.saver.check_may_consume_login_token(task).await?;
+                    check_may_consume_login_token(agent, task).await?;
                 }
                 context.old_lease_until = *old_lease_until;
                 Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
@@ -155,6 +156,25 @@ async fn run_task(
     }
 }
 
+/// Fails if a task must not consume its login's refresh token: the replacement could not be saved,
+/// or a read-only store still needs the old token.
+async fn check_may_consume_login_token(agent: &Agent, task: &Task) -> Result<()> {
+    if read_only_store_needs_login(agent, task) {
+        // A transient error leaves the current lease in use until it expires.
+        let has_lease = matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) });
+        let kind = if has_lease { ErrorKind::Transient } else { ErrorKind::LoginEnded };
+        let message =
+            "it was copied from a read-only folder, and renewing it would end the original";
+        return Err(Error::new(kind, message));
+    }
+    // A daemon can hold the next token in memory until a save succeeds. A command cannot.
+    if agent.mode == Mode::InProcess { agent.saver.check_writable().await } else { Ok(()) }
+}
+
+fn read_only_store_needs_login(agent: &Agent, task: &Task) -> bool {
+    task.login.as_ref().is_some_and(|login| agent.store.shared_logins.contains(&login.id))
+}
+
 /// `saved` is the result of saving the login that replaces the one to be revoked.
 async fn revoke(
     agent: &Agent,
@@ -164,13 +184,14 @@ async fn revoke(
     attempt: &RevocationAttempt,
     saved: Result<()>,
 ) -> Result<TaskOutput> {
-    if agent.saver.has_successor(task, &attempt.reason) {
-        // This store is a copy of a read-only store, which still needs the old token.
-        if task
-            .login
-            .as_ref()
-            .is_some_and(|login| agent.store.shares_login_with_original(&login.id))
-        {
+    let has_successor = match &attempt.reason {
+        RevocationReason::LoggedOut => {
+            agent.state.update(|state, _| state.lifecycle.view().login(&task.key).is_some())
+        }
+        reason => reason.ends_login(),
+    };
+    if has_successor {
+        if read_only_store_needs_login(agent, task) {
             return Ok(TaskOutput::Revoked(Revocation::Revoked(0)));
         }
         // Until its replacement is on disk, the old token is all that a restart would have.

@@ -35,10 +35,7 @@ pub async fn get_credential(
     request.spec.short_printed_expiry &= session.agent.mode != Mode::InProcess;
     let agent = session.agent.clone();
     let request = agent.parser.derive_stored_keys(request).await;
-    agent.state.update(|state, now| {
-        state.requests.remember(&request);
-        state.lifecycle.record_use(now, &request.spec, &caller);
-    });
+    agent.state.update(|state, now| state.record_use(now, &request, &caller));
     let response =
         agent.state.wait_for(|state, now| decide(session, state, now, &request, &caller)).await?;
     if session.holds_lock() {

@@ -7,7 +7,7 @@ use kubecred_protocol::requests::{
     GetDaemonStatus, GetLoginEnds, GetStatus, Logout, Message, Request, Revoke, Stop, SubmitLease,
     SubmitLogin, UpdateExport,
 };
-use kubecred_protocol::{Error, Line, LoginDefaults, ResponseEnvelope, Result};
+use kubecred_protocol::{Error, Line, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
 
 use super::credential::get_credential;
@@ -18,7 +18,6 @@ use crate::mode::Mode;
 use crate::query::run_query;
 use crate::revocations::{handle_logout, handle_revoke, update_export};
 use crate::shutdown::check_can_stop;
-use crate::store::Sealer;
 
 /// Returns the encoded response.
 pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Line {
@@ -42,10 +41,10 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
             respond::<GetCredential>(get_credential(session, *request).await)
         }
         Message::BeginLogin(request) => {
-            respond::<BeginLogin>(Box::pin(begin_login_if_writable(session, *request)).await)
+            respond::<BeginLogin>(Box::pin(begin_login(session, *request)).await)
         }
         Message::SubmitLogin(request) => {
-            respond::<SubmitLogin>(Box::pin(submit_and_save_login(session, *request)).await)
+            respond::<SubmitLogin>(Box::pin(submit_login(session, *request)).await)
         }
         Message::BeginRenewal(request) => {
             respond::<BeginRenewal>(Box::pin(begin_renewal(session, *request)).await)
@@ -79,28 +78,6 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
             .unwrap_or_else(|error| ResponseEnvelope::<()>::Err(error).encode()),
         Message::Stop => respond::<Stop>(Box::pin(stop(session)).await),
     }
-}
-
-/// Without a daemon, a login that cannot be saved is refused before it makes a token.
-async fn begin_login_if_writable(
-    session: &mut Session,
-    message: BeginLogin,
-) -> Result<LoginDefaults> {
-    if session.agent.mode == Mode::InProcess {
-        session.agent.saver.check_writable().await?;
-    }
-    begin_login(session, message)
-}
-
-async fn submit_and_save_login(session: &mut Session, message: SubmitLogin) -> Result<()> {
-    if message.result.is_err() {
-        return submit_login(session, message).await;
-    }
-    // A person who has just logged in is there to unlock the keyring.
-    session.agent.store.sealer.iter().for_each(Sealer::allow_dialog);
-    submit_login(session, message).await?;
-    let saved = session.agent.saver.ensure_logins_saved().await;
-    saved.map_err(|error| error.context("the login is not saved"))
 }
 
 async fn stop(session: &Session) -> Result<()> {

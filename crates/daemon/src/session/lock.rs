@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use kubecred_lifecycle::{SaveUrgency, TaskId, TaskOutput};
+use kubecred_lifecycle::{TaskId, TaskOutput};
 use kubecred_protocol::{Error, Key, Label, Result};
 
 use crate::agent::Agent;
@@ -33,12 +33,10 @@ impl Session {
         self.lock.is_some()
     }
 
-    /// Wakes the callers who waited for the submitted login or lease, and saves it.
-    pub(super) async fn unlock_and_save(&mut self) {
+    /// Wakes the callers who waited for the submitted login or lease.
+    pub(super) fn unlock_after_success(&mut self) {
         self.lock = None;
         self.agent.state.progress.notify_waiters();
-        // The credential works even if the save fails, and `status` reports that failure.
-        let _ = self.agent.saver.save(SaveUrgency::Now).await;
     }
 
     /// Releases the lock without storing a login or lease. `error` is `None` if there is nothing to

@@ -6,9 +6,14 @@ use kubecred_sources::{CallerSettings, network_config};
 
 use super::lock::{HeldLock, Session};
 use crate::mode::Mode;
+use crate::store::Sealer;
 
-pub fn begin_login(session: &mut Session, message: BeginLogin) -> Result<LoginDefaults> {
+pub async fn begin_login(session: &mut Session, message: BeginLogin) -> Result<LoginDefaults> {
     let BeginLogin { key, label, required_store } = message;
+    // Without a daemon, a login that cannot be saved is refused before it makes a token.
+    if session.agent.mode == Mode::InProcess {
+        session.agent.saver.check_writable().await?;
+    }
     check_store(session, required_store)?;
     let (is_locked, defaults) = session.agent.state.update(|state, _| {
         (state.lifecycle.try_lock_login(key, &label), state.lifecycle.view().login_defaults(&key))
@@ -21,37 +26,34 @@ pub fn begin_login(session: &mut Session, message: BeginLogin) -> Result<LoginDe
 
 /// The login is accepted without the lock too, because the daemon that granted the lock may
 /// have been replaced while the person typed.
-pub async fn submit_login(
-    session: &mut Session,
-    SubmitLogin { key, label, result, invocation, command }: SubmitLogin,
-) -> Result<()> {
-    match result {
-        Ok(mut login) => {
-            tracing::info!("{label}: logged in with {}", printable(&login.id));
-            // `log_in` below releases only the lock of `key`.
-            if !matches!(session.lock, Some(HeldLock::Login { key: held, .. }) if held == key) {
-                session.release_lock(None);
-            }
-            let network = network_config(&invocation);
-            session.agent.state.update(|state, now| {
-                state
-                    .requests
-                    .caller_settings
-                    .insert(key, CallerSettings { network, ..CallerSettings::default() });
-                state.requests.login_commands.extend(command.map(|command| (key, command)));
-                state.failures.forget_account(&label);
-                if let Some(source) = session.agent.sources.named(&label.source)
-                    && let Some(previous) = state.lifecycle.view().previous_login(&key)
-                {
-                    source.inherit_tokens(&mut login, previous);
-                }
-                state.lifecycle.log_in(now, key, &label, login);
-            });
-            session.unlock_and_save().await;
-        }
-        Err(error) => session.release_lock(Some(error)),
+pub async fn submit_login(session: &mut Session, message: SubmitLogin) -> Result<()> {
+    let SubmitLogin { key, label, result, invocation, command } = message;
+    let Ok(mut login) = result else {
+        session.release_lock(result.err());
+        return Ok(());
+    };
+    tracing::info!("{label}: logged in with {}", printable(&login.id));
+    // `log_in` below releases only the lock of `key`.
+    if !matches!(session.lock, Some(HeldLock::Login { key: held, .. }) if held == key) {
+        session.release_lock(None);
     }
-    Ok(())
+    // A person who has just logged in is there to unlock the keyring.
+    session.agent.store.sealer.iter().for_each(Sealer::allow_dialog);
+    let settings = CallerSettings { network: network_config(&invocation), ..Default::default() };
+    session.agent.state.update(|state, now| {
+        state.requests.caller_settings.insert(key, settings);
+        state.requests.login_commands.extend(command.map(|command| (key, command)));
+        state.failures.forget_account(&label);
+        if let Some(source) = session.agent.sources.named(&label.source)
+            && let Some(previous) = state.lifecycle.view().previous_login(&key)
+        {
+            source.inherit_tokens(&mut login, previous);
+        }
+        state.lifecycle.log_in(now, key, &label, login);
+    });
+    session.unlock_after_success();
+    let saved = session.agent.saver.ensure_logins_saved().await;
+    saved.map_err(|error| error.context("the login is not saved"))
 }
 
 /// Refuses to take a secret from a caller who asked for another kind of store than this one.

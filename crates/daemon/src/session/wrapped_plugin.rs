@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_lifecycle::{RenewalDecision, TaskOutput};
+use kubecred_lifecycle::{RenewalDecision, SaveUrgency, TaskOutput};
 use kubecred_protocol::requests::{
     BeginRenewal, PluginResult, RenewalResponse, SubmitLease, SubmitLeaseResponse,
 };
@@ -49,7 +49,9 @@ pub async fn submit_lease(
             if lease.expires_at > cacheable_after =>
         {
             session.complete_plugin_task(task, Ok(TaskOutput::Issued(Box::new((*lease).into()))));
-            session.unlock_and_save().await;
+            session.unlock_after_success();
+            // The credential works even if the save fails, and `status` reports that failure.
+            let _ = session.agent.saver.save(SaveUrgency::Now).await;
             return Ok(SubmitLeaseResponse::Cached);
         }
         (PluginResult::Cache(_) | PluginResult::DoNotCache, _) => session.release_lock(None),

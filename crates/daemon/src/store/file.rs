@@ -24,9 +24,7 @@ const WARNING: &str = "warning";
 const MEMORY_NOTE: &str = "logins are held in memory only, and end with this process";
 
 pub struct Store {
-    /// `None` keeps everything in memory.
-    folder: Option<PathBuf>,
-    /// `Some` whenever `folder` is.
+    /// Has the folder, and says how its files are written. `None` keeps everything in memory.
     pub sealer: Option<Sealer>,
     /// Signalled by each request, which is a chance to find the keyring unlocked.
     pub request_arrived: Notify,
@@ -34,8 +32,8 @@ pub struct Store {
     notes: Vec<String>,
     /// Whether the logins are in memory because the user's folder cannot be written.
     is_read_only: bool,
-    /// The ids of the logins that were loaded from a read-only store.
-    shared_logins: Vec<String>,
+    /// The ids of the logins that were loaded from a read-only store, which still needs them.
+    pub shared_logins: Vec<String>,
     /// Whether [`WARNING`] existed when it was last looked for.
     had_warning: AtomicBool,
 }
@@ -43,7 +41,6 @@ pub struct Store {
 impl Store {
     pub fn in_memory(lock: Option<StoreLock>) -> Self {
         Self {
-            folder: None,
             sealer: None,
             request_arrived: Notify::new(),
             lock,
@@ -87,7 +84,6 @@ impl Store {
             Some(key) => Sealer::with_key(folder, key),
             None => Sealer::new(folder)?,
         });
-        self.folder = Some(folder.into());
         self.had_warning = folder.join(WARNING).exists().into();
         Ok(files.contents)
     }
@@ -132,7 +128,8 @@ impl Store {
     }
 
     pub fn save(&self, contents: &Contents) -> Result<()> {
-        let (Some(folder), Some(sealer)) = (&self.folder, &self.sealer) else { return Ok(()) };
+        let Some(sealer) = &self.sealer else { return Ok(()) };
+        let folder = &sealer.folder;
         if self.is_lock_deleted() {
             return Err(file_error("save to", folder, &io::Error::other("it was removed")));
         }
@@ -157,7 +154,7 @@ impl Store {
 
     /// Does nothing unless the store is on disk.
     pub fn save_login_ends(&self, ends: &[LoginEnd]) {
-        if let Some(folder) = &self.folder
+        if let Some(folder) = self.folder()
             && self.path().is_some_and(|path| path.exists())
         {
             login_ends::write(folder, ends);
@@ -166,21 +163,16 @@ impl Store {
 
     /// Whether the next save will seal a file that is now plain.
     pub fn has_unsealed_copy(&self) -> bool {
-        let has_plain_file = |folder: &PathBuf| {
+        let has_plain_file = |folder: &Path| {
             folder.join(PLAIN).exists() || UndoFile::in_folder(folder, None).is_plain()
         };
-        self.kind() == StoreKind::Keyring && self.folder.as_ref().is_some_and(has_plain_file)
+        self.kind() == StoreKind::Keyring && self.folder().is_some_and(has_plain_file)
     }
 
-    /// Whether a read-only store still needs the login with this id.
-    pub fn shares_login_with_original(&self, login_id: &str) -> bool {
-        self.shared_logins.iter().any(|id| id == login_id)
-    }
-
-    /// Whether no command has yet called [`take_store_warning`] for a store that was renamed as
+    /// Whether no command has yet called `take_store_warning` for a store that was renamed as
     /// unreadable.
     pub fn has_warning(&self) -> bool {
-        let exists = || self.folder.as_ref().is_some_and(|folder| folder.join(WARNING).exists());
+        let exists = || self.folder().is_some_and(|folder| folder.join(WARNING).exists());
         let has_warning = self.had_warning.load(Ordering::Relaxed) && exists();
         self.had_warning.store(has_warning, Ordering::Relaxed);
         has_warning
@@ -188,7 +180,7 @@ impl Store {
 
     /// Fails if a save would probably fail: a file of the store's size cannot be written beside it.
     pub fn check_writable(&self) -> Result<()> {
-        let (Some(folder), Some(path)) = (&self.folder, self.path()) else { return Ok(()) };
+        let (Some(folder), Some(path)) = (self.folder(), self.path()) else { return Ok(()) };
         let write = || {
             let size = match fs::metadata(&path) {
                 Ok(metadata) if metadata.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
@@ -217,9 +209,13 @@ impl Store {
         self.is_read_only || self.kind() == required
     }
 
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.sealer.as_ref()?.folder)
+    }
+
     pub fn path(&self) -> Option<PathBuf> {
         let name = if self.kind() == StoreKind::Keyring { SEALED } else { PLAIN };
-        Some(self.folder.as_ref()?.join(name))
+        Some(self.folder()?.join(name))
     }
 
     pub fn notes(&self) -> Vec<String> {

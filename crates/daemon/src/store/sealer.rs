@@ -21,7 +21,7 @@ use super::seal::SealingKey;
 const KEY_ID: &str = "key-id";
 
 pub struct Sealer {
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// Whether a write must fail instead of leaving a plain file.
     is_required: bool,
     state: Mutex<State>,
