@@ -48,6 +48,11 @@ pub enum Error {
     Locked { lock: PathBuf },
     #[error("nothing was saved: {path} {reason}")]
     NotSaved { path: PathBuf, reason: &'static str },
+    #[error(
+        "an edit of {path} was interrupted, and its earlier content is in {backup}; \
+         copy that back if the file is damaged, and then delete the copy"
+    )]
+    Interrupted { path: PathBuf, backup: PathBuf },
     #[error("a dry run cannot be saved")]
     DryRun,
 }
@@ -82,6 +87,7 @@ impl Error {
             | Self::Syntax { .. }
             | Self::NoCurrentContext { .. }
             | Self::NotFound { .. }
+            | Self::Interrupted { .. }
             | Self::BrokenContext { .. }
             | Self::AlreadyExists { .. } => message.rsplit_once(HINT_SEPARATOR),
         }?;

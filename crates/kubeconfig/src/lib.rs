@@ -24,7 +24,7 @@ mod view;
 mod yaml;
 
 #[cfg(feature = "edit")]
-pub use edit::{EntrySource, FileChange, Transaction};
+pub use edit::{EntrySource, FileChange, LockedFile, Transaction};
 pub use error::Error;
 pub use file_list::FileList;
 pub use kuberc::PluginPolicy;

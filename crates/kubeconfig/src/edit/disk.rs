@@ -1,4 +1,4 @@
-//! Locks and atomic writes.
+//! Locks, and writes that lose nothing if they are interrupted.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
+use super::in_place;
 use crate::{Error, FileList, file};
 
 /// kubectl holds its lock for milliseconds, so an older lock is probably stale.
@@ -35,8 +36,11 @@ impl Locks {
         }
         let deadline = Instant::now() + LOCK_TIMEOUT;
         let mut locks = Self { lock_files: Vec::new() };
-        for name in names {
-            locks.acquire(lock_path(&name), deadline)?;
+        for name in &names {
+            locks.acquire(lock_path(name), deadline)?;
+        }
+        for name in &names {
+            in_place::check_last_write_finished(name)?;
         }
         Ok(locks)
     }
@@ -47,7 +51,7 @@ impl Locks {
             return Ok(());
         }
         let reason = "is not an ordinary file in a folder that you can write to; \
-                      point KUBECONFIG at one that is";
+                      make the folder writable, or use another file";
         Err(Error::not_saved(target, reason))
     }
 
@@ -81,37 +85,82 @@ impl Drop for Locks {
 pub(super) struct StagedFile<'a> {
     file: NamedTempFile,
     target: &'a Path,
+    old: Option<&'a [u8]>,
+    new: Vec<u8>,
+    /// Whether a rename would cost the file its owner or its other names.
+    prefers_in_place: bool,
 }
 
 impl<'a> StagedFile<'a> {
-    pub(super) fn write(target: &'a Path, old: Option<&[u8]>, new: &[u8]) -> Result<Self, Error> {
+    pub(super) fn write(
+        target: &'a Path,
+        old: Option<&'a [u8]>,
+        new: &[u8],
+    ) -> Result<Self, Error> {
         // A text editor ignores the lock, so the file may have changed since it was read.
         if file::read_if_present(target)?.as_deref() != old {
             return Err(Error::not_saved(target, "was just changed by another program; try again"));
         }
         let failed = Error::io("write", target);
         let metadata = old.map(|_| fs::metadata(target)).transpose().map_err(&failed)?;
-        if metadata.as_ref().is_some_and(|metadata| metadata.permissions().readonly()) {
+        let open_error = File::options().write(true).open(target).err().map(|error| error.kind());
+        if open_error == Some(ErrorKind::ReadOnlyFilesystem)
+            || metadata.as_ref().is_some_and(|metadata| metadata.permissions().readonly())
+        {
             return Err(Error::not_saved(target, "is read-only; make it writable and try again"));
         }
-        // The temporary file starts as 0600.
-        let mut file =
-            NamedTempFile::with_prefix_in(".kubeconfig-", folder(target)).map_err(&failed)?;
+        let mut file = temporary_file_beside(target).map_err(&failed)?;
         file.write_all(new).map_err(&failed)?;
+        let mut prefers_in_place = false;
         if let Some(metadata) = metadata {
             copy_owner_and_mode(&metadata, file.as_file()).map_err(&failed)?;
+            let staged = file.as_file().metadata().map_err(&failed)?;
+            prefers_in_place = open_error.is_none() && !can_stand_in(&staged, &metadata);
         }
         file.as_file().sync_all().map_err(&failed)?;
-        Ok(Self { file, target })
+        Ok(Self { file, target, old, new: new.to_owned(), prefers_in_place })
     }
 
     pub(super) fn replace_target(self) -> Result<(), Error> {
-        let failed = Error::io("replace", self.target);
-        self.file.persist(self.target).map_err(|error| failed(error.error))?;
-        // Makes the rename durable. Not every system can sync a folder.
-        let _ = File::open(folder(self.target)).and_then(|folder| folder.sync_all());
-        Ok(())
+        let Self { file, target, old, new, prefers_in_place } = self;
+        if !prefers_in_place {
+            match file.persist(target).map_err(|error| error.error) {
+                Ok(_) => {
+                    in_place::sync_folder_of(target);
+                    return Ok(());
+                }
+                // The file is a mount point, as `docker -v` makes it, or on Windows it is open.
+                Err(error)
+                    if old.is_some()
+                        && matches!(
+                            error.kind(),
+                            ErrorKind::ResourceBusy
+                                | ErrorKind::CrossesDevices
+                                | ErrorKind::PermissionDenied
+                        ) => {}
+                Err(error) => return Err(Error::io("replace", target)(error)),
+            }
+        }
+        let backup = temporary_file_beside(target).map_err(Error::io("write", target))?;
+        in_place::write(target, backup, old.unwrap_or_default(), &new)
     }
+}
+
+/// The file starts as 0600.
+fn temporary_file_beside(target: &Path) -> io::Result<NamedTempFile> {
+    NamedTempFile::with_prefix_in(".kubeconfig-", folder(target))
+}
+
+/// Whether renaming `staged` over `original` keeps the owner, and every hard link.
+#[cfg(unix)]
+fn can_stand_in(staged: &fs::Metadata, original: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    original.nlink() <= 1 && staged.uid() == original.uid()
+}
+
+#[cfg(not(unix))]
+fn can_stand_in(_staged: &fs::Metadata, _original: &fs::Metadata) -> bool {
+    true
 }
 
 /// Resolves the symbolic links in `path`. The file need not exist yet.

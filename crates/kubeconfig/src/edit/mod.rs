@@ -7,6 +7,8 @@ mod diff;
 mod disk;
 mod draft;
 mod entry_source;
+mod in_place;
+mod locked_file;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -16,6 +18,7 @@ pub use diff::FileChange;
 use disk::{Locks, StagedFile};
 use draft::{Draft, DraftEntry};
 pub use entry_source::EntrySource;
+pub use locked_file::LockedFile;
 use serde_json::{Map, Value};
 
 use crate::document::entry_name;

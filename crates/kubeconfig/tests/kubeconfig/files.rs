@@ -102,6 +102,16 @@ fn an_editors_save_is_not_overwritten() {
 }
 
 #[test]
+fn the_backup_of_an_interrupted_edit_is_named_and_kept() {
+    let scratch = Scratch::new("users: [");
+    let backup = scratch.folder.path().join("config.before-edit");
+    fs::write(&backup, SAMPLE).unwrap();
+    let error = Transaction::begin(&scratch.files).unwrap_err();
+    assert!(error.cause().ends_with("config.before-edit"), "{error}");
+    assert_eq!(fs::read_to_string(backup).unwrap(), SAMPLE);
+}
+
+#[test]
 fn a_dry_run_creates_nothing() {
     let home = TempDir::new().unwrap();
     let files = FileList::new(None, Some(home.path()), home.path()).unwrap();
@@ -150,6 +160,19 @@ mod unix {
         symlink("later/config", folder.join("dangling")).unwrap();
         add_and_commit(&list(folder, &["dangling"])).unwrap();
         assert!(folder.join("later/config").is_file());
+    }
+
+    #[test]
+    fn a_hard_link_follows_a_file_that_grows_and_shrinks() {
+        let scratch = Scratch::new(SAMPLE);
+        let other_name = scratch.folder.path().join("other");
+        fs::hard_link(&scratch.path, &other_name).unwrap();
+        add_and_commit(&scratch.files).unwrap();
+        assert!(scratch.load().users.contains_key("new"));
+        assert_eq!(fs::read_to_string(&other_name).unwrap(), scratch.text());
+        scratch.edit(|edit| edit.remove(Section::Users, "new"));
+        assert_eq!(fs::read_to_string(&other_name).unwrap(), SAMPLE);
+        assert_eq!(scratch.file_count(), 2);
     }
 
     #[test]

@@ -1,4 +1,5 @@
 use kubecred_kubeconfig::Section::Users;
+use kubecred_kubeconfig::{Kubeconfig, Transaction};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -27,6 +28,50 @@ fn value() -> impl Strategy<Value = Value> {
             prop::collection::btree_map(text(), inner, 0..4).prop_map(Value::from_iter),
         ]
     })
+}
+
+/// The sample, with a few stretches replaced by pieces of YAML.
+fn damaged_sample() -> impl Strategy<Value = String> {
+    let pieces = vec![
+        "", "\n", "\r", "\t", " ", "- ", ": ", "? ", "#", "'", "\"", "[", "]", "{", "}", ",",
+        "&a ", "*a", "<<: ", "!!str ", "|\n", ">+\n", "\n---\n", "\n...\n", "~", "生", "\u{feff}",
+        "\u{85}",
+    ];
+    let change = (any::<prop::sample::Index>(), 0..4_usize, prop::sample::select(pieces));
+    prop::collection::vec(change, 1..3).prop_map(|changes| {
+        let mut text: Vec<char> = SAMPLE.chars().collect();
+        for (start, length, piece) in changes {
+            let start = start.index(text.len());
+            text.splice(start..text.len().min(start + length), piece.chars());
+        }
+        String::from_iter(text)
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1500,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_damaged_file_is_read_or_refused_by_name(text in damaged_sample()) {
+        let scratch = Scratch::new(&text);
+        let edited = Kubeconfig::load(&scratch.files).and_then(|_| {
+            let mut edit = Transaction::dry_run(&scratch.files)?;
+            edit.remove(Users, "other");
+            edit.set(Users, "生產", json!({"token": "new"}))?;
+            edit.set_current_context("next");
+            edit.changes()
+        });
+        if let Err(error) = edited {
+            let message = error.to_string();
+            prop_assert!(message.contains(scratch.path.to_str().unwrap()), "{}", message);
+            prop_assert!(!message.contains("s3cret"), "{}", message);
+        }
+    }
 }
 
 proptest! {
