@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::paths::expand_home;
 use crate::{Key, Secret, variables};
 
 /// A caller's arguments, working directory and forwarded variables.
@@ -52,14 +53,10 @@ impl Invocation {
         self.first_variable(&variables::USER_HOME).map(Path::new)
     }
 
-    /// Makes a path absolute as the caller means it. A leading `~` is expanded here, because no
-    /// shell expands it in a kubeconfig.
+    /// Makes a path absolute as the caller means it, and expands a leading `~`.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = path.as_ref();
-        match (path.strip_prefix("~"), self.home()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => Path::new(self.directory.as_deref().unwrap_or("/")).join(path),
-        }
+        let directory = Path::new(self.directory.as_deref().unwrap_or("/"));
+        directory.join(expand_home(path.as_ref(), self.home()))
     }
 }
 

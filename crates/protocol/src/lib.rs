@@ -33,7 +33,7 @@ pub use lease::{
     BatchValidity, Exported, ExportedLease, Issued, IssuedIn, Lease, LeaseSpec, Validity,
 };
 pub use login::{Login, LoginDefaults, LoginKey, RollingLimits};
-pub use paths::Paths;
+pub use paths::{Paths, expand_home, path_variable};
 pub use revocation::{
     NewRevocation, Revocation, RevocationAttempt, RevocationReason, TokenToRevoke,
 };

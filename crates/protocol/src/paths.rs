@@ -39,9 +39,8 @@ impl Paths {
 
     /// The paths of the private daemon under `kubecred run`, or else those of the user's daemon.
     pub fn from_environment() -> Self {
-        let named = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let chosen = named(variables::JOB).or_else(|| named(variables::HOME));
-        let home = chosen.and_then(|home| std::path::absolute(home).ok()).or_else(|| {
+        let chosen = path_variable(variables::JOB).or_else(|| path_variable(variables::HOME));
+        let home = chosen.or_else(|| {
             let folders = directories::ProjectDirs::from("", "", "kubecred")?;
             Some(folders.state_dir().unwrap_or(folders.data_local_dir()).to_owned())
         });
@@ -141,5 +140,21 @@ impl Paths {
         }
         #[cfg(unix)]
         self.root.join("run/daemon.sock")
+    }
+}
+
+/// The absolute path in one of this process's variables, unless that is empty.
+pub fn path_variable(name: &str) -> Option<PathBuf> {
+    let typed = env::var_os(name).filter(|value| !value.is_empty())?;
+    let path = expand_home(Path::new(&typed), env::home_dir().as_deref());
+    // Collecting the components drops a trailing slash, so that one folder has one name.
+    Some(std::path::absolute(&path).unwrap_or(path).components().collect())
+}
+
+/// Expands a leading `~`. No shell does that in a kubeconfig, in quotes, or after `--flag=`.
+pub fn expand_home(path: &Path, home: Option<&Path>) -> PathBuf {
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
     }
 }

@@ -56,9 +56,7 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     }
     // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
     // The policy's path must therefore be absolute.
-    if let Some(policy) = env::var_os(variables::POLICY)
-        && let Ok(policy) = std::path::absolute(policy)
-    {
+    if let Some(policy) = kubecred_protocol::path_variable(variables::POLICY) {
         command.env(variables::POLICY, policy);
     }
     command.current_dir(paths.root().ancestors().last().unwrap_or(paths.root()));

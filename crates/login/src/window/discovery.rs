@@ -44,7 +44,8 @@ pub fn has_display() -> bool {
 /// browser, in order of preference. There is at least one.
 pub fn find_browsers() -> Result<Vec<PathBuf>> {
     if let Some(named) = variable(BROWSER_VARIABLE) {
-        return which::which(&named).map(|program| vec![program]).map_err(|_| {
+        let program = kubecred_protocol::expand_home(named.as_ref(), env::home_dir().as_deref());
+        return which::which(program).map(|program| vec![program]).map_err(|_| {
             let named = named.display();
             Error::permanent(format!("{BROWSER_VARIABLE} names `{named}`, which is not a program"))
                 .hint("set it to the path of Chrome, Edge, Chromium or Brave, with no arguments")
