@@ -96,3 +96,91 @@ fn an_alias_does_not_count_in_a_script_that_an_exec_entry_runs() {
     scene.person.set_env("KUBERNETES_EXEC_INFO", info);
     assert_has(&run(&scene.person, "token --server work -o token").failure().stderr, "login work");
 }
+
+#[test]
+fn saves_at_the_same_time_all_reach_the_file_behind_a_link() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    let others = [Scene::new(), Scene::new()];
+    for other in &others {
+        person.login(&other.rancher, &other.ann);
+    }
+    let hosts = [rancher.host(), others[0].rancher.host(), others[1].rancher.host()];
+    // The link's target does not exist yet, as in a new checkout of dotfiles.
+    let target = person.home().join("dotfiles/kubecred.toml");
+    fs::create_dir_all(config_path(person).parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink(&target, config_path(person)).unwrap();
+    let start = |(index, host): (usize, &String)| {
+        let file = format!("--kubeconfig=~/config-{index}");
+        person.spawn("kubecred", &["kubeconfig", "sync", host, "--save", &file])
+    };
+    let saves: Vec<_> = hosts.iter().enumerate().map(start).collect();
+    for save in saves {
+        assert_has(&save.wait().success().stderr, "Saved the choices");
+    }
+    for host in &hosts {
+        assert_has(&fs::read_to_string(&target).unwrap(), host);
+    }
+    assert!(config_path(person).is_symlink());
+
+    fs::write(config_path(person).with_added_extension("lock"), "").unwrap();
+    let refused = run(person, &format!("kubeconfig sync {} --cluster prod --save", hosts[0]));
+    assert_has(&refused.failure().stderr, "config.toml.lock");
+}
+
+#[test]
+fn a_comment_in_another_encoding_is_named_by_its_line() {
+    let person = &person();
+    write_config(person, "");
+    fs::write(config_path(person), b"# Ours\n# Z\xfcrich\n").unwrap();
+    assert_has(&run(person, "settings work").failure().stderr, "not text at line 2");
+}
+
+#[test]
+fn a_variables_path_may_start_with_a_tilde_and_end_with_a_slash() {
+    let mut person = person();
+    person.write("state/config/config.toml", "mistake");
+    person.write("policy.toml", "\nmistake");
+    person.set_env("KUBECRED_HOME", "~/state/");
+    let said = run(&person, "settings work").failure().stderr;
+    assert_has(&said, &format!("{}/state/config/config.toml, line 1", person.home().display()));
+    person.set_env("KUBECRED_POLICY", "~/policy.toml");
+    assert_has(&run(&person, "daemon start").failure().stderr, "/policy.toml, line 2");
+    assert!(!person.home().join("~").exists());
+}
+
+/// The script runs in a mount namespace of its own, with the files mounted as `docker -v` does.
+#[test]
+#[cfg(target_os = "linux")]
+fn files_that_are_mounted_by_themselves_are_edited_in_place() {
+    let Some(flags) = crate::support::unshare_flags("m") else { return };
+    let Scene { person, .. } = &Scene::new().logged_in();
+    write_config(person, "");
+    person.write_kubeconfig("");
+    let config = person.write("host/config.toml", "# Ours\n");
+    let kubeconfig = person.write("host/kubeconfig", "# Mine\n");
+    let sync_with = |mounts: &str| {
+        let script = format!("set -e; {mounts}; kubecred kubeconfig sync --save");
+        let (inner_config, inner_kubeconfig) = (config_path(person), person.kubeconfig());
+        let files = [inner_config.to_str().unwrap(), inner_kubeconfig.to_str().unwrap()];
+        person.run("unshare", &[&flags, "sh", "-c", &script, "sh", files[0], files[1]])
+    };
+
+    let read_only = sync_with(r#"mount --bind -o ro host/kubeconfig "$2""#);
+    assert_has(&read_only.failure().stderr, "is read-only");
+    // The file fills its disk, so it cannot grow.
+    let full = sync_with(
+        r#"mkdir disk; mount -t tmpfs -o size=4k none disk
+        printf '#%4000s\n' '' >disk/file; cp disk/file before; mount --bind disk/file "$2"
+        trap 'cp disk/file after' EXIT"#,
+    );
+    assert_has(&full.failure().stderr, "No space left on device");
+    let read = |name| fs::read(person.home().join(name)).unwrap();
+    assert!(read("before") == read("after"));
+
+    sync_with(r#"mount --bind host/config.toml "$1"; mount --bind host/kubeconfig "$2""#).success();
+    assert!(fs::read_to_string(config).unwrap().starts_with("# Ours\n\n[servers."));
+    let text = fs::read_to_string(&kubeconfig).unwrap();
+    assert!(text.starts_with("# Mine\n"), "{text}");
+    assert!(Kubeconfig::parse(&text, &kubeconfig).unwrap().contexts.contains_key("prod"));
+    assert!(!person.kubeconfig().with_added_extension("before-edit").exists());
+}

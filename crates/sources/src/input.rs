@@ -47,8 +47,17 @@ pub fn check_file(path: &Path, what: &str) -> Result<()> {
 pub fn read_text(reader: impl Read, what: &str) -> Result<Secret> {
     match encoding_rs::UTF_8.decode(&read_bytes(reader, what)?) {
         (text, _, false) => Ok(text.as_ref().into()),
-        _ => Err(Error::permanent(format!("{what} is not text")).hint("save it as UTF-8")),
+        (text, _, true) => {
+            let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+            let error = Error::permanent(format!("{what} is not text at line {line}"));
+            Err(error.hint("save it as UTF-8"))
+        }
     }
+}
+
+/// The number of the line that holds the byte at `offset`, counted from 1.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
 /// Like [`read_text`], but the comments around PEM blocks may be any bytes.

@@ -1,9 +1,9 @@
 //! The policy file, in which the machine's administrator can forbid features.
 
-use std::env;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use kubecred_protocol::{Component, Error, Result, variables};
+use kubecred_protocol::{Component, Error, Result, path_variable, variables};
 use serde::Deserialize;
 
 use crate::input;
@@ -32,10 +32,13 @@ impl Default for Policy {
 impl Policy {
     /// The system's policy, tightened by the file in `KUBECRED_POLICY`.
     pub fn load() -> Result<Self> {
-        let system =
-            Some(Self::system_path()).filter(|path| !matches!(path.try_exists(), Ok(false)));
-        let extra = env::var_os(variables::POLICY).filter(|path| !path.is_empty());
-        system.into_iter().chain(extra.map(PathBuf::from)).try_fold(Self::default(), |all, path| {
+        // A broken link is an error: it must not silently allow every feature.
+        let is_missing = |path: &PathBuf| {
+            path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        };
+        let system = Some(Self::system_path()).filter(|path| !is_missing(path));
+        let extra = path_variable(variables::POLICY);
+        system.into_iter().chain(extra).try_fold(Self::default(), |all, path| {
             let one = Self::read(&path)?;
             Ok(Self {
                 rolling: all.rolling && one.rolling,
@@ -55,19 +58,18 @@ impl Policy {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        toml_edit::de::from_str(
-            input::read_file(path, "the policy file")
-                .map_err(|it| it.component(Component::Store))?
-                .expose(),
-        )
-        .map_err(|error| {
-            Error::permanent(format!(
-                "{} is not a valid policy: {}",
-                path.display(),
-                error.message()
-            ))
-            .hint("ask the machine's administrator to correct it")
-            .component(Component::Store)
+        let text = input::read_file(path, "the policy file");
+        let policy = text.and_then(|text| Self::parse(text.expose(), path));
+        policy.map_err(|error| error.component(Component::Store))
+    }
+
+    /// `path` is the name that an error gives the text.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        toml_edit::de::from_str(text).map_err(|error| {
+            let line = input::line_at(text, error.span().map_or(0, |span| span.start));
+            let (file, cause) = (path.display(), error.message().trim());
+            Error::permanent(format!("{file}, line {line}, is not a valid policy: {cause}"))
+                .hint("ask the machine's administrator to correct it")
         })
     }
 }

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
 
 use kubecred_api::rancher::Server;
-use kubecred_daemon::{file_error, write_atomically};
-use kubecred_protocol::{Error, Result, variables};
+use kubecred_kubeconfig::LockedFile;
+use kubecred_os::signals::DeferredSignals;
+use kubecred_protocol::{Error, Result, file_error, path_variable, variables};
 use kubecred_sources::input;
+use kubecred_sources::kube_context::kubeconfig_error;
 use serde::Deserialize;
 use serde_spanned::Spanned;
-use toml_edit::{DocumentMut, Item, Key, Value};
+use toml_edit::{DocumentMut, InlineTable, Item, Key, Value};
 
 use super::list::update_list;
 use super::server_config::{Alias, ServerConfig};
@@ -54,21 +55,28 @@ impl Config {
     }
 
     fn find_path() -> Option<PathBuf> {
-        let folder = match env::var_os(variables::HOME).filter(|home| !home.is_empty()) {
-            Some(home) => std::path::absolute(home).ok()?.join("config"),
+        let folder = match path_variable(variables::HOME) {
+            Some(home) => home.join("config"),
             None => directories::ProjectDirs::from("", "", "kubecred")?.config_dir().to_owned(),
         };
         Some(folder.join("config.toml"))
     }
 
-    fn parse(path: PathBuf, text: &str) -> Result<Self> {
+    pub(super) fn parse(path: PathBuf, text: &str) -> Result<Self> {
         let mut config = Self { path, text: text.to_owned(), entries: Vec::new() };
         let tables: Tables = toml_edit::de::from_str(text)
             .map_err(|error| config.mistake(error.span(), error.message()))?;
+        let document = text.parse::<DocumentMut>();
+        let document = document.map_err(|error| config.mistake(error.span(), error.message()))?;
         let mut tables = Vec::from_iter(tables.servers);
         tables.sort_by_key(|(key, _)| key.span().start);
         for (key, table) in tables {
             let mistake = |error: Error| config.mistake(Some(key.span()), &error.message);
+            // serde also reads a list as a table's values, in the order of the struct's fields.
+            let item = document.get("servers").and_then(|servers| servers.get(key.get_ref()));
+            if !item.is_some_and(Item::is_table_like) {
+                return Err(mistake(Error::permanent("expected a server's table")));
+            }
             let server: Server = key.get_ref().parse().map_err(mistake)?;
             if config.entry(&server).is_some() {
                 return Err(mistake(Error::permanent(format!("{server} is listed twice"))));
@@ -85,8 +93,8 @@ impl Config {
 
     /// An error that gives the line's number. It does not quote the line, which may hold a secret.
     fn mistake(&self, span: Option<Range<usize>>, message: &str) -> Error {
-        let before = span.and_then(|span| self.text.get(..span.start)).unwrap_or_default();
-        let (file, line) = (self.path.display(), before.matches('\n').count() + 1);
+        let line = input::line_at(&self.text, span.map_or(0, |span| span.start));
+        let file = self.path.display();
         let hint = if self.text.lines().nth(line - 1).is_some_and(|it| it.trim().starts_with('[')) {
             "correct that table; each starts like [servers.\"rancher.example.com\"], with the quotes"
         } else {
@@ -131,6 +139,13 @@ impl Config {
         server: &Server,
         change: impl FnOnce(&mut ServerConfig),
     ) -> Result<Option<PathBuf>> {
+        let no_home = || Error::permanent("there is no home folder").hint("set KUBECRED_HOME");
+        let path = Self::find_path().ok_or_else(no_home)?;
+        kubecred_os::check_may_create(&path).map_err(|error| file_error("write", &path, &error))?;
+        input::check_file(&path, "the configuration file")?;
+        // A signal must not leave the lock file behind.
+        let _signals = DeferredSignals::begin();
+        let file = LockedFile::open(&path).map_err(|error| edit_error(&path, error))?;
         let old = Self::load()?;
         let mut choices = old.of(server);
         change(&mut choices);
@@ -138,24 +153,28 @@ impl Config {
             return Ok(None);
         }
         let new = Self::parse(old.path.clone(), &old.text_with(server, &choices)?)?;
-        new.write().map_err(|error| file_error("write", &new.path, &error))?;
+        file.save(new.text.as_bytes()).map_err(|error| edit_error(&path, error))?;
         Ok(Some(new.path))
     }
 
     /// The file's text with these choices. A value that stays the same keeps its spelling.
-    fn text_with(&self, server: &Server, choices: &ServerConfig) -> Result<String> {
-        let mut text = self.text.replace("\r\n", "\n");
+    pub(super) fn text_with(&self, server: &Server, choices: &ServerConfig) -> Result<String> {
+        let text = self.text.replace("\r\n", "\n");
         let key = self.entry(server).map_or(server.as_str(), |entry| &entry.key);
+        let parse = |text: &str| {
+            text.parse::<DocumentMut>().map_err(|error| self.mistake(error.span(), error.message()))
+        };
+        let mut document = parse(&text)?;
         if self.entry(server).is_none() {
-            // Appended as text, so that the comments at the end of the file stay where they are.
-            let gap = if text.trim().is_empty() { "" } else { "\n\n" };
-            text = format!("{}{gap}[servers.{}]\n", text.trim_end(), Key::new(key));
+            if let Some(servers) = document.get_mut("servers").and_then(Item::as_inline_table_mut) {
+                servers.insert(key, InlineTable::new().into());
+            } else {
+                // Appended as text, so that the comments at the end of the file stay in place.
+                let gap = if text.trim().is_empty() { "" } else { "\n\n" };
+                document =
+                    parse(&format!("{}{gap}[servers.{}]\n", text.trim_end(), Key::new(key)))?;
+            }
         }
-        let mut document = text.parse::<DocumentMut>().map_err(|error| {
-            let message = format!("cannot add {server} to {}", self.path.display());
-            Error::permanent(format!("{message}: {}", error.message()))
-                .hint("give each server a table like [servers.\"rancher.example.com\"]")
-        })?;
         let table = document["servers"][key].as_table_like_mut().expect("it was read as a table");
         for ((name, new), (_, old)) in
             choices.to_values().into_iter().zip(self.of(server).to_values())
@@ -178,24 +197,15 @@ impl Config {
         let line_ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         Ok(document.to_string().replace('\n', line_ending))
     }
+}
 
-    /// Keeps a symbolic link and the file's mode, since the file may be part of a team's repository.
-    fn write(&self) -> io::Result<()> {
-        let target = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        let permissions = fs::metadata(&target).ok().map(|it| it.permissions());
-        if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
-        }
-        kubecred_os::check_may_create(&target)?;
-        let no_home = || io::Error::new(io::ErrorKind::NotFound, "there is no home folder");
-        let mut folder = fs::DirBuilder::new();
-        // This may create `KUBECRED_HOME` itself, which is private.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(target.parent().ok_or_else(no_home)?)?;
-        write_atomically(&target, self.text.as_bytes())?;
-        permissions.map_or(Ok(()), |permissions| fs::set_permissions(&target, permissions))
+fn edit_error(path: &Path, error: kubecred_kubeconfig::Error) -> Error {
+    let is_locked = matches!(error, kubecred_kubeconfig::Error::Locked { .. });
+    let mut error = kubeconfig_error(error);
+    if is_locked {
+        error.message = format!("another program is changing {}", path.display());
     }
+    error
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@
 mod file;
 mod list;
 mod name_template;
+#[cfg(test)]
+mod properties;
 mod server_config;
 
 pub use file::{Config, resolve_server};
