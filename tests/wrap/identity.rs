@@ -114,3 +114,32 @@ fn a_client_that_names_no_version_gets_the_plugins_own() {
         }
     }
 }
+
+#[test]
+fn two_entries_that_differ_only_in_their_env_share_no_token() {
+    if kubecred_testbed::tools::require(kubecred_testbed::Tool::Kubectl).is_none() {
+        return;
+    }
+    let person = with_plugin(r#"echo "$TENANT" >> "$HOME/tenants""#, 900);
+    let rancher = kubecred_testbed::Rancher::start(kubecred_testbed::Generation::V2_12);
+    let user = |name: &str| {
+        format!(
+            "- name: {name}\n  user:\n    exec:\n      command: kubecred-exec\n      \
+             apiVersion: client.authentication.k8s.io/v1beta1\n      \
+             args: [wrap, --key-file=~/who, --, cloud]\n      \
+             env: [{{name: TENANT, value: {name}}}]\n"
+        )
+    };
+    person.write_kubeconfig(&format!(
+        "clusters:\n- name: c\n  cluster: {{server: 'https://{}', certificate-authority: '{}'}}\n\
+         contexts:\n- name: c\n  context: {{cluster: c, user: ann}}\nusers:\n{}{}",
+        rancher.host(),
+        rancher.ca_file(),
+        user("ann"),
+        user("bob"),
+    ));
+    for name in ["ann", "bob", "ann", "bob"] {
+        person.kubectl(&["--context=c", "--user", name, "get", "--raw", "/cacerts"]);
+    }
+    assert_eq!(std::fs::read_to_string(person.home().join("tenants")).unwrap(), "ann\nbob\n");
+}

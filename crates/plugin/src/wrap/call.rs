@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use kubecred_protocol::{Secret, variables};
+use kubecred_protocol::{Secret, expand_home, variables};
 
 pub struct Call<'a> {
     /// The arguments before `--`.
@@ -63,24 +63,23 @@ impl<'a> Call<'a> {
 
     /// Makes a path absolute, and expands a leading `~`.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        match (path.as_ref().strip_prefix("~"), self.home()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.folder.join(path),
-        }
+        // Collecting the components drops a trailing slash, with which a file would seem missing.
+        self.folder.join(expand_home(path.as_ref(), self.home())).components().collect()
     }
 }
 
-/// Every value of a flag, given as `FLAG VALUE` or `FLAG=VALUE`.
+/// Every value of a flag, given as `FLAG VALUE` or `FLAG=VALUE`, or for a short flag as `-fVALUE`.
 pub fn flag_values<'a>(arguments: &'a [String], flag: &str) -> Vec<&'a str> {
     let value_at = |(index, argument): (usize, &'a String)| match argument.strip_prefix(flag)? {
         "" => arguments.get(index + 1).map(String::as_str),
-        rest => rest.strip_prefix('='),
+        rest if flag.starts_with("--") => rest.strip_prefix('='),
+        rest => Some(rest.strip_prefix('=').unwrap_or(rest)),
     };
     arguments.iter().enumerate().filter_map(value_at).collect()
 }
 
 /// A trailing `*` in the pattern matches any ending. Windows ignores the case of names.
-fn matches_name(name: &OsStr, pattern: &str) -> bool {
+pub fn matches_name(name: &OsStr, pattern: &str) -> bool {
     let name = name.as_encoded_bytes();
     let (name, expected) = match pattern.strip_suffix('*') {
         Some(start) => (&name[..name.len().min(start.len())], start.as_bytes()),

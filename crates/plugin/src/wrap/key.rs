@@ -1,13 +1,14 @@
 //! Computing a wrapped plugin's key.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use kubecred_protocol::{Key, KeyBuilder, Secret, variables};
 
-use super::call::{Call, flag_values};
-use super::files;
+use super::call::{Call, flag_values, matches_name};
 use super::known_plugins::{EMPTY_ROW, KnownPlugin};
+use super::{entry_env, files};
 
 /// Set for a wrapped plugin: the number of wrapped plugins that it runs inside, itself included. It
 /// is in the key, so that a plugin which calls itself does not wait for its own run.
@@ -49,8 +50,7 @@ pub fn plugin_key(
 ) -> Result<PluginKey, NotCacheable> {
     let call = Call::new(arguments, exec_env).ok_or(NotCacheable::UnknownPlugin)?;
     let key_files = flag_values(call.flags, "--key-file");
-    let key_env = flag_values(call.flags, "--key-env");
-    let is_described = !key_files.is_empty() || !key_env.is_empty();
+    let is_described = is_described(&call);
     let known = KnownPlugin::of(&call);
     if known.is_none() && !is_described {
         return Err(NotCacheable::UnknownPlugin);
@@ -58,7 +58,13 @@ pub fn plugin_key(
     let row = known.unwrap_or(&EMPTY_ROW);
     let mut digest = Digest::new(&call, row);
     digest.add_command();
-    digest.add_variables(&key_env);
+    let mut entry_variables = BTreeSet::new();
+    if is_described {
+        // No row says which variables matter, so those that the entry sets all count.
+        entry_variables = entry_env::names_in_kubeconfig(&call);
+        entry_variables.extend(exec_env.iter().map(|(name, _)| name.clone()));
+    }
+    digest.add_variables(&entry_variables);
     let texts = digest.add_row_files()?;
     if let Some(exception) = &row.exception
         && !is_described
@@ -67,13 +73,47 @@ pub fn plugin_key(
         return Err(NotCacheable::Exception(exception.condition));
     }
     for file in key_files {
-        digest.add_file(&call.path(file))?;
+        let path = call.path(file);
+        let is_missing = digest.add_file(&path)?.is_none();
+        // Such a file would always be missing, so the key would never change.
+        if is_missing && (file.contains(['$', '*']) || file.starts_with('%') || is_users_home(file))
+        {
+            let cause = "only a leading `~/` is expanded in a path".to_owned();
+            return Err(NotCacheable::Unreadable(file.to_owned(), cause));
+        }
     }
     if known.is_none() {
         // The plugin may be a script that its user edits.
         digest.add_program();
     }
     Ok(PluginKey { key: digest.key.finish(), file_versions: digest.file_versions.finish() })
+}
+
+/// The variables in the `env` of an entry with `--key-file` or `--key-env` that neither that flag
+/// nor the plugin's row names. They count only if the entry is in the default kubeconfig.
+pub fn unnamed_variables(arguments: &[String], exec_env: &[(String, Secret)]) -> Vec<String> {
+    let Some(call) = Call::new(arguments, exec_env).filter(is_described) else { return Vec::new() };
+    let patterns = variable_patterns(&call, KnownPlugin::of(&call).unwrap_or(&EMPTY_ROW));
+    let is_named = |name: &str| patterns.iter().any(|pattern| matches_name(name.as_ref(), pattern));
+    exec_env.iter().map(|(name, _)| name.clone()).filter(|name| !is_named(name)).collect()
+}
+
+fn is_described(call: &Call<'_>) -> bool {
+    ["--key-file", "--key-env"].iter().any(|flag| !flag_values(call.flags, flag).is_empty())
+}
+
+/// Whether a path starts like `~ann/`.
+fn is_users_home(path: &str) -> bool {
+    path.starts_with('~') && !Path::new(path).starts_with("~")
+}
+
+fn variable_patterns<'a>(call: &Call<'a>, row: &KnownPlugin) -> Vec<&'a str> {
+    let mut patterns = vec!["PATH", DEPTH_VARIABLE];
+    patterns.extend(variables::USER_HOME);
+    patterns.extend(row.variables);
+    let lists = flag_values(call.flags, "--key-env");
+    patterns.extend(lists.into_iter().flat_map(|list| list.split(',')).map(str::trim));
+    patterns
 }
 
 struct Digest<'a> {
@@ -105,11 +145,9 @@ impl<'a> Digest<'a> {
         }
     }
 
-    fn add_variables(&mut self, key_env: &[&str]) {
-        let mut patterns = vec!["PATH", DEPTH_VARIABLE];
-        patterns.extend(variables::USER_HOME);
-        patterns.extend(self.row.variables);
-        patterns.extend(key_env.iter().flat_map(|list| list.split(',')).map(str::trim));
+    fn add_variables(&mut self, entry_variables: &BTreeSet<String>) {
+        let mut patterns = variable_patterns(self.call, self.row);
+        patterns.extend(entry_variables.iter().map(String::as_str));
         for (name, value) in self.call.variables_matching(&patterns) {
             self.add("variable", name.as_encoded_bytes());
             self.add("value", value.as_encoded_bytes());

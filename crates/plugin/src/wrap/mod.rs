@@ -6,10 +6,11 @@
 
 mod aws;
 mod call;
+mod entry_env;
 mod files;
 mod key;
 mod known_plugins;
 #[cfg(test)]
 mod tests;
 
-pub use key::{DEPTH_VARIABLE, NotCacheable, PluginKey, plugin_key};
+pub use key::{DEPTH_VARIABLE, NotCacheable, PluginKey, plugin_key, unnamed_variables};

@@ -7,7 +7,7 @@ use kubecred_protocol::variables;
 use tempfile::TempDir;
 
 use super::known_plugins::KNOWN_PLUGINS;
-use super::{NotCacheable, PluginKey, plugin_key};
+use super::{NotCacheable, PluginKey, plugin_key, unnamed_variables};
 
 const AWS: &str = "-- aws --region r eks get-token --cluster-name prod";
 const GKE: &str = "-- /opt/gke-gcloud-auth-plugin";
@@ -81,6 +81,10 @@ fn a_login_a_switch_and_a_logout_each_change_a_known_plugins_key() {
         (DOCTL, &[], ".config/doctl/config.yaml"),
         (DOCTL, &[], ".config/doctl/cache/exec-credential/1.json"),
         (OCI, &[], ".oci/config"),
+        (OCI, &[], ".oraclebmc/config"),
+        (AZURE, &[], ".azure/config"),
+        (&format!("{TSH} -i~/identity"), &[], "identity"),
+        ("--key-file ~/who/ -- my-plugin", &[], "who"),
         ("--key-file ~/who -- my-plugin", &[], "who"),
         (&format!("--key-file=~/who {AWS}"), &[], "who"),
     ] {
@@ -99,7 +103,7 @@ fn a_login_a_switch_and_a_logout_each_change_a_known_plugins_key() {
 }
 
 #[test]
-fn only_the_variables_of_the_row_and_of_key_env_count() {
+fn the_rows_variables_count_and_with_a_key_flag_so_do_the_entrys() {
     let home = Home::new();
     for (line, name) in [
         (AWS, "AWS_ACCESS_KEY_ID"),
@@ -115,7 +119,27 @@ fn only_the_variables_of_the_row_and_of_key_env_count() {
     ] {
         let key = home.key(line, &[(name, "/a")]);
         assert_ne!(home.key(line, &[(name, "/b")]), key, "{line}: {name}");
-        assert_eq!(home.key(line, &[(name, "/a"), ("BUILD", "7")]), key, "{line}");
+        let is_same = home.key(line, &[(name, "/a"), ("BUILD", "7")]) == key;
+        assert_eq!(is_same, line.starts_with("-- "), "{line}");
+    }
+}
+
+#[test]
+fn an_entrys_variables_that_nothing_names_are_listed() {
+    let env = ["ROLE_NAME", "AWS_PROFILE", "TENANT"].map(|name| (name.to_owned(), "a".into()));
+    let unnamed = |line: &str| {
+        unnamed_variables(&line.split(' ').map(str::to_owned).collect::<Vec<_>>(), &env)
+    };
+    assert_eq!(unnamed("--key-env=ROLE_* -- my-plugin"), ["AWS_PROFILE", "TENANT"]);
+    assert_eq!(unnamed(&format!("--key-file=a {AWS}")), ["ROLE_NAME", "TENANT"]);
+    assert!(unnamed(AWS).is_empty());
+}
+
+#[test]
+fn a_key_file_that_only_a_shell_would_find_gives_no_key() {
+    for file in ["$HOME/who", "${HOME}/who", "%USERPROFILE%/who", "~ann/who", "~/logins/*"] {
+        let key = Home::new().try_key(&format!("--key-file={file} -- my-plugin"), &[]);
+        assert!(matches!(key, Err(NotCacheable::Unreadable(..))), "{file}");
     }
 }
 
