@@ -142,4 +142,5 @@ fn two_entries_that_differ_only_in_their_env_share_no_token() {
         person.kubectl(&["--context=c", "--user", name, "get", "--raw", "/cacerts"]);
     }
     assert_eq!(std::fs::read_to_string(person.home().join("tenants")).unwrap(), "ann\nbob\n");
+    assert_has(&person.kubecred(&["doctor", "--context=c"]).stdout, "--key-env=TENANT");
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod credential;
+mod entry_env;
 mod removed_cluster;
 mod report;
 mod user_entry;
@@ -119,6 +120,7 @@ fn run_steps(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) -> 
     report.pass(Step::Context, format!("{name} leads to {}", selected.context.cluster.server));
 
     user_entry::check(&selected, report)?;
+    entry_env::check(&selected, report);
     credential::check_daemon(&selected, report)?;
     cluster::check_connection(&selected, report)?;
     let client = selected.client(credential::obtain(&selected)?);
