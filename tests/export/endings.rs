@@ -8,7 +8,7 @@ use kubecred_testbed::{PATIENCE, Terminal, wait_until};
 
 use super::{Export, exported_tokens, names_in, scene, with_kubeconfig};
 use crate::jobs::password_job;
-use crate::support::{Scene, assert_has};
+use crate::support::{Scene, assert_has, signal};
 
 #[test]
 fn the_end_of_an_export_touches_no_other_client_or_export() {
@@ -121,13 +121,37 @@ fn a_job_with_no_daemon_and_no_store_exports_under_run() {
     assert_eq!(scene.rancher.tokens().len(), 0);
 }
 
+/// The clean-up process is the only child of an export that runs no command and starts no daemon.
+fn clean_up_process(export: &Export) -> u32 {
+    let parent = format!("PPid:\t{}\n", export.process.pid());
+    let is_child = |id: &u32| {
+        fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|text| text.contains(&parent))
+    };
+    let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
+    names.filter_map(|name| name.to_str()?.parse().ok()).find(is_child).unwrap()
+}
+
 #[test]
 fn the_daemon_ends_an_export_that_stops_asking() {
     let scene = scene();
+    // Ctrl-Z stops an export, but not its clean-up process. This export is silent first.
+    let script = r#"echo "$RANCHER_TOKEN_KEY"; exec sleep 300"#;
+    let host = scene.rancher.host();
+    let mut suspended =
+        scene.person.spawn("kubecred", &["export", "--rancher", &host, "--", "sh", "-c", script]);
+    wait_until("the command", PATIENCE, || suspended.stdout_so_far().ends_with('\n'));
+    let irreplaceable = suspended.stdout_so_far().trim().to_owned();
+    suspended.signal(Signal::STOP);
+
     let mut export = Export::start(&scene.person, &[]);
     let first = export.token();
+    signal(clean_up_process(&export), Signal::KILL);
     export.process.signal(Signal::STOP);
-    wait_until("the revocation", PATIENCE * 2, || exported_tokens(&scene) == 0);
+    wait_until("the revocation", PATIENCE * 2, || scene.rancher.token(&first).is_none());
+    assert!(scene.rancher.token(&irreplaceable).is_some_and(|token| token.live));
+    suspended.signal(Signal::CONT);
+    suspended.signal(Signal::TERM);
+    suspended.wait();
     export.process.signal(Signal::CONT);
     assert!(scene.rancher.token(&export.token_after(&first)).unwrap().live);
     export.interrupt();

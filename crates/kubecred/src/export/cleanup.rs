@@ -4,8 +4,11 @@
 //! that it is running. An export also starts a detached `kubecred clean-up-export`, and holds that
 //! process's stdin open. If the export is killed, the pipe closes, and the process removes the
 //! files and tells the daemon.
+//!
+//! Both processes send the heartbeat. Ctrl-Z stops only the export, whose command needs its tokens
+//! again after `fg`, and the detached process may be killed while the export runs.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -21,7 +24,7 @@ use super::reporter::warn;
 use crate::client;
 use crate::installation::own_program;
 
-/// The daemon waits four times as long before it ends an export.
+/// The daemon ends an export that is silent for four times as long.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Dropping it revokes the export's tokens.
@@ -56,17 +59,10 @@ impl Cleanup {
         let process = start_process(&plan).map_err(|error| {
             Error::permanent(format!("cannot start the export's clean-up process: {error}"))
         })?;
-        let (heartbeat, stopped) = mpsc::channel();
-        thread::spawn(move || {
-            while stopped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                // A daemon that cannot be reached does not end the export either.
-                let _ = send(&plan.export_id, ExportAction::Continue);
-            }
-        });
         Ok(Self {
             export_id: export_id.into(),
             process,
-            _heartbeat: heartbeat,
+            _heartbeat: start_heartbeat(export_id),
             has_exported: false,
         })
     }
@@ -111,11 +107,17 @@ impl Drop for Cleanup {
     }
 }
 
-/// The hidden `clean-up-export` command. It acts when its stdin, which holds a [`Plan`], closes.
+/// The hidden `clean-up-export` command. It reads a line with a [`Plan`] from its stdin, and acts
+/// when that closes.
 pub fn clean_up_when_abandoned() -> Result<()> {
-    let text = io::read_to_string(io::stdin()).unwrap_or_default();
-    let plan: Plan = serde_json::from_str(&text)
+    let mut stdin = io::stdin().lock();
+    let mut line = String::new();
+    let _ = stdin.read_line(&mut line);
+    let plan: Plan = serde_json::from_str(&line)
         .map_err(|_| Error::permanent("only `kubecred export` runs this command"))?;
+    let heartbeat = start_heartbeat(&plan.export_id);
+    let _ = io::copy(&mut stdin, &mut io::sink());
+    drop(heartbeat);
     match &plan.leftover {
         Some(Leftover::Folder(path)) => drop(fs::remove_dir_all(path)),
         Some(Leftover::FilesIn(path)) => Folder::remove_abandoned_files(path),
@@ -128,6 +130,19 @@ pub fn clean_up_when_abandoned() -> Result<()> {
     Ok(())
 }
 
+/// Tells the daemon that the export is running, until the returned sender is dropped.
+fn start_heartbeat(export_id: &str) -> Sender<()> {
+    let export_id = export_id.to_owned();
+    let (heartbeat, stopped) = mpsc::channel();
+    thread::spawn(move || {
+        while stopped.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            // A daemon that cannot be reached does not end the export either.
+            let _ = send(&export_id, ExportAction::Continue);
+        }
+    });
+    heartbeat
+}
+
 fn send(export_id: &str, action: ExportAction) -> Result<Vec<LogoutResult>> {
     client::send(UpdateExport { id: export_id.to_owned(), action })
 }
@@ -136,6 +151,7 @@ fn start_process(plan: &Plan) -> io::Result<Child> {
     let mut command = Command::new(own_program()?);
     let command = kubecred_os::detach(command.arg("clean-up-export"));
     let mut child = command.stdin(Stdio::piped()).spawn()?;
-    child.stdin.as_mut().expect("it is piped").write_all(&serde_json::to_vec(plan)?)?;
+    let stdin = child.stdin.as_mut().expect("it is piped");
+    writeln!(stdin, "{}", serde_json::to_string(plan)?)?;
     Ok(child)
 }
