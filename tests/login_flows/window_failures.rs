@@ -153,12 +153,28 @@ fn the_session_is_ended_even_if_no_token_can_be_created() {
 }
 
 #[test]
-fn a_session_that_cannot_be_ended_is_named() {
+fn a_session_and_a_lost_token_are_revoked_once_an_outage_is_over() {
     let _lock = one_browser_at_a_time();
     let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
     scene.rancher.force_single_logout();
+    scene.rancher.inject(Fault::LoseReply.on("POST /v3/tokens").times(1));
     scene.rancher.inject(Fault::BadGateway.on("DELETE"));
-    let login = scene.run_login(&[]).success();
-    let command = format!("kubecred tokens delete {}", scene.rancher.sessions()[0].name);
-    assert_has(&login.stderr, &command);
+    scene.run_login(&[]).success();
+    assert_eq!((scene.rancher.sessions().len(), scene.rancher.tokens().len()), (1, 3));
+    scene.stop_daemon();
+    scene.rancher.clear_faults();
+    let login = scene.status()["logins"][0]["id"].take();
+    wait_until("the revocations", PATIENCE, || scene.rancher.tokens().len() == 1);
+    assert_eq!(login, scene.rancher.tokens()[0].name);
+}
+
+#[test]
+fn a_failed_logins_session_is_ended_once_an_outage_is_over() {
+    let _lock = one_browser_at_a_time();
+    let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
+    scene.rancher.inject(Fault::BadGateway.on("POST /v3/tokens"));
+    scene.run_login(&[]).failure();
+    assert_eq!(scene.rancher.sessions().len(), 1);
+    scene.rancher.clear_faults();
+    wait_until("the revocation", PATIENCE, || scene.rancher.tokens().is_empty());
 }

@@ -139,7 +139,11 @@ impl RancherClient {
         match self.delete_token(self.bearer_id()).await {
             // The server may lack the v3 API. For an ext bearer, logging out deletes nothing.
             Err(error) if error.kind == ErrorKind::Transient && !self.has_ext_bearer() => {
-                self.log_out().await.map(|()| true)
+                self.log_out("/v1/logout").await.map(|()| true)
+            }
+            // Rancher does not let a dashboard session delete itself.
+            Err(error) if error.kind == ErrorKind::Permanent && !self.has_ext_bearer() => {
+                self.log_out("/v3/tokens?action=logout").await.map(|()| true).or(Err(error))
             }
             result => result,
         }
@@ -160,9 +164,9 @@ impl RancherClient {
         TokenApi::of(id) != self.bearer_api()
     }
 
-    /// Deletes a v3 bearer's token without using either token API.
-    async fn log_out(&self) -> Result<()> {
-        let response = self.send(Method::POST, self.server.url("/v1/logout", &[]), None).await?;
+    /// Deletes a v3 bearer's token at one of Rancher's logout paths.
+    async fn log_out(&self, path: &str) -> Result<()> {
+        let response = self.send(Method::POST, self.server.url(path, &[]), None).await?;
         if response.status.is_success() && response.text().is_empty() {
             return Ok(());
         }

@@ -32,7 +32,8 @@ pub async fn log_in(
             .hint("add --oidc-client-id ID, with the id that your Rancher administrator gave you")
     })?;
     let access_token = get_access_token(rancher, client_id, flags, context).await?;
-    let token = create_first_token(&rancher.with_access_token(access_token)).await;
+    let token =
+        create_first_token(&rancher.with_access_token(access_token), context.revocations).await;
     let token = token.map_err(|error| match error.kind {
         ErrorKind::LoginEnded => Error::permanent(format!(
             "{} refused its own OIDC access token, as Rancher 2.14.0 to 2.15.0 always do once \

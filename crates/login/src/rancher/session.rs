@@ -7,9 +7,10 @@ use kubecred_api::http::retry_transient;
 use kubecred_api::oauth::random_string;
 use kubecred_api::rancher::settings::{KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, MAX_TTL, Setting};
 use kubecred_api::rancher::{Origin, ProviderProtocol, RancherClient, Token};
-use kubecred_protocol::{Details, Login, Paths, Result};
-use kubecred_sources::rancher::LoginTokenRequest;
+use kubecred_protocol::{Details, Login, NewRevocation, Paths, Result, RevocationReason};
+use kubecred_sources::RevocationQueue;
 use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL, session_login};
+use kubecred_sources::rancher::{LoginTokenRequest, StoredRancherLogin};
 
 use super::api::principals::own_username;
 use crate::LoginContext;
@@ -20,7 +21,7 @@ pub const USERNAME_DETAIL: &str = "username";
 /// chain id. A fixed id is enough, because the logout deletes the login's token by name.
 const RUN_CHAIN_ID: &str = "run";
 
-/// Short, because the new token cannot be saved until the clean-up has ended.
+/// Short, because the person is waiting for the error of a login that has failed.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 /// Rancher's default for `kubeconfig-default-token-ttl-minutes`.
 const DEFAULT_LOGIN_TTL: Duration = Duration::from_hours(30 * 24);
@@ -37,24 +38,39 @@ pub fn typed_username(details: &Details) -> Option<&String> {
 
 /// Creates a login's first token, with the lifetime that Rancher's login call would give it.
 /// `client` authenticates with a dashboard session or an OIDC access token.
-pub async fn create_first_token(client: &RancherClient) -> Result<Token> {
+pub async fn create_first_token(
+    client: &RancherClient,
+    revocations: &dyn RevocationQueue,
+) -> Result<Token> {
     let ttl = retry_transient(|| login_token_ttl(client)).await?;
     // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
     let chain_id = &random_string()[..12];
     let request = LoginTokenRequest { first_token_id: Origin::ITSELF, chain_id, ttl };
     let lost = RefCell::new(Vec::new());
     let on_lost = |description| lost.borrow_mut().push(description);
-    let token = retry_transient(|| request.send(client, on_lost)).await;
-    // There is no login yet with which the revocation queue could search. Nobody has the secrets of
-    // these tokens, so a failure is harmless.
-    let _ = tokio::time::timeout(CLEAN_UP_TIMEOUT, delete_described(client, lost.take())).await;
-    token
+    let result = retry_transient(|| request.send(client, on_lost)).await;
+    let lost = lost.take();
+    if lost.is_empty() {
+        return result;
+    }
+    if let Ok(token) = &result {
+        let reason = RevocationReason::RepliesLost(lost);
+        let login = login_for_queue(client, token);
+        revocations.add(NewRevocation { login, reason, tokens: Vec::new() });
+    } else {
+        // The queue would have no token to search with. Nobody has the secrets of the lost tokens,
+        // so a failure here is harmless.
+        let _ = tokio::time::timeout(CLEAN_UP_TIMEOUT, delete_described(client, lost)).await;
+    }
+    result
+}
+
+/// A login that only authenticates the requests of an entry in the revocation queue.
+pub fn login_for_queue(client: &RancherClient, token: &Token) -> Login {
+    StoredRancherLogin::new(client, token, true).to_login(client, token, Details::new(), None)
 }
 
 async fn delete_described(client: &RancherClient, descriptions: Vec<String>) -> Result<()> {
-    if descriptions.is_empty() {
-        return Ok(());
-    }
     let mut tokens = client.list_tokens_of_own_api("").await?;
     tokens.retain(|token| descriptions.contains(&token.description));
     client.delete_tokens(tokens.into_iter().map(|token| token.id).collect()).await.map(drop)

@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use kubecred_api::http::Trust;
 use kubecred_api::http::retry_transient;
-use kubecred_api::rancher::{Bearer, RancherClient, Token};
+use kubecred_api::rancher::{Bearer, RancherClient, Token, TokenKind, TokenRecord};
 use kubecred_os::signals::DeferredSignals;
-use kubecred_protocol::{Details, Error, ErrorKind, Login, NewRevocation, Result};
+use kubecred_protocol::{
+    Details, Error, ErrorKind, Login, NewRevocation, Result, RevocationReason, Timestamp,
+    TokenToRevoke,
+};
 use kubecred_sources::rancher::LoginOptions;
 
 use super::api::certificates::inspect_connection;
@@ -15,7 +18,7 @@ use super::api::dashboard::{
     LOGIN_PAGE, SESSION_COOKIE, log_out_session, must_change_password, session_bearer,
 };
 use super::flow_choice::window_obstacle;
-use super::session::{create_first_token, login_after_browser_flow};
+use super::session::{create_first_token, login_after_browser_flow, login_for_queue};
 use crate::window::{LoginWindow, WindowEnd, WindowRequest};
 use crate::{LoginContext, Prompter};
 
@@ -24,6 +27,8 @@ const OTHER_FLOWS: &str = "`--auth-flow issuer` (your own browser, on Rancher 2.
 /// How often Rancher is asked whether the person has chosen a new password. The session also lasts
 /// this long afterwards, because on a new server the same page goes on to save settings.
 const PASSWORD_POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// Rancher's default for `auth-user-session-ttl-minutes`.
+const DEFAULT_SESSION_TTL: Duration = Duration::from_hours(16);
 
 pub enum WindowLogin {
     Finished(Box<Login>),
@@ -54,7 +59,7 @@ pub async fn log_in(
         Err(error) => return Ok(WindowLogin::NoWindow(error)),
     };
 
-    let token = wait_for_token(client, &mut window, prompter).await?;
+    let token = wait_for_token(client, &mut window, context).await?;
     let login = login_after_browser_flow(client, token, details, context).await?;
     if DeferredSignals::has_arrived() {
         // The process ends when the window is dropped, so this login would never be stored.
@@ -70,8 +75,9 @@ pub async fn log_in(
 async fn wait_for_token(
     client: &RancherClient,
     window: &mut LoginWindow,
-    prompter: &dyn Prompter,
+    context: &LoginContext<'_>,
 ) -> Result<Token> {
+    let prompter = context.prompter;
     let deadline = Instant::now() + prompter.timeout();
     let mut newer_session = None;
     loop {
@@ -83,10 +89,10 @@ async fn wait_for_token(
         };
         let session = client.with_bearer(&bearer);
         let token = match wait_for_new_password(&session, window, deadline, prompter).await {
-            PasswordWait::Ready => create_first_token(&session).await,
+            PasswordWait::Ready => create_first_token(&session, context.revocations).await,
             PasswordWait::WindowEnded(end) => Err(unfinished(&end)),
             PasswordWait::NewSession(newer) => {
-                end_session_or_warn(&session, &bearer, None, prompter).await;
+                end_session(&session, &bearer, None, context).await;
                 newer_session = Some(newer);
                 continue;
             }
@@ -95,7 +101,7 @@ async fn wait_for_token(
         if token.as_ref().is_err_and(|error| error.kind == ErrorKind::LoginEnded) {
             continue;
         }
-        end_session_or_warn(&session, &bearer, token.as_ref().ok(), prompter).await;
+        end_session(&session, &bearer, token.as_ref().ok(), context).await;
         return token;
     }
 }
@@ -148,26 +154,36 @@ async fn wait_for_new_password(
     }
 }
 
-async fn end_session_or_warn(
+/// Logs the session out. If Rancher does not confirm that, the session joins the revocation queue,
+/// which deletes it with `token`, or with the session itself if there is no token.
+async fn end_session(
     session: &RancherClient,
     bearer: &Bearer,
     token: Option<&Token>,
-    prompter: &dyn Prompter,
+    context: &LoginContext<'_>,
 ) {
-    let id = bearer.id();
-    if let Err(error) = end_session(session, id, token).await {
-        prompter.show(&format!("warning: the window's session {id} was not ended: {error}"));
-        prompter.show(&format!("hint: once logged in, run `kubecred tokens delete {id}`"));
-    }
+    let Err(error) = log_out_session(session).await else { return };
+    let login = match token {
+        Some(token) => login_for_queue(session, token),
+        // The person has logged out in the window, and no other token could confirm that.
+        None if error.kind == ErrorKind::LoginEnded => return,
+        None => login_for_queue(session, &session_token(bearer)),
+    };
+    let secret = Some(bearer.secret().clone());
+    let tokens =
+        vec![TokenToRevoke { secret, ..TokenToRevoke::new(bearer.id(), login.expires_at) }];
+    context.revocations.add(NewRevocation { login, reason: RevocationReason::Discarded, tokens });
 }
 
-async fn end_session(session: &RancherClient, id: &str, token: Option<&Token>) -> Result<()> {
-    let Some(token) = token else { return retry_transient(|| log_out_session(session)).await };
-    if log_out_session(session).await.is_ok() {
-        return Ok(());
+/// Stands in for the session's record, which Rancher cannot be asked for during an outage.
+fn session_token(bearer: &Bearer) -> Token {
+    let now = Timestamp::now();
+    Token {
+        bearer: bearer.clone(),
+        record: TokenRecord::placeholder(bearer.id(), TokenKind::Session),
+        issued_at: now,
+        expires_at: Some(now + DEFAULT_SESSION_TTL),
     }
-    let client = session.with_bearer(&token.bearer);
-    retry_transient(|| client.delete_token(id)).await.map(drop)
 }
 
 fn unfinished(end: &WindowEnd) -> Error {

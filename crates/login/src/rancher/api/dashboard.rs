@@ -2,7 +2,7 @@
 
 use kubecred_api::http::{Method, StatusCode};
 use kubecred_api::rancher::{Bearer, RancherClient};
-use kubecred_protocol::{Error, ErrorKind, Result, Secret};
+use kubecred_protocol::{Result, Secret};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use zeroize::Zeroizing;
@@ -21,17 +21,15 @@ pub fn session_bearer(cookie: &Secret) -> Option<Bearer> {
 /// logout is forced; only another token of the user can then delete the session.
 pub async fn log_out_session(client: &RancherClient) -> Result<()> {
     let post = |path| client.send(Method::POST, client.server.url(path, &[]), None);
-    let result = match post("/v3/tokens?action=logout").await {
-        Ok(response) if response.status == StatusCode::NOT_FOUND => post("/v1/logout").await,
-        result => result,
-    };
-    match result {
-        Err(Error { kind: ErrorKind::LoginEnded, .. }) => Ok(()),
-        Err(error) => Err(error),
-        // A sign-in page in front of Rancher answers 200 to any request, but with HTML.
-        Ok(response) if response.status.is_success() && response.text().is_empty() => Ok(()),
-        Ok(response) => Err(response.to_error()),
+    let mut response = post("/v3/tokens?action=logout").await?;
+    if response.status == StatusCode::NOT_FOUND {
+        response = post("/v1/logout").await?;
     }
+    // A sign-in page in front of Rancher answers 200 to any request, but with HTML.
+    if response.status.is_success() && response.text().is_empty() {
+        return Ok(());
+    }
+    Err(response.to_error())
 }
 
 /// Whether the dashboard makes the session's user choose a new password. The API does not.
