@@ -168,12 +168,10 @@ fn a_name_that_matches_nothing_or_several_things_is_an_error() {
                 assert_has(&site.admin(&format!("{command} {filters}")).failure().stderr, cause);
             }
         }
-        for filters in ["--user bob", "--user ann --cluster c-m-other"] {
+        for filters in ["--user bob", "--user ann --cluster c-m-other", "--user ann --expired"] {
             let outcome = site.admin(&format!("revoke {filters} --yes")).failure();
             assert_has(&outcome.stderr, "no token matches");
         }
-        // A scheduled clean-up may find nothing to do.
-        site.admin("revoke --user ann --expired --yes").success();
         assert_eq!(site.listed(&format!("--cluster {CLUSTER}")), set_of([&lease]));
     });
 }

@@ -111,15 +111,15 @@ fn disabling_can_be_undone() {
 fn unused_is_never_a_guess() {
     with_site(Generation::V2_8, |site| {
         site.plant("token-silent", "u-ann", 100, &json!({}));
-        let revoke = || site.admin("revoke --unused-for 30d --yes").success().stdout;
-        assert_has(&revoke(), "does not record last use");
+        let revoke = || site.admin("revoke --unused-for 30d --yes");
+        assert_has(&revoke().failure().stdout, "does not record last use");
         // After an upgrade last week, the token may still have been used two weeks ago.
         site.plant("token-recent", "u-bob", 100, &json!({"lastUsedAt": days_ago(7)}));
-        assert_has(&revoke(), "the oldest last use on record is from");
+        assert_has(&revoke().failure().stdout, "the oldest last use on record is from");
         assert!(site.has("token-silent"));
         site.plant("token-stale", "u-bob", 100, &json!({"lastUsedAt": days_ago(40)}));
         site.plant("token-new", "u-bob", 1, &json!({}));
-        revoke();
+        revoke().success();
         assert_eq!(site.listed("--kind api-key"), set_of(["token-new", "token-recent"]));
     });
 }

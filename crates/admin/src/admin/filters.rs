@@ -55,13 +55,6 @@ impl Filters {
         let others = Self { user: None, machine: None, login: None, ..self.clone() };
         !self.is_empty() && others.is_empty()
     }
-
-    /// Whether the filters only name things: a user, a cluster, a machine or a login. Unlike a
-    /// condition such as `--expired`, those are expected to match.
-    pub fn are_only_names(&self) -> bool {
-        let others = Self { cluster: None, ..self.clone() };
-        self.cluster.is_some() && others.is_empty() || others.take_whole_logins()
-    }
 }
 
 fn kind_parser() -> impl TypedValueParser<Value = TokenKind> {

@@ -101,7 +101,7 @@ impl Arguments {
         let mut plan = Plan::new(action, &lifetimes, ends_logins);
         if names.is_empty() {
             plan.add_matches(selector.select().await?, target);
-            if plan.has_no_match() && plan.errors.is_empty() && filters.are_only_names() {
+            if plan.has_no_match() && plan.errors.is_empty() {
                 let hint = format!("see `{}`", target.command("tokens", &[]));
                 plan.add_error(Error::permanent("no token matches the filters").hint(hint));
             }
