@@ -14,24 +14,29 @@ const ENTER: &str = r#"set -e
     echo "$3" > "boot-$1"; mount --bind "boot-$1" /proc/sys/kernel/random/boot_id
     export KUBECRED_HOME="$HOME/$4"
     mkdir -p "run-$3-$4" "$4/run"; mount --bind "run-$3-$4" "$4/run"
-    shift 4; exec "$@""#;
+    mkdir -p "net-$5/eth0/device"; echo 0 > "net-$5/eth0/addr_assign_type"
+    echo "$5" > "net-$5/eth0/address"; mount --bind "net-$5" /sys/class/net
+    shift 5; exec "$@""#;
 
 /// Its daemon stops when it is dropped.
 struct Machine<'a> {
     scene: &'a Scene,
     /// The host name, the machine id, the boot id, and the name of kubecred's folder.
     names: [&'a str; 4],
+    /// The address of the network adapter.
+    adapter: &'a str,
     flags: String,
 }
 
 impl<'a> Machine<'a> {
     fn new(scene: &'a Scene, names: [&'a str; 4]) -> Option<Self> {
-        Some(Self { scene, names, flags: unshare_flags("mu")? })
+        Some(Self { scene, names, adapter: "usual", flags: unshare_flags("mu")? })
     }
 
     fn run(&self, command: &[&str], input: &str) -> Outcome {
         let arguments =
-            [&[&self.flags, "sh", "-c", ENTER, "sh"], &self.names[..], command].concat();
+            [&[&self.flags, "sh", "-c", ENTER, "sh"], &self.names[..], &[self.adapter], command]
+                .concat();
         self.scene.person.run_with_stdin("unshare", &arguments, input)
     }
 
@@ -111,6 +116,25 @@ fn a_copied_home_neither_uses_nor_ends_the_originals_login() {
     original.kubecred(&["daemon", "stop"]);
     scene.person.run("cp", &["-a", "home", "copy"]).success();
     assert_independent(&original, &Machine::new(&scene, ["a", "id-a", "boot-a", "copy"]).unwrap());
+}
+
+#[test]
+fn a_clone_that_keeps_the_machine_id_neither_uses_nor_ends_the_originals_login() {
+    let scene = Scene::new();
+    let Some(original) = Machine::new(&scene, ["a", "id-a", "boot-a", "home"]) else { return };
+    let root_type = scene.person.run("stat", &["-f", "-c", "%T", "/"]).stdout;
+    if root_type.contains("overlay") || root_type.contains("fuse") {
+        // kubecred takes every namespace here for a container. The unit tests cover the rule.
+        return;
+    }
+    original.log_in(&scene.ann);
+    original.kubecred(&["daemon", "stop"]);
+    let mut clone = Machine::new(&scene, ["b", "id-a", "boot-b", "home"]).unwrap();
+    clone.adapter = "new";
+    assert_has(&clone.call("first").failure().stderr, "This machine keeps its own");
+    clone.log_in(&scene.ann);
+    clone.kubecred(&["logout", "--all"]);
+    assert_eq!(original.user("after"), "ann");
 }
 
 #[test]

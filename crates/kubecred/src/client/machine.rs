@@ -4,8 +4,9 @@
 //! store would revoke and overwrite each other's logins. So `store/machine.json` describes the
 //! machine that uses the store, and any other machine gets a root of its own under `machines/`.
 //!
-//! No single sign is reliable. macOS changes the host name, a container has no id, and a restored
-//! backup is a new folder. A store is therefore another machine's only if two of those differ.
+//! No single sign is reliable. macOS changes the host name, a container has no id, a clone of a
+//! virtual machine may keep its id, a repair changes the network adapter, and a restored backup is a
+//! new folder. A store is therefore another machine's only if two of those differ.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,13 +25,13 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(200);
 /// A machine with no permanent `/etc` has a new id after each restart.
 const MAX_IDS: usize = 8;
+const ADAPTERS: &str = "/sys/class/net";
 
 /// The paths that this machine uses, or will use once it starts a daemon. Changes nothing.
 pub fn find_own_root(paths: Paths) -> Paths {
-    match Machine::read(&paths) {
-        Some(owner) if !Machine::current(&paths).is_same_as(&owner) => paths.for_machine_id(),
-        _ => paths,
-    }
+    let Some(owner) = Machine::read(&paths) else { return paths };
+    let current = Machine::current(&paths);
+    if current.is_same_as(&owner) { paths } else { current.own_root(&paths, &owner) }
 }
 
 /// Records that this machine uses the store, or else creates a root for this machine alone.
@@ -55,7 +56,7 @@ pub fn claim_own_root(paths: Paths) -> Result<Paths> {
         return Ok(paths);
     };
     if !current.is_same_as(&owner) {
-        return create_root(paths.for_machine_id(), &paths, &owner);
+        return create_root(current.own_root(&paths, &owner), &paths, &owner);
     }
     if current.may_run_beside(&owner) && is_locked_elsewhere() {
         return create_root(paths.for_host_name(), &paths, &owner);
@@ -88,6 +89,9 @@ struct Machine {
     host_name: String,
     /// Hashes of the ids that the machine and its containers have had, with the newest last.
     ids: Vec<String>,
+    /// Hashes of the addresses of the network adapters that the machine has had, likewise.
+    #[serde(default)]
+    adapters: Vec<String>,
     /// Equal for processes that run on one kernel.
     kernel: Option<String>,
     folder: PathBuf,
@@ -103,6 +107,8 @@ impl Machine {
             host_name: machine::host_name(),
             // Where there is no boot id, there are no containers either.
             kernel: machine::boot_id().map(hash).or_else(|| id.clone()),
+            // A container sees no adapter of its own.
+            adapters: id.iter().flat_map(|_| adapter_addresses()).map(hash).collect(),
             ids: id.into_iter().collect(),
             folder: paths.store(),
             folder_created_at: created_at(&paths.store()),
@@ -129,12 +135,21 @@ impl Machine {
             // The original is still in its place, so this is a copy and not a move.
             return false;
         }
-        let is_new_id = !self.shares_kernel_with(owner)
-            && !owner.ids.is_empty()
-            && self.ids.iter().any(|id| !owner.ids.contains(id));
+        let is_new_id = !self.shares_kernel_with(owner) && are_all_new(&self.ids, &owner.ids);
         let is_new_name = self.host_name != owner.host_name;
-        let differences = [is_new_id, is_new_name, is_new_folder];
+        let differences = [is_new_id, is_new_name, is_new_folder, self.has_new_adapters(owner)];
         differences.into_iter().filter(|differs| *differs).count() < 2
+    }
+
+    fn has_new_adapters(&self, owner: &Self) -> bool {
+        !self.shares_kernel_with(owner) && are_all_new(&self.adapters, &owner.adapters)
+    }
+
+    /// The root of this machine, which is not `owner`.
+    fn own_root(&self, paths: &Paths, owner: &Self) -> Paths {
+        // A clone has the owner's id. If the two share the home, the owner would find its root too.
+        let is_clone = self.has_new_adapters(owner) && !are_all_new(&self.ids, &owner.ids);
+        if is_clone { paths.for_host_name() } else { paths.for_machine_id() }
     }
 
     /// Whether the owner could be another machine after all, such as a container on another host.
@@ -150,12 +165,41 @@ impl Machine {
 
     /// The new record. It keeps earlier ids, so that a host is recognised after its container.
     fn succeeding(self, owner: &Self) -> Self {
-        let mut ids = owner.ids.clone();
-        ids.retain(|id| !self.ids.contains(id));
-        ids.extend(self.ids.iter().cloned());
-        ids.drain(..ids.len().saturating_sub(MAX_IDS));
-        Self { ids, ..self }
+        let ids = merged(&owner.ids, &self.ids);
+        let adapters = merged(&owner.adapters, &self.adapters);
+        Self { ids, adapters, ..self }
     }
+}
+
+/// An empty list says nothing about the machine.
+fn are_all_new(current: &[String], recorded: &[String]) -> bool {
+    !current.is_empty() && !recorded.is_empty() && current.iter().all(|id| !recorded.contains(id))
+}
+
+fn merged(recorded: &[String], current: &[String]) -> Vec<String> {
+    let mut ids = recorded.to_vec();
+    ids.retain(|id| !current.contains(id));
+    ids.extend_from_slice(current);
+    ids.drain(..ids.len().saturating_sub(MAX_IDS));
+    ids
+}
+
+/// The built-in addresses of the network adapters, which a hypervisor changes for a clone. Only
+/// Linux lists them here, and WSL makes up a new address at each start.
+fn adapter_addresses() -> Vec<String> {
+    let read = |path: &Path| fs::read_to_string(path).unwrap_or_default().trim().to_lowercase();
+    if read(Path::new("/proc/sys/kernel/osrelease")).contains("microsoft") {
+        return Vec::new();
+    }
+    // Type 0 is a permanent address. A bridge or a tunnel has no `device`.
+    let is_built_in = |adapter: &PathBuf| {
+        adapter.join("device").exists() && read(&adapter.join("addr_assign_type")) == "0"
+    };
+    let adapters = fs::read_dir(ADAPTERS).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut addresses: Vec<_> =
+        adapters.filter(is_built_in).map(|adapter| read(&adapter.join("address"))).collect();
+    addresses.sort();
+    addresses
 }
 
 fn created_at(folder: &Path) -> Option<SystemTime> {
@@ -171,6 +215,7 @@ mod tests {
         Machine {
             host_name: host_name.into(),
             ids: id.split_whitespace().map(str::to_owned).collect(),
+            adapters: Vec::new(),
             kernel: Some(kernel.into()),
             folder: "/no/such/store".into(),
             folder_created_at: Some(
@@ -193,6 +238,24 @@ mod tests {
             ("a copy on a machine of the same name", machine("a", "id-b", "boot-2", 2), false),
             ("a copy in a container", machine("b", "", "boot-1", 2), false),
         ] {
+            assert_eq!(current.is_same_as(&owner), is_same, "{case}");
+        }
+    }
+
+    #[test]
+    fn new_network_adapters_are_one_sign() {
+        let with_adapters = |host_name, kernel, adapters: &str| Machine {
+            adapters: adapters.split_whitespace().map(str::to_owned).collect(),
+            ..machine(host_name, "id-a", kernel, 1)
+        };
+        let owner = with_adapters("a", "boot-1", "wifi");
+        for (case, host_name, adapters, is_same) in [
+            ("a repair", "a", "other", true),
+            ("a new host name and a dock", "b", "dock wifi", true),
+            ("a new host name and a random address", "b", "", true),
+            ("a clone", "b", "other", false),
+        ] {
+            let current = with_adapters(host_name, "boot-2", adapters);
             assert_eq!(current.is_same_as(&owner), is_same, "{case}");
         }
     }
