@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use kubecred_testbed::Person;
 
+use crate::rancher::prompts::call_on_terminal;
 use crate::support::{Scene, assert_has, files_under};
 
 /// Puts a file where the logs' folder belongs, which stops even root. Returns that file.
@@ -86,4 +87,20 @@ fn a_lack_of_descriptors_starts_no_daemon_in_the_temporary_folder() {
     assert_has(&errors, "Too many open files");
     assert_eq!(fs::read_dir(temporary).unwrap().count(), 0);
     scene.token(&[]);
+}
+
+#[test]
+fn with_no_daemon_a_login_that_a_call_prompts_for_is_not_written_to_the_temporary_folder() {
+    let (mut scene, temporary) = scene_with_temporary_folder();
+    make_unwritable(&scene.person);
+    scene.person.set_env("KUBECRED_DAEMON", "off");
+    let mut terminal = call_on_terminal(&scene, &[]);
+    terminal.expect("Username: ");
+    terminal.send_line("ann");
+    terminal.expect("Password for ann: ");
+    terminal.send_line(&scene.ann.password);
+    let lease = terminal.wait().success().token();
+    assert_no_secret_in(&scene, &temporary);
+    let live: Vec<_> = scene.rancher.live_tokens().into_iter().map(|token| token.bearer).collect();
+    assert_eq!(live, [lease]);
 }

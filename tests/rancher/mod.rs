@@ -10,7 +10,7 @@ mod leases;
 mod logins;
 mod logout;
 mod main_job;
-mod prompts;
+pub mod prompts;
 mod refusals;
 mod running_clients;
 mod scopes;

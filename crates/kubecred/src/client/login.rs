@@ -118,6 +118,9 @@ pub fn submit_login(
     let change = change.map_err(Error::clone);
     let (invocation, command) = (kubecred_plugin::current_invocation(&[]), request.login_command());
     let login = result.as_ref().ok().cloned();
+    if login.is_some() {
+        client.leave_temporary_store()?;
+    }
     let response =
         client.send(SubmitLogin { key, label: label.clone(), result, invocation, command });
     if let Some(login) = login.filter(|_| !is_login_kept(client, &response)) {

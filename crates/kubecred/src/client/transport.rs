@@ -1,6 +1,8 @@
 //! Sending requests to the daemon, and starting, resuming or replacing it as needed.
 
-use kubecred_daemon::{InProcess, StoreLock, logs, resume_daemon, take_store_warning};
+use kubecred_daemon::{
+    InProcess, StoreLock, logs, read_only_store, resume_daemon, take_store_warning,
+};
 use kubecred_protocol::requests::{Request, Revoke};
 use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelope, Result};
 
@@ -47,6 +49,16 @@ impl DaemonClient {
     /// Whether this process handles the requests itself, because the daemon is turned off.
     pub fn is_in_process(&self) -> bool {
         self.in_process.is_some()
+    }
+
+    /// Call this before submitting a person's login. With no daemon and an unwritable home, the
+    /// store under `TMPDIR` is only for a job's tokens, so this client goes on in memory.
+    pub fn leave_temporary_store(&mut self) -> Result<()> {
+        let is_on_disk = self.paths.is_temporary() && read_only_store(&self.paths).is_none();
+        if is_on_disk && self.in_process.take().is_some() {
+            self.in_process = Some(InProcess::open(&self.paths, None)?);
+        }
+        Ok(())
     }
 
     /// Deletes the login's token when this client is dropped, unless a later save succeeds.
