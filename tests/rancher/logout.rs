@@ -82,3 +82,25 @@ fn with_a_jobs_variables_set_logout_says_that_the_person_stays() {
     scene.person.kubecred(&["logout", "--account", "default"]).success();
     assert_eq!(scene.rancher.live_tokens().len(), 0);
 }
+
+#[test]
+fn a_refused_logout_says_what_is_left_and_both_of_its_remedies_work() {
+    for logs_in_again in [true, false] {
+        let scene = Scene::new().logged_in();
+        let login = scene.rancher.tokens().remove(0);
+        let lease = scene.token(&["--cluster=c-m-abc123"]);
+        scene.rancher.delete_token(&login.name);
+        let said = scene.person.kubecred(&["logout"]).success().stderr;
+        assert_has(&said, "its tokens are not revoked");
+        assert!(scene.rancher.token(&lease).unwrap().live);
+        assert_eq!(scene.status()["logins"][0]["state"], "revoking");
+        if logs_in_again {
+            scene.person.login(&scene.rancher, &scene.ann);
+            wait_until("the revocation", PATIENCE, || scene.rancher.token(&lease).is_none());
+        } else {
+            let command = said.rsplit('`').nth(1).unwrap();
+            scene.person.run("sh", &["-c", command]).success();
+        }
+        wait_until("an empty queue", PATIENCE, || !scene.status().to_string().contains("revoking"));
+    }
+}

@@ -206,12 +206,7 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
                 format!("Logged out of {name}, and revoked {revoked}. {remainder}")
             }
             Err(error) if error.kind == ErrorKind::LoginEnded => {
-                let next = if will_retry {
-                    "kubecred tries again to revoke its tokens until they expire"
-                } else {
-                    "its tokens are left to expire"
-                };
-                format!("Logged out of {name}. The server refuses that login, so {next}.")
+                refusal_message(&label, &name, will_retry)
             }
             // The last error is the command's own, and is printed with its hint.
             Err(error) => {
@@ -223,6 +218,23 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
         });
     }
     last_error.map_or(Ok(()), Err)
+}
+
+/// A refusal does not say whether the login's token was deleted or only disabled, and its leases may
+/// work in either case.
+fn refusal_message(label: &Label, name: &str, will_retry: bool) -> String {
+    let refusal = format!(
+        "Logged out of {name} here. The server refuses that login, so its tokens are not revoked, \
+         and some may work until they expire."
+    );
+    if !will_retry {
+        return refusal;
+    }
+    let arguments = login_arguments(&label.server, &label.account);
+    format!(
+        "{refusal}\nkubecred keeps trying, and `status` shows the login as revoking. To revoke them \
+         now, log in again as the same user. To stop trying, run `kubecred logout {arguments} --force`."
+    )
 }
 
 fn revocation_error(error: Error, label: &Label, name: &str, will_retry: bool) -> Error {
