@@ -81,8 +81,9 @@ fn the_commands_own_credential_goes_last_when_it_is_named() {
         let outcome = site.admin(&format!("revoke {lease} {} --yes", names.join(" "))).success();
         assert_has(&outcome.stdout, "21 deleted, 0 failed");
         assert!(site.rancher.requests_to("DELETE").last().unwrap().path.ends_with(&lease));
+        let status = site.person.kubecred(&["status", "-o", "json"]).success().json();
+        assert_eq!(status["leases"], json!([]));
         // The store must forget the deleted lease before the files are searched for secrets.
-        site.person.kubecred(&["token", "delete", "all"]).success();
         site.person.kubecred(&["daemon", "stop"]).success();
     });
 }

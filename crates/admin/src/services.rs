@@ -44,7 +44,8 @@ pub trait Services: Sync {
     /// Asks on the terminal, and fails if there is none. `participle` is such as `deleted`.
     fn confirm(&self, question: &str, participle: &str) -> Result<bool>;
 
-    /// Lets `kubeconfig restore` warn of entries that hold one of these Rancher tokens.
+    /// Stops the daemon from serving these Rancher tokens, and lets `kubeconfig restore` warn of
+    /// entries that hold one.
     fn note_deleted_tokens(&self, ids: &[&str]);
 }
 

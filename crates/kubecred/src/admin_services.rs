@@ -7,7 +7,7 @@ use kubecred_admin::services::{CredentialSource, Login, LoginChoice, Services};
 use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
-use kubecred_protocol::requests::{DropLeases, GetStatus};
+use kubecred_protocol::requests::{DropLeases, DropTokens, GetStatus};
 use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status};
 use kubecred_sources::rancher::{GetTrust, Query};
 
@@ -81,5 +81,9 @@ impl Services for AdminServices {
 
     fn note_deleted_tokens(&self, ids: &[&str]) {
         note_deleted_tokens(ids);
+        // A daemon that starts later checks each lease before it serves it.
+        if kubecred_daemon::is_listening(&client::existing_paths()) {
+            let _ = client::send(DropTokens(ids.iter().map(|&id| id.to_owned()).collect()));
+        }
     }
 }
