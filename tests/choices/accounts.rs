@@ -119,3 +119,18 @@ fn a_default_login_that_is_not_the_current_contexts_is_named() {
     let using = format!("Using {} (account default). The current context, prod,", rancher.host());
     assert_has(&run(person, "clusters").success().stderr, &using);
 }
+
+#[test]
+fn an_alias_needs_no_new_login_and_status_shows_it() {
+    let scene = Scene::new().logged_in();
+    let Scene { person, rancher, .. } = &scene;
+    let (host, attempts) = (rancher.host(), rancher.login_attempts());
+    assert_has(&run(person, &format!("login {host} --alias work")).success().stderr, "Saved work");
+    assert_has(&fs::read_to_string(config_path(person)).unwrap(), "ca-fingerprint");
+    assert_has(&run(person, "status").success().stdout, &format!("{host} (work)"));
+    run(person, "login --alias corp").success();
+    assert_eq!(scene.status()["logins"][0]["alias"], "corp");
+    assert_eq!(rancher.login_attempts(), attempts);
+    // With the alias that it already has, the command renews the login, which needs a terminal.
+    run(person, &format!("login {host} --alias corp")).failure();
+}

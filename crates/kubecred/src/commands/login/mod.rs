@@ -1,5 +1,6 @@
 //! `login`: logging a person in before any credential is asked for.
 
+mod alias;
 mod attempt;
 mod default_login;
 mod other_user;
@@ -43,7 +44,7 @@ pub struct Arguments {
     /// The same as HOST
     #[arg(long, value_name = "HOST", conflicts_with = "host")]
     server: Option<String>,
-    /// Save this short name for the server in config.toml, with its CA and provider
+    /// Save this short name for the server in config.toml, with its CA and provider. Needs no new login
     #[arg(long, value_name = "NAME")]
     alias: Option<Alias>,
     /// Your user name at Rancher's auth provider
@@ -72,6 +73,7 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
     let source = matches.subcommand().and_then(|(_, login)| login.value_source("account"));
     let account =
         Some(arguments.flags.account.as_str()).filter(|_| source == Some(ValueSource::CommandLine));
+    let has_login_flags = arguments.has_login_flags();
     let login = match arguments.host.as_ref().or(arguments.server.as_ref()) {
         Some(typed) => RancherAccount::new(resolve_server(typed)?, &arguments.flags.account),
         None => match default_login::find(account)? {
@@ -82,6 +84,12 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
             }
         },
     };
+    if let Some(alias) = &arguments.alias
+        && !has_login_flags
+        && alias::add_to_active_login(&login, alias)?
+    {
+        return Ok(());
+    }
     let terminal = Terminal::open()?;
     let stdin_secret = arguments.read_stdin_secret(&terminal)?;
     let Arguments { alias, username, rotate, ca_fingerprint, provider_flags, flags, .. } =
@@ -134,14 +142,7 @@ fn log_in_with_config(
     let (account, login) = log_in_to_rancher(options, prompter)
         .map_err(|error| given.explain(error, &config, &saved))?;
     if let Some(alias) = alias {
-        let name = alias.as_str().to_owned();
-        let result = Config::update(&server, |saved| given.save_to(saved, alias, &login));
-        if let Some(path) = result.map_err(|error| error.context("the alias was not saved"))? {
-            output::message(&format!(
-                "Saved {name} as the alias of {server} in {}.",
-                path.display()
-            ));
-        }
+        alias::save(&server, &alias, |saved| given.save_to(saved, &login))?;
     }
     Ok(RancherAccount::new(server, &account))
 }
@@ -179,6 +180,22 @@ fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(
 }
 
 impl Arguments {
+    /// Whether a flag says how to log in, and so asks for a new login.
+    fn has_login_flags(&self) -> bool {
+        let provider = &self.provider_flags;
+        self.username.is_some()
+            || self.password_stdin
+            || self.token_stdin
+            || self.rotate
+            || self.ca_fingerprint.is_some()
+            || self.flags.cacerts.is_some()
+            || self.flags.skip_verify.is_some()
+            || provider.auth_provider.is_some()
+            || provider.auth_flow.is_some()
+            || provider.oidc_client_id.is_some()
+            || provider.keep_browser_profile
+    }
+
     /// Takes the provider and the user from the login that is being renewed, unless flags give them.
     fn repeat_last_login(&mut self, details: &Details) {
         let provider = &mut self.provider_flags.auth_provider;

@@ -5,7 +5,7 @@ use kubecred_protocol::{Component, Error, ErrorKind, Login};
 use kubecred_sources::rancher::{LoginOptions, ProviderFlags};
 
 use crate::client::AcceptedCa;
-use crate::config::{Alias, Config, ServerConfig};
+use crate::config::{Config, ServerConfig};
 
 /// What the flags say about a login, before the saved options are added.
 pub struct GivenOptions {
@@ -53,9 +53,8 @@ impl GivenOptions {
     }
 
     /// Records how a login was made. A saved value changes only if a flag gave another.
-    pub fn save_to(self, saved: &mut ServerConfig, alias: Alias, login: &Login) {
+    pub fn save_to(self, saved: &mut ServerConfig, login: &Login) {
         let ProviderFlags { auth_provider, auth_flow, oidc_client_id, .. } = self.provider_flags;
-        saved.alias = Some(alias);
         saved.auth_provider = auth_provider.or(saved.auth_provider.take());
         saved.auth_flow = auth_flow.or(saved.auth_flow);
         saved.oidc_client_id = oidc_client_id.or(saved.oidc_client_id.take());

@@ -14,6 +14,7 @@ use kubecred_sources::{parse_account, parse_duration, rancher};
 use serde_json::{Value, json};
 
 use crate::client::{self, LoginSelector};
+use crate::config::Config;
 use crate::output::{self, Format, json_time, line, name_and_id, relative, table};
 use crate::rancher_contexts::RancherContext;
 
@@ -55,15 +56,17 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
     let status = client::send(GetStatus)?;
     let has_rancher_lease = status.leases.iter().any(|lease| lease.label.source == rancher::NAME);
     let contexts = if has_rancher_lease { RancherContext::load_all() } else { Vec::new() };
+    // A mistake in the file must not hide the logins.
+    let config = Config::load().ok();
     if format.is_json() {
-        return output::json(&to_json(&status, &contexts));
+        return output::json(&to_json(&status, &contexts, config.as_ref()));
     }
     if status.logins.is_empty() && status.leases.is_empty() {
         line("There are no logins or tokens. Run `kubecred login HOST` to log in to Rancher.")?;
         line("")?;
     }
     if !status.logins.is_empty() {
-        print_logins(&status.logins)?;
+        print_logins(&status.logins, config.as_ref())?;
         line("")?;
     }
     if !status.leases.is_empty() {
@@ -78,21 +81,30 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
 }
 
 /// The FLOW column is left out if no login has a flow, as with passwords.
-fn print_logins(logins: &[LoginStatus]) -> Result<()> {
+fn print_logins(logins: &[LoginStatus], config: Option<&Config>) -> Result<()> {
     let flow = |login: &LoginStatus| login.details.get(rancher::FLOW_DETAIL).cloned();
     if logins.iter().all(|login| flow(login).is_none()) {
         let header = ["LOGIN", "ACCOUNT", "USER", "STATE", "TIME LEFT"];
-        return table(header, logins.iter().map(login_row));
+        return table(header, logins.iter().map(|login| login_row(login, config)));
     }
     let rows = logins.iter().map(|login| {
-        let [server, account, user, state, left] = login_row(login);
+        let [server, account, user, state, left] = login_row(login, config);
         [server, account, user, flow(login).unwrap_or("-".into()), state, left]
     });
     table(["LOGIN", "ACCOUNT", "USER", "FLOW", "STATE", "TIME LEFT"], rows)
 }
 
-fn login_row(login: &LoginStatus) -> [String; 5] {
+fn alias_of<'a>(label: &Label, config: Option<&'a Config>) -> Option<&'a str> {
+    let (_, saved) = config?.servers().find(|(server, _)| server.as_str() == label.server)?;
+    Some(saved.alias.as_ref()?.as_str())
+}
+
+fn login_row(login: &LoginStatus, config: Option<&Config>) -> [String; 5] {
     let Label { server, account, .. } = login.label.clone();
+    let server = match alias_of(&login.label, config) {
+        Some(alias) => format!("{server} ({alias})"),
+        None => server,
+    };
     let user = login.details.get("username").or(login.id.as_ref()).map_or("-", String::as_str);
     let left = match login.state {
         LoginState::Active => login.ends_at.map_or("no known end".into(), time_left),
@@ -161,12 +173,13 @@ fn notes(status: &Status) -> BTreeSet<String> {
 }
 
 /// Scripts read this, so a field may be added but never changed. See docs/configuration.md.
-fn to_json(status: &Status, contexts: &[RancherContext]) -> Value {
+fn to_json(status: &Status, contexts: &[RancherContext], config: Option<&Config>) -> Value {
     let seconds_left = |end: Timestamp| end.since(Timestamp::now()).as_secs();
     let logins = status.logins.iter().map(|login| {
         json!({
             "source": login.label.source,
             "server": login.label.server,
+            "alias": alias_of(&login.label, config),
             "account": login.label.account,
             "state": login.state,
             "id": login.id,
