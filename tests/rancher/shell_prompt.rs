@@ -48,6 +48,24 @@ fn it_needs_and_starts_no_daemon() {
 }
 
 #[test]
+fn with_no_daemon_a_rolling_login_ends_with_its_token() {
+    let scene = Scene::new();
+    scene.rancher.set_setting("kubeconfig-default-token-ttl-minutes", "60");
+    let scene = scene.logged_in();
+    scene.person.kubecred(&["kubeconfig", "sync"]).success();
+    assert_eq!(short(&scene), "15h\n");
+    scene.stop_daemon();
+    let left = short(&scene);
+    assert!(left.ends_with("m\n"), "{left}");
+
+    let file = scene.person.kubecred_home().join("store/login-ends.json");
+    let mut ends: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    ends[0]["token_expires_at"] = 1.into();
+    fs::write(file, ends.to_string()).unwrap();
+    assert_eq!(short(&scene), "login needed\n");
+}
+
+#[test]
 fn it_sees_a_login_that_is_only_in_memory() {
     let mut scene = Scene::new();
     scene.person.set_env("KUBECRED_STORE", "memory");

@@ -97,7 +97,7 @@ impl<'a> View<'a> {
         let end = |(key, entry): (Key, &LoginEntry)| {
             let login = entry.active()?;
             let at = entry.ends_at().or_else(|| expected_end(&entry.label, login));
-            Some(LoginEnd { key, at })
+            Some(LoginEnd { key, at, token_expires_at: login.expires_at })
         };
         interactive.filter_map(end).collect()
     }

@@ -99,6 +99,9 @@ pub struct LoginEnd {
     pub key: Key,
     /// `None` if the login has no known end.
     pub at: Option<Timestamp>,
+    /// The login also ends at this time, unless a daemon renews its token first.
+    #[serde(default)]
+    pub token_expires_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

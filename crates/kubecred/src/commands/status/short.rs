@@ -41,5 +41,12 @@ fn current_login() -> Option<Key> {
 fn login_ends() -> Option<Vec<LoginEnd>> {
     let paths = client::existing_paths();
     let response = Connection::open(&paths).and_then(|mut daemon| daemon.send(GetLoginEnds));
-    response.ok().and_then(Result::ok).or_else(|| saved_login_ends(&paths))
+    response.ok().and_then(Result::ok).or_else(|| {
+        let mut ends = saved_login_ends(&paths)?;
+        // With no daemon, nothing renews a rolling login's token.
+        for end in &mut ends {
+            end.at = Timestamp::earliest(end.at, end.token_expires_at);
+        }
+        Some(ends)
+    })
 }
