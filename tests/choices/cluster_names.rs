@@ -64,3 +64,22 @@ fn a_name_gets_no_token_while_it_cannot_be_looked_up() {
         scene.rancher.live_tokens().iter().all(|token| token.cluster.is_none())
     });
 }
+
+#[test]
+fn kubectl_on_a_removed_cluster_mentions_sync() {
+    if kubecred_testbed::tools::require(kubecred_testbed::Tool::Kubectl).is_none() {
+        return;
+    }
+    for is_administrator in [false, true] {
+        let Scene { person, rancher, ann } = &Scene::new().logged_in();
+        if is_administrator {
+            rancher.make_administrator(ann);
+        }
+        run(person, "kubeconfig sync").success();
+        rancher.remove_cluster(CLUSTER);
+        let arguments = ["--context=prod", "auth", "whoami"];
+        let mut terminal = Terminal::start(person.on_terminal("kubectl", &arguments));
+        terminal.expect(&format!("run `kubecred kubeconfig sync {}`", rancher.host()));
+        assert_ne!(terminal.wait().code, 0);
+    }
+}

@@ -1,7 +1,7 @@
-//! What a caller is told about a login that is missing or about to end.
+//! What a caller is told about a login that is missing, about to end, or may lack access.
 
 use kubecred_protocol::requests::LoginWarning;
-use kubecred_protocol::{Error, ErrorKind, Key, Label, LoginState, LoginStatus, Timestamp};
+use kubecred_protocol::{Error, ErrorKind, Key, Label, Lease, LoginState, LoginStatus, Timestamp};
 use kubecred_sources::{CredentialRequest, DEFAULT_ACCOUNT, JOB_ACCOUNT};
 
 use crate::state::State;
@@ -72,4 +72,10 @@ pub fn login_warning(
             command.unwrap_or_default()
         ),
     })
+}
+
+/// The warning that the source put on a lease, if any.
+pub fn lease_warning(lease: &Lease) -> Option<LoginWarning> {
+    let text = lease.details.get(LoginWarning::LEASE_DETAIL)?.clone();
+    Some(LoginWarning { id: Key::builder("lease warning").part(&lease.id).finish(), text })
 }

@@ -87,12 +87,17 @@ pub enum CredentialResponse {
     NeedsPluginKey { wrap_arguments: Vec<Secret>, exec_env: Vec<(String, Secret)> },
 }
 
-/// Says that a login is about to end.
+/// Says that a login is about to end, or may not work for what the caller asked.
 #[derive(Serialize, Deserialize)]
 pub struct LoginWarning {
-    /// Identifies the login and its end time, so that a repeated warning is printed only once.
+    /// Identifies the warning, so that it is printed only once.
     pub id: Key,
     pub text: String,
+}
+
+impl LoginWarning {
+    /// The key, in a lease's details, of a warning for those who are served the lease.
+    pub const LEASE_DETAIL: &str = "warning";
 }
 
 /// Starts an explicit `kubecred login`. The connection takes the login lock if that is free.

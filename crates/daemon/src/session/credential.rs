@@ -12,7 +12,7 @@ use kubecred_sources::CredentialRequest;
 
 use super::lock::{HeldLock, Session};
 use super::login::check_store;
-use crate::login_messages::{login_needed, login_warning};
+use crate::login_messages::{lease_warning, login_needed, login_warning};
 use crate::mode::Mode;
 use crate::shared_state::Attempt;
 use crate::state::State;
@@ -84,7 +84,7 @@ fn decide(
         Decision::Serve { lease, expires_at, start_renewal } => {
             // Without a daemon, a process that waits to renew would keep the store locked.
             let start_renewal = start_renewal && session.agent.mode != Mode::InProcess;
-            let warning = login_warning(state, now, request);
+            let warning = login_warning(state, now, request).or_else(|| lease_warning(&lease));
             let output = request.render(&lease, expires_at);
             return Attempt::Done(output.map(|output| CredentialResponse::Ready {
                 output,

@@ -1,6 +1,6 @@
 //! Finding the cluster that `--cluster` means when Rancher shows none with that id.
 
-use kubecred_api::rancher::{Absence, RancherClient};
+use kubecred_api::rancher::{Absence, RancherClient, Server};
 use kubecred_protocol::{Error, Result};
 
 const MAX_NAMES_SHOWN: usize = 10;
@@ -8,6 +8,11 @@ const MAX_NAMES_SHOWN: usize = 10;
 /// Whether the text looks like the ids that Rancher gives clusters.
 pub fn has_id_form(text: &str) -> bool {
     text == "local" || text.starts_with("c-")
+}
+
+/// What to do about a context whose cluster Rancher does not show.
+pub(super) fn removal_advice(server: &Server) -> String {
+    format!("if it was removed, run `kubecred kubeconfig sync {server}`")
 }
 
 /// The id of the cluster with this name. `None` if Rancher cannot say whether `name` is an id.
@@ -33,6 +38,11 @@ pub(super) async fn find_by_name(
                 0 => "you have no cluster there; ask its administrator for access".to_owned(),
                 1..=MAX_NAMES_SHOWN => format!("your clusters are {names}"),
                 count => format!("your {count} clusters include {names}"),
+            };
+            let hint = if has_id_form(name) {
+                format!("{}; {hint}", removal_advice(server))
+            } else {
+                hint
             };
             Err(Error::permanent(format!("you have no cluster `{name}` on {server}")).hint(hint))
         }

@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use kubecred_api::rancher::settings::LeaseSettings;
 use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind, TokenRecord};
+use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
     Credential, Details, Error, Issued, Lease, Result, Scope, Timestamp, TokenToRevoke,
 };
 
-use super::cluster_name::{find_by_name, has_id_form};
+use super::cluster_name::{find_by_name, has_id_form, removal_advice};
 use super::endpoints::{EndpointCache, wait_until_accepted};
 use super::lease_limit::LeaseLimitCache;
 use super::revoke::export_mark;
@@ -67,6 +68,8 @@ struct NewToken {
     /// The token's expiry, or the one that was asked for if Rancher set none.
     expires_at: Timestamp,
     scope: Scope,
+    /// Set if the token was made for a cluster that Rancher does not show.
+    warning: Option<String>,
 }
 
 impl RancherIssuer {
@@ -77,10 +80,11 @@ impl RancherIssuer {
         context: &TaskContext,
     ) -> Result<Lease> {
         let (new, endpoints) = Box::pin(self.create_for_cluster(stored, client, context)).await?;
-        let NewToken { token, expires_at, scope } = new;
+        let NewToken { token, expires_at, scope, warning } = new;
         let credential = Credential::bearer(token.bearer.secret().clone());
         let mut details = Details::new();
         scope.add_to(&mut details);
+        details.extend(warning.map(|text| (LoginWarning::LEASE_DETAIL.into(), text)));
         // An authorized endpoint accepts only a token that names its cluster.
         if let Some(cluster) = token.record.cluster {
             details.insert("cluster".into(), cluster);
@@ -137,9 +141,15 @@ impl RancherIssuer {
             // `given` looks like a name, and no cluster accepts a token that is scoped to a name.
             Err(error) if created.is_ok() && !has_id_form(given) => Some(Err(error)),
             // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
-            Err(_) => None,
+            Err(_) => return Ok((created?, Vec::new())),
         };
-        let Some(named) = named else { return Ok((created?, Vec::new())) };
+        let Some(named) = named else {
+            // Only an administrator learns that a cluster is gone. A cluster that is merely hidden
+            // may accept the token at its authorized endpoint.
+            let advice = removal_advice(&client.server);
+            let warning = Some(format!("Rancher does not show you cluster {given}; {advice}"));
+            return Ok((NewToken { warning, ..created? }, Vec::new()));
+        };
         if let Ok(new) = created {
             context.discard(TokenToRevoke::new(new.token.record.id, new.token.expires_at));
         }
@@ -183,6 +193,7 @@ impl RancherIssuer {
         }
         Ok(NewToken {
             expires_at: token.expires_at.unwrap_or(token.issued_at + ttl),
+            warning: None,
             scope: scope_of(&token.record, cluster, settings),
             token,
         })
