@@ -3,8 +3,6 @@
 //! Its clients are `kube` (public), `confidential`, and `robot` (client credentials, whose tokens
 //! are for the audience `kube`). The first two take a redirect to any port of `http://localhost`.
 
-mod node;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
@@ -19,7 +17,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::port::Port;
-use crate::{Lab, PATIENCE, Pki, holds_within, lab, tools, wait_until};
+use crate::{Lab, PATIENCE, Pki, holds_within, lab, node, tools, wait_until};
 
 const PACKAGES: [&str; 2] = ["oidc-provider@9.16.1", "jose@6.3.1"];
 
