@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use kubecred_console::held_stderr;
 use kubecred_login::NoPrompter;
 use kubecred_plugin::{current_invocation, print_credential, renewal};
 use kubecred_protocol::requests::{BeginRenewal, GetCredential, RenewalResponse, SubmitLease};
@@ -15,6 +16,10 @@ use crate::exec_args::{flag, set_flag};
 use crate::terminal::Terminal;
 
 pub fn print(arguments: &[String]) -> Result<()> {
+    held_stderr::hold_during(|| get_and_print(arguments))
+}
+
+fn get_and_print(arguments: &[String]) -> Result<()> {
     let arguments = &expand_alias(arguments)?;
     let (mut client, invocation) = (DaemonClient::new(), current_invocation(arguments));
     let output = client::get_credential(&mut client, &invocation, &Terminal::open()?)?;
