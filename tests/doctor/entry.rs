@@ -5,6 +5,8 @@ use kubecred_testbed::Terminal;
 use super::*;
 use crate::support::{CLUSTER, copy_programs, person};
 
+const PLUGIN: &str = env!("CARGO_BIN_EXE_kubecred-exec");
+
 #[test]
 fn a_working_context_passes_every_step_and_shows_no_secret() {
     let Scene { person, rancher, ann } = &synced();
@@ -83,13 +85,13 @@ fn kubercs_plugin_policy() {
         let head = "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference";
         scene.person.write(".kube/kuberc", format!("{head}\ncredentialPluginPolicy: {policy}"))
     };
-    let in_full = format!("command: {}", env!("CARGO_BIN_EXE_kubecred-exec"));
+    let in_full = format!("command: {PLUGIN}");
     for entry in ["name: kubecred-exec", &in_full] {
         kuberc(&format!("Allowlist\ncredentialPluginAllowlist:\n- {entry}"));
         assert_works(&scene.person);
     }
     kuberc("Allowlist\ncredentialPluginAllowlist:\n- name: kubecred");
-    assert_broken(&scene.person, "kuberc", "forbids", "- name: kubecred-exec");
+    assert_broken(&scene.person, "kuberc", "forbids", &format!("- name: {PLUGIN}"));
     kuberc("DenyAll");
     assert_broken(&scene.person, "kuberc", "forbids", "Allowlist");
     scene.person.set_env("KUBERC", "off");
@@ -138,7 +140,7 @@ fn an_older_kubecreds_text_error_is_quoted() {
     let Scene { person, .. } = &synced();
     let script = "[ \"$2\" = --help ] && exit; echo 'kubecred: no keyring answers' >&2; exit 1";
     let older = person.add_script("kubectl-cred", script);
-    person.write_kubeconfig(&kubeconfig(person).replace("kubecred-exec", older.to_str().unwrap()));
+    person.write_kubeconfig(&kubeconfig(person).replace(PLUGIN, older.to_str().unwrap()));
     assert_broken(person, "credential", "kubecred: no keyring answers", "by itself");
 }
 
@@ -147,13 +149,13 @@ fn the_program_that_the_entry_names_is_run() {
     let Scene { person, .. } = &synced();
     let good = kubeconfig(person);
     let naming = |command: &str| {
-        person.write_kubeconfig(&good.replace("kubecred-exec", command));
+        person.write_kubeconfig(&good.replace(PLUGIN, command));
     };
     naming("/nope/kubecred-exec");
     assert_has(&person.kubecred(&["whoami"]).failure().stderr, "not a program that can be run");
 
     let lone_plugin = person.home().join("kubecred-exec");
-    copy_programs(&[env!("CARGO_BIN_EXE_kubecred-exec")], &lone_plugin);
+    copy_programs(&[PLUGIN], &lone_plugin);
     naming(lone_plugin.to_str().unwrap());
     assert_broken(person, "command", "cannot run `kubecred`", "in the same folder");
 

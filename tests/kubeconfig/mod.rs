@@ -2,6 +2,7 @@
 
 mod convert;
 mod endpoints;
+mod exec_entries;
 mod interruptions;
 mod offer;
 mod plugins;
@@ -40,12 +41,13 @@ fn entry(person: &Person, context: &str, kind: &str) -> Value {
     person.kubectl(&view).success().json()[format!("{kind}s")][0][kind].take()
 }
 
-/// The command line of a context's exec entry.
+/// The command line of a context's exec entry, without the folder of kubecred's programs.
 #[track_caller]
 fn command_line(person: &Person, context: &str) -> String {
     let exec = &entry(person, context, "user")["exec"];
     let words = [&exec["command"]].into_iter().chain(exec["args"].as_array().into_iter().flatten());
-    words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
+    let line = words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
+    line.replace(env!("CARGO_BIN_EXE_kubecred-exec"), "kubecred-exec")
 }
 
 /// Who the cluster says kubectl is.

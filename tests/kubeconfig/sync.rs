@@ -177,6 +177,7 @@ fn a_plugin_that_is_not_on_path_is_named_in_full() {
     std::os::unix::fs::symlink(kubectl, scene.person.bin().join("kubectl")).unwrap();
     scene.person.set_env("PATH", scene.person.bin());
     edit(&scene.person, &["sync"]);
-    assert!(command_line(&scene.person, "prod").starts_with('/'));
+    let command = &super::entry(&scene.person, "prod", "user")["exec"]["command"];
+    assert_eq!(command, env!("CARGO_BIN_EXE_kubecred-exec"));
     assert_eq!(user_in(&scene.person, "prod"), scene.ann.id);
 }

@@ -86,3 +86,19 @@ fn the_shell_prompt_shows_the_end_of_a_released_login() {
     assert_eq!(person.kubecred(&["status", "--short"]).success().stdout, "29d\n");
     assert_eq!(person.daemon_pid(), None);
 }
+
+#[test]
+fn convert_repairs_a_released_conversion_and_restore_still_undoes_both() {
+    let (person, release) = (person(), Release::FIRST);
+    let home = person.home().canonicalize().unwrap();
+    let record = release.text("converted.json").replace(HOME, home.to_str().unwrap());
+    person.write(".kubecred/store/converted.json", record);
+    person.write_kubeconfig(&release.text("kubeconfig-converted.yaml"));
+    let text = || fs::read_to_string(person.kubeconfig()).unwrap();
+    let has_v1_entry = || text().contains("client.authentication.k8s.io/v1\"");
+    assert!(has_v1_entry());
+    person.kubecred(&["kubeconfig", "convert"]).success();
+    assert!(!has_v1_entry(), "{}", text());
+    person.kubecred(&["kubeconfig", "restore"]).success();
+    assert_eq!(text(), release.text("kubeconfig-original.yaml"));
+}

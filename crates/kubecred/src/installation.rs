@@ -1,6 +1,6 @@
 //! Finding and recognising kubecred's installed programs.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
 use kubecred_protocol::{Error, Result};
@@ -12,7 +12,13 @@ const PLUGIN: &str = "kubecred-exec";
 pub fn own_program() -> io::Result<PathBuf> {
     let path = env::current_exe()?;
     let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-    Ok(replaced.map(PathBuf::from).unwrap_or(path))
+    let path = replaced.map(PathBuf::from).unwrap_or(path);
+    if path.exists() {
+        return Ok(path);
+    }
+    // Homebrew and Nix put each version in a folder of its own.
+    let mut names = env::args_os().take(1).chain(["kubecred".into()]);
+    std::path::absolute(names.find_map(|name| which::which(name).ok()).unwrap_or(path))
 }
 
 /// Whether a program is a copy of kubecred or a link to it, even if the link is now broken.
@@ -32,17 +38,22 @@ pub fn is_kubecred(program: &Path) -> bool {
         })
 }
 
-/// The path by which a kubeconfig or link should name `kubecred-exec`. A link on `PATH` is
-/// preferred, because package managers move the file itself at each upgrade.
+/// The full path by which a kubeconfig or link should name `kubecred-exec`. A link on `PATH`, or in
+/// the folder that this program was started from, is preferred, because package managers move the
+/// file itself at each upgrade.
 pub fn plugin_path() -> Result<PathBuf> {
     let plugin = kubecred_plugin::sibling(PLUGIN).ok().filter(|path| path.exists());
     let plugin = plugin.ok_or_else(|| {
         Error::permanent("kubecred-exec is not beside kubecred")
             .hint("install both in the same folder")
     })?;
-    let on_path = which::which(PLUGIN)
-        .ok()
-        .filter(|found| found.canonicalize().ok().as_ref() == Some(&plugin))
-        .and_then(|found| std::path::absolute(found).ok());
-    Ok(on_path.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
+    let started_as = env::args_os().next().and_then(|name| which::which(name).ok());
+    let beside = started_as.zip(plugin.file_name()).map(|(path, name)| path.with_file_name(name));
+    let best = (which::which_all(PLUGIN).into_iter().flatten().chain(beside))
+        .filter(|found| found.canonicalize().is_ok_and(|target| target == plugin))
+        .filter_map(|found| std::path::absolute(found).ok())
+        // A path with `..` in it stops working when the folder that it passes through is removed.
+        .filter(|found| found.components().all(|part| part != Component::ParentDir))
+        .min_by_key(|found| !found.is_symlink());
+    Ok(best.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
 }

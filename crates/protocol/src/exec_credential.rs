@@ -47,7 +47,7 @@ impl ExecInfo {
         let Some(text) = variable else { return Ok(Self::default()) };
         serde_json::from_str(text).map_err(|_| {
             Error::permanent("KUBERNETES_EXEC_INFO is not a v1 or v1beta1 ExecCredential")
-                .hint("set the exec entry's apiVersion to client.authentication.k8s.io/v1")
+                .hint("set the exec entry's apiVersion to client.authentication.k8s.io/v1beta1")
         })
     }
 

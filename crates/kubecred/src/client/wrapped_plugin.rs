@@ -12,6 +12,8 @@ use kubecred_sources::{WrappedPlugin, input, to_json};
 
 use crate::runtime::block_on;
 
+/// Stands in for `--install-hint`.
+pub const INSTALL_HINT_VARIABLE: &str = "KUBECRED_INSTALL_HINT";
 const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(1);
 /// A wrapped plugin may call kubecred again. Nesting this deep is taken to be a cycle.
 const MAX_DEPTH: u32 = 4;
@@ -102,9 +104,17 @@ pub fn run(wrapped: &WrappedPlugin, prompter: &dyn Prompter) -> Result<Lease> {
     Ok(wrapped.lease(output.credential, output.api_version, issued_at, output.expires_at))
 }
 
+/// The entry of a parent context has its variables in `exec_env`, and not in this process.
+fn install_hint(plugin: &WrappedPlugin) -> Option<String> {
+    let in_entry = plugin.exec_env.iter().find(|(name, _)| name == INSTALL_HINT_VARIABLE);
+    (plugin.install_hint.clone())
+        .or_else(|| in_entry.map(|(_, hint)| hint.expose().to_owned()))
+        .or_else(|| std::env::var(INSTALL_HINT_VARIABLE).ok())
+}
+
 fn explain(plugin: &WrappedPlugin, cause: &RunError) -> Error {
     let error = cause.to_error(&plugin.name());
-    match (cause, &plugin.install_hint) {
+    match (cause, install_hint(plugin)) {
         (RunError::CannotStart(cause), Some(hint)) if cause.kind() == io::ErrorKind::NotFound => {
             error.hint(hint.split_whitespace().collect::<Vec<_>>().join(" "))
         }

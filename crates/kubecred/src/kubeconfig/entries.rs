@@ -9,13 +9,19 @@ use kubecred_sources::DEFAULT_ACCOUNT;
 use kubecred_sources::kube_context::kubeconfig_error;
 use serde_json::{Value, json};
 
-use crate::installation::plugin_path;
+use crate::client::wrapped_plugin::INSTALL_HINT_VARIABLE;
+use crate::installation::{is_kubecred, plugin_path};
 
-/// The `command` for an exec entry: `kubecred-exec` if PATH finds this copy, or else its full path.
+/// The one version that works in every client. Some refuse a `v1` entry. The Java clients do not
+/// tell the plugin the entry's version, and drop an answer in another.
+const API_VERSION: ApiVersion = ApiVersion::V1Beta1;
+/// What a client shows when it cannot find the entry's command.
+const INSTALL_HINT: &str = "Install kubecred. If it has moved, run `kubecred kubeconfig sync`, or \
+                            `kubecred kubeconfig convert` for an entry that sync did not add.";
+
+/// The `command` for an exec entry. It is a full path, because desktop programs have a bare `PATH`.
 pub fn plugin_command() -> Result<String> {
-    let path = plugin_path()?;
-    let name = path.file_stem().filter(|name| which::which(name).is_ok_and(|found| found == path));
-    path_text(name.map_or(path.as_path(), Path::new))
+    path_text(&plugin_path()?)
 }
 
 pub fn path_text(path: &Path) -> Result<String> {
@@ -26,8 +32,76 @@ pub fn path_text(path: &Path) -> Result<String> {
 }
 
 pub fn exec_entry(command: &str, arguments: &[String]) -> Value {
-    let (version, mode) = (ApiVersion::V1, "IfAvailable");
-    json!({"apiVersion": version, "command": command, "args": arguments, "interactiveMode": mode})
+    json!({
+        "apiVersion": API_VERSION,
+        "command": command,
+        "args": arguments,
+        "interactiveMode": "IfAvailable",
+        "installHint": INSTALL_HINT,
+    })
+}
+
+/// Makes an exec entry run kubecred with these arguments. Its `env` and other settings stay.
+pub fn redirect(exec: &mut Value, command: &str, arguments: &[String]) {
+    exec["args"] = arguments.into();
+    if is_wrap(exec["args"][0].as_str()) {
+        pass_on_install_hint(exec);
+    } else {
+        exec["apiVersion"] = json!(API_VERSION);
+    }
+    set_command(exec, command);
+}
+
+/// Repairs an exec entry that runs kubecred: what some clients fail on, and a command that cannot
+/// be found. A bare command becomes a full path only along with one of those, so that a kubeconfig
+/// that several machines share can keep the bare name.
+pub fn repair(exec: &mut Value, command: &str) {
+    let old_command = Path::new(exec["command"].as_str().unwrap_or_default());
+    let found = which::which(old_command).ok();
+    if found.as_deref().is_some_and(|program| !is_kubecred(program)) {
+        return;
+    }
+    let is_bare = old_command.components().count() <= 1;
+    // A client resolves any other relative command from the kubeconfig's folder.
+    let is_missing = (is_bare || old_command.has_root()) && found.is_none();
+    let is_refused = has_refused_version(exec["apiVersion"].as_str(), exec["args"][0].as_str());
+    if is_refused {
+        exec["apiVersion"] = json!(API_VERSION);
+    }
+    // An earlier `convert` passed the wrapped plugin's hint as an argument.
+    let hint_flag = exec["installHint"].as_str().map(|hint| format!("--install-hint={hint}"));
+    let has_hint_flag = hint_flag.is_some_and(|flag| exec["args"][1] == flag);
+    if has_hint_flag && let Some(arguments) = exec["args"].as_array_mut() {
+        arguments.remove(1);
+        pass_on_install_hint(exec);
+    }
+    if is_missing || is_bare && (is_refused || has_hint_flag) {
+        set_command(exec, command);
+    }
+}
+
+/// Whether some clients fail with an entry of this version that runs this kubecred command.
+/// `wrap` answers in its plugin's version, which the entry must therefore keep.
+pub fn has_refused_version(version: Option<&str>, subcommand: Option<&str>) -> bool {
+    json!(version) == json!(ApiVersion::V1) && !is_wrap(subcommand)
+}
+
+fn is_wrap(subcommand: Option<&str>) -> bool {
+    subcommand == Some("wrap")
+}
+
+/// Gives `wrap` the entry's `installHint`, which is about the wrapped plugin. It goes in a variable,
+/// because fabric8 passes arguments through a shell, and the C# client splits them at spaces.
+fn pass_on_install_hint(exec: &mut Value) {
+    let Some(hint) = exec["installHint"].as_str().filter(|hint| !hint.is_empty()) else { return };
+    let mut env = exec["env"].as_array().cloned().unwrap_or_default();
+    env.push(json!({"name": INSTALL_HINT_VARIABLE, "value": hint}));
+    exec["env"] = env.into();
+}
+
+fn set_command(exec: &mut Value, command: &str) {
+    exec["command"] = command.into();
+    exec["installHint"] = INSTALL_HINT.into();
 }
 
 /// `--account=NAME`, unless the account is the default one.

@@ -11,7 +11,8 @@ use kubecred_sources::{Sources, rancher, shell_words};
 
 use super::report::{Report, Step, StepError, StepResult};
 use crate::client::wrapped_plugin;
-use crate::exec_plugin::ExecPlugin;
+use crate::exec_plugin::{ExecPlugin, runs_kubecred};
+use crate::kubeconfig::entries::has_refused_version;
 use crate::selected_context::SelectedContext;
 
 const V1: &str = "client.authentication.k8s.io/v1";
@@ -92,6 +93,11 @@ fn check_exec_fields(exec: &Exec, report: &mut Report) -> StepResult {
             report.warn(error("with `interactiveMode: Always`, kubectl fails in scripts"));
         }
         Some(mode) => return Err(error(&format!("`{mode}` is not an `interactiveMode`"))),
+    }
+    if runs_kubecred(exec) && has_refused_version(version, exec.args.first().map(String::as_str)) {
+        let cause =
+            "kubectl accepts a v1 entry, but the Java clients, pykube-ng and lightkube fail";
+        report.warn(Step::Exec.error(cause, format!("set `apiVersion: {V1_BETA1}` under `exec`")));
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ use super::naming::ContextNames;
 use super::removal::{note_kept, remove_stale};
 use super::report::{Change, Report, SyncedContext};
 use crate::glob::matches_glob;
-use crate::kubeconfig::entries::{exec_entry, rename_context, unused_name};
+use crate::kubeconfig::entries::{exec_entry, rename_context, repair, unused_name};
 use crate::output::count;
 use crate::rancher_contexts::login_arguments;
 
@@ -224,12 +224,12 @@ impl<'a> Reconciler<'a> {
             self.upsert_cluster(marker, server.url("/k8s/clusters", &[id]).as_str(), trust)?;
         let has_proxy_url =
             self.edit.get(Section::Clusters, &entry).is_some_and(|it| it["proxy-url"].is_string());
-        // An existing exec entry keeps its flags, and its command if that can still be found.
+        // An existing exec entry keeps its flags and variables.
         let user = self.upsert(Section::Users, marker, |user| {
-            match user["exec"]["command"].as_str() {
-                None => user["exec"] = exec_entry(plugin_command, &arguments),
-                Some(command) if which::which(command).is_ok() => {}
-                Some(_) => user["exec"]["command"] = plugin_command.as_str().into(),
+            if user["exec"]["command"].is_string() {
+                repair(&mut user["exec"], plugin_command);
+            } else {
+                user["exec"] = exec_entry(plugin_command, &arguments);
             }
             if has_proxy_url {
                 user["exec"]["provideClusterInfo"] = true.into();

@@ -2,11 +2,11 @@
 
 use kubecred_kubeconfig::{Resolved, Section, Transaction, User};
 use kubecred_protocol::Result;
-use kubecred_sources::kube_context::kubeconfig_error;
+use kubecred_sources::kube_context::{PluginKind, kubeconfig_error};
 use serde_json::Value;
 
 use crate::kubeconfig::edit::Summary;
-use crate::kubeconfig::entries::plugin_command;
+use crate::kubeconfig::entries::{self, plugin_command};
 use crate::kubeconfig::record::{EntryChange, canonical_path};
 
 pub struct Conversion<'a> {
@@ -57,11 +57,21 @@ impl<'a> Conversion<'a> {
         self.summary.notes.push(format!("user {} was left as it is: {reason}", user.name));
     }
 
-    /// Makes an exec entry run kubecred with these arguments. Its `env` and other settings stay.
     pub fn redirect(&self, exec: &mut Value, arguments: &[String]) {
-        exec["command"] = self.plugin_command.as_str().into();
-        exec["args"] = arguments.into();
-        // kubectl would show the old plugin's installation hint when kubecred is missing.
-        exec.as_object_mut().and_then(|fields| fields.remove("installHint"));
+        entries::redirect(exec, &self.plugin_command, arguments);
+    }
+
+    /// Repairs a user that runs kubecred already.
+    pub fn repair(&mut self, user: &User) -> Result<()> {
+        if user.active_exec().is_none_or(|exec| PluginKind::of(exec) != PluginKind::Kubecred) {
+            return Ok(());
+        }
+        let old_entry = self.entry(Section::Users, &user.name);
+        let mut entry = old_entry.clone();
+        entries::repair(&mut entry["exec"], &self.plugin_command);
+        if entry != old_entry {
+            self.summary.changes.push(format!("  repair  {}: to work in every client", user.name));
+        }
+        self.replace(Section::Users, &user.name, entry)
     }
 }

@@ -111,7 +111,11 @@ fn convert_users(
     }
     for (name, contexts) in contexts_by_user {
         let user = &config.users[name];
-        if conversion.selects_any(&contexts) && !rancher.convert(conversion, user, &contexts)? {
+        if !conversion.selects_any(&contexts) {
+            continue;
+        }
+        conversion.repair(user)?;
+        if !rancher.convert(conversion, user, &contexts)? {
             plugins::convert(conversion, user, arguments.wrap)?;
         }
     }

@@ -22,7 +22,7 @@ pub fn convert(conversion: &mut Conversion<'_>, user: &User, wrap_all: bool) -> 
     }
     let program = exec.command.file_name().unwrap_or_default().display();
     let oidc = kubelogin_flags(exec).map(|flags| [&["oidc".to_owned()], flags].concat());
-    let (mut arguments, description) = match oidc {
+    let (arguments, description) = match oidc {
         Some(oidc) if is_valid_for("oidc", &oidc) => (oidc, "kubelogin to `oidc`".to_owned()),
         _ if let Some(reason) = reason_not_cached(exec)? => {
             let fix = "to cache it, wrap it by hand with --key-file or --key-env";
@@ -37,15 +37,8 @@ pub fn convert(conversion: &mut Conversion<'_>, user: &User, wrap_all: bool) -> 
         }
     };
     let mut entry = conversion.entry(Section::Users, &user.name);
-    let install_hint = entry["exec"]["installHint"].as_str().map(str::to_owned);
-    let install_hint = install_hint.filter(|hint| !hint.is_empty() && arguments[0] == "wrap");
-    // kubectl shows the hint only when the entry's own command is missing, so `wrap` gets it too.
-    arguments.splice(1..1, install_hint.iter().map(|hint| format!("--install-hint={hint}")));
     // `provideClusterInfo` is not turned on: some plugins choose an identity by the cluster.
     conversion.redirect(&mut entry["exec"], &arguments);
-    if let Some(hint) = install_hint {
-        entry["exec"]["installHint"] = hint.into();
-    }
     conversion.summary.changes.push(format!("  convert {}: {description}", user.name));
     conversion.replace(Section::Users, &user.name, entry)
 }
