@@ -1,5 +1,6 @@
 //! `run --cluster`: a kubeconfig for one job, which is written only if the job's secret works.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,15 +12,14 @@ use kubecred_daemon::file_error;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetCredential, Request};
 use kubecred_protocol::{
-    ApiVersion, Capabilities, Connection, Error, ErrorKind, Invocation, Paths, Result, sys,
-    variables,
+    Capabilities, Connection, Error, ErrorKind, Invocation, Paths, Result, sys, variables,
 };
 use kubecred_sources::rancher::{self, ListClusters, Query};
 use kubecred_sources::{DEFAULT_ACCOUNT, Sources};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client;
-use crate::installation::plugin_path;
+use crate::kubeconfig::entries::{exec_entry, plugin_command};
 
 struct Job<'a> {
     paths: &'a Paths,
@@ -27,8 +27,9 @@ struct Job<'a> {
     kubeconfig: &'a Path,
 }
 
-/// Writes the file in the job's folder, with one context named `name`, and returns its path.
-pub fn write(paths: &Paths, name: &str) -> Result<PathBuf> {
+/// Writes the file in the job's folder, and returns its path. Each name gets a context, and the
+/// first is the current one.
+pub fn write(paths: &Paths, names: &[String]) -> Result<PathBuf> {
     let caller = current_invocation(&[]);
     let no_secret = || {
         Error::permanent("--cluster needs a Rancher server and a secret in the job's variables")
@@ -40,27 +41,21 @@ pub fn write(paths: &Paths, name: &str) -> Result<PathBuf> {
     }
     let path = paths.root().join("kubeconfig");
     let job = Job { paths, server, kubeconfig: &path };
-    let id = job.find_cluster(name)?;
-    let invocation = job.invocation(Some(&id));
-    let mut cluster = json!({"server": job.server.url("/k8s/clusters", &[&id]).as_str()});
-    let trust = Sources::new().parse(&invocation)?.spec.required_trust;
-    if let Some(Trust::CaCertificates(pem)) = trust.map(Trust::from) {
-        cluster["certificate-authority-data"] = BASE64_STANDARD.encode(pem).into();
+    let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+    // kubectl refuses a file that defines a name twice.
+    for name in names.iter().collect::<BTreeSet<_>>() {
+        let (cluster, exec) = job.entries(name)?;
+        clusters.push(json!({"name": name, "cluster": cluster}));
+        users.push(json!({"name": name, "user": {"exec": exec}}));
+        contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
     }
-    let exec = json!({
-        "apiVersion": ApiVersion::V1,
-        "command": plugin_path()?.to_string_lossy(),
-        "args": job.arguments(Some(&id)),
-        "interactiveMode": "Never",
-    });
-    job.send(GetCredential { invocation, capabilities: Capabilities::command(false) })?;
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": name,
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": {"exec": exec}}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": names.first(),
+        "clusters": clusters,
+        "users": users,
+        "contexts": contexts,
     });
     sys::open_private_file(&path, File::options().write(true))
         .and_then(|mut file| writeln!(file, "{config:#}"))
@@ -69,6 +64,21 @@ pub fn write(paths: &Paths, name: &str) -> Result<PathBuf> {
 }
 
 impl Job<'_> {
+    /// The cluster entry and the exec entry for a cluster, once it has given a token.
+    fn entries(&self, name: &str) -> Result<(Value, Value)> {
+        let id = self.find_cluster(name)?;
+        let invocation = self.invocation(Some(&id));
+        let mut cluster = json!({"server": self.server.url("/k8s/clusters", &[&id]).as_str()});
+        let trust = Sources::new().parse(&invocation)?.spec.required_trust;
+        if let Some(Trust::CaCertificates(pem)) = trust.map(Trust::from) {
+            cluster["certificate-authority-data"] = BASE64_STANDARD.encode(pem).into();
+        }
+        let mut exec = exec_entry(&plugin_command()?, &self.arguments(Some(&id)));
+        exec["interactiveMode"] = "Never".into();
+        self.send(GetCredential { invocation, capabilities: Capabilities::command(false) })?;
+        Ok((cluster, exec))
+    }
+
     /// The id of the cluster with this id or name.
     fn find_cluster(&self, name: &str) -> Result<String> {
         let is_id = |it: char| it.is_ascii_alphanumeric() || it == '-';

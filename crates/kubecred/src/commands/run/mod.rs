@@ -12,7 +12,7 @@ use kubecred_daemon::{Daemon, Mode, StoreLock, file_error, logs};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, LogoutResult};
 use kubecred_protocol::{
-    Connection, Error, ErrorKind, Paths, Result, Revocation, Status, sys, variables,
+    Connection, Error, ErrorKind, Paths, Result, Revocation, Status, Timestamp, sys, variables,
 };
 use kubecred_sources::rancher;
 use tokio::sync::oneshot;
@@ -22,15 +22,17 @@ use crate::supervisor::{Exit, Supervisor, command_from, set_kubeconfig, temporar
 
 /// How long to wait for revocations, so that a slow server cannot keep a CI runner busy.
 const REVOKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// With less left than this, the next run of a daily job would fail.
+const LITTLE_TIME: Duration = Duration::from_hours(24);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubecred run -- terraform apply
   kubecred run --cluster prod -- kubectl get pods")]
 pub struct Arguments {
-    /// Give the job a kubeconfig for this Rancher cluster, by name or id
+    /// Give the job a kubeconfig for this Rancher cluster, by name or id; repeatable
     #[arg(long, value_name = "NAME")]
-    cluster: Option<String>,
+    cluster: Vec<String>,
     /// The job's command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -42,12 +44,17 @@ pub fn run(Arguments { cluster, command }: &Arguments) -> Result<ExitCode> {
         let paths = Paths::under(folder.path());
         let _daemon = RunDaemon::start(&paths)?;
         let mut job = command_from(command);
-        if let Some(cluster) = cluster.clone() {
-            let paths = paths.clone();
-            let written = supervisor.prepare(move || job_kubeconfig::write(&paths, &cluster));
+        if !cluster.is_empty() {
+            let (paths, names) = (paths.clone(), cluster.clone());
+            let written = supervisor.prepare(move || job_kubeconfig::write(&paths, &names));
             set_kubeconfig(&mut job, &written.map_err(|it| it.context("the job was not started"))?);
         }
+        // Without --cluster, the key's end is not known until the job has asked for a token.
+        let has_warned = warn_of_ending_key(&paths);
         let exit = supervisor.run_command(job.env(variables::JOB, paths.root()))?;
+        if !has_warned {
+            warn_of_ending_key(&paths);
+        }
         if matches!(exit, Exit::Like(status) if !status.success()) {
             print_failures(&paths);
         }
@@ -109,11 +116,30 @@ impl Drop for RunDaemon {
     }
 }
 
+fn status(paths: &Paths) -> Option<Status> {
+    Connection::open(paths).and_then(|mut it| it.send(GetStatus)).ok()?.ok()
+}
+
+/// Warns if the job's Rancher API key is known to expire soon, and returns whether it did.
+fn warn_of_ending_key(paths: &Paths) -> bool {
+    let logins = status(paths).map(|status| status.logins).unwrap_or_default();
+    let keys = logins.iter().filter(|login| login.details.contains_key("api_key"));
+    let mut lives = keys.filter_map(|key| Some((key, key.ends_at?.since(Timestamp::now()))));
+    let Some((key, left)) = lives.find(|(_, left)| !left.is_zero() && *left < LITTLE_TIME) else {
+        return false;
+    };
+    output::message(&format!(
+        "kubecred: the job's API key for {} expires in {}; give the job a new key",
+        key.label.server,
+        output::duration(left)
+    ));
+    true
+}
+
 /// Prints the daemon's failures after a failed job. Terraform hides a plugin's errors, and the
 /// daemon's log is deleted with the job's folder.
 fn print_failures(paths: &Paths) {
-    let status = Connection::open(paths).and_then(|mut it| it.send(GetStatus));
-    let Ok(Ok(Status { mut failures, .. })) = status else { return };
+    let Some(Status { mut failures, .. }) = status(paths) else { return };
     // A failed login is recorded again for each lease that waited for it.
     failures.dedup_by(|later, earlier| later.error == earlier.error);
     let caller = current_invocation(&[]);
