@@ -6,7 +6,9 @@ use std::time::Duration;
 use kubecred_testbed::terminal::Wiring;
 use kubecred_testbed::{PATIENCE, Terminal, Tool, tools, wait_until};
 
-use super::{SHORT, back, cluster_requests, download_kubeconfig, short_tokens_used};
+use super::{
+    SHORT, back, cluster_requests, download_kubeconfig, kube_rs_client, short_tokens_used,
+};
 use crate::jobs::key_job;
 
 #[test]
@@ -17,10 +19,7 @@ fn the_python_client_outlives_two_renewals() {
 
 #[test]
 fn kube_rs_outlives_two_renewals() {
-    let client = Path::new(env!("CARGO_BIN_EXE_kubecred")).with_file_name("examples/kube_client");
-    if !client.exists() {
-        return tools::skip("`cargo build --workspace --examples`");
-    }
+    let Some(client) = kube_rs_client() else { return };
     outlives_two_renewals(&client, &[]);
 }
 

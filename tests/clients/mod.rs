@@ -1,12 +1,14 @@
 //! Real clients, against a real API server behind the Rancher double.
 
 mod deleted_tokens;
+mod every_client;
 mod libraries;
 mod long_waits;
 mod pipelines;
 mod terraform;
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -42,6 +44,16 @@ fn download_kubeconfig(scene: &Scene, flags: &[&str]) {
     scene
         .person
         .write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER).replace("- token", &call));
+}
+
+/// `None`, announced as a skip, if the example has not been built.
+fn kube_rs_client() -> Option<PathBuf> {
+    let client = Path::new(env!("CARGO_BIN_EXE_kubecred")).with_file_name("examples/kube_client");
+    if !client.exists() {
+        tools::skip("`cargo build --workspace --examples`");
+        return None;
+    }
+    Some(client)
 }
 
 /// The token of each request to the cluster, in order.

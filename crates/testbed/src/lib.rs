@@ -19,6 +19,8 @@ pub mod keycloak;
 pub mod kubectl_proxy;
 pub mod lab;
 #[cfg(unix)]
+pub mod libraries;
+#[cfg(unix)]
 mod node;
 #[cfg(unix)]
 pub mod oidc;

@@ -1,8 +1,8 @@
-//! The Node that installs and runs the issuer: a pinned conda-forge build, or else that on `PATH`.
+//! The Node that installs and runs npm packages: a pinned conda-forge build, or else that on `PATH`.
 
 use std::env;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::tools;
@@ -20,13 +20,12 @@ pub fn find() -> Option<PathBuf> {
     pinned_folder().map(|bin| bin.join("node")).or_else(|| which::which("node").ok())
 }
 
-pub fn npm() -> anyhow::Result<Command> {
+pub fn install_packages(prefix: &Path, packages: &[&str]) -> anyhow::Result<()> {
     // npm is a script, which runs on the first node on `PATH`.
     let inherited = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths(pinned_folder().into_iter().chain(env::split_paths(&inherited)))?;
-    let mut npm = Command::new("npm");
-    npm.env("PATH", path);
-    Ok(npm)
+    let flags = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"];
+    tools::run(Command::new("npm").env("PATH", path).args(flags).arg(prefix).args(packages))
 }
 
 fn environment_name() -> String {

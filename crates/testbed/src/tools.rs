@@ -126,7 +126,7 @@ pub fn find(tool: Tool) -> Option<PathBuf> {
         (Tool::TerraformProviderKubernetes | Tool::TerraformProviderRancher, true) => {
             Some(tool.prefix().join("plugins"))
         }
-        (Tool::PythonClient, true) => Some(python_in(tool)),
+        (Tool::PythonClient, true) => Some(python_in(&tool.prefix())),
         (
             Tool::TerraformProviderKubernetes | Tool::TerraformProviderRancher | Tool::PythonClient,
             false,
@@ -182,9 +182,25 @@ fn install_one(tool: Tool) -> anyhow::Result<PathBuf> {
         if tool != Tool::PythonClient {
             return create_environment(prefix, &[tool.package()]);
         }
-        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(prefix))?;
-        run(Command::new(python_in(tool)).args(["-m", "pip", "install", tool.package()]))
+        create_python_environment(prefix, &[tool.package()])
     })
+}
+
+pub(crate) fn create_python_environment(prefix: &Path, packages: &[&str]) -> anyhow::Result<()> {
+    run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(prefix))?;
+    run(Command::new(python_in(prefix)).args(["-m", "pip", "install"]).args(packages))
+}
+
+/// A command that runs a goal of Maven's dependency plugin in `folder`, with its repository there.
+#[cfg(unix)]
+pub(crate) fn maven(goal: &str, folder: &Path) -> Command {
+    let mut command = Command::new("mvn");
+    command
+        .args(["--batch-mode", "--quiet"])
+        .arg(format!("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:{goal}"))
+        .arg(format!("-Dmaven.repo.local={}", folder.join("repository").display()))
+        .current_dir(folder);
+    command
 }
 
 fn create_environment(prefix: &Path, arguments: &[&str]) -> anyhow::Result<()> {
@@ -192,8 +208,8 @@ fn create_environment(prefix: &Path, arguments: &[&str]) -> anyhow::Result<()> {
     run(Command::new("micromamba").args(flags).arg("--prefix").arg(prefix).args(arguments))
 }
 
-fn python_in(tool: Tool) -> PathBuf {
-    tool.prefix().join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
+pub(crate) fn python_in(prefix: &Path) -> PathBuf {
+    prefix.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
 }
 
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, Seek};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use kubecred_testbed::{Tool, keycloak, oidc, tools};
+use kubecred_testbed::{Tool, keycloak, libraries, oidc, tools};
 
 use crate::{released, workspace};
 
@@ -35,6 +35,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     tools::install(&Tool::ALL);
     oidc::install();
     keycloak::install();
+    libraries::install();
     if !arguments.filters.is_empty() {
         return workspace::run(cargo_test().args(&arguments.filters));
     }

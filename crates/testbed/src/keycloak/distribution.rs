@@ -12,7 +12,6 @@ use crate::tools;
 
 const VERSION: &str = "26.4.7";
 const SHA256: &str = "aca60ab72ae4d67adc6b8fe7fca5e08d16a6bb5e4a4f2ebb54050e3f5503fd2b";
-const COPY_GOAL: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy";
 
 /// The name and the password of the administrator.
 pub(super) const ADMIN: &str = "admin";
@@ -52,11 +51,9 @@ fn prefix() -> PathBuf {
 fn fill(prefix: &Path) -> anyhow::Result<()> {
     let download = tempfile::tempdir()?;
     tools::run(
-        Command::new("mvn")
-            .args(["--batch-mode", "--quiet", COPY_GOAL, "-DoutputDirectory=."])
-            .arg(format!("-Dartifact=org.keycloak:keycloak-quarkus-dist:{VERSION}:tar.gz"))
-            .arg(format!("-Dmaven.repo.local={}", download.path().join("repository").display()))
-            .current_dir(download.path()),
+        tools::maven("copy", download.path())
+            .arg("-DoutputDirectory=.")
+            .arg(format!("-Dartifact=org.keycloak:keycloak-quarkus-dist:{VERSION}:tar.gz")),
     )?;
     let archive = download.path().join(format!("keycloak-quarkus-dist-{VERSION}.tar.gz"));
     let digest = hex::encode(Sha256::digest(fs::read(&archive)?));

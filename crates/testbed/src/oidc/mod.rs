@@ -72,10 +72,7 @@ fn prefix() -> PathBuf {
 }
 
 fn try_install() -> anyhow::Result<PathBuf> {
-    let flags = ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"];
-    tools::cached(prefix(), |prefix| {
-        tools::run(node::npm()?.args(flags).arg(prefix).args(PACKAGES))
-    })
+    tools::cached(prefix(), |prefix| node::install_packages(prefix, &PACKAGES))
 }
 
 impl Issuer {
