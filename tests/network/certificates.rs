@@ -64,14 +64,19 @@ fn a_server_certificate_marked_as_a_ca_needs_a_good_chain_as_with_kubectl() {
         root root; root twin; sign middle root
         sign good middle; cat middle.pem >> good.pem
         sign forged twin
-        sign client root extendedKeyUsage=clientAuth"#;
+        sign client root extendedKeyUsage=clientAuth
+        sign server root extendedKeyUsage=serverAuth"#;
     person.run("sh", &["-c", script]).success();
     let read = |name: &str| std::fs::read_to_string(person.home().join(name)).unwrap();
-    for (name, refusal) in
-        [("good", None), ("forged", Some("unknown authority")), ("client", Some("RequiredEku"))]
-    {
+    for (name, trusted, refusal) in [
+        ("good", "root.pem", None),
+        ("forged", "root.pem", Some("unknown authority")),
+        ("client", "root.pem", Some("RequiredEku")),
+        ("server", "server.pem", None),
+        ("client", "client.pem", Some("RequiredEku")),
+    ] {
         let [chain, key] = ["pem", "key"].map(|extension| read(&format!("{name}.{extension}")));
-        let pki = Pki::from_pem(&read("root.pem"), &chain, &key);
+        let pki = Pki::from_pem(&read(trusted), &chain, &key);
         let rancher = Rancher::start_with_pki(Generation::V2_12, pki);
         rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
         person.write_kubeconfig(&rancher.kubeconfig(&rancher.add_user("ann"), CLUSTER));

@@ -2,7 +2,7 @@
 //!
 //! webpki has no option for this. So it gets a copy of the certificate with the mark cleared, and
 //! signature algorithms that check the original's bytes in place of the copy's. All of its other
-//! rules still apply: issuers, dates, key usage and name constraints.
+//! rules still apply: issuers, dates, extended key usage and name constraints.
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{
@@ -39,13 +39,14 @@ pub fn verify_chain(
     parsed.verify_for_usage(&algorithms, anchors, intermediates, now, usage, None, None).map(drop)
 }
 
-/// The position of the byte that says `CA:TRUE`.
+/// The position of the byte that says `CA:TRUE`. If another field imitates the extension, the real
+/// mark stays set in the copy, which webpki then refuses.
 fn ca_mark_position(der: &[u8]) -> Option<usize> {
     (0..der.len()).find_map(|start| {
         let extension = der[start..].strip_prefix(&BASIC_CONSTRAINTS)?;
-        // An extension may be marked as critical. Its value is an OCTET STRING that holds a
-        // SEQUENCE, which starts with the BOOLEAN.
-        let value = extension.strip_prefix(&[0x01, 0x01, 0xff]).unwrap_or(extension);
+        // A BOOLEAN may say whether the extension is critical. The extension's value is an OCTET
+        // STRING that holds a SEQUENCE, which starts with the mark.
+        let ([0x01, 0x01, _, value @ ..] | value) = extension;
         let [0x04, _, 0x30, _, 0x01, 0x01, 0xff, rest @ ..] = value else { return None };
         Some(der.len() - rest.len() - 1)
     })

@@ -33,10 +33,8 @@ pub fn client_config(
                 .map_err(|error| tls_setup(&error))?,
         )),
         Trust::System | Trust::CaCertificates(_) => {
-            let mut store = RootCertStore::empty();
-            store.add_parsable_certificates(roots.iter().cloned());
-            let builder =
-                WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone());
+            let store = Arc::new(root_store(&roots));
+            let builder = WebPkiServerVerifier::builder_with_provider(store, provider.clone());
             Some(builder.build().map_err(|_| {
                 Error::permanent("the CA certificate is damaged").hint("fetch it again")
             })?)
@@ -49,15 +47,9 @@ pub fn client_config(
         client_key.map(|(chain, key)| certified_key(chain, key, &provider)).transpose()?;
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
-        .map_err(|error| tls_setup(&error))?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier {
-            chain,
-            roots,
-            name,
-            provider,
-            observer,
-        }));
+        .map_err(|error| tls_setup(&error))?;
+    let verifier = Arc::new(Verifier { chain, roots, name, provider, observer });
+    let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
     let mut tls = match client_key {
         Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
         None => builder.with_no_client_auth(),
@@ -102,6 +94,12 @@ fn roots(config: &ConnectionConfig) -> Result<Vec<CertificateDer<'static>>> {
     Ok(rustls_native_certs::load_certs_from_paths(file, folder).certs)
 }
 
+fn root_store(roots: &[CertificateDer<'_>]) -> RootCertStore {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(roots.iter().cloned());
+    store
+}
+
 #[derive(Debug)]
 struct Verifier {
     /// `None` accepts any certificate.
@@ -113,32 +111,32 @@ struct Verifier {
 }
 
 impl Verifier {
+    /// Makes the checks that webpki skips once it finds that a server's certificate is a CA's.
     fn verify_marked_as_ca(
         &self,
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), CertificateError> {
-        let mut store = RootCertStore::empty();
-        if self.roots.is_empty() {
+        let is_trusted = self.roots.contains(certificate);
+        let store = if is_trusted {
+            // webpki then checks the certificate itself, and ends by finding no issuer.
+            RootCertStore::empty()
+        } else if self.roots.is_empty() {
             // The platform's verifier keeps its roots to itself.
-            store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            root_store(&rustls_native_certs::load_native_certs().certs)
         } else {
-            store.add_parsable_certificates(self.roots.iter().cloned());
-        }
-        let result = ca_as_server::verify_chain(
-            certificate,
-            intermediates,
-            &store.roots,
-            &self.provider,
-            now,
-        );
-        result.map_err(|error| match error {
-            webpki::Error::UnknownIssuer | webpki::Error::InvalidSignatureForPublicKey => {
-                CertificateError::UnknownIssuer
+            root_store(&self.roots)
+        };
+        let anchors = &store.roots;
+        match ca_as_server::verify_chain(certificate, intermediates, anchors, &self.provider, now) {
+            Ok(()) => Ok(()),
+            Err(webpki::Error::UnknownIssuer) if is_trusted => Ok(()),
+            Err(webpki::Error::UnknownIssuer | webpki::Error::InvalidSignatureForPublicKey) => {
+                Err(CertificateError::UnknownIssuer)
             }
-            other => CertificateError::Other(OtherError(Arc::new(other))),
-        })
+            Err(other) => Err(CertificateError::Other(OtherError(Arc::new(other)))),
+        }
     }
 }
 
@@ -157,7 +155,8 @@ impl ServerCertVerifier for Verifier {
         }
         let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
         let name = self.name.as_ref().unwrap_or(host);
-        // As in Go, a certificate that is itself trusted needs no issuer. Dates and name still count.
+        // As in Go, a certificate that is itself trusted needs no issuer. Its dates, usage and
+        // name still count.
         let is_trusted = self.roots.contains(certificate);
         let intermediates = if is_trusted { &[] } else { intermediates };
         let fault = match chain.verify_server_cert(certificate, intermediates, name, ocsp, now) {
@@ -165,11 +164,10 @@ impl ServerCertVerifier for Verifier {
             result => return result,
         };
         let is_about_issuer = is_issuer_unknown(&fault) || is_signature_unsupported(&fault);
-        match (is_trusted, is_marked_as_ca(&fault)) {
-            (true, true) => {}
-            (true, false) if is_about_issuer => {}
-            (false, true) => self.verify_marked_as_ca(certificate, intermediates, now)?,
-            (_, false) => return Err(fault.into()),
+        if is_marked_as_ca(&fault) {
+            self.verify_marked_as_ca(certificate, intermediates, now)?;
+        } else if !(is_trusted && is_about_issuer) {
+            return Err(fault.into());
         }
         verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
         Ok(ServerCertVerified::assertion())
@@ -181,12 +179,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(
-            message,
-            certificate,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        let algorithms = &self.provider.signature_verification_algorithms;
+        verify_tls12_signature(message, certificate, signed, algorithms)
     }
 
     fn verify_tls13_signature(
@@ -195,12 +189,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(
-            message,
-            certificate,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        let algorithms = &self.provider.signature_verification_algorithms;
+        verify_tls13_signature(message, certificate, signed, algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
