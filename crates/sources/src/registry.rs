@@ -70,11 +70,6 @@ impl Sources {
         command_line.is_some_and(|parsed| source.parse_reads_files(&parsed.0, invocation))
     }
 
-    /// The context in which to follow a kubeconfig's exec entries on behalf of this invocation.
-    pub fn parse_context<'a>(&'a self, invocation: &'a Invocation) -> ParseContext<'a> {
-        ParseContext { invocation, visited: &[], parser: self }
-    }
-
     /// Why a source's command line is invalid. A value may be a secret, so only a flag is named.
     pub fn usage_error(&self, invocation: &Invocation) -> Option<Error> {
         let command = Self::command(self.source_for(invocation)?);

@@ -296,7 +296,7 @@ impl ResourceClient {
             let source = self.credential_source.clone();
             let credential = tokio::task::spawn_blocking(move || source()).await;
             let credential = credential.map_err(|error| Error::permanent(error.to_string()))??;
-            *client = Arc::new(refused.with_credential(credential));
+            Arc::make_mut(&mut client).credential = credential;
         }
         Ok(())
     }

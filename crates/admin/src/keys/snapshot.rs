@@ -8,10 +8,10 @@ use kubecred_api::kubernetes::{
 use kubecred_console::runtime::block_on;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Details, Error, Label, LoginState, Result, Timestamp};
-use kubecred_sources::Sources;
 use kubecred_sources::service_account::{
     ClusterFlags, EARLIER_SIGNING_KEY, KubeconfigCache, NAME, SIGNING_KEY, UserCredential,
 };
+use kubecred_sources::{ParseContext, Sources};
 
 use super::history::KeyHistory;
 use super::rotation::Rotation;
@@ -106,7 +106,7 @@ impl SnapshotFlags {
         // Using the `service-account` invocation shares that command's cached credential for a
         // wrapped plugin.
         let (sources, invocation) = (Sources::new(), current_invocation(&[NAME.to_owned()]));
-        let context = sources.parse_context(&invocation);
+        let context = ParseContext { invocation: &invocation, visited: &[], parser: &sources };
         let user = self.cluster_flags.user(&context, &KubeconfigCache::default())?;
         let credential = match user.credential {
             UserCredential::Static(credential) => credential?,

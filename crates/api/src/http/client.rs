@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::BufReader;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use kubecred_protocol::{Component, Error, Key, Result, Secret, Timestamp};
@@ -81,35 +81,9 @@ enum Failure {
     Other(Error),
 }
 
-/// A connection that met its trust settings, described so that a browser can make one like it.
-pub struct ServerConnection {
-    /// The chain that the server presented, as DER, starting with its own certificate.
-    pub certificates: Vec<Vec<u8>>,
-    pub proxy: Option<ProxyInUse>,
-}
-
-pub struct ProxyInUse {
-    /// The proxy's URL, without its user and password.
-    pub address: String,
-    pub no_proxy: Option<String>,
-}
-
 impl HttpClient {
-    /// Gets `url` over a new connection, and describes that connection.
-    pub async fn inspect(config: &ConnectionConfig, url: url::Url) -> Result<ServerConnection> {
-        let (observer, chains) = mpsc::channel();
-        let client = Self::new(config, Some(observer))?;
-        let response = client.send(client.request(Method::GET, url, None)).await?;
-        let route = &client.0.routes[client.0.working_route.load(Ordering::Relaxed)];
-        let no_proxy = route.no_proxy.clone();
-        Ok(ServerConnection {
-            // Any earlier handshake was with an HTTPS proxy, or on a route that failed.
-            certificates: chains.try_iter().last().unwrap_or_default(),
-            proxy: response.proxy.map(|address| ProxyInUse { address, no_proxy }),
-        })
-    }
-
-    fn new(config: &ConnectionConfig, observer: Option<tls::ChainObserver>) -> Result<Self> {
+    /// A client with connections of its own. [`HttpPool::client`] shares them.
+    pub fn new(config: &ConnectionConfig, observer: Option<tls::ChainObserver>) -> Result<Self> {
         let tls = tls::client_config(config, observer)?;
         Ok(Self(Arc::new(Shared {
             request_builder: reqwest_client(&tls, None)?,
@@ -118,6 +92,11 @@ impl HttpClient {
             working_route: AtomicUsize::new(0),
             connections: Mutex::default(),
         })))
+    }
+
+    /// The route that last got a response.
+    pub fn working_route(&self) -> &Route {
+        &self.0.routes[self.0.working_route.load(Ordering::Relaxed)]
     }
 
     /// Starts a request, to be finished by [`HttpClient::send`].

@@ -15,7 +15,7 @@ mod tls;
 mod trust;
 
 pub use blocking::run_blocking;
-pub use client::{HttpClient, HttpPool, ProxyInUse, ServerConnection};
+pub use client::{HttpClient, HttpPool};
 pub use config::{ConnectionConfig, NetworkConfig};
 pub use paging::{Page, Pages};
 pub use proxy::Route;

@@ -10,6 +10,7 @@ use crate::http::{
     ConnectionConfig, HttpPool, Method, RequestBuilder, Response, ResponseLimit, StatusCode,
 };
 
+#[derive(Clone)]
 pub struct KubeClient {
     http: HttpPool,
     pub endpoint: ClusterEndpoint,
@@ -33,11 +34,6 @@ impl KubeClient {
         Self::new(&self.http, endpoint, Credential::bearer(token.clone()))
     }
 
-    /// The same client with a newer credential of the same user.
-    pub fn with_credential(&self, credential: Credential) -> Self {
-        Self::new(&self.http, self.endpoint.clone(), credential).described_as(&self.description)
-    }
-
     /// The service account that the client's token belongs to, if any.
     pub fn service_account(&self) -> Option<NamespacedName> {
         TokenClaims::parse(self.credential.token.as_ref()?).account
@@ -46,11 +42,6 @@ impl KubeClient {
     /// Returns a response of any status.
     pub async fn get(&self, path: &str) -> Result<Response> {
         self.send(Method::GET, self.endpoint.url(path, &[]), |request| request).await
-    }
-
-    /// Gets the endpoint's URL exactly as it is, with any trailing slash.
-    pub async fn get_server_url(&self) -> Result<Response> {
-        self.send(Method::GET, self.endpoint.server.clone(), |request| request).await
     }
 
     /// Whether the server accepts the credential. `GET /api` is the cheapest request that is closed

@@ -73,7 +73,7 @@ async fn try_rancher_cli_token(
     let has_login_flags = options.username.is_some()
         || options.stdin_secret.is_some()
         || options.provider_flags.auth_provider.is_some()
-        || options.provider_flags.auth_flow.is_some_and(AuthFlow::works_at_every_provider)
+        || options.provider_flags.auth_flow.is_some_and(works_at_every_provider)
         || options.rotate;
     if has_login_flags || !context.defaults.details.is_empty() {
         return Ok(None);
@@ -144,6 +144,10 @@ async fn log_in_at_provider(
     }
 }
 
+fn works_at_every_provider(flow: AuthFlow) -> bool {
+    matches!(flow, AuthFlow::Window | AuthFlow::Issuer | AuthFlow::Paste)
+}
+
 /// The flow that is named or remembered, if it is one of those that work at every provider.
 fn provider_independent_flow(
     params: &InteractiveRancherLogin,
@@ -159,7 +163,7 @@ fn provider_independent_flow(
         applies.then_some(flow)
     };
     let named = flags.auth_flow.or(flags.oidc_client_id.as_ref().map(|_| AuthFlow::Issuer));
-    let flow = named.or_else(remembered).filter(|flow| flow.works_at_every_provider());
+    let flow = named.or_else(remembered).filter(|flow| works_at_every_provider(*flow));
     flow.filter(|_| options.stdin_secret.is_none())
 }
 

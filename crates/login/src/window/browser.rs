@@ -8,9 +8,9 @@ use std::process::{Child, Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kubecred_api::http::ProxyInUse;
 use kubecred_protocol::sys;
 
+use super::connection::ProxyInUse;
 use super::devtools::{Call, DevTools};
 use super::pipes::spawn_with_pipes;
 

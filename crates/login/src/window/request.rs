@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use kubecred_api::http::ServerConnection;
 use url::Url;
+
+use super::connection::ServerConnection;
 
 pub struct WindowRequest<'a> {
     pub page: &'a Url,

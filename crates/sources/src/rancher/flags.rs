@@ -88,10 +88,6 @@ pub enum AuthFlow {
 }
 
 impl AuthFlow {
-    pub fn works_at_every_provider(self) -> bool {
-        matches!(self, Self::Window | Self::Issuer | Self::Paste)
-    }
-
     /// The value of `--auth-flow`.
     pub fn name(self) -> String {
         self.to_possible_value().expect("no variant is skipped").get_name().to_owned()

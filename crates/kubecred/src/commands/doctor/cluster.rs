@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_api::http::{Response, StatusCode, Trust};
+use kubecred_api::http::{Method, Response, StatusCode, Trust};
 use kubecred_api::kubernetes::{KubeClient, is_unauthenticated};
 use kubecred_api::oauth::jwt::Jwt;
 use kubecred_api::rancher::Bearer;
@@ -122,13 +122,12 @@ fn check_clock(response: &Response, report: &mut Report) {
 pub fn check_discovery(selected: &SelectedContext<'_>, credential: &Credential) -> StepResult {
     let step = Step::Authentication;
     for path in DISCOVERY_PATHS {
-        let mut client = selected.client(credential.clone());
+        let client = selected.client(credential.clone());
         let mut response = step.check(block_on(client.get(path)))?;
         let mut request = format!("{}/{path}", client.endpoint.address());
         if let Some(target) = redirect_within(&client.endpoint.server, &response) {
             request = format!("{request}, redirected to {}", target.path());
-            client.endpoint.server = target;
-            response = step.check(block_on(client.get_server_url()))?;
+            response = step.check(block_on(client.send(Method::GET, target, |request| request)))?;
         }
         let attempt = format!("kubectl's discovery fails at {request}");
         if is_unauthenticated(&response) {

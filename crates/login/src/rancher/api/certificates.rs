@@ -1,12 +1,13 @@
 //! The certificates that a server presents and publishes.
 
-use kubecred_api::http::{HttpClient, ServerConnection};
 use kubecred_api::rancher::RancherClient;
 use kubecred_protocol::Result;
 
+use crate::window::ServerConnection;
+
 /// Makes a new connection to the server, and returns its certificates and proxy.
 pub async fn inspect_connection(client: &RancherClient) -> Result<ServerConnection> {
-    HttpClient::inspect(&client.connection, client.server.url("/rancherversion", &[])).await
+    ServerConnection::inspect(&client.connection, client.server.url("/rancherversion", &[])).await
 }
 
 /// The text of `/cacerts`: the CA certificates that the server claims to use, as PEM.
