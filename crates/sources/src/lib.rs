@@ -10,6 +10,7 @@
 
 mod account;
 mod caller;
+mod file_version;
 mod flags;
 pub mod input;
 pub mod kube_context;

@@ -3,7 +3,7 @@
 use kubecred_protocol::{Error, ErrorKind, Result, Secret, Timestamp};
 use url::{Url, form_urlencoded};
 
-use super::errors::{ends_login, error_code, refuses_client, response_error};
+use super::errors::{ends_login, refuses_client, response_error};
 use super::token_response::TokenResponse;
 use crate::http::{ConnectionConfig, HttpPool, Method, Response, Trust};
 
@@ -62,21 +62,9 @@ impl OAuthClient {
         })
     }
 
-    /// `None` if the server refuses the scope.
-    pub async fn try_client_credentials(
-        &self,
-        parameters: &[(&str, &str)],
-    ) -> Result<Option<TokenResponse>> {
+    pub async fn client_credentials(&self, parameters: &[(&str, &str)]) -> Result<PostResponse> {
         let form = [&[("grant_type", "client_credentials")], parameters].concat();
-        let reply = self.post(&self.token_url, &form, self.secret_in_form).await?;
-        if error_code(&reply.response).as_deref() == Some("invalid_scope") {
-            return Ok(None);
-        }
-        reply.tokens().map(Some)
-    }
-
-    pub async fn client_credentials(&self, parameters: &[(&str, &str)]) -> Result<TokenResponse> {
-        self.request_tokens(&[&[("grant_type", "client_credentials")], parameters].concat()).await
+        self.post(&self.token_url, &form, self.secret_in_form).await
     }
 
     pub async fn revoke(&self, endpoint: &Url, token: &Secret, hint: TokenTypeHint) -> Result<()> {
@@ -120,16 +108,14 @@ impl OAuthClient {
         secret_in_form: bool,
     ) -> Result<PostResponse> {
         let requested_at = Timestamp::now();
-        let mut response = match (
-            self.send(&self.connection, url, form, secret_in_form).await,
-            &self.fallback_trust,
-        ) {
-            (Err(Error { kind: ErrorKind::UnknownCa, .. }), Some(trust)) => {
-                let fallback = ConnectionConfig { trust: trust.clone(), ..self.connection.clone() };
-                self.send(&fallback, url, form, secret_in_form).await
-            }
-            (result, _) => result,
-        }?;
+        let mut result = self.send(&self.connection, url, form, secret_in_form).await;
+        if let Err(Error { kind: ErrorKind::UnknownCa, .. }) = result
+            && let Some(trust) = self.fallback_trust.clone()
+        {
+            let fallback = ConnectionConfig { trust, ..self.connection.clone() };
+            result = self.send(&fallback, url, form, secret_in_form).await;
+        }
+        let mut response = result?;
         let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
         for secret in sent.map(|(_, value)| Secret::from(*value)).chain(self.secret.clone()) {
             response.redact(&secret);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kubecred_api::http::Trust;
+use kubecred_api::oauth::error_code;
 use kubecred_protocol::{Error, Issued, Result};
 
 use super::lease::{lease_from_tokens, no_access_token_error};
@@ -34,11 +35,12 @@ impl IssueLease for ClientCredentialsGrant {
         let scopes = [params.scope(!params.flags.oidc_use_access_token), params.scope(false)];
         let [preferred, without_openid] =
             scopes.each_ref().map(|scope| params.request_parameters(&[("scope", scope)]));
-        let tokens = match client.try_client_credentials(&preferred).await? {
-            Some(tokens) => tokens,
-            // Okta refuses `openid` with this grant.
-            None => client.client_credentials(&without_openid).await?,
-        };
+        let mut reply = client.client_credentials(&preferred).await?;
+        // Okta refuses `openid` with this grant.
+        if error_code(&reply.response).as_deref() == Some("invalid_scope") {
+            reply = client.client_credentials(&without_openid).await?;
+        }
+        let tokens = reply.tokens()?;
         // Few issuers return an ID token for this grant, so the access token is the fallback.
         let uses_access_token = params.flags.oidc_use_access_token || tokens.id_token.is_none();
         if !uses_access_token {

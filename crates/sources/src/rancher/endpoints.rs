@@ -1,8 +1,7 @@
 //! Waiting until a cluster's authorized endpoints accept a new token. Rancher copies a token to
 //! them some time after creating it, and does not say when it has.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
@@ -12,7 +11,7 @@ use kubecred_protocol::{Credential, Result, Timestamp, TokenToRevoke};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::recent::{Recent, is_recent, login_token_key};
+use super::recent::{Recent, login_token_key};
 use crate::TaskContext;
 
 /// Endpoints rarely change, and finding those of nodes makes Rancher generate a kubeconfig.
@@ -27,8 +26,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct EndpointCache {
-    /// The endpoints of clusters that have some, and when they were fetched, by `server/cluster id`.
-    found: Mutex<HashMap<String, (Timestamp, Vec<Endpoint>)>>,
+    /// The endpoints of clusters that have some, by `server/cluster id`.
+    found: Recent<OnceLock<Vec<Endpoint>>>,
     lookups: Recent<Lookups>,
 }
 
@@ -48,25 +47,18 @@ impl EndpointCache {
         cluster: &str,
         context: &TaskContext,
     ) -> Result<Result<Vec<Endpoint>, Absence>> {
-        let lock = || self.found.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = format!("{}/{cluster}", client.server);
-        let now = Timestamp::now();
-        if let Some((_, cached)) =
-            lock().get(&key).filter(|(fetched_at, _)| is_recent(*fetched_at, CACHE_TTL))
-        {
-            return Ok(Ok(cached.clone()));
+        let cached = self.found.get(&format!("{}/{cluster}", client.server), CACHE_TTL);
+        if let Some(endpoints) = cached.get() {
+            return Ok(Ok(endpoints.clone()));
         }
         let lookups = self.lookups.get(&login_token_key(context)?, LIST_TTL);
+        let discard = |id: &str| context.discard(TokenToRevoke::new(id, None));
         let endpoints = match lookups.cluster(client, cluster).await? {
-            Ok(cluster) => {
-                client
-                    .endpoints_of(&cluster, |id| context.discard(TokenToRevoke::new(id, None)))
-                    .await?
-            }
+            Ok(cluster) => client.endpoints_of(&cluster, discard).await?,
             Err(absence) => return Ok(Err(absence)),
         };
         if !endpoints.is_empty() {
-            lock().insert(key, (now, endpoints.clone()));
+            cached.get_or_init(|| endpoints.clone());
         }
         Ok(Ok(endpoints))
     }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use crate::TaskContext;
 
-/// A value for each login token, which is replaced by the default when it is too old.
+/// A value for each key, which is replaced by the default when it is too old.
 #[derive(Default)]
 pub struct Recent<T>(Mutex<HashMap<String, (Timestamp, Arc<T>)>>);
 

@@ -1,21 +1,16 @@
 //! A cache of parsed kubeconfigs, so that a warm call parses no YAML.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
 
 use kubecred_kubeconfig::{FileList, Kubeconfig};
 use kubecred_protocol::{Result, sys};
 
+use crate::file_version::FileVersion;
 use crate::input;
 use crate::kube_context::kubeconfig_error;
 
 const CAPACITY: usize = 64;
-/// A file that changed more recently than this is not cached. File times are coarse, so a second
-/// change might not show.
-const MIN_FILE_AGE: Duration = Duration::from_secs(2);
 
 /// One for each file of a list. A missing file has no version.
 type FileVersions = Vec<Option<FileVersion>>;
@@ -49,7 +44,7 @@ impl KubeconfigCache {
             files.paths().iter().try_for_each(|path| input::check_file(path, "the kubeconfig"))?;
         }
         let context = context.unwrap_or_default();
-        let versions: FileVersions = files.paths().iter().map(|it| FileVersion::of(it)).collect();
+        let versions: FileVersions = files.paths().iter().map(FileVersion::of).collect();
         let previous = self.lock().iter().find(|entry| entry.files == *files).cloned();
         if let Some(entry) = &previous
             && entry.versions.as_ref() == Some(&versions)
@@ -57,8 +52,8 @@ impl KubeconfigCache {
         {
             return Ok(entry.config.clone());
         }
-        let is_settled = versions.iter().flatten().all(|it| it.age() > MIN_FILE_AGE);
-        let mut config = Kubeconfig::load(files).map_err(|it| kubeconfig_error(&it))?;
+        let is_settled = versions.iter().flatten().all(FileVersion::is_settled);
+        let mut config = Kubeconfig::load(files).map_err(kubeconfig_error)?;
         // The other contexts in use stay, so that a changed file is parsed once for all of them.
         let mut contexts = previous.map(|entry| entry.contexts.clone()).unwrap_or_default();
         contexts.retain(|name| name.is_empty() || config.contexts.contains_key(name));
@@ -92,36 +87,14 @@ fn keep_only(config: &mut Kubeconfig, names: &BTreeSet<String>) {
     users.retain(|name, _| contexts.values().any(|context| context.user.as_ref() == Some(name)));
 }
 
-#[derive(PartialEq, Eq)]
-struct FileVersion {
-    length: u64,
-    modified: SystemTime,
-    /// The inode and its change time, which `cp -p` and `mv` cannot preserve.
-    #[cfg(unix)]
-    inode: (u64, i64, i64),
-}
-
-impl FileVersion {
-    fn of(path: &Path) -> Option<Self> {
-        #[cfg(unix)]
-        use std::os::unix::fs::MetadataExt;
-        let file = fs::metadata(path).ok()?;
-        Some(Self {
-            length: file.len(),
-            modified: file.modified().ok()?,
-            #[cfg(unix)]
-            inode: (file.ino(), file.ctime(), file.ctime_nsec()),
-        })
-    }
-
-    fn age(&self) -> Duration {
-        self.modified.elapsed().unwrap_or_else(|in_future| in_future.duration())
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::path::Path;
+    use std::time::SystemTime;
+
     use super::*;
+    use crate::file_version::MIN_FILE_AGE;
 
     /// A kubeconfig that is old enough to be cached.
     fn old_kubeconfig(folder: &Path) -> FileList {

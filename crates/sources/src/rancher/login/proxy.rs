@@ -5,16 +5,16 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fs, thread};
 
-use kubecred_api::http::Route;
-use kubecred_api::http::run_blocking;
+use kubecred_api::http::{Route, run_blocking};
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
 use kubecred_protocol::{ExecInfo, Invocation, Secret, sys, variables};
 
 use crate::caller::FindProxyUrls;
+use crate::file_version::FileVersion;
 use crate::kube_context::kubeconfig_files;
 use crate::{CallerSettings, network_config};
 
@@ -22,8 +22,7 @@ use crate::{CallerSettings, network_config};
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const FIELD: &str = "proxy-url";
 
-/// Each file with its size and the time of its last change.
-type FileVersions = Vec<(PathBuf, u64, Option<SystemTime>)>;
+type FileVersions = Vec<(PathBuf, FileVersion)>;
 /// The distinct pairs of a cluster's server and `proxy-url`, with the current context's first.
 type ClusterProxies = Vec<(Server, Option<Secret>)>;
 
@@ -53,9 +52,7 @@ pub fn caller_settings(
     let mut caller = CallerSettings { network: network_config(invocation), ..Default::default() };
     match passed_proxy_url(server, invocation) {
         Some(url) => caller.network.route = Route::through(url),
-        None => {
-            caller.proxy_lookup = Some(KubeconfigLookup::shared(server, invocation, cache));
-        }
+        None => caller.proxy_lookup = Some(KubeconfigLookup::shared(server, invocation, cache)),
     }
     caller
 }
@@ -63,7 +60,7 @@ pub fn caller_settings(
 fn passed_proxy_url(server: &Server, invocation: &Invocation) -> Option<Secret> {
     let text = invocation.variable(variables::EXEC_INFO).filter(|text| text.contains(FIELD))?;
     let info = ExecInfo::parse(Some(text)).ok()?;
-    let cluster = info.cluster().filter(|it| it.server.parse().as_ref() == Ok(server))?;
+    let cluster = info.cluster().filter(|cluster| cluster.server.parse().as_ref() == Ok(server))?;
     cluster.proxy_url.clone().filter(|url| !url.expose().is_empty())
 }
 
@@ -103,11 +100,11 @@ impl FindProxyUrls for KubeconfigLookup {
         let (sender, receiver) = mpsc::channel();
         let location = self.location.clone();
         let cache = self.cache.clone();
-        let _ =
-            thread::Builder::new().spawn(move || sender.send(cluster_proxies(&location, &cache)));
-        let all =
-            run_blocking(|| receiver.recv_timeout(READ_TIMEOUT)).unwrap_or_default().into_iter();
-        let urls: Vec<_> = all.filter(|it| it.0 == self.server).map(|(_, url)| url).collect();
+        let read = move || sender.send(cluster_proxies(&location, &cache));
+        let _ = thread::Builder::new().spawn(read);
+        let proxies = run_blocking(|| receiver.recv_timeout(READ_TIMEOUT)).unwrap_or_default();
+        let at_server = proxies.into_iter().filter(|(server, _)| *server == self.server);
+        let urls: Vec<_> = at_server.map(|(_, url)| url).collect();
         if urls.iter().any(Option::is_some) { urls } else { Vec::new() }
     }
 }
@@ -116,9 +113,8 @@ fn cluster_proxies(location: &Invocation, cache: &ProxyUrlCache) -> ClusterProxi
     let Ok(files) = kubeconfig_files(location, None) else { return Vec::new() };
     let version = |path: &PathBuf| {
         // A pipe belongs to the caller, and reading it could block for ever.
-        let file = path.metadata().ok().filter(fs::Metadata::is_file)?;
-        (file.len() <= MAX_FILE_BYTES as u64)
-            .then(|| (path.clone(), file.len(), file.modified().ok()))
+        let version = FileVersion::of(path)?;
+        (version.length <= MAX_FILE_BYTES as u64).then(|| (path.clone(), version))
     };
     let versions: FileVersions = files.paths().iter().filter_map(version).collect();
     let mut last_read = cache.last_read.lock().unwrap_or_else(PoisonError::into_inner);
