@@ -6,7 +6,7 @@ pub const JOB_ACCOUNT: &str = "(job)";
 
 /// Parses the value of `--account`.
 pub fn parse_account(name: &str) -> Result<String, String> {
-    let is_allowed = |it: char| it.is_alphanumeric() || "-_.@".contains(it);
+    let is_allowed = |character: char| character.is_alphanumeric() || "-_.@".contains(character);
     let is_name = name.starts_with(char::is_alphanumeric) && name.chars().all(is_allowed);
     is_name
         .then(|| name.to_owned())

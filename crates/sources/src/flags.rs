@@ -65,6 +65,18 @@ pub fn parse_flags<T: FromArgMatches>(arguments: &clap::ArgMatches) -> Result<T>
     T::from_arg_matches(arguments).map_err(|error| Error::permanent(error.to_string()))
 }
 
+/// How an enum's value is written on the command line.
+pub fn value_name(value: impl clap::ValueEnum + Copy) -> String {
+    value.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+}
+
+pub fn parse_non_empty(text: &str) -> Result<String, &'static str> {
+    Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .map(str::to_owned)
+        .ok_or("it must not be empty")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

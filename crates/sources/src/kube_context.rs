@@ -66,9 +66,9 @@ impl KubeContext {
         if let Some(user) = resolved.user {
             let impersonation = &user.impersonation;
             let header = |name, value: &String| (format!("Impersonate-{name}"), value.clone());
-            cluster.headers.extend(impersonation.user.iter().map(|it| header("User", it)));
-            cluster.headers.extend(impersonation.uid.iter().map(|it| header("Uid", it)));
-            cluster.headers.extend(impersonation.groups.iter().map(|it| header("Group", it)));
+            cluster.headers.extend(impersonation.user.iter().map(|name| header("User", name)));
+            cluster.headers.extend(impersonation.uid.iter().map(|uid| header("Uid", uid)));
+            cluster.headers.extend(impersonation.groups.iter().map(|group| header("Group", group)));
             authentication = user_authentication(user, &info, invocation)?;
         }
         let name = resolved.context.name.clone();
@@ -104,7 +104,7 @@ fn windows_home(invocation: &Invocation) -> Option<PathBuf> {
     let [drive, path] = variables::WINDOWS_HOME.map(|name| invocation.variable(name));
     let on_drive = drive.zip(path).map(|(drive, path)| PathBuf::from(format!("{drive}{path}")));
     let is_writable = |folder: &&PathBuf| {
-        folder.metadata().is_ok_and(|it| it.is_dir() && !it.permissions().readonly())
+        folder.metadata().is_ok_and(|entry| entry.is_dir() && !entry.permissions().readonly())
     };
     let others = || [&home, &profile, &on_drive].into_iter().flatten();
     [&home, &on_drive, &profile]
@@ -159,7 +159,8 @@ impl CallerCluster {
                 .hint("correct `server` in the kubeconfig")
         })?;
         // The URL appears in labels and messages, so it must not hold a password.
-        let _ = (server.set_username(""), server.set_password(None));
+        let _ = server.set_username("");
+        let _ = server.set_password(None);
         let trust = match (&cluster.certificate_authority_data, &self.ca_file) {
             _ if cluster.insecure_skip_tls_verify == Some(true) => Trust::Unverified,
             (Some(data), _) => {

@@ -75,8 +75,8 @@ impl Sources {
         let command = Self::command(self.source_for(invocation)?);
         let error = command.try_get_matches_from(arguments(invocation)).err()?;
         let flag = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
-        let flag = flag.as_deref().and_then(|it| it.split([' ', '=']).next());
-        let flag = flag.filter(|it| it.starts_with("--")).map(|flag| format!(" ({flag})"));
+        let flag = flag.as_deref().and_then(|text| text.split([' ', '=']).next());
+        let flag = flag.filter(|text| text.starts_with("--")).map(|flag| format!(" ({flag})"));
         let cause = format!("{}{}", error.kind().as_str()?, flag.unwrap_or_default());
         let error = Error::permanent(format!("its arguments are wrong: {cause}"));
         Some(error.hint("run the exec entry's command by hand to see more"))
@@ -132,18 +132,27 @@ impl ParseRequest for Sources {
     ) -> Option<Result<CredentialRequest>> {
         let source = self.source_for(invocation)?;
         let (matches, flags) = &*self.parse_command_line(source, invocation)?;
-        Some(flags.requested_ttl().and_then(|_| {
-            let api_version =
-                ExecInfo::parse(invocation.variable(variables::EXEC_INFO))?.api_version;
-            let context = ParseContext { invocation, visited, parser: self };
-            let mut request = source.parse(matches, flags, &context)?;
-            request.spec.min_ttl = flags.min_ttl.unwrap_or_default();
-            if invocation.export_id.is_some() {
-                request.spec.exported.get_or_insert(Exported::Shared);
-            }
-            Ok(CredentialRequest { output: flags.output, api_version, ..request })
-        }))
+        let context = ParseContext { invocation, visited, parser: self };
+        Some(build_request(source, matches, flags, &context))
     }
+}
+
+/// Has a source parse its arguments, and adds what is the same for every source.
+fn build_request(
+    source: &dyn Source,
+    matches: &clap::ArgMatches,
+    flags: &CommonFlags,
+    context: &ParseContext<'_>,
+) -> Result<CredentialRequest> {
+    // Invalid lifetimes are refused even if the source asks for none.
+    flags.requested_ttl()?;
+    let exec_info = ExecInfo::parse(context.invocation.variable(variables::EXEC_INFO))?;
+    let mut request = source.parse(matches, flags, context)?;
+    request.spec.min_ttl = flags.min_ttl.unwrap_or_default();
+    if context.invocation.export_id.is_some() {
+        request.spec.exported.get_or_insert(Exported::Shared);
+    }
+    Ok(CredentialRequest { output: flags.output, api_version: exec_info.api_version, ..request })
 }
 
 /// A question that a command asks a server through the daemon, so that the login's secret stays

@@ -152,17 +152,13 @@ impl HttpClient {
         })?;
         // Boxed, or its kilobytes would be part of every caller's future.
         let mut response = Box::pin(self.try_routes(&request, limit, parser_input)).await?;
-        let path = request.url().path();
-        tracing::debug!(
-            "{} {}{path}: {}",
-            request.method(),
-            host(&request),
-            response.status.as_u16()
-        );
+        let address = format!("{}{}", host(&request), request.url().path());
+        tracing::debug!("{} {address}: {}", request.method(), response.status.as_u16());
         if let Some(header) = request.headers().get(AUTHORIZATION) {
             // The secret follows the scheme, and in a Rancher bearer the token's name.
             let header = Secret::from(String::from_utf8_lossy(header.as_bytes()).as_ref());
-            response.redact(&header.expose().rsplit([' ', ':']).next().unwrap_or_default().into());
+            let secret = header.expose().rsplit([' ', ':']).next().unwrap_or_default();
+            response.redact(&secret.into());
         }
         Ok(response)
     }

@@ -63,7 +63,8 @@ impl From<Trust> for String {
 }
 
 fn encode(certificate: &CertificateDer<'_>) -> String {
-    let lines: Vec<String> = certificate.chunks(48).map(|it| BASE64_STANDARD.encode(it)).collect();
+    let lines: Vec<String> =
+        certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
     format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
 }
 

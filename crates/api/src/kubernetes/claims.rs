@@ -23,7 +23,8 @@ impl TokenClaims {
     /// Returns no claims for a token that is not a JWT.
     pub fn parse(token: &Secret) -> Self {
         let Some(Jwt { header, claims, .. }) = Jwt::parse(token) else { return Self::default() };
-        let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+        let text =
+            |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let kubernetes = &claims["kubernetes.io"];
         Self {
             key_id: text(&header["kid"]),

@@ -29,7 +29,7 @@ impl ClusterEndpoint {
     /// The URL of `path` followed by `names`. A `/` in a name is escaped.
     pub fn url(&self, path: &str, names: &[&str]) -> Url {
         let mut url = self.server.clone();
-        let segments = path.split('/').filter(|it| !it.is_empty()).chain(names.iter().copied());
+        let segments = path.split('/').filter(|part| !part.is_empty()).chain(names.iter().copied());
         url.path_segments_mut().expect("https URLs have paths").pop_if_empty().extend(segments);
         url
     }

@@ -28,10 +28,11 @@ impl NamespacedName {
 }
 
 fn is_valid(part: &str, max_length: usize) -> bool {
-    let is_alphanumeric = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+    let is_alphanumeric =
+        |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     part.len() <= max_length
         && part.starts_with(is_alphanumeric)
-        && part.chars().all(|it| is_alphanumeric(it) || "-.".contains(it))
+        && part.chars().all(|character| is_alphanumeric(character) || "-.".contains(character))
 }
 
 impl FromStr for NamespacedName {

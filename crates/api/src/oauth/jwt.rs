@@ -101,7 +101,8 @@ impl<'a> Jwt<'a> {
 
     pub fn has_audience(&self, audience: &str) -> bool {
         let claim = &self.claims["aud"];
-        claim == audience || claim.as_array().is_some_and(|all| all.iter().any(|it| it == audience))
+        claim == audience
+            || claim.as_array().is_some_and(|all| all.iter().any(|name| name == audience))
     }
 
     /// A string claim, unless it is empty.

@@ -43,7 +43,7 @@ impl TokenResponse {
 
     /// When the refresh token expires, if the server stated it. Keycloak's 0 means never.
     pub fn refresh_expires_at(&self) -> Option<Timestamp> {
-        let lifetime = seconds(&self.refresh_expires_in).filter(|it| !it.is_zero())?;
+        let lifetime = seconds(&self.refresh_expires_in).filter(|lifetime| !lifetime.is_zero())?;
         Some(self.clock.requested_at + lifetime)
     }
 }

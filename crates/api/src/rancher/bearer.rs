@@ -37,17 +37,13 @@ impl Bearer {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim().trim_matches(['"', '\'']);
         let text = text.strip_prefix("Bearer ").unwrap_or(text).trim();
-        match text.split_once(':') {
-            Some((id, secret))
-                if is_token_id(id)
-                    && !secret.is_empty()
-                    && secret.bytes().all(|it| it.is_ascii_graphic()) =>
-            {
-                Ok(Self(text.into()))
-            }
-            _ => Err(Error::permanent("that is not a Rancher API key")
-                .hint("give the whole bearer token, which looks like token-abc12:SECRET")),
+        let (id, secret) = text.split_once(':').unwrap_or_default();
+        let is_secret = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
+        if !is_token_id(id) || !is_secret {
+            return Err(Error::permanent("that is not a Rancher API key")
+                .hint("give the whole bearer token, which looks like token-abc12:SECRET"));
         }
+        Ok(Self(text.into()))
     }
 
     /// The part before the colon, which is not secret.

@@ -68,7 +68,8 @@ impl Cluster {
 
 impl From<ClusterResource> for Cluster {
     fn from(resource: ClusterResource) -> Self {
-        let endpoint = resource.local_cluster_auth_endpoint.filter(|it| it.enabled == Some(true));
+        let endpoint =
+            resource.local_cluster_auth_endpoint.filter(|endpoint| endpoint.enabled == Some(true));
         let name = resource.name.filter(|name| !name.is_empty());
         Self {
             name: name.unwrap_or_else(|| resource.id.clone()),
@@ -160,7 +161,8 @@ impl RancherClient {
         for token in config.users.values().filter_map(|user| user.token.as_ref()) {
             discard(Bearer::parse(token.expose())?.id());
         }
-        let direct = config.clusters.values().filter(|it| !it.server.contains("/k8s/clusters/"));
+        let direct =
+            config.clusters.values().filter(|entry| !entry.server.contains("/k8s/clusters/"));
         let prefix = format!("{}-", cluster.name);
         Ok(direct
             .map(|entry| Endpoint {

@@ -48,22 +48,19 @@ impl FromStr for Server {
                  2.14.1, which leave it out"
             )));
         }
+        // The text is not repeated, because it may be a token passed to the wrong flag.
+        let invalid = |cause: &str| Error::permanent(cause).hint(example);
         if text.contains('@') {
-            let error = Error::permanent("a server's address cannot hold a user or password");
-            return Err(error.hint(example));
+            return Err(invalid("a server's address cannot hold a user or password"));
         }
         let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
         let is_http = ["https", "http"].iter().any(|known| known.eq_ignore_ascii_case(scheme));
-        match Url::parse(&format!("https://{rest}")) {
-            Ok(url) if is_http && !rest.starts_with('/') => Ok(Self(url.authority().to_owned())),
-            // The text is not repeated, because it may be a token passed to the wrong flag.
-            Ok(_) => Err(Error::permanent("the server's address is not a host name or https URL")
-                .hint(example)),
-            Err(error) => {
-                Err(Error::permanent(format!("the server's address is not valid: {error}"))
-                    .hint(example))
-            }
+        let url = Url::parse(&format!("https://{rest}"))
+            .map_err(|error| invalid(&format!("the server's address is not valid: {error}")))?;
+        if !is_http || rest.starts_with('/') {
+            return Err(invalid("the server's address is not a host name or https URL"));
         }
+        Ok(Self(url.authority().to_owned()))
     }
 }
 

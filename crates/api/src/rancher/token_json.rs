@@ -128,9 +128,9 @@ impl TokenJson {
         let label = spec.kind.filter(|kind| !kind.is_empty()).or(label).unwrap_or_default();
         let annotations = metadata.annotations.as_ref();
         let has_owner = metadata.owner_references.is_some_and(|owners| !owners.is_empty())
-            || annotations.is_some_and(|it| it.owner_kind.is_some());
-        let is_hashed =
-            is_ext || annotations.is_some_and(|it| it.token_hashed.as_deref() == Some("true"));
+            || annotations.is_some_and(|fields| fields.owner_kind.is_some());
+        let is_hashed = is_ext
+            || annotations.is_some_and(|fields| fields.token_hashed.as_deref() == Some("true"));
         let login_name = match spec.user_principal {
             Some(Principal::Named { login_name }) if !login_name.is_empty() => Some(login_name),
             _ => None,

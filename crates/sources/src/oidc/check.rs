@@ -77,8 +77,12 @@ async fn check_signing_key(context: &TaskContext, lease: &Lease) -> Result<Valid
         return Ok(Validity::Valid);
     }
     let stored = StoredOidcLogin::load(context)?;
-    let id_token = lease.credential.token.as_ref().filter(|_| !stored.uses_access_token);
-    let Some(id_token) = id_token.and_then(Jwt::parse) else { return Ok(Validity::Valid) };
+    if stored.uses_access_token {
+        return Ok(Validity::Valid);
+    }
+    let Some(id_token) = lease.credential.token.as_ref().and_then(Jwt::parse) else {
+        return Ok(Validity::Valid);
+    };
     let is_key_published = id_token.is_signed_by(&stored.issuer.fetch_keys(&context.http).await?);
     // Not `Revoked`: the cluster may have cached the old key, and so still accept the token.
     Ok(if is_key_published { Validity::Valid } else { Validity::NeedsRenewal })

@@ -40,20 +40,18 @@ enum TokenProvider {
 impl JobToken {
     /// Tries `--id-token-file`, then `KUBECRED_ID_TOKEN`, then the variables of GitHub Actions.
     pub fn find(flags: &OidcFlags, invocation: &Invocation) -> Result<Self> {
-        let audience = flags.job.audience.clone().filter(|it| !it.is_empty());
-        let provider =
-            if let Some(path) = flags.job.id_token_file.as_ref().map(|it| invocation.path(it)) {
-                TokenProvider::supplied(
-                    &input::read_file(&path, "the token file")?,
-                    path.display().to_string(),
-                )
-            } else if let Some(token) = input::secret_variable(invocation, ID_TOKEN_VARIABLE)? {
-                let suffix =
-                    if invocation.variable(ID_TOKEN_VARIABLE).is_some() { "" } else { "_FILE" };
-                TokenProvider::supplied(&token, format!("{ID_TOKEN_VARIABLE}{suffix}"))
-            } else {
-                TokenProvider::github(flags, audience.as_deref(), invocation)?
-            };
+        let audience = flags.job.audience.clone().filter(|name| !name.is_empty());
+        let provider = if let Some(path) = &flags.job.id_token_file {
+            let path = invocation.path(path);
+            let token = input::read_file(&path, "the token file")?;
+            TokenProvider::supplied(&token, path.display().to_string())
+        } else if let Some(token) = input::secret_variable(invocation, ID_TOKEN_VARIABLE)? {
+            let is_from_file = invocation.variable(ID_TOKEN_VARIABLE).is_none();
+            let suffix = if is_from_file { "_FILE" } else { "" };
+            TokenProvider::supplied(&token, format!("{ID_TOKEN_VARIABLE}{suffix}"))
+        } else {
+            TokenProvider::github(flags, audience.as_deref(), invocation)?
+        };
         Ok(Self { audience, provider })
     }
 
@@ -78,7 +76,7 @@ impl JobToken {
             account: JOB_ACCOUNT.into(),
             scope: self.audience.clone().unwrap_or_default(),
         };
-        let is_supplied = matches!(self.provider, TokenProvider::Supplied { .. });
+        let is_supplied = !self.is_renewable();
         let request =
             CredentialRequest::new(key.finish(), label, IssueMethod::InDaemon(Arc::new(self)));
         if is_supplied { request.memory_only() } else { request }
@@ -99,7 +97,7 @@ impl JobToken {
                 "kubecred cannot renew it: supply a new one, or on GitLab raise the job's timeout",
             ));
         }
-        if let Some(expected) = self.audience.as_ref().filter(|it| !jwt.has_audience(it)) {
+        if let Some(expected) = self.audience.as_ref().filter(|name| !jwt.has_audience(name)) {
             let actual = &jwt.claims["aud"];
             let message =
                 format!("the token in {location} is for audience {actual}, not \"{expected}\"");
@@ -120,9 +118,10 @@ impl IssueLease for JobToken {
             TokenProvider::GitHub { url, bearer, connection } => {
                 let http = context.http.client(connection)?;
                 let issued_at = Timestamp::now();
-                let (token, expires_at) = github_actions::request_id_token(&http, url, bearer)
-                    .await
-                    .map_err(|it| it.context("cannot get the job's identity token from GitHub"))?;
+                let (token, expires_at) =
+                    github_actions::request_id_token(&http, url, bearer).await.map_err(
+                        |error| error.context("cannot get the job's identity token from GitHub"),
+                    )?;
                 Ok(bearer_lease(&token, issued_at, expires_at).into())
             }
         }

@@ -13,6 +13,7 @@ use kubecred_api::oauth::normalize_issuer_url;
 use kubecred_protocol::{Invocation, Result, Secret};
 use url::Url;
 
+use crate::flags::parse_non_empty;
 use crate::{DEFAULT_ACCOUNT, input, parse_account};
 
 /// The name of the source and of its subcommand.
@@ -183,7 +184,7 @@ impl BrowserFlags {
             return self.listen_address.clone();
         }
         let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-        let redirect = self.oidc_redirect_url.as_ref().and_then(|it| Url::parse(it).ok());
+        let redirect = self.oidc_redirect_url.as_ref().and_then(|text| Url::parse(text).ok());
         let is_loopback = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
         match redirect.filter(is_loopback).and_then(|url| url.port()) {
             Some(port) => vec![on_loopback(port)],
@@ -232,10 +233,6 @@ fn parse_issuer_url(text: &str) -> Result<String, &'static str> {
         .ok_or("an issuer is an https URL with no query, such as https://id.example.com")
 }
 
-pub fn parse_non_empty(text: &str) -> Result<String, &'static str> {
-    Some(text.trim()).filter(|it| !it.is_empty()).map(str::to_owned).ok_or("it must not be empty")
-}
-
 /// Refuses quotes, because kubelogin reads lists as CSV and kubecred does not.
 fn parse_unquoted(text: &str) -> Result<String, &'static str> {
     if text.contains('"') { Err("leave out the quotes") } else { Ok(text.to_owned()) }
@@ -245,21 +242,26 @@ fn parse_parameters(text: &str) -> Result<ExtraParameters, String> {
     let text = parse_unquoted(text)?;
     // As in kubelogin, a single NAME=VALUE may have commas in its value.
     let is_list = text.matches('=').count() > 1;
-    let pairs = text.split(|it| is_list && it == ',').map(|pair| match pair.split_once('=') {
-        None | Some(("", _)) => Err("write NAME=VALUE".to_owned()),
-        Some(pair @ (name, _))
-            if RESERVED_PARAMETERS.contains(&name) || pair == ("response_mode", "form_post") =>
-        {
-            Err(format!("kubecred decides `{name}` itself"))
+    let pairs = text.split(|character| is_list && character == ',').map(|pair| {
+        match pair.split_once('=') {
+            None | Some(("", _)) => Err("write NAME=VALUE".to_owned()),
+            Some(pair @ (name, _))
+                if RESERVED_PARAMETERS.contains(&name)
+                    || pair == ("response_mode", "form_post") =>
+            {
+                Err(format!("kubecred decides `{name}` itself"))
+            }
+            Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
         }
-        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
     });
     pairs.collect::<Result<_, _>>().map(ExtraParameters)
 }
 
 fn parse_loopback(text: &str) -> Result<SocketAddr, &'static str> {
     let address = text.trim().replace("localhost:", "127.0.0.1:").parse::<SocketAddr>().ok();
-    address.filter(|it| it.ip().is_loopback()).ok_or("use loopback, such as 127.0.0.1:8000")
+    address
+        .filter(|address| address.ip().is_loopback())
+        .ok_or("use loopback, such as 127.0.0.1:8000")
 }
 
 /// Issuers compare redirect URIs as text, so the URL is not normalised.

@@ -26,11 +26,12 @@ pub fn lease_from_tokens(tokens: &TokenResponse, uses_access_token: bool) -> Opt
     let token = if uses_access_token { &tokens.access_token } else { &tokens.id_token }.as_ref()?;
     let issued_at = tokens.clock.requested_at;
     let by_claims = Jwt::parse(token).and_then(|jwt| jwt.local_expiry(tokens.clock));
-    let expires_in = tokens.expires_in().filter(|_| uses_access_token);
+    let expires_in = if uses_access_token { tokens.expires_in() } else { None };
     let by_expires_in = expires_in.map(|lifetime| issued_at + lifetime - Duration::from_secs(1));
     let expires_at = Timestamp::earliest(by_claims, by_expires_in);
     let lease = bearer_lease(token, issued_at, expires_at.unwrap_or(issued_at + DEFAULT_LIFETIME));
-    Some(Lease { note: audience_note(token).filter(|_| uses_access_token), ..lease })
+    let note = if uses_access_token { audience_note(token) } else { None };
+    Some(Lease { note, ..lease })
 }
 
 /// Warns of an access token that has no audience, or is only for the issuer's own APIs. Any other

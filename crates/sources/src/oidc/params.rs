@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::oauth::Issuer;
 use kubecred_protocol::{ErrorKind, Invocation, Key, KeyBuilder, Label, Result, Secret};
 
 use super::client_secret::client_secret;
 use super::flags::{GrantType, NAME, OidcFlags};
+use crate::flags::value_name;
 use crate::{DEFAULT_ACCOUNT, InteractiveLogin, network_config};
 
 pub struct OidcParams {
@@ -30,9 +30,10 @@ pub struct OidcParams {
 impl OidcParams {
     pub fn new(mut flags: OidcFlags, invocation: &Invocation) -> Result<Self> {
         let client_secret = client_secret(flags.oidc_client_secret.take(), invocation)?;
-        let scopes = flags.oidc_extra_scope.iter().flat_map(|it| it.split_whitespace());
-        let parameters = flags.oidc_auth_request_extra_params.iter().flat_map(|it| it.0.clone());
-        let cache_folder = flags.token_cache_dir.as_ref().filter(|it| !it.is_empty());
+        let scopes = flags.oidc_extra_scope.iter().flat_map(|scopes| scopes.split_whitespace());
+        let parameters =
+            flags.oidc_auth_request_extra_params.iter().flat_map(|list| list.0.clone());
+        let cache_folder = flags.token_cache_dir.as_ref().filter(|path| !path.is_empty());
         Ok(Self {
             issuer_url: flags.oidc_issuer_url.take().unwrap_or_default(),
             client_id: flags.oidc_client_id.take().unwrap_or_default(),
@@ -126,17 +127,23 @@ impl InteractiveLogin for OidcParams {
         for data in &tls.certificate_authority_data {
             push("certificate-authority-data", data);
         }
+        if *grant_type != GrantType::default() {
+            push("grant-type", &value_name(*grant_type));
+        }
+        if account != DEFAULT_ACCOUNT {
+            push("account", account);
+        }
         let optional = [
-            ("grant-type", &value_name(grant_type).filter(|_| *grant_type != GrantType::default())),
-            ("account", &Some(account.clone()).filter(|it| it != DEFAULT_ACCOUNT)),
-            ("token-cache-dir", &self.cache_folder.as_ref().map(|it| it.display().to_string())),
+            ("token-cache-dir", &self.cache_folder.as_ref().map(|path| path.display().to_string())),
             ("oidc-redirect-url", &browser.oidc_redirect_url),
             ("oidc-redirect-url-hostname", &browser.oidc_redirect_url_hostname),
             ("oidc-redirect-url-authcode-keyboard", &browser.oidc_redirect_url_authcode_keyboard),
-            ("oidc-pkce-method", &browser.oidc_pkce_method.as_ref().and_then(value_name)),
+            ("oidc-pkce-method", &browser.oidc_pkce_method.map(value_name)),
         ];
         for (name, value) in optional {
-            value.as_ref().inspect(|value| push(name, value));
+            if let Some(value) = value {
+                push(name, value);
+            }
         }
         let switches = [
             ("--oidc-use-access-token", self.flags.oidc_use_access_token),
@@ -161,9 +168,4 @@ pub async fn discover_issuer(
         (_, None) => error.hint("check --oidc-issuer-url, and that the issuer is up"),
         _ => error,
     })
-}
-
-/// How an enum's value is written on the command line.
-fn value_name(value: &impl ValueEnum) -> Option<String> {
-    Some(value.to_possible_value()?.get_name().to_owned())
 }

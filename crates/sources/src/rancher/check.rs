@@ -93,7 +93,7 @@ pub(super) fn is_costly(list_length: usize, list_time: Duration) -> bool {
 /// Lists the user's tokens. Returns an empty list if listing fails but reading one token works, as
 /// when the list is too large.
 async fn list_tokens(client: &RancherClient, leases: &[Arc<Lease>]) -> Result<LiveTokens> {
-    let Some(newest) = leases.iter().max_by_key(|it| it.issued_at) else {
+    let Some(newest) = leases.iter().max_by_key(|lease| lease.issued_at) else {
         return Ok(LiveTokens::default());
     };
     match client.live_tokens(&newest.id).await {

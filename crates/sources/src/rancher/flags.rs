@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use kubecred_protocol::{Error, Invocation, Result, Secret};
 use serde::{Deserialize, Serialize};
 
-use crate::oidc::parse_non_empty;
+use crate::flags::{parse_non_empty, value_name};
 use crate::{CommonFlags, DEFAULT_ACCOUNT, parse_account, parse_flags};
 
 #[derive(Debug, clap::Args)]
@@ -90,7 +90,7 @@ pub enum AuthFlow {
 impl AuthFlow {
     /// The value of `--auth-flow`.
     pub fn name(self) -> String {
-        self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+        value_name(self)
     }
 }
 
@@ -113,7 +113,7 @@ impl LoginFlags {
     /// Drops empty values, checks the cluster id, and makes the CA file's path absolute.
     pub(super) fn normalize(self, invocation: &Invocation) -> Result<Self> {
         let cluster = self.cluster.map(|id| id.trim().to_owned()).filter(|id| !id.is_empty());
-        let is_allowed = |it: char| !it.is_control() && !"/\\:".contains(it);
+        let is_allowed = |character: char| !character.is_control() && !"/\\:".contains(character);
         let is_valid =
             |text: &str| text.starts_with(char::is_alphanumeric) && text.chars().all(is_allowed);
         if let Some(id) = cluster.as_ref().filter(|id| !is_valid(id)) {

@@ -56,7 +56,7 @@ impl LeaseLimitCache {
     ) -> Result<LeaseSettings> {
         // A job asks for its tokens right after its login, so reusing that limit saves a request.
         if let Some(limit) =
-            at_login.filter(|it| context.is_job_daemon && is_recent(it.read_at, MAX_AGE))
+            at_login.filter(|limit| context.is_job_daemon && is_recent(limit.read_at, MAX_AGE))
         {
             return Ok(limit.settings);
         }

@@ -119,20 +119,19 @@ impl Query<AnyOperation> {
                 (flags.clone(), provider.clone())
             }
             _ => TokenFlags::of(&self.invocation)
-                .map(|it| (it.flags, it.provider_flags))
+                .map(|parsed| (parsed.flags, parsed.provider_flags))
                 .unwrap_or_default(),
         };
         let flags = LoginFlags { account: self.account.clone(), ..flags };
-        query_request(
-            LoginOptions::new(self.server.clone(), flags, provider_flags),
-            &self.invocation,
-        )
+        let options = LoginOptions::new(self.server.clone(), flags, provider_flags);
+        query_request(options, &self.invocation)
     }
 
     pub(crate) async fn run(self, context: &TaskContext) -> Result<Line> {
-        let ((stored, client), login) = (StoredRancherLogin::load(context)?, context.login()?);
+        let (stored, client) = StoredRancherLogin::load(context)?;
+        let login = context.login()?;
         let asks_rancher = !matches!(self.operation, AnyOperation::GetTrust(_));
-        if let Some(cluster) = stored.only_cluster.filter(|_| asks_rancher) {
+        if asks_rancher && let Some(cluster) = stored.only_cluster {
             let hint =
                 format!("log in to {} with a password or a key that has no scope", self.server);
             let error =

@@ -274,7 +274,8 @@ impl Search<'_> {
             | RevocationReason::Discarded => {}
         }
         let login_id = &self.context.login()?.id;
-        let extras = listed.iter().filter(|it| !self.known.contains(&it.id) && it.id != *login_id);
+        let extras =
+            listed.iter().filter(|token| !self.known.contains(&token.id) && token.id != *login_id);
         let to_revoke = |token: &TokenRecord| {
             let expires_at = token.expires().map(|time| Timestamp(time.as_millisecond()));
             TokenToRevoke::new(&token.id, expires_at)

@@ -84,7 +84,8 @@ pub struct RequestParser<'a> {
 impl RequestParser<'_> {
     pub fn parse(&self, flags: &CommonFlags) -> Result<CredentialRequest> {
         let ttl = flags.requested_ttl()?;
-        let ttl_for_read_token = flags.ttl.or(flags.min_ttl).map_or(EXISTING_TOKEN_TTL, |_| ttl);
+        let is_ttl_chosen = flags.ttl.is_some() || flags.min_ttl.is_some();
+        let ttl_for_read_token = if is_ttl_chosen { ttl } else { EXISTING_TOKEN_TTL };
         match (&self.arguments.account, self.secret_name()?, &self.arguments.token_file) {
             (Some(account), secret, _) => self.bound_token(self.token_spec(account, ttl), secret),
             (None, Some(name), _) => self.secret_token(name, ttl_for_read_token),
@@ -137,7 +138,7 @@ impl RequestParser<'_> {
         let cluster = self.named_cluster()?;
         let server = cluster.as_ref().map_or("(file)", ClusterEndpoint::address);
         let account =
-            TokenClaims::parse(&token).account.map_or("(file)".into(), |it| it.to_string());
+            TokenClaims::parse(&token).account.map_or("(file)".into(), |name| name.to_string());
         let key = Key::builder("service-account file").part(server).part(token.expose());
         let key = key.part(ttl.as_secs().to_le_bytes()).finish();
         let label = label(server, account, path.display().to_string());
@@ -191,7 +192,7 @@ impl RequestParser<'_> {
     fn secret_name(&self) -> Result<Option<NamespacedName>> {
         let Some(text) = &self.arguments.secret else { return Ok(None) };
         let account = self.arguments.account.as_ref();
-        let name = account.and_then(|it| NamespacedName::new(&it.namespace, text.trim()));
+        let name = account.and_then(|account| NamespacedName::new(&account.namespace, text.trim()));
         let name = name.map_or_else(|| text.parse(), Ok);
         name.map(Some).map_err(|fix| Error::permanent("--secret does not name a Secret").hint(fix))
     }

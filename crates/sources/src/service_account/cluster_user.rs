@@ -70,14 +70,17 @@ impl ClusterUser {
     /// Covers the user, the cluster, and how the cluster's certificate is verified.
     pub(super) fn key(&self) -> Key {
         let ClusterEndpoint { connection, headers, .. } = &self.cluster;
-        let uses_system_cas = connection.trust == Trust::System;
+        let (cert_file, cert_dir) = match connection.trust {
+            Trust::System => (&connection.network.cert_file, &connection.network.cert_dir),
+            _ => (&None, &None),
+        };
         let key = Key::builder("service-account access")
             .part(self.identity.0)
             .part(self.cluster.address())
             .part(connection.trust.canonical())
             .optional_part(connection.server_name.as_ref())
-            .optional_part(connection.network.cert_file.as_ref().filter(|_| uses_system_cas))
-            .optional_part(connection.network.cert_dir.as_ref().filter(|_| uses_system_cas));
+            .optional_part(cert_file.as_ref())
+            .optional_part(cert_dir.as_ref());
         headers.iter().fold(key, |key, (name, value)| key.part(name).part(value)).finish()
     }
 

@@ -44,10 +44,10 @@ impl CheckLease for SecretTokenIssuer {
         if self.user.client_with(context, &lease.credential).is_rejected_by_api_server().await? {
             return Ok(Validity::Revoked);
         }
-        Ok(match self.user.client(context).await?.legacy_secret(&self.name).await? {
-            Some(it) if !it.is_invalidated && it.token == lease.credential.token => Validity::Valid,
-            _ => Validity::Revoked,
-        })
+        let secret = self.user.client(context).await?.legacy_secret(&self.name).await?;
+        let holds_token = secret
+            .is_some_and(|secret| !secret.is_invalidated && secret.token == lease.credential.token);
+        Ok(if holds_token { Validity::Valid } else { Validity::Revoked })
     }
 }
 

@@ -81,7 +81,7 @@ impl KubeconfigCache {
 
 fn keep_only(config: &mut Kubeconfig, names: &BTreeSet<String>) {
     let Kubeconfig { contexts, clusters, users, current_context, .. } = config;
-    let current = current_context.as_ref().filter(|_| names.contains(""));
+    let current = if names.contains("") { current_context.as_ref() } else { None };
     contexts.retain(|name, _| names.contains(name) || current == Some(name));
     clusters.retain(|name, _| contexts.values().any(|context| context.cluster == *name));
     users.retain(|name, _| contexts.values().any(|context| context.user.as_ref() == Some(name)));

@@ -55,10 +55,8 @@ impl ServiceAccountLogins {
         client: &KubeClient,
         account: &NamespacedName,
     ) -> Result<Login> {
-        let name = format!(
-            "kubecred-login-{}",
-            Key::builder("binding").part(random_string()).finish().prefix()
-        );
+        let random_id = Key::builder("binding").part(random_string()).finish().prefix();
+        let name = format!("kubecred-login-{random_id}");
         let secret = NamespacedName { namespace: account.namespace.clone(), name };
         let binding = client.create_binding_secret(&secret).await?.then_some(secret);
         let token =
@@ -154,9 +152,10 @@ impl RevokeLogin for ServiceAccountLogins {
         });
         // A renewed login's token is bound to the same Secret as the token that it replaced.
         let is_still_needed = current.as_ref().is_some_and(|current| current.binding == binding);
-        let Some(secret) = binding.filter(|_| !is_still_needed) else {
+        if is_still_needed {
             return Ok(Revocation::Unsupported);
-        };
+        }
+        let Some(secret) = binding else { return Ok(Revocation::Unsupported) };
         let token = current.map_or(token, |current| current.token);
         let client = KubeClient::new(&context.http, cluster, Credential::bearer(token));
         client.delete_secret(&secret).await?;

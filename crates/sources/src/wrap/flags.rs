@@ -29,7 +29,10 @@ pub struct WrapFlags {
 fn parse_variable_patterns(text: &str) -> Result<String, &'static str> {
     let is_pattern = |pattern: &str| {
         let name = pattern.trim().strip_suffix('*').unwrap_or(pattern.trim());
-        !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "_-.".contains(it))
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|character| character.is_alphanumeric() || "_-.".contains(character))
     };
     let is_valid = text.split(',').all(is_pattern);
     is_valid.then(|| text.into()).ok_or("write names between commas; only the end may be `*`")

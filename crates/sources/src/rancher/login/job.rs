@@ -81,14 +81,9 @@ impl JobLogin {
                 };
                 let token =
                     client.log_in_with_password(provider, username.expose(), password).await?;
-                session_login(
-                    &client,
-                    token,
-                    provider_details(provider),
-                    Some(&context.chain_id),
-                    context.revocations.as_ref(),
-                )
-                .await
+                let details = provider_details(provider);
+                let chain_id = Some(context.chain_id.as_str());
+                session_login(&client, token, details, chain_id, &*context.revocations).await
             }
         }
     }

@@ -29,7 +29,7 @@ pub fn eligible_providers(
             return Err(Error::permanent(message).hint(format!("the enabled ones are: {enabled}")));
         }
     }
-    providers.retain(|it| !has_password || it.protocol() == ProviderProtocol::Password);
+    providers.retain(|provider| !has_password || provider.protocol() == ProviderProtocol::Password);
     if providers.is_empty() {
         let names = requested.unwrap_or(&enabled);
         return Err(Error::permanent(format!("no password login is possible with: {names}"))

@@ -24,12 +24,8 @@ pub async fn session_login(
 ) -> Result<Login> {
     let client = client.with_bearer(&token.bearer);
     let (token, limits) = tokio::join!(client.complete_login_token(token), client.session_limits());
-    let first = StoredRancherLogin::new(&client, &token, true).to_login(
-        &client,
-        &token,
-        Details::new(),
-        None,
-    );
+    let stored = StoredRancherLogin::new(&client, &token, true);
+    let first = stored.to_login(&client, &token, Details::new(), None);
     let on_lost = |description| revocations.add(lost_reply(&first, description));
     let login = match limits {
         Ok(limits) => apply_limits(&client, token, &limits, job_chain_id, details, on_lost).await,
