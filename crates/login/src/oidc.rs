@@ -1,5 +1,6 @@
 //! Logging a user in to an OIDC issuer, with a browser.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use kubecred_api::http::Trust;
@@ -7,7 +8,8 @@ use kubecred_api::oauth::jwt::Jwt;
 use kubecred_api::oauth::{Issuer, TokenResponse, random_string};
 use kubecred_protocol::{Details, Error, Login, Result, Secret};
 use kubecred_sources::oidc::{
-    GrantType, OidcParams, PkceMethod, StoredOidcLogin, lease_from_tokens, no_access_token_error,
+    BrowserFlags, DEFAULT_CALLBACK_PORTS, GrantType, OidcParams, PkceMethod, StoredOidcLogin,
+    lease_from_tokens, no_access_token_error,
 };
 use kubecred_sources::{to_json, token_id};
 use url::Url;
@@ -107,7 +109,7 @@ async fn authorization_code_flow(
     let host = flags.oidc_redirect_url_hostname.as_deref().unwrap_or("localhost");
     let chosen_url = chosen_redirect.and_then(|text| Url::parse(text).ok());
     let redirect_host = chosen_url.as_ref().and_then(Url::host_str).unwrap_or(host);
-    let listener = CallbackListener::bind(&flags.listen_addresses(), redirect_host).await;
+    let listener = CallbackListener::bind(&listen_addresses(flags), redirect_host).await;
     let listener = listener.map_err(|error| error.hint(hint))?;
     let local_redirect = format!("http://{host}:{}", listener.port());
     request.redirect_uri = chosen_redirect.unwrap_or(&local_redirect);
@@ -160,4 +162,18 @@ fn new_login(
         ]),
         note: cannot_refresh.then(|| NO_REFRESH_TOKEN_NOTE.into()).or(stored.latest_lease.note),
     })
+}
+
+/// `--listen-address`, or else the port of a loopback redirect URI, or else the default ports.
+fn listen_addresses(flags: &BrowserFlags) -> Vec<SocketAddr> {
+    if !flags.listen_address.is_empty() {
+        return flags.listen_address.clone();
+    }
+    let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    let redirect = flags.oidc_redirect_url.as_ref().and_then(|text| Url::parse(text).ok());
+    let is_loopback = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
+    match redirect.filter(is_loopback).and_then(|url| url.port()) {
+        Some(port) => vec![on_loopback(port)],
+        None => DEFAULT_CALLBACK_PORTS.map(on_loopback).into(),
+    }
 }

@@ -3,7 +3,7 @@
 //! A kubelogin flag or value that kubecred does not implement must fail to parse. That is how
 //! `kubeconfig convert` knows to wrap the entry instead of replacing it.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -175,22 +175,6 @@ struct IgnoredFlags {
     v: Option<u32>,
     #[arg(long, hide = true, alias = "alsologtostderr", optional_bool())]
     logtostderr: bool,
-}
-
-impl BrowserFlags {
-    /// `--listen-address`, or else the port of a loopback redirect URI, or else the default ports.
-    pub fn listen_addresses(&self) -> Vec<SocketAddr> {
-        if !self.listen_address.is_empty() {
-            return self.listen_address.clone();
-        }
-        let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-        let redirect = self.oidc_redirect_url.as_ref().and_then(|text| Url::parse(text).ok());
-        let is_loopback = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
-        match redirect.filter(is_loopback).and_then(|url| url.port()) {
-            Some(port) => vec![on_loopback(port)],
-            None => DEFAULT_CALLBACK_PORTS.map(on_loopback).into(),
-        }
-    }
 }
 
 impl TlsFlags {

@@ -26,7 +26,7 @@ use crate::{
 use check::RecentRejections;
 pub use client_secret::{CLIENT_SECRET_VARIABLE, client_secret};
 use flags::OidcFlags;
-pub use flags::{DEFAULT_CALLBACK_PORTS, GrantType, NAME, PkceMethod};
+pub use flags::{BrowserFlags, DEFAULT_CALLBACK_PORTS, GrantType, NAME, PkceMethod};
 pub use lease::{lease_from_tokens, no_access_token_error};
 pub use params::OidcParams;
 use refresh::RefreshTokenGrant;
