@@ -6,19 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::encoding::Encoding;
-use crate::yaml::{self, Node};
-use crate::{Error, MAX_FILE_BYTES, Section};
+use crate::{Error, MAX_FILE_BYTES, Section, yaml};
 
 pub(crate) const CURRENT_CONTEXT: &str = "current-context";
 
 pub(crate) struct Document {
     pub path: PathBuf,
-    pub encoding: Encoding,
-    /// Ends in a line break unless empty, so that editing the last line needs no special case.
-    pub text: String,
-    pub lacks_final_newline: bool,
-    pub root: Node,
     pub value: Value,
 }
 
@@ -28,13 +21,7 @@ impl Document {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(Error::TooLarge { path });
         }
-        let (mut text, encoding) = Encoding::decode(bytes, &path)?;
-        let lacks_final_newline = !text.is_empty() && !text.ends_with(['\n', '\r']);
-        if lacks_final_newline {
-            text.push_str(yaml::line_ending(&text));
-        }
-        let (root, value) = yaml::parse(&text, &path)?;
-        let document = Self { path, encoding, text, lacks_final_newline, root, value };
+        let document = Self { value: yaml::parse(bytes, &path)?, path };
         document.validate().map_err(|problem| Error::invalid(&document.path, problem))?;
         Ok(document)
     }

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::encoding::Encoding;
 use crate::{Error, file, yaml};
 
 /// `credentialPluginPolicy`, which kubectl obeys from 1.35.
@@ -20,8 +19,7 @@ impl PluginPolicy {
     /// A missing file allows every plugin.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let bytes = file::read_if_present(path)?.unwrap_or_default();
-        let (text, _) = Encoding::decode(&bytes, path)?;
-        let (_, preferences) = yaml::parse(&format!("{text}\n"), path)?;
+        let preferences = yaml::parse(&bytes, path)?;
         let command =
             |entry: &Value| entry["command"].as_str().or(entry["name"].as_str()).map(str::to_owned);
         match preferences["credentialPluginPolicy"].as_str().unwrap_or_default() {

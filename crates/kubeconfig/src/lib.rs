@@ -4,11 +4,6 @@
 //! `Transaction`, of the default feature `edit`, changes them. Nothing here reads the environment
 //! or the current directory, because the daemon acts for many callers.
 
-#![cfg_attr(
-    not(feature = "edit"),
-    expect(dead_code, reason = "the parser records positions and encodings that only edits use")
-)]
-
 mod document;
 #[cfg(feature = "edit")]
 mod edit;

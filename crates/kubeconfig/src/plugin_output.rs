@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::encoding::Encoding;
 use crate::yaml;
 
 /// Decodes JSON, or the first YAML document. No error is returned, as it could quote a token.
@@ -12,7 +11,5 @@ pub fn decode_plugin_output(bytes: &[u8]) -> Option<Value> {
     if bytes.trim_ascii_start().starts_with(b"{") {
         return serde_json::from_str(&String::from_utf8_lossy(bytes)).ok();
     }
-    let path = Path::new("stdout");
-    let (text, _) = Encoding::decode(bytes, path).ok()?;
-    Some(yaml::parse(&(text + "\n"), path).ok()?.1)
+    yaml::parse(bytes, Path::new("stdout")).ok()
 }

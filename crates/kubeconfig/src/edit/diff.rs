@@ -8,8 +8,8 @@ use similar::udiff::UnifiedHunkHeader;
 use similar::{DiffableStr, TextDiff};
 
 use super::draft::Draft;
-use crate::document::Document;
-use crate::yaml::redact;
+use super::parsed_file::ParsedFile;
+use super::syntax::redact;
 
 const CONTEXT_LINES: usize = 3;
 /// A diff that times out is still correct, but may not be the shortest.
@@ -26,13 +26,13 @@ pub struct FileChange {
 }
 
 impl FileChange {
-    pub(super) fn between(draft: &Draft, new: &Document) -> Self {
-        let old = &draft.document;
+    pub(super) fn between(draft: &Draft, new: &ParsedFile) -> Self {
+        let old = &draft.parsed;
         // The real lines are compared, so that a changed secret still shows as a change.
         let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old.text, &new.text);
-        let shown = [old, new].map(|document| redact(&document.text, &document.root));
+        let shown = [old, new].map(|file| redact(&file.text, &file.root));
         let [old_lines, new_lines] = shown.each_ref().map(|text| text.as_str().tokenize_lines());
-        let mut diff = format!("--- {0}\n+++ {0}\n", old.path.display());
+        let mut diff = format!("--- {0}\n+++ {0}\n", old.document.path.display());
         for hunk in lines.grouped_ops(CONTEXT_LINES) {
             let _ = writeln!(diff, "{}", UnifiedHunkHeader::new(&hunk));
             for change in hunk.iter().flat_map(|op| op.iter_changes(&old_lines, &new_lines)) {
@@ -41,6 +41,6 @@ impl FileChange {
                     writeln!(diff, "{}{}", change.tag(), change.value().replace(unprintable, ""));
             }
         }
-        Self { path: old.path.clone(), is_new: draft.original.is_none(), diff }
+        Self { path: old.document.path.clone(), is_new: draft.original.is_none(), diff }
     }
 }

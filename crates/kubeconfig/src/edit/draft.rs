@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::entry_source::{EntrySource, LineEndings};
-use crate::document::{CURRENT_CONTEXT, Document, entry_name};
-use crate::yaml::{self, ListItem, Splicer};
+use super::parsed_file::ParsedFile;
+use super::syntax::{ListItem, Splicer};
+use crate::document::{CURRENT_CONTEXT, entry_name};
 use crate::{Error, Kubeconfig, Section, file};
 
 pub(super) struct Draft {
-    pub document: Document,
+    pub parsed: ParsedFile,
     /// The file's path with symbolic links resolved.
     pub target: PathBuf,
     /// `None` if the file does not exist.
@@ -23,7 +24,7 @@ pub(super) struct Draft {
 /// A file's new content, which has been parsed again and found to hold the intended data.
 pub(super) struct Rendered {
     pub bytes: Vec<u8>,
-    pub document: Document,
+    pub parsed: ParsedFile,
 }
 
 /// One section's entries: the file's own in their order, removed ones included, then added ones.
@@ -43,20 +44,20 @@ pub(super) struct DraftEntry {
 impl Draft {
     pub(super) fn read(path: &Path, target: PathBuf) -> Result<Self, Error> {
         let original = file::read_if_present(path)?;
-        let document = Document::parse(original.as_deref().unwrap_or_default(), path)?;
+        let parsed = ParsedFile::parse(original.as_deref().unwrap_or_default(), path)?;
         let lists = Section::ALL.map(|section| {
-            let entries = document.entries(section);
+            let entries = parsed.document.entries(section);
             EntryList {
                 entries: entries.iter().cloned().map(DraftEntry::new).collect(),
                 positions: entries.iter().map(|entry| entry_name(entry).into()).zip(0..).collect(),
             }
         });
-        let current_context = document.current_context().map(str::to_owned);
-        Ok(Self { document, target, original, current_context, lists })
+        let current_context = parsed.document.current_context().map(str::to_owned);
+        Ok(Self { parsed, target, original, current_context, lists })
     }
 
     pub(super) fn path(&self) -> &Path {
-        &self.document.path
+        &self.parsed.document.path
     }
 
     pub(super) fn values(&self, section: Section) -> impl Iterator<Item = &Value> {
@@ -99,7 +100,7 @@ impl Draft {
 
     pub(super) fn source(&self, section: Section, name: &str) -> Option<EntrySource> {
         let position = *self.lists[section as usize].positions.get(name)?;
-        EntrySource::capture(&self.document, section, position)
+        EntrySource::capture(&self.parsed, section, position)
     }
 
     /// The file's new content, or `None` if no byte changes.
@@ -110,7 +111,7 @@ impl Draft {
         if changed.is_empty() && !has_restored_entries {
             return Ok(None);
         }
-        let mut intended = self.document.value.as_object().cloned().unwrap_or_default();
+        let mut intended = self.parsed.document.value.as_object().cloned().unwrap_or_default();
         if intended.is_empty() {
             intended.extend([("apiVersion".into(), "v1".into()), ("kind".into(), "Config".into())]);
         }
@@ -121,29 +122,29 @@ impl Draft {
             result => result,
         }?;
         // kubectl refuses a whole file for one field of the wrong type.
-        Kubeconfig::default().merge_document(&rendered.document)?;
+        Kubeconfig::default().merge_document(&rendered.parsed.document)?;
         Ok((Some(&rendered.bytes) != self.original.as_ref()).then_some(rendered))
     }
 
     fn changed_fields(&self) -> Map<String, Value> {
         let mut changed = Map::new();
         for section in Section::ALL {
-            if !self.values(section).eq(self.document.entries(section)) {
+            if !self.values(section).eq(self.parsed.document.entries(section)) {
                 changed.insert(section.list_key().into(), self.values(section).cloned().collect());
             }
         }
         let current = self.current_context.as_deref();
-        if current != self.document.current_context() {
+        if current != self.parsed.document.current_context() {
             changed.insert(CURRENT_CONTEXT.into(), current.unwrap_or_default().into());
         }
         changed
     }
 
     fn splice(&self, intended: &Map<String, Value>, use_sources: bool) -> Result<Rendered, Error> {
-        let old = &self.document;
+        let old = &self.parsed;
         let unsafe_edit = || {
             Error::not_saved(
-                &old.path,
+                self.path(),
                 "cannot be edited without changing other data in it; if its entries share values \
                  through YAML anchors (`&name`, `*name`), write those values out and try again",
             )
@@ -154,16 +155,15 @@ impl Draft {
             let items = entries.map(|entry| entry.item(old, &endings, use_sources));
             (section.list_key(), items.collect())
         });
-        let text = Splicer::rewrite(&old.text, &old.root, &old.value, intended, &lists);
+        let text = Splicer::rewrite(&old.text, &old.root, &old.document.value, intended, &lists);
         let text = text.ok_or_else(unsafe_edit)?;
-        let added_newline = if old.lacks_final_newline { yaml::line_ending(&old.text) } else { "" };
-        let bytes = old.encoding.encode(text.strip_suffix(added_newline).unwrap_or(&text));
-        match Document::parse(&bytes, &old.path) {
-            Ok(document) if document.value.as_object() == Some(intended) => {
-                Ok(Rendered { bytes, document })
+        let bytes = old.encode(&text);
+        match ParsedFile::parse(&bytes, self.path()) {
+            Ok(parsed) if parsed.document.value.as_object() == Some(intended) => {
+                Ok(Rendered { bytes, parsed })
             }
             Err(Error::TooLarge { .. }) => Err(Error::not_saved(
-                &old.path,
+                self.path(),
                 "would grow past the size limit; spread its entries over several files",
             )),
             _ => Err(unsafe_edit()),
@@ -186,13 +186,13 @@ impl DraftEntry {
         self.source = Some(source.clone());
     }
 
-    fn item(&self, document: &Document, endings: &LineEndings, use_source: bool) -> ListItem<'_> {
+    fn item(&self, parsed: &ParsedFile, endings: &LineEndings, use_source: bool) -> ListItem<'_> {
         if self.removed {
             return ListItem::Removed;
         }
         let source = self.source.as_ref().filter(|_| use_source);
         source
-            .and_then(|source| source.text_for(document, endings))
+            .and_then(|source| source.text_for(parsed, endings))
             .map_or(ListItem::Value(&self.value), ListItem::Text)
     }
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::parsed_file::ParsedFile;
+use super::syntax::{self, Collection};
 use crate::Section;
-use crate::document::Document;
-use crate::yaml::{self, Collection};
 
 /// An entry's exact text and its data. It holds the entry's secrets, so store it as a secret.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub(super) struct LineEndings {
 impl LineEndings {
     pub(super) fn of(text: &str) -> Self {
         Self {
-            first: yaml::line_ending(text),
+            first: syntax::line_ending(text),
             has_crlf: text.contains("\r\n"),
             has_lf: text.split_inclusive('\n').any(|line| !line.ends_with("\r\n")),
         }
@@ -68,25 +68,25 @@ impl EntrySource {
         Value::Object(self.entry.clone())
     }
 
-    pub(super) fn capture(document: &Document, section: Section, position: usize) -> Option<Self> {
-        let entry = document.entries(section).get(position)?.as_object()?.clone();
-        let (text, layout) = list(document, section)
+    pub(super) fn capture(file: &ParsedFile, section: Section, position: usize) -> Option<Self> {
+        let entry = file.document.entries(section).get(position)?.as_object()?.clone();
+        let (text, layout) = list(file, section)
             .and_then(|(list, layout)| {
                 let child = list.children.get(position)?;
-                let text = document.text.get(child.start..list.child_end(child, &document.text))?;
+                let text = file.text.get(child.start..list.child_end(child, &file.text))?;
                 Some((text.to_owned(), Some(layout)))
             })
             .unwrap_or_default();
         Some(Self { section, entry, text, layout })
     }
 
-    /// The text with the line endings of `document`, if it fits there.
-    pub(super) fn text_for(&self, document: &Document, endings: &LineEndings) -> Option<String> {
-        let (_, layout) = list(document, self.section)?;
+    /// The text with the line endings of `file`, if it fits there.
+    pub(super) fn text_for(&self, file: &ParsedFile, endings: &LineEndings) -> Option<String> {
+        let (_, layout) = list(file, self.section)?;
         if self.layout != Some(layout) {
             return None;
         }
-        let (saved_ending, file_ending) = (yaml::line_ending(&self.text), endings.first);
+        let (saved_ending, file_ending) = (syntax::line_ending(&self.text), endings.first);
         // If the file mixes line endings, the entry keeps the ones that it was saved with.
         let still_used =
             saved_ending == "\r\n" && endings.has_crlf || saved_ending == "\n" && endings.has_lf;
@@ -107,14 +107,14 @@ impl fmt::Debug for EntrySource {
     }
 }
 
-fn list(document: &Document, section: Section) -> Option<(&Collection, Layout)> {
-    let list = document.root.field(section.list_key())?.collection()?;
-    let layout = if document.root.collection()?.flow {
+fn list(file: &ParsedFile, section: Section) -> Option<(&Collection, Layout)> {
+    let list = file.root.field(section.list_key())?.collection()?;
+    let layout = if file.root.collection()?.flow {
         Layout::Json
     } else if list.flow {
         Layout::Flow
     } else {
-        Layout::Block { column: yaml::column(&document.text, list.children.first()?.start) }
+        Layout::Block { column: syntax::column(&file.text, list.children.first()?.start) }
     };
     Some((list, layout))
 }

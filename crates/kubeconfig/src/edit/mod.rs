@@ -9,6 +9,8 @@ mod draft;
 mod entry_source;
 mod in_place;
 mod locked_file;
+mod parsed_file;
+mod syntax;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -216,7 +218,7 @@ impl Transaction {
         let mut changes = Vec::new();
         for draft in &self.drafts {
             if let Some(rendered) = draft.render()? {
-                changes.push(FileChange::between(draft, &rendered.document));
+                changes.push(FileChange::between(draft, &rendered.parsed));
             }
         }
         Ok(changes)

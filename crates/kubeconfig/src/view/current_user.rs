@@ -5,8 +5,7 @@ use std::path::Path;
 
 use super::{Kubeconfig, User};
 use crate::document::Document;
-use crate::encoding::Encoding;
-use crate::{Error, FileList, Section, file};
+use crate::{Error, FileList, Section, encoding, file};
 
 impl Kubeconfig {
     /// The user of the current context, if there is one. Unlike [`Self::load`], this may overlook
@@ -15,7 +14,7 @@ impl Kubeconfig {
         let mut texts = Vec::new();
         for path in files.paths() {
             if let Some(bytes) = file::read_if_present(path)? {
-                texts.push((path.as_path(), Encoding::decode(&bytes, path)?.0));
+                texts.push((path.as_path(), encoding::decode(&bytes, path)?));
             }
         }
         let outlines: Vec<_> = texts.iter().map(|(path, text)| (*path, outline(text))).collect();

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::node::{Node, NodeKind};
-use super::parse::plain_value;
 use super::text::{column, indentation, line_ending};
+use crate::yaml::plain_value;
 
 pub(super) struct Style {
     pub line_ending: &'static str,
