@@ -11,8 +11,10 @@ mod encoding;
 mod error;
 mod file;
 mod file_list;
+#[cfg(feature = "caller")]
 mod kuberc;
 mod limits;
+#[cfg(feature = "caller")]
 mod plugin_output;
 mod section;
 mod view;
@@ -22,8 +24,10 @@ mod yaml;
 pub use edit::{EntrySource, FileChange, LockedFile, Transaction};
 pub use error::Error;
 pub use file_list::FileList;
+#[cfg(feature = "caller")]
 pub use kuberc::PluginPolicy;
 pub use limits::MAX_FILE_BYTES;
+#[cfg(feature = "caller")]
 pub use plugin_output::decode_plugin_output;
 pub use section::Section;
 pub use view::{

@@ -1,5 +1,6 @@
 //! The merged, typed content of a list of files.
 
+#[cfg(feature = "caller")]
 mod current_user;
 mod entries;
 mod exec_obstacle;
