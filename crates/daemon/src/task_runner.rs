@@ -211,8 +211,8 @@ async fn revoke(
 /// cannot ask, a login that renews without limit is renewed instead, which shows as much.
 async fn verify_login(source: &dyn Source, context: &TaskContext) -> Result<TaskOutput> {
     let is_unlimited = context.login()?.renewal.is_some_and(|limits| !limits.has_limit());
-    Ok(match (source.issue_time_reader(), source.login_renewer()) {
-        (Some(reader), _) => TaskOutput::Verified(reader.issued_at(context).await?),
+    Ok(match (source.login_verifier(), source.login_renewer()) {
+        (Some(verifier), _) => TaskOutput::Verified(verifier.verify(context).await?),
         (None, Some(renewer)) if is_unlimited => {
             TaskOutput::Login(Box::new(renewer.renew(context).await?))
         }

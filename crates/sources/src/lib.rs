@@ -33,8 +33,8 @@ pub use account::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 pub use caller::{CallerSettings, network_config};
 pub use flags::{CommonFlags, LONGEST_DURATION, Output, parse_duration, parse_flags};
 pub use operations::{
-    CheckBatch, CheckLease, InteractiveLogin, IssueLease, ReadIssueTime, RenewLogin, RevokeLogin,
-    UnattendedLogin,
+    CheckBatch, CheckLease, InteractiveLogin, IssueLease, RenewLogin, RevokeLogin, UnattendedLogin,
+    VerifyLogin,
 };
 pub use policy::Policy;
 pub use registry::{SourceQuery, Sources};

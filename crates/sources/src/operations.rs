@@ -71,11 +71,11 @@ pub trait RenewLogin: Send + Sync {
     async fn renew(&self, context: &TaskContext) -> Result<Login>;
 }
 
-/// Asks a server how old a login's token is, when the local clock may have been changed.
+/// Asks a server whether it accepts a login's token, and how old that token is.
 #[async_trait]
-pub trait ReadIssueTime: Send + Sync {
+pub trait VerifyLogin: Send + Sync {
     /// When the token was made, on the local clock as it is now. `None` if the server does not say.
-    async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>>;
+    async fn verify(&self, context: &TaskContext) -> Result<Option<Timestamp>>;
 }
 
 /// Revokes the tokens of an entry in the revocation queue. `context.login` is the entry's login.

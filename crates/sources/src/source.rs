@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kubecred_protocol::{Error, Invocation, Login, Result, Timestamp};
 
-use crate::{CommonFlags, CredentialRequest, ReadIssueTime, RenewLogin, RevokeLogin};
+use crate::{CommonFlags, CredentialRequest, RenewLogin, RevokeLogin, VerifyLogin};
 
 /// One kind of credential, with the subcommand that asks for it.
 ///
@@ -41,8 +41,8 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// `Some` if the source's server tells the age of a login's token.
-    fn issue_time_reader(&self) -> Option<&dyn ReadIssueTime> {
+    /// `Some` if the source's server can be asked about a login's token.
+    fn login_verifier(&self) -> Option<&dyn VerifyLogin> {
         None
     }
 

@@ -12,7 +12,7 @@ use kubecred_api::rancher::{LiveTokens, RancherClient};
 use kubecred_protocol::{BatchValidity, Error, ErrorKind, Lease, Result, Timestamp, Validity};
 
 use super::stored_login::StoredRancherLogin;
-use crate::{CheckBatch, CheckLease, ReadIssueTime, TaskContext};
+use crate::{CheckBatch, CheckLease, TaskContext, VerifyLogin};
 
 /// A list of more tokens than this is over half a megabyte, and the v3 API has no pagination.
 const MAX_CHEAP_LIST: usize = 500;
@@ -73,8 +73,8 @@ impl CheckBatch for RancherChecker {
 }
 
 #[async_trait]
-impl ReadIssueTime for RancherChecker {
-    async fn issued_at(&self, context: &TaskContext) -> Result<Option<Timestamp>> {
+impl VerifyLogin for RancherChecker {
+    async fn verify(&self, context: &TaskContext) -> Result<Option<Timestamp>> {
         let (stored, client) = StoredRancherLogin::load(context)?;
         // A scoped API key may not read its own record.
         if let Some(cluster) = &stored.only_cluster {

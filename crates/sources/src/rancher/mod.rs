@@ -39,7 +39,7 @@ pub use stored_login::StoredRancherLogin;
 pub use variables::{KUBECRED_SECRETS, server_from_variables, uses_job_secret};
 
 use crate::{
-    CommonFlags, CredentialRequest, ParseContext, ReadIssueTime, RenewLogin, RevokeLogin, Source,
+    CommonFlags, CredentialRequest, ParseContext, RenewLogin, RevokeLogin, Source, VerifyLogin,
     input, parse_flags,
 };
 use flags::TokenFlags;
@@ -90,7 +90,7 @@ impl Source for Rancher {
         Some(&renew::RancherRenewer)
     }
 
-    fn issue_time_reader(&self) -> Option<&dyn ReadIssueTime> {
+    fn login_verifier(&self) -> Option<&dyn VerifyLogin> {
         Some(&check::RancherChecker)
     }
 
