@@ -65,7 +65,7 @@ macro_rules! holds_no_time {
 pub(crate) use holds_no_time;
 
 holds_no_time! { bool, u32, u64, String, Duration, fastrand::Rng, BTreeSet<Key> }
-holds_no_time! { Key, Label, Error, Secret, Credential, IssuedIn, RevocationReason }
+holds_no_time! { Key, Label, Error, Box<Error>, Secret, Credential, IssuedIn, RevocationReason }
 
 shift_every_field! { Lease: credential, id, issued_at, expires_at, details, note }
 shift_every_field! { TokenToRevoke: id, expires_at, secret }
@@ -86,35 +86,18 @@ impl<T: ShiftTimes + Clone> ShiftTimes for Arc<T> {
     }
 }
 
-impl<T: ShiftTimes> ShiftTimes for Box<T> {
-    fn shift(&mut self, by: Shift) {
-        self.as_mut().shift(by);
-    }
+/// Implements [`ShiftTimes`] for collections of a type `T`.
+macro_rules! shift_every_item {
+    ($($collection:ty),+) => {$(
+        impl<T: ShiftTimes> ShiftTimes for $collection {
+            fn shift(&mut self, by: Shift) {
+                for item in self.iter_mut() { item.shift(by); }
+            }
+        }
+    )+};
 }
 
-impl<T: ShiftTimes> ShiftTimes for Option<T> {
-    fn shift(&mut self, by: Shift) {
-        if let Some(value) = self {
-            value.shift(by);
-        }
-    }
-}
-
-impl<T: ShiftTimes> ShiftTimes for Vec<T> {
-    fn shift(&mut self, by: Shift) {
-        for value in self {
-            value.shift(by);
-        }
-    }
-}
-
-impl<T: ShiftTimes> ShiftTimes for VecDeque<T> {
-    fn shift(&mut self, by: Shift) {
-        for value in self {
-            value.shift(by);
-        }
-    }
-}
+shift_every_item! { Option<T>, Vec<T>, VecDeque<T> }
 
 impl<K, T: ShiftTimes> ShiftTimes for BTreeMap<K, T> {
     fn shift(&mut self, by: Shift) {

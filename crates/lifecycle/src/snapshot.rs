@@ -53,20 +53,21 @@ impl Snapshot {
         if !self.issued.is_empty() {
             return;
         }
-        let login_ids: Vec<_> = self.login_ids().collect();
+        let login_ids = self.login_ids();
         for (_, entry) in &self.leases {
             if let (Some(login_key), Some(token)) = (entry.login_key, &entry.token)
-                && !login_ids.contains(&token.lease.id)
+                && login_ids.get(&login_key).is_some_and(|id| *id != token.lease.id)
             {
                 self.issued.record(login_key, &token.lease, entry.owning_export.clone());
             }
         }
     }
 
-    /// The ids of the logins whose tokens it holds.
-    pub fn login_ids(&self) -> impl Iterator<Item = String> {
-        let entries = self.logins.iter().map(|(_, stored)| LoginEntry::from(stored.clone()));
-        entries.filter_map(|entry| Some(entry.held()?.id.clone()))
+    /// The id of each login whose token it holds, by the login's key.
+    pub fn login_ids(&self) -> BTreeMap<Key, String> {
+        let entries =
+            self.logins.iter().map(|(key, stored)| (*key, LoginEntry::from(stored.clone())));
+        entries.filter_map(|(key, entry)| Some((key, entry.held()?.id.clone()))).collect()
     }
 }
 

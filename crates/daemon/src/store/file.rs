@@ -109,8 +109,10 @@ impl Store {
             }
         }
         let mut stored = original.contents;
-        self.shared_logins =
-            stored.iter().flat_map(|contents| contents.lifecycle.login_ids()).collect();
+        self.shared_logins = stored
+            .iter()
+            .flat_map(|contents| contents.lifecycle.login_ids().into_values())
+            .collect();
         stored.extend(leftover.contents);
         Ok(stored)
     }
