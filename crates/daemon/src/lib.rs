@@ -11,6 +11,7 @@ mod agent;
 mod daemon;
 mod failures;
 mod file_reader;
+#[cfg(feature = "caller")]
 mod in_process;
 mod latest_requests;
 mod login_messages;
@@ -40,12 +41,12 @@ mod timer;
 mod waiting;
 
 pub use daemon::Daemon;
+#[cfg(feature = "caller")]
 pub use in_process::InProcess;
 pub use kubecred_os::{FileLock, write_atomically};
 pub use kubecred_protocol::file_error;
 pub use mode::Mode;
-pub use store::{
-    UndoFile, check_store_opens, end_keyring_pause, has_store, read_only_store, saved_login_ends,
-    take_store_warning,
-};
+#[cfg(feature = "caller")]
+pub use store::{caller::*, undo_file::UndoFile};
+pub use store::{has_store, read_only_store};
 pub use store_lock::{StoreLock, is_listening, resume_daemon};

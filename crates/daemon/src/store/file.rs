@@ -6,21 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
 use kubecred_os::{remove_temporary_files, write_atomically};
-use kubecred_protocol::{
-    Component, Error, LoginEnd, Paths, Result, StoreKind, Timestamp, file_error,
-};
+use kubecred_protocol::{Component, LoginEnd, Paths, Result, StoreKind, Timestamp, file_error};
 use tokio::sync::Notify;
 use zeroize::Zeroizing;
 
 use super::format::{PLAIN, SEALED, write_versioned};
-use super::login_ends;
 use super::reading::{Contents, StoreFiles, has_store};
 use super::sealer::{Sealer, requested_store};
-use super::undo_file::UndoFile;
+use super::{login_ends, undo_sealing};
 use crate::store_lock::StoreLock;
 
 /// The file with a warning that the next command must show the user.
-const WARNING: &str = "warning";
+pub const WARNING: &str = "warning";
 const MEMORY_NOTE: &str = "logins are held in memory only, and end with this process";
 
 pub struct Store {
@@ -148,7 +145,7 @@ impl Store {
         };
         write().map_err(|error| file_error("save", &path, &error))?;
         // The store is saved even if this fails, and the next save tries again.
-        if let Err(error) = UndoFile::seal(folder, &key) {
+        if let Err(error) = undo_sealing::seal_if_plain(folder, &key) {
             tracing::warn!("{error}");
         }
         Ok(())
@@ -165,9 +162,8 @@ impl Store {
 
     /// Whether the next save will seal a file that is now plain.
     pub fn has_unsealed_copy(&self) -> bool {
-        let has_plain_file = |folder: &Path| {
-            folder.join(PLAIN).exists() || UndoFile::in_folder(folder, None).is_plain()
-        };
+        let has_plain_file =
+            |folder: &Path| folder.join(PLAIN).exists() || undo_sealing::is_plain(folder);
         self.kind() == StoreKind::Keyring && self.folder().is_some_and(has_plain_file)
     }
 
@@ -252,28 +248,4 @@ impl Store {
 /// The folder of the user's store, if there is a store that can be read but not written.
 pub fn read_only_store(paths: &Paths) -> Option<&Path> {
     paths.read_only_store().filter(|folder| has_store(folder))
-}
-
-/// Fails if a new daemon could not open the store. A locked keyring may show its dialog.
-pub fn check_store_opens(paths: &Paths) -> Result<()> {
-    let check = || {
-        if requested_store()? == Some(StoreKind::Memory) {
-            return Ok(());
-        }
-        let own_folder = paths.store();
-        let files = StoreFiles::read(read_only_store(paths).unwrap_or(&own_folder), &own_folder)?;
-        if files.key.is_none() && !paths.is_temporary() {
-            Sealer::new(&own_folder)?;
-        }
-        Ok(())
-    };
-    check().map_err(|error: Error| error.component(Component::Store))
-}
-
-/// The warning that an unreadable store was renamed. Only the first caller gets it.
-pub fn take_store_warning(paths: &Paths) -> Option<String> {
-    let path = paths.store().join(WARNING);
-    let warning = fs::read_to_string(&path).ok()?;
-    let _ = fs::remove_file(path);
-    Some(warning)
 }

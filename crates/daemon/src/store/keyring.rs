@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use keyring_core::Entry;
-use kubecred_protocol::{Error, Paths, Result};
+use kubecred_protocol::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::sys;
@@ -66,11 +66,7 @@ pub fn check_keyring_is_unlocked() -> Result<()> {
     Ok(state()?)
 }
 
-/// Lets the keyring show its dialog again. This is for commands that a person types.
-pub fn end_keyring_pause(paths: &Paths) {
-    end_pause(&paths.store());
-}
-
+/// Lets the keyring show its dialog again.
 pub fn end_pause(folder: &Path) {
     let _ = fs::remove_file(folder.join(REFUSAL));
 }

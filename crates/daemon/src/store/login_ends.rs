@@ -7,21 +7,9 @@ use std::fs;
 use std::path::Path;
 
 use kubecred_os::write_atomically;
-use kubecred_protocol::{LoginEnd, Paths};
+use kubecred_protocol::LoginEnd;
 
-use super::reading::has_store;
-
-const FILE: &str = "login-ends.json";
-
-/// The ends as they were last saved. `None` if there is a store but no readable list, as in a store
-/// that only release 0.1.0 has written.
-pub fn saved_login_ends(paths: &Paths) -> Option<Vec<LoginEnd>> {
-    let folder = paths.read_only_store().map_or_else(|| paths.store(), Path::to_owned);
-    if !has_store(&folder) {
-        return Some(Vec::new());
-    }
-    serde_json::from_slice(&fs::read(folder.join(FILE)).ok()?).ok()
-}
+pub const FILE: &str = "login-ends.json";
 
 /// A failure is only logged, because nothing but a shell prompt depends on the file.
 pub fn write(folder: &Path, ends: &[LoginEnd]) {

@@ -3,6 +3,8 @@
 //! A store that is damaged is renamed and kept, never overwritten. A store that cannot be read only
 //! because the keyring is locked stays where it is.
 
+#[cfg(feature = "caller")]
+pub mod caller;
 mod file;
 mod format;
 mod keyring;
@@ -10,11 +12,10 @@ mod login_ends;
 mod reading;
 mod seal;
 mod sealer;
-mod undo_file;
+#[cfg(feature = "caller")]
+pub mod undo_file;
+mod undo_sealing;
 
-pub use file::{Store, check_store_opens, read_only_store, take_store_warning};
-pub use keyring::end_keyring_pause;
-pub use login_ends::saved_login_ends;
+pub use file::{Store, read_only_store};
 pub use reading::{Contents, has_store};
 pub use sealer::Sealer;
-pub use undo_file::UndoFile;

@@ -1,27 +1,20 @@
-//! The file that holds the undo record of `kubeconfig convert`.
-//!
-//! The record has the tokens of the replaced entries, so it is sealed wherever the store is. This
-//! crate does not look inside it.
+//! Reading and writing the undo record of `kubeconfig convert`, for the commands that use it.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fs, io};
 
-use kubecred_os::{FileLock, write_atomically};
+use kubecred_os::FileLock;
 use kubecred_protocol::{Error, Paths, Result, file_error};
 use zeroize::Zeroizing;
 
-use super::format::{Versioned, read_bytes, write_versioned};
-use super::keyring::end_keyring_pause;
+use super::caller::end_keyring_pause;
+use super::format::{Versioned, read_bytes};
 use super::seal::{Sealed, SealingKey};
 use super::sealer::Sealer;
+use super::undo_sealing::{self, NAME, SEALED_START};
 
-const NAME: &str = "converted.json";
-const LOCK_NAME: &str = "converted.lock";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
-/// How a sealed record starts. A plain one has `steps` in place of `contents`.
-const SEALED_START: &[u8] = br#"{"format":1,"contents":"#;
 
 pub struct UndoFile {
     folder: PathBuf,
@@ -33,33 +26,21 @@ pub struct UndoFile {
 impl UndoFile {
     /// For reading only.
     pub fn unlocked(paths: &Paths) -> Self {
-        Self::in_folder(&paths.store(), None)
-    }
-
-    pub(super) fn in_folder(folder: &Path, lock: Option<FileLock>) -> Self {
-        Self { folder: folder.into(), sealer: None, _lock: lock }
+        Self { folder: paths.store(), sealer: None, _lock: None }
     }
 
     /// Keeps the file locked until the result is dropped. A locked keyring may show its dialog.
     pub fn lock(paths: &Paths) -> Result<Self> {
         end_keyring_pause(paths);
-        Self::lock_within(&paths.store(), LOCK_TIMEOUT)?.ok_or_else(|| {
+        let lock = undo_sealing::lock(&paths.store(), LOCK_TIMEOUT)?.ok_or_else(|| {
             Error::transient("another `convert` or `restore` is running").hint("try again")
-        })
-    }
-
-    fn lock_within(folder: &Path, timeout: Duration) -> Result<Option<Self>> {
-        let path = folder.join(LOCK_NAME);
-        let lock =
-            FileLock::acquire(&path, timeout).map_err(|error| file_error("lock", &path, &error))?;
-        Ok(lock.map(|lock| Self::in_folder(folder, Some(lock))))
+        })?;
+        Ok(Self { folder: paths.store(), sealer: None, _lock: Some(lock) })
     }
 
     /// Whether there is a record, and it is not sealed.
     pub fn is_plain(&self) -> bool {
-        let mut start = [0; SEALED_START.len()];
-        let read = File::open(self.path()).and_then(|mut file| file.read_exact(&mut start));
-        read.is_ok() && start != SEALED_START
+        undo_sealing::is_plain(&self.folder)
     }
 
     /// `None` if there is no record. A record that was sealed is written back sealed.
@@ -100,16 +81,7 @@ impl UndoFile {
             Some(sealer) => sealer.key()?,
             None => None,
         };
-        self.write_with(key.as_deref(), bytes)
-    }
-
-    fn write_with(&self, key: Option<&SealingKey>, bytes: Zeroizing<Vec<u8>>) -> Result<()> {
-        let path = self.path();
-        let written = match key {
-            Some(key) => key.seal(bytes).and_then(|sealed| write_versioned(&path, &sealed)),
-            None => write_atomically(&path, &bytes),
-        };
-        written.map_err(|error| file_error("write", &path, &error))
+        undo_sealing::write(&self.folder, key.as_deref(), bytes)
     }
 
     pub fn remove(&self) -> Result<()> {
@@ -119,17 +91,6 @@ impl UndoFile {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Seals a plain record in this folder, unless a command is using it.
-    pub(super) fn seal(folder: &Path, key: &SealingKey) -> Result<()> {
-        if Self::in_folder(folder, None).is_plain()
-            && let Some(file) = Self::lock_within(folder, Duration::ZERO)?.filter(Self::is_plain)
-            && let Some(bytes) = read_bytes(&file.path())?
-        {
-            file.write_with(Some(key), bytes)?;
-        }
-        Ok(())
     }
 
     fn path(&self) -> PathBuf {
