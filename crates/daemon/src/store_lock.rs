@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kubecred_os::FileLock;
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error};
+use kubecred_protocol::{Error, Paths, Result, SILENCE_TIMEOUT, file_error};
 
 /// How long to wait for a daemon that holds the lock but does not listen. It may be stopping.
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(20);
@@ -83,7 +83,10 @@ impl StoreLock {
 
 /// Whether a daemon on this machine has the socket open, even if it is too busy to answer.
 pub fn is_listening(paths: &Paths) -> bool {
-    matches!(Connection::open(paths), Ok(_) | Err(ConnectionError::TimedOut))
+    let is_busy = |kind| matches!(kind, io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut);
+    kubecred_os::connect(&paths.socket(), SILENCE_TIMEOUT)
+        .err()
+        .is_none_or(|error| is_busy(error.kind()))
 }
 
 /// Resumes the daemon if it is suspended, and makes it recreate its socket if that was deleted.

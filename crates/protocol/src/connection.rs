@@ -1,15 +1,10 @@
 //! The caller's end of the daemon's socket.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::time::Duration;
 
 use crate::requests::Request;
-use crate::{Line, Paths, RequestEnvelope, ResponseEnvelope, Result};
+use crate::{Line, Paths, RequestEnvelope, ResponseEnvelope, Result, SILENCE_TIMEOUT};
 
-/// How often a busy daemon sends [`ResponseEnvelope::Heartbeat`].
-pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
-/// Four missed heartbeats mean that the daemon is suspended or stuck.
-const TIMEOUT: Duration = Duration::from_secs(2);
 /// Large enough for a list of 100,000 tokens.
 const MAX_RESPONSE_SIZE: u64 = 64 << 20;
 
@@ -32,7 +27,9 @@ pub enum ConnectionError {
 impl Connection {
     /// Connects, and checks that the daemon runs as this user.
     pub fn open(paths: &Paths) -> Result<Self, ConnectionError> {
-        Ok(Self { stream: BufReader::new(kubecred_os::connect(&paths.socket(), TIMEOUT)?) })
+        Ok(Self {
+            stream: BufReader::new(kubecred_os::open_stream(&paths.socket(), SILENCE_TIMEOUT)?),
+        })
     }
 
     /// Sends a request and waits for its response. The inner result is the daemon's.

@@ -3,6 +3,8 @@
 //! The envelopes' serialised forms never change, so that any caller can recognise and replace
 //! any older daemon.
 
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -14,6 +16,10 @@ use crate::{Error, Result};
 const PROTOCOL: u32 = 4;
 /// A real request is a few kilobytes, most of it a CA certificate.
 pub const MAX_REQUEST_SIZE: usize = 4 << 20;
+/// How often a busy daemon sends [`ResponseEnvelope::Heartbeat`].
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// Four missed heartbeats mean that the daemon is suspended or stuck.
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One encoded envelope, with its newline. It may hold secrets, so it is wiped when dropped.
 pub type Line = Zeroizing<Vec<u8>>;

@@ -3,6 +3,7 @@
 //! This crate is internal to the `kubecred` and `kubecred-exec` programs: its items may change in
 //! any release. `kubecred-exec` links it, so its dependencies stay light.
 
+#[cfg(feature = "caller")]
 mod connection;
 mod envelope;
 mod error;
@@ -21,8 +22,12 @@ mod status;
 mod timestamp;
 pub mod variables;
 
-pub use connection::{Connection, ConnectionError, HEARTBEAT_INTERVAL};
-pub use envelope::{Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, Version};
+#[cfg(feature = "caller")]
+pub use connection::{Connection, ConnectionError};
+pub use envelope::{
+    HEARTBEAT_INTERVAL, Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, SILENCE_TIMEOUT,
+    Version,
+};
 pub use error::{Component, Error, ErrorKind, Result, file_error, printable};
 pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, ExecInfo};
 pub use invocation::{Capabilities, Invocation};

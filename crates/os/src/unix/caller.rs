@@ -1,11 +1,16 @@
 //! What only a caller does with processes: starting them, and describing its parent and terminal.
 
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use rustix::process::{Pid, Signal};
 use rustix::termios::{LocalModes, tcgetattr};
+
+pub use super::socket::connect as open_stream;
+
+pub type Stream = UnixStream;
 
 pub fn parent_process() -> Option<u32> {
     // 0 stands for a parent outside this container, and 1 adopts all orphans.

@@ -12,13 +12,11 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 use super::process::user_id;
 use crate::refusal::Refusal;
 
-pub type Stream = UnixStream;
-
 /// The longest socket path that every Unix takes.
 const SOCKET_PATH_LIMIT: usize = 100;
 
 /// Connects to a daemon of this user. No read or write waits for longer than `timeout`.
-pub fn connect(path: &Path, timeout: Duration) -> io::Result<Stream> {
+pub fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
     // The timeouts are set before connecting, because `connect` itself blocks once a stopped
     // daemon's backlog is full.
     let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
