@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use kubecred_protocol::requests::{CredentialResponse, GetCredential};
-use kubecred_protocol::{Capabilities, Connection, Error, HEARTBEAT_INTERVAL, Result, Secret, sys};
+use kubecred_protocol::{Capabilities, Connection, Error, HEARTBEAT_INTERVAL, Result, Secret};
 
 use crate::installation::{known_paths, sibling};
 use crate::invocation::{current_invocation, is_wrap};
@@ -84,7 +84,7 @@ fn print_from_daemon(arguments: &[OsString]) -> Option<Result<()>> {
 /// Replaces this process with `kubecred COMMAND... ARGUMENTS...`. It returns only on failure.
 fn hand_over(command: &[&str], arguments: &[OsString]) -> Error {
     let error = match sibling("kubecred") {
-        Ok(program) => sys::exec(Command::new(program).args(command).args(arguments)),
+        Ok(program) => kubecred_os::exec(Command::new(program).args(command).args(arguments)),
         Err(error) => error,
     };
     Error::permanent(format!("cannot run `kubecred`: {error}"))

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use kubecred_protocol::{Invocation, sys, variables};
+use kubecred_protocol::{Invocation, variables};
 
 use crate::wrap::plugin_key;
 
@@ -18,7 +18,7 @@ pub fn current_invocation(arguments: &[String]) -> Invocation {
     Invocation {
         arguments: arguments.iter().map(|argument| argument.as_str().into()).collect(),
         variables: forwarded.collect(),
-        parent_pid: sys::parent_process(),
+        parent_pid: kubecred_os::parent_process(),
         plugin_key: key.map(|key| key.key),
         directory,
         exec_env: Vec::new(),

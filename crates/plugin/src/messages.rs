@@ -10,7 +10,7 @@ use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use kubecred_protocol::requests::LoginWarning;
-use kubecred_protocol::{Error, Key, printable, sys, variables};
+use kubecred_protocol::{Error, Key, printable, variables};
 
 use crate::installation::known_paths;
 
@@ -32,7 +32,7 @@ pub fn print_error(error: &Error) {
 /// Says what this process is waiting for, at most once, and only on a terminal that is free.
 pub fn print_waiting_for(what: &str) {
     static PRINTED: Once = Once::new();
-    if sys::is_terminal_free() {
+    if kubecred_os::is_terminal_free() {
         PRINTED.call_once(|| {
             let line = format!("kubecred: waiting for {}\n", printable(what));
             if !is_repeat(&line) {
@@ -44,7 +44,7 @@ pub fn print_waiting_for(what: &str) {
 
 /// Prints the warning if the terminal is free, and no call has printed it yet.
 pub fn print_login_warning(warning: &LoginWarning) {
-    if sys::is_terminal_free() && !mark(WARNING_PREFIX, warning.id, FORGET_WARNING_AFTER) {
+    if kubecred_os::is_terminal_free() && !mark(WARNING_PREFIX, warning.id, FORGET_WARNING_AFTER) {
         let line = format!("kubecred: {}\n", printable(&warning.text));
         let _ = io::stderr().write_all(line.as_bytes());
     }
@@ -54,7 +54,7 @@ pub fn print_login_warning(warning: &LoginWarning) {
 /// client, has shown this text. If not, the text counts as shown from now on.
 pub fn is_repeat(text: &str) -> bool {
     let is_for_client = std::env::var_os(variables::EXEC_INFO).is_some();
-    let key = || Key::builder("message").part(sys::parent_identity()).part(text).finish();
+    let key = || Key::builder("message").part(kubecred_os::parent_identity()).part(text).finish();
     is_for_client && io::stderr().is_terminal() && mark(MARKER_PREFIX, key(), FORGET_AFTER)
 }
 
@@ -63,7 +63,8 @@ fn mark(prefix: &str, key: Key, forget_after: Duration) -> bool {
     let Some(paths) = known_paths() else { return false };
     remove_old_markers(&paths.run(), prefix, forget_after);
     let marker = paths.run().join(format!("{prefix}{}", key.prefix()));
-    let created = sys::open_private_file(&marker, File::options().write(true).create_new(true));
+    let created =
+        kubecred_os::open_private_file(&marker, File::options().write(true).create_new(true));
     let exists = created.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
     if exists && let Ok(file) = File::options().write(true).open(&marker) {
         let _ = file.set_modified(SystemTime::now());

@@ -6,13 +6,11 @@
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
-use kubecred_protocol::sys;
-
 use crate::installation::sibling;
 
 pub fn start(arguments: &[String]) -> io::Result<()> {
     let mut command = Command::new(sibling("kubecred")?);
-    let child = sys::detach(command.arg("renew")).stdin(Stdio::piped()).spawn()?;
+    let child = kubecred_os::detach(command.arg("renew")).stdin(Stdio::piped()).spawn()?;
     let text = arguments.join("\0") + "\0";
     child.stdin.ok_or(io::ErrorKind::BrokenPipe)?.write_all(text.as_bytes())
 }

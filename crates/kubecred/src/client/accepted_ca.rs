@@ -5,8 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use kubecred_api::http::Trust;
-use kubecred_daemon::write_atomically;
-use kubecred_protocol::sys;
+use kubecred_os::write_atomically;
 
 use super::paths::existing_paths;
 
@@ -27,7 +26,7 @@ impl AcceptedCa {
     /// A failure is not reported: it only means that the person is asked again.
     pub fn save(&self, trust: &Trust) {
         if let (Trust::CaCertificates(pem), Some(folder)) = (trust, self.path.parent()) {
-            let _ = sys::create_private_folder(folder)
+            let _ = kubecred_os::create_private_folder(folder)
                 .and_then(|()| write_atomically(&self.path, pem.as_bytes()));
         }
     }

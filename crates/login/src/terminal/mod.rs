@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
 use kubecred_console::output;
-use kubecred_protocol::{Error, ErrorKind, Result, Secret, printable, sys, variables};
+use kubecred_protocol::{Error, ErrorKind, Result, Secret, printable, variables};
 use kubecred_sources::parse_duration;
 
 use crate::{NoPrompter, Prompter};
@@ -130,7 +130,8 @@ impl Prompter for Terminal {
             !cfg!(target_os = "linux") || desktop.iter().any(|it| env::var_os(it).is_some());
         if has_desktop && let Ok(program) = env::current_exe() {
             // The address is on the screen too, so a failure is not reported.
-            let _ = sys::detach(Command::new(program).args(["browse", "--", address])).spawn();
+            let _ =
+                kubecred_os::detach(Command::new(program).args(["browse", "--", address])).spawn();
         }
     }
 

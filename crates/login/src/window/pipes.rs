@@ -50,7 +50,7 @@ fn spawn(mut command: Command, input: &PipeReader, output: &PipeWriter) -> io::R
         // SAFETY: the handle is open, and the call changes one of its flags.
         let changed =
             unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) };
-        kubecred_protocol::sys::check(changed)?;
+        kubecred_os::check(changed)?;
     }
     command.arg(format!("--remote-debugging-io-pipes={},{}", input.addr(), output.addr()));
     // Without these, Edge and an elevated Chrome restart as a new process, which lacks the pipes.

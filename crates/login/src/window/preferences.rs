@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kubecred_protocol::sys;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -20,7 +19,7 @@ const EPOCH_DIFFERENCE: Duration = Duration::from_hours(134_774 * 24);
 /// Makes the browser accept this certificate chain from `host`, and save no password.
 pub fn write(profile: &Path, host: &str, chain: &[Vec<u8>]) -> io::Result<()> {
     let folder = profile.join("Default");
-    sys::create_private_folder(&folder)?;
+    kubecred_os::create_private_folder(&folder)?;
     // A kept profile would reopen the last login's tabs.
     for name in ["Sessions", "Sessions_Encrypted"] {
         let _ = fs::remove_dir_all(folder.join(name));

@@ -11,7 +11,7 @@ use kubecred_api::http::retry_blocking;
 use kubecred_api::oauth::random_string;
 use kubecred_console::output;
 use kubecred_os::FileLock;
-use kubecred_protocol::{Error, Key, Result, sys};
+use kubecred_protocol::{Error, Key, Result};
 
 const KEPT_PREFIX: &str = "kept-";
 /// What Chromium puts in the profile that it runs with, on Unix and on Windows.
@@ -38,7 +38,7 @@ impl Profiles {
 
     /// The account's kept profile, or a new one if there is none or another login is using it.
     pub(super) fn take(&self, server: &str, account: &str) -> io::Result<Profile> {
-        sys::create_private_folder(&self.0)?;
+        kubecred_os::create_private_folder(&self.0)?;
         let kept_path = self.kept_path(server, account);
         if kept_path.is_dir()
             && let Ok(lock) = Lock::acquire(&kept_path)
@@ -47,7 +47,7 @@ impl Profiles {
         }
         let path = self.0.join(Key::builder("profile").part(random_string()).finish().prefix());
         let lock = Lock::acquire(&path)?;
-        sys::create_private_folder(&path)?;
+        kubecred_os::create_private_folder(&path)?;
         Ok(Profile { path, kept_path, is_kept: false, _lock: lock })
     }
 

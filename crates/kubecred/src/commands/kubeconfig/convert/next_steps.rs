@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use kubecred_api::rancher::Server;
-use kubecred_daemon::{file_error, write_atomically};
 use kubecred_kubeconfig::{Cluster, PemSource};
+use kubecred_os::write_atomically;
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::Result;
 use kubecred_protocol::requests::GetStatus;
+use kubecred_protocol::{Result, file_error};
 use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::{DEFAULT_ACCOUNT, shell_words};
 
