@@ -102,46 +102,8 @@ impl ExecCredential {
         Self { api_version, kind: ExecKind::ExecCredential, status }
     }
 
-    /// Reads a plugin's decoded output as client-go does: `kind` is optional, the field names
-    /// `kind` and `apiVersion` are case-insensitive, and an empty field counts as missing.
-    pub fn from_output(output: &serde_json::Value) -> Option<Self> {
-        let field = |name: &str| {
-            let mut fields = output.as_object()?.iter();
-            let (_, value) = fields.find(|it| it.0.eq_ignore_ascii_case(name))?;
-            Some(value).filter(|it| !it.is_null() && *it != "")
-        };
-        let kind =
-            field("kind").map_or(Ok(ExecKind::ExecCredential), ExecKind::deserialize).ok()?;
-        let api_version = ApiVersion::deserialize(field("apiVersion")?).ok()?;
-        let mut status = ExecStatus::deserialize(&output["status"]).ok()?;
-        status.credential.token.take_if(|token| token.expose().is_empty());
-        status.credential.client_certificate_data.take_if(|pem| pem.is_empty());
-        status.credential.client_key_data.take_if(|pem| pem.expose().is_empty());
-        // Go prints this for a time that was never set, and client-go takes it as no expiry.
-        status.expiration_timestamp.take_if(|time| time == "0001-01-01T00:00:00Z");
-        if let Some(time) = &mut status.expiration_timestamp {
-            // Go accepts an hour of one digit.
-            if time.get(10..11) == Some("T") && time.get(12..13) == Some(":") {
-                time.insert(11, '0');
-            }
-            // The last days of the year 9999 stand for "never", and are out of jiff's range.
-            if time.starts_with("9999-12-3") {
-                time.replace_range(..4, "9998");
-            }
-        }
-        Some(Self { api_version, kind, status })
-    }
-
-    pub fn api_version(&self) -> ApiVersion {
-        self.api_version
-    }
-
     pub fn credential(&self) -> &Credential {
         &self.status.credential
-    }
-
-    pub fn expiration(&self) -> Option<&str> {
-        self.status.expiration_timestamp.as_deref()
     }
 }
 
