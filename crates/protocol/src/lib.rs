@@ -32,7 +32,6 @@ pub use error::{Component, Error, ErrorKind, Result, file_error, printable};
 pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, ExecInfo};
 pub use invocation::{Capabilities, Invocation};
 pub use key::{Key, KeyBuilder};
-pub use kubecred_os as sys;
 pub use label::{Details, Label, Selection};
 pub use lease::{
     BatchValidity, Exported, ExportedLease, Issued, IssuedIn, Lease, LeaseSpec, Validity,

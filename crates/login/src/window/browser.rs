@@ -8,8 +8,6 @@ use std::process::{Child, Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kubecred_protocol::sys;
-
 use super::connection::ProxyInUse;
 use super::devtools::{Call, DevTools};
 use super::pipes::spawn_with_pipes;
@@ -65,7 +63,7 @@ impl Browser {
         let log = ErrorLog(profile.join("stderr.log"));
         let mut command = Command::new(program);
         // In its own process group, the browser gets no Ctrl-C and can be killed with its children.
-        sys::detach(&mut command).stderr(File::create(&log.0)?);
+        kubecred_os::detach(&mut command).stderr(File::create(&log.0)?);
         command.args(arguments(profile, proxy, is_root()));
         // Crash reports can hold cookies, and by default go beside the person's own profile.
         command.env("BREAKPAD_DUMP_LOCATION", profile.join("Crash Reports"));
@@ -93,7 +91,7 @@ impl Drop for Browser {
         if !self.is_unresponsive && self.devtools.send(Call::Close).is_ok() {
             self.wait_for_exit();
         }
-        sys::kill_process_group(self.process.id());
+        kubecred_os::kill_process_group(self.process.id());
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
@@ -122,7 +120,7 @@ fn arguments(profile: &Path, proxy: Option<&ProxyInUse>, is_root: bool) -> Vec<O
 
 fn is_root() -> bool {
     #[cfg(unix)]
-    return sys::user_id() == 0;
+    return kubecred_os::user_id() == 0;
     #[cfg(windows)]
     false
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kubecred_kubeconfig::{FileList, Kubeconfig};
-use kubecred_protocol::{Result, sys};
+use kubecred_protocol::Result;
 
 use crate::file_version::FileVersion;
 use crate::input;
@@ -59,7 +59,7 @@ impl KubeconfigCache {
         contexts.retain(|name| name.is_empty() || config.contexts.contains_key(name));
         contexts.insert(context.to_owned());
         keep_only(&mut config, &contexts);
-        sys::release_free_memory();
+        kubecred_os::release_free_memory();
         let versions = is_settled.then_some(versions);
         let config = Arc::new(config);
         let entry = Entry { versions, files: files.clone(), contexts, config: config.clone() };

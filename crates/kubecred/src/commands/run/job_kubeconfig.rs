@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::{Cluster, Server};
-use kubecred_daemon::file_error;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetCredential, Request};
 use kubecred_protocol::{
-    Capabilities, Connection, Error, ErrorKind, Invocation, Paths, Result, sys, variables,
+    Capabilities, Connection, Error, ErrorKind, Invocation, Paths, Result, file_error, variables,
 };
 use kubecred_sources::rancher::{self, ListClusters, Query};
 use kubecred_sources::{DEFAULT_ACCOUNT, Sources};
@@ -57,7 +56,7 @@ pub fn write(paths: &Paths, names: &[String]) -> Result<PathBuf> {
         "users": users,
         "contexts": contexts,
     });
-    sys::open_private_file(&path, File::options().write(true))
+    kubecred_os::open_private_file(&path, File::options().write(true))
         .and_then(|mut file| writeln!(file, "{config:#}"))
         .map_err(|error| file_error("write", &path, &error))?;
     Ok(path)

@@ -8,11 +8,12 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use kubecred_daemon::{Daemon, Mode, StoreLock, file_error, logs};
+use kubecred_daemon::{Daemon, Mode, StoreLock, logs};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, LogoutResult};
 use kubecred_protocol::{
-    Connection, Error, ErrorKind, Paths, Result, Revocation, Status, Timestamp, sys, variables,
+    Connection, Error, ErrorKind, Paths, Result, Revocation, Status, Timestamp, file_error,
+    variables,
 };
 use kubecred_sources::rancher;
 use tokio::sync::oneshot;
@@ -71,7 +72,7 @@ struct RunDaemon {
 
 impl RunDaemon {
     fn start(paths: &Paths) -> Result<Self> {
-        sys::create_private_folder(paths.root())
+        kubecred_os::create_private_folder(paths.root())
             .map_err(|it| file_error("use", paths.root(), &it))?;
         StoreLock::create_folders(paths)
             .map_err(|(path, error)| file_error("use", &path, &error))?;

@@ -11,7 +11,7 @@ use std::{fs, thread};
 use kubecred_api::http::{Route, run_blocking};
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
-use kubecred_protocol::{ExecInfo, Invocation, Secret, sys, variables};
+use kubecred_protocol::{ExecInfo, Invocation, Secret, variables};
 
 use crate::caller::FindProxyUrls;
 use crate::file_version::FileVersion;
@@ -121,7 +121,7 @@ fn cluster_proxies(location: &Invocation, cache: &ProxyUrlCache) -> ClusterProxi
     if last_read.0 != versions {
         let proxies = read(&versions).unwrap_or_default();
         *last_read = (versions, proxies);
-        sys::release_free_memory();
+        kubecred_os::release_free_memory();
     }
     last_read.1.clone()
 }
