@@ -102,6 +102,7 @@ impl Error {
         Self::Invalid { path: path.to_owned(), problem: problem.into() }
     }
 
+    #[cfg(feature = "edit")]
     pub(crate) fn not_saved(path: &Path, reason: &'static str) -> Self {
         Self::NotSaved { path: path.to_owned(), reason }
     }

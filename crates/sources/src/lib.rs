@@ -44,4 +44,4 @@ pub use source::{ContextId, ParseContext, ParseRequest, Source};
 pub use task_context::{
     ParentCredentials, RUN_TOKEN_LIFETIME, RevocationQueue, TaskContext, to_json, token_id,
 };
-pub use wrap::{ASSUMED_EXPIRY_DETAIL, WrappedPlugin};
+pub use wrap::{ASSUMED_EXPIRY_DETAIL, PRINTS_V1_DETAIL, WrappedPlugin};

@@ -8,6 +8,15 @@ use clap::builder::{
 use kubecred_api::rancher::TokenKind;
 use kubecred_sources::parse_duration;
 
+const KINDS: [TokenKind; 6] = [
+    TokenKind::KubecredLease,
+    TokenKind::KubecredLogin,
+    TokenKind::Session,
+    TokenKind::Kubeconfig,
+    TokenKind::ApiKey,
+    TokenKind::System,
+];
+
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Filters")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
@@ -58,9 +67,8 @@ impl Filters {
 }
 
 fn kind_parser() -> impl TypedValueParser<Value = TokenKind> {
-    PossibleValuesParser::new(TokenKind::ALL.map(TokenKind::name)).map(|name| {
-        TokenKind::ALL.into_iter().find(|kind| kind.name() == name).expect("a possible value")
-    })
+    PossibleValuesParser::new(KINDS.map(TokenKind::name))
+        .map(|name| KINDS.into_iter().find(|kind| kind.name() == name).expect("a possible value"))
 }
 
 /// The user may have pasted a whole token, `NAME:SECRET`.

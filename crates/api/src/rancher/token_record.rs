@@ -125,15 +125,6 @@ impl TokenRecord {
 }
 
 impl TokenKind {
-    pub const ALL: [Self; 6] = [
-        Self::KubecredLease,
-        Self::KubecredLogin,
-        Self::Session,
-        Self::Kubeconfig,
-        Self::ApiKey,
-        Self::System,
-    ];
-
     /// Whether kubecred created the token.
     pub fn is_ours(self) -> bool {
         matches!(self, Self::KubecredLease | Self::KubecredLogin)

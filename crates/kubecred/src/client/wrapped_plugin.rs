@@ -6,9 +6,11 @@ use std::time::Duration;
 use kubecred_login::Prompter;
 use kubecred_plugin::wrap::{DEPTH_VARIABLE, NotCacheable, PluginKey, plugin_key};
 use kubecred_protocol::requests::PluginResult;
-use kubecred_protocol::{Error, Key, Lease, Result, Secret, Timestamp};
+use kubecred_protocol::{ApiVersion, Details, Error, Key, Lease, Result, Secret, Timestamp};
 use kubecred_runner::{Mode, Plugin, PluginOutput, RunError, program};
-use kubecred_sources::{WrappedPlugin, input, to_json};
+use kubecred_sources::{
+    ASSUMED_EXPIRY_DETAIL, PRINTS_V1_DETAIL, WrappedPlugin, input, to_json, token_id,
+};
 
 use crate::runtime::block_on;
 
@@ -17,6 +19,8 @@ pub const INSTALL_HINT_VARIABLE: &str = "KUBECRED_INSTALL_HINT";
 const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(1);
 /// A wrapped plugin may call kubecred again. Nesting this deep is taken to be a cycle.
 const MAX_DEPTH: u32 = 4;
+/// How long to cache a credential that states no expiry, unless `--ttl` says otherwise.
+const DEFAULT_LIFETIME: Duration = Duration::from_mins(5);
 
 /// The plugin's key now, or why it has none.
 pub fn key_of(plugin: &WrappedPlugin) -> Result<PluginKey, NotCacheable> {
@@ -101,7 +105,23 @@ pub fn run(wrapped: &WrappedPlugin, prompter: &dyn Prompter) -> Result<Lease> {
         let output = plugin.run().await.and_then(|stdout| PluginOutput::parse(&stdout));
         output.map_err(|error| explain(wrapped, &error))
     })?;
-    Ok(wrapped.lease(output.credential, output.api_version, issued_at, output.expires_at))
+    Ok(new_lease(wrapped, output, issued_at))
+}
+
+/// The lease for what the plugin printed in a run that started at `issued_at`.
+fn new_lease(plugin: &WrappedPlugin, output: PluginOutput, issued_at: Timestamp) -> Lease {
+    let PluginOutput { api_version, credential, expires_at: stated_expiry, .. } = output;
+    let mut details = Details::new();
+    if stated_expiry.is_none() {
+        details.insert(ASSUMED_EXPIRY_DETAIL.into(), "assumed".into());
+    }
+    if plugin.exec_info.is_none() && api_version == ApiVersion::V1 {
+        details.insert(PRINTS_V1_DETAIL.into(), "v1".into());
+    }
+    let expires_at = stated_expiry.unwrap_or(issued_at + plugin.ttl.unwrap_or(DEFAULT_LIFETIME));
+    let token = credential.token.as_ref().map(Secret::expose);
+    let id = token_id(token.or(credential.client_certificate_data.as_deref()).unwrap_or(""));
+    Lease { credential, id, issued_at, expires_at, details, note: None }
 }
 
 /// The entry of a parent context has its variables in `exec_env`, and not in this process.
