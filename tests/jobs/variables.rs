@@ -26,11 +26,14 @@ fn a_password_job_holds_nothing_longer_than_an_hour_and_logs_out() {
 
 #[test]
 fn the_long_login_token_is_deleted_despite_a_hiccup() {
-    let scene = password_job();
-    scene.rancher.inject(Fault::BadGateway.on("DELETE").times(1));
-    scene.rancher.inject(Fault::BadGateway.on("POST /v3/tokens?action=logout").times(1));
-    scene.token(&[]);
-    assert_none_outlives_an_hour(&scene.rancher);
+    for daemon in ["on", "off"] {
+        let mut scene = password_job();
+        scene.person.set_env("KUBECRED_DAEMON", daemon);
+        scene.rancher.inject(Fault::BadGateway.on("DELETE").times(1));
+        scene.rancher.inject(Fault::BadGateway.on("POST /v1/logout").times(1));
+        scene.token(&[]);
+        assert_none_outlives_an_hour(&scene.rancher);
+    }
 }
 
 #[test]

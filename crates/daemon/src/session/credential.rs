@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use kubecred_lifecycle::{Caller, Decision, LockResponse};
+use kubecred_lifecycle::{Caller, Decision, LockResponse, Task, TaskKind};
 use kubecred_protocol::requests::{CredentialResponse, GetCredential};
 use kubecred_protocol::{
-    Capabilities, Error, ErrorKind, Invocation, Label, LoginDefaults, Result, StoreKind, Timestamp,
-    variables,
+    Capabilities, Error, ErrorKind, Invocation, Key, Label, LoginDefaults, LoginKey, Result,
+    StoreKind, Timestamp, variables,
 };
 use kubecred_sources::CredentialRequest;
 
 use super::lock::{HeldLock, Session};
 use super::login::check_store;
+use crate::agent::Agent;
 use crate::login_messages::{lease_warning, login_needed, login_warning};
 use crate::mode::Mode;
+use crate::revocations::DISCARD_TIMEOUT;
 use crate::shared_state::Attempt;
 use crate::state::State;
 
@@ -35,15 +37,31 @@ pub async fn get_credential(
     request.spec.short_printed_expiry &= session.agent.mode != Mode::InProcess;
     let agent = session.agent.clone();
     let request = agent.parser.derive_stored_keys(request).await;
-    agent.state.update(|state, now| state.record_use(now, &request, &caller));
+    let new_job_login = agent.state.update(|state, now| {
+        state.record_use(now, &request, &caller);
+        let Some(LoginKey::Unattended(key)) = request.spec.login else { return None };
+        state.lifecycle.view().login(&key).is_none().then_some(key)
+    });
     let response =
         agent.state.wait_for(|state, now| decide(session, state, now, &request, &caller)).await?;
+    if let Some(key) = new_job_login {
+        wait_for_discarded_tokens(&agent, key).await;
+    }
     if session.holds_lock() {
         let store = StoreKind::parse(invocation.variable(variables::STORE));
         let checked = store.and_then(|store| check_store(session, store));
         checked.inspect_err(|error| session.release_lock(Some(error.clone())))?;
     }
     Ok(response)
+}
+
+/// A job's login discards its first token, which may last a month. The job's machine, and the
+/// revocation queue with it, may be gone as soon as the call has returned.
+async fn wait_for_discarded_tokens(agent: &Agent, login_key: Key) {
+    let is_revoking =
+        |task: &Task| task.login_key == Some(login_key) && matches!(task.kind, TaskKind::Revoke(_));
+    let is_busy = |state: &State| state.lifecycle.running_tasks().any(is_revoking);
+    agent.state.wait_while(DISCARD_TIMEOUT, is_busy).await;
 }
 
 /// `None` for an invalid command line, which `kubecred` explains better than the daemon can.

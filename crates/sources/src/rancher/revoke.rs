@@ -54,11 +54,14 @@ impl RevokeLogin for RancherRevoker {
         }
         let parents =
             attempt.tokens.iter().filter(|token| token.secret.is_some()).cloned().collect();
+        let discards_login = attempt.reason == RevocationReason::Discarded
+            && attempt.tokens.iter().any(|token| token.id == login.id);
         let mut deletion = Deletion { stored, context, attempt, parents, count: 0 };
-        if !context.is_job_daemon {
+        if !context.is_job_daemon && !discards_login {
             return deletion.run().await;
         }
-        // A job's daemon exits with the job, so it cannot try again later.
+        // A job's daemon exits with the job, so it cannot try again later. Any job that logs in with
+        // a password discards a login, and its machine may not last either.
         let deletion = Mutex::new(deletion);
         retry_transient(|| async { deletion.lock().await.run().await }).await
     }
