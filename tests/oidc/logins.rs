@@ -2,6 +2,7 @@
 
 use kubecred_testbed::oidc::{CLIENT_SECRET, seconds_left};
 use kubecred_testbed::{PATIENCE, Terminal, wait_until};
+use serde_json::json;
 
 use super::{BRIEF, HOUR, OFFLINE, Setting, claim, shown_address};
 use crate::support::assert_has;
@@ -85,10 +86,35 @@ fn the_advised_command_works_and_never_shows_the_client_secret() {
     let shown = setting.finish(&mut terminal);
     assert_eq!(claim(&setting.next_token(&setting.token()), "aud"), "confidential");
     assert!(!format!("{error}{shown}{}", setting.status()).contains("s3cret"));
-    // After a restart no call has brought the secret, and revoking needs it.
+    // After a restart no call has brought the secret, so revoking uses the one that was typed.
     setting.person.kubecred(&["daemon", "stop"]).success();
     assert_has(&setting.person.kubecred(&["logout"]).success().stderr, "revoked 1 token");
     assert_eq!(setting.files_with("s3cret"), [""; 0]);
+}
+
+#[test]
+fn a_supplied_client_secret_is_never_stored_and_logout_finds_it_in_the_kubeconfig() {
+    let secret = format!("--oidc-client-secret={CLIENT_SECRET}");
+    let flags = [OFFLINE, "--oidc-client-id=confidential", &secret];
+    let Some(setting) = Setting::new(BRIEF, &flags) else { return };
+    setting.log_in();
+    setting.next_token(&setting.token());
+    setting.person.kubecred(&["daemon", "stop"]).success();
+    assert_eq!(
+        setting.files_with("confidential").iter().filter(|it| *it == "store.json").count(),
+        1
+    );
+    assert_eq!(setting.files_with("s3cret"), [""; 0]);
+
+    assert_has(&setting.person.kubecred(&["logout"]).failure().stderr, "set KUBECONFIG");
+    let config = json!({
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": "https://cluster.test"}}],
+        "users": [{"name": "u", "user": {"exec": {"command": "kubecred-exec", "args": setting.flags}}}],
+    });
+    setting.person.write_kubeconfig(&config.to_string());
+    assert_has(&setting.person.kubecred(&["logout"]).success().stderr, "revoked 1 token");
+    assert_eq!(setting.issuer.seen().revoked, 1);
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::state::State;
 const LOGOUT_TIMEOUT: Duration = Duration::from_mins(2);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Short, because kubectl may be waiting for the command that discards a token.
-const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The queue, as the source of one task or query adds to it.
 pub struct TaskRevocations {
@@ -36,7 +36,7 @@ impl RevocationQueue for TaskRevocations {
 }
 
 pub async fn handle_logout(agent: &Agent, message: Logout) -> Result<Vec<LogoutResult>> {
-    let Logout { selection, only_own_job, force, invocation } = message;
+    let Logout { selection, only_own_job, force, invocation, secrets } = message;
     let mut job_request = None;
     if only_own_job {
         let (sources, owned) = (agent.sources.clone(), invocation.clone());
@@ -54,8 +54,11 @@ pub async fn handle_logout(agent: &Agent, message: Logout) -> Result<Vec<LogoutR
         }
         let logged_out = state.lifecycle.log_out(now, &selection, only);
         for key in logged_out.iter().filter_map(|entry| entry.login_key) {
-            state.requests.caller_settings.entry(key).or_default().network =
-                network_config(&invocation);
+            let caller = state.requests.caller_settings.entry(key).or_default();
+            caller.network = network_config(&invocation);
+            if let Some((_, secret)) = secrets.iter().find(|(login_key, _)| *login_key == key) {
+                caller.secret = Some(secret.clone());
+            }
         }
         logged_out
     });

@@ -49,7 +49,9 @@ pub async fn log_in(params: &OidcParams, context: &LoginContext<'_>) -> Result<L
     };
     let id_token = issuer.verify_id_token(&client, &tokens, nonce.as_deref(), None).await?;
     issuer.secret_in_form = tokens.secret_in_form;
-    new_login(params, issuer, client.secret, &tokens, &id_token)
+    // A secret that the caller supplied comes again with each call.
+    let typed_secret = client.secret.filter(|_| params.client_secret.is_none());
+    new_login(params, issuer, typed_secret, &tokens, &id_token)
 }
 
 fn client_secret_or_prompt(params: &OidcParams, prompter: &dyn Prompter) -> Result<Option<Secret>> {

@@ -168,6 +168,8 @@ pub struct Logout {
     pub force: bool,
     /// Supplies the proxy, and a CI job's secret, for the revocation requests.
     pub invocation: Invocation,
+    /// The secrets that callers supply, by login key. They are not stored, but revoking needs them.
+    pub secrets: Vec<(Key, Secret)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -96,6 +96,7 @@ impl Harness {
             only_own_job: false,
             force: false,
             invocation,
+            secrets: Vec::new(),
         };
         self.send(request).await.unwrap().remove(0)
     }

@@ -6,14 +6,16 @@ use kubecred_login::Profiles;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, Logout, LogoutResult};
 use kubecred_protocol::{
-    Component, Error, ErrorKind, Invocation, Label, Result, Revocation, Selection,
+    Component, Error, ErrorKind, Invocation, Key, Label, Result, Revocation, Secret, Selection,
 };
-use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources};
+use kubecred_sources::kube_context::load_kubeconfig;
+use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Source, Sources, oidc};
 use url::Url;
 
 use crate::config::{Alias, resolve_server};
 use crate::kubeconfig;
 use crate::rancher_contexts::login_arguments;
+use crate::selected_context::SelectedContext;
 use crate::{client, output};
 
 #[derive(clap::Args)]
@@ -42,10 +44,17 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     };
     let (sources, invocation) = (Sources::new(), current_invocation(&[]));
     let log_out = |Label { source, server, account, .. }, only_own_job| {
+        let secrets = if source == oidc::NAME { client_secrets(&sources) } else { Vec::new() };
         let (source, server, account) = (Some(source), Some(server), Some(account));
         let selection = Selection { source, server, account, scope: None };
         let invocation = invocation.clone();
-        client::send(Logout { selection, only_own_job, force: arguments.force, invocation })
+        client::send(Logout {
+            selection,
+            only_own_job,
+            force: arguments.force,
+            invocation,
+            secrets,
+        })
     };
     let job = arguments.job_login(&sources, &invocation)?;
     let ends_only_job = job.is_some() && !arguments.all;
@@ -160,6 +169,19 @@ impl Arguments {
     }
 }
 
+/// The client secrets that the kubeconfig's `oidc` entries supply, by login key.
+fn client_secrets(sources: &Sources) -> Vec<(Key, Secret)> {
+    let config = load_kubeconfig(&current_invocation(&[]), None).unwrap_or_default();
+    let secret_of = |name: &String| {
+        let context = SelectedContext::new(&config, Some(name)).ok()?;
+        let invocation = context.kubecred_invocation()?;
+        invocation.arguments.first().filter(|command| command.expose() == oidc::NAME)?;
+        let request = sources.parse(invocation).ok()?;
+        Some((request.spec.login_key()?, request.caller.secret?))
+    };
+    config.contexts.keys().filter_map(secret_of).collect()
+}
+
 fn same_host(first: &str, second: &str) -> bool {
     host_and_port(first).is_some_and(|first| Some(first) == host_and_port(second))
 }
@@ -206,7 +228,8 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
                 format!("Logged out of {name}, and revoked {revoked}. {remainder}")
             }
             Err(error) if error.kind == ErrorKind::LoginEnded => {
-                refusal_message(&label, &name, will_retry)
+                report_refusal(&label, &name, will_retry);
+                continue;
             }
             // The last error is the command's own, and is printed with its hint.
             Err(error) => {
@@ -222,19 +245,18 @@ fn report(results: Vec<LogoutResult>) -> Result<()> {
 
 /// A refusal does not say whether the login's token was deleted or only disabled, and its leases may
 /// work in either case.
-fn refusal_message(label: &Label, name: &str, will_retry: bool) -> String {
-    let refusal = format!(
+fn report_refusal(label: &Label, name: &str, will_retry: bool) {
+    output::message(&format!(
         "Logged out of {name} here. The server refuses that login, so its tokens are not revoked, \
          and some may work until they expire."
-    );
-    if !will_retry {
-        return refusal;
+    ));
+    if will_retry {
+        let arguments = login_arguments(&label.server, &label.account);
+        output::message(&format!(
+            "kubecred tries again later. To revoke them now, log in again as the same user. To \
+             stop trying, run `kubecred logout {arguments} --force`."
+        ));
     }
-    let arguments = login_arguments(&label.server, &label.account);
-    format!(
-        "{refusal}\nkubecred keeps trying, and `status` shows the login as revoking. To revoke them \
-         now, log in again as the same user. To stop trying, run `kubecred logout {arguments} --force`."
-    )
 }
 
 fn revocation_error(error: Error, label: &Label, name: &str, will_retry: bool) -> Error {
@@ -245,7 +267,14 @@ fn revocation_error(error: Error, label: &Label, name: &str, will_retry: bool) -
     let command = format!("kubecred logout {}", login_arguments(&label.server, &label.account));
     let hint =
         format!("kubecred keeps trying; run `{command}` to try now, or add --force to give up");
-    if will_retry { error.hint(hint) } else { error }
+    if !will_retry {
+        return error;
+    }
+    if label.source == oidc::NAME && error.kind == ErrorKind::Permanent {
+        let secret = "if the client has a secret, set KUBECONFIG to the file that supplies it";
+        return error.hint(format!("{secret}; {hint}"));
+    }
+    error.hint(hint)
 }
 
 #[cfg(test)]

@@ -106,7 +106,7 @@ impl LoginUpdate<'_> {
         let keys = self.stored.issuer.fetch_keys(http).await?;
         // If the response is lost, the next attempt sends the same token. That works if the issuer
         // never saw it or tolerates reuse, and otherwise the login is lost in any case.
-        let tokens = self.stored.client(http).refresh(token).await?;
+        let tokens = self.stored.client(self.context).refresh(token).await?;
         self.stored.issuer.secret_in_form = tokens.secret_in_form;
         Ok((tokens, keys))
     }
@@ -138,7 +138,7 @@ impl LoginUpdate<'_> {
         if self.stored.uses_access_token && tokens.id_token.is_none() {
             return Ok(());
         }
-        let client = self.stored.client(&self.context.http);
+        let client = self.stored.client(self.context);
         let id_token =
             self.stored.issuer.verify_id_token(&client, tokens, None, known_keys).await?;
         if id_token.string_claim("sub") == Some(&self.login.identity) {

@@ -39,7 +39,7 @@ impl RevokeLogin for OidcRevoker {
         }
         let stored = StoredOidcLogin::load(context)?;
         let Some(url) = &stored.issuer.revocation_url else { return Ok(Revocation::Unsupported) };
-        let client = stored.client(&context.http);
+        let client = stored.client(context);
         let mut count = 0;
         if let Some(token) = &stored.refresh_token {
             client.revoke(url, token, TokenTypeHint::RefreshToken).await?;

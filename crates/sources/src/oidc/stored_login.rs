@@ -1,6 +1,5 @@
 //! What an OIDC login stores. The serialised names are part of the store's format.
 
-use kubecred_api::http::HttpPool;
 use kubecred_api::oauth::{Issuer, OAuthClient, TokenResponse};
 use kubecred_protocol::{Lease, Login, Result, Secret, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,7 +11,7 @@ pub struct StoredOidcLogin {
     pub issuer: Issuer,
     pub uses_access_token: bool,
     pub client_id: String,
-    /// Stored because revoking needs it, and `logout` is not told the secret.
+    /// A secret that the person typed at the login. One that a caller supplies is never stored.
     pub client_secret: Option<Secret>,
     pub refresh_token: Option<Secret>,
     /// When the refresh token expires, if the issuer said so.
@@ -36,11 +35,10 @@ pub struct StoredOidcLogin {
 }
 
 impl StoredOidcLogin {
-    /// The task's login, with the proxy and the client secret of the latest caller.
+    /// The task's login, with the proxy of the latest caller.
     pub fn load(context: &TaskContext) -> Result<Self> {
         let mut stored: Self = context.source_data()?;
         stored.issuer.connection.network = context.network(stored.issuer.connection.network);
-        stored.client_secret = context.caller_secret().cloned().or(stored.client_secret);
         Ok(stored)
     }
 
@@ -57,7 +55,8 @@ impl StoredOidcLogin {
         Some(self.refresh_expires_at?.max(lease_end))
     }
 
-    pub fn client(&self, http: &HttpPool) -> OAuthClient {
-        self.issuer.client(http, &self.client_id, self.client_secret.clone())
+    pub fn client(&self, context: &TaskContext) -> OAuthClient {
+        let secret = context.caller_secret().or(self.client_secret.as_ref());
+        self.issuer.client(&context.http, &self.client_id, secret.cloned())
     }
 }
