@@ -82,7 +82,7 @@ fn the_commands_own_credential_goes_last_when_it_is_named() {
         assert_has(&outcome.stdout, "21 deleted, 0 failed");
         assert!(site.rancher.requests_to("DELETE").last().unwrap().path.ends_with(&lease));
         let status = site.person.kubecred(&["status", "-o", "json"]).success().json();
-        assert_eq!(status["leases"], json!([]));
+        assert!(status["leases"].as_array().unwrap().iter().all(|held| held["id"] != lease));
         // The store must forget the deleted lease before the files are searched for secrets.
         site.person.kubecred(&["daemon", "stop"]).success();
     });

@@ -115,8 +115,9 @@ fn an_ext_key_outlives_being_refused_by_v3() {
     );
     assert_eq!(scene.status()["logins"][0]["state"], "active");
     scene.token(&["--cluster", CLUSTER]);
-    let said = scene.person.kubecred(&["logout"]).success().stderr;
-    assert_has(&said, &format!("left to expire: {earlier}."));
+    // The ext key may not delete the earlier lease, which is unscoped and so deletes itself.
+    assert_has(&scene.person.kubecred(&["logout"]).success().stderr, "revoked 2 tokens");
+    assert!(scene.rancher.token(&earlier).is_none());
 }
 
 #[test]
