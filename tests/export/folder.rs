@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::{ApiKey, Cluster};
-use kubecred_testbed::{Generation, Tool, tools};
+use kubecred_testbed::{Generation, PATIENCE, Tool, tools, wait_until};
 use serde_json::{Value, json};
 
 use super::{
@@ -112,6 +113,28 @@ fn a_file_that_the_export_did_not_write_is_never_replaced_or_removed() {
 }
 
 #[test]
+fn an_export_never_takes_back_a_folder_that_another_has_used() {
+    let scene = scene();
+    let mut first = Export::start(&scene.person, &[super::SHORT]);
+    first.process.signal(Signal::STOP);
+    scene.person.run("find", &["out", "-type", "f", "-delete"]).success();
+    let refused = scene.person.kubecred(&["export", "--dir=out", "--", "true"]).failure();
+    assert_has(&refused.stderr, "another export is using");
+
+    fs::remove_dir(&first.folder).unwrap();
+    scene.person.kubecred(&["export", "--dir=out", "--", "true"]).success();
+    first.process.signal(Signal::CONT);
+    first.wait_for_message("this export no longer writes there");
+    assert_eq!(names_in(&first.folder), [""; 0]);
+
+    let third = Export::start(&scene.person, &[]);
+    let names = names_in(&third.folder);
+    assert_eq!(first.interrupt().stderr.matches("no longer writes").count(), 1);
+    assert_eq!(names_in(&third.folder), names);
+    third.interrupt();
+}
+
+#[test]
 fn the_kubeconfig_is_removed_even_after_kubectl_has_edited_it() {
     let Some(_) = tools::require(Tool::Kubectl) else { return };
     let scene = scene();
@@ -161,7 +184,10 @@ fn neither_the_login_nor_an_unscoped_token_is_exported() {
     };
     let scoped = ApiKey { cluster: Some(CLUSTER), ..ApiKey::default() };
     assert_has(&refusal(scoped), "cannot create short-lived tokens");
-    assert_has(&refusal(ApiKey { ext: true, ..ApiKey::default() }), "did not limit the token");
+    assert_has(
+        &refusal(ApiKey { ext: true, ..ApiKey::default() }),
+        "cannot limit an ext login's tokens",
+    );
 
     let scene = scene();
     let user = exec_user("kubecred-exec", &scene.arguments(&[]));
@@ -196,4 +222,22 @@ fn once_prints_a_kubeconfig_that_needs_nothing_else() {
     scene.person.kubectl(&["auth", "whoami"]).success();
     scene.person.kubecred(&["logout"]).success();
     assert_eq!(exported_tokens(&scene), 0);
+}
+
+#[test]
+fn a_kill_during_a_write_leaves_no_draft() {
+    let scene = scene();
+    scene.person.write("out/.draft.md", "mine");
+    let mut export = Export::start(&scene.person, &[]);
+    // This leaves the draft that a kill before its renaming would.
+    let mut draft = None;
+    let interrupted = kubecred_os::replace_file(&export.folder.join("token"), |_| {
+        draft = names_in(&export.folder).into_iter().rfind(|name| name.starts_with(".draft"));
+        Err(std::io::ErrorKind::Interrupted.into())
+    });
+    assert!(interrupted.is_err());
+    fs::write(export.folder.join(draft.unwrap()), export.token()).unwrap();
+    export.process.signal(Signal::KILL);
+    wait_until("the clean-up", PATIENCE, || names_in(&export.folder) == [".draft.md"]);
+    wait_until("the revocation", PATIENCE, || exported_tokens(&scene) == 0);
 }

@@ -2,15 +2,18 @@
 
 mod endings;
 mod folder;
+mod identity;
 mod other_sources;
 mod rancher_tools;
 mod refresh;
 mod ssh;
+mod wider_access;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use kubecred_testbed::process::Signal;
+use kubecred_testbed::rancher::settings;
 use kubecred_testbed::{Outcome, PATIENCE, Person, Running, wait_until};
 use serde_json::{Value, json};
 
@@ -26,7 +29,9 @@ fn scene() -> Scene {
     with_kubeconfig(Scene::new().logged_in())
 }
 
+/// It also makes scopes hold, so that an export asks no question.
 fn with_kubeconfig(scene: Scene) -> Scene {
+    scene.rancher.set_setting(settings::GENERATE_TOKEN, false);
     scene.person.write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER));
     scene
 }

@@ -10,7 +10,7 @@ use crate::support::{assert_has, person};
 
 /// A plugin that prints the JSON fields in the file `status`, good for `seconds`. If that file is
 /// missing, it fails noisily and adds a line to the file `failures`.
-fn add_plugin(person: &Person, seconds: u32) {
+pub(super) fn add_plugin(person: &Person, seconds: u32) {
     let script = r#"status=$(cat "$HOME/status") || { echo >> "$HOME/failures"; exit 1; }
         printf '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{%s,"expirationTimestamp":"%s"}}' \
             "$status" "$(date -u -d 'LIFE seconds' +%FT%TZ)""#;
@@ -103,15 +103,43 @@ fn no_expiry_is_invented_for_a_plugin_that_states_none() {
     let export = |token: &str, more: &[&str]| {
         let user = exec_user("vault", &[token]);
         write_contexts(&person, &["old"], &super::rancher_cluster(&cluster), &user);
-        person.kubecred(&[&["export", "--ttl=8h"], more].concat()).success().stderr
+        person.kubecred(&[&["export", "--ttl=8h"], more].concat())
     };
     for more in [&["--once"][..], &["--", "true"]] {
-        let stderr = export("opaque", more);
-        assert_has(&stderr, "does not say when its credential expires");
-        assert_eq!(stderr.lines().count(), 2, "{stderr}");
+        let refused = export("opaque", more).failure();
+        assert_has(&refused.stderr, "does not say when its credential expires");
+        assert_eq!((refused.stderr.lines().count(), refused.stdout.as_str()), (2, ""), "{refused}");
     }
+    let allowed = export("opaque", &["--once", "--allow-wider-access"]).success();
+    assert_eq!(allowed.stderr, "The credential for old has no stated expiry.\n");
     // This time is in June 2100.
     let [header, claims] =
         [r#"{"alg":"RS256"}"#, r#"{"exp":4116700000}"#].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it));
-    assert_has(&export(&format!("{header}.{claims}.c2ln"), &["--once"]), "Jun 2100");
+    assert_has(
+        &export(&format!("{header}.{claims}.c2ln"), &["--once"]).success().stderr,
+        "Jun 2100",
+    );
+}
+
+#[test]
+fn a_token_that_expires_while_a_later_context_is_fetched_is_replaced() {
+    let (person, cluster) = (person(), crate::support::Scene::new());
+    // The token is its own expiry. The first run of the slow plugin outlasts the first token.
+    let script = r#"if [ "$1" = slow ] && mkdir "$HOME/ran" 2>/dev/null; then sleep 11; fi
+        end=$(($(date +%s) + $2))
+        printf '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s","expirationTimestamp":"%s"}}' \
+            "$end" "$(date -u -d "@$end" +%FT%TZ)""#;
+    person.add_script("cloud", script);
+    let context = |name| json!({"name": name, "context": {"cluster": "c", "user": name}});
+    let user = |name, life| json!({"name": name, "user": exec_user("cloud", &[name, life])});
+    let config = json!({
+        "contexts": [context("quick"), context("slow")],
+        "clusters": [{"name": "c", "cluster": super::rancher_cluster(&cluster)}],
+        "users": [user("quick", "10"), user("slow", "3600")],
+    });
+    person.write_kubeconfig(&config.to_string());
+    let check = r#"test "$(cat "$KUBECRED_EXPORT_DIR/token-1")" -gt "$(date +%s)""#;
+    person
+        .kubecred(&["export", "--context=quick", "--context=slow", "--", "sh", "-c", check])
+        .success();
 }

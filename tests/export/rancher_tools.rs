@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use kubecred_testbed::rancher::settings;
-use kubecred_testbed::{PATIENCE, Tool, tools, wait_until};
+use kubecred_testbed::rancher::{ApiKey, settings};
+use kubecred_testbed::{Generation, PATIENCE, Tool, tools, wait_until};
 use serde_json::{Value, json};
 
 use super::scene;
@@ -101,4 +101,16 @@ fn a_jobs_own_key_makes_no_token_that_outlives_the_export() {
     let script = format!("kubecred-exec {}", scene.arguments(&["--cluster=c-m-abc123"]).join(" "));
     scene.person.kubecred(&arguments(&scene.rancher.host(), &script)).success().token();
     assert_eq!(held(&scene.rancher), [key.name]);
+}
+
+#[test]
+fn an_ext_login_before_2_15_is_said_to_break_terraform() {
+    for (generation, breaks) in [(Generation::V2_14, true), (Generation::V2_15, false)] {
+        let Scene { person, rancher, ann } = &Scene::of(generation);
+        let key = rancher.create_key(ann, &ApiKey { ext: true, ..ApiKey::default() });
+        let login = ["login", &rancher.host(), "--token-stdin", "--cacerts", &rancher.ca_file()];
+        person.kubecred_with_stdin(&login, &key.bearer).success();
+        let ended = person.kubecred(&arguments(&rancher.host(), "true")).success();
+        assert_eq!(ended.stderr.contains("the rancher2 provider fails"), breaks, "{ended}");
+    }
 }

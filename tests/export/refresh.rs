@@ -207,3 +207,26 @@ fn an_export_outlasts_its_daemon_and_an_upgrade() {
     export.interrupt();
     assert_eq!(exported_tokens(&scene), 0);
 }
+
+#[test]
+fn an_export_refreshes_and_revokes_after_an_upgrade_that_moves_the_programs() {
+    let scene = scene();
+    let install = |version: &str| {
+        let folder = scene.person.home().join("cellar").join(version);
+        fs::create_dir_all(&folder).unwrap();
+        copy_programs(&[env!("CARGO_BIN_EXE_kubecred")], &folder);
+        let link = format!("ln -sf {}/kubecred {}", folder.display(), scene.person.bin().display());
+        scene.person.run("sh", &["-c", &link]).success();
+    };
+    install("1");
+    let mut export = Export::start(&scene.person, &[SHORT]);
+    install("2");
+    fs::remove_dir_all(scene.person.home().join("cellar/1")).unwrap();
+    scene.stop_daemon();
+    export.token_after(&export.token());
+
+    export.process.signal(Signal::STOP);
+    scene.stop_daemon();
+    export.process.signal(Signal::KILL);
+    wait_until("the revocation", PATIENCE, || exported_tokens(&scene) == 0);
+}

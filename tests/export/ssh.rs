@@ -17,6 +17,28 @@ fn run(scene: &Scene, sshd: &Sshd, more: &[&str]) -> Outcome {
     start(scene, sshd, more).wait()
 }
 
+const SHELLS: [&str; 5] = ["bash", "zsh", "fish", "tcsh", "dash"];
+
+/// A host whose start-up files print a banner and set `KUBECONFIG`.
+fn start_with_own_kubeconfig(shell: &str) -> Option<Sshd> {
+    let sshd = Sshd::start(shell)?;
+    let files: &[_] = match shell {
+        "bash" => &[".bashrc", ".bash_profile"],
+        "zsh" => &[".zshenv", ".zshrc", ".zlogin"],
+        "fish" => &[".config/fish/config.fish"],
+        "tcsh" => &[".tcshrc", ".login"],
+        _ => &[".profile"],
+    };
+    // Without this folder, fish reads every manual page in the background.
+    fs::create_dir_all(sshd.home().join(".local/share/fish/generated_completions")).unwrap();
+    let set = if shell == "tcsh" { "setenv KUBECONFIG " } else { "export KUBECONFIG=" };
+    for file in files.iter().map(|file| sshd.home().join(file)) {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, format!("printf 'Welcome, with no newline'; {set}/nowhere\n")).unwrap();
+    }
+    Some(sshd)
+}
+
 fn is_cleaned_up(scene: &Scene, sshd: &Sshd) -> bool {
     exported_tokens(scene) == 0 && names_in(&sshd.temporary_folder()).is_empty()
 }
@@ -75,27 +97,83 @@ fn the_remote_kubeconfig_holds_the_current_token_and_keeps_kubectls_edits() {
 fn any_login_shell_works_despite_a_banner_and_awkward_names() {
     let scene = scene();
     write_rancher_contexts(&scene, &AWKWARD_NAMES);
-    for (shell, start_up_file) in
-        [("bash", ".bashrc"), ("zsh", ".zshenv"), ("fish", ".config/fish/config.fish")]
-    {
-        let Some(sshd) = Sshd::start(shell) else { return };
-        let file = sshd.home().join(start_up_file);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, "printf 'Welcome, with no newline'; export KUBECONFIG=/nowhere\n").unwrap();
-        let parent = sshd.home().join(r"it's a \ $folder");
+    for shell in SHELLS {
+        let Some(sshd) = start_with_own_kubeconfig(shell) else { return };
+        let parent = sshd.home().join(r"it's a \ $folder! 100%");
         fs::create_dir(&parent).unwrap();
         let set_parent =
             format!(r#"SetEnv XDG_RUNTIME_DIR="{}""#, parent.display()).replace('\\', r"\\");
         let command = "printenv KUBECONFIG; kubectl config get-contexts -oname; kubectl --context=-dash auth whoami";
         let ended =
             run(&scene, &sshd, &["--context=*", "-o", &set_parent, "host", command]).success();
-        for expected in
-            [&AWKWARD_NAMES[..], &["Welcome", parent.to_str().unwrap(), &scene.ann.id]].concat()
-        {
+        for expected in [&AWKWARD_NAMES[..], &[parent.to_str().unwrap(), &scene.ann.id]].concat() {
             assert_has(&ended.stdout, expected);
         }
+        // dash reads no start-up file for a command.
+        assert_eq!(ended.stdout.contains("Welcome"), shell != "dash");
         assert!(names_in(&parent).is_empty() && !sshd.home().join("owned").exists());
     }
+}
+
+#[test]
+fn an_interactive_shell_has_the_export_whatever_its_start_up_files_set() {
+    let scene = scene();
+    for shell in SHELLS {
+        let Some(sshd) = start_with_own_kubeconfig(shell) else { return };
+        let ssh = ["ssh", "-F", &sshd.client_config(), "host"];
+        let mut terminal = Terminal::start(scene.person.on_terminal("kubecred", &ssh));
+        terminal.expect("Welcome");
+        terminal.send_line(r#"exec sh -c 'echo "$HOME"; grep server "$KUBECONFIG"'"#);
+        terminal.expect(sshd.home().to_str().unwrap());
+        terminal.expect(&scene.rancher.url());
+        terminal.wait_success();
+    }
+}
+
+#[test]
+fn no_folder_that_others_can_read_is_used() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    // Stands in for a file system that ignores modes, under the paths that match IGNORES_MODES.
+    let mkdir = r#"/bin/mkdir "$@" && case $3 in $IGNORES_MODES) chmod 777 "$3" ;; esac"#;
+    let bin = scene.person.add_script("mkdir", mkdir).parent().unwrap().display().to_string();
+    let run_ignoring = |pattern: &str| {
+        let start_up =
+            format!("export PATH={bin}:$PATH XDG_RUNTIME_DIR=$HOME IGNORES_MODES={pattern}");
+        fs::write(sshd.home().join(".bashrc"), start_up).unwrap();
+        run(&scene, &sshd, &["host", "printenv KUBECONFIG"])
+    };
+    assert_has(
+        &run_ignoring("$HOME/*").success().stdout,
+        sshd.temporary_folder().to_str().unwrap(),
+    );
+    let refused = run_ignoring("*").failure();
+    assert_has(&refused.stderr, "cannot make a private folder");
+    assert!(refused.stdout.is_empty() && is_cleaned_up(&scene, &sshd));
+    assert_eq!(names_in(&sshd.home()), [".bashrc"]);
+}
+
+#[test]
+fn the_port_key_user_and_jump_host_are_given_as_to_ssh() {
+    let (scene, Some(sshd), Some(jump)) = (scene(), Sshd::start("bash"), Sshd::start("bash"))
+    else {
+        return;
+    };
+    let [target_settings, jump_settings] =
+        [&sshd, &jump].map(|it| fs::read_to_string(it.client_config()).unwrap());
+    let value =
+        |name| target_settings.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap();
+    let (port, key) = (value("Port "), value("IdentityFile "));
+    let rest = target_settings.replace(&format!("Port {port}"), "").replace(key, "none");
+    // Without the flags, the connection goes to the wrong server, with no key, as the wrong user.
+    let wrong_port = jump_settings.lines().find(|line| line.contains("Port ")).unwrap();
+    let config = format!("Host jump\n{jump_settings}Host host\nUser nobody\n{wrong_port}\n{rest}");
+    fs::write(sshd.client_config(), config).unwrap();
+    let user = scene.person.run("id", &["-un"]).success().stdout;
+    let flags = ["-p", port, "-i", key, "-l", user.trim(), "-J", "jump"];
+    let ended =
+        run(&scene, &sshd, &[&flags[..], &["host", "kubectl --context=prod auth whoami"]].concat());
+    assert_has(&ended.success().stdout, &scene.ann.id);
+    assert_eq!((jump.logins(), sshd.logins()), (1, 1));
 }
 
 #[test]
@@ -130,8 +208,7 @@ fn a_destination_stays_text_and_a_failed_connection_leaves_no_token() {
 fn a_shell_gets_a_terminal_and_a_command_gets_stdin_whatever_the_configuration_says() {
     let (scene, Some(sshd)) = (scene(), Sshd::start("zsh")) else { return };
     let config = sshd.client_config();
-    let own_settings =
-        "ControlMaster auto\nControlPath ~/own\nControlPersist 1h\nRemoteCommand tmux\n";
+    let own_settings = "ControlMaster auto\nControlPath ~/own\nControlPersist 1h\nRemoteCommand tmux\nSessionType none\nForkAfterAuthentication yes\n";
     fs::write(&config, fs::read_to_string(&config).unwrap() + own_settings).unwrap();
     fs::write(sshd.home().join(".zshrc"), "PS1='remote> '\n").unwrap();
     let mut terminal =
@@ -150,6 +227,8 @@ fn a_shell_gets_a_terminal_and_a_command_gets_stdin_whatever_the_configuration_s
     let piped =
         scene.person.kubecred_with_stdin(&["ssh", "-F", &config, "host", "tr", "-d", "b"], "abc");
     assert_eq!(piped.success().stdout, "ac");
+    let no_stdin = run(&scene, &sshd, &["-oStdinNull=yes", "host", "printenv KUBE_CONFIG_PATH"]);
+    assert_has(&no_stdin.success().stdout, "/kubeconfig");
 }
 
 #[test]

@@ -21,7 +21,8 @@ fn an_export_revokes_its_tokens_although_they_cannot_be_listed() {
         scene.person.write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER));
         let login = held(&scene.rancher);
         break_list(&scene, status);
-        assert_eq!(scene.person.kubecred(&["export", "--", "true"]).success().stderr, "");
+        let export = ["export", "--allow-wider-access", "--", "true"];
+        assert_eq!(scene.person.kubecred(&export).success().stderr, "");
         let export = ["export", "--rancher", &scene.rancher.host(), "--", "true"];
         assert_has(&scene.person.kubecred(&export).success().stderr, "further tokens");
         assert_eq!(scene.rancher.tokens_created(), 3);

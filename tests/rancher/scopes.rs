@@ -36,7 +36,10 @@ fn kubectl_can_use_local_after_a_sync_and_through_an_export() {
     assert_eq!(only_scope(&scene), "local-cluster");
     scene.person.kubecred(&["doctor", "--context", "management"]).success();
 
-    let export = ["export", "--context", "management", "--", kubectl.to_str().unwrap()];
+    let refused = scene.person.kubecred(&["export", "--context=management", "--once"]).failure();
+    assert_has(&refused.stderr, "could act as you in all of Rancher");
+    let export =
+        ["export", "--context=management", "--allow-wider-access", "--", kubectl.to_str().unwrap()];
     assert_has(&scene.person.kubecred(&[&export[..], &discover].concat()).success().stdout, "v1");
     assert_eq!(scene.rancher.live_tokens().len(), 2, "the login and kubectl's own lease");
 }
@@ -86,7 +89,7 @@ fn before_2_15_an_ext_logins_lease_counts_as_unscoped() {
     assert_has(&scene.person.kubecred(&["status"]).success().stdout, "not limited to its cluster");
     scene.person.write_kubeconfig(&scene.rancher.exec_kubeconfig(CLUSTER));
     let refused = scene.person.kubecred(&["export", "--once"]).failure();
-    assert_has(&refused.stderr, "did not limit the token");
+    assert_has(&refused.stderr, "cannot limit an ext login's tokens");
 }
 
 #[test]

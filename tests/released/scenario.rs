@@ -91,6 +91,8 @@ fn start_rancher() -> Rancher {
 fn start_rancher_at(generation: Generation) -> Rancher {
     let rancher = Rancher::start(generation);
     rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+    // Otherwise `export` needs a flag that the released programs lack.
+    rancher.set_setting(kubecred_testbed::rancher::settings::GENERATE_TOKEN, false);
     rancher
 }
 

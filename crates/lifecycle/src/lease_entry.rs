@@ -13,8 +13,9 @@ use crate::login_entry::LoginEntry;
 use crate::repeated_calls::RepeatedCalls;
 use crate::task::{Task, TaskId, TaskKind};
 use crate::timing::{
-    self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, CHECK_STALE_AFTER, CHECK_WAIT, IN_USE_WINDOW,
-    MAX_PRINTED_TTL, MIN_EXPORT_LIFE, SHORT_PRINTED_TTL, TOKEN_FILE_OVERLAP, TOLERANCE,
+    self, BACKGROUND_START_TIMEOUT, BACKGROUND_TRIES, CERTIFICATE_FILE_OVERLAP, CHECK_STALE_AFTER,
+    CHECK_WAIT, IN_USE_WINDOW, MAX_PRINTED_TTL, MIN_EXPORT_WINDOW, SHORT_PRINTED_TTL,
+    TOKEN_FILE_OVERLAP, TOLERANCE,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -141,7 +142,9 @@ impl CachedLease {
     /// The part of the token's life in which an export must replace it. `None` if that is too short.
     pub fn export_window(&self) -> Option<Duration> {
         let life = self.lease.expires_at.since(self.lease.issued_at);
-        (life >= MIN_EXPORT_LIFE).then(|| life.saturating_sub(TOKEN_FILE_OVERLAP))
+        let is_certificate = self.lease.credential.client_certificate_data.is_some();
+        let overlap = if is_certificate { CERTIFICATE_FILE_OVERLAP } else { TOKEN_FILE_OVERLAP };
+        life.checked_sub(overlap).filter(|window| *window >= MIN_EXPORT_WINDOW)
     }
 
     /// Moves the renewal to 60% of the export window. The export's first call after that time waits

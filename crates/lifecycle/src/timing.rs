@@ -22,8 +22,10 @@ pub const EXPORT_CHECK_INTERVAL: Duration = Duration::from_secs(15);
 pub const EXPORT_TIMEOUT: Duration = Duration::from_mins(1);
 /// client-go reads a token file once a minute, so a token must outlive its replacement by this.
 pub const TOKEN_FILE_OVERLAP: Duration = Duration::from_mins(1);
-/// A shorter token would have to be replaced almost at once to allow [`TOKEN_FILE_OVERLAP`].
-pub const MIN_EXPORT_LIFE: Duration = Duration::from_secs(68);
+/// The same for a client certificate, which client-go reads every five minutes.
+pub const CERTIFICATE_FILE_OVERLAP: Duration = Duration::from_mins(5);
+/// With less life than this beyond its overlap, a credential would be replaced almost at once.
+pub const MIN_EXPORT_WINDOW: Duration = Duration::from_secs(8);
 /// A little over [`CHECK_INTERVAL`], so that a steady caller never waits for a check.
 pub const CHECK_STALE_AFTER: Duration = Duration::from_secs(31);
 /// How long a caller waits for the check of a lease whose last check is stale.

@@ -170,12 +170,14 @@ impl<'a> View<'a> {
             // receives the export can reach.
             Some(IssuedIn::Caller) | None => None,
         };
+        let login = login.and_then(LoginEntry::active);
         Some(ExportedLease {
             lease: Lease::clone(&token.lease),
             renew_at: token.renew_at,
             is_too_short: token.export_window().is_none(),
             failure: renewal_failure.or(check_failure).cloned(),
-            trust: login.and_then(LoginEntry::active).map(|login| login.trust.clone()),
+            trust: login.map(|login| login.trust.clone()),
+            identity: login.map(|login| login.identity.clone()),
         })
     }
 }

@@ -28,11 +28,23 @@ impl FileLock {
     /// Waits for the lock until `keep_waiting`, which is given the time so far, returns false.
     pub fn acquire_while(
         path: &Path,
+        keep_waiting: impl FnMut(Duration) -> bool,
+    ) -> io::Result<Option<Self>> {
+        Self::wait(|| Self::try_acquire(path), keep_waiting)
+    }
+
+    /// Like [`Self::acquire`], for a folder. It fails on Windows, which cannot open a folder.
+    pub fn acquire_folder(path: &Path, timeout: Duration) -> io::Result<Option<Self>> {
+        Self::wait(|| Self::try_lock(File::open(path)?, path), |waited| waited < timeout)
+    }
+
+    fn wait(
+        try_lock: impl Fn() -> io::Result<Option<Self>>,
         mut keep_waiting: impl FnMut(Duration) -> bool,
     ) -> io::Result<Option<Self>> {
         let started = Instant::now();
         loop {
-            let lock = Self::try_acquire(path)?;
+            let lock = try_lock()?;
             if lock.is_some() || !keep_waiting(started.elapsed()) {
                 return Ok(lock);
             }
@@ -43,6 +55,10 @@ impl FileLock {
     /// `None` if another process holds the lock.
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
         let file = sys::open_private_file(path, OpenOptions::new().read(true).append(true))?;
+        Self::try_lock(file, path)
+    }
+
+    fn try_lock(file: File, path: &Path) -> io::Result<Option<Self>> {
         match fs2::FileExt::try_lock_exclusive(&file) {
             Ok(()) => {}
             Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => {

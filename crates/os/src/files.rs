@@ -10,6 +10,8 @@ use crate::unix::open_private_file;
 use crate::windows::open_private_file;
 
 const TEMPORARY_PREFIX: &str = ".draft";
+/// How many letters and digits `tempfile` puts after the prefix.
+const RANDOM_LENGTH: usize = 6;
 
 /// Writes a private file so that a crash leaves either the old contents or the new.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -36,7 +38,11 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
 /// A process that was killed while saving leaves a temporary file with secrets in it.
 pub fn remove_temporary_files(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) {
+        // The folder may be the user's, with a file such as `.draft.md`.
+        let name = entry.file_name();
+        let random =
+            name.to_str().and_then(|name| name.strip_prefix(TEMPORARY_PREFIX)).unwrap_or("");
+        if random.len() == RANDOM_LENGTH && random.chars().all(char::is_alphanumeric) {
             let _ = fs::remove_file(entry.path());
         }
     }

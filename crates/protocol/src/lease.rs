@@ -63,12 +63,14 @@ pub struct ExportedLease {
     pub lease: Lease,
     /// When the lease is due to be replaced.
     pub renew_at: Timestamp,
-    /// The lease is too short to be replaced while it has a minute left.
+    /// The lease is too short to be replaced early enough for a running client to read the new one.
     pub is_too_short: bool,
     /// Why the lease cannot be renewed or checked at present.
     pub failure: Option<Error>,
     /// The [`Login::trust`] of the login that the lease was made from.
     pub trust: Option<String>,
+    /// The [`Login::identity`] of that login.
+    pub identity: Option<String>,
 }
 
 impl LeaseSpec {

@@ -1,13 +1,13 @@
 //! Choosing the contexts of an export, and refusing those that would spread a static secret.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_api::http::Trust;
+use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{Cluster, Impersonation, Kubeconfig};
-use kubecred_protocol::{Credential, Error, ExportedLease, Result};
+use kubecred_protocol::{Credential, Error, Result};
 use kubecred_sources::kube_context::{Authentication, PluginKind, kubeconfig_error};
 use kubecred_sources::parse_duration;
 use url::Url;
@@ -17,8 +17,6 @@ use crate::exec_args::{TokenEntry, override_flag};
 use crate::glob::matches_glob;
 use crate::output;
 use crate::selected_context::{ContextFlags, SelectedContext};
-use crate::supervisor::Supervisor;
-use crate::terminal::Terminal;
 
 const MAX_NAMES_SHOWN: usize = 3;
 
@@ -34,12 +32,16 @@ pub struct ContextSelector {
     /// How long each token should last [default: the context's, usually 1h]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub ttl: Option<Duration>,
+    /// Do not ask if the receiver could reach other clusters, or keep its access after the export
+    #[arg(long)]
+    allow_wider_access: bool,
 }
 
 pub struct Export {
     pub id: String,
     pub contexts: Vec<ExportedContext>,
     pub current_context: String,
+    pub allows_wider_access: bool,
 }
 
 pub struct ExportedContext {
@@ -49,6 +51,8 @@ pub struct ExportedContext {
     pub cluster: Cluster,
     /// Only the certificates of the context's CA file, which may also hold a private key.
     pub ca: Option<String>,
+    /// How this machine reaches the cluster, with no impersonation.
+    pub endpoint: ClusterEndpoint,
     pub impersonation: Impersonation,
     pub source: CredentialSource,
 }
@@ -64,7 +68,8 @@ impl ContextSelector {
         };
         let contexts = names.iter().map(context).collect::<Result<_>>()?;
         let current = config.current_context.filter(|name| names.contains(name));
-        Ok(Export { id, contexts, current_context: current.unwrap_or_else(|| names[0].clone()) })
+        let current_context = current.unwrap_or_else(|| names[0].clone());
+        Ok(Export { id, contexts, current_context, allows_wider_access: self.allow_wider_access })
     }
 
     /// At least one name. A pattern that is some context's exact name selects only that context.
@@ -93,26 +98,16 @@ impl ContextSelector {
 impl Export {
     /// The contexts, for a message.
     pub fn names(&self) -> String {
-        if self.contexts.len() > MAX_NAMES_SHOWN {
-            return output::count(self.contexts.len(), "context");
-        }
-        self.contexts.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ")
+        list_names(&self.contexts.iter().map(|context| context.name.as_str()).collect::<Vec<_>>())
     }
+}
 
-    /// A lease for each context. This is the only time at which an export may prompt.
-    pub fn first_leases(
-        self: &Arc<Self>,
-        supervisor: &mut Supervisor,
-    ) -> Result<Vec<ExportedLease>> {
-        let export = self.clone();
-        supervisor.prepare(move || {
-            let terminal = Terminal::open()?;
-            let fetch = |context: &ExportedContext| {
-                context.source.fetch(&terminal).map_err(|error| cannot_export(error, &context.name))
-            };
-            export.contexts.iter().map(fetch).collect()
-        })
+/// The names of some contexts, or their number if they are many.
+pub fn list_names(names: &[&str]) -> String {
+    if names.len() > MAX_NAMES_SHOWN {
+        return output::count(names.len(), "context");
     }
+    names.join(", ")
 }
 
 impl ExportedContext {
@@ -142,6 +137,8 @@ impl ExportedContext {
             Cluster { server: context.cluster.address().into(), ..entries.cluster.clone() };
         let mut source = CredentialSource::new(invocation, id, ttl);
         scope_to_cluster(&mut source, &cluster.server)?;
+        let mut endpoint = context.cluster.clone();
+        endpoint.headers.clear();
         let ca = match context.cluster.connection.trust {
             Trust::CaCertificates(pem) => Some(pem),
             Trust::System | Trust::Unverified => None,
@@ -151,13 +148,14 @@ impl ExportedContext {
             namespace: context.namespace,
             ca,
             cluster,
+            endpoint,
             impersonation: entries.user.map(|it| it.impersonation.clone()).unwrap_or_default(),
             source,
         })
     }
 }
 
-fn cannot_export(error: Error, context: &str) -> Error {
+pub fn cannot_export(error: Error, context: &str) -> Error {
     error.context(format!("cannot export context {context}"))
 }
 

@@ -6,7 +6,7 @@ use kubecred_api::kubernetes::TokenClaims;
 use kubecred_api::oauth::random_string;
 use kubecred_login::Prompter;
 use kubecred_protocol::{
-    Details, Error, ExecCredential, ExportedLease, Invocation, Key, Lease, Result, Scope, Secret,
+    Details, Error, ExecCredential, ExportedLease, Invocation, Key, Lease, Result, Secret,
     Timestamp,
 };
 use kubecred_sources::ASSUMED_EXPIRY_DETAIL;
@@ -58,10 +58,6 @@ impl CredentialSource {
             return Err(Error::permanent("its token is a static secret, which never expires")
                 .hint("use bound tokens instead: `kubecred service-account NAMESPACE/NAME`"));
         }
-        if Scope::of(details) == Scope::NotEnforced {
-            return Err(Error::permanent("this Rancher did not limit the token to its cluster")
-                .hint("log in with a password or a v3 API key, instead of an ext key"));
-        }
         Ok(exported)
     }
 }
@@ -88,5 +84,12 @@ fn uncached_lease(output: &Secret) -> Result<ExportedLease> {
         details: Details::new(),
         note: None,
     };
-    Ok(ExportedLease { lease, renew_at: now, is_too_short: true, failure: None, trust: None })
+    Ok(ExportedLease {
+        lease,
+        renew_at: now,
+        is_too_short: true,
+        failure: None,
+        trust: None,
+        identity: None,
+    })
 }

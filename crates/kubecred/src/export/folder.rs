@@ -3,6 +3,9 @@
 //! A manifest in the folder has the name and a digest of everything that has been written, and is
 //! locked while the export runs. So the files of an export that was killed can be told from the
 //! user's, even if the user has since put another file under one of the names.
+//!
+//! The manifest may be deleted, so the folder itself is locked too. An export that has neither lock
+//! touches nothing at that path, which another export may since have used for another receiver.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,7 +14,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kubecred_kubeconfig::{Kubeconfig, PemSource, User};
-use kubecred_os::{FileLock, Refusal, create_private_folder, write_atomically};
+use kubecred_os::{
+    FileLock, Refusal, create_private_folder, remove_temporary_files, write_atomically,
+};
 use kubecred_protocol::{Error, Key, Result};
 use kubecred_sources::input;
 use tempfile::TempDir;
@@ -29,6 +34,8 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Folder {
     path: PathBuf,
     manifest: FileLock,
+    /// The lock on the folder itself. `None` where a folder cannot be locked, as on Windows.
+    lock: Option<FileLock>,
     /// The digests of each file's contents, past and present.
     digests: BTreeMap<String, BTreeSet<String>>,
     /// This field is last, so that the manifest is closed before the folder is removed.
@@ -63,6 +70,11 @@ impl Folder {
     }
 
     fn open(path: &Path, temporary: Option<TempDir>) -> Result<Self> {
+        let lock = match FileLock::acquire_folder(path, LOCK_TIMEOUT) {
+            Ok(Some(lock)) => Some(lock),
+            Ok(None) => return Err(in_use(path)),
+            Err(_) => None,
+        };
         let manifest = lock_manifest(path)?;
         let mut text = String::new();
         manifest.file().read_to_string(&mut text).map_err(|it| folder_error("use", path, &it))?;
@@ -72,13 +84,18 @@ impl Folder {
         for (digest, name) in lines.filter(|(_, name)| !name.contains(['/', '\\', ':'])) {
             digests.entry(name.to_owned()).or_default().insert(digest.to_owned());
         }
-        let folder = Self { path: path.to_owned(), manifest, digests, _temporary: temporary };
+        let folder = Self { path: path.to_owned(), manifest, lock, digests, _temporary: temporary };
         folder.remove_own_files();
         Ok(folder)
     }
 
     fn has_manifest(&self) -> bool {
         !self.manifest.is_deleted()
+    }
+
+    /// Whether the folder at the path has been this export's without a break.
+    fn is_held(&self) -> bool {
+        self.has_manifest() || self.lock.as_ref().is_some_and(|lock| !lock.is_deleted())
     }
 
     /// Replaces a manifest that was deleted, as by a cleaner of `/tmp`.
@@ -95,6 +112,10 @@ impl Folder {
     }
 
     fn remove_own_files(&self) {
+        if !self.is_held() || self.digests.is_empty() {
+            return;
+        }
+        remove_temporary_files(&self.path);
         for name in self.digests.keys().filter(|name| self.is_own(name)) {
             let _ = fs::remove_file(self.path.join(name));
         }
@@ -127,6 +148,13 @@ impl Folder {
 
 impl Destination for Folder {
     fn write(&mut self, files: &[&File]) -> Result<()> {
+        if !self.is_held() {
+            let message = format!(
+                "{} was deleted, so this export no longer writes there",
+                self.path.display()
+            );
+            return Err(Error::permanent(message).hint("start the export again"));
+        }
         if !self.has_manifest() {
             self.restore_manifest()?;
         }
@@ -186,10 +214,12 @@ fn lock_manifest(folder: &Path) -> Result<FileLock> {
     if path.symlink_metadata().is_ok_and(|manifest| !manifest.is_file()) {
         return Err(failed(io::Error::other("it is not a regular file")));
     }
-    FileLock::acquire(&path, LOCK_TIMEOUT).map_err(failed)?.ok_or_else(|| {
-        Error::permanent(format!("another export is using {}", folder.display()))
-            .hint("end that export, or give another --dir")
-    })
+    FileLock::acquire(&path, LOCK_TIMEOUT).map_err(failed)?.ok_or_else(|| in_use(folder))
+}
+
+fn in_use(folder: &Path) -> Error {
+    Error::permanent(format!("another export is using {}", folder.display()))
+        .hint("end that export, or give another --dir")
 }
 
 fn append_digest(manifest: &FileLock, digest: &str, name: &str) -> io::Result<()> {

@@ -5,11 +5,14 @@ pub mod contexts;
 pub mod credential;
 pub mod files;
 pub mod folder;
+mod identity;
+pub mod leases;
 pub mod refresher;
 pub mod reporter;
+mod wider_access;
 
 pub use cleanup::{Cleanup, Leftover, clean_up_when_abandoned};
 pub use contexts::ContextSelector;
-pub use files::{File, KUBECONFIG_FILE};
+pub use files::File;
 pub use refresher::{Destination, Refresher, require_store};
 pub use reporter::warn;

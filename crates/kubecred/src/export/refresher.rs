@@ -10,15 +10,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use kubecred_login::NoPrompter;
 use kubecred_protocol::{
     Credential, Error, ExportedLease, Paths, Result, StoreKind, Timestamp, variables,
 };
 
 use super::contexts::Export;
 use super::files::{File, KUBECONFIG_FILE, folder_files};
+use super::leases::{ContextLease, replace_due};
 use super::reporter::{Reporter, warn};
 use crate::client::{daemon_is_off, prepared_paths};
+use crate::supervisor::Supervisor;
 
 /// With the daemon's check every 15 s, a revoked token is replaced within half a minute.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -89,10 +90,13 @@ impl Refresher {
     /// Writes the files with these leases, of which there is one for each context.
     pub fn start(
         export: &Arc<Export>,
-        leases: Vec<ExportedLease>,
+        leases: Vec<ContextLease>,
         mut destination: Box<dyn Destination>,
+        supervisor: &mut Supervisor,
     ) -> Result<Self> {
-        let credentials: Vec<_> = leases.iter().map(|it| it.lease.credential.clone()).collect();
+        let leases = replace_due(leases, supervisor)?;
+        let credentials: Vec<_> =
+            leases.iter().map(|it| it.current.lease.credential.clone()).collect();
         let files = folder_files(export, &credentials);
         destination.write(&files.iter().collect::<Vec<_>>())?;
         let mut writer = Writer {
@@ -105,20 +109,20 @@ impl Refresher {
             reporter: Reporter::new(export),
         };
         for (index, lease) in leases.iter().enumerate() {
-            writer.reporter.report_lease(index, lease);
+            writer.reporter.report_lease(index, &lease.current);
         }
         let (writer, (running, finished)) = (Arc::new(Mutex::new(Some(writer))), mpsc::channel());
-        let spawn = |(index, first): (usize, ExportedLease)| {
-            let (export, writer, running) = (export.clone(), writer.clone(), running.clone());
+        let spawn = |(index, mut lease): (usize, ContextLease)| {
+            let (writer, running) = (writer.clone(), running.clone());
             let (stop, stopped) = mpsc::channel();
             thread::spawn(move || {
-                let (_running, source) = (running, &export.contexts[index].source);
-                let mut delay = delay_before_next_call(&first);
+                let _running = running;
+                let mut delay = delay_before_next_call(&lease.current);
                 while stopped.recv_timeout(delay) == Err(RecvTimeoutError::Timeout) {
-                    let result = source.fetch(&NoPrompter);
+                    let result = lease.refresh().map(|()| &lease.current);
                     delay = match &result {
                         Ok(lease) => delay_before_next_call(lease),
-                        Err(_) if source.runs_plugin() => FAILED_PLUGIN_INTERVAL,
+                        Err(_) if lease.context().source.runs_plugin() => FAILED_PLUGIN_INTERVAL,
                         Err(_) => POLL_INTERVAL,
                     };
                     if let Some(writer) =
@@ -145,7 +149,7 @@ impl Drop for Refresher {
 
 impl Writer {
     /// After a failure the context keeps its last credential.
-    fn update(&mut self, index: usize, result: Result<ExportedLease>) {
+    fn update(&mut self, index: usize, result: Result<&ExportedLease>) {
         let mut must_write = self.forget_deleted_files();
         if let Ok(exported) = &result
             && self.credentials[index] != exported.lease.credential
@@ -157,7 +161,7 @@ impl Writer {
             self.write_changes();
         }
         match result {
-            Ok(exported) => self.reporter.report_lease(index, &exported),
+            Ok(exported) => self.reporter.report_lease(index, exported),
             Err(error) => self.reporter.report_failure(index, &error),
         }
     }

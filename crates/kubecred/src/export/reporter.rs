@@ -1,7 +1,6 @@
 //! Reporting each problem of a running export once, and reporting when the problem is over.
 
 use std::io::{self, IsTerminal, Write};
-use std::mem;
 
 use kubecred_protocol::{Error, ErrorKind, ExportedLease, Timestamp, printable};
 
@@ -13,7 +12,6 @@ use crate::output;
 pub struct Reporter {
     contexts: Vec<ContextReport>,
     has_reported_short_life: bool,
-    has_reported_unknown_expiry: bool,
 }
 
 struct ContextReport {
@@ -28,6 +26,7 @@ struct ContextReport {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Failure {
     LoginNeeded,
+    Permanent,
     Other,
 }
 
@@ -39,32 +38,29 @@ impl Reporter {
             let (name, origin) = (context.name.clone(), server.unwrap_or(context.name.clone()));
             ContextReport { name, origin, expires_at: None, failure: None }
         });
-        Self {
-            contexts: contexts.collect(),
-            has_reported_short_life: false,
-            has_reported_unknown_expiry: false,
-        }
+        Self { contexts: contexts.collect(), has_reported_short_life: false }
     }
 
     pub fn report_lease(&mut self, index: usize, exported: &ExportedLease) {
         let (context, lease) = (&mut self.contexts[index], &exported.lease);
         context.expires_at = known_expiry(lease);
-        if context.expires_at.is_none() {
-            if !mem::replace(&mut self.has_reported_unknown_expiry, true) {
-                warn_of_unknown_expiry(&context.name);
-            }
-        } else if exported.is_too_short && !self.has_reported_short_life {
+        if context.expires_at.is_some() && exported.is_too_short && !self.has_reported_short_life {
             self.has_reported_short_life = true;
             let life = output::duration(lease.expires_at.since(lease.issued_at));
+            let (interval, ttl) = if lease.credential.client_certificate_data.is_some() {
+                ("five minutes", "have the plugin issue certificates for 6m or more")
+            } else {
+                ("a minute", "use a --ttl of 2m or more")
+            };
             let message = format!(
-                "the credential for {} lasts only {life}, so it cannot be replaced a minute before \
-                 it expires; a running client reads its token file once a minute, and may fail",
+                "the credential for {} lasts only {life}, so it cannot be replaced {interval} before \
+                 it expires; a running client takes that long to read it again, and may fail",
                 context.name
             );
-            warn(&Error::permanent(message).hint(
-                "use a --ttl of 2m or more; if the server's limit is lower, ask for it to be \
-                 raised; if your login is ending, log in again",
-            ));
+            warn(&Error::permanent(message).hint(format!(
+                "{ttl}; if the server's limit is lower, ask for it to be raised; if your login is \
+                 ending, log in again"
+            )));
         }
         if let Some(error) = &exported.failure {
             return self.report_failure(index, error);
@@ -82,6 +78,7 @@ impl Reporter {
     pub fn report_failure(&mut self, index: usize, error: &Error) {
         let failure = match error.kind {
             ErrorKind::LoginNeeded | ErrorKind::LoginEnded => Failure::LoginNeeded,
+            ErrorKind::Permanent => Failure::Permanent,
             _ => Failure::Other,
         };
         if !self.failures_of_origin(index).any(|reported| reported == failure) {
@@ -102,17 +99,6 @@ impl Reporter {
         let origin = &self.contexts[index].origin;
         self.contexts.iter().filter(move |it| it.origin == *origin).filter_map(|it| it.failure)
     }
-}
-
-/// A plugin may print a static secret, as one that reads a password manager does. Nothing in its
-/// output tells that from a short-lived credential with no stated expiry, so it is not refused.
-pub fn warn_of_unknown_expiry(context: &str) {
-    let message =
-        format!("the plugin of context {context} does not say when its credential expires");
-    warn(&Error::permanent(message).hint(
-        "if the plugin prints a long-lived secret, any copy of the export works until you revoke \
-         that secret",
-    ));
 }
 
 /// Prints a problem that does not end the export.

@@ -124,12 +124,12 @@ pub fn temporary_folder_in(parent: &Path, prefix: &str) -> Result<TempDir> {
     let created = builder.prefix(prefix).tempdir_in(parent);
     created.and_then(|it| kubecred_os::create_private_folder(it.path()).map(|()| it)).map_err(
         |error| {
-            Error::permanent(format!(
-                "cannot make a folder in {}: {}",
-                parent.display(),
-                error.kind()
-            ))
-            .hint("set TMPDIR to a folder that can be written")
+            let (cause, hint) = match kubecred_os::Refusal::of(&error) {
+                Some(refusal) => (refusal.to_string(), "set TMPDIR to another folder"),
+                None => (error.kind().to_string(), "set TMPDIR to a folder that can be written"),
+            };
+            Error::permanent(format!("cannot make a folder in {}: {cause}", parent.display()))
+                .hint(hint)
         },
     )
 }

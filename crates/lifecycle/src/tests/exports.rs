@@ -43,6 +43,24 @@ fn a_token_that_is_too_short_for_that_is_renewed_as_usual() {
 }
 
 #[test]
+fn a_certificate_is_replaced_while_it_has_over_five_minutes_left() {
+    for (life, is_too_short) in [(300, true), (360, false), (600, false), (3600, false)] {
+        let mut harness = Harness::without_login(life);
+        (harness.spec.issued_in, harness.spec.can_check) = (IssuedIn::Caller, false);
+        harness.spec.exported = Some(Exported::Shared);
+        let mut certificate = lease("first", harness.now, harness.now + seconds(life));
+        certificate.credential.client_certificate_data = Some("PEM".into());
+        let Decision::RunPlugin(task) = harness.start_call() else { panic!("no plugin to run") };
+        harness.lifecycle.complete(harness.now, task, Ok(issued(certificate, None)));
+        harness.get();
+        let exported = harness.lifecycle.view().exported_lease(&harness.spec).unwrap();
+        let overlap = exported.lease.expires_at.since(exported.renew_at);
+        assert_eq!(exported.is_too_short, is_too_short, "with a life of {life}s");
+        assert!(is_too_short || overlap > seconds(300), "with a life of {life}s");
+    }
+}
+
+#[test]
 fn a_revoked_token_is_replaced_within_fifteen_seconds() {
     let mut harness = export(3600);
     let first = harness.get().0;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Result, variables};
 use kubecred_sources::parse_account;
 
@@ -16,8 +17,8 @@ use crate::export::contexts::{ContextSelector, Export};
 use crate::export::credential::known_expiry;
 use crate::export::files::{self, KUBECONFIG_FILE};
 use crate::export::folder::Folder;
+use crate::export::leases::{first_leases, replace_due};
 use crate::export::refresher::{Refresher, require_store};
-use crate::export::reporter::warn_of_unknown_expiry;
 use crate::output;
 use crate::supervisor::{Exit, Supervisor, command_from, set_kubeconfig};
 
@@ -58,13 +59,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     require_store()?;
     Supervisor::run(|supervisor| {
+        let dir = dir.as_ref().map(|dir| current_invocation(&[]).path(dir));
         let folder = dir.as_deref().map_or_else(Folder::temporary, Folder::claim)?;
         let (path, kubeconfig) = (folder.path().to_owned(), folder.path().join(KUBECONFIG_FILE));
         let leftover = if dir.is_some() { Leftover::FilesIn } else { Leftover::Folder };
         let mut cleanup = Cleanup::start(&export.id, Some(leftover(path.clone())))?;
-        let leases = export.first_leases(supervisor)?;
+        let leases = first_leases(&export, supervisor)?;
         cleanup.mark_exported();
-        let _refresher = Refresher::start(&export, leases, Box::new(folder))?;
+        let _refresher = Refresher::start(&export, leases, Box::new(folder), supervisor)?;
         if command.is_empty() {
             let (names, file) = (export.names(), kubeconfig.display());
             output::message(&format!(
@@ -81,14 +83,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn print_once(supervisor: &mut Supervisor, export: &Arc<Export>) -> Result<Exit> {
     let cleanup = Cleanup::start(&export.id, None)?;
-    let leases = export.first_leases(supervisor)?;
-    let credentials: Vec<_> = leases.iter().map(|it| it.lease.credential.clone()).collect();
+    let leases = replace_due(first_leases(export, supervisor)?, supervisor)?;
+    let credentials: Vec<_> = leases.iter().map(|it| it.current.lease.credential.clone()).collect();
     output::bytes(files::self_contained_kubeconfig(export, &credentials).expose().as_bytes())?;
     cleanup.keep_tokens()?;
-    for (context, exported) in export.contexts.iter().zip(leases) {
-        let name = &context.name;
-        let Some(expiry) = known_expiry(&exported.lease) else {
-            warn_of_unknown_expiry(name);
+    for lease in &leases {
+        let name = &lease.context().name;
+        let Some(expiry) = known_expiry(&lease.current.lease) else {
+            output::message(&format!("The credential for {name} has no stated expiry."));
             continue;
         };
         let (date, relative) = (output::date(expiry), output::relative(expiry));

@@ -9,9 +9,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use kubecred_api::http::Trust;
+use kubecred_api::rancher::EXT_PREFIX;
 use kubecred_daemon::{file_error, write_atomically};
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::{ExportedLease, Result, Secret};
+use kubecred_protocol::{Error, ExportedLease, Result, Secret};
 use kubecred_sources::{DEFAULT_ACCOUNT, rancher, to_json};
 use serde_json::json;
 use tokio::process::Command;
@@ -20,6 +21,7 @@ use crate::client::RancherAccount;
 use crate::config::resolve_server;
 use crate::export::cleanup::{Cleanup, Leftover};
 use crate::export::credential::{CredentialSource, new_export_id};
+use crate::export::warn;
 use crate::output;
 use crate::supervisor::{Supervisor, command_from, temporary_folder};
 use crate::terminal::Terminal;
@@ -71,6 +73,11 @@ pub fn run(
                 output::duration(life + Duration::from_secs(1)),
                 output::duration(ttl)
             ));
+        }
+        if exported.lease.id.starts_with(EXT_PREFIX) {
+            let message = "your login is an ext token, from which Rancher before 2.15 makes only ext \
+                           tokens; with those, the rancher2 provider fails to plan changes to clusters";
+            warn(&Error::permanent(message).hint("log in with a password or a v3 API key"));
         }
         configure(&mut command, &format!("https://{}", login.server), exported, folder.path())?;
         supervisor.run_command(&mut command)

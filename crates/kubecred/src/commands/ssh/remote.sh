@@ -39,13 +39,18 @@ copy_token() {
 folder=
 for parent in "${XDG_RUNTIME_DIR-}" "${TMPDIR-}" /tmp; do
     case $parent in /*) ;; *) continue ;; esac
-    if mkdir -m 700 "${parent%/}/$name" 2>/dev/null; then
-        folder=${parent%/}/$name
-        break
-    fi
+    mkdir -m 700 "${parent%/}/$name" 2>/dev/null || continue
+    # Some file systems ignore modes.
+    case $(ls -ld "${parent%/}/$name") in
+        drwx--[-Sl]---*)
+            folder=${parent%/}/$name
+            break
+            ;;
+        *) rmdir "${parent%/}/$name" ;;
+    esac
 done
 if [ -z "$folder" ]; then
-    echo "cannot make a folder in XDG_RUNTIME_DIR, TMPDIR or /tmp" >&2
+    echo "cannot make a private folder in XDG_RUNTIME_DIR, TMPDIR or /tmp" >&2
     exit 1
 fi
 

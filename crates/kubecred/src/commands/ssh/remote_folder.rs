@@ -14,6 +14,7 @@ use crate::export::{Destination, File, warn};
 use crate::supervisor::Supervisor;
 
 const SCRIPT: &str = include_str!("remote.sh");
+const SESSION_SCRIPT: &str = include_str!("session.sh");
 /// The script removes the folder after a minute with no heartbeat.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_WRITE_TIMEOUT: Duration = Duration::from_mins(1);
@@ -74,8 +75,23 @@ impl RemoteFolder {
         Ok(folder)
     }
 
-    pub fn path(&self) -> &str {
-        &self.path
+    /// Writes `session.sh` and the user's command, which is empty for a login shell. Returns the
+    /// command line that runs them.
+    pub fn prepare_session(&self, command: &str) -> String {
+        self.put(".session", SESSION_SCRIPT);
+        self.put(".command", command);
+        // Every shell reads this line alike, because the path's other bytes are octal escapes.
+        let escape = |byte: u8| match byte {
+            b'/' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
+            _ => format!("\\{byte:03o}"),
+        };
+        let folder: String = self.path.bytes().map(escape).collect();
+        format!(r#"exec sh -c 'exec sh "$(printf "{folder}")/.session"'"#)
+    }
+
+    fn put(&self, name: &str, contents: &str) {
+        let quoted = Secret::from(quote(contents));
+        self.send(Secret::from(format!("put {name} {}\n", quoted.expose())).expose());
     }
 
     /// A failure means that the script or the connection has ended, which is reported elsewhere.
@@ -94,8 +110,7 @@ impl RemoteFolder {
 impl Destination for RemoteFolder {
     fn write(&mut self, files: &[&File]) -> Result<()> {
         for File { name, contents } in files {
-            let quoted = Secret::from(quote(contents.expose()));
-            self.send(Secret::from(format!("put {name} {}\n", quoted.expose())).expose());
+            self.put(name, contents.expose());
         }
         // The user's command must not start before the files are there.
         let Some(reports) = self.reports.take() else { return Ok(()) };
@@ -131,16 +146,9 @@ impl Drop for RemoteFolder {
     }
 }
 
-/// Quotes text for POSIX shells and for fish, which takes a backslash in quotes as an escape.
-pub fn quote(text: &str) -> String {
-    let mut quoted = String::from("'");
-    for character in text.chars() {
-        match character {
-            '\'' | '\\' => quoted.extend(['\'', '\\', character, '\'']),
-            _ => quoted.push(character),
-        }
-    }
-    quoted + "'"
+/// Quotes text for `sh`.
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// Returns whether the script said that it has removed the folder.

@@ -1,0 +1,131 @@
+//! The leases that an export hands out. Every one has passed the checks of its user and its scope.
+
+use std::sync::Arc;
+use std::{panic, thread};
+
+use kubecred_login::NoPrompter;
+use kubecred_protocol::{Error, ExportedLease, Result, Timestamp};
+
+use super::contexts::{Export, ExportedContext, cannot_export};
+use super::credential::known_expiry;
+use super::identity::Identity;
+use super::wider_access::{self, WiderAccess};
+use crate::supervisor::Supervisor;
+use crate::terminal::Terminal;
+
+/// One lease may expire while another is being replaced.
+const MAX_REPLACEMENT_ROUNDS: usize = 3;
+
+/// A context's lease, and what its replacements must keep to.
+pub struct ContextLease {
+    export: Arc<Export>,
+    index: usize,
+    pub current: ExportedLease,
+    identity: Identity,
+    allows_wider_access: bool,
+}
+
+impl ContextLease {
+    pub fn context(&self) -> &ExportedContext {
+        &self.export.contexts[self.index]
+    }
+
+    /// Asks the daemon again. After a failure, the current lease stays.
+    pub fn refresh(&mut self) -> Result<()> {
+        let context = &self.export.contexts[self.index];
+        let new = context.source.fetch(&NoPrompter)?;
+        if new.lease.credential != self.current.lease.credential {
+            self.identity.check(context, &new)?;
+            if !self.allows_wider_access
+                && let Some(access) = WiderAccess::of(context, &new.lease)
+            {
+                return Err(access.withheld());
+            }
+        }
+        self.current = new;
+        Ok(())
+    }
+
+    /// A plugin may print an expiry that has already passed, only so that no client caches it.
+    fn has_expired(&self) -> bool {
+        let lease = &self.current.lease;
+        known_expiry(lease).is_some_and(|at| lease.issued_at < at && at <= Timestamp::now())
+    }
+}
+
+/// A lease for each context. This is the only time at which an export may prompt.
+pub fn first_leases(
+    export: &Arc<Export>,
+    supervisor: &mut Supervisor,
+) -> Result<Vec<ContextLease>> {
+    let export = export.clone();
+    supervisor.prepare(move || {
+        let terminal = Terminal::open()?;
+        let mut leases = Vec::new();
+        let mut wider = Vec::new();
+        for (index, context) in export.contexts.iter().enumerate() {
+            let current = context.source.fetch(&terminal);
+            let current = current.map_err(|error| cannot_export(error, &context.name))?;
+            let access = WiderAccess::of(context, &current.lease);
+            wider.extend(access.map(|access| (context.name.as_str(), access)));
+            leases.push(ContextLease {
+                export: export.clone(),
+                index,
+                current,
+                identity: Identity::Unknown,
+                allows_wider_access: export.allows_wider_access || access.is_some(),
+            });
+        }
+        in_parallel(&mut leases, |lease| {
+            lease.identity = Identity::of(lease.context(), &lease.current);
+            Ok(())
+        })?;
+        if !export.allows_wider_access {
+            wider_access::confirm(&wider, &terminal)?;
+        }
+        Ok(leases)
+    })
+}
+
+/// Replaces the leases that have aged during a prompt, or while later contexts were fetched. Call
+/// this just before they are handed out.
+pub fn replace_due(
+    mut leases: Vec<ContextLease>,
+    supervisor: &mut Supervisor,
+) -> Result<Vec<ContextLease>> {
+    supervisor.prepare(move || {
+        for _ in 0..MAX_REPLACEMENT_ROUNDS {
+            in_parallel(&mut leases, |lease| {
+                if Timestamp::now() < lease.current.renew_at {
+                    return Ok(());
+                }
+                match lease.refresh() {
+                    Err(error) if lease.has_expired() => {
+                        Err(cannot_export(error, &lease.context().name))
+                    }
+                    Ok(()) | Err(_) => Ok(()),
+                }
+            })?;
+            if !leases.iter().any(ContextLease::has_expired) {
+                return Ok(leases);
+            }
+        }
+        Err(Error::permanent("some credentials expire before the others are ready")
+            .hint("raise --ttl, or export fewer contexts"))
+    })
+}
+
+/// Returns the first context's error.
+fn in_parallel(
+    leases: &mut [ContextLease],
+    work: impl Fn(&mut ContextLease) -> Result<()> + Sync,
+) -> Result<()> {
+    let work = &work;
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            leases.iter_mut().map(|lease| scope.spawn(move || work(lease))).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+        })
+    })
+}
