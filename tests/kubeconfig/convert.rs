@@ -226,3 +226,21 @@ fn an_api_key_is_converted_only_when_rancher_says_that_it_is_the_logged_in_users
     assert_has(&edit(person, &["convert"]).stderr, "Rancher could not be asked");
     assert_eq!(text(person), original);
 }
+
+#[test]
+fn a_download_that_is_converted_before_any_login_acts_only_as_its_owner() {
+    if !has_kubectl() {
+        return;
+    }
+    let Scene { person, rancher, ann } = &Scene::new();
+    person.write_kubeconfig(&rancher.kubeconfig(ann, CLUSTER));
+    edit(person, &["convert"]);
+    person.login(rancher, &rancher.add_user("boss"));
+    // An entry that names no user leaves a lease of the other user for the same cluster.
+    person.kubecred(&["token", "--server", &rancher.host(), "--cluster", CLUSTER]).success();
+    let refused = person.kubectl(&["auth", "whoami"]).failure();
+    assert_has(&refused.stderr, "this entry is for user u-ann, but u-boss is logged in");
+
+    person.login(rancher, ann);
+    assert_eq!(user_in(person, "prod"), ann.id);
+}

@@ -17,6 +17,9 @@ pub struct TokenFlags {
     /// Ignored; `rancher token` uses it to name the kubeconfig entry
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// Fail unless the login is that of the Rancher user with this id
+    #[arg(long, value_name = "ID", value_parser = parse_non_empty)]
+    pub user_id: Option<String>,
     #[command(flatten)]
     pub flags: LoginFlags,
     #[command(flatten)]

@@ -34,6 +34,8 @@ const EXPORT_NOTE: &str = "it belongs to a `kubecred export` or `kubecred ssh`";
 pub struct RancherIssuer {
     /// The id or name of the cluster to scope the token to.
     pub cluster: Option<String>,
+    /// The Rancher user whose login alone may be used.
+    pub user_id: Option<String>,
     pub ttl: Duration,
     /// The export that alone gets these tokens.
     pub export_id: Option<String>,
@@ -44,6 +46,14 @@ pub struct RancherIssuer {
 #[async_trait]
 impl IssueLease for RancherIssuer {
     async fn issue(&self, context: &TaskContext) -> Result<Issued> {
+        let logged_in = &context.login()?.identity;
+        if let Some(required) = self.user_id.as_ref().filter(|id| *id != logged_in) {
+            let message =
+                format!("this entry is for user {required}, but {logged_in} is logged in");
+            return Err(Error::permanent(message).hint(
+                "log in as that user, give the entry its own --account, or remove its --user-id",
+            ));
+        }
         let (stored, client) = StoredRancherLogin::load(context)?;
         let lease = match &stored.only_cluster {
             Some(key_cluster) if self.export_id.is_some() => Err(Error::permanent(format!(

@@ -72,9 +72,10 @@ impl Source for Rancher {
         common: &CommonFlags,
         context: &ParseContext<'_>,
     ) -> Result<CredentialRequest> {
-        let TokenFlags { server, flags, provider_flags, .. } = parse_flags(arguments)?;
+        let TokenFlags { server, user_id, flags, provider_flags, .. } = parse_flags(arguments)?;
         let options = LoginOptions::new(server.parse()?, flags, provider_flags);
-        request::token_request(options, common.requested_ttl()?, &self.caches, context.invocation)
+        let ttl = common.requested_ttl()?;
+        request::token_request(options, user_id, ttl, &self.caches, context.invocation)
     }
 
     fn parse_reads_files(&self, arguments: &clap::ArgMatches, invocation: &Invocation) -> bool {

@@ -43,11 +43,12 @@ enum Purpose {
 /// The request of `kubecred token`.
 pub(super) fn token_request(
     options: LoginOptions,
+    user_id: Option<String>,
     ttl: Duration,
     caches: &Caches,
     invocation: &Invocation,
 ) -> Result<CredentialRequest> {
-    build_request(options, &Purpose::UseLogin, ttl, caches, invocation)
+    build_request(options, user_id, &Purpose::UseLogin, ttl, caches, invocation)
 }
 
 /// A request that only names the login which `kubecred token` would use. No lease is issued.
@@ -55,16 +56,17 @@ pub(super) fn query_request(
     options: LoginOptions,
     invocation: &Invocation,
 ) -> Result<CredentialRequest> {
-    token_request(options, DEFAULT_TTL, &Caches::default(), invocation)
+    token_request(options, None, DEFAULT_TTL, &Caches::default(), invocation)
 }
 
 /// The request of `kubecred login`. Its login is interactive, even if a job's variables are set.
 pub fn login_request(options: LoginOptions, invocation: &Invocation) -> Result<CredentialRequest> {
-    build_request(options, &Purpose::NewLogin, DEFAULT_TTL, &Caches::default(), invocation)
+    build_request(options, None, &Purpose::NewLogin, DEFAULT_TTL, &Caches::default(), invocation)
 }
 
 fn build_request(
     mut options: LoginOptions,
+    user_id: Option<String>,
     purpose: &Purpose,
     ttl: Duration,
     caches: &Caches,
@@ -90,6 +92,7 @@ fn build_request(
         .part(login_key.0)
         .optional_part(cluster.as_ref())
         .part(ttl.as_secs().to_le_bytes());
+    let lease_key = user_id.iter().fold(lease_key, |key, id| key.part("user").part(id));
     let export_id = invocation.export_id.clone();
     let lease_key = export_id.iter().fold(lease_key, KeyBuilder::part).finish();
     let label = Label {
@@ -101,6 +104,7 @@ fn build_request(
 
     let issuer = Arc::new(RancherIssuer {
         cluster,
+        user_id,
         ttl,
         export_id: export_id.clone(),
         endpoints: caches.endpoints.clone(),

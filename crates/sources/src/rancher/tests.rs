@@ -97,6 +97,7 @@ impl Server {
     fn issue(&self, cluster: Option<&str>) -> Lease {
         let issuer = RancherIssuer {
             cluster: cluster.map(str::to_owned),
+            user_id: None,
             ttl: HOUR,
             export_id: None,
             endpoints: Arc::default(),

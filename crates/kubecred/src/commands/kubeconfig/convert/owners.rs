@@ -34,8 +34,10 @@ struct LoggedInUser {
 /// Whether a token belongs to the Rancher user who is, or will be, logged in.
 pub enum OwnerMatch {
     Same,
-    /// Nobody is logged in yet. The token is from a download, and its name shows no conflict.
-    Download,
+    /// Nobody is logged in yet, and the token's name says that it belongs to this user.
+    Named {
+        user_id: String,
+    },
     /// Nobody is logged in yet, and only Rancher knows the owner.
     NeedsLogin,
     /// The token is another user's, or may be.
@@ -87,13 +89,14 @@ impl TokenOwners {
     }
 
     fn compare_without_login(&self, token: &Bearer, server: &Server) -> OwnerMatch {
-        if !token.id().starts_with(ID_PREFIX) {
+        // Old versions of Rancher add no random suffix to the user's id.
+        let whole_name = token.id().strip_prefix(ID_PREFIX).filter(|name| name.contains('-'));
+        let Some(owner) = owner_in(token.id()).or(whole_name) else {
             return OwnerMatch::NeedsLogin;
-        }
-        let Some(owner) = owner_in(token.id()) else { return OwnerMatch::Download };
+        };
         let mut embedded = self.by_server.get(server.as_str()).into_iter().flatten();
         let Some(other) = embedded.find(|other| *other != owner) else {
-            return OwnerMatch::Download;
+            return OwnerMatch::Named { user_id: owner.to_owned() };
         };
         let reason = format!(
             "its token belongs to Rancher user {owner}, and another token for {server} belongs to \

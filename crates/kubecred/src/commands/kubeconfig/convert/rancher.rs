@@ -84,7 +84,7 @@ impl<'a> RancherConverter<'a> {
         mut groups: Vec<ContextGroup<'_>>,
     ) -> Result<()> {
         let total = groups.len();
-        groups.retain(|group| {
+        groups.retain_mut(|group| {
             conversion.selects_any(&group.contexts)
                 && token.is_none_or(|token| self.check_owner(conversion, user, token, group))
         });
@@ -123,25 +123,30 @@ impl<'a> RancherConverter<'a> {
         Ok(())
     }
 
-    /// Whether the login may replace `token`. Adds a note unless both are of the same Rancher user.
+    /// Whether the login may replace `token`. If that login is yet to be made, the group's entry
+    /// gets `--user-id`, so that it works with no other user's.
     fn check_owner(
         &self,
         conversion: &mut Conversion<'_>,
         user: &User,
         token: &Bearer,
-        group: &ContextGroup<'_>,
+        group: &mut ContextGroup<'_>,
     ) -> bool {
         let account = flag(&group.arguments, "account").unwrap_or(DEFAULT_ACCOUNT);
         let (server, context) = (&group.server, &group.contexts[0].context.name);
         let reason = match self.owners.compare(token, server, account) {
             OwnerMatch::Same => return true,
+            OwnerMatch::Named { user_id } => {
+                set_flag(&mut group.arguments, "user-id", &user_id);
+                return true;
+            }
             OwnerMatch::Different { reason } => reason,
             // With `--account`, the person has said which login is the owner's.
             OwnerMatch::NeedsLogin if self.account.is_none() => format!(
                 "only Rancher knows whose token it has; run `kubecred login {}`, and convert again",
                 login_arguments(server.as_str(), account)
             ),
-            OwnerMatch::NeedsLogin | OwnerMatch::Download => {
+            OwnerMatch::NeedsLogin => {
                 conversion.summary.notes.push(format!(
                     "context {context} will act as whoever is logged in to {server} (account \
                      {account}), so log in as the owner of its old token"
