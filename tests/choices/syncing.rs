@@ -129,3 +129,48 @@ fn what_a_person_wrote_in_a_synced_entry_outlasts_an_empty_list() {
         assert!(edited.lines().all(|line| text.contains(line)), "{text}");
     }
 }
+
+#[test]
+fn the_current_context_outlasts_an_empty_list() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    rancher.remove_cluster(CLUSTER);
+    rancher.add_cluster(Cluster::new("c-1", "staging"));
+    run(person, "kubeconfig sync").success();
+    rancher.remove_cluster("c-1");
+    assert_has(&run(person, "kubeconfig sync").success().stderr, "delete-context staging");
+    rancher.add_cluster(Cluster::new("c-1", "staging"));
+    rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+    run(person, "kubeconfig sync").success();
+    assert_eq!(kubeconfig(person).current_context.as_deref(), Some("staging"));
+}
+
+#[test]
+fn a_new_cluster_does_not_take_the_place_of_a_removed_current_context() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    rancher.add_cluster(Cluster::new("c-1", "dev"));
+    assert_has(&run(person, "kubeconfig sync").success().stderr, "use     dev");
+    rancher.remove_cluster("c-1");
+    run(person, "kubeconfig sync").success();
+    rancher.add_cluster(Cluster::new("c-2", "billing"));
+    assert_has(&run(person, "kubeconfig sync").success().stderr, "add     billing");
+    assert_eq!(kubeconfig(person).current_context, None);
+}
+
+#[test]
+fn a_context_that_was_given_another_accounts_user_keeps_it_while_its_cluster_is_hidden() {
+    let Scene { person, rancher, .. } = &Scene::new().logged_in();
+    rancher.add_cluster(Cluster::new("c-1", "dev"));
+    person.try_login(rancher, &rancher.add_user("bob"), &["--account", "viewer"]).success();
+    run(person, "kubeconfig sync --all").success();
+    let [own, viewer] =
+        ["", "-viewer"].map(|suffix| format!("{CLUSTER}{suffix}@{}", rancher.host()));
+    let is_user_line = |line: &str| line.contains("user:") && line.contains(&own);
+    let text = kubeconfig_text(person);
+    let line = text.lines().find(|line| is_user_line(line)).unwrap();
+    person.write_kubeconfig(&text.replace(line, &line.replace(&own, &viewer)));
+    rancher.remove_cluster(CLUSTER);
+    run(person, "kubeconfig sync --all").success();
+    rancher.add_cluster(Cluster::new(CLUSTER, "prod"));
+    run(person, "kubeconfig sync --all").success();
+    assert_eq!(kubeconfig(person).resolve(Some("prod")).unwrap().user.unwrap().name, viewer);
+}

@@ -151,6 +151,7 @@ fn servers_and_accounts_sit_side_by_side() {
     let users = ["prod", "prod-admin", &theirs].map(|context| user_in(person, context));
     assert_eq!(users, [ann.id.clone(), root.id, bob.id]);
 
+    person.kubectl(&["config", "use-context", &theirs]).success();
     rancher.remove_cluster(CLUSTER);
     edit(person, &["sync", &rancher.host()]);
     assert_eq!(contexts(person), ["prod-admin", &theirs]);

@@ -23,11 +23,19 @@ pub fn has_manual_changes(edit: &Transaction, marked: &MarkedEntry) -> bool {
     match section {
         Section::Contexts => {
             let user = entry["user"].as_str().and_then(|user| edit.get(Section::Users, user));
+            let has_other_user = match user.map(Marker::read) {
+                Some(Some(user)) => {
+                    (&user.server, &user.account, &user.cluster_id)
+                        != (&marker.server, &marker.account, &marker.cluster_id)
+                }
+                // A direct context may share an adopted context's user, which has no marker.
+                Some(None) => marker.endpoint.is_none(),
+                None => false,
+            };
             marker.adopted.is_some()
                 || marker.generated_name.as_ref() != Some(name)
                 || has_other_field(&entry, &["cluster", "user"])
-                // A direct context may share an adopted context's user, which has no marker.
-                || (marker.endpoint.is_none() && user.is_some_and(|it| Marker::read(it).is_none()))
+                || has_other_user
         }
         Section::Clusters => has_other_field(&entry, &CLUSTER_FIELDS),
         Section::Users => {

@@ -19,7 +19,7 @@ use super::listing::{ListedCluster, Listing};
 use super::manual_changes::token_arguments;
 use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::naming::ContextNames;
-use super::removal::{note_kept, remove_stale};
+use super::removal::{note_kept, remove_stale, spare_current_context};
 use super::report::{Change, Report, SyncedContext};
 use crate::glob::matches_glob;
 use crate::kubeconfig::entries::{exec_entry, rename_context, repair, unused_name};
@@ -50,7 +50,10 @@ struct ProxiedContext<'a> {
 }
 
 pub fn reconcile(listing: &Listing<'_>, edit: &mut Transaction, report: &mut Report) -> Result<()> {
-    let had_current_context = edit.current_context().is_some();
+    // After the first sync, an unset `current-context` may have named a context that was removed,
+    // and kubectl must not turn to another cluster unasked.
+    let may_choose_current = edit.current_context().is_none()
+        && marked_entries(edit, |_| true).iter().all(|entry| entry.section != Section::Contexts);
     adopt(listing, edit, report)?;
     let existing = &marked_entries(edit, |marker| listing.is_own(marker));
     let by_target = existing.iter().rev().map(|it| ((it.section, it.marker.target()), it));
@@ -72,7 +75,10 @@ pub fn reconcile(listing: &Listing<'_>, edit: &mut Transaction, report: &mut Rep
     };
     reconciler.check_filter()?;
     reconciler.note_left_out();
-    let stale: Vec<_> = existing.iter().filter(|it| reconciler.is_stale(&it.marker)).collect();
+    let mut stale: Vec<_> = existing.iter().filter(|it| reconciler.is_stale(&it.marker)).collect();
+    if listing.clusters.is_empty() {
+        spare_current_context(reconciler.edit, &mut stale, reconciler.report);
+    }
     for name in remove_stale(reconciler.edit, &stale, reconciler.report) {
         reconciler.names.end_wait(name);
     }
@@ -93,7 +99,7 @@ pub fn reconcile(listing: &Listing<'_>, edit: &mut Transaction, report: &mut Rep
     let kept = marked_entries(reconciler.edit, |it| listing.is_own(it) && reconciler.is_stale(it));
     let Reconciler { edit, report, .. } = reconciler;
     note_kept(edit, &kept, report);
-    let candidates = contexts.iter().filter(|context| context.is_new && !had_current_context);
+    let candidates = contexts.iter().filter(|context| context.is_new && may_choose_current);
     // The `local` cluster runs Rancher itself, and is seldom the one that a user works in.
     if let Some(best) =
         candidates.min_by_key(|it| (!it.cluster.is_active, it.cluster.id == "local"))

@@ -42,6 +42,30 @@ pub fn remove_stale<'a>(
     names.filter(|name| edit.get(Section::Contexts, name).is_none()).collect()
 }
 
+/// Takes the current context and its entries out of `stale`, for when Rancher lists no cluster at
+/// all. That is more often an outage than the truth, and a later sync could not choose the context
+/// again.
+pub fn spare_current_context(
+    edit: &Transaction,
+    stale: &mut Vec<&MarkedEntry>,
+    report: &mut Report,
+) {
+    let is_current = |entry: &&MarkedEntry| {
+        entry.section == Section::Contexts && edit.current_context() == Some(entry.name.as_str())
+    };
+    let Some(current) = stale.iter().copied().find(is_current) else { return };
+    if has_manual_changes(edit, current) {
+        return;
+    }
+    stale.retain(|entry| entry.marker.cluster_id != current.marker.cluster_id);
+    report.notes.push(format!(
+        "Rancher lists no cluster, but {} stays because it is the current context; `kubectl config \
+         delete-context {}` removes it",
+        current.name,
+        shell_words(std::slice::from_ref(&current.name))
+    ));
+}
+
 /// Says how to delete each stale entry that is still there because of its manual changes.
 pub fn note_kept(edit: &Transaction, stale: &[MarkedEntry], report: &mut Report) {
     for MarkedEntry { section, name, .. } in stale.iter().filter(|it| has_manual_changes(edit, it))
