@@ -61,13 +61,17 @@ fn pick(scene: &Scene, answers: &[&str]) -> String {
     answer(&mut terminal, "Current context", "");
     terminal.wait_success();
     let saved = fs::read_to_string(config_path(&scene.person)).unwrap();
-    saved.lines().find_map(|line| line.strip_prefix("clusters = ")).unwrap().to_owned()
+    let (_, list) = saved.split_once("clusters = ").unwrap();
+    list.split_inclusive(']').next().unwrap().to_owned()
 }
 
 #[test]
 fn a_saved_pattern_takes_new_clusters_and_sync_names_those_left_out() {
     let scene = Scene::new();
-    assert_eq!(pick(&scene, &["*-eu,prod", ""]), format!("[\"*-eu\", \"{CLUSTER}\"]"));
+    assert_eq!(
+        pick(&scene, &["*-eu,prod", ""]),
+        format!("[\n  \"*-eu\",\n  \"{CLUSTER}\", # prod\n]")
+    );
     scene.rancher.add_cluster(Cluster::new("c-new", "new-eu"));
     scene.rancher.add_cluster(Cluster::new("c-asia", "aaa-asia"));
     let said = run(&scene.person, "kubeconfig sync").success().stderr;
@@ -78,7 +82,10 @@ fn a_saved_pattern_takes_new_clusters_and_sync_names_those_left_out() {
 #[test]
 fn a_list_of_names_is_saved_by_id_and_follows_a_rename() {
     let scene = Scene::new();
-    assert_eq!(pick(&scene, &["prod,app03-us"]), format!("[\"c-3\", \"{CLUSTER}\"]"));
+    assert_eq!(
+        pick(&scene, &["prod,app03-us"]),
+        format!("[\n  \"c-3\", # app03-us\n  \"{CLUSTER}\", # prod\n]")
+    );
     scene.rancher.add_cluster(Cluster::new(CLUSTER, "prod-old"));
     scene.rancher.add_cluster(Cluster::new("c-new", "prod"));
     run(&scene.person, "kubeconfig sync").success();

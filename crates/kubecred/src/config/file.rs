@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_spanned::Spanned;
 use toml_edit::{DocumentMut, InlineTable, Item, Key, Value};
 
-use super::list::update_list;
+use super::list::{add_comments, update_list};
 use super::server_config::{Alias, ServerConfig};
 
 pub struct Config {
@@ -193,6 +193,9 @@ impl Config {
                 (None, Some(Value::Array(list))) => list.clear(),
                 (None, _) => drop(table.remove(name)),
             }
+        }
+        if let Some(list) = table.get_mut("clusters").and_then(Item::as_array_mut) {
+            add_comments(list, &choices.cluster_comments);
         }
         let line_ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         Ok(document.to_string().replace('\n', line_ending))

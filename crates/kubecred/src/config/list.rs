@@ -1,5 +1,7 @@
 //! Changing a TOML list that a person may have commented.
 
+use std::collections::BTreeMap;
+
 use toml_edit::{Array, Value};
 
 /// Gives a list the items of `new`, and keeps the comments of the items that stay.
@@ -38,4 +40,23 @@ pub fn update_list(list: &mut Array, new: &Array) {
             list.push(item.clone());
         }
     }
+}
+
+/// Puts each item on a line of its own, followed by its comment. A list that already has a comment
+/// is left as it is.
+pub fn add_comments(list: &mut Array, comments: &BTreeMap<String, String>) {
+    let has_comment = |text: Option<&str>| text.is_some_and(|text| text.contains('#'));
+    let prefixes = list.iter().map(|item| item.decor().prefix()?.as_str());
+    if comments.is_empty() || prefixes.chain([list.trailing().as_str()]).any(has_comment) {
+        return;
+    }
+    // The comment after an item is stored as the start of the next item's prefix.
+    let mut previous_comment = String::new();
+    for item in list.iter_mut() {
+        item.decor_mut().set_prefix(format!("{previous_comment}\n  "));
+        let comment = item.as_str().and_then(|text| comments.get(text));
+        previous_comment = comment.map(|text| format!(" # {text}")).unwrap_or_default();
+    }
+    list.set_trailing_comma(true);
+    list.set_trailing(format!("{previous_comment}\n"));
 }

@@ -1,5 +1,6 @@
 //! One server's table in `config.toml`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -32,6 +33,9 @@ pub struct ServerConfig {
     pub name: Option<NameTemplate>,
     pub clusters: Vec<String>,
     pub exclude: Vec<String>,
+    /// Comments to write beside items of `clusters`, by item. Reading the file leaves this empty.
+    #[serde(skip)]
+    pub cluster_comments: BTreeMap<String, String>,
 }
 
 /// A short name for a server, in lower case. It has no `.` or `:`, so it cannot hide a full host.

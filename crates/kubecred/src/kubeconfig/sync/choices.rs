@@ -1,5 +1,7 @@
 //! Which clusters a sync covers and how it names them: the flags, and else `config.toml`.
 
+use std::collections::BTreeMap;
+
 use kubecred_api::http::Trust;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
@@ -21,6 +23,8 @@ pub struct ChoiceFlags {
 
 pub struct Choices {
     pub filter: ClusterFilter,
+    /// The names of the clusters that the picker has put in the filter by id.
+    pub names_by_id: BTreeMap<String, String>,
     /// Whether a pattern that matches nothing is an error. It is not for a saved pattern, which may
     /// name a cluster that only a colleague can see.
     pub requires_matches: bool,
@@ -45,7 +49,8 @@ impl Choices {
             let hint = format!("give it one with `kubecred login {server} --alias NAME`");
             return Err(Error::permanent(message).hint(hint));
         }
-        Ok(Self { filter, requires_matches, template, alias: saved.alias })
+        let names_by_id = BTreeMap::new();
+        Ok(Self { filter, names_by_id, requires_matches, template, alias: saved.alias })
     }
 
     /// The name for a cluster's context. It ends with the account, unless that is the default one
@@ -75,6 +80,7 @@ impl Choices {
         let path = Config::update(&login.server, |saved| {
             saved.name.clone_from(&self.template);
             saved.clusters.clone_from(&self.filter.cluster);
+            saved.cluster_comments.clone_from(&self.names_by_id);
             saved.exclude.clone_from(&self.filter.exclude);
             if !saved.has_sync_choices() {
                 saved.clusters.push("*".into());

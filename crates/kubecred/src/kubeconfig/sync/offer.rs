@@ -88,9 +88,12 @@ fn pick_and_apply(
     // A single choice is saved by id, because its name may later mean another cluster.
     let existing: Vec<_> = existing.into_iter().map(cluster_item).collect();
     let wanted = existing.iter().chain(chosen.indexes.iter().map(|index| &new[*index]));
-    let ids = wanted.filter(|item| !item.matches(&chosen.patterns)).filter_map(|item| item.id);
-    let ids = ids.map(str::to_owned);
-    listing.choices.filter.cluster = chosen.patterns.iter().cloned().chain(ids).collect();
+    listing.choices.filter.cluster.clone_from(&chosen.patterns);
+    for item in wanted.filter(|item| !item.matches(&chosen.patterns)) {
+        let Some(id) = item.id else { continue };
+        listing.choices.filter.cluster.push(id.to_owned());
+        listing.choices.names_by_id.insert(id.to_owned(), item.name.to_owned());
+    }
     listing.fetch_endpoints();
     let (edit, report) = preview(&listing)?;
     let names: Vec<_> = report.contexts.into_iter().map(|context| context.name).collect();
