@@ -171,3 +171,17 @@ fn a_plugin_that_is_never_cached_runs_once_for_each_call() {
         assert_eq!(runs.lines().count(), index + 1, "{context}");
     }
 }
+
+#[test]
+fn an_unknown_plugin_leaves_no_lease_behind() {
+    let Some(mut world) = World::start(&[]) else { return };
+    world.add_account("app");
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": {"token": world.lab.admin_token()},
+    });
+    world.person.add_script("cloud", &format!("echo '{credential}'"));
+    world.add_context("unknown", exec("cloud"));
+    assert!(world.accepts(&world.token("default/app --context unknown")));
+    assert_eq!(world.status()["leases"], json!([]));
+}

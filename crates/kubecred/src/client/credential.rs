@@ -10,7 +10,7 @@ use kubecred_protocol::requests::{
 };
 use kubecred_protocol::{
     Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, ExportedLease,
-    Invocation, Key, Lease, Result, Secret, Timestamp,
+    Invocation, Key, Lease, Paths, Result, Secret, Timestamp,
 };
 use kubecred_sources::{CredentialRequest, IssueMethod, Sources, WrappedPlugin};
 
@@ -20,8 +20,8 @@ use super::wrapped_plugin::{self, PluginRun, credential_key, current_key};
 use crate::output;
 use crate::terminal::Terminal;
 
-/// A parent credential, a login, a plugin's key and its run each need one more request. The spare requests
-/// allow for a logout or an account switch in between.
+/// A parent credential, a login, a plugin's key and its run each need one more request. The spare
+/// requests allow for a logout or an account switch in between.
 const MAX_REQUESTS: usize = 8;
 
 pub struct CredentialOutput {
@@ -109,7 +109,12 @@ impl Call<'_> {
                 }
                 Ok(CredentialResponse::NeedsPluginKey { .. }) => {
                     let request = self.sources.parse(invocation)?;
-                    self.choose_plugin_key(&request)
+                    let chosen = self.choose_plugin_key(&request);
+                    let has_no_key = chosen.is_ok() && self.printed.is_some();
+                    if has_no_key && !daemon_needs_lease && !self.must_use_store(request)? {
+                        return self.get_in_memory(invocation);
+                    }
+                    chosen
                 }
                 Ok(CredentialResponse::RunPlugin) => {
                     let request = self.sources.parse(invocation)?;
@@ -139,6 +144,30 @@ impl Call<'_> {
             }
         }
         Err(last_error)
+    }
+
+    /// Whether a job's limits apply, or the request or one of its parents makes a login.
+    fn must_use_store(&self, mut request: CredentialRequest) -> Result<bool> {
+        while request.spec.login.is_none() {
+            let Some(parent) = &request.parent else { return Ok(Paths::is_under_run()) };
+            request = self.sources.parse(&parent.invocation)?;
+        }
+        Ok(true)
+    }
+
+    /// Gets a credential whose parent is a plugin with no key. That plugin may print another token
+    /// on every call, so the daemon would keep and check leases that no later call can use.
+    fn get_in_memory(&mut self, invocation: &Invocation) -> Result<CredentialOutput> {
+        let mut call = Call {
+            client: &mut DaemonClient::in_memory()?,
+            prompter: self.prompter,
+            sources: Sources::new(),
+            export_id: None,
+            plugin_key: self.plugin_key,
+            has_changed_key: false,
+            printed: self.printed.take(),
+        };
+        call.get(invocation, false)
     }
 
     /// A plugin that has no key is run now, and the credential that it prints stands for its key.

@@ -46,6 +46,13 @@ impl DaemonClient {
         }
     }
 
+    /// A client that handles its requests in this process, and stores nothing.
+    pub fn in_memory() -> Result<Self> {
+        let mut client = Self::new();
+        client.in_process = Some(InProcess::open(&client.paths, None)?);
+        Ok(client)
+    }
+
     /// Whether this process handles the requests itself, because the daemon is turned off.
     pub fn is_in_process(&self) -> bool {
         self.in_process.is_some()
