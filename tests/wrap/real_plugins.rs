@@ -52,9 +52,14 @@ fn aws_is_cached_until_its_keys_or_its_profile_change() {
     assert_signed_by(&person, "EVE", 3);
     // The program of a `credential_process` can switch users with no change that kubecred sees.
     person.add_script("vault", r#"cat "$HOME/keys""#);
-    person.write(".aws/config", "[profile vault]\ncredential_process = vault\n");
     person.set_env("AWS_PROFILE", "vault");
-    for (key, expected_runs) in [("ONE", 4), ("TWO", 5)] {
+    for (setting, key, expected_runs) in [
+        ("credential_process", "ONE", 4),
+        ("credential_process", "TWO", 5),
+        ("CREDENTIAL_PROCESS", "THREE", 6),
+        ("CREDENTIAL_PROCESS", "FOUR", 7),
+    ] {
+        person.write(".aws/config", format!("[profile vault]\n{setting} = vault\n"));
         let keys = format!(r#"{{"Version":1,"AccessKeyId":"{key}","SecretAccessKey":"made-up"}}"#);
         person.write("keys", keys);
         assert_signed_by(&person, key, expected_runs);

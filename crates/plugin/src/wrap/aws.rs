@@ -7,7 +7,7 @@ const PROCESS_SETTING: &str = "credential_process";
 
 /// Whether the call's profile has a `credential_process`, itself or through `source_profile`.
 pub fn runs_credential_process(call: &Call<'_>, files: &[String]) -> bool {
-    if !files.iter().any(|text| text.contains(PROCESS_SETTING)) {
+    if !files.iter().any(|text| text.to_ascii_lowercase().contains(PROCESS_SETTING)) {
         return false;
     }
     // The AWS SDKs rank these differently, so every profile that one of them names counts.
@@ -20,10 +20,11 @@ pub fn runs_credential_process(call: &Call<'_>, files: &[String]) -> bool {
     let mut next = 0;
     while let Some(&profile) = profiles.get(next) {
         for (name, value) in files.iter().flat_map(|text| settings_of(profile, text)) {
-            if name == PROCESS_SETTING {
+            // The SDKs ignore the letter case of a setting's name.
+            if name.eq_ignore_ascii_case(PROCESS_SETTING) {
                 return true;
             }
-            if name == "source_profile" && !profiles.contains(&value) {
+            if name.eq_ignore_ascii_case("source_profile") && !profiles.contains(&value) {
                 profiles.push(value);
             }
         }
