@@ -2,7 +2,7 @@
 //!
 //! A client does not tell its plugin which variables came from the entry, or which file the entry
 //! is in. So the names are taken from the kubeconfig that the client reads by default. Its text is
-//! searched and not parsed, which is quick, and a name too many only costs a run of the plugin.
+//! searched and not parsed, which is quick. An extra name can only cause an extra plugin run.
 
 use std::collections::BTreeSet;
 use std::fs;

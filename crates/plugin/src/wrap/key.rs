@@ -50,16 +50,16 @@ pub fn plugin_key(
 ) -> Result<PluginKey, NotCacheable> {
     let call = Call::new(arguments, exec_env).ok_or(NotCacheable::UnknownPlugin)?;
     let key_files = flag_values(call.flags, "--key-file");
-    let is_described = is_described(&call);
+    let has_key_flags = has_key_flags(&call);
     let known = KnownPlugin::of(&call);
-    if known.is_none() && !is_described {
+    if known.is_none() && !has_key_flags {
         return Err(NotCacheable::UnknownPlugin);
     }
     let row = known.unwrap_or(&EMPTY_ROW);
     let mut digest = Digest::new(&call, row);
     digest.add_command();
     let mut entry_variables = BTreeSet::new();
-    if is_described {
+    if has_key_flags {
         // No row says which variables matter, so those that the entry sets all count.
         entry_variables = entry_env::names_in_kubeconfig(&call);
         entry_variables.extend(exec_env.iter().map(|(name, _)| name.clone()));
@@ -67,7 +67,7 @@ pub fn plugin_key(
     digest.add_variables(&entry_variables);
     let texts = digest.add_row_files()?;
     if let Some(exception) = &row.exception
-        && !is_described
+        && !has_key_flags
         && (exception.applies)(&call, &texts)
     {
         return Err(NotCacheable::Exception(exception.condition));
@@ -75,7 +75,7 @@ pub fn plugin_key(
     for file in key_files {
         let path = call.path(file);
         let is_missing = digest.add_file(&path)?.is_none();
-        // Such a file would always be missing, so the key would never change.
+        // No shell expands this path, so the file would always be missing and the key never change.
         if is_missing && (file.contains(['$', '*']) || file.starts_with('%') || is_users_home(file))
         {
             let cause = "only a leading `~/` is expanded in a path".to_owned();
@@ -92,13 +92,15 @@ pub fn plugin_key(
 /// The variables in the `env` of an entry with `--key-file` or `--key-env` that neither that flag
 /// nor the plugin's row names. They count only if the entry is in the default kubeconfig.
 pub fn unnamed_variables(arguments: &[String], exec_env: &[(String, Secret)]) -> Vec<String> {
-    let Some(call) = Call::new(arguments, exec_env).filter(is_described) else { return Vec::new() };
+    let Some(call) = Call::new(arguments, exec_env).filter(has_key_flags) else {
+        return Vec::new();
+    };
     let patterns = variable_patterns(&call, KnownPlugin::of(&call).unwrap_or(&EMPTY_ROW));
     let is_named = |name: &str| patterns.iter().any(|pattern| matches_name(name.as_ref(), pattern));
     exec_env.iter().map(|(name, _)| name.clone()).filter(|name| !is_named(name)).collect()
 }
 
-fn is_described(call: &Call<'_>) -> bool {
+fn has_key_flags(call: &Call<'_>) -> bool {
     ["--key-file", "--key-env"].iter().any(|flag| !flag_values(call.flags, flag).is_empty())
 }
 

@@ -211,7 +211,7 @@ fn the_manuals_table_of_known_plugins_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/wrap.md");
     let manual = fs::read_to_string(path).unwrap();
     let (before, rest) = manual.split_once(HEADER).unwrap();
-    let after = &rest[rest.find("\nA file's place").unwrap()..];
+    let after = &rest[rest.find("\nIn the last column").unwrap()..];
     let current = format!("{before}{HEADER}{rows}{after}");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, &current).unwrap();

@@ -97,7 +97,7 @@ fn restore_all(arguments: &Arguments, record: &mut UndoRecord) -> Result<()> {
         return Ok(());
     }
     Err(Error::permanent(format!("these files were not fully restored: {}", left.join(", ")))
-        .hint("--force also puts back changed entries, and --forget gives up the old ones"))
+        .hint("--force also puts back changed entries, and --forget deletes their undo record"))
 }
 
 fn recorded_files(record: &UndoRecord) -> BTreeSet<PathBuf> {
