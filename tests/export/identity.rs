@@ -75,3 +75,17 @@ fn with_no_answer_from_the_cluster_a_changed_key_file_is_another_user() {
     assert_eq!(export.token(), "ann");
     export.interrupt();
 }
+
+#[test]
+fn a_plugin_whose_user_cannot_be_told_is_kept_fresh_only_with_consent() {
+    let Scene { person, rancher, .. } = &Scene::new();
+    add_plugin(person, 3600);
+    person.write("status", r#""token":"opaque""#);
+    let cluster = json!({"server": rancher.url()});
+    rancher.stop();
+    write_contexts(person, &["eks"], &cluster, &exec_user("cloud", &[""; 0]));
+    let refused = person.kubecred(&["export", "--", "true"]).failure();
+    assert_has(&refused.stderr, "would get another user's credential");
+    person.kubecred(&["export", "--allow-wider-access", "--", "true"]).success();
+    assert_has(&person.kubecred(&["export", "--once"]).success().stdout, "opaque");
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_api::http::HttpPool;
+use kubecred_api::http::{HttpPool, Response, StatusCode};
 use kubecred_api::kubernetes::KubeClient;
 use kubecred_api::oauth::jwt::Jwt;
 use kubecred_protocol::{Credential, Error, ExportedLease, Key, Result};
@@ -23,12 +23,12 @@ pub enum Identity {
     /// A JWT's issuer and subject.
     Subject(String),
     /// The user that the cluster names.
-    ClusterUser {
-        name: String,
-        uid: String,
-    },
+    ClusterUser { name: String, uid: String },
     /// The files and variables that decide a plugin's user.
     PluginKey(Key),
+    /// The cluster refuses the credential, so the export has not acted as any user yet.
+    Refused,
+    /// Nothing would show a change of user.
     Unknown,
 }
 
@@ -36,13 +36,22 @@ impl Identity {
     pub fn of(context: &ExportedContext, exported: &ExportedLease) -> Self {
         let credential = &exported.lease.credential;
         if let Some(user) = &exported.identity {
-            Self::Login(user.clone())
-        } else if let Some(subject) = subject(credential) {
-            Self::Subject(subject)
-        } else if let Ok(user) = ask_cluster(context, credential) {
-            Self::ClusterUser { name: user.username, uid: user.uid }
-        } else {
-            plugin_key(context).map_or(Self::Unknown, Self::PluginKey)
+            return Self::Login(user.clone());
+        }
+        if let Some(subject) = subject(credential) {
+            return Self::Subject(subject);
+        }
+        let response = ask_cluster(context, credential).ok();
+        if let Some(Ok(user)) = response.as_ref().map(UserInfo::from_review) {
+            return Self::ClusterUser { name: user.username, uid: user.uid };
+        }
+        if let Some(key) = plugin_key(context) {
+            return Self::PluginKey(key);
+        }
+        // Rancher's proxy answers an invalid token with 403.
+        match response.map(|response| response.status) {
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => Self::Refused,
+            _ => Self::Unknown,
         }
     }
 
@@ -54,12 +63,13 @@ impl Identity {
             Self::Subject(first) => subject(credential).as_ref() == Some(first),
             Self::ClusterUser { name, uid } => {
                 let user = ask_cluster(context, credential)
-                    .map_err(|error| error.context("cannot check whose the new credential is"))?;
+                    .and_then(|response| UserInfo::from_review(&response))
+                    .map_err(|error| error.context("cannot check who owns the new credential"))?;
                 // On EKS the name has a session's id, and only the uid stays the same.
                 user.username == *name || !uid.is_empty() && user.uid == *uid
             }
             Self::PluginKey(key) => plugin_key(context) == Some(*key),
-            Self::Unknown => {
+            Self::Refused | Self::Unknown => {
                 *self = Self::of(context, exported);
                 true
             }
@@ -77,14 +87,13 @@ fn subject(credential: &Credential) -> Option<String> {
     Some(format!("{} {}", jwt.claims["iss"], jwt.claims["sub"].as_str()?))
 }
 
-fn ask_cluster(context: &ExportedContext, credential: &Credential) -> Result<UserInfo> {
+fn ask_cluster(context: &ExportedContext, credential: &Credential) -> Result<Response> {
     let client =
         KubeClient::new(&HttpPool::default(), context.endpoint.clone(), credential.clone());
-    let response = block_on(async {
+    block_on(async {
         let review = tokio::time::timeout(REVIEW_TIMEOUT, self_subject_review(&client)).await;
         review.map_err(|_| Error::transient("the cluster does not answer"))?
-    })?;
-    UserInfo::from_review(&response)
+    })
 }
 
 fn plugin_key(context: &ExportedContext) -> Option<Key> {

@@ -53,10 +53,33 @@ impl ContextLease {
     }
 }
 
-/// A lease for each context. This is the only time at which an export may prompt.
+/// A lease for each context of an export that keeps running.
 pub fn first_leases(
     export: &Arc<Export>,
     supervisor: &mut Supervisor,
+) -> Result<Vec<ContextLease>> {
+    fetch_and_confirm(export, supervisor, Refreshing::Continuous)
+}
+
+/// A lease for each context of `export --once`, ready to be handed out.
+pub fn one_time_leases(
+    export: &Arc<Export>,
+    supervisor: &mut Supervisor,
+) -> Result<Vec<ContextLease>> {
+    replace_due(fetch_and_confirm(export, supervisor, Refreshing::Never)?, supervisor)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refreshing {
+    Continuous,
+    Never,
+}
+
+/// This is the only time at which an export may prompt.
+fn fetch_and_confirm(
+    export: &Arc<Export>,
+    supervisor: &mut Supervisor,
+    refreshing: Refreshing,
 ) -> Result<Vec<ContextLease>> {
     let export = export.clone();
     supervisor.prepare(move || {
@@ -80,6 +103,11 @@ pub fn first_leases(
             lease.identity = Identity::of(lease.context(), &lease.current);
             Ok(())
         })?;
+        for (lease, context) in leases.iter().zip(&export.contexts) {
+            if refreshing == Refreshing::Continuous && matches!(lease.identity, Identity::Unknown) {
+                wider.push((context.name.as_str(), WiderAccess::UNKNOWN_USER));
+            }
+        }
         if !export.allows_wider_access {
             wider_access::confirm(&wider, &terminal)?;
         }

@@ -15,6 +15,12 @@ pub struct WiderAccess {
 }
 
 impl WiderAccess {
+    pub const UNKNOWN_USER: Self = Self {
+        ability: "would get another user's credential if the plugin's login changed",
+        reason: "neither the credential nor the cluster names its user, and the plugin has no \
+                 --key-file or --key-env",
+    };
+
     pub fn of(context: &ExportedContext, lease: &Lease) -> Option<Self> {
         const GET_TOKEN: &str =
             "could get a token for all your clusters that outlasts the export and your logout";

@@ -17,7 +17,7 @@ use crate::export::contexts::{ContextSelector, Export};
 use crate::export::credential::known_expiry;
 use crate::export::files::{self, KUBECONFIG_FILE};
 use crate::export::folder::Folder;
-use crate::export::leases::{first_leases, replace_due};
+use crate::export::leases::{first_leases, one_time_leases};
 use crate::export::refresher::{Refresher, require_store};
 use crate::output;
 use crate::supervisor::{Exit, Supervisor, command_from, set_kubeconfig};
@@ -83,7 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn print_once(supervisor: &mut Supervisor, export: &Arc<Export>) -> Result<Exit> {
     let cleanup = Cleanup::start(&export.id, None)?;
-    let leases = replace_due(first_leases(export, supervisor)?, supervisor)?;
+    let leases = one_time_leases(export, supervisor)?;
     let credentials: Vec<_> = leases.iter().map(|it| it.current.lease.credential.clone()).collect();
     output::bytes(files::self_contained_kubeconfig(export, &credentials).expose().as_bytes())?;
     cleanup.keep_tokens()?;
