@@ -1,7 +1,7 @@
 //! What other users, logs and process listings get to see.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::time::Duration;
@@ -93,8 +93,39 @@ fn under_sudo_root_leaves_nothing_in_the_users_home_and_is_told_to_export() {
     // With a folder of its own, root can log in, but still writes nothing to the user's home.
     scene.person.set_env("KUBECRED_HOME", scene.person.kubecred_home());
     let scene = scene.logged_in();
-    assert_has(&run(&scene.person, "kubeconfig sync").failure().stderr, "another user's home");
+    let refusal = run(&scene.person, "kubeconfig sync").failure().stderr;
+    assert_has(&refusal, "another user's folder");
+    assert_has(&refusal, "--kubeconfig");
     assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn root_changes_nothing_in_a_folder_that_the_user_has_already_made() {
+    if !is_root() {
+        return tools::skip("root, to act as a second user");
+    }
+    // sudo may keep `HOME` or reset it. `su -m` keeps it, and sets no `SUDO_UID`.
+    for (keeps_home, is_sudo) in [(true, true), (false, true), (true, false)] {
+        let (mut person, home) = (person(), tempfile::tempdir().unwrap());
+        let (folder, shim) = (home.path().to_str().unwrap(), home.path().join("rancher"));
+        symlink(env!("CARGO_BIN_EXE_kubecred-exec"), &shim).unwrap();
+        std::os::unix::fs::lchown(&shim, Some(NOBODY), Some(NOBODY)).unwrap();
+        std::os::unix::fs::chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
+        if keeps_home {
+            person.set_env("HOME", folder);
+        }
+        if is_sudo {
+            person.set_env("SUDO_UID", NOBODY.to_string());
+            let mut status = person.command("kubecred");
+            status.arg("status").env("KUBECRED_HOME", home.path().join("state"));
+            assert_has(&Running::start(&mut status).wait().failure().stderr, "kubecred export");
+        }
+        for command in [&["man", folder][..], &["shim", "install", "--dir", folder]] {
+            assert_has(&person.kubecred(command).failure().stderr, "another user's folder");
+        }
+        assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+        assert_eq!(shim.symlink_metadata().unwrap().uid(), NOBODY);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{fmt, io};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     OtherOwner,
-    /// Root would create the file in a user's home, as under `sudo -E`.
+    /// Root would create the file in a user's home, or in a folder of the user who ran sudo.
     OtherUsersHome,
     /// The file system does not keep other users out, as a Windows drive under WSL does not.
     NotPrivate,
@@ -22,7 +22,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::OtherOwner => "it belongs to another user",
-            Self::OtherUsersHome => "it would be root's, in another user's home folder",
+            Self::OtherUsersHome => "that would leave a file of root's in another user's folder",
             Self::NotPrivate => "its file system ignores permissions, so other users could read it",
         })
     }

@@ -9,5 +9,8 @@ pub fn write_pages(command: clap::Command, folder: &Path) -> Result<()> {
     kubecred_os::check_may_create(folder)
         .and_then(|()| std::fs::create_dir_all(folder))
         .and_then(|()| clap_mangen::generate_to(command, folder))
-        .map_err(|error| Error::permanent(format!("cannot write to {}: {error}", folder.display())))
+        .map_err(|error| {
+            Error::permanent(format!("cannot write to {}: {error}", folder.display()))
+                .hint("name another folder")
+        })
 }

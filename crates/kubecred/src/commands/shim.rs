@@ -76,6 +76,7 @@ fn install(link: &Path) -> Result<()> {
         Error::permanent(format!("cannot make {}: {error}", link.display()))
             .hint("name another folder with --dir")
     };
+    kubecred_os::check_may_create(folder).map_err(failed)?;
     if link.symlink_metadata().is_ok() {
         if !is_kubecred(link) {
             let hint = "name a folder that comes earlier on PATH with --dir; \
@@ -84,7 +85,6 @@ fn install(link: &Path) -> Result<()> {
         }
         remove_link(link).map_err(failed)?;
     }
-    kubecred_os::check_may_create(link).map_err(failed)?;
     fs::create_dir_all(folder).and_then(|()| make_link(&plugin, link)).map_err(failed)?;
     output::message(&format!("Installed {}.", link.display()));
     match which::which("rancher") {

@@ -6,7 +6,7 @@ use kubecred_kubeconfig::{FileList, Transaction};
 use kubecred_os::check_may_create;
 use kubecred_os::signals::DeferredSignals;
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::{Error, Result, file_error};
+use kubecred_protocol::{Error, Result};
 use kubecred_sources::kube_context::{kubeconfig_error, kubeconfig_files};
 
 use crate::output;
@@ -45,10 +45,12 @@ impl EditFlags {
         let signals = (!self.dry_run).then(DeferredSignals::begin);
         let open = if self.dry_run { Transaction::dry_run } else { Transaction::begin };
         // An existing kubeconfig keeps its owner, so only a new one could be left as root's.
-        if !self.dry_run && !files.paths().iter().any(|path| path.exists()) {
-            for path in files.paths() {
-                check_may_create(path).map_err(|error| file_error("create", path, &error))?;
-            }
+        let destination = files.destination();
+        if !self.dry_run && !destination.exists() {
+            check_may_create(destination).map_err(|error| {
+                Error::permanent(format!("cannot create {}: {error}", destination.display()))
+                    .hint("run this command as that user, or name another file with --kubeconfig")
+            })?;
         }
         let edit = open(files).map_err(kubeconfig_error)?;
         Ok((signals, edit))

@@ -12,7 +12,9 @@ const ROOT: u32 = 0;
 
 /// Makes `path` a folder that only this user can enter, whatever the umask.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
-    check_may_create(path)?;
+    if !path.exists() {
+        check_may_create(path)?;
+    }
     if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
         create_private_folder(parent)?;
     }
@@ -52,26 +54,30 @@ pub fn open_private_file(path: &Path, options: &mut OpenOptions) -> io::Result<F
     Err(Refusal::NotPrivate.into())
 }
 
-/// Fails if `path` does not exist, and creating it would leave a file of root's in the home of the
-/// user whom `HOME` names. That user could then no longer write there.
+/// Fails if creating `path`, or a file in that folder, would leave a file of root's in another
+/// user's folder. That user could then no longer write there.
 pub fn check_may_create(path: &Path) -> io::Result<()> {
-    if user_id() != ROOT || path.exists() {
-        return Ok(());
-    }
-    let Some(home) = env::var_os("HOME") else { return Ok(()) };
-    let Ok(home) = fs::canonicalize(home) else { return Ok(()) };
-    // A container often has a folder of the host's user mounted as root's own home.
-    if home == Path::new("/root") || fs::metadata(&home)?.uid() == ROOT {
+    if user_id() != ROOT || path.is_file() {
         return Ok(());
     }
     let path = std::path::absolute(path)?;
     let existing = path.ancestors().find_map(|folder| fs::canonicalize(folder).ok());
-    match existing {
-        Some(folder) if folder.starts_with(&home) && fs::metadata(&folder)?.uid() != ROOT => {
-            Err(Refusal::OtherUsersHome.into())
-        }
-        _ => Ok(()),
+    let Some(folder) = existing else { return Ok(()) };
+    let owner = fs::metadata(&folder)?.uid();
+    // sudo may reset `HOME`, and keep other variables that name the user's folders.
+    let is_sudo_user = env::var("SUDO_UID").is_ok_and(|id| id.parse() == Ok(owner));
+    if owner != ROOT && (is_sudo_user || is_in_other_users_home(&folder)) {
+        return Err(Refusal::OtherUsersHome.into());
     }
+    Ok(())
+}
+
+fn is_in_other_users_home(folder: &Path) -> bool {
+    let Some(Ok(home)) = env::var_os("HOME").map(fs::canonicalize) else { return false };
+    // A container often has a folder of the host's user mounted as root's own home.
+    home != Path::new("/root")
+        && folder.starts_with(&home)
+        && fs::metadata(&home).is_ok_and(|home| home.uid() != ROOT)
 }
 
 /// Some file systems accept a change of mode, and do nothing.
