@@ -182,5 +182,5 @@ fn files_that_are_mounted_by_themselves_are_edited_in_place() {
     let text = fs::read_to_string(&kubeconfig).unwrap();
     assert!(text.starts_with("# Mine\n"), "{text}");
     assert!(Kubeconfig::parse(&text, &kubeconfig).unwrap().contexts.contains_key("prod"));
-    assert!(!person.kubeconfig().with_added_extension("before-edit").exists());
+    assert!(!person.kubeconfig().with_added_extension("kubecred-backup").exists());
 }

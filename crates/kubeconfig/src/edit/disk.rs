@@ -87,7 +87,7 @@ pub(super) struct StagedFile<'a> {
     target: &'a Path,
     old: Option<&'a [u8]>,
     new: Vec<u8>,
-    /// Whether a rename would cost the file its owner or its other names.
+    /// Whether a rename would change the file's owner or break its hard links.
     prefers_in_place: bool,
 }
 
@@ -115,7 +115,8 @@ impl<'a> StagedFile<'a> {
         if let Some(metadata) = metadata {
             copy_owner_and_mode(&metadata, file.as_file()).map_err(&failed)?;
             let staged = file.as_file().metadata().map_err(&failed)?;
-            prefers_in_place = open_error.is_none() && !can_stand_in(&staged, &metadata);
+            prefers_in_place =
+                open_error.is_none() && !rename_keeps_owner_and_links(&staged, &metadata);
         }
         file.as_file().sync_all().map_err(&failed)?;
         Ok(Self { file, target, old, new: new.to_owned(), prefers_in_place })
@@ -153,13 +154,13 @@ fn temporary_file_beside(target: &Path) -> io::Result<NamedTempFile> {
 
 /// Whether renaming `staged` over `original` keeps the owner, and every hard link.
 #[cfg(unix)]
-fn can_stand_in(staged: &fs::Metadata, original: &fs::Metadata) -> bool {
+fn rename_keeps_owner_and_links(staged: &fs::Metadata, original: &fs::Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
     original.nlink() <= 1 && staged.uid() == original.uid()
 }
 
 #[cfg(not(unix))]
-fn can_stand_in(_staged: &fs::Metadata, _original: &fs::Metadata) -> bool {
+fn rename_keeps_owner_and_links(_staged: &fs::Metadata, _original: &fs::Metadata) -> bool {
     true
 }
 

@@ -61,6 +61,7 @@ fn overwrite(file: &mut File, content: &[u8]) -> io::Result<()> {
     file.sync_all()
 }
 
+/// A file of this name stops every edit, so it must be a name that nobody gives their own backup.
 fn backup_path(target: &Path) -> PathBuf {
-    target.with_added_extension("before-edit")
+    target.with_added_extension("kubecred-backup")
 }

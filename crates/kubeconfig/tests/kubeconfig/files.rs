@@ -104,10 +104,10 @@ fn an_editors_save_is_not_overwritten() {
 #[test]
 fn the_backup_of_an_interrupted_edit_is_named_and_kept() {
     let scratch = Scratch::new("users: [");
-    let backup = scratch.folder.path().join("config.before-edit");
+    let backup = scratch.folder.path().join("config.kubecred-backup");
     fs::write(&backup, SAMPLE).unwrap();
     let error = Transaction::begin(&scratch.files).unwrap_err();
-    assert!(error.cause().ends_with("config.before-edit"), "{error}");
+    assert!(error.cause().ends_with("config.kubecred-backup"), "{error}");
     assert_eq!(fs::read_to_string(backup).unwrap(), SAMPLE);
 }
 
