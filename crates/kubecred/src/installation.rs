@@ -1,5 +1,6 @@
 //! Finding and recognising kubecred's installed programs.
 
+use std::env::consts::EXE_SUFFIX;
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
@@ -48,12 +49,15 @@ pub fn plugin_path() -> Result<PathBuf> {
             .hint("install both in the same folder")
     })?;
     let started_as = env::args_os().next().and_then(|name| which::which(name).ok());
-    let beside = started_as.zip(plugin.file_name()).map(|(path, name)| path.with_file_name(name));
-    let best = (which::which_all(PLUGIN).into_iter().flatten().chain(beside))
+    let beside_started =
+        started_as.map(|path| path.with_file_name(format!("{PLUGIN}{EXE_SUFFIX}")));
+    let on_path = which::which_all(PLUGIN).into_iter().flatten();
+    let stable_path = on_path
+        .chain(beside_started)
         .filter(|found| found.canonicalize().is_ok_and(|target| target == plugin))
         .filter_map(|found| std::path::absolute(found).ok())
         // A path with `..` in it stops working when the folder that it passes through is removed.
         .filter(|found| found.components().all(|part| part != Component::ParentDir))
         .min_by_key(|found| !found.is_symlink());
-    Ok(best.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
+    Ok(stable_path.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
 }

@@ -52,9 +52,9 @@ pub fn redirect(exec: &mut Value, command: &str, arguments: &[String]) {
     set_command(exec, command);
 }
 
-/// Repairs an exec entry that runs kubecred: what some clients fail on, and a command that cannot
-/// be found. A bare command becomes a full path only along with one of those, so that a kubeconfig
-/// that several machines share can keep the bare name.
+/// Repairs three faults of an exec entry that runs kubecred: version `v1`, an `--install-hint`
+/// argument, and a command that cannot be found. An entry with none of them keeps a bare command,
+/// which a kubeconfig that several machines share needs.
 pub fn repair(exec: &mut Value, command: &str) {
     let old_command = Path::new(exec["command"].as_str().unwrap_or_default());
     let found = which::which(old_command).ok();
@@ -64,8 +64,9 @@ pub fn repair(exec: &mut Value, command: &str) {
     let is_bare = old_command.components().count() <= 1;
     // A client resolves any other relative command from the kubeconfig's folder.
     let is_missing = (is_bare || old_command.has_root()) && found.is_none();
-    let is_refused = has_refused_version(exec["apiVersion"].as_str(), exec["args"][0].as_str());
-    if is_refused {
+    let has_bad_version =
+        has_refused_version(exec["apiVersion"].as_str(), exec["args"][0].as_str());
+    if has_bad_version {
         exec["apiVersion"] = json!(API_VERSION);
     }
     // An earlier `convert` passed the wrapped plugin's hint as an argument.
@@ -75,7 +76,7 @@ pub fn repair(exec: &mut Value, command: &str) {
         arguments.remove(1);
         pass_on_install_hint(exec);
     }
-    if is_missing || is_bare && (is_refused || has_hint_flag) {
+    if is_missing || is_bare && (has_bad_version || has_hint_flag) {
         set_command(exec, command);
     }
 }

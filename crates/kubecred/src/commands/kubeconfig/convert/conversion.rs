@@ -70,7 +70,9 @@ impl<'a> Conversion<'a> {
         let mut entry = old_entry.clone();
         entries::repair(&mut entry["exec"], &self.plugin_command);
         if entry != old_entry {
-            self.summary.changes.push(format!("  repair  {}: to work in every client", user.name));
+            let line =
+                format!("  repair  {}: some clients could not use its exec entry", user.name);
+            self.summary.changes.push(line);
         }
         self.replace(Section::Users, &user.name, entry)
     }
