@@ -12,8 +12,7 @@ spec:
   caveats: |
     Where kubecred's messages say `kubecred`, type `kubectl cred`.
     An upgrade moves kubecred-exec to another folder of krew's store, so run
-    `kubectl cred shim install` again afterwards, and update any kubeconfig
-    that names the old folder.
+    `kubectl cred shim install` again afterwards if you use the shim.
   platforms:
     - selector:
         matchLabels: {os: linux, arch: amd64}

@@ -46,6 +46,19 @@ fn an_entry_names_the_link_and_not_its_versioned_target() {
 }
 
 #[test]
+fn under_krew_an_entry_names_krews_link() {
+    if !has_kubectl() {
+        return;
+    }
+    let Scene { person, .. } = &Scene::new().logged_in();
+    let link = person.bin().join("kubectl-cred");
+    symlink(env!("CARGO_BIN_EXE_kubecred"), &link).unwrap();
+    person.kubectl(&["cred", "kubeconfig", "sync"]).success();
+    assert_eq!(exec(person, "prod")["command"], link.to_str().unwrap());
+    person.kubecred(&["doctor", "--context=prod"]).success();
+}
+
+#[test]
 fn sync_repairs_its_v1_entry_and_doctor_names_one() {
     if !has_kubectl() {
         return;

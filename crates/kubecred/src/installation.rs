@@ -7,6 +7,8 @@ use std::{env, fs, io};
 use kubecred_protocol::{Error, Result};
 
 const PLUGIN: &str = "kubecred-exec";
+/// The name of krew's link to `kubecred`.
+const KREW_LINK: &str = "kubectl-cred";
 
 /// The path of this program. If an upgrade has replaced the file, Linux adds a suffix to its path,
 /// and a long-running command must start the new file.
@@ -39,7 +41,7 @@ pub fn is_kubecred(program: &Path) -> bool {
         })
 }
 
-/// The full path by which a kubeconfig or link should name `kubecred-exec`. A link on `PATH`, or in
+/// The full path by which to name `kubecred-exec`. A link on `PATH`, or in
 /// the folder that this program was started from, is preferred, because package managers move the
 /// file itself at each upgrade.
 pub fn plugin_path() -> Result<PathBuf> {
@@ -48,9 +50,8 @@ pub fn plugin_path() -> Result<PathBuf> {
         Error::permanent("kubecred-exec is not beside kubecred")
             .hint("install both in the same folder")
     })?;
-    let started_as = env::args_os().next().and_then(|name| which::which(name).ok());
     let beside_started =
-        started_as.map(|path| path.with_file_name(format!("{PLUGIN}{EXE_SUFFIX}")));
+        started_as().map(|path| path.with_file_name(format!("{PLUGIN}{EXE_SUFFIX}")));
     let on_path = which::which_all(PLUGIN).into_iter().flatten();
     let stable_path = on_path
         .chain(beside_started)
@@ -60,4 +61,21 @@ pub fn plugin_path() -> Result<PathBuf> {
         .filter(|found| found.components().all(|part| part != Component::ParentDir))
         .min_by_key(|found| !found.is_symlink());
     Ok(stable_path.unwrap_or_else(|| dunce::simplified(&plugin).to_owned()))
+}
+
+/// The program that an exec entry should run. krew makes no link to `kubecred-exec`, and moves it
+/// at each upgrade. Its link to `kubecred` stays, and takes the same arguments.
+pub fn entry_program() -> Result<PathBuf> {
+    let plugin = plugin_path()?;
+    if plugin.is_symlink() {
+        return Ok(plugin);
+    }
+    let is_krew_link = |path: &PathBuf| path.file_stem().is_some_and(|stem| stem == KREW_LINK);
+    let krew_link = started_as().filter(is_krew_link);
+    Ok(krew_link.and_then(|link| std::path::absolute(link).ok()).unwrap_or(plugin))
+}
+
+/// The path by which this program was started, with no link resolved.
+fn started_as() -> Option<PathBuf> {
+    which::which(env::args_os().next()?).ok()
 }

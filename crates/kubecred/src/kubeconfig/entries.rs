@@ -10,7 +10,7 @@ use kubecred_sources::kube_context::kubeconfig_error;
 use serde_json::{Value, json};
 
 use crate::client::wrapped_plugin::INSTALL_HINT_VARIABLE;
-use crate::installation::{is_kubecred, plugin_path};
+use crate::installation::{entry_program, is_kubecred};
 
 /// The one version that works in every client. Some refuse a `v1` entry. The Java clients do not
 /// tell the plugin the entry's version, and drop an answer in another.
@@ -21,7 +21,7 @@ const INSTALL_HINT: &str = "Install kubecred. If it has moved, run `kubecred kub
 
 /// The `command` for an exec entry. It is a full path, because desktop programs have a bare `PATH`.
 pub fn plugin_command() -> Result<String> {
-    path_text(&plugin_path()?)
+    path_text(&entry_program()?)
 }
 
 pub fn path_text(path: &Path) -> Result<String> {
