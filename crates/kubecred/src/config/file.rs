@@ -12,7 +12,7 @@ use kubecred_sources::input;
 use kubecred_sources::kube_context::kubeconfig_error;
 use serde::Deserialize;
 use serde_spanned::Spanned;
-use toml_edit::{DocumentMut, InlineTable, Item, Key, Value};
+use toml_edit::{Document, DocumentMut, InlineTable, Item, Key, Value};
 
 use super::list::{add_comments, update_list};
 use super::server_config::{Alias, ServerConfig};
@@ -66,26 +66,29 @@ impl Config {
         let mut config = Self { path, text: text.to_owned(), entries: Vec::new() };
         let tables: Tables = toml_edit::de::from_str(text)
             .map_err(|error| config.mistake(error.span(), error.message()))?;
-        let document = text.parse::<DocumentMut>();
+        let document = Document::parse(text);
         let document = document.map_err(|error| config.mistake(error.span(), error.message()))?;
         let mut tables = Vec::from_iter(tables.servers);
         tables.sort_by_key(|(key, _)| key.span().start);
         for (key, table) in tables {
-            let mistake = |error: Error| config.mistake(Some(key.span()), &error.message);
+            let mistake = |message: &str| config.mistake(Some(key.span()), message);
             // serde also reads a list as a table's values, in the order of the struct's fields.
             let item = document.get("servers").and_then(|servers| servers.get(key.get_ref()));
-            if !item.is_some_and(Item::is_table_like) {
-                return Err(mistake(Error::permanent("expected a server's table")));
-            }
-            let server: Server = key.get_ref().parse().map_err(mistake)?;
+            let Some(fields) = item.and_then(Item::as_table_like) else {
+                return Err(mistake("expected a server's table"));
+            };
+            let server =
+                key.get_ref().parse::<Server>().map_err(|error| mistake(&error.message))?;
             if config.entry(&server).is_some() {
-                return Err(mistake(Error::permanent(format!("{server} is listed twice"))));
+                let error = mistake(&format!("{server} is listed twice"));
+                return Err(error.hint("merge its two tables"));
             }
-            table
-                .alias
-                .iter()
-                .try_for_each(|it| config.check_alias(&server, it))
-                .map_err(mistake)?;
+            if let Some(alias) = &table.alias {
+                config.check_alias(&server, alias).map_err(|error| {
+                    let span = fields.get("alias").and_then(Item::span);
+                    config.mistake(span, &error.message).hint("give each server its own alias")
+                })?;
+            }
             config.entries.push(Entry { key: key.into_inner(), server, config: table });
         }
         Ok(config)
@@ -269,12 +272,19 @@ mod tests {
             ("ca-fingerprint = 'AB:CD'", "SHA-256"),
             ("[servers.b.example.com]", "unknown field `example`"),
             ("[servers.'https://a.test']", "listed twice"),
-            ("[servers.'b.test']\nalias = 'WORK'", "already the alias of a.test"),
         ] {
             let error = parse(&format!("[servers.'a.test']\nalias = 'work'\n{mistake}\n")).err();
             let report = error.unwrap().report();
             assert!(report.contains("config.toml, line 3: ") && report.contains(cause), "{report}");
             assert!(!report.contains("hunter2"), "{report}");
         }
+    }
+
+    #[test]
+    fn an_alias_of_two_servers_is_reported_at_its_second_use() {
+        let text = "[servers.'a.test']\nalias = 'work'\n[servers.'b.test']\n\nalias = 'WORK'\n";
+        let error = parse(text).err().unwrap();
+        assert_eq!(error.message, "config.toml, line 5: `work` is already the alias of a.test");
+        assert_eq!(error.hint.as_deref(), Some("give each server its own alias"));
     }
 }
