@@ -76,7 +76,7 @@ pub async fn handle_revoke(agent: &Agent, message: Revoke) {
     let Revoke { login_key, label, revocation } = message;
     let entries = enqueue(agent, |state, now| {
         let revocation = Some(state.lifecycle.revoke(now, login_key, &label, revocation));
-        vec![LoggedOut { label, login_key: Some(login_key), revocation }]
+        vec![LoggedOut::new(label, Some(login_key), revocation)]
     });
     first_results(agent, entries, DISCARD_TIMEOUT).await;
 }
@@ -173,12 +173,22 @@ fn logout_result(
 ) -> LogoutResult {
     let can_revoke = sources.named(&entry.label.source).and_then(Source::login_revoker).is_some();
     let is_pending = entry.revocation.is_some_and(|task| state.lifecycle.view().is_revoking(task));
-    let revocation =
-        match entry.revocation.and_then(|task| state.awaited_revocations.remove(&task)?) {
-            Some(result) => result,
-            None if is_pending => Err(Error::transient("the server has not finished revoking")),
-            None if entry.login_key.is_some() && can_revoke => Ok(Revocation::Revoked(0)),
-            None => Ok(Revocation::Unsupported),
-        };
+    let awaited = entry.revocation.and_then(|task| state.awaited_revocations.remove(&task));
+    let revocation = match awaited {
+        Some(Some(result)) => result,
+        _ if is_pending => Err(Error::transient("the server has not finished revoking")),
+        Some(None) => {
+            Err(Error::transient("another command cancelled or took over the revocation")
+                .hint("run `kubecred status` to see whether it is still pending"))
+        }
+        None if entry.login_key.is_none() || !can_revoke => Ok(Revocation::Unsupported),
+        None if entry.left_to_expire.is_empty() => Ok(Revocation::Revoked(0)),
+        None => {
+            let ids = entry.left_to_expire.join(", ");
+            let remainder =
+                format!("The login had already ended, so these tokens are left to expire: {ids}.");
+            Ok(Revocation::Partial { count: 0, remainder })
+        }
+    };
     LogoutResult { label: entry.label, revocation, will_retry: is_pending && !force }
 }

@@ -23,6 +23,14 @@ pub struct LoggedOut {
     pub login_key: Option<Key>,
     /// The task that will revoke the login, if there is a token to revoke.
     pub revocation: Option<TaskId>,
+    /// The ids of unexpired tokens that cannot be revoked, because their login has already ended.
+    pub left_to_expire: Vec<String>,
+}
+
+impl LoggedOut {
+    pub fn new(label: Label, login_key: Option<Key>, revocation: Option<TaskId>) -> Self {
+        Self { label, login_key, revocation, left_to_expire: Vec::new() }
+    }
 }
 
 /// Moves tokens from the parts that serve them to the queue.
@@ -50,7 +58,7 @@ impl Revoker<'_> {
             let is_listed = pending.is_logout() || self.logins.get(login_key).is_none();
             if is_listed && is_selected(login_key, &pending.label) {
                 let label = pending.label.clone();
-                logged_out.push(LoggedOut { label, login_key, revocation: Some(id) });
+                logged_out.push(LoggedOut::new(label, login_key, Some(id)));
             }
         }
         for key in self.logins.keys_where(|key, entry| is_selected(Some(key), &entry.label)) {
@@ -58,7 +66,7 @@ impl Revoker<'_> {
         }
         for lease in self.leases.remove(|lease| is_selected(lease.login_key, &lease.label)) {
             let label = Label::clone(&lease.label);
-            logged_out.push(LoggedOut { label, login_key: lease.login_key, revocation: None });
+            logged_out.push(LoggedOut::new(label, lease.login_key, None));
         }
         self.logins.start_due_revocations(self.now, self.effects);
         self.effects.save(SaveUrgency::Now);
@@ -71,15 +79,18 @@ impl Revoker<'_> {
         self.leases.remove_of_login(key);
         self.issued.forget_expired(self.now);
         let lease_tokens = self.issued.take_of_login(key);
-        let revocation = pending.map(|mut pending| {
+        let mut logged_out = LoggedOut::new(entry.label, Some(key), None);
+        if let Some(mut pending) = pending {
             pending.tokens.extend(lease_tokens);
             pending.tokens.extend(self.logins.revocations.take_dependent(key));
-            self.logins.revocations.add(pending, self.effects)
-        });
+            logged_out.revocation = Some(self.logins.revocations.add(pending, self.effects));
+        } else {
+            logged_out.left_to_expire = lease_tokens.into_iter().map(|token| token.id).collect();
+        }
         if !self.prompts.is_pending(&key) {
             self.prompts.forget_attempts(&key);
         }
-        Some(LoggedOut { label: entry.label, login_key: Some(key), revocation })
+        Some(logged_out)
     }
 
     /// An entry for the login with this key. If a server has refused a job's login, only the queue
@@ -118,7 +129,7 @@ impl Revoker<'_> {
             self.remove_logins_made_with(&mut pending.tokens);
             let label = pending.label.clone();
             let revocation = Some(self.logins.revocations.add(pending, self.effects));
-            started.push(LoggedOut { label, login_key: Some(key), revocation });
+            started.push(LoggedOut::new(label, Some(key), revocation));
         }
         self.effects.save(SaveUrgency::Now);
         self.logins.start_due_revocations(self.now, self.effects);

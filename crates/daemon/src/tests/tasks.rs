@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubecred_protocol::requests::{CredentialResponse, GetCredential, GetStatus, SubmitLogin};
-use kubecred_protocol::{Capabilities, Error, ErrorKind, Invocation, Revocation};
+use kubecred_protocol::{Capabilities, Error, ErrorKind, Invocation, Revocation, Selection};
 
 use super::harness::{Harness, get, submit_login, with_proxy};
 use crate::mode::Mode;
@@ -63,6 +63,20 @@ async fn a_revocation_that_the_server_delays_stays_pending() {
     harness.source.fail_next(Error::new(ErrorKind::Throttled(60), "slow down"));
     let result = harness.log_out(Invocation::default()).await;
     assert!(result.revocation.is_err() && result.will_retry);
+}
+
+#[tokio::test]
+async fn a_revocation_that_another_command_cancels_is_not_reported_as_done() {
+    let harness = logged_in().await;
+    let cancel = async {
+        let all = Selection::default();
+        harness.agent.state.update(|state, _| state.lifecycle.cancel_revocations(&all));
+    };
+    // The revocation waits for this call's task, so it has not started when it is cancelled.
+    let call = harness.send(get("fake ann", Capabilities::EXEC));
+    let (_, result, ()) =
+        tokio::join!(biased; call, harness.log_out(Invocation::default()), cancel);
+    assert!(result.revocation.unwrap_err().message.contains("another command cancelled"));
 }
 
 #[tokio::test]

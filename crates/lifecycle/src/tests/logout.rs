@@ -1,6 +1,6 @@
 //! Logging out.
 
-use kubecred_protocol::{ErrorKind, Login, LoginState, RevocationReason, Selection};
+use kubecred_protocol::{ErrorKind, Login, LoginState, RevocationReason, RollingLimits, Selection};
 
 use super::harness::{Harness, START, issued, key, lease, login, seconds};
 use super::revocations::{attempt, queued_ids};
@@ -29,6 +29,20 @@ fn serving_stops_at_once_and_revoking_waits_for_running_tasks_and_covers_their_l
             && !harness.lifecycle.view().has_credentials()
     );
     assert_eq!(harness.lifecycle.next_deadline(), None);
+}
+
+#[test]
+fn a_logout_names_the_leases_that_outlive_an_ended_login() {
+    let limits = RollingLimits { until: Some(START + seconds(7200)), ..RollingLimits::default() };
+    let mut harness = Harness::rolling(60, limits);
+    harness.life = 3600;
+    let (lease_id, _) = harness.get();
+    harness.failure = Some(ErrorKind::LoginEnded);
+    harness.jump(61);
+    harness.run_for(60);
+    let logged_out = harness.lifecycle.log_out(harness.now, &Selection::default(), None);
+    assert_eq!(logged_out[0].revocation, None);
+    assert_eq!(logged_out[0].left_to_expire, [lease_id]);
 }
 
 #[test]
