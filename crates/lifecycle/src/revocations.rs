@@ -6,11 +6,13 @@
 //! 3. [`Revocations::complete`] removes the entry if the server has said that every token is gone.
 //!    After any failure the entry keeps the tokens that are left, and step 2 repeats.
 //!
-//! An entry leaves in only two other ways: an attempt fails after all its tokens have expired, or
-//! `logout --force` cancels it.
+//! An entry also leaves when its tokens have expired ([`PendingRevocation::is_obsolete`]), when
+//! `logout --force` cancels it, when a logout's entry takes over its tokens, and when the user logs
+//! in again with the token that it would revoke.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use kubecred_protocol::{
     Error, ErrorKind, Key, Label, Login, Result, RevocationAttempt, RevocationReason, Timestamp,
@@ -25,9 +27,13 @@ use crate::login_entry::LoginEntry;
 use crate::task::{Task, TaskId, TaskKind, TaskOutput};
 use crate::timers::is_due;
 
-/// After this many refusals (about an hour), an entry no longer keeps the daemon running. It is
-/// tried again whenever the daemon is awake anyway.
-const REFUSALS_TO_WAKE_FOR: u32 = 8;
+/// After this many refusals in a row (about an hour), or failures since its tokens expired, an entry
+/// no longer keeps the daemon running. It is tried again whenever the daemon is awake anyway.
+const FAILURES_TO_WAKE_FOR: u32 = 8;
+/// A longer time between two attempts means a suspend, a restart or a clock step.
+const LONGEST_RETRY_GAP: Duration = Duration::from_hours(1);
+/// Removes an entry whose server is gone for good. It takes at least a day of attempts.
+const MAX_FAILURES_AFTER_EXPIRY: u32 = 300;
 
 #[derive(Default)]
 pub struct Revocations {
@@ -250,14 +256,9 @@ impl Revocations {
             Err(error) => Some(error),
             Ok(_) => None,
         };
-        // The local clock may be wrong, so there is always one attempt, even after the expiry.
         match error {
-            Some(error) if !pending.has_expired(now) || retry_after(now, &error) > now => {
-                let delays =
-                    if is_refusal(&error) { Delays::AFTER_REFUSAL } else { Delays::AFTER_FAILURE };
-                let last = pending.backoff.as_ref();
-                pending.backoff =
-                    Some(Backoff::next(last, delays, now, error, None, &mut self.random));
+            Some(error) if !pending.is_obsolete(now, &error) => {
+                pending.back_off(now, error, &mut self.random);
                 effects.save(SaveUrgency::Soon);
             }
             Some(_) | None => {
@@ -300,7 +301,36 @@ impl PendingRevocation {
         self.reason == RevocationReason::LoggedOut
     }
 
-    /// An entry that names no token is a search, which ends with the login that it uses.
+    /// Whether to give up after an attempt has failed with `error`. An expiry by the local clock is
+    /// not enough: the clock may have been set forward, which also makes TLS fail.
+    fn is_obsolete(&self, now: Timestamp, error: &Error) -> bool {
+        if !self.has_expired(now) || retry_after(now, error) > now {
+            return false;
+        }
+        if error.kind == ErrorKind::LoginEnded {
+            return true;
+        }
+        match &self.backoff {
+            None => false,
+            Some(last) if self.has_expired(last.failed_at) => {
+                last.failures >= MAX_FAILURES_AFTER_EXPIRY
+            }
+            Some(last) => now.since(last.failed_at) <= LONGEST_RETRY_GAP,
+        }
+    }
+
+    /// Records a failure. The count starts again when refusals begin or end, and at the expiry.
+    fn back_off(&mut self, now: Timestamp, error: Error, random: &mut fastrand::Rng) {
+        let is_same_kind = |last: &&Backoff| {
+            is_refusal(&last.error) == is_refusal(&error)
+                && self.has_expired(last.failed_at) == self.has_expired(now)
+        };
+        let last = self.backoff.as_ref().filter(is_same_kind);
+        let delays = if is_refusal(&error) { Delays::AFTER_REFUSAL } else { Delays::AFTER_FAILURE };
+        self.backoff = Some(Backoff::next(last, delays, now, error, None, random));
+    }
+
+    /// An entry with no tokens only searches the server, and expires when its login does.
     fn has_expired(&self, now: Timestamp) -> bool {
         if self.tokens.is_empty() {
             return is_due(self.login.expires_at, now);
@@ -310,7 +340,8 @@ impl PendingRevocation {
 
     fn is_worth_waking_for(&self) -> bool {
         let Some(backoff) = &self.backoff else { return true };
-        !is_refusal(&backoff.error) || backoff.failures < REFUSALS_TO_WAKE_FOR
+        let is_outage = !is_refusal(&backoff.error) && !self.has_expired(backoff.failed_at);
+        is_outage || backoff.failures < FAILURES_TO_WAKE_FOR
     }
 
     fn task(&self, id: TaskId, entry: Option<&LoginEntry>) -> Task {

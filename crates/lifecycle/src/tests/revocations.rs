@@ -88,6 +88,41 @@ fn a_refused_entry_lets_the_daemon_rest_and_is_finished_by_the_next_login() {
 }
 
 #[test]
+fn one_refusal_after_a_long_outage_does_not_stop_the_attempts() {
+    let mut harness = Harness::new(3600);
+    harness.failure = Some(ErrorKind::Transient);
+    log_out(&mut harness);
+    harness.run_for(3600);
+    harness.failure = Some(ErrorKind::LoginEnded);
+    harness.run_for(400);
+    harness.failure = None;
+    harness.run_for(3600);
+    assert!(!is_revoking(&harness));
+}
+
+#[test]
+fn a_clock_that_is_set_past_the_expiry_loses_no_entry() {
+    let mut harness = Harness::new(3600);
+    let expiry = harness.now + seconds(7200);
+    harness.log_in(login("second", harness.now, Some(expiry), None));
+    harness.answer_all();
+    harness.failure = Some(ErrorKind::Transient);
+    log_out(&mut harness);
+    harness.run_for(60);
+    harness.jump(365 * 86400);
+    harness.run_for(86400);
+    assert!(is_revoking(&harness));
+    assert_eq!(harness.lifecycle.next_deadline(), None);
+
+    harness.failure = None;
+    harness.set_clock_back(365 * 86400);
+    harness.restart();
+    harness.run_for(300);
+    assert_eq!(queued_ids(attempts(&harness).last().unwrap()), ["second"]);
+    assert!(!is_revoking(&harness));
+}
+
+#[test]
 fn a_failed_attempt_keeps_only_the_tokens_that_are_left_until_they_expire() {
     let mut harness = Harness::new(600);
     let lease = harness.get().0;
