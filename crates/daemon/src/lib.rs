@@ -43,8 +43,6 @@ mod waiting;
 pub use daemon::Daemon;
 #[cfg(feature = "caller")]
 pub use in_process::InProcess;
-pub use kubecred_os::{FileLock, write_atomically};
-pub use kubecred_protocol::file_error;
 pub use mode::Mode;
 #[cfg(feature = "caller")]
 pub use store::{caller::*, undo_file::UndoFile};

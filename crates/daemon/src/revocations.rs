@@ -17,7 +17,7 @@ use crate::state::State;
 
 /// After this the revocation continues in the background, and the command says so.
 const LOGOUT_TIMEOUT: Duration = Duration::from_mins(2);
-const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
+const EXPORT_REVOCATION_TIMEOUT: Duration = Duration::from_secs(10);
 /// Short, because kubectl may be waiting for the command that discards a token.
 pub const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -84,10 +84,10 @@ pub async fn handle_revoke(agent: &Agent, message: Revoke) {
 pub async fn update_export(agent: &Agent, message: UpdateExport) -> Vec<LogoutResult> {
     let UpdateExport { id, action } = message;
     let entries = enqueue(agent, |state, now| state.lifecycle.update_export(now, &id, action));
-    first_results(agent, entries, EXPORT_TIMEOUT).await
+    first_results(agent, entries, EXPORT_REVOCATION_TIMEOUT).await
 }
 
-/// Runs `add`, and has the results of the entries that it returns kept for this request.
+/// Runs `add`, and registers this request for the first result of each entry that it returns.
 fn enqueue(
     agent: &Agent,
     add: impl FnOnce(&mut State, Timestamp) -> Vec<LoggedOut>,

@@ -428,7 +428,7 @@ impl Lifecycle {
         label: &Label,
         new: NewRevocation,
     ) -> TaskId {
-        self.revoker(now).add_new(key, label, new)
+        self.revoker(now).queue_discarded(key, label, new)
     }
 
     pub fn cancel_revocations(&mut self, selection: &Selection) {

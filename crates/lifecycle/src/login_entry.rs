@@ -105,7 +105,7 @@ pub struct ClockDoubt {
     /// this time, because a correction forward cannot be distinguished from a suspend.
     pub set_back_from: Option<Timestamp>,
     /// There has been no restart, suspend or step forward since the issue time was last known.
-    pub is_uninterrupted: bool,
+    pub no_jump_since_verified: bool,
 }
 
 shift_every_field! {
@@ -141,7 +141,8 @@ impl ShiftTimes for ClockDoubt {
     /// `set_back_from` is a reading of the clock before the step, so it must not move. The pattern
     /// names every field so that a new field has to be considered here.
     fn shift(&mut self, _: Shift) {
-        let Self { needs_issue_time: _, set_back: _, set_back_from: _, is_uninterrupted: _ } = self;
+        let Self { needs_issue_time: _, set_back: _, set_back_from: _, no_jump_since_verified: _ } =
+            self;
     }
 }
 

@@ -9,7 +9,7 @@
 //! | Accepted, and past a limit | Ends, and its token is revoked |
 //! | Refused, before the token's expiry | Is tried again, at a call and in the background |
 //! | Refused, after the token's expiry | Ends |
-//! | None | Stays lapsed |
+//! | No answer | Stays lapsed |
 //!
 //! An active login is verified too if the local clock may have changed, to correct its times.
 
@@ -54,7 +54,7 @@ pub fn due(entry: &LoginEntry, now: Timestamp) -> Option<Timestamp> {
     // A renewal gives the token new times and copies the limits, so correct the limits first if the
     // clock may have jumped.
     let has_limits = login.renewal.is_some_and(RollingLimits::has_limit);
-    if has_limits && !entry.clock.is_uninterrupted && entry.is_irreplaceable() {
+    if has_limits && !entry.clock.no_jump_since_verified && entry.is_irreplaceable() {
         return entry.renewal_due();
     }
     None
@@ -121,8 +121,8 @@ pub fn apply_result(
             correct_times(entry, now, login.issued_at, issued_at);
             true
         }
-        // The source or its server cannot say when the token was made. The login may end only so
-        // that a token that has not expired is revoked.
+        // The source or its server cannot say when the token was made. End the login only if its
+        // token has not expired, so that the token gets revoked.
         Ok(_) => {
             undo_set_back_if_lapsed(entry, now);
             entry.held().is_some_and(|login| !has_expired(login, now))

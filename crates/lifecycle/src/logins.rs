@@ -113,7 +113,7 @@ impl Logins {
 
     pub fn note_clock_jump(&mut self) {
         for entry in self.entries.values_mut() {
-            entry.clock.is_uninterrupted = false;
+            entry.clock.no_jump_since_verified = false;
         }
     }
 
@@ -225,7 +225,7 @@ impl Logins {
         entry.warned = false;
         entry.task = None;
         entry.throttled_until = Timestamp::default();
-        entry.clock = ClockDoubt { is_uninterrupted: true, ..ClockDoubt::default() };
+        entry.clock = ClockDoubt { no_jump_since_verified: true, ..ClockDoubt::default() };
         // The new login may be able to revoke what an older one could not.
         self.revocations.retry_now(|pending| pending.login_key == key);
     }
@@ -334,7 +334,7 @@ pub fn start_task(
     if matches!(kind, TaskKind::VerifyLogin) {
         login = entry.held().cloned();
         entry.clock.needs_issue_time = true;
-        entry.clock.is_uninterrupted = true;
+        entry.clock.no_jump_since_verified = true;
     }
     let task = Task {
         id: effects.tasks.next_id(),

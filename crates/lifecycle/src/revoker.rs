@@ -104,7 +104,7 @@ impl Revoker<'_> {
     }
 
     /// Queues tokens that a source has discarded or lost. They belong to the login with `key`.
-    pub fn add_new(&mut self, key: Key, label: &Label, new: NewRevocation) -> TaskId {
+    pub fn queue_discarded(&mut self, key: Key, label: &Label, new: NewRevocation) -> TaskId {
         let chain_id = self.logins.get(key).map_or("", |entry| &entry.chain_id);
         let mut pending =
             PendingRevocation::new(key, label, chain_id, new.login.into(), new.reason);

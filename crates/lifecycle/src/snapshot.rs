@@ -203,7 +203,7 @@ impl From<StoredLogin> for LoginEntry {
                 needs_issue_time,
                 set_back,
                 set_back_from,
-                is_uninterrupted: false,
+                no_jump_since_verified: false,
             },
             without_lease_since: None,
         }

@@ -14,7 +14,7 @@ use super::token_record::TokenRecord;
 use crate::http::{Method, Response, StatusCode};
 
 /// Enough to delete thousands of tokens quickly, without overloading the server.
-const CONCURRENT_DELETES: usize = 8;
+pub const CONCURRENT_DELETES: usize = 8;
 
 /// A token with its secret, and with its times on the local clock.
 pub struct Token {

@@ -72,10 +72,10 @@ async fn a_revocation_that_another_command_cancels_is_not_reported_as_done() {
         let all = Selection::default();
         harness.agent.state.update(|state, _| state.lifecycle.cancel_revocations(&all));
     };
-    // The revocation waits for this call's task, so it has not started when it is cancelled.
-    let call = harness.send(get("fake ann", Capabilities::EXEC));
+    // The revocation waits for that of the replaced login, so it has not started when it is cancelled.
+    let replace = harness.send(submit_login("ann", "two"));
     let (_, result, ()) =
-        tokio::join!(biased; call, harness.log_out(Invocation::default()), cancel);
+        tokio::join!(biased; replace, harness.log_out(Invocation::default()), cancel);
     assert!(result.revocation.unwrap_err().message.contains("another command cancelled"));
 }
 

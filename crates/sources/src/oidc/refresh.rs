@@ -30,8 +30,9 @@ impl IssueLease for RefreshTokenGrant {
         let stored = StoredOidcLogin::load(context)?;
         let mut update = LoginUpdate { context, login: context.login()?.clone(), stored };
         let stored = &update.stored;
-        let can_refresh = update.login.expires_at.is_none();
-        let Some(refresh_token) = stored.refresh_token.clone().filter(|_| can_refresh) else {
+        // Only a login that cannot be refreshed has an expiry.
+        let (Some(refresh_token), None) = (stored.refresh_token.clone(), update.login.expires_at)
+        else {
             return Ok(update.reissue_stored_lease());
         };
         if stored.refresh_lacks_token {

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use kubecred_api::http::retry_transient;
-use kubecred_api::rancher::{Bearer, RancherClient, TokenRecord};
+use kubecred_api::rancher::{Bearer, CONCURRENT_DELETES, RancherClient, TokenRecord};
 use kubecred_protocol::{
     Error, ErrorKind, Result, Revocation, RevocationAttempt, RevocationReason, Timestamp,
     TokenToRevoke,
@@ -18,8 +18,6 @@ use tokio::sync::Mutex;
 use super::stored_login::StoredRancherLogin;
 use crate::{RevokeLogin, TaskContext};
 
-/// Enough to delete thousands of tokens quickly, without overloading the server.
-const CONCURRENT_DELETES: usize = 8;
 /// If Rancher refuses this many leases too, it is refusing their user.
 const MAX_LEASES_TRIED: usize = 3;
 
@@ -52,11 +50,11 @@ impl RevokeLogin for RancherRevoker {
         {
             add_token(&mut attempt.tokens, TokenToRevoke::new(id, login.expires_at));
         }
-        let parents =
+        let unscoped_leases =
             attempt.tokens.iter().filter(|token| token.secret.is_some()).cloned().collect();
         let discards_login = attempt.reason == RevocationReason::Discarded
             && attempt.tokens.iter().any(|token| token.id == login.id);
-        let mut deletion = Deletion { stored, context, attempt, parents, count: 0 };
+        let mut deletion = Deletion { stored, context, attempt, unscoped_leases, count: 0 };
         if !context.is_job_daemon && !discards_login {
             return deletion.run().await;
         }
@@ -72,7 +70,7 @@ struct Deletion<'a> {
     context: &'a TaskContext,
     attempt: &'a mut RevocationAttempt,
     /// The entry's unscoped leases. If they were exported, other tokens may have been made with them.
-    parents: Vec<TokenToRevoke>,
+    unscoped_leases: Vec<TokenToRevoke>,
     /// How many tokens Rancher has deleted.
     count: usize,
 }
@@ -104,7 +102,7 @@ impl Deletion<'_> {
         let current = current.and_then(|stored| stored.bearer);
         // An entry that does not end its login may have a token that has since been replaced.
         let logins = if self.attempt.reason.ends_login() { [own, current] } else { [current, own] };
-        let secrets = self.parents.iter().rev().filter_map(|token| token.secret.as_ref());
+        let secrets = self.unscoped_leases.iter().rev().filter_map(|token| token.secret.as_ref());
         let leases = secrets.filter_map(|secret| Bearer::parse(secret.expose()).ok());
         let mut bearers: Vec<_> = logins.into_iter().flatten().collect();
         bearers.dedup();
@@ -138,8 +136,8 @@ impl Deletion<'_> {
             && self.needs_search()
         {
             // The next attempt finds the tokens that were made with these by their ids.
-            for parent in &self.parents {
-                add_token(&mut self.attempt.tokens, parent.clone());
+            for lease in &self.unscoped_leases {
+                add_token(&mut self.attempt.tokens, lease.clone());
             }
             return Err(error.clone().context("cannot look for further tokens"));
         }
@@ -174,7 +172,7 @@ impl Deletion<'_> {
     /// Whether somebody may hold an extra token, or the search is the entry's whole purpose.
     fn needs_search(&self) -> bool {
         match self.attempt.reason {
-            RevocationReason::ExportEnded(_) => !self.parents.is_empty(),
+            RevocationReason::ExportEnded(_) => !self.unscoped_leases.is_empty(),
             RevocationReason::RepliesLost(_) => true,
             _ => false,
         }

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::EXT_PREFIX;
-use kubecred_daemon::{file_error, write_atomically};
+use kubecred_os::write_atomically;
 use kubecred_plugin::current_invocation;
-use kubecred_protocol::{Error, ExportedLease, Result, Secret};
+use kubecred_protocol::{Error, ExportedLease, Result, Secret, file_error};
 use kubecred_sources::{DEFAULT_ACCOUNT, rancher, to_json};
 use serde_json::json;
 use tokio::process::Command;
