@@ -36,7 +36,9 @@ fn a_new_store_has_every_field_of_the_released_ones() {
         });
         let queue = &mut released["contents"]["lifecycle"]["chores"];
         *queue = in_todays_form(queue.take());
-        let released = fields::list("store", &released);
+        let mut released = fields::list("store", &released);
+        // The scenario supplies its client secret, so a new store has that field with no value.
+        released.retain(|line| !line.ends_with(".client_secret: string"));
         fields::assert_all_kept(released.iter().map(String::as_str), &new);
     }
 }
