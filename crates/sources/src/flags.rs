@@ -7,7 +7,7 @@ use kubecred_protocol::{Error, Result};
 
 pub const DEFAULT_TTL: Duration = Duration::from_hours(1);
 /// Servers round to seconds, so a shorter token would expire almost as soon as it was served.
-const SHORTEST_TTL: Duration = Duration::from_secs(5);
+pub const SHORTEST_TTL: Duration = Duration::from_secs(5);
 pub const LONGEST_DURATION: Duration = Duration::from_hours(366 * 24);
 
 #[derive(Debug, clap::Args)]

@@ -36,7 +36,7 @@ pub use operations::{
     CheckBatch, CheckLease, InteractiveLogin, IssueLease, RenewLogin, RevokeLogin, UnattendedLogin,
     VerifyLogin,
 };
-pub use policy::Policy;
+pub use policy::{Feature, Policy};
 pub use registry::{SourceQuery, Sources};
 pub use request::{CredentialRequest, IssueMethod, LoginMethod, Parent};
 pub use shell::shell_words;

@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use kubecred_os::write_atomically;
 use kubecred_protocol::{Error, Result, StoreKind, variables};
-use kubecred_sources::Policy;
+use kubecred_sources::{Feature, Policy};
 
 use super::format::SEALED;
 use super::keyring::{check_keyring_is_unlocked, end_pause};
@@ -49,9 +49,11 @@ impl Sealer {
     /// Fails if the folder's files must be sealed, and cannot be.
     pub fn new(folder: &Path) -> Result<Self> {
         let requested = requested_store()?;
-        let allows_plain = Policy::load()?.unsealed_store;
+        let refusal = Policy::load()?.check(Feature::UnsealedStore, "an unsealed store").err();
+        let allows_plain = refusal.is_none();
+        let refusal = refusal.map(|error| error.message).unwrap_or_default();
         let forbidden = |why: &str| {
-            Error::permanent(format!("this machine's policy forbids an unsealed store, and {why}"))
+            Error::permanent(format!("{refusal}, and {why}"))
                 .hint("use a keyring, or set KUBECRED_STORE=memory")
         };
         if requested == Some(StoreKind::File) {

@@ -101,7 +101,7 @@ fn a_damaged_config_is_refused_by_line_or_takes_any_change() {
 
 #[test]
 fn a_damaged_policy_is_read_or_refused_by_line() {
-    let parse = |text: &str| Policy::parse(text, Path::new("policy.toml"));
+    let parse = |text: &str| Policy::parse(&[(text, Path::new("policy.toml"))]);
     let misspelt = parse("# Ours\nallow-key-rotation = false\nallow-roling-login = false\n");
     assert!(misspelt.unwrap_err().message.contains("policy.toml, line 3, "));
     let mut random = Rng::with_seed(1);

@@ -33,6 +33,8 @@ pub struct ServerConfig {
     pub name: Option<NameTemplate>,
     pub clusters: Vec<String>,
     pub exclude: Vec<String>,
+    /// Patterns of the clusters that a login guards, as with `login --confirm`.
+    pub confirm: Vec<String>,
     /// Comments to write beside items of `clusters`, by item. Reading the file leaves this empty.
     #[serde(skip)]
     pub cluster_comments: BTreeMap<String, String>,
@@ -56,7 +58,7 @@ impl ServerConfig {
     }
 
     /// Every key, with its value if it is set.
-    pub(super) fn to_values(&self) -> [(&'static str, Option<Value>); 8] {
+    pub(super) fn to_values(&self) -> [(&'static str, Option<Value>); 9] {
         let list = |items: &[String]| (!items.is_empty()).then(|| Value::from_iter(items));
         [
             ("alias", self.alias.as_ref().map(|alias| alias.as_str().into())),
@@ -67,6 +69,7 @@ impl ServerConfig {
             ("name", self.name.as_ref().map(|template| template.to_string().into())),
             ("clusters", list(&self.clusters)),
             ("exclude", list(&self.exclude)),
+            ("confirm", list(&self.confirm)),
         ]
     }
 }

@@ -3,9 +3,9 @@
 use clap::ValueEnum;
 use kubecred_api::rancher::Provider;
 use kubecred_protocol::{Details, Error, Result};
-use kubecred_sources::Policy;
 use kubecred_sources::rancher::AuthFlow;
 use kubecred_sources::rancher::login::{FLOW_DETAIL, PROVIDER_DETAIL};
+use kubecred_sources::{Feature, Policy};
 
 use crate::window::{find_browsers, has_display};
 
@@ -30,11 +30,8 @@ pub fn last_flow(details: &Details, provider: Option<&str>) -> Option<AuthFlow> 
 
 /// Why no window can be opened: the policy forbids it, or a browser or display is missing.
 pub fn window_obstacle() -> Result<Option<Error>> {
-    if !Policy::load()?.login_window {
-        let error = Error::permanent("this machine's policy forbids the login window");
-        return Ok(Some(error.hint("ask the machine's administrator")));
-    }
-    Ok(find_browsers().err())
+    let refusal = Policy::load()?.check(Feature::LoginWindow, "the login window").err();
+    Ok(refusal.or_else(|| find_browsers().err()))
 }
 
 /// Like [`window_obstacle`], but the default flow needs a display even with `KUBECRED_BROWSER`.

@@ -2,12 +2,12 @@
 
 use kubecred_api::rancher::{Bearer, Provider, ProviderProtocol, RancherClient};
 use kubecred_protocol::{Details, Error, Login, Result};
-use kubecred_sources::Policy;
 use kubecred_sources::kube_context::kubeconfig_files;
 use kubecred_sources::rancher::AuthFlow;
 use kubecred_sources::rancher::login::{
     InteractiveRancherLogin, PROVIDER_DETAIL, StdinSecret, key_login, provider_details, verify_key,
 };
+use kubecred_sources::{Feature, Policy};
 
 use super::api_key::{prompt_for_key, rotating_login};
 use super::flow_choice::{
@@ -22,9 +22,10 @@ use crate::LoginContext;
 
 pub async fn log_in(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> Result<Login> {
     let options = &params.options;
-    if options.rotate && !Policy::load()?.rotation {
-        return Err(Error::permanent("this machine's policy forbids --rotate")
-            .hint("log in without it, or ask the machine's administrator"));
+    if options.rotate {
+        let allowed = Policy::load()?.check(Feature::KeyRotation, "--rotate");
+        allowed
+            .map_err(|error| error.hint("log in without it, or ask the machine's administrator"))?;
     }
     let connector = Connector { options, required_trust: params.trust.as_ref(), context };
     if let Some(login) = try_rancher_cli_token(params, &connector, context).await? {

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use kubecred_protocol::{Login, Result, Timestamp};
 
 use super::login_token::{LoginTokenRequest, lost_reply};
-use super::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
-use crate::{Policy, RenewLogin, TaskContext, to_json};
+use super::stored_login::StoredRancherLogin;
+use crate::{Feature, Policy, RenewLogin, TaskContext, to_json};
 
 /// The new token's lifetime if the server does not limit sessions. The token must still expire.
 const TTL_WITHOUT_SESSION_LIMIT: Duration = Duration::from_hours(30 * 24);
@@ -19,12 +19,14 @@ impl RenewLogin for RancherRenewer {
     async fn renew(&self, context: &TaskContext) -> Result<Login> {
         let (mut stored, client) = StoredRancherLogin::load(context)?;
         let login = context.login()?.clone();
-        let policy = Policy::load()?;
-        let is_allowed =
-            if stored.rotation_ttl.is_some() { policy.rotation } else { policy.rolling };
-        if !is_allowed {
+        let feature = if stored.rotation_ttl.is_some() {
+            Feature::KeyRotation
+        } else {
+            Feature::RollingLogin
+        };
+        if let Err(refusal) = Policy::load()?.check(feature, "renewing this login") {
             let expires_at = Timestamp::earliest(login.expires_at, context.login_ends_at);
-            let note = Some(RENEWAL_FORBIDDEN_NOTE.into());
+            let note = Some(refusal.message);
             return Ok(Login { renewal: None, expires_at, note, ..login });
         }
         let time_left = context.login_ends_at.map(|end| end.since(Timestamp::now()));

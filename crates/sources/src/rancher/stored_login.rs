@@ -11,7 +11,6 @@ use super::lease_limit::LeaseLimit;
 use crate::{TaskContext, to_json};
 
 const UNVERIFIED_NOTE: &str = "the server's certificate is not verified (--skip-verify)";
-pub const RENEWAL_FORBIDDEN_NOTE: &str = "this machine's policy forbids renewing this login";
 pub const SCOPED_KEY_NOTE: &str = "this API key is limited to one cluster, so it is served as it \
     is and cannot be renewed; its expiry is unknown";
 

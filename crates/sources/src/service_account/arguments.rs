@@ -19,8 +19,8 @@ use super::labels::{NAME, secret_scope};
 use super::login::ServiceAccountLogins;
 use crate::kube_context::cluster_endpoint;
 use crate::{
-    CheckLease, CommonFlags, CredentialRequest, IssueLease, IssueMethod, LoginMethod, ParseContext,
-    Policy, to_json,
+    CheckLease, CommonFlags, CredentialRequest, Feature, IssueLease, IssueMethod, LoginMethod,
+    ParseContext, Policy, to_json,
 };
 
 /// The default lifetime of a lease whose token is read from a Secret or a file.
@@ -107,7 +107,7 @@ impl RequestParser<'_> {
             .optional_part(starting_secret.as_ref().map(ToString::to_string))
             .finish();
         let renews_itself = (starting_secret.is_some() || user.is_account(&spec.account))
-            && Policy::load()?.rolling;
+            && Policy::load()?.forbidding_file(Feature::RollingLogin).is_none();
         let key = Key::builder("service-account lease")
             .part(login_key.0)
             .part([u8::from(renews_itself)])

@@ -20,7 +20,9 @@ use kubecred_protocol::{
 use serde::{Deserialize, Serialize};
 
 use super::signing_keys::SigningKeys;
-use crate::{Policy, RUN_TOKEN_LIFETIME, RenewLogin, RevokeLogin, TaskContext, to_json, token_id};
+use crate::{
+    Feature, Policy, RUN_TOKEN_LIFETIME, RenewLogin, RevokeLogin, TaskContext, to_json, token_id,
+};
 
 /// During a key rotation, a login that is not renewed while both keys are accepted is locked out.
 const RENEWAL_INTERVAL: Duration = Duration::from_mins(4);
@@ -128,8 +130,8 @@ impl ServiceAccountLogins {
 #[async_trait]
 impl RenewLogin for ServiceAccountLogins {
     async fn renew(&self, context: &TaskContext) -> Result<Login> {
-        if !Policy::load()?.rolling {
-            let note = Some("this machine's policy forbids renewing this login".into());
+        if let Err(refusal) = Policy::load()?.check(Feature::RollingLogin, "renewing this login") {
+            let note = Some(refusal.message);
             return Ok(Login { renewal: None, note, ..context.login()?.clone() });
         }
         let StoredAccountLogin { cluster, account, binding, .. } = stored_login(context)?;

@@ -11,8 +11,8 @@ use kubecred_protocol::{Details, Login, NewRevocation, Result, RollingLimits};
 
 use crate::rancher::lease_limit::LeaseLimit;
 use crate::rancher::login_token::{LoginTokenRequest, lost_reply};
-use crate::rancher::stored_login::{RENEWAL_FORBIDDEN_NOTE, StoredRancherLogin};
-use crate::{Policy, RUN_TOKEN_LIFETIME, RevocationQueue};
+use crate::rancher::stored_login::StoredRancherLogin;
+use crate::{Feature, Policy, RUN_TOKEN_LIFETIME, RevocationQueue};
 
 /// `job_chain_id` is set for a job's login, whose token must not outlast [`RUN_TOKEN_LIFETIME`].
 pub async fn session_login(
@@ -46,7 +46,7 @@ async fn apply_limits(
     details: Details,
     on_lost: impl FnOnce(String),
 ) -> Result<Login> {
-    let may_renew = Policy::load()?.rolling;
+    let refusal = Policy::load()?.check(Feature::RollingLogin, "renewing this login").err();
     let mut stored = StoredRancherLogin::new(client, &token, true);
     stored.lease_limit = Some(LeaseLimit::read_now(limits.lease_settings));
     let until = limits.lifetime.map(|lifetime| token.issued_at + lifetime);
@@ -64,7 +64,10 @@ async fn apply_limits(
         }
     }
     let needs_renewal = expires_before_session || job_chain_id.is_some();
-    let note = (needs_renewal && !may_renew).then_some(RENEWAL_FORBIDDEN_NOTE);
-    let renewal = (needs_renewal && may_renew).then_some(renewal);
+    let (renewal, note) = match &refusal {
+        _ if !needs_renewal => (None, None),
+        Some(refusal) => (None, Some(refusal.message.as_str())),
+        None => (Some(renewal), None),
+    };
     Ok(Login { renewal, ..stored.to_login(client, &token, details, note) })
 }
