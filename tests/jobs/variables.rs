@@ -25,6 +25,20 @@ fn a_password_job_holds_nothing_longer_than_an_hour_and_logs_out() {
 }
 
 #[test]
+fn each_jobs_tokens_name_that_job_and_the_version() {
+    let mut scene = password_job();
+    scene.person.set_env("GITHUB_JOB", "deploy");
+    for run in ["41", "42"] {
+        scene.person.set_env("GITHUB_RUN_ID", run);
+        let lease = scene.token(&[]);
+        let token = scene.rancher.token(lease.split_once(':').unwrap().0).unwrap();
+        let version = env!("CARGO_PKG_VERSION");
+        let fields = format!(", version {version}, job github:{run}/deploy, chain ");
+        assert_has(&token.description, &fields);
+    }
+}
+
+#[test]
 fn the_long_login_token_is_deleted_despite_a_hiccup() {
     for daemon in ["on", "off"] {
         let mut scene = password_job();

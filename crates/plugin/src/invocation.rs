@@ -73,4 +73,5 @@ fn is_forwarded(name: &str) -> bool {
         || variables::NO_PROXY.contains(&name)
         || variables::USER_HOME.contains(&name)
         || variables::WINDOWS_HOME.contains(&name)
+        || variables::CI_JOBS.iter().any(|(_, names)| names.contains(&name))
 }

@@ -31,6 +31,17 @@ pub const USER_HOME: [&str; 2] =
 /// Joined, these name a third folder in which kubectl on Windows looks for `.kube`.
 pub const WINDOWS_HOME: [&str; 2] = ["HOMEDRIVE", "HOMEPATH"];
 
+/// CI systems, each with the variables that identify one of its jobs. Only the first must be set.
+pub const CI_JOBS: [(&str, &[&str]); 6] = [
+    ("github", &["GITHUB_RUN_ID", "GITHUB_JOB"]),
+    ("gitlab", &["CI_JOB_ID"]),
+    ("azure", &["BUILD_BUILDID"]),
+    ("circleci", &["CIRCLE_WORKFLOW_JOB_ID"]),
+    ("buildkite", &["BUILDKITE_JOB_ID"]),
+    // Last, because other pipelines use this name for an image's tag.
+    ("jenkins", &["BUILD_TAG"]),
+];
+
 /// The only variables that the daemon inherits from the process that starts it: its own settings,
 /// and what the keyring and desktop notifications need.
 pub const DAEMON_INHERITS: [&str; 8] = [

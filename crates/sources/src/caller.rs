@@ -7,6 +7,8 @@ use kubecred_protocol::{Invocation, Secret, variables};
 
 /// Each renewal of a login stores the caller's routes too, so the list needs a limit.
 const MAX_STORED_ROUTES: usize = 3;
+/// The most characters that a variable adds to a job's id.
+const MAX_JOB_ID_PART: usize = 64;
 
 /// What the latest caller adds to a stored login. It is kept in memory only.
 #[derive(Clone, Default)]
@@ -18,6 +20,8 @@ pub struct CallerSettings {
     pub secret: Option<Secret>,
     /// Whether a stored direct connection is tried although this caller names a proxy.
     pub tries_every_stored_route: bool,
+    /// The caller's CI job, from [`ci_job`].
+    pub job: Option<String>,
 }
 
 /// Looks up `proxy-url`s in a kubeconfig. That reads files, so a warm call never does it.
@@ -79,6 +83,22 @@ pub fn network_config(invocation: &Invocation) -> NetworkConfig {
     }
 }
 
+/// The caller's CI system and job, such as `gitlab:4711`, for a token's description. It has no
+/// space, comma or control character. A long value keeps its end, where Jenkins puts the number.
+pub fn ci_job(invocation: &Invocation) -> Option<String> {
+    let (system, names) =
+        variables::CI_JOBS.iter().find(|(_, names)| invocation.variable(names[0]).is_some())?;
+    let clean = |value: &str| -> String {
+        let excess = value.chars().count().saturating_sub(MAX_JOB_ID_PART);
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-.".contains(letter);
+        let letters = value.chars().skip(excess);
+        letters.map(|letter| if is_plain(letter) { letter } else { '_' }).collect()
+    };
+    let parts: Vec<_> =
+        names.iter().filter_map(|name| invocation.variable(name)).map(clean).collect();
+    Some(format!("{system}:{}", parts.join("/")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,6 +113,34 @@ mod tests {
             .routes()
             .map(|route| route.proxy.as_ref().map_or("direct", Secret::expose))
             .collect()
+    }
+
+    fn job_of(variables: &[(&str, &str)]) -> Option<String> {
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
+        ci_job(&Invocation { variables: variables.collect(), ..Invocation::default() })
+    }
+
+    #[test]
+    fn each_ci_system_names_its_job() {
+        for (name, job) in [
+            ("GITHUB_RUN_ID", "github:7"),
+            ("CI_JOB_ID", "gitlab:7"),
+            ("BUILD_BUILDID", "azure:7"),
+            ("CIRCLE_WORKFLOW_JOB_ID", "circleci:7"),
+            ("BUILDKITE_JOB_ID", "buildkite:7"),
+        ] {
+            assert_eq!(job_of(&[(name, "7"), ("BUILD_TAG", "v1")]).unwrap(), job);
+        }
+        assert_eq!(job_of(&[("BUILD_TAG", "jenkins-app-7")]).unwrap(), "jenkins:jenkins-app-7");
+        assert_eq!(job_of(&[("GITHUB_JOB", "deploy"), ("CI_JOB_ID", "")]), None);
+    }
+
+    #[test]
+    fn a_job_id_is_short_and_cannot_add_a_field_to_a_description() {
+        assert_eq!(job_of(&[("CI_JOB_ID", "1, chain x\x1b")]).unwrap(), "gitlab:1__chain_x_");
+        let long = "é".repeat(5000) + "-7";
+        let expected = format!("jenkins:{}-7", "_".repeat(MAX_JOB_ID_PART - 2));
+        assert_eq!(job_of(&[("BUILD_TAG", &long)]).unwrap(), expected);
     }
 
     #[test]

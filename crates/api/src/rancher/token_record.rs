@@ -66,6 +66,10 @@ pub struct Origin<'a> {
     pub machine: &'a str,
     pub first_token_id: &'a str,
     pub chain_id: &'a str,
+    /// The version of kubecred. Version 0.1.0 did not write it.
+    pub version: Option<&'a str>,
+    /// The CI system and its id of the job, such as `gitlab:4711`.
+    pub job: Option<&'a str>,
 }
 
 impl Origin<'_> {
@@ -115,7 +119,9 @@ impl TokenRecord {
         let (machine, rest) = rest.rsplit_once(", first login ")?;
         let named = rest.split(',').next()?;
         let first_token_id = if named == Origin::ITSELF { &self.id } else { named };
-        Some(Origin { machine, first_token_id, chain_id })
+        let field = |name| rest.split(", ").skip(1).find_map(|field| field.strip_prefix(name));
+        let version = field("version ");
+        Some(Origin { machine, first_token_id, chain_id, version, job: field("job ") })
     }
 
     /// Whether [`TokenKind::description`] wrote this chain id on the token.
@@ -143,11 +149,17 @@ impl TokenKind {
 
     /// The description for a new token of this kind. It tells administrators where the token came
     /// from. All tokens that descend from one login share `chain_id`, so `logout` can find them.
-    pub fn description(self, first_token_id: &str, chain_id: &str) -> String {
+    ///
+    /// Version 0.1.0 reads these too, so the chain id stays last.
+    pub fn description(self, first_token_id: &str, job: Option<&str>, chain_id: &str) -> String {
         let host = gethostname::gethostname();
         let host = host.to_string_lossy();
         let kind = self.name().replace('-', " ");
-        format!("{kind} on {host}, first login {first_token_id}, chain {chain_id}")
+        let version = env!("CARGO_PKG_VERSION");
+        let job = job.map(|job| format!(", job {job}")).unwrap_or_default();
+        format!(
+            "{kind} on {host}, first login {first_token_id}, version {version}{job}, chain {chain_id}"
+        )
     }
 
     pub(super) fn classify(name: &str, description: &str, label: &str) -> Self {
@@ -182,11 +194,40 @@ pub(super) fn lifetime(id: &str, milliseconds: i64) -> Option<Duration> {
 mod tests {
     use super::*;
 
+    fn described(description: String) -> TokenRecord {
+        let kind = TokenKind::classify("token-a", &description, "");
+        TokenRecord { description, ..TokenRecord::placeholder("token-a", kind) }
+    }
+
     #[test]
     fn a_first_token_that_kubecred_created_is_its_own_origin() {
-        let kind = TokenKind::KubecredLogin;
-        let description = kind.description(&format!("{}, request 1", Origin::ITSELF), "c");
-        let record = TokenRecord { description, ..TokenRecord::placeholder("token-a", kind) };
-        assert_eq!(record.origin().unwrap().first_token_id, "token-a");
+        let first = format!("{}, request 1", Origin::ITSELF);
+        let record = described(TokenKind::KubecredLogin.description(&first, None, "c"));
+        let origin = record.origin().unwrap();
+        assert_eq!((origin.first_token_id, origin.job), ("token-a", None));
+    }
+
+    #[test]
+    fn a_description_gives_the_version_and_the_job() {
+        let kind = TokenKind::KubecredLease;
+        let record = described(kind.description("token-f, export e", Some("gitlab:7"), "c"));
+        let origin = record.origin().unwrap();
+        assert_eq!((origin.first_token_id, origin.chain_id), ("token-f", "c"));
+        assert_eq!(origin.version, Some(env!("CARGO_PKG_VERSION")));
+        assert_eq!(origin.job, Some("gitlab:7"));
+        assert!(record.belongs_to_chain("c"));
+    }
+
+    #[test]
+    fn a_description_by_version_0_1_0_is_still_read() {
+        let record = described("kubecred lease on pc, first login token-f, chain c".into());
+        let expected = Origin {
+            machine: "pc",
+            first_token_id: "token-f",
+            chain_id: "c",
+            version: None,
+            job: None,
+        };
+        assert_eq!(record.origin(), Some(expected));
     }
 }

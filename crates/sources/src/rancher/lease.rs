@@ -178,7 +178,8 @@ impl RancherIssuer {
     ) -> Result<NewToken> {
         let mark = self.export_id.as_deref().map(export_mark).unwrap_or_default();
         let origin = format!("{}{mark}", stored.first_token_id);
-        let description = TokenKind::KubecredLease.description(&origin, &context.chain_id);
+        let job = context.caller.as_ref().and_then(|caller| caller.job.as_deref());
+        let description = TokenKind::KubecredLease.description(&origin, job, &context.chain_id);
         let token_cluster = cluster.filter(|id| *id != LOCAL_CLUSTER);
         let create = |ttl| client.create_v3_token_if_possible(ttl, token_cluster, &description);
         let limits = [

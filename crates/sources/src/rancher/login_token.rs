@@ -25,7 +25,7 @@ impl LoginTokenRequest<'_> {
         let mut id = [0; 8];
         aws_lc_rs::rand::fill(&mut id).map_err(|_| Error::permanent("cannot get random bytes"))?;
         let origin = format!("{}, request {}", self.first_token_id, hex::encode(id));
-        let description = TokenKind::KubecredLogin.description(&origin, self.chain_id);
+        let description = TokenKind::KubecredLogin.description(&origin, None, self.chain_id);
         let created = client.create_token(self.ttl, None, &description).await;
         if created.as_ref().is_err_and(|error| error.kind == ErrorKind::Transient) {
             on_lost(description);

@@ -93,6 +93,9 @@ fn build_request(
         .optional_part(cluster.as_ref())
         .part(ttl.as_secs().to_le_bytes());
     let lease_key = user_id.iter().fold(lease_key, |key, id| key.part("user").part(id));
+    let caller = caller_settings(&options.server, invocation, &caches.proxy_urls);
+    // A lease's description names its job, so jobs that share a machine share no lease.
+    let lease_key = caller.job.iter().fold(lease_key, |key, job| key.part("job").part(job));
     let export_id = invocation.export_id.clone();
     let lease_key = export_id.iter().fold(lease_key, KeyBuilder::part).finish();
     let label = Label {
@@ -116,7 +119,7 @@ fn build_request(
     request.spec.short_printed_expiry = true;
     request.spec.exported = export_id.map(Exported::OwnedBy);
     request.errors_name_account = true;
-    request.caller = caller_settings(&options.server, invocation, &caches.proxy_urls);
+    request.caller = caller;
     match &job_secret {
         Some(JobSecret::ApiKey(key)) => request.caller.secret = Some(key.secret().clone()),
         Some(JobSecret::Password { .. }) => request.key_derived_from_password = true,

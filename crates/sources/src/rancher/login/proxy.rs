@@ -13,7 +13,7 @@ use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
 use kubecred_protocol::{ExecInfo, Invocation, Secret, variables};
 
-use crate::caller::FindProxyUrls;
+use crate::caller::{FindProxyUrls, ci_job};
 use crate::file_version::FileVersion;
 use crate::kube_context::kubeconfig_files;
 use crate::{CallerSettings, network_config};
@@ -50,6 +50,7 @@ pub fn caller_settings(
     cache: &ProxyUrlCache,
 ) -> CallerSettings {
     let mut caller = CallerSettings { network: network_config(invocation), ..Default::default() };
+    caller.job = ci_job(invocation);
     match passed_proxy_url(server, invocation) {
         Some(url) => caller.network.route = Route::through(url),
         None => caller.proxy_lookup = Some(KubeconfigLookup::shared(server, invocation, cache)),
