@@ -6,6 +6,8 @@ mod azure;
 mod choices;
 mod clients;
 mod daemon;
+#[cfg(target_os = "linux")]
+mod desktop;
 mod doctor;
 mod export;
 mod faults;

@@ -1,4 +1,4 @@
-//! A real Secret Service, and notifications, on a private session bus.
+//! A real Secret Service on a private session bus.
 
 use std::fs;
 
@@ -115,32 +115,6 @@ fn merging_a_plain_and_a_sealed_store_revokes_the_older_login() {
     scene.token(&[]);
     wait_until("the older login's revocation", PATIENCE, || !is_live(&logins[0]));
     assert!(is_live(&logins[1]));
-}
-
-#[test]
-fn a_needed_login_and_an_ending_one_are_each_announced_once() {
-    let mut scene = Scene::new();
-    let Some(_bus) = start_bus(&mut scene.person) else { return };
-    let monitor = scene.person.spawn("dbus-monitor", &["--session", "member=Notify"]);
-    wait_until("the monitor", PATIENCE, || monitor.stdout_so_far().contains("NameLost"));
-    let shown = |text: &str| monitor.stdout_so_far().matches(text).count();
-    for _ in 0..10 {
-        scene.call(&[]).failure();
-    }
-    wait_until("a notification", PATIENCE, || shown("Run: kubecred login") > 0);
-
-    let key = kubecred_testbed::rancher::ApiKey {
-        ttl: Some(std::time::Duration::from_hours(1)),
-        ..Default::default()
-    };
-    let key = scene.rancher.create_key(&scene.ann, &key);
-    scene.rancher.advance_clock(std::time::Duration::from_mins(55));
-    let login =
-        ["login", &scene.rancher.host(), "--token-stdin", "--cacerts", &scene.rancher.ca_file()];
-    scene.person.kubecred_with_stdin(&login, &key.bearer).success();
-    scene.crowd(10, |_| Vec::new());
-    wait_until("a warning", PATIENCE, || shown("ends in") > 0);
-    assert_eq!((shown("is needed"), shown("ends in")), (1, 1));
 }
 
 /// The number of kubecred's entries in the keyring.

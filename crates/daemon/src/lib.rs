@@ -9,6 +9,7 @@
 
 mod agent;
 mod daemon;
+mod desktop;
 mod failures;
 mod file_reader;
 #[cfg(feature = "caller")]
@@ -41,6 +42,7 @@ mod timer;
 mod waiting;
 
 pub use daemon::Daemon;
+pub use desktop::ask_on_desktop;
 #[cfg(feature = "caller")]
 pub use in_process::InProcess;
 pub use mode::Mode;

@@ -1,35 +1,48 @@
 //! Desktop notifications about logins. Without them, k9s or Lens would just start to fail.
 
+use std::collections::HashMap;
 use std::env;
 
 use kubecred_lifecycle::Notice;
-use kubecred_protocol::{Timestamp, printable, variables};
+use kubecred_protocol::desktop::{DesktopRequest, LoginNotice};
+use kubecred_protocol::{Key, variables};
 
-use crate::state::State;
-use crate::sys;
+use crate::desktop::DesktopProcess;
+use crate::latest_requests::LatestRequests;
+use crate::mode::Mode;
 
-/// Logs a notice, and with `on_desktop` shows it as a notification too.
-pub fn announce(state: &State, now: Timestamp, notice: &Notice, on_desktop: bool) {
-    let (key, title) = match notice {
-        Notice::LoginEnding { key, label, at } => {
-            let minutes = at.since(now).as_secs().div_ceil(60);
-            (key, format!("Your login to {} ends in {minutes} min", label.server))
-        }
-        Notice::LoginNeeded { key, label } => {
-            (key, format!("A login to {} is needed", label.server))
-        }
-    };
-    let body = match state.requests.login_command(key) {
-        Some(command) => format!("Run: {command}"),
-        None => "Run `kubecred status` for more.".to_owned(),
-    };
-    let (title, body) = (printable(&title), printable(&body));
-    tracing::info!("{title}");
-    if on_desktop && env::var(variables::NOTIFY).as_deref() != Ok("off") {
-        std::thread::spawn(move || {
-            if let Err(error) = sys::notify(&title, &body) {
-                tracing::debug!("cannot show a notification: {error}");
+pub struct Notifications {
+    is_enabled: bool,
+    /// The latest notification of each login, which withdraws the one before.
+    shown: HashMap<Key, DesktopProcess>,
+}
+
+impl Notifications {
+    pub fn new(mode: Mode) -> Self {
+        let is_enabled = mode == Mode::User && env::var(variables::NOTIFY).as_deref() != Ok("off");
+        Self { is_enabled, shown: HashMap::new() }
+    }
+
+    /// Logs a notice, and shows it if notifications are enabled.
+    pub fn announce(&mut self, notice: Notice, requests: &LatestRequests) {
+        let (key, label, ends_at) = match notice {
+            Notice::LoginEnding { key, label, at } => {
+                tracing::info!("{label}: the login ends soon");
+                (key, label, Some(at))
             }
-        });
+            Notice::LoginNeeded { key, label } => {
+                tracing::info!("{label}: a login is needed");
+                (key, label, None)
+            }
+        };
+        if !self.is_enabled {
+            return;
+        }
+        let command = requests.login_command(&key);
+        let notice = LoginNotice { server: label.server, ends_at, command };
+        match DesktopProcess::start(DesktopRequest::Notify(notice)) {
+            Ok(process) => drop(self.shown.insert(key, process)),
+            Err(error) => tracing::warn!("cannot show a notification: {error}"),
+        }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Every change goes through [`SharedState::update`], which passes on the work that the change causes.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kubecred_lifecycle::{SaveUrgency, Task};
@@ -11,12 +11,12 @@ use kubecred_sources::{CallerSettings, CredentialRequest};
 use tokio::sync::{Notify, mpsc};
 
 use crate::mode::Mode;
-use crate::notifications;
+use crate::notifications::Notifications;
 use crate::state::State;
 
 pub struct SharedState {
     state: Mutex<State>,
-    mode: Mode,
+    notifications: Mutex<Notifications>,
     task_queue: mpsc::UnboundedSender<QueuedTask>,
     /// Signalled when a task completes or a lock is released, so that waiting callers try again.
     pub progress: Notify,
@@ -43,7 +43,7 @@ impl SharedState {
     pub fn new(state: State, mode: Mode, task_queue: mpsc::UnboundedSender<QueuedTask>) -> Self {
         Self {
             state: Mutex::new(state),
-            mode,
+            notifications: Mutex::new(Notifications::new(mode)),
             task_queue,
             progress: Notify::new(),
             deadline_moved_earlier: Notify::new(),
@@ -67,7 +67,7 @@ impl SharedState {
             let _ = self.task_queue.send(QueuedTask { task, request, caller });
         }
         for notice in state.lifecycle.take_notices() {
-            notifications::announce(&state, now, &notice, self.mode == Mode::User);
+            self.notifications().announce(notice, &state.requests);
         }
         let deadline = state.lifecycle.next_deadline();
         if Timestamp::earliest(deadline, state.timer_deadline) != state.timer_deadline {
@@ -78,6 +78,10 @@ impl SharedState {
             self.save_needed.notify_one();
         }
         result
+    }
+
+    pub fn notifications(&self) -> MutexGuard<'_, Notifications> {
+        self.notifications.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Repeats `attempt`, as an [`Self::update`], until it is done.

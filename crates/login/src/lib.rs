@@ -1,4 +1,4 @@
-//! Everything that needs a person: prompts, browser flows and the login window.
+//! Everything that needs a person: prompts, browser flows, the login window and notifications.
 //!
 //! This code runs in the caller's process. The daemon does not depend on it.
 //!
@@ -7,6 +7,7 @@
 
 mod client_secret;
 mod context;
+pub mod desktop;
 mod dispatch;
 mod fingerprint;
 mod oauth;

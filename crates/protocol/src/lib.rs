@@ -5,6 +5,7 @@
 
 #[cfg(feature = "caller")]
 mod connection;
+pub mod desktop;
 mod envelope;
 mod error;
 mod exec_credential;

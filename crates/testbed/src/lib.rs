@@ -9,6 +9,8 @@ pub mod chromium;
 pub mod connect_proxy;
 #[cfg(unix)]
 pub mod desktop;
+#[cfg(unix)]
+pub mod dunst;
 pub mod etcd;
 mod hosts;
 #[cfg(unix)]

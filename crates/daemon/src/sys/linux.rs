@@ -1,11 +1,8 @@
-//! The keyring, notifications and allocator settings on Linux.
-
-use std::collections::HashMap;
-use std::error::Error;
+//! The keyring and allocator settings on Linux.
 
 use keyring_core::Entry;
 use keyring_core::api::CredentialStoreApi;
-use zbus::zvariant::{OwnedValue, Value};
+use zbus::zvariant::OwnedValue;
 
 pub fn keyring_entry(service: &str, name: &str) -> keyring_core::Result<Entry> {
     zbus_secret_service_keyring_store::Store::new()?.build(service, name, None)
@@ -35,21 +32,4 @@ pub fn tune_allocator() {
         // SAFETY: it takes two integers, and only changes where later allocations come from.
         unsafe { libc::mallopt(parameter, value) };
     }
-}
-
-pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {
-    const SERVICE: &str = "org.freedesktop.Notifications";
-    // Notification servers read the body as markup.
-    let body = body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let (actions, hints): (&[&str], HashMap<&str, Value<'_>>) = (&[], HashMap::new());
-    let arguments = ("kubecred", 0_u32, "dialog-password", title, body, actions, hints, -1_i32);
-    let bus = zbus::blocking::Connection::session()?;
-    bus.call_method(
-        Some(SERVICE),
-        "/org/freedesktop/Notifications",
-        Some(SERVICE),
-        "Notify",
-        &arguments,
-    )?;
-    Ok(())
 }

@@ -1,15 +1,7 @@
-//! The keyring and notifications on macOS.
-
-use std::error::Error;
-use std::process::{Command, Stdio};
+//! The keyring on macOS.
 
 use keyring_core::Entry;
 use keyring_core::api::CredentialStoreApi;
-
-/// The text comes in as arguments, so none of it is read as a script.
-const NOTIFY: &str = "on run words_given
-display notification (item 2 of words_given) with title \"kubecred\" subtitle (item 1 of words_given)
-end run";
 
 /// An entry in the user's login keychain.
 pub fn keyring_entry(service: &str, name: &str) -> keyring_core::Result<Entry> {
@@ -30,14 +22,4 @@ pub fn is_keyring_locked() -> keyring_core::Result<bool> {
         0 => Ok(status & UNLOCKED == 0),
         code => Err(keyring_core::Error::PlatformFailure(format!("status {code}").into())),
     }
-}
-
-/// Uses `osascript`, because the notification centre accepts only application bundles.
-pub fn notify(title: &str, body: &str) -> Result<(), Box<dyn Error>> {
-    let mut command = Command::new("/usr/bin/osascript");
-    let output = command.args(["-e", NOTIFY, "--", title, body]).stdin(Stdio::null()).output()?;
-    if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).trim().into());
-    }
-    Ok(())
 }

@@ -79,6 +79,9 @@ pub enum Command {
     /// Write the manual pages into a folder
     #[command(hide = true)]
     Man { folder: std::path::PathBuf },
+    /// Show a question or a notification for the daemon
+    #[command(hide = true, name = kubecred_protocol::desktop::COMMAND)]
+    Desktop,
     /// Renew a wrapped plugin's credential in the background
     #[command(hide = true)]
     Renew,

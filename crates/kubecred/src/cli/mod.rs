@@ -16,8 +16,8 @@ use kubecred_sources::Sources;
 
 use crate::admin_services::AdminServices;
 use crate::commands::{
-    clusters, completion, credential, daemon, doctor, export, kubeconfig, login, logout, manual,
-    run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
+    clusters, completion, credential, daemon, desktop, doctor, export, kubeconfig, login, logout,
+    manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
 use definition::{Command, FrequentCommand};
@@ -66,6 +66,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
             completion::print_for_bash(definition::command(&sources), &line, &word)?;
         }
         Command::Man { folder } => manual::write_pages(definition::command(&sources), &folder)?,
+        Command::Desktop => desktop::run()?,
         Command::Renew => credential::renew()?,
         Command::Browse { address } => terminal::browse(&address)?,
     }

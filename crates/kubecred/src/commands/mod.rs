@@ -4,6 +4,7 @@ pub mod clusters;
 pub mod completion;
 pub mod credential;
 pub mod daemon;
+pub mod desktop;
 pub mod doctor;
 pub mod export;
 pub mod kubeconfig;

@@ -83,8 +83,8 @@ const PROCESS_FUNCTIONS: [&str; 9] = [
     "posix_spawn",
     "posix_spawnp",
 ];
-/// macOS takes notifications only from application bundles, so this file runs `/usr/bin/osascript`.
-const FILE_THAT_MAY_START_A_PROCESS: &str = "crates/daemon/src/sys/macos.rs";
+/// This file starts `kubecred desktop`, which shows the daemon's questions and notifications.
+const FILE_THAT_MAY_START_A_PROCESS: &str = "crates/daemon/src/desktop.rs";
 
 #[derive(Default)]
 pub struct TrustedCore {

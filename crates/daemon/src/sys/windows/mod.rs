@@ -1,14 +1,12 @@
-//! The daemon's named pipe, keyring and notifications on Windows.
+//! The daemon's named pipe and keyring on Windows.
 
 mod listener;
-mod notification;
 
 use std::collections::HashMap;
 
 use keyring_core::Entry;
 use keyring_core::api::CredentialStoreApi;
 pub use listener::{Listener, Stream};
-pub use notification::notify;
 use zeroize::Zeroizing;
 
 const PERSISTENCE: &str = "persistence";

@@ -1,0 +1,57 @@
+//! The messages between the daemon and `kubecred desktop`, which shows notifications and dialogs.
+//!
+//! The daemon writes one [`DesktopRequest`] to that process's stdin as a line of JSON, and closes
+//! stdin to withdraw it. For a question, the process prints an [`Answer`].
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+/// The hidden command of `kubecred` that the daemon starts.
+pub const COMMAND: &str = "desktop";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum DesktopRequest {
+    Ask(Question),
+    Notify(LoginNotice),
+}
+
+/// What a person is asked to allow, and who asks. All of its text is untrusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub action: GuardedAction,
+    /// The program that asks, then its parents.
+    pub programs: Vec<String>,
+    pub folder: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GuardedAction {
+    /// `cluster` is `None` if the access is not limited to one cluster.
+    UseLogin {
+        server: String,
+        user: String,
+        cluster: Option<String>,
+    },
+    Unlock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    Allowed,
+    /// The person chose Deny, or closed the question.
+    Denied,
+    TimedOut,
+    /// The question was not shown, because no desktop that can take an answer was found.
+    NoDesktop,
+}
+
+/// A login that is missing or about to end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoginNotice {
+    pub server: String,
+    /// `None` if there is no login.
+    pub ends_at: Option<Timestamp>,
+    /// The command with which a person makes the login. It is only shown.
+    pub command: Option<String>,
+}

@@ -1,0 +1,4 @@
+//! Questions and notifications on a desktop with the real dunst.
+
+mod answers;
+mod notifications;
