@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kubecred_testbed::rancher::Cluster;
@@ -53,24 +53,37 @@ pub fn upgrade() -> Result<()> {
     Ok(())
 }
 
-/// Returns the folder of the released binaries, which are built once and then kept. If the clone
-/// lacks the commit, this prints why and returns `None`.
+/// Returns the folder of the released binaries. If the clone lacks the commit, this prints why and
+/// returns `None`.
 pub fn build(profile: Profile) -> Result<Option<PathBuf>> {
-    let folder = workspace::target().join(format!("released/{COMMIT:.7}"));
+    if resolve(COMMIT).is_err() {
+        println!(
+            "Cannot build the released commit {COMMIT:.7}: it is not in this checkout's history, \
+             as in a shallow clone. Run `git fetch --unshallow` to get it."
+        );
+        return Ok(None);
+    }
+    build_commit(COMMIT, profile).map(Some)
+}
+
+/// The full id of the commit that a tag, a branch or a short id names.
+pub fn resolve(revision: &str) -> Result<String> {
+    let commit = format!("{revision}^{{commit}}");
+    let output = git(&["rev-parse", "--verify", "--end-of-options", &commit]).output()?;
+    ensure!(output.status.success(), "this checkout has no commit {revision}");
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+}
+
+/// Returns the folder of a commit's binaries, which are built once and then kept.
+pub fn build_commit(commit: &str, profile: Profile) -> Result<PathBuf> {
+    let folder = workspace::target().join(format!("released/{commit:.7}"));
     let binaries = folder.join(profile.folder());
     // `cargo xtask compile` may be building them at this moment.
     fs::create_dir_all(&folder)?;
     let lock = fs::File::create(folder.join("lock"))?;
     lock.lock()?;
     if binaries.exists() {
-        return Ok(Some(binaries));
-    }
-    if !git(&["cat-file", "-e", COMMIT]).stderr(Stdio::null()).status()?.success() {
-        println!(
-            "Cannot build the released commit {COMMIT:.7}: it is not in this checkout's history, \
-             as in a shallow clone. Run `git fetch --unshallow` to get it."
-        );
-        return Ok(None);
+        return Ok(binaries);
     }
     let source = folder.join("source");
     if source.exists() {
@@ -78,7 +91,7 @@ pub fn build(profile: Profile) -> Result<Option<PathBuf>> {
     }
     fs::create_dir_all(&source)?;
     let archive = source.join("source.tar");
-    workspace::run(git(&["archive", COMMIT, "--output"]).arg(&archive))?;
+    workspace::run(git(&["archive", commit, "--output"]).arg(&archive))?;
     workspace::run(Command::new("tar").arg("-xf").arg(&archive).current_dir(&source))?;
 
     // In a shared target folder, cargo would take this checkout's crates for the released ones.
@@ -97,7 +110,7 @@ pub fn build(profile: Profile) -> Result<Option<PathBuf>> {
     }
     fs::rename(finished, &binaries)?;
     fs::remove_dir_all(source)?;
-    Ok(Some(binaries))
+    Ok(binaries)
 }
 
 fn git(arguments: &[&str]) -> Command {

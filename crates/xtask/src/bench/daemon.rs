@@ -1,8 +1,9 @@
-//! Reads a running daemon's memory use and context switches from `/proc`.
+//! Reads a running daemon's CPU time, memory use and context switches.
 
 use std::fs;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kubecred_testbed::Person;
 
 pub struct Daemon(u32);
@@ -10,6 +11,10 @@ pub struct Daemon(u32);
 impl Daemon {
     pub fn of(person: &Person) -> Result<Self> {
         person.daemon_pid().map(Self).context("no daemon is running")
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        cpu_seconds_of(self.0)
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {
@@ -31,6 +36,19 @@ impl Daemon {
         }
         Ok(total)
     }
+}
+
+/// The CPU time of a process, with that of its threads that have ended. `/proc` has this only in
+/// steps of 10 ms.
+#[expect(unsafe_code, reason = "rustix cannot name another process's clock")]
+pub fn cpu_seconds_of(process: u32) -> Result<f64> {
+    // This is the id that `clock_getcpuclockid` returns on Linux.
+    let clock = (!libc::clockid_t::try_from(process)? << 3) | 2;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    let status = unsafe { libc::clock_gettime(clock, &raw mut time) };
+    ensure!(status == 0, "process {process} has ended");
+    Ok(Duration::new(time.tv_sec.try_into()?, time.tv_nsec.try_into()?).as_secs_f64())
 }
 
 /// [`Daemon::peak_megabytes`] for any running process.

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use kubecred_testbed::rancher::User;
 use kubecred_testbed::{Generation, Person, Rancher};
 
+use super::compared::Compared;
 use super::timing;
 
 const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta1","spec":{"interactive":false}}"#;
@@ -19,16 +20,15 @@ pub const LATENCY: Duration = Duration::from_millis(100);
 
 pub struct Builds {
     pub current: Installation,
-    /// The build that `current` must not be worse than.
-    pub baseline: Installation,
+    /// The build that `current` must not be worse than, if `--baseline` names one.
+    pub baseline: Option<Installation>,
     /// The current plugin as it is packaged for Linux. `--binaries` may lack it.
     pub static_plugin: Option<PathBuf>,
 }
 
 impl Builds {
-    /// The current build, then the baseline.
-    pub fn both(&self) -> [&Installation; 2] {
-        [&self.current, &self.baseline]
+    pub fn each(&self) -> Compared<&Installation> {
+        Compared { current: &self.current, baseline: self.baseline.as_ref() }
     }
 }
 

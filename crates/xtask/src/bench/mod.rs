@@ -1,21 +1,26 @@
-//! `cargo xtask bench`: measures this checkout against its targets and against a baseline build.
+//! `cargo xtask bench`: measures this checkout against its targets and, if asked, another commit.
 //! docs/performance.md has the method and the figures.
 
 mod cleanup;
+mod compared;
 mod concurrent;
 mod daemon;
+mod fleet;
 mod installation;
 mod report;
 mod sections;
 mod timing;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use kubecred_testbed::tools;
 
 use crate::{dist, released, workspace};
+use concurrent::{Busy, join, wait_until_quiet};
 use installation::{Builds, Installation};
 use report::Report;
 use sections::Section;
@@ -25,9 +30,9 @@ pub struct Arguments {
     /// Run only these sections
     #[arg(value_enum, value_name = "SECTION")]
     sections: Vec<Section>,
-    /// Compare with this folder's kubecred and kubecred-exec
-    #[arg(long, value_name = "DIR")]
-    baseline: Option<PathBuf>,
+    /// Also compare with this commit, or with this folder's kubecred and kubecred-exec
+    #[arg(long, value_name = "COMMIT|DIR")]
+    baseline: Option<String>,
     /// Measure this folder's kubecred, kubecred-exec and examples/kubecred-exec (the static plugin)
     /// instead of building them
     #[arg(long, value_name = "DIR")]
@@ -39,22 +44,50 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     cleanup::supervise(|| measure(arguments))
 }
 
+/// The sections that mostly wait start together. The others then run one at a time.
 fn measure(arguments: &Arguments) -> Result<()> {
-    let (builds, mut report) = (builds(arguments)?, Report::default());
-    for section in Section::value_variants() {
-        if arguments.sections.is_empty() || arguments.sections.contains(section) {
-            section.run(&builds, &mut report)?;
+    let (builds, start) = (&builds(arguments)?, Instant::now());
+    let is_chosen = |it: &Section| arguments.sections.is_empty() || arguments.sections.contains(it);
+    let chosen = Section::value_variants().iter().copied().filter(is_chosen);
+    let (waiting, timed): (Vec<_>, Vec<_>) = chosen.partition(|section| section.mostly_waits());
+    let run = move |section: Section, busy: Option<Busy>| {
+        let mut report = Report::default();
+        section.run(builds, &mut report, busy).map(|()| report)
+    };
+    let mut report = Report::default();
+    thread::scope(|scope| {
+        let threads = wait_until_quiet(|busy| {
+            let spawn = |section| {
+                let busy = busy.clone();
+                scope.spawn(move || run(section, Some(busy)))
+            };
+            waiting.into_iter().map(spawn).collect::<Vec<_>>()
+        });
+        for section in timed {
+            println!("[{:.0} s] {}", start.elapsed().as_secs_f64(), section.name());
+            report.add(&run(section, None)?);
         }
-    }
+        for thread in threads {
+            report.add(&join(thread)?);
+        }
+        anyhow::Ok(())
+    })?;
+    println!("[{:.0} s] finished", start.elapsed().as_secs_f64());
     report.finish()
 }
 
+fn baseline(commit_or_folder: &str) -> Result<Installation> {
+    if Path::new(commit_or_folder).is_dir() {
+        return Installation::start(Path::new(commit_or_folder));
+    }
+    let commit = released::resolve(commit_or_folder)?;
+    let binaries = released::build_commit(&commit, released::Profile::Release)?;
+    Installation::start(&binaries)
+}
+
 fn builds(arguments: &Arguments) -> Result<Builds> {
-    let baseline = match &arguments.baseline {
-        Some(folder) => folder.clone(),
-        None => released::build(released::Profile::Release)?
-            .context("this clone lacks the released commit; pass --baseline DIR")?,
-    };
+    let baseline = arguments.baseline.as_deref().map(baseline).transpose();
+    let baseline = baseline.context("cannot use the baseline")?;
     let (current, static_plugin) = match &arguments.binaries {
         Some(folder) => (folder.clone(), folder.join("examples/kubecred-exec")),
         None => (workspace::build_release()?, dist::static_plugin()?),
@@ -64,7 +97,7 @@ fn builds(arguments: &Arguments) -> Result<Builds> {
     }
     Ok(Builds {
         current: Installation::start(&current).context("cannot use the binaries to measure")?,
-        baseline: Installation::start(&baseline).context("cannot use the baseline")?,
+        baseline,
         static_plugin: static_plugin.canonicalize().ok(),
     })
 }

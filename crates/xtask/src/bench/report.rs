@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::compared::Compared;
 use super::timing::{Series, median};
 
 /// The most that a warm call may take, as a multiple of the baseline's. Thousands of paired rounds
@@ -30,15 +31,22 @@ impl Report {
         println!("{what:<58} {value:>9}  at most {limit:<7} {verdict:<6}  {detail}");
     }
 
-    /// Judges the current build's value, and prints the baseline's beside it.
-    pub fn beside_baseline(&mut self, what: &str, values: [f64; 2], limit: f64, unit: &str) {
-        self.figure(what, values[0], limit, unit, &format!("baseline {:.1}{unit}", values[1]));
+    /// Judges the current build's value, and prints any baseline's beside it.
+    pub fn beside_baseline(&mut self, what: &str, values: Compared<f64>, limit: f64, unit: &str) {
+        self.figure(what, values.current, limit, unit, &describe_baseline(values, unit));
     }
 
-    /// Prints both builds' values of a figure that has no target.
-    pub fn note_beside_baseline(what: &str, values: [f64; 2], unit: &str) {
-        let [current, baseline] = values.map(|value| format!("{value:.1}{unit}"));
-        println!("{what:<58} {current:>9}  {:<23}  baseline {baseline}", "");
+    /// Prints each build's value of a figure that has no target.
+    pub fn note_beside_baseline(what: &str, values: Compared<f64>, unit: &str) {
+        let current = format!("{:.1}{unit}", values.current);
+        println!("{what:<58} {current:>9}  {:<23}  {}", "", describe_baseline(values, unit));
+    }
+
+    /// Judges the paired ratio of the current build's series to the baseline's, if there is one.
+    pub fn ratio_to_baseline(&mut self, what: &str, series: Compared<&Series>, limit: f64) {
+        if let Some(baseline) = series.baseline {
+            self.paired_ratio(&format!("{what} / baseline"), series.current, baseline, limit);
+        }
     }
 
     /// Judges the ratio of two series' medians.
@@ -59,17 +67,29 @@ impl Report {
         println!("{what:<58} {ratio:>8.3}x  {:<22}  {}", "", medians(measured, reference));
     }
 
-    /// Judges the current build's megabytes against `limit`, and against the baseline's.
-    pub fn memory(&mut self, what: &str, [current, baseline]: [f64; 2], limit: f64) {
+    /// Judges the current build's megabytes against `limit`, and against any baseline's.
+    pub fn memory(&mut self, what: &str, megabytes: Compared<f64>, limit: f64) {
+        let Compared { current, baseline } = megabytes;
         self.figure(what, current, limit, " MB", "");
-        let detail = format!("{current:.1} MB / {baseline:.1} MB");
-        self.figure("  the same / baseline", current / baseline, NOISY_TOLERANCE, "x", &detail);
+        if let Some(baseline) = baseline {
+            let detail = format!("{current:.1} MB / {baseline:.1} MB");
+            self.figure("  the same / baseline", current / baseline, NOISY_TOLERANCE, "x", &detail);
+        }
+    }
+
+    /// Adds the count of a section that ran on another thread.
+    pub fn add(&mut self, other: &Self) {
+        self.missed += other.missed;
     }
 
     pub fn finish(self) -> Result<()> {
         ensure!(self.missed == 0, "targets missed: {}", self.missed);
         Ok(())
     }
+}
+
+fn describe_baseline(values: Compared<f64>, unit: &str) -> String {
+    values.baseline.map(|value| format!("baseline {value:.1}{unit}")).unwrap_or_default()
 }
 
 fn median_of_ratios(measured: &Series, reference: &Series) -> f64 {

@@ -13,9 +13,9 @@ use kubecred_testbed::rancher::Cluster;
 use kubecred_testbed::{Lab, Person, Tool, k9s, tools};
 use serde_json::json;
 
-use crate::bench::concurrent::Pair;
+use crate::bench::concurrent::{Scenario, run_scenario};
 use crate::bench::installation::{Builds, Installation};
-use crate::bench::report::{Report, count};
+use crate::bench::report::Report;
 use crate::bench::timing::median;
 use crate::workspace;
 
@@ -42,11 +42,15 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     let (kube_client, lab) = (kube_client(builds)?, &Lab::start().context("no API server")?);
     lab.create("/api/v1/namespaces/default/configmaps", &json!({"metadata": {"name": CONFIG_MAP}}));
     thread::scope(|scope| {
-        let proxy = Pair::start(scope, builds, proxy_recovery);
-        let start = |trial| Pair::start(scope, builds, move |it| k9s_survives(it, lab, trial));
+        let proxy = Scenario::start(scope, builds, proxy_recovery);
+        let start = |trial| Scenario::start(scope, builds, move |it| k9s_survives(it, lab, trial));
         let trials: Vec<_> = (0..K9S_DELETIONS).map(start).collect();
-        let survived = trials.into_iter().map(Pair::finish).collect::<Result<Vec<_>>>()?;
-        let quit = [0, 1].map(|build| count(survived.iter().filter(|it| !it[build]).count()));
+        let mut quit = builds.each().map(|_| 0.0);
+        for trial in trials {
+            for (quit, survived) in quit.as_mut().zip(trial.finish()?) {
+                *quit += f64::from(!survived);
+            }
+        }
         report.beside_baseline("deletions of ten that k9s does not survive", quit, 0.0, "");
         let seconds = proxy.finish()?;
         report.beside_baseline("kubectl proxy works after a deletion within", seconds, 10.0, " s");
@@ -55,7 +59,7 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     let script = workspace::root().join("tests/clients/python_client.py");
     for (name, words) in [("Python", vec![python, script]), ("kube-rs", vec![kube_client])] {
         let scenario = |it: &Installation| added_milliseconds(it, &words);
-        let added = thread::scope(|scope| Pair::start(scope, builds, scenario).finish())?;
+        let added = run_scenario(builds, scenario)?;
         Report::note_beside_baseline(&format!("time added to each {name} request"), added, " ms");
     }
     Ok(())

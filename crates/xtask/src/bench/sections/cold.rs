@@ -1,6 +1,7 @@
 //! Times the first call after the daemon has stopped, which starts it and loads the store.
 
 use anyhow::Result;
+use kubecred_testbed::Person;
 
 use crate::bench::installation::{Builds, Installation};
 use crate::bench::report::{NOISY_TOLERANCE, Report};
@@ -10,23 +11,36 @@ const ROUNDS: usize = 100;
 const WARM_CALLS_PER_ROUND: usize = 20;
 
 pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
-    let (installations, people) = (builds.both(), builds.both().map(Installation::logged_in));
-    let call = |build: usize| installations[build].token_call(&people[build], &[]);
-    // This creates the leases, so that no timed call waits for the server.
-    time(&mut call(0))?;
-    time(&mut call(1))?;
-    let mut first = [0, 1].map(call).map(Series::new);
-    let mut warm = [0, 1].map(call).map(Series::new);
-    for round in 0..ROUNDS {
-        for build in [round % 2, 1 - round % 2] {
-            people[build].kubecred(&["daemon", "stop"]).success();
-            first[build].run_once()?;
-            for _ in 0..WARM_CALLS_PER_ROUND {
-                warm[build].run_once()?;
-            }
-        }
+    let mut calls = builds.each().try_map(Calls::prepare)?;
+    let mut order = Vec::from_iter(calls.as_mut());
+    for _ in 0..ROUNDS {
+        order.iter_mut().try_for_each(|calls| calls.run_once())?;
+        order.reverse();
     }
-    report.ratio("first call with no daemon / warm call", &first[0], &warm[0], 20.0);
-    report.paired_ratio("first call / baseline", &first[0], &first[1], NOISY_TOLERANCE);
+    let Calls { first, warm, .. } = &calls.current;
+    report.ratio("first call with no daemon / warm call", first, warm, 20.0);
+    report.ratio_to_baseline("first call", calls.as_ref().map(|it| &it.first), NOISY_TOLERANCE);
     Ok(())
+}
+
+struct Calls {
+    person: Person,
+    first: Series,
+    warm: Series,
+}
+
+impl Calls {
+    fn prepare(installation: &Installation) -> Result<Self> {
+        let person = installation.logged_in();
+        let call = || installation.token_call(&person, &[]);
+        // This creates the lease, so that no timed call waits for the server.
+        time(&mut call())?;
+        Ok(Self { first: Series::new(call()), warm: Series::new(call()), person })
+    }
+
+    fn run_once(&mut self) -> Result<()> {
+        self.person.kubecred(&["daemon", "stop"]).success();
+        self.first.run_once()?;
+        (0..WARM_CALLS_PER_ROUND).try_for_each(|_| self.warm.run_once())
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::bench::concurrent::Busy;
 use crate::bench::daemon::Daemon;
 use crate::bench::installation::{Builds, Installation};
 use crate::bench::report::Report;
@@ -15,18 +16,21 @@ const SETTLING_TIME: Duration = Duration::from_secs(35);
 /// Long enough to catch a timer that fires once a minute.
 const OBSERVED_TIME: Duration = Duration::from_secs(65);
 
-pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
-    let people = builds.both().map(Installation::logged_in);
-    for (installation, person) in builds.both().iter().zip(&people) {
+pub fn run(builds: &Builds, report: &mut Report, busy: Option<Busy>) -> Result<()> {
+    // Other sections change the builds' own doubles meanwhile.
+    let installations = builds.each().try_map(|build| Installation::start(&build.binaries))?;
+    let people = installations.as_ref().map(Installation::logged_in);
+    for (installation, person) in installations.as_ref().zip(people.as_ref()) {
         time(&mut installation.token_call(person, &["--ttl=5s"]))?;
     }
-    let (current, baseline) = (Daemon::of(&people[0])?, Daemon::of(&people[1])?);
+    let daemons = people.as_ref().try_map(Daemon::of)?;
+    drop(busy);
     sleep(SETTLING_TIME);
-    let before = current.context_switches()?;
+    let before = daemons.current.context_switches()?;
     sleep(OBSERVED_TIME);
-    let wake_ups = current.context_switches()? - before;
+    let wake_ups = daemons.current.context_switches()? - before;
     report.figure("idle daemon's wake-ups in 65 s", wake_ups, 0.0, "", "");
-    let megabytes = [current.resident_megabytes()?, baseline.resident_megabytes()?];
+    let megabytes = daemons.as_ref().try_map(Daemon::resident_megabytes)?;
     report.memory("idle daemon's resident memory", megabytes, 15.0);
     Ok(())
 }

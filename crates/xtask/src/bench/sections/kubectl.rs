@@ -14,7 +14,7 @@ use crate::bench::report::Report;
 use crate::bench::timing::{Series, command, interleave};
 
 const CLUSTER: &str = "c-m-bench";
-const ROUNDS: usize = 600;
+const ROUNDS: usize = 400;
 const LIMIT: f64 = 1.03;
 /// How a kubeconfig downloaded from Rancher names its plugin, which the shim replaces.
 const SHIM_COMMAND: &str = "command: rancher";

@@ -8,8 +8,7 @@ use anyhow::{Result, ensure};
 use kubecred_testbed::Person;
 use kubecred_testbed::rancher::Cluster;
 
-use super::round_trips;
-use crate::bench::concurrent::Pair;
+use crate::bench::concurrent::{Busy, Scenario, run_scenario};
 use crate::bench::installation::{Builds, Installation};
 use crate::bench::report::{Report, count};
 use crate::bench::timing::{command, time};
@@ -30,23 +29,25 @@ enum Poller {
     ShellLoop,
 }
 
-pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
+pub fn run(builds: &Builds, report: &mut Report, busy: Option<Busy>) -> Result<()> {
     let pollers = [("one program", Poller::Program), ("a shell loop", Poller::ShellLoop)];
     for (what, offers_http2) in [("HTTP/2", true), ("HTTP/1.1", false)] {
         let scenario = move |it: &Installation| connections(it, offers_http2);
-        let made = thread::scope(|scope| Pair::start(scope, builds, scenario).finish())?;
+        let made = run_scenario(builds, scenario)?;
         let what = format!("connections for 40 new clusters at once, {what}");
         report.beside_baseline(&what, made, 16.0, "");
     }
+    let start = Instant::now();
     thread::scope(|scope| {
-        let counting =
-            pollers.map(|(_, poller)| Pair::start(scope, builds, move |it| requests(it, poller)));
+        let counting = pollers
+            .map(|(_, poller)| Scenario::start(scope, builds, move |it| requests(it, poller)));
         let deleting = pollers
-            .map(|(_, poller)| Pair::start(scope, builds, move |it| replacement(it, poller)));
-        let [program, shell_loop] = deleting.map(Pair::finish);
+            .map(|(_, poller)| Scenario::start(scope, builds, move |it| replacement(it, poller)));
+        let [program, shell_loop] = deleting.map(Scenario::finish);
         let replacements = [program?, shell_loop?];
-        // The polling has ended, so nothing competes with the timed commands.
-        round_trips::run(builds, report)?;
+        // Once the counted polling has ended too, this section only sleeps.
+        sleep(POLLING_TIME.saturating_sub(start.elapsed()) + POLL_INTERVAL);
+        drop(busy);
         for (((name, _), counting), seconds) in pollers.iter().zip(counting).zip(replacements) {
             let counts = counting.finish()?;
             let what = format!("requests a minute while {name} polls 40 clusters");

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use kubecred_testbed::{Person, Running, desktop};
 
+use crate::bench::compared::Compared;
 use crate::bench::daemon::Daemon;
 use crate::bench::installation::{Builds, Installation};
 use crate::bench::report::{NOISY_TOLERANCE, Report};
@@ -13,80 +14,109 @@ use crate::bench::timing::{Series, WARM_ROUNDS, interleave, time};
 
 const FEW_LEASES: usize = 10;
 const MANY_LEASES: usize = 5000;
-const TTL_FLAG: &str = "--ttl=3m";
-/// A lease is renewed after about three fifths of its lifetime.
-const RENEWALS_BEGUN: Duration = Duration::from_secs(115);
+/// A lease's life is this long for each build, which is time enough to fill that build's daemons
+/// before the first renewal.
+const TTL_PER_BUILD: Duration = Duration::from_mins(1);
+/// A lease is renewed by this share of its life.
+const RENEWALS_BEGUN: f64 = 0.65;
 /// With fewer renewals during the timed calls, the figures would describe an idle daemon.
 const MIN_RENEWALS: usize = 50;
 
-pub fn run_with_file_store(builds: &Builds, report: &mut Report) -> Result<()> {
-    let people = builds.both().map(Installation::logged_in);
-    measure(builds, people.each_ref(), "file store", report)
-}
-
-pub fn run_with_sealed_store(builds: &Builds, report: &mut Report) -> Result<()> {
-    let [Some(current), Some(baseline)] = builds.both().map(Desktop::start) else { return Ok(()) };
-    measure(builds, [&current.person, &baseline.person], "sealed store", report)
-}
-
-/// A logged-in user with a keyring. Fields drop in order, so the daemon stops first.
-struct Desktop {
-    person: Person,
-    _keyring: Running,
-    _bus: Running,
-}
-
-impl Desktop {
-    fn start(installation: &Installation) -> Option<Self> {
-        let mut person = Person::new(&installation.binaries);
-        let bus = desktop::start_bus(&mut person)?;
-        let keyring = desktop::start_keyring(&person, Some("open sesame"));
-        person.set_env("KUBECRED_STORE", "keyring");
-        Some(Self { person: installation.log_in(person), _keyring: keyring, _bus: bus })
+pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
+    let ttl = TTL_PER_BUILD * if builds.baseline.is_some() { 2 } else { 1 };
+    let mut stores = vec![("file store", builds.each().try_map(|it| Holder::start(it, ttl))?)];
+    let sealed = builds.each().try_map(|build| Holder::start_sealed(build, ttl))?;
+    if let Compared { current: Some(current), baseline } = sealed {
+        stores.push(("sealed store", Compared { current, baseline: baseline.flatten() }));
     }
-}
-
-/// `people` are logged in with the current build and with the baseline.
-fn measure(builds: &Builds, people: [&Person; 2], store: &str, report: &mut Report) -> Result<()> {
-    let large = [(&builds.current, people[0]), (&builds.baseline, people[1])];
-    let small = (&builds.current, &builds.current.logged_in());
-    let start = Instant::now();
-    create_leases(&[small], FEW_LEASES)?;
+    let large: Vec<_> = stores.iter().flat_map(|(_, holders)| holders.as_ref()).collect();
+    let (small, start) = (Holder::start(&builds.current, ttl)?, Instant::now());
+    create_leases(&[&small], FEW_LEASES)?;
     create_leases(&large, MANY_LEASES)?;
-    sleep(RENEWALS_BEGUN.saturating_sub(start.elapsed()));
+    sleep(ttl.mul_f64(RENEWALS_BEGUN).saturating_sub(start.elapsed()));
 
-    let tokens_created = || builds.both().map(|it| it.rancher.tokens_created());
-    let mut series = [large[0], large[1], small].map(|(installation, person)| {
-        Series::new(installation.token_call(person, &["--cluster=c-0"]))
-    });
-    let before = tokens_created();
-    interleave(WARM_ROUNDS, &mut series)?;
-    let after = tokens_created();
-    // Read before `status`, whose long reply would raise the peak.
-    let peaks =
-        [Daemon::of(people[0])?.peak_megabytes()?, Daemon::of(people[1])?.peak_megabytes()?];
-    for (build, name) in ["current build", "baseline"].iter().enumerate() {
-        let (leases, renewals) = (count_leases(people[build])?, after[build] - before[build]);
+    let mut few = small.warm_calls();
+    let mut many: Vec<_> =
+        stores.iter().map(|(_, holders)| holders.as_ref().map(Holder::warm_calls)).collect();
+    let before: Vec<_> = large.iter().map(|holder| holder.tokens_created()).collect();
+    interleave(WARM_ROUNDS, many.iter_mut().flat_map(Compared::as_mut).chain([&mut few]))?;
+    for (holder, before) in large.iter().zip(before) {
+        let renewals = holder.tokens_created() - before;
         ensure!(
-            leases >= MANY_LEASES && renewals > MIN_RENEWALS,
-            "the {name} held only {leases} leases and renewed {renewals}; is the machine busy?"
+            renewals > MIN_RENEWALS,
+            "only {renewals} leases were renewed; is the machine busy?"
         );
     }
 
-    let [many, baseline, few] = &series;
-    report.ratio(&format!("warm call with 5,000 leases / with 10, {store}"), many, few, 1.2);
-    report.paired_ratio("warm call with 5,000 leases / baseline", many, baseline, NOISY_TOLERANCE);
-    report.memory(&format!("peak resident memory with 5,000 leases, {store}"), peaks, 40.0);
+    for ((store, holders), many) in stores.iter().zip(&many) {
+        let peaks = holders.as_ref().try_map(Holder::peak_megabytes)?;
+        let what = format!("warm call with 5,000 leases / with 10, {store}");
+        report.ratio(&what, &many.current, &few, 1.2);
+        report.ratio_to_baseline("warm call with 5,000 leases", many.as_ref(), NOISY_TOLERANCE);
+        report.memory(&format!("peak resident memory with 5,000 leases, {store}"), peaks, 40.0);
+    }
     Ok(())
 }
 
+/// A logged-in user with a double of their own. Fields drop in order, so the daemon stops first.
+struct Holder {
+    person: Person,
+    installation: Installation,
+    ttl_flag: String,
+    /// The keyring and the bus of a sealed store.
+    _services: Vec<Running>,
+}
+
+impl Holder {
+    fn start(build: &Installation, ttl: Duration) -> Result<Self> {
+        Self::log_in(build, Person::new(&build.binaries), ttl, Vec::new())
+    }
+
+    /// `None` if this machine has no keyring.
+    fn start_sealed(build: &Installation, ttl: Duration) -> Result<Option<Self>> {
+        let mut person = Person::new(&build.binaries);
+        let Some(bus) = desktop::start_bus(&mut person) else { return Ok(None) };
+        let keyring = desktop::start_keyring(&person, Some("open sesame"));
+        person.set_env("KUBECRED_STORE", "keyring");
+        Self::log_in(build, person, ttl, vec![keyring, bus]).map(Some)
+    }
+
+    fn log_in(
+        build: &Installation,
+        person: Person,
+        ttl: Duration,
+        services: Vec<Running>,
+    ) -> Result<Self> {
+        let installation = Installation::start(&build.binaries)?;
+        let (person, ttl_flag) = (installation.log_in(person), format!("--ttl={}s", ttl.as_secs()));
+        Ok(Self { person, installation, ttl_flag, _services: services })
+    }
+
+    fn warm_calls(&self) -> Series {
+        Series::new(self.installation.token_call(&self.person, &["--cluster=c-0"]))
+    }
+
+    fn tokens_created(&self) -> usize {
+        self.installation.rancher.tokens_created()
+    }
+
+    /// Fails unless the daemon holds all its leases.
+    fn peak_megabytes(&self) -> Result<f64> {
+        // Read before `status`, whose long reply would raise the peak.
+        let peak = Daemon::of(&self.person)?.peak_megabytes()?;
+        let leases = count_leases(&self.person)?;
+        ensure!(leases >= MANY_LEASES, "a daemon held only {leases} leases; is the machine busy?");
+        Ok(peak)
+    }
+}
+
 /// Alternates between the daemons, so that their leases fall due for renewal at the same times.
-fn create_leases(daemons: &[(&Installation, &Person)], count: usize) -> Result<()> {
+fn create_leases(holders: &[&Holder], count: usize) -> Result<()> {
     for index in 0..count {
         let cluster = format!("--cluster=c-{index}");
-        for (installation, person) in daemons {
+        for Holder { person, installation, ttl_flag, .. } in holders {
             installation.rancher.ensure_cluster(&format!("c-{index}"));
-            time(&mut installation.token_call(person, &[TTL_FLAG, &cluster]))?;
+            time(&mut installation.token_call(person, &[ttl_flag, &cluster]))?;
         }
     }
     Ok(())

@@ -1,20 +1,19 @@
-//! The part of `load` that times what a caller waits for: a new token, a login and a whole job.
+//! Times what a caller waits for: a new token, a login and a whole job.
 
 use std::fs::File;
 use std::process::Stdio;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use kubecred_testbed::Person;
 use kubecred_testbed::rancher::{ApiKey, Cluster};
 
-use crate::bench::concurrent::Pair;
+use crate::bench::concurrent::run_scenario;
 use crate::bench::installation::{Builds, Installation, LATENCY};
 use crate::bench::report::{Report, count};
 use crate::bench::timing::{command, median, time};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 /// The medians of an action's rounds.
 struct Cost {
@@ -24,22 +23,19 @@ struct Cost {
 }
 
 pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
-    let measure = |scenario: fn(&Installation) -> Result<Cost>| {
-        thread::scope(|scope| Pair::start(scope, builds, scenario).finish())
-    };
-    let round_trips = measure(new_cluster)?.map(|cost| cost.round_trips);
+    let round_trips = run_scenario(builds, new_cluster)?.map(|cost| cost.round_trips);
     report.beside_baseline("round trips for a new cluster's token", round_trips, 1.3, "");
-    for (what, costs) in [
-        ("a login", measure(login)?),
-        ("a job with a password", measure(password_job)?),
-        ("a job with an API key", measure(key_job)?),
+    // A limit on round trips is the count that the code needs, and a half for noise.
+    for (what, costs, max_round_trips, max_requests) in [
+        ("a login", run_scenario(builds, login)?, 6.5, 4.0),
+        ("a job with a password", run_scenario(builds, password_job)?, 10.5, 11.0),
+        ("a job with an API key", run_scenario(builds, key_job)?, 5.5, 6.0),
     ] {
-        let both = |figure: fn(&Cost) -> f64| costs.each_ref().map(figure);
-        let (round_trips, requests) = (both(|it| it.round_trips), both(|it| it.requests));
-        let limit = round_trips[1].ceil();
-        report.beside_baseline(&format!("round trips of {what}"), round_trips, limit, "");
-        report.beside_baseline("  its requests", requests, requests[1], "");
-        Report::note_beside_baseline("  its time", both(|it| it.milliseconds), " ms");
+        let each = |figure: fn(&Cost) -> f64| costs.as_ref().map(figure);
+        let (round_trips, requests) = (each(|it| it.round_trips), each(|it| it.requests));
+        report.beside_baseline(&format!("round trips of {what}"), round_trips, max_round_trips, "");
+        report.beside_baseline("  its requests", requests, max_requests, "");
+        Report::note_beside_baseline("  its time", each(|it| it.milliseconds), " ms");
     }
     Ok(())
 }

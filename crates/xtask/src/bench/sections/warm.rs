@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::compile::{RUST, STATIC_C, compile};
-use crate::bench::installation::{Builds, Installation};
+use crate::bench::installation::Builds;
 use crate::bench::report::{Report, WARM_TOLERANCE};
 use crate::bench::timing::{Series, WARM_ROUNDS, command, interleave};
 
@@ -14,13 +14,16 @@ const CREDENTIAL: &str = r#"{"apiVersion":"client.authentication.k8s.io/v1beta1"
 
 pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     let Builds { current, baseline, static_plugin } = builds;
-    // The comparison with the baseline has its own rounds. A daemon that is called more
-    // often than the other would answer faster, from the processor's caches.
-    let [person, baseline_person] = builds.both().map(Installation::logged_in);
-    let mut warm = Series::new(current.token_call(&person, &[]));
-    let mut baseline_warm = Series::new(baseline.token_call(&baseline_person, &[]));
-    interleave(WARM_ROUNDS, [&mut warm, &mut baseline_warm])?;
-    report.paired_ratio("warm call / baseline", &warm, &baseline_warm, WARM_TOLERANCE);
+    let person = current.logged_in();
+    if let Some(baseline) = baseline {
+        // This comparison has its own rounds. A daemon that is called more often than the other
+        // would answer faster, from the processor's caches.
+        let baseline_person = baseline.logged_in();
+        let mut warm = Series::new(current.token_call(&person, &[]));
+        let mut baseline_warm = Series::new(baseline.token_call(&baseline_person, &[]));
+        interleave(WARM_ROUNDS, [&mut warm, &mut baseline_warm])?;
+        report.paired_ratio("warm call / baseline", &warm, &baseline_warm, WARM_TOLERANCE);
+    }
 
     let series = |program: &Path, arguments| Series::new(command(&person, program, arguments));
     person.write(".aws/config", "[default]\nregion = us-east-1\n");
