@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_lifecycle::SaveUrgency;
+use kubecred_os::Peer;
 use kubecred_protocol::requests::Request;
 use kubecred_protocol::{Error, Line, Paths, RequestEnvelope, ResponseEnvelope, Result, StoreKind};
 use kubecred_sources::Sources;
@@ -41,7 +42,8 @@ impl InProcess {
             Agent::new(Sources::new(), store, stored, Mode::InProcess, runtime.handle().clone());
         runtime.spawn(run_tasks(agent.clone(), tasks));
         runtime.spawn(agent.saver.clone().run());
-        Ok(Self { session: Some(Session::new(agent.clone())), agent, runtime: Some(runtime) })
+        let session = Session::new(agent.clone(), Peer::current());
+        Ok(Self { session: Some(session), agent, runtime: Some(runtime) })
     }
 
     /// Returns a function that says what the current request is waiting for.

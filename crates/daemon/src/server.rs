@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use kubecred_os::Peer;
 use kubecred_protocol::requests::Message;
 use kubecred_protocol::{
     Error, HEARTBEAT_INTERVAL, Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, Version,
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 
 use crate::agent::Agent;
 use crate::session::{Session, handle};
-use crate::sys::Stream;
+use crate::sys::{Listener, Stream};
 use crate::waiting::WaitingFor;
 
 /// A caller writes its request as soon as it has connected, and reads the response at once.
@@ -40,8 +41,9 @@ impl SocketServer {
     /// Answers one request, and further ones for as long as the session holds a lock. `None`
     /// means that the connection failed.
     pub async fn serve(self: Arc<Self>, stream: Stream) -> Option<()> {
+        let peer = Listener::peer_pid(&stream).map(Peer::of).unwrap_or_default();
+        let mut session = Session::new(self.agent.clone(), peer);
         let mut stream = BufReader::with_capacity(2048, stream);
-        let mut session = Session::new(self.agent.clone());
         let mut line = self.read_first_line(&mut stream).await?;
         loop {
             let message = match decode(&line) {

@@ -7,8 +7,10 @@
 mod file_lock;
 mod files;
 pub mod machine;
+mod peer;
 mod refusal;
 pub mod signals;
+mod system_log;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -16,7 +18,9 @@ mod windows;
 
 pub use file_lock::FileLock;
 pub use files::{remove_temporary_files, replace_file, write_atomically};
+pub use peer::{Peer, ProcessId, SessionId};
 pub use refusal::Refusal;
+pub use system_log::write_to_system_log;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]

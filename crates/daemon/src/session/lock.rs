@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use kubecred_lifecycle::{TaskId, TaskOutput};
+use kubecred_os::Peer;
 use kubecred_protocol::{Error, Key, Label, Result};
 
 use crate::agent::Agent;
@@ -15,6 +16,9 @@ use crate::waiting::WaitingFor;
 /// The daemon's side of one connection.
 pub struct Session {
     pub(super) agent: Arc<Agent>,
+    /// The process that connected.
+    #[allow(dead_code, reason = "consent and the record are its first readers")]
+    pub peer: Peer,
     pub(super) lock: Option<HeldLock>,
     pub waiting_for: WaitingFor,
 }
@@ -25,8 +29,8 @@ pub(super) enum HeldLock {
 }
 
 impl Session {
-    pub fn new(agent: Arc<Agent>) -> Self {
-        Self { agent, lock: None, waiting_for: WaitingFor::default() }
+    pub fn new(agent: Arc<Agent>, peer: Peer) -> Self {
+        Self { agent, peer, lock: None, waiting_for: WaitingFor::default() }
     }
 
     pub fn holds_lock(&self) -> bool {

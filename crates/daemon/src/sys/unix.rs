@@ -45,6 +45,11 @@ impl Listener {
         }
     }
 
+    /// The id is 0 for a process outside this PID namespace.
+    pub fn peer_pid(stream: &Stream) -> Option<u32> {
+        stream.peer_cred().ok()?.pid()?.try_into().ok()
+    }
+
     /// Listens again if the socket's file was deleted.
     pub fn rebind_if_deleted(&mut self) {
         if !fs::metadata(self.paths.socket()).is_ok_and(|file| file.ino() == self.inode) {

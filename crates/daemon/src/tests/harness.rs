@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kubecred_os::Peer;
 use kubecred_protocol::requests::{
     CredentialResponse, GetCredential, Logout, LogoutResult, Request, SubmitLogin,
 };
@@ -70,7 +71,7 @@ impl Harness {
     }
 
     pub fn session(&self) -> Session {
-        Session::new(self.agent.clone())
+        Session::new(self.agent.clone(), Peer::current())
     }
 
     /// Sends one request on a new connection.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use clap::{Arg, ArgMatches};
+use kubecred_os::Peer;
 use kubecred_protocol::requests::CredentialResponse;
 use kubecred_protocol::{Capabilities, Issued, Key, Result};
 use kubecred_sources::{
@@ -66,7 +67,7 @@ async fn more_tasks_than_permits_all_get_their_parents() {
         Agent::new(sources, Store::in_memory(None), Vec::new(), Mode::User, Handle::current());
     tokio::spawn(run_tasks(agent.clone(), tasks));
     let call = |index| {
-        let mut session = Session::new(agent.clone());
+        let mut session = Session::new(agent.clone(), Peer::current());
         let request = get(&format!("fake root/{index}/leaf"), Capabilities::EXEC);
         async move { send(&mut session, request).await }
     };

@@ -1,12 +1,14 @@
 //! The daemon's end of its named pipe.
 
 use std::io;
+use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kubecred_os::{UserOnly, check_owner};
 use kubecred_protocol::Paths;
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
+use windows_sys::Win32::System::Pipes::GetNamedPipeClientProcessId;
 
 pub type Stream = NamedPipeServer;
 
@@ -44,6 +46,15 @@ impl Listener {
                 }
             }
         }
+    }
+
+    #[expect(unsafe_code, reason = "tokio does not tell who opened a pipe")]
+    pub fn peer_pid(stream: &Stream) -> Option<u32> {
+        let mut pid = 0;
+        // SAFETY: the handle is open, and the pointer is to a live integer.
+        let succeeded =
+            unsafe { GetNamedPipeClientProcessId(stream.as_raw_handle(), &raw mut pid) };
+        (succeeded != 0).then_some(pid)
     }
 
     #[expect(clippy::unused_self, reason = "a pipe cannot be deleted")]
