@@ -10,6 +10,7 @@
 //! `LeaseEntry::renewal_due` is then due at once. A check that fails changes no token.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{Key, Result, Timestamp, Validity};
@@ -17,7 +18,7 @@ use kubecred_protocol::{Key, Result, Timestamp, Validity};
 use crate::clock::shift_every_field;
 use crate::decision_input::DecisionInput;
 use crate::effects::{Effects, SaveUrgency, Tasks};
-use crate::lease_entry::{LeaseEntry, RunningClient};
+use crate::lease_entry::{LeaseEntries, LeaseEntry, RunningClient};
 use crate::login_entry::LoginEntry;
 use crate::task::{Task, TaskKind, TaskOutput};
 use crate::timers::is_due;
@@ -26,8 +27,6 @@ use crate::timing::{
     FAILED_BATCH_PAUSE, MAX_SINGLE_CHECKS, QUICK_CHECK_INTERVAL, REPEAT_CHECK_INTERVAL,
     RUNNING_CLIENT_WINDOW,
 };
-
-type LeaseEntries = BTreeMap<Key, LeaseEntry>;
 
 /// The schedule of checks. A method's `key` must be in its `leases`, and its `login` is the entry
 /// of that lease's login.
@@ -63,7 +62,7 @@ impl Checks {
         tasks: &mut Tasks,
     ) {
         let DecisionInput { now, spec, caller } = input;
-        let Some(entry) = leases.get_mut(&spec.key) else { return };
+        let Some(entry) = leases.get_mut(&spec.key).map(Arc::make_mut) else { return };
         let Some(token) = entry.token.as_ref().filter(|token| token.lasts(now, spec.min_ttl))
         else {
             return;
@@ -143,7 +142,7 @@ impl Checks {
             self.by_login.entry(login_key).or_default().batch_costly_until = now + batch_pause;
         }
         for (index, key) in task.keys().into_iter().enumerate() {
-            let Some(entry) = leases.get_mut(&key) else { continue };
+            let Some(entry) = leases.get_mut(&key).map(Arc::make_mut) else { continue };
             let state = &mut entry.unsaved_state;
             state.check_failure =
                 if state.is_exported { outage.clone().map(Box::new) } else { None };
@@ -207,7 +206,7 @@ impl Checks {
         let task = leases[&key].new_task(tasks.next_id(), key, kind, login);
         let mut covers_running_client = false;
         for key in task.keys() {
-            if let Some(entry) = leases.get_mut(&key) {
+            if let Some(entry) = leases.get_mut(&key).map(Arc::make_mut) {
                 entry.note_check_started(now, task.id);
                 covers_running_client |= entry.has_running_client(now);
             }
@@ -263,7 +262,7 @@ fn batch_of(
     let of_login = batch_login_key(&leases[&key]).into_iter().flat_map(|login_key| {
         leases.iter().filter(move |(_, entry)| entry.login_key == Some(login_key))
     });
-    of_login.map(|(key, entry)| (*key, entry)).filter(move |(_, entry)| {
+    of_login.map(|(key, entry)| (*key, entry.as_ref())).filter(move |(_, entry)| {
         let state = &entry.unsaved_state;
         // A server's token list may omit a token that was only just created.
         let is_old_enough =

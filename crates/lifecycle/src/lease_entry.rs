@@ -1,5 +1,6 @@
 //! The state of one lease key. The serialised names are part of the store's format.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,9 +19,12 @@ use crate::timing::{
     TOKEN_FILE_OVERLAP, TOLERANCE,
 };
 
+/// A snapshot shares the entries, so a save copies only those that change while it runs.
+pub type LeaseEntries = BTreeMap<Key, Arc<LeaseEntry>>;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LeaseEntry {
-    pub label: Arc<Label>,
+    pub label: Label,
     #[serde(rename = "login")]
     pub login_key: Option<Key>,
     pub token: Option<CachedLease>,
@@ -184,7 +188,7 @@ impl CachedLease {
 impl LeaseEntry {
     pub fn new(now: Timestamp, spec: &LeaseSpec) -> Self {
         Self {
-            label: Arc::new(spec.label.clone()),
+            label: spec.label.clone(),
             login_key: spec.login_key(),
             owning_export: spec.owning_export().cloned(),
             last_used: now,
@@ -269,7 +273,7 @@ impl LeaseEntry {
             id,
             key,
             login_key: self.login_key,
-            label: Label::clone(&self.label),
+            label: self.label.clone(),
             kind,
             runs_in_caller: false,
             login: login.and_then(LoginEntry::active).cloned(),

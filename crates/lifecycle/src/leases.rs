@@ -10,6 +10,7 @@
 //!    and a call that comes too soon after a failure gets that failure.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kubecred_protocol::{ErrorKind, Key, Lease, LeaseSpec, Result, Timestamp};
 
@@ -17,7 +18,7 @@ use crate::checks::Checks;
 use crate::clock::shift_every_field;
 use crate::decision_input::DecisionInput;
 use crate::effects::{Effects, SaveUrgency};
-use crate::lease_entry::{LeaseEntry, UnsavedState};
+use crate::lease_entry::{LeaseEntries, LeaseEntry, UnsavedState};
 use crate::logins::Logins;
 use crate::task::{Task, TaskOutput};
 use crate::timers::{Deadlines, Timers, earliest, is_due};
@@ -25,7 +26,7 @@ use crate::timers::{Deadlines, Timers, earliest, is_due};
 /// Leases read their logins, and never change them.
 #[derive(Default)]
 pub struct Leases {
-    entries: BTreeMap<Key, LeaseEntry>,
+    entries: LeaseEntries,
     checks: Checks,
     pub timers: Timers,
     random: fastrand::Rng,
@@ -39,16 +40,17 @@ impl Leases {
     }
 
     pub fn get(&self, key: Key) -> Option<&LeaseEntry> {
-        self.entries.get(&key)
+        self.entries.get(&key).map(Arc::as_ref)
     }
 
     pub fn get_mut(&mut self, key: Key) -> Option<&mut LeaseEntry> {
-        self.entries.get_mut(&key)
+        self.entries.get_mut(&key).map(Arc::make_mut)
     }
 
     /// Finds or adds the entry for `spec`, and fills in what a restart has forgotten.
     pub fn get_or_add(&mut self, now: Timestamp, spec: &LeaseSpec) -> &mut LeaseEntry {
-        let entry = self.entries.entry(spec.key).or_insert_with(|| LeaseEntry::new(now, spec));
+        let new_entry = || Arc::new(LeaseEntry::new(now, spec));
+        let entry = Arc::make_mut(self.entries.entry(spec.key).or_insert_with(new_entry));
         entry.unsaved_state.issued_in = Some(spec.issued_in);
         entry.unsaved_state.can_check = spec.can_check;
         entry.unsaved_state.can_check_batch = spec.can_check_batch;
@@ -63,11 +65,12 @@ impl Leases {
     }
 
     /// Adds an entry from a store.
-    pub fn restore(&mut self, key: Key, entry: LeaseEntry) {
-        self.entries.insert(key, LeaseEntry { unsaved_state: UnsavedState::default(), ..entry });
+    pub fn restore(&mut self, key: Key, mut entry: Arc<LeaseEntry>) {
+        Arc::make_mut(&mut entry).unsaved_state = UnsavedState::default();
+        self.entries.insert(key, entry);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, &LeaseEntry)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &Arc<LeaseEntry>)> {
         self.entries.iter().map(|(key, entry)| (*key, entry))
     }
 
@@ -76,7 +79,7 @@ impl Leases {
     }
 
     /// Removes the matching leases without revoking them, and returns those that had a token.
-    pub fn remove(&mut self, filter: impl Fn(&LeaseEntry) -> bool) -> Vec<LeaseEntry> {
+    pub fn remove(&mut self, filter: impl Fn(&LeaseEntry) -> bool) -> Vec<Arc<LeaseEntry>> {
         let mut with_token = Vec::new();
         for (key, entry) in self.entries.extract_if(.., |_, entry| filter(entry)) {
             self.timers.remove(key);
@@ -97,7 +100,7 @@ impl Leases {
         let mut keys = Vec::new();
         for (key, entry) in &mut self.entries {
             if entry.token.as_ref().is_some_and(|token| token_ids.contains(&token.lease.id)) {
-                entry.drop_revoked_token();
+                Arc::make_mut(entry).drop_revoked_token();
                 effects.save(SaveUrgency::Now);
                 keys.push(*key);
             }
@@ -140,7 +143,7 @@ impl Leases {
 
     /// Removes, renews or checks a lease if that is due, and sets its timer.
     pub fn reschedule(&mut self, now: Timestamp, key: Key, logins: &Logins, effects: &mut Effects) {
-        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let Some(entry) = self.entries.get_mut(&key).map(Arc::make_mut) else { return };
         let login = logins.get(entry.login_key);
         entry.token.take_if(|token| token.serve_until() <= now);
         let removable_at = entry.removable_at();
@@ -168,7 +171,7 @@ impl Leases {
         used_old_login: bool,
         effects: &mut Effects,
     ) {
-        let Some(entry) = self.entries.get_mut(&task.key) else { return };
+        let Some(entry) = self.entries.get_mut(&task.key).map(Arc::make_mut) else { return };
         // An entry that was removed and added again does not wait for this task.
         if entry.unsaved_state.issuing.take_if(|issue| issue.task == task.id).is_none() {
             return;
@@ -183,7 +186,7 @@ impl Leases {
 
     /// Forgets an issue task that will have no result.
     pub fn abandon_issue(&mut self, task: &Task) {
-        if let Some(entry) = self.entries.get_mut(&task.key) {
+        if let Some(entry) = self.get_mut(task.key) {
             entry.unsaved_state.issuing.take_if(|issue| issue.task == task.id);
         }
     }

@@ -20,7 +20,7 @@ use crate::view::View;
 pub struct Snapshot {
     pub taken_at: Timestamp,
     pub(crate) logins: Vec<(Key, StoredLogin)>,
-    pub(crate) leases: Vec<(Key, LeaseEntry)>,
+    pub(crate) leases: Vec<(Key, Arc<LeaseEntry>)>,
     #[serde(rename = "chores")]
     pub(crate) revocations: Vec<PendingRevocation>,
     #[serde(default, skip_serializing_if = "IssuedTokens::is_empty")]

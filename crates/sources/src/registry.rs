@@ -16,7 +16,8 @@ use crate::{
     oidc, rancher, service_account, wrap,
 };
 
-const MAX_CACHED_COMMAND_LINES: usize = 256;
+/// A parsed command line takes several kilobytes.
+const MAX_CACHED_COMMAND_LINES: usize = 64;
 
 type CommandLine = Arc<(clap::ArgMatches, CommonFlags)>;
 

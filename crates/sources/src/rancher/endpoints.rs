@@ -47,8 +47,10 @@ impl EndpointCache {
         cluster: &str,
         context: &TaskContext,
     ) -> Result<Result<Vec<Endpoint>, Absence>> {
-        let cached = self.found.get(&format!("{}/{cluster}", client.server), CACHE_TTL);
-        if let Some(endpoints) = cached.get() {
+        let key = format!("{}/{cluster}", client.server);
+        if let Some(cached) = self.found.find(&key, CACHE_TTL)
+            && let Some(endpoints) = cached.get()
+        {
             return Ok(Ok(endpoints.clone()));
         }
         let lookups = self.lookups.get(&login_token_key(context)?, LIST_TTL);
@@ -58,7 +60,7 @@ impl EndpointCache {
             Err(absence) => return Ok(Err(absence)),
         };
         if !endpoints.is_empty() {
-            cached.get_or_init(|| endpoints.clone());
+            self.found.get(&key, CACHE_TTL).get_or_init(|| endpoints.clone());
         }
         Ok(Ok(endpoints))
     }

@@ -14,6 +14,12 @@ use crate::TaskContext;
 pub struct Recent<T>(Mutex<HashMap<String, (Timestamp, Arc<T>)>>);
 
 impl<T: Default> Recent<T> {
+    /// Like [`Self::get`], but adds no entry.
+    pub fn find(&self, key: &str, max_age: Duration) -> Option<Arc<T>> {
+        let (made_at, value) = self.lock().get(key)?.clone();
+        is_recent(made_at, max_age).then_some(value)
+    }
+
     pub fn get(&self, key: &str, max_age: Duration) -> Arc<T> {
         let mut entries = self.lock();
         entries.retain(|_, (made_at, _)| is_recent(*made_at, max_age));
