@@ -1,13 +1,14 @@
 //! What commands print. Text from users and servers is shown as text, never as control codes.
 
-use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
-use comfy_table::{Table, presets};
 use jiff::tz::TimeZone;
 use kubecred_protocol::{Error, Result, Timestamp, printable};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use unicode_width::UnicodeWidthStr;
+
+const COLUMN_GAP: usize = 2;
 
 /// The `-o` flag of listing commands.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -30,19 +31,43 @@ impl Format {
     }
 }
 
-/// Writes to stdout without escaping. A closed pipe, as `| head` leaves, is not an error.
-pub fn bytes(bytes: &[u8]) -> Result<()> {
-    match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::permanent(format!("cannot write the output: {error}")))
+/// Stdout, for which a closed pipe, as `| head` leaves, is not an error.
+struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(bytes.len()),
         }
-        _ => Ok(()),
     }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Lets `write` write to stdout through a buffer, without escaping.
+pub fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut writer = BufWriter::new(Stdout);
+    let result = write(&mut writer).and_then(|()| writer.flush());
+    result.map_err(|error| Error::permanent(format!("cannot write the output: {error}")))
+}
+
+/// Writes to stdout without escaping.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    stream(|writer| writer.write_all(bytes))
 }
 
 /// Writes a line to stdout.
 pub fn line(text: &str) -> Result<()> {
-    bytes(format!("{}\n", printable(text)).as_bytes())
+    lines([text])
+}
+
+pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    stream(|writer| {
+        lines.into_iter().try_for_each(|line| writeln!(writer, "{}", printable(line.as_ref())))
+    })
 }
 
 /// Writes a line to stderr.
@@ -60,40 +85,74 @@ pub fn line_beside(format: Format, text: &str) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    let text = serde_json::to_string_pretty(value);
-    let text = text.map_err(|error| Error::permanent(error.to_string()))?;
-    // JSON requires only ASCII's control characters to be escaped, but a terminal obeys others.
-    let mut escaped = String::with_capacity(text.len() + 1);
-    for character in text.chars().chain(['\n']) {
-        if character > '~' && !printable(character.encode_utf8(&mut [0; 4])).starts_with(character)
-        {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
+    stream(|writer| {
+        serde_json::to_writer_pretty(JsonEscaper(writer), value)?;
+        writeln!(writer)
+    })
+}
+
+/// JSON requires only ASCII's control characters to be escaped, but a terminal obeys others.
+struct JsonEscaper<'a>(&'a mut dyn Write);
+
+impl Write for JsonEscaper<'_> {
+    /// `serde_json` never divides a character between two writes.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().all(|&byte| byte <= b'~') {
+            return self.0.write(bytes);
         }
+        for character in String::from_utf8_lossy(bytes).chars() {
+            if printable(character.encode_utf8(&mut [0; 4])).starts_with(character) {
+                write!(self.0, "{character}")?;
+            } else {
+                write!(self.0, "\\u{:04x}", u32::from(character))?;
+            }
+        }
+        Ok(bytes.len())
     }
-    bytes(escaped.as_bytes())
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Serialises an iterator as an array, without holding its items in memory.
+pub struct Sequence<I>(pub I);
+
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Sequence<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
+    }
 }
 
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
-    bytes(format!("{}\n", table_text(header, rows)).as_bytes())
+    lines(table_lines(header, Vec::from_iter(rows).into_iter()))
 }
 
-/// A table's lines, with their cells escaped.
-pub fn table_text<const N: usize>(
+/// A table's lines, with their cells escaped. The rows are made twice, first to measure the
+/// columns, so that a long table is never in memory.
+pub fn table_lines<const N: usize>(
     header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+    rows: impl Iterator<Item = [String; N]> + Clone,
+) -> impl Iterator<Item = String> {
+    let rows = std::iter::once(header.map(str::to_owned)).chain(rows);
+    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
+    let mut widths = [0; N];
+    for row in rows.clone() {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.width().max(*width);
+        }
     }
-    table.trim_fmt()
+    rows.map(move |row| {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line.push_str(cell);
+            line.push_str(&" ".repeat(width.saturating_sub(cell.width()) + COLUMN_GAP));
+        }
+        line.trim_end().to_owned()
+    })
 }
 
 /// A duration in its two largest units, such as `29d 23h` or `45s`.
@@ -118,9 +177,14 @@ pub fn short_duration(length: Duration) -> String {
 
 /// A time relative to now, such as `in 5m` or `2h ago`.
 pub fn relative(time: Timestamp) -> String {
-    match Timestamp::now() {
-        now if now < time => format!("in {}", duration(time.since(now))),
-        now => format!("{} ago", duration(now.since(time))),
+    relative_to(Timestamp::now(), time)
+}
+
+pub fn relative_to(now: Timestamp, time: Timestamp) -> String {
+    if now < time {
+        format!("in {}", duration(time.since(now)))
+    } else {
+        format!("{} ago", duration(now.since(time)))
     }
 }
 
@@ -152,6 +216,13 @@ pub fn count(count: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn columns_are_aligned_by_the_width_of_their_escaped_cells() {
+        let rows = [["東京", "a"], ["x\n", ""]].map(|row| row.map(str::to_owned));
+        let lines: Vec<_> = table_lines(["ID", "NOTE"], rows.into_iter()).collect();
+        assert_eq!(lines, ["ID    NOTE", "東京  a", "x\\n"]);
+    }
 
     #[test]
     fn a_duration_shows_its_two_largest_units() {
