@@ -71,9 +71,16 @@ impl SnapshotFlags {
         let (client, mut stored_tokens) = (self.connect(services)?, stored_tokens(services)?);
         let (server, namespace) = (client.endpoint.address(), self.namespace.clone());
         let (signer, accepted, mut secrets) = block_on(async {
-            let (signer, accepted) = self.read_keys(&client, &stored_tokens).await?;
-            let listing = list_legacy_secrets(&client, namespace.as_deref());
-            Ok((signer, accepted, if list_secrets { listing.await? } else { None }))
+            let listing = async {
+                if list_secrets {
+                    list_legacy_secrets(&client, namespace.as_deref()).await
+                } else {
+                    Ok(None)
+                }
+            };
+            let (keys, secrets) = tokio::join!(self.read_keys(&client, &stored_tokens), listing);
+            let (signer, accepted) = keys?;
+            Ok((signer, accepted, secrets?))
         })?;
         let empty_secrets = secrets.iter().flatten().filter(|secret| secret.token.is_none());
         let empty_secrets = empty_secrets.map(|secret| secret.name.to_string()).collect();
