@@ -1,14 +1,23 @@
 //! `admin audit`.
 
-use kubecred_testbed::rancher::{ApiKey, settings};
+use jiff::Timestamp;
+use kubecred_testbed::rancher::{ApiKey, Switch, settings};
 use kubecred_testbed::{Generation, PATIENCE, wait_until};
 use serde_json::{Value, json};
 
-use super::site::{DAY_MS, Site, days_ago, lease_of, with_site};
+use super::site::{DAY_MS, Site, days_ago, lease_of, set_of, with_site};
 use crate::support::{assert_has, person};
 
 fn findings(site: &Site<'_>) -> Vec<Value> {
     site.admin("audit -o json").json()["findings"].as_array().unwrap().clone()
+}
+
+fn finding(site: &Site<'_>, id: &str) -> Option<Value> {
+    findings(site).into_iter().find(|it| it["id"] == id)
+}
+
+fn names_in(finding: &Value) -> Value {
+    finding["users"].as_array().unwrap().iter().map(|user| user["name"].clone()).collect()
 }
 
 #[test]
@@ -41,6 +50,7 @@ fn each_finding_has_its_count_and_a_command_that_fixes_it() {
             ["unhashed", "serious", 109],
             ["outlives-maximum", "serious", 1],
             ["contradictory-settings", "serious", 1],
+            ["must-move", "warning", 1],
             ["downloaded-kubeconfigs", "warning", 1],
             ["inactive-user", "warning", 2],
             ["unused", "warning", 1],
@@ -61,30 +71,90 @@ fn each_finding_has_its_count_and_a_command_that_fixes_it() {
 }
 
 #[test]
-fn only_users_of_downloaded_kubeconfigs_must_move() {
+fn whoever_used_a_token_that_is_not_kubecreds_must_move() {
     with_site(Generation::V2_8, |site| {
-        let kubeconfig = |last_used: Option<i64>| json!({"kind": "kubeconfig", "ttl": 80 * DAY_MS, "lastUsedAt": last_used.map(days_ago)});
-        let must_move = || {
-            let found = findings(site).into_iter().find(|it| it["id"] == "downloaded-kubeconfigs");
-            let found = found.unwrap();
-            let names = found["users"].as_array().unwrap().iter().map(|user| user["name"].clone());
-            (names.collect::<Value>(), found["summary"].as_str().unwrap().to_owned())
-        };
-        site.plant("kubeconfig-ann", "u-ann", 60, &kubeconfig(None));
-        site.plant("kubeconfig-bob", "u-bob", 60, &kubeconfig(None));
-        let (users, summary) = must_move();
-        assert_eq!(users, json!(["ann", "bob"]), "the administrator uses kubecred");
-        assert_has(&summary, "may have to move");
-        assert_has(&site.admin("audit").stdout, "does not record last use");
+        let token = |kind: &str, last_used: Option<i64>| json!({"kind": kind, "ttl": 80 * DAY_MS, "lastUsedAt": last_used.map(days_ago)});
+        let named_by = |id| finding(site, id).as_ref().map_or(Value::Null, names_in);
+        site.plant("kubeconfig-ann", "u-ann", 60, &token("kubeconfig", None));
+        site.plant("kubeconfig-bob", "u-bob", 60, &token("kubeconfig", None));
+        assert_eq!(named_by("must-move"), json!(["ann", "bob"]), "the administrator uses kubecred");
+        let screen = site.admin("audit").stdout;
+        assert_has(&screen, "may have to move");
+        assert_has(&screen, "does not record last use");
 
-        site.plant("kubeconfig-ann", "u-ann", 60, &kubeconfig(Some(1)));
-        site.plant("kubeconfig-bob", "u-bob", 60, &kubeconfig(Some(45)));
+        site.plant("kubeconfig-ann", "u-ann", 60, &token("kubeconfig", Some(1)));
+        site.plant("kubeconfig-bob", "u-bob", 60, &token("kubeconfig", Some(45)));
+        site.plant("token-dashboard", "u-bob", 0, &token("session", Some(0)));
         let claim =
             json!({"description": lease_of("laptop", "kubeconfig-ann", "c1"), "ttl": DAY_MS});
         site.plant("token-claim", "u-bob", 0, &claim);
-        assert_eq!(must_move().0, json!(["ann"]));
+        assert_eq!(named_by("must-move"), json!(["ann"]));
+
+        site.plant("token-script", "u-bob", 9, &token("", Some(2)));
+        assert_eq!(named_by("must-move"), json!(["ann", "bob"]));
+        assert_eq!(named_by("downloaded-kubeconfigs"), json!(["ann"]));
+        site.admin("set kubeconfig-generate-token false --yes").success();
+        assert_eq!(named_by("must-move"), json!(["ann", "bob"]));
+        assert_eq!(named_by("downloaded-kubeconfigs"), Value::Null);
+
         site.plant("token-lease", "u-ann", 0, &claim);
-        assert_eq!(must_move().0, json!([]));
+        assert_eq!(named_by("must-move"), json!(["bob"]));
+        assert_eq!(site.listed("--not-kubecred"), set_of(["kubeconfig-bob", "token-script"]));
+        site.admin("revoke token-script --disable --yes").success();
+        assert_eq!(named_by("must-move"), Value::Null);
+    });
+}
+
+#[test]
+fn a_lease_that_lasts_over_a_day_is_a_finding() {
+    with_site(Generation::V2_12, |site| {
+        let ann = person();
+        ann.login(&site.rancher, &site.ann);
+        let server = format!("--server={}", site.rancher.host());
+        let lease = |ttl| ann.kubecred(&["token", &server, "--ttl", ttl]).success().token();
+        let day_long = lease("24h");
+        assert_eq!(finding(site, "long-lease"), None);
+        let longer = lease("25h");
+        let found = finding(site, "long-lease").unwrap();
+        assert_eq!(found["users"], json!([{"name": "ann", "id": "u-ann", "count": 1}]));
+        let command = found["command"].as_str().unwrap().strip_prefix("kubecred admin ").unwrap();
+        assert_has(&site.admin(&format!("{command} --yes")).success().stdout, "1 deleted");
+        assert_eq!([day_long, longer].map(|it| site.rancher.token(&it).is_some()), [true, false]);
+    });
+}
+
+#[test]
+fn the_json_records_what_was_audited_and_passes_no_check_that_it_could_not_make() {
+    with_site(Generation::V2_12, |site| {
+        let with_result = |audit: &Value, result: &str| -> Value {
+            let checks = audit["checks"].as_array().unwrap().iter();
+            checks.filter(|it| it["result"] == result).map(|it| it["id"].clone()).collect()
+        };
+        site.admin("set auth-token-max-ttl-minutes 60d --yes").success();
+        let started = Timestamp::now().as_second();
+        let audit = site.admin("audit --context lab -o json").json();
+        let time = |field: &str| audit[field].as_str().unwrap().parse::<Timestamp>().unwrap();
+        assert!((started..=Timestamp::now().as_second()).contains(&time("audited_at").as_second()));
+        assert_eq!(time("audited_at").duration_since(time("period_start")).as_hours(), 30 * 24);
+        assert_eq!(audit["server"], site.rancher.url());
+        assert_eq!(audit["server_version"], "v2.12.3");
+        assert_eq!(audit["kubecred_version"], env!("CARGO_PKG_VERSION"));
+        for (name, value) in [
+            (settings::MAX_TTL, "86400"),
+            (settings::SESSION_TTL, "960"),
+            (settings::GENERATE_TOKEN, "true"),
+            ("token-hashing", "false"),
+        ] {
+            assert_eq!(audit["settings"][name], value, "{name}");
+        }
+        assert_eq!(with_result(&audit, "failed"), json!(["unhashed", "downloaded-kubeconfigs"]));
+        assert_eq!(with_result(&audit, "passed").as_array().unwrap().len(), 10);
+
+        site.plant("token-silent", "u-ann", 60, &json!({"ttl": 60 * DAY_MS + DAY_MS / 2}));
+        assert_eq!(with_result(&site.admin("audit -o json").json(), "unknown"), json!(["unused"]));
+        site.rancher.switch_on(Switch::ExtUnavailable);
+        let passed = with_result(&site.admin("audit -o json").json(), "passed");
+        assert_eq!(passed, json!(["unreadable-setting", "contradictory-settings", "no-maximum"]));
     });
 }
 

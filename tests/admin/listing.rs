@@ -34,6 +34,8 @@ fn every_users_tokens_are_listed_filtered_and_counted() {
             ("--machine LAPTOP", set_of([&first, &lease])),
             (&format!("--login {first}"), set_of([&first, &lease])),
             ("--never-expiring", set_of([&ext])),
+            ("--lasts-over 1d --kind api-key", set_of([&ext, "token-long"])),
+            ("--not-kubecred", set_of([&ext, "token-old", "token-long"])),
             ("--expired", set_of(["token-old"])),
             ("--unused-for 30d", set_of(["token-old"])),
             ("--outlives-maximum", set_of(["token-long"])),
@@ -60,13 +62,54 @@ fn every_users_tokens_are_listed_filtered_and_counted() {
         assert_eq!(counts("user"), [json!(["ann", 2])]);
         assert_eq!(counts("machine"), [json!(["laptop", 2])]);
         assert_eq!(counts("kind"), [json!(["kubeconfig", 1]), json!(["kubecred-lease", 1])]);
-        assert_has(&site.admin("tokens --by user -o csv").success().stdout, "\nbob,u-bob,2,1,1\n");
+        assert_has(
+            &site.admin("tokens --by user -o csv").success().stdout,
+            "\nbob,u-bob,2,1,1,,1,\n",
+        );
 
         assert_has(&site.admin("tokens --machine lapto").failure().stderr, "--by machine");
         assert_has(&site.admin("tokens --user anne").failure().stderr, "no user named anne");
         assert_has(&site.admin("tokens --cluster prd").failure().stderr, "no cluster named prd");
         site.rancher.add_user_with("Ann", "a-long-password", Provider::OpenLdap);
         assert_has(&site.admin("tokens --user ann").failure().stderr, "Ann (u-annx), ann (u-ann)");
+    });
+}
+
+#[test]
+fn counting_by_user_shows_who_has_moved() {
+    with_site(Generation::V2_12, |site| {
+        let lease = |origin: &str, chain| {
+            let description = format!("kubecred lease on {origin}, chain {chain}");
+            json!({"description": description, "ttl": 5 * DAY_MS})
+        };
+        let used = |days| json!({"kind": "kubeconfig", "lastUsedAt": days_ago(days)});
+        for (name, user, age, fields) in [
+            ("token-a", "u-ann", 1, lease("laptop, first login token-key, version 0.10.0", "c1")),
+            ("token-b", "u-ann", 2, lease("laptop, first login token-key, version 0.9.0", "c1")),
+            ("token-c", "u-ann", 1, lease("desktop, first login token-x", "c2")),
+            ("token-expired", "u-ann", 9, lease("sold, first login token-y", "c3")),
+            ("token-key", "u-ann", 3, json!({"lastUsedAt": days_ago(0)})),
+            ("token-job", "u-ci", 0, lease("runner, first login token-z, job gitlab:4711", "c4")),
+            ("kubeconfig-a", "u-bob", 9, used(5)),
+            ("kubeconfig-b", "u-bob", 9, used(3)),
+            ("token-off", "u-bob", 9, json!({"enabled": false, "lastUsedAt": days_ago(1)})),
+        ] {
+            site.plant(name, user, age, &fields);
+        }
+        let groups = site.admin("tokens --by user -o json").success().json();
+        let [ann, bob] = [&groups[0], &groups[1]];
+        let machines =
+            json!([{"name": "desktop", "version": null}, {"name": "laptop", "version": "0.10.0"}]);
+        assert_eq!(json!([ann["machines"], ann["other_tokens"]]), json!([machines, 0]));
+        assert_eq!(json!([bob["machines"], bob["other_tokens"]]), json!([[], 2]));
+        assert_eq!(bob["other_last_used_at"], site.object("kubeconfig-b").unwrap()["lastUsedAt"]);
+        let table = site.admin("tokens --by user").success().stdout;
+        assert_has(&table, "desktop, laptop (0.10.0)");
+        assert_has(&table, &format!("({})", env!("CARGO_PKG_VERSION")));
+        assert!(table.lines().nth(2).unwrap().ends_with(" 3d ago"), "{table}");
+
+        assert_has(&site.admin("tokens --user u-ci").success().stdout, "job gitlab:4711");
+        assert_eq!(site.admin("tokens --user u-ci -o json").json()[0]["job"], "gitlab:4711");
     });
 }
 
@@ -83,6 +126,7 @@ fn other_peoples_text_stays_text() {
             "tokens -o json",
             "tokens -o csv",
             "tokens --by machine",
+            "tokens --by user",
             "tokens --by user -o csv",
             "audit",
             "audit -o json",
@@ -168,9 +212,16 @@ fn a_name_that_matches_nothing_or_several_things_is_an_error() {
                 assert_has(&site.admin(&format!("{command} {filters}")).failure().stderr, cause);
             }
         }
-        for filters in ["--user bob", "--user ann --cluster c-m-other", "--user ann --expired"] {
+        for filters in ["--user bob", "--user ann --cluster c-m-other"] {
             let outcome = site.admin(&format!("revoke {filters} --yes")).failure();
             assert_has(&outcome.stderr, "no token matches");
+        }
+        // A scheduled report or clean-up succeeds when no token meets its condition.
+        for filters in ["--expired", "--user ann --expired", "--kind session"] {
+            let list = site.admin(&format!("tokens {filters}")).success();
+            assert_has(&list.stdout, "No token matches.");
+            let plan = site.admin(&format!("revoke {filters} --yes")).success();
+            assert_has(&plan.stdout, "There is no token to delete");
         }
         assert_eq!(site.listed(&format!("--cluster {CLUSTER}")), set_of([&lease]));
     });

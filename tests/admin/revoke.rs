@@ -78,7 +78,8 @@ fn the_commands_own_credential_goes_last_when_it_is_named() {
         let lease = site.listed("--kind kubecred-lease").pop_first().unwrap();
         let names: Vec<_> = (0..20).map(|index| format!("token-{index}")).collect();
         site.plant_all(names.iter().cloned(), "u-ann", 0, &json!({}));
-        let outcome = site.admin(&format!("revoke {lease} {} --yes", names.join(" "))).success();
+        let outcome =
+            site.admin(&format!("revoke {lease} token-0 {} --yes", names.join(" "))).success();
         assert_has(&outcome.stdout, "21 deleted, 0 failed");
         assert!(site.rancher.requests_to("DELETE").last().unwrap().path.ends_with(&lease));
         let status = site.person.kubecred(&["status", "-o", "json"]).success().json();

@@ -6,12 +6,12 @@ use kubecred_testbed::rancher::settings::{
     DEFAULT_TTL, KUBECONFIG_MAX_TTL, KUBECONFIG_TTL, ListBehavior, MAX_TTL, SESSION_IDLE_TTL,
     SESSION_TTL,
 };
-use kubecred_testbed::rancher::{ApiKey, crds};
+use kubecred_testbed::rancher::{ApiKey, Switch, crds};
 use kubecred_testbed::{Generation, Terminal};
 use serde_json::json;
 
 use super::site::{Site, with_site};
-use crate::jobs::{key_job, password_job};
+use crate::jobs::{job, key_job, password_job};
 use crate::support::{Scene, assert_has};
 
 fn stored(site: &Site<'_>, name: &str) -> String {
@@ -66,6 +66,51 @@ fn a_change_is_explained_confirmed_and_takes_effect() {
 }
 
 #[test]
+fn a_lower_maximum_says_whose_keys_it_will_hit() {
+    with_site(Generation::V2_12, |site| {
+        let days = |days: u64| Some(Duration::from_hours(24 * days));
+        site.rancher.set_setting(KUBECONFIG_TTL, 60);
+        site.key(&site.ann, ApiKey { ttl: days(7), ..ApiKey::default() });
+        site.key(&site.ann, ApiKey { kind: Some("agent"), ..ApiKey::default() });
+        let bobs = [(false, days(8)), (true, None)]
+            .map(|(ext, ttl)| site.key(&site.bob, ApiKey { ext, ttl, ..ApiKey::default() }));
+        let plan = |value: &str| site.admin(&format!("set {MAX_TTL} {value} --dry-run")).success();
+
+        let text = plan("7d").stdout;
+        assert_has(&text, "This hits 2 API keys");
+        assert_has(&text, "every 7d: bob (2).");
+        let command = text.split("To list them: kubecred admin tokens").nth(1).unwrap();
+        assert_eq!(site.listed(command.lines().next().unwrap()), bobs.into());
+        let bob = json!({"name": "bob", "id": "u-bob", "count": 2});
+        assert_eq!(plan("7d -o json").json()["affected_users"], json!([bob]));
+        assert!(!plan("100d").stdout.contains("This hits"));
+
+        site.rancher.switch_on(Switch::ExtUnavailable);
+        assert_has(&plan("7d").stdout, "Cannot tell whose API keys this will hit");
+    });
+}
+
+#[test]
+fn under_a_short_maximum_a_jobs_key_ends_and_a_jobs_password_keeps_working() {
+    let (mut by_key, by_password) = (job(), password_job());
+    for scene in [&by_key, &by_password] {
+        scene.rancher.set_setting(KUBECONFIG_TTL, 8 * 60);
+        scene.rancher.set_setting(MAX_TTL, 7 * 24 * 60);
+    }
+    let longest = ApiKey { ttl: Some(Duration::from_hours(7 * 24)), ..ApiKey::default() };
+    let key = by_key.rancher.create_key(&by_key.ann, &longest);
+    by_key.person.set_env("KUBECRED_RANCHER_TOKEN", &key.bearer);
+    let run = |scene: &Scene| scene.person.kubecred(&["run", "--cluster=prod", "--", "true"]);
+    for scene in [&by_key, &by_password] {
+        run(scene).success();
+        scene.rancher.advance_clock(Duration::from_hours(8 * 24));
+    }
+    assert_has(&run(&by_key).failure().stderr, "refused API key");
+    run(&by_password).success();
+    assert!(by_password.rancher.tokens().is_empty());
+}
+
+#[test]
 fn forbidden_and_fixed_values_are_refused() {
     with_site(Generation::V2_12, |site| {
         let refuses = |name: &str, value: &str, cause: &str| {
@@ -98,7 +143,8 @@ fn forbidden_and_fixed_values_are_refused() {
 fn the_session_settings_follow_ranchers_webhook() {
     with_site(Generation::V2_15, |site| {
         let set = |name: &str, value: &str| site.admin(&format!("set {name} {value} --yes"));
-        let is_contradictory = || site.admin("audit -o json").stdout.contains("contradictory");
+        let is_contradictory =
+            || site.admin("audit -o json").json()["findings"].to_string().contains("contradictory");
         assert_has(&set(SESSION_IDLE_TTL, "0").failure().stderr, "does not accept 0");
         set(SESSION_TTL, "8h").success();
         assert!(stored(site, SESSION_TTL) == "480" && !is_contradictory());

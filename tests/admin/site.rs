@@ -41,6 +41,7 @@ pub fn with_site(generation: Generation, test: impl FnOnce(&Site<'_>)) {
     person.set_env("KUBECRED_LOG", "debug");
     person.write_kubeconfig(&std::fs::read_to_string(lab.admin_kubeconfig()).unwrap());
     person.login(&rancher, &admin);
+    wait_until("the login to have one token", PATIENCE, || rancher.tokens().len() == 1);
     let site = Site { person, rancher, ann, bob, lab: &lab };
     test(&site);
     // The store rightly holds the administrator's own tokens, but nobody else's.

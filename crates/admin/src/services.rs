@@ -7,6 +7,7 @@ use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
 use kubecred_protocol::{Credential, Invocation, Paths, Result, Selection, Status};
+use kubecred_sources::parse_account;
 use kubecred_sources::rancher::{GetTrust, Query};
 
 pub use crate::api::CredentialSource;
@@ -49,9 +50,21 @@ pub trait Services: Sync {
     fn note_deleted_tokens(&self, ids: &[&str]);
 }
 
+/// The flags that say which login a command is about. The program's other commands share them.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct AccountFlags {
+    /// The Rancher server, or its alias [default: the only one that you are logged in to]
+    #[arg(long, value_name = "HOST", display_order = 900)]
+    pub server: Option<String>,
+    /// Which of your logins to that server [default: default]
+    #[arg(long, value_name = "NAME", value_parser = parse_account, display_order = 901)]
+    pub account: Option<String>,
+}
+
 pub struct LoginChoice<'a> {
-    pub server: Option<&'a str>,
-    pub account: Option<&'a str>,
+    pub flags: &'a AccountFlags,
+    /// The positional form of `--server`.
+    pub host: Option<&'a str>,
     /// Whether the current context decides among several logins.
     pub may_use_current_context: bool,
 }

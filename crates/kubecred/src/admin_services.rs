@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kubecred_admin::services::{CredentialSource, Login, LoginChoice, Services};
+use kubecred_admin::services::{AccountFlags, CredentialSource, Login, LoginChoice, Services};
 use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
@@ -19,15 +19,19 @@ use crate::kubeconfig::note_deleted_tokens;
 use crate::rancher_contexts::login_arguments;
 use crate::selected_context::{ContextFlags, SelectedContext};
 
+/// Keeps a request below the size that the daemon accepts.
+const IDS_PER_REQUEST: usize = 10_000;
+
 pub struct AdminServices;
 
 impl Services for AdminServices {
     fn find_login(&self, choice: &LoginChoice<'_>) -> Result<Login> {
-        let selector = LoginSelector { server: None, account: choice.account.map(str::to_owned) };
+        let AccountFlags { server, account } = choice.flags.clone();
+        let selector = LoginSelector { server, account };
         let RancherAccount { server, account } = if choice.may_use_current_context {
-            selector.resolve_or_current(choice.server)?
+            selector.resolve_or_current(choice.host)?
         } else {
-            selector.resolve(choice.server)?
+            selector.resolve(choice.host)?
         };
         let arguments = login_arguments(server.as_str(), &account);
         Ok(Login { server, account, arguments })
@@ -83,7 +87,9 @@ impl Services for AdminServices {
         note_deleted_tokens(ids);
         // A daemon that starts later checks each lease before it serves it.
         if kubecred_daemon::is_listening(&client::existing_paths()) {
-            let _ = client::send(DropTokens(ids.iter().map(|&id| id.to_owned()).collect()));
+            for ids in ids.chunks(IDS_PER_REQUEST) {
+                let _ = client::send(DropTokens(ids.iter().map(|&id| id.to_owned()).collect()));
+            }
         }
     }
 }

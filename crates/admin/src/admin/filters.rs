@@ -36,6 +36,9 @@ pub struct Filters {
     /// The kubecred login that began with this token, and that token
     #[arg(long, value_name = "ID", value_parser = parse_token_name)]
     pub login: Option<String>,
+    /// Kubeconfig tokens and API keys that no kubecred login is known to use
+    #[arg(long)]
+    pub not_kubecred: bool,
     /// Tokens that never expire
     #[arg(long)]
     pub never_expiring: bool,
@@ -48,6 +51,9 @@ pub struct Filters {
     /// Tokens that will expire, but have a longer life than today's maximum
     #[arg(long)]
     pub outlives_maximum: bool,
+    /// Tokens whose whole life is longer than this, or has no end
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub lasts_over: Option<Duration>,
     /// Tokens of deactivated or deleted users
     #[arg(long)]
     pub inactive_user: bool,
@@ -63,6 +69,11 @@ impl Filters {
     pub fn take_whole_logins(&self) -> bool {
         let others = Self { user: None, machine: None, login: None, ..self.clone() };
         !self.is_empty() && others.is_empty()
+    }
+
+    /// Whether a filter is a condition, such as `--expired`, and not the name of something.
+    pub fn has_condition(&self) -> bool {
+        !Self { user: None, cluster: None, machine: None, login: None, ..self.clone() }.is_empty()
     }
 }
 

@@ -55,14 +55,21 @@ impl Lifetimes {
         self.unreadable().any(|setting| setting.id == name)
     }
 
+    pub fn unreadable_maximum(&self) -> Option<&Setting> {
+        let maximums = [SESSION_TTL, MAX_TTL, KUBECONFIG_MAX_TTL];
+        self.unreadable().find(|setting| maximums.contains(&setting.id.as_str()))
+    }
+
     /// Fails if [`Self::is_outlived_by`] would take an unreadable setting for no limit.
     pub fn require_readable_maximums(&self, target: &Target) -> Result<()> {
-        let maximums = [SESSION_TTL, MAX_TTL, KUBECONFIG_MAX_TTL];
-        let Some(setting) = self.unreadable().find(|it| maximums.contains(&it.id.as_str())) else {
-            return Ok(());
-        };
+        let Some(setting) = self.unreadable_maximum() else { return Ok(()) };
         Err(Error::permanent(describe_unreadable(setting))
             .hint(format!("first run `{}`", command_to_reset(setting, target))))
+    }
+
+    /// The value of a setting, unless it is empty or the server lacks it.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        Some(self.find(name)?.setting.value.as_str()).filter(|value| !value.is_empty())
     }
 
     pub fn generates_tokens(&self) -> bool {
@@ -93,7 +100,7 @@ impl Lifetimes {
             return None;
         }
         let maximum = self.limit(MAX_TTL)?;
-        token.ttl.is_none_or(|ttl| ttl > maximum).then_some(maximum)
+        lasts_over(token, maximum).then_some(maximum)
     }
 
     /// The contradictions that there are, or would be if one setting had the `changed` value.
@@ -143,6 +150,11 @@ impl Contradiction {
     pub fn command_to_lower(&self, target: &Target) -> String {
         target.command("set", &[&self.setting.id, &as_argument(Some(self.ceiling))])
     }
+}
+
+/// Whether the token's whole life is longer than `limit`, or has no end.
+pub fn lasts_over(token: &TokenRecord, limit: Duration) -> bool {
+    token.ttl.is_none_or(|ttl| ttl > limit)
 }
 
 pub fn describe_unreadable(setting: &Setting) -> String {

@@ -1,32 +1,32 @@
 //! `admin tokens`: every user's tokens, or counts of them.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 
-use kubecred_console::output::{self, name_and_id};
+use kubecred_console::output::{self, Sequence};
 use kubecred_console::runtime::block_on;
 use kubecred_protocol::Result;
-use serde::Serialize;
 
 use super::filters::Filters;
+use super::groups::{self, Grouping};
 use super::lifetimes::Lifetimes;
-use super::logins::Entry;
-use super::rows::{self, Row};
+use super::logins::{Entry, sort_key};
+use super::rows::{self, Row, Style};
 use super::selection::{Directory, Selector};
 use super::target::TargetFlags;
-use super::users::shorten;
+use super::users::Users;
 use crate::services::Services;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubecred admin tokens rancher.example.com --never-expiring
+  kubecred admin tokens --by user
   kubecred admin tokens --user ann --by machine
   kubecred admin tokens --context local -o csv > tokens.csv")]
 pub struct Arguments {
     /// The same as --server
     #[arg(conflicts_with_all = ["server", "context"])]
     host: Option<String>,
-    /// Count the tokens of each user, kind or machine
+    /// Count the tokens of each user, kind or machine; `user` also shows who has moved to kubecred
     #[arg(long, value_enum, value_name = "GROUP")]
     by: Option<Grouping>,
     /// The output format
@@ -38,46 +38,20 @@ pub struct Arguments {
     filters: Filters,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Grouping {
-    User,
-    Kind,
-    Machine,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Style {
-    #[default]
-    Table,
-    Json,
-    Csv,
-}
-
-#[derive(Default, Serialize)]
-struct Group<'a> {
-    /// `None` for the tokens that have no machine.
-    name: Option<&'a str>,
-    /// A user's id.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<&'a str>,
-    count: usize,
-    expired: usize,
-    never_expiring: usize,
-}
-
 pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
     let target = arguments.target.connect_to_read(services, arguments.host.as_deref())?;
     let (directory, mut selection) = block_on(async {
-        let directory = Directory::load(&target, &arguments.filters).await?;
-        let lifetimes = Lifetimes::load_if(arguments.filters.outlives_maximum, &target).await?;
+        let (directory, lifetimes) = tokio::join!(
+            Directory::load(&target, &arguments.filters),
+            Lifetimes::load_if(arguments.filters.outlives_maximum, &target)
+        );
+        let (directory, lifetimes) = (directory?, lifetimes?);
         let mut selector = Selector::new(&target, &directory, &arguments.filters, &lifetimes)?;
         let selection = selector.select().await?;
         Ok((directory, selection))
     })?;
     match arguments.by {
-        Some(by) => {
-            print_groups(&groups(&selection.entries, by, &directory), by, arguments.output)?;
-        }
+        Some(by) => groups::print(&selection.entries, by, &directory.users, arguments.output)?,
         None => print_tokens(&mut selection.entries, &directory, arguments.output)?,
     }
     selection.notes.iter().for_each(|note| output::message(note));
@@ -85,56 +59,24 @@ pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()>
 }
 
 fn print_tokens(entries: &mut [Entry], directory: &Directory, style: Style) -> Result<()> {
-    entries.sort_by_cached_key(|Entry { record, .. }| {
-        (directory.users.name(&record.user).to_lowercase(), record.user.clone(), record.created)
-    });
-    let rows = || entries.iter().map(|entry| Row::new(entry, directory)).collect::<Vec<_>>();
+    sort_by_owner_and_age(entries, &directory.users);
+    let rows = entries.iter().map(|entry| Row::new(entry, directory));
     match style {
-        Style::Json => output::json(&rows()),
-        Style::Csv => rows::print_csv(&Row::COLUMNS, &rows()),
+        Style::Json => output::json(&Sequence(rows)),
+        Style::Csv => rows::print_csv(&Row::COLUMNS, rows),
         Style::Table if entries.is_empty() => output::line("No token matches."),
-        Style::Table => output::bytes((rows::table(&*entries, directory) + "\n").as_bytes()),
+        Style::Table => output::lines(rows::table(entries.iter(), directory)),
     }
 }
 
-fn groups<'a>(entries: &'a [Entry], by: Grouping, directory: &'a Directory) -> Vec<Group<'a>> {
-    let mut groups = BTreeMap::new();
-    for Entry { record, login, .. } in entries {
-        let (name, id) = match by {
-            Grouping::User => (Some(directory.users.name(&record.user)), Some(&*record.user)),
-            Grouping::Kind => (Some(record.kind.name()), None),
-            Grouping::Machine => (login.as_ref().map(|login| &*login.machine), None),
-        };
-        let group = groups.entry((name, id)).or_insert(Group { name, id, ..Group::default() });
-        group.count += 1;
-        group.expired += usize::from(record.expired);
-        group.never_expiring += usize::from(record.ttl.is_none());
-    }
-    let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|group| Reverse(group.count));
-    groups
-}
-
-fn print_groups(groups: &[Group<'_>], by: Grouping, style: Style) -> Result<()> {
-    let (heading, keys) = match by {
-        Grouping::User => ("USER", &["name", "id"][..]),
-        Grouping::Kind => ("KIND", &["name"][..]),
-        Grouping::Machine => ("MACHINE", &["name"][..]),
-    };
-    let cells = |group: &Group<'_>| {
-        let name = group.name.map_or("-".into(), shorten);
-        let [count, expired, never_expiring] =
-            [group.count, group.expired, group.never_expiring].map(|it| it.to_string());
-        [name_and_id(Some(&name), group.id.unwrap_or(&name)), count, expired, never_expiring]
-    };
-    match style {
-        Style::Json => output::json(&groups),
-        Style::Csv => {
-            rows::print_csv(&[keys, &["count", "expired", "never_expiring"]].concat(), groups)
-        }
-        Style::Table => output::table(
-            [heading, "TOKENS", "EXPIRED", "NEVER EXPIRING"],
-            groups.iter().map(cells),
-        ),
-    }
+/// Sorts in place, with no key stored for each token.
+fn sort_by_owner_and_age(entries: &mut [Entry], users: &Users) {
+    let ids: BTreeSet<_> = entries.iter().map(|entry| entry.record.user.as_str()).collect();
+    let mut ids: Vec<_> = ids.into_iter().map(str::to_owned).collect();
+    ids.sort_by_cached_key(|id| users.name(id).to_lowercase());
+    let ranks: HashMap<_, usize> = ids.into_iter().zip(0..).collect();
+    entries.sort_unstable_by(|Entry { record: a, .. }, Entry { record: b, .. }| {
+        let by_owner_and_age = (ranks[&a.user], a.created).cmp(&(ranks[&b.user], b.created));
+        by_owner_and_age.then_with(|| sort_key(&a.id).cmp(&sort_key(&b.id)))
+    });
 }

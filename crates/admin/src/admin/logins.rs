@@ -2,96 +2,122 @@
 //!
 //! A user can write any description, so every link here is between tokens of one owner.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use kubecred_api::rancher::{Origin, TokenKind, TokenRecord};
+use kubecred_api::rancher::{EXT_PREFIX, Origin, TokenKind, TokenRecord};
 use kubecred_protocol::{Error, Result};
 
 use super::users::Users;
 
-/// A token with what the other tokens say about it.
+/// A token with what the other tokens say about it. A command may hold every token of a server, so
+/// an entry repeats nothing that the token's own description says.
 pub struct Entry {
     pub record: TokenRecord,
-    /// Set for a token that kubecred created, and for the first token of its login.
-    pub login: Option<LoginName>,
-    /// The kubecred logins that authenticate with this token. Several can share one API key.
-    pub dependent_logins: Vec<Chain>,
+    /// The kubecred logins that began with this token. Several can share one API key.
+    descendants: Box<[Descendant]>,
 }
 
-/// One kubecred login of the token's owner.
-#[derive(Clone)]
-pub struct Chain {
-    pub id: String,
-    pub machine: String,
-}
-
-#[derive(Clone)]
-pub struct LoginName {
-    pub machine: String,
-    pub first_token_id: String,
+struct Descendant {
+    chain_id: Box<str>,
+    machine: Box<str>,
+    version: Option<Box<str>>,
+    /// A login that has a token of its own no longer depends on its first token.
+    has_own_token: bool,
 }
 
 impl Entry {
+    /// An entry that [`link`] has yet to complete.
+    pub fn new(record: TokenRecord) -> Self {
+        Self { record, descendants: Box::default() }
+    }
+
+    /// Set for a token that kubecred created, and for the first token of its login.
+    pub fn login(&self) -> Option<Origin<'_>> {
+        self.record.origin().or_else(|| Some(self.origin_of(self.descendants.first()?)))
+    }
+
+    /// The kubecred logins that authenticate with this token.
+    pub fn dependent_logins(&self) -> impl Iterator<Item = Origin<'_>> {
+        let is_login_token = self.record.kind == TokenKind::KubecredLogin;
+        let own = if is_login_token { self.record.origin() } else { None };
+        let dependents = self.descendants.iter().filter(|login| !login.has_own_token);
+        dependents.map(|login| self.origin_of(login)).chain(own)
+    }
+
     /// Whether a kubecred login began with this token.
     pub fn is_first_token(&self) -> bool {
-        self.login.as_ref().is_some_and(|login| login.first_token_id == self.record.id)
+        self.login().is_some_and(|login| login.first_token_id == self.record.id)
+    }
+
+    /// Whether this is a kubeconfig token or an API key that no kubecred login is known to use.
+    pub fn is_outside_kubecred(&self) -> bool {
+        is_static(&self.record) && self.descendants.is_empty()
+    }
+
+    fn origin_of<'a>(&'a self, login: &'a Descendant) -> Origin<'a> {
+        Origin {
+            machine: &login.machine,
+            first_token_id: &self.record.id,
+            chain_id: &login.chain_id,
+            version: login.version.as_deref(),
+            job: None,
+        }
     }
 }
 
-pub fn link(tokens: Vec<TokenRecord>) -> Vec<Entry> {
-    // Both are keyed by the owner first.
-    let mut chains_of_first_token = HashMap::<(String, String), Vec<Chain>>::new();
+/// Whether the token is of a kind that people keep in a file or a variable.
+pub fn is_static(token: &TokenRecord) -> bool {
+    matches!(token.kind, TokenKind::Kubeconfig | TokenKind::ApiKey)
+}
+
+/// Sorts the entries by id, v3 tokens first, and tells each first token of its logins.
+pub fn link(entries: &mut [Entry]) {
+    entries.sort_unstable_by(|a, b| sort_key(&a.record.id).cmp(&sort_key(&b.record.id)));
     let mut chains_with_own_token = HashSet::new();
-    for token in &tokens {
-        let Some(origin) = token.origin() else { continue };
-        let key = (token.user.clone(), origin.first_token_id.to_owned());
-        let chains = chains_of_first_token.entry(key).or_default();
-        if !chains.iter().any(|chain| chain.id == origin.chain_id) {
-            chains.push(Chain::of(origin));
+    // Each pair is the index of a first token, and the index of a token that was made from it.
+    let mut links = Vec::new();
+    for (index, Entry { record, .. }) in entries.iter().enumerate() {
+        let Some(origin) = record.origin() else { continue };
+        if record.kind == TokenKind::KubecredLogin && record.is_live() {
+            chains_with_own_token.insert((record.user.clone(), origin.chain_id.to_owned()));
         }
-        if token.kind == TokenKind::KubecredLogin && token.is_live() {
-            chains_with_own_token.insert((token.user.clone(), origin.chain_id.to_owned()));
+        let wanted = sort_key(origin.first_token_id);
+        if let Ok(first) = entries.binary_search_by(|it| sort_key(&it.record.id).cmp(&wanted))
+            && entries[first].record.user == record.user
+        {
+            links.push((first, index));
         }
     }
-    let entry = |record: TokenRecord| {
-        let key = (record.user.clone(), record.id.clone());
-        let descendants = chains_of_first_token.get(&key).map_or(&[][..], Vec::as_slice);
-        let login = match record.origin() {
-            Some(origin) => Some(LoginName::new(origin.machine, origin.first_token_id)),
-            None => descendants.first().map(|chain| LoginName::new(&chain.machine, &record.id)),
+    // A chain's newest token has its present machine name and version.
+    links.sort_unstable_by_key(|&(first, index)| (first, Reverse(entries[index].record.created)));
+    for links in links.chunk_by(|a, b| a.0 == b.0) {
+        let first = links[0].0;
+        let owner = &entries[first].record.user;
+        let mut chain_ids = HashSet::new();
+        let origins = links.iter().filter_map(|&(_, index)| entries[index].record.origin());
+        let descendant = |origin: Origin<'_>| Descendant {
+            chain_id: origin.chain_id.into(),
+            machine: origin.machine.into(),
+            version: origin.version.map(Box::from),
+            has_own_token: chains_with_own_token.contains(&(owner.clone(), origin.chain_id.into())),
         };
-        // A login that has replaced its first token no longer depends on that token.
-        let has_moved_on = |chain: &Chain| {
-            chains_with_own_token.contains(&(record.user.clone(), chain.id.clone()))
-        };
-        let mut dependent_logins: Vec<_> =
-            descendants.iter().filter(|chain| !has_moved_on(chain)).cloned().collect();
-        if record.kind == TokenKind::KubecredLogin {
-            dependent_logins.extend(record.origin().map(Chain::of));
-        }
-        Entry { record, login, dependent_logins }
-    };
-    tokens.into_iter().map(entry).collect()
-}
-
-impl LoginName {
-    fn new(machine: &str, first_token_id: &str) -> Self {
-        Self { machine: machine.to_owned(), first_token_id: first_token_id.to_owned() }
+        let descendants =
+            origins.filter(|origin| chain_ids.insert(origin.chain_id)).map(descendant).collect();
+        entries[first].descendants = descendants;
     }
 }
 
-impl Chain {
-    fn of(origin: Origin<'_>) -> Self {
-        Self { id: origin.chain_id.to_owned(), machine: origin.machine.to_owned() }
-    }
+pub fn sort_key(id: &str) -> (bool, &str) {
+    (id.starts_with(EXT_PREFIX), id)
 }
 
 /// Whole logins: their chains, and the tokens that they began with. Chains that began with the
 /// same API key are separate logins.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LoginSet(HashMap<String, OwnedLogins>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct OwnedLogins {
     chain_ids: HashSet<String>,
     first_token_ids: HashSet<String>,

@@ -5,6 +5,7 @@
 
 mod audit;
 mod filters;
+mod groups;
 mod last_use;
 mod lifetimes;
 mod list;

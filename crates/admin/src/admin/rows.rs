@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kubecred_api::rancher::TokenKind;
 use kubecred_console::output::{self, name_and_id, to_timestamp};
-use kubecred_protocol::{Error, Result, printable};
+use kubecred_protocol::{Result, printable};
 use serde::Serialize;
 
 use super::logins::Entry;
@@ -23,6 +23,14 @@ const HEADER: [&str; 10] = [
     "NOTE",
 ];
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Style {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
 /// A token in `-o json` and `-o csv`.
 #[derive(Serialize)]
 pub struct Row<'a> {
@@ -41,11 +49,14 @@ pub struct Row<'a> {
     enabled: bool,
     hashed: bool,
     description: &'a str,
+    /// The version of kubecred.
+    version: Option<&'a str>,
+    job: Option<&'a str>,
 }
 
 impl<'a> Row<'a> {
     /// The names of the fields above, as a list with no rows still has a header.
-    pub const COLUMNS: [&'static str; 15] = [
+    pub const COLUMNS: [&'static str; 17] = [
         "name",
         "owner",
         "owner_id",
@@ -61,9 +72,12 @@ impl<'a> Row<'a> {
         "enabled",
         "hashed",
         "description",
+        "version",
+        "job",
     ];
 
-    pub fn new(Entry { record, login, .. }: &'a Entry, directory: &'a Directory) -> Self {
+    pub fn new(entry: &'a Entry, directory: &'a Directory) -> Self {
+        let (record, login) = (&entry.record, entry.login());
         let cluster = record.cluster.as_deref();
         Self {
             name: &record.id,
@@ -75,27 +89,35 @@ impl<'a> Row<'a> {
             created_at: record.created,
             expires_at: record.expires(),
             last_used_at: record.last_used,
-            machine: login.as_ref().map(|login| login.machine.as_str()),
-            login: login.as_ref().map(|login| login.first_token_id.as_str()),
+            machine: login.map(|login| login.machine),
+            login: login.map(|login| login.first_token_id),
             expired: record.expired,
             enabled: record.enabled,
             hashed: record.is_hashed,
             description: &record.description,
+            version: login.and_then(|login| login.version),
+            job: login.and_then(|login| login.job),
         }
     }
 }
 
-pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, directory: &Directory) -> String {
-    let relative = |time: Option<Timestamp>, absent: &str| {
-        time.map_or(absent.into(), |time| output::relative(to_timestamp(time)))
+/// The lines of a table.
+pub fn table<'a>(
+    entries: impl Iterator<Item = &'a Entry> + Clone,
+    directory: &'a Directory,
+) -> impl Iterator<Item = String> {
+    let now = kubecred_protocol::Timestamp::now();
+    let relative = move |time: Option<Timestamp>, absent: &str| {
+        time.map_or(absent.into(), |time| output::relative_to(now, to_timestamp(time)))
     };
-    let cells = |entry: &Entry| {
+    let cells = move |entry: &Entry| {
         let row = Row::new(entry, directory);
         let is_described = row.kind == TokenKind::ApiKey && !row.description.is_empty();
         let notes = [
             row.expired.then(|| "expired".into()),
             (!row.enabled).then(|| "disabled".into()),
             directory.users.inactivity(&entry.record).map(str::to_owned),
+            row.job.map(|job| format!("job {}", shorten(job))),
             is_described.then(|| format!("\"{}\"", shorten(row.description))),
         ];
         [
@@ -111,24 +133,25 @@ pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, directory: &Direc
             notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
         ]
     };
-    output::table_text(HEADER, entries.into_iter().map(cells))
+    output::table_lines(HEADER, entries.map(cells))
 }
 
 /// Prints these fields of each row, as they are in its JSON.
-pub fn print_csv(columns: &[&str], rows: &[impl Serialize]) -> Result<()> {
-    let failed = |error: csv::Error| Error::permanent(format!("cannot write CSV: {error}"));
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(columns).map_err(failed)?;
-    for row in rows {
-        let row = serde_json::to_value(row).expect("a row is plain data");
-        let cells = columns.iter().map(|&column| match &row[column] {
-            serde_json::Value::Null => String::new(),
-            serde_json::Value::String(text) => as_spreadsheet_text(text),
-            other => other.to_string(),
-        });
-        writer.write_record(cells).map_err(failed)?;
-    }
-    output::bytes(&writer.into_inner().expect("a write to memory succeeds"))
+pub fn print_csv(columns: &[&str], rows: impl Iterator<Item = impl Serialize>) -> Result<()> {
+    output::stream(|writer| {
+        let mut writer = csv::Writer::from_writer(writer);
+        writer.write_record(columns)?;
+        for row in rows {
+            let row = serde_json::to_value(row)?;
+            let cells = columns.iter().map(|&column| match &row[column] {
+                serde_json::Value::Null => String::new(),
+                serde_json::Value::String(text) => as_spreadsheet_text(text),
+                other => other.to_string(),
+            });
+            writer.write_record(cells)?;
+        }
+        writer.flush()
+    })
 }
 
 /// A spreadsheet runs a cell that starts with `=`, `+`, `-` or `@` as a formula, unless an

@@ -1,17 +1,17 @@
 //! Listing the server's tokens, and keeping those that match the filters.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use kubecred_api::rancher::{TokenKind, TokenRecord};
+use kubecred_api::rancher::TokenKind;
 use kubecred_console::output::{self, name_and_id};
 use kubecred_protocol::{Error, Result};
 
 use super::filters::Filters;
 use super::last_use::{Use, UsePeriod};
-use super::lifetimes::Lifetimes;
+use super::lifetimes::{Lifetimes, lasts_over};
 use super::logins::{self, Entry, FirstToken, LoginSet};
 use super::target::Target;
-use super::users::Users;
+use super::users::{Users, is_same_name};
 
 /// The names of the users and clusters that tokens refer to by id.
 pub struct Directory {
@@ -21,9 +21,11 @@ pub struct Directory {
 
 impl Directory {
     pub async fn load(target: &Target, filters: &Filters) -> Result<Self> {
-        let users = Users::load(&target.cluster).await?;
+        let (users, clusters) =
+            tokio::join!(Users::load(&target.cluster), target.cluster.cluster_names());
+        let users = users?;
         // Without the right to list clusters, tokens are shown with their clusters' ids.
-        let clusters = target.cluster.cluster_names().await.unwrap_or_else(|error| {
+        let clusters = clusters.unwrap_or_else(|error| {
             if filters.cluster.is_some() {
                 output::message(&format!("note: --cluster takes only an id: {error}"));
             }
@@ -56,6 +58,8 @@ pub struct Selection {
     pub own_logins: LoginSet,
     /// What the filters could not decide.
     pub notes: Vec<String>,
+    /// Whether `--unused-for` left out tokens whose use is unknown.
+    pub has_unjudged_tokens: bool,
     pub ext_error: Option<Error>,
 }
 
@@ -69,6 +73,7 @@ pub struct Selector<'a> {
     /// Known after the first selection, or at once if `--user` is an id.
     user_id: Option<String>,
     cluster_id: Option<String>,
+    own_logins: LoginSet,
     machine_logins: LoginSet,
     first_token: Option<FirstToken>,
     is_first_selection: bool,
@@ -93,6 +98,7 @@ impl<'a> Selector<'a> {
             lifetimes,
             user_id: filters.user.clone().filter(|text| directory.users.contains(text)),
             cluster_id: cluster_id.transpose()?,
+            own_logins: LoginSet::default(),
             machine_logins: LoginSet::default(),
             first_token: None,
             is_first_selection: true,
@@ -100,34 +106,47 @@ impl<'a> Selector<'a> {
     }
 
     pub async fn select(&mut self) -> Result<Selection> {
+        self.select_except(&HashSet::new()).await
+    }
+
+    /// Leaves out `known_ids`, which an earlier selection found.
+    pub async fn select_except(&mut self, known_ids: &HashSet<&str>) -> Result<Selection> {
         let now = self.target.cluster.now();
         let mut period = self.filters.unused_for.map(|length| UsePeriod::ending(now, length));
-        let mut tokens = Vec::new();
+        let (mut entries, mut ids_by_login_name) = (Vec::new(), BTreeSet::new());
         let listing = self.target.visit_tokens(|mut token| {
             if let Some(period) = &mut period {
                 period.observe(&token);
             }
-            if self.user_id.as_ref().is_none_or(|id| *id == token.user) {
+            // Nothing else needs the login name, so it is not kept.
+            if let (Some(name), Some(text)) = (token.login_name.take(), &self.filters.user)
+                && is_same_name(&name, text)
+            {
+                ids_by_login_name.insert(token.user.clone());
+            }
+            let is_users = self.user_id.as_ref().is_none_or(|id| *id == token.user);
+            if is_users && !known_ids.contains(token.id.as_str()) {
                 self.directory.users.classify(&mut token);
-                tokens.push(token);
+                entries.push(Entry::new(token));
             }
         });
         let mut selection = Selection { ext_error: listing.await?, ..Selection::default() };
         if let (Some(text), None) = (&self.filters.user, &self.user_id) {
-            let id = self.directory.users.find_id(text, &tokens)?;
-            tokens.retain(|token| token.user == id);
+            let id = self.directory.users.find_id(text, &ids_by_login_name)?;
+            entries.retain(|entry| entry.record.user == id);
             self.user_id = Some(id);
         }
-        let mut entries = logins::link(tokens);
+        logins::link(&mut entries);
         self.find_logins(&entries, &mut selection)?;
         if std::mem::take(&mut self.is_first_selection) && selection.ext_error.is_none() {
             self.check_names(&entries)?;
         }
-        entries.retain(|entry| self.matches(&entry.record));
-        if let Some(period) = &period {
-            selection.notes.extend(retain_unused(&mut entries, period));
+        entries.retain(|entry| self.matches(entry));
+        if let Some(note) = period.and_then(|period| retain_unused(&mut entries, &period)) {
+            selection.notes.push(note);
+            selection.has_unjudged_tokens = true;
         }
-        Ok(Selection { entries, ..selection })
+        Ok(Selection { entries, own_logins: self.own_logins.clone(), ..selection })
     }
 
     /// A misspelt name must not look like a user, cluster, machine or login that has no tokens.
@@ -170,7 +189,7 @@ impl<'a> Selector<'a> {
         let credential_ids = self.target.credential_ids();
         for Entry { record, .. } in entries {
             if credential_ids.contains(&record.id) {
-                selection.own_logins.add_login_of(record);
+                self.own_logins.add_login_of(record);
             }
             let machines = self.filters.machine.as_ref().zip(record.origin());
             if machines.is_some_and(|(name, origin)| name.eq_ignore_ascii_case(origin.machine)) {
@@ -186,28 +205,31 @@ impl<'a> Selector<'a> {
         Ok(())
     }
 
-    /// A login that has been idle for some hours has no lease left to say where it is.
+    /// An API key says nothing of its machine, once an idle login's leases have been purged.
     fn note_on_unnamed_machines(&self, entries: &[Entry]) -> Option<String> {
         let user = self.directory.users.name(self.user_id.as_ref()?);
-        let is_unnamed = |Entry { record, login, .. }: &&Entry| {
-            login.is_none() && record.is_live() && record.kind != TokenKind::System
+        let is_unnamed = |entry: &&Entry| {
+            let token = &entry.record;
+            entry.login().is_none() && token.is_live() && token.kind != TokenKind::System
         };
         let count = entries.iter().filter(is_unnamed).count();
         (count > 0).then(|| {
             format!(
-                "{user} also has {} with no machine, such as a downloaded kubeconfig's or an idle \
-                 login's. To include those, leave out --machine.",
+                "{user} also has {} with no machine, such as a downloaded kubeconfig's or an API \
+                 key. To include those, leave out --machine.",
                 output::count(count, "working token")
             )
         })
     }
 
-    fn matches(&self, token: &TokenRecord) -> bool {
-        let (filters, users) = (self.filters, &self.directory.users);
+    fn matches(&self, entry: &Entry) -> bool {
+        let (token, filters, users) = (&entry.record, self.filters, &self.directory.users);
         (filters.kinds.is_empty() || filters.kinds.contains(&token.kind))
             && (self.cluster_id.is_none() || self.cluster_id == token.cluster)
             && (filters.machine.is_none() || self.machine_logins.contains(token))
             && (filters.login.is_none() || self.first_token.iter().any(|it| it.began(token)))
+            && (!filters.not_kubecred || entry.is_outside_kubecred())
+            && filters.lasts_over.is_none_or(|limit| lasts_over(token, limit))
             && (!filters.never_expiring || token.ttl.is_none())
             && (!filters.expired || token.expired)
             && (!filters.outlives_maximum || self.lifetimes.is_outlived_by(token))

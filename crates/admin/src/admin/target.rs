@@ -12,10 +12,10 @@ use kubecred_console::output;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Error, ErrorKind, Result};
 use kubecred_sources::rancher::{GetTrust, Query};
-use kubecred_sources::{Sources, network_config, parse_account, shell_words};
+use kubecred_sources::{Sources, network_config, shell_words};
 
 use crate::api::{CredentialSource, LocalCluster, ResourceClient};
-use crate::services::{Login, LoginChoice, Services};
+use crate::services::{AccountFlags, Login, LoginChoice, Services};
 
 /// A shorter `Retry-After` is not worth a message.
 const MIN_REPORTED_PAUSE: Duration = Duration::from_secs(3);
@@ -25,16 +25,12 @@ pub struct TargetFlags {
     /// Use this kubeconfig context, which must reach the cluster `local`, instead of a login
     #[arg(long, value_name = "NAME", conflicts_with_all = ["server", "account"])]
     #[arg(display_order = 890, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub context: Option<String>,
+    context: Option<String>,
     /// The file of that context [default: those in KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE", requires = "context", display_order = 891)]
     kubeconfig: Option<PathBuf>,
-    /// The Rancher server, or its alias [default: the only one that you are logged in to]
-    #[arg(long, value_name = "HOST", display_order = 900)]
-    pub server: Option<String>,
-    /// Which of your logins to that server [default: default]
-    #[arg(long, value_name = "NAME", value_parser = parse_account, display_order = 901)]
-    account: Option<String>,
+    #[command(flatten)]
+    login: AccountFlags,
 }
 
 pub struct Target {
@@ -48,6 +44,10 @@ pub struct Target {
 }
 
 impl TargetFlags {
+    pub fn names_server(&self) -> bool {
+        self.context.is_some() || self.login.server.is_some()
+    }
+
     /// Among several logins, the current context decides.
     pub fn connect_to_read(
         &self,
@@ -66,7 +66,7 @@ impl TargetFlags {
         services: &'static dyn Services,
         host: Option<&str>,
     ) -> Result<Target> {
-        if host.is_some() && (self.context.is_some() || self.server.is_some()) {
+        if host.is_some() && self.names_server() {
             return Err(Error::permanent("the server is named twice")
                 .hint("give only one of HOST, --server and --context"));
         }
@@ -74,11 +74,7 @@ impl TargetFlags {
     }
 
     fn login_choice<'a>(&'a self, host: Option<&'a str>) -> LoginChoice<'a> {
-        LoginChoice {
-            server: host.or(self.server.as_deref()),
-            account: self.account.as_deref(),
-            may_use_current_context: false,
-        }
+        LoginChoice { flags: &self.login, host, may_use_current_context: false }
     }
 
     fn connect(&self, services: &'static dyn Services, login: &LoginChoice<'_>) -> Result<Target> {

@@ -41,19 +41,17 @@ impl Users {
         self.by_id.get(id).map_or(id, User::name)
     }
 
-    /// The id of the user with this id, username, display name, principal or login name. Only
-    /// `tokens` record the name that a user of another provider logs in with. Text that names nobody
-    /// is returned as it is, since it may be the id of a deleted user.
-    pub fn find_id(&self, text: &str, tokens: &[TokenRecord]) -> Result<String> {
+    /// The id of the user with this id, username, display name or principal, or among
+    /// `ids_by_login_name`: only tokens record the name that a user of another provider logs in with.
+    /// Text that names nobody is returned as it is, since it may be the id of a deleted user.
+    pub fn find_id(&self, text: &str, ids_by_login_name: &BTreeSet<String>) -> Result<String> {
         if self.contains(text) {
             return Ok(text.to_owned());
         }
-        let lowercase = text.to_lowercase();
-        let is_wanted = |name: &str| name.to_lowercase() == lowercase;
+        let is_wanted = |name: &str| is_same_name(name, text);
         let users = self.by_id.values().filter(|user| names_of(user).any(is_wanted));
-        let tokens = tokens.iter().filter(|it| it.login_name.as_deref().is_some_and(is_wanted));
         let mut ids: BTreeSet<_> = users.map(|user| user.id.as_str()).collect();
-        ids.extend(tokens.map(|token| token.user.as_str()));
+        ids.extend(ids_by_login_name.iter().map(String::as_str));
         if ids.len() > 1 {
             let list = self.with_ids(ids.into_iter());
             return Err(Error::permanent(format!("several users are named {text}: {list}"))
@@ -85,6 +83,11 @@ impl Users {
         }
     }
 
+    /// Whether Rancher would accept the token now.
+    pub fn can_use(&self, token: &TokenRecord) -> bool {
+        token.is_live() && self.inactivity(token).is_none()
+    }
+
     /// Names the counts that are not zero, and puts the largest first.
     pub fn ranked<'a>(&self, counts: impl IntoIterator<Item = (&'a str, usize)>) -> Vec<UserCount> {
         let named =
@@ -93,6 +96,10 @@ impl Users {
         ranked.sort_by(|a, b| (b.count, &a.name, &a.id).cmp(&(a.count, &b.name, &b.id)));
         ranked
     }
+}
+
+pub fn is_same_name(first: &str, second: &str) -> bool {
+    first.to_lowercase() == second.to_lowercase()
 }
 
 /// A principal such as `keycloak_user://sam` counts both whole and as `sam`.

@@ -1,6 +1,7 @@
 //! Every user's tokens, and the server's users and settings, as an administrator reaches them:
 //! through the Kubernetes API of the cluster `local`, in which Rancher runs.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use kubecred_api::rancher::settings::{self, TOKEN_HASHING};
@@ -19,6 +20,9 @@ use super::resource_client::{Lookup, Resource, ResourceClient};
 /// values are Go durations, and a session may not last longer.
 pub const RETENTION_SETTINGS: [&str; 2] =
     ["disable-inactive-user-after", "delete-inactive-user-after"];
+
+pub const SERVER_URL: &str = "server-url";
+pub const SERVER_VERSION: &str = "server-version";
 
 const V3_TOKENS: Resource = management("tokens", 4000);
 const EXT_TOKENS: Resource = Resource { group: "ext.cattle.io", version: "v1", ..V3_TOKENS };
@@ -41,11 +45,15 @@ impl LocalCluster {
         self.0.server_time()
     }
 
-    /// Calls `visit` for each v3 token, and then for each ext token. The ext API can fail while the
-    /// rest of the server works, so its error is returned as a value.
-    pub async fn visit_tokens(&self, mut visit: impl FnMut(TokenRecord)) -> Result<Option<Error>> {
-        self.list(V3_TOKENS, |json| visit(self.record(json))).await?;
-        Ok(self.visit_ext_tokens(visit).await.err())
+    /// Calls `visit` for each token of both APIs. The ext API can fail while the rest of the server
+    /// works, so its error is returned as a value.
+    pub async fn visit_tokens(&self, visit: impl FnMut(TokenRecord)) -> Result<Option<Error>> {
+        let visit = RefCell::new(visit);
+        let v3 = self.list(V3_TOKENS, |json| visit.borrow_mut()(self.record(json)));
+        let ext =
+            async { Ok(self.visit_ext_tokens(|token| visit.borrow_mut()(token)).await.err()) };
+        let ((), ext_error) = tokio::try_join!(v3, ext)?;
+        Ok(ext_error)
     }
 
     async fn visit_ext_tokens(&self, mut visit: impl FnMut(TokenRecord)) -> Result<()> {
@@ -131,12 +139,14 @@ impl LocalCluster {
         Ok(names)
     }
 
-    /// The token settings and [`RETENTION_SETTINGS`] that this version of Rancher has.
+    /// The token settings and [`RETENTION_SETTINGS`] that this version of Rancher has, and its
+    /// address and version.
     pub async fn settings(&self) -> Result<Vec<SettingObject>> {
         let mut found = Vec::new();
         let keep = |setting: SettingJson| {
             if settings::ALL.contains(&setting.name())
                 || RETENTION_SETTINGS.contains(&setting.name())
+                || [SERVER_URL, SERVER_VERSION].contains(&setting.name())
             {
                 found.push(setting.into());
             }

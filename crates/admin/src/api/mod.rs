@@ -7,7 +7,7 @@ mod resign;
 mod resource_client;
 mod secrets;
 
-pub use local_cluster::{LocalCluster, RETENTION_SETTINGS};
+pub use local_cluster::{LocalCluster, RETENTION_SETTINGS, SERVER_URL, SERVER_VERSION};
 pub use objects::{SettingObject, User};
 pub use resign::{ResignOutcome, Resigner};
 pub use resource_client::{CredentialSource, ResourceClient};

@@ -101,6 +101,7 @@ impl Rancher {
         let rancher = Self { server, azure, endpoints: Mutex::default(), state, pki, host_name };
         rancher.state().url = rancher.url();
         rancher.set_setting(settings::SERVER_URL, rancher.url());
+        rancher.set_setting_from_env(settings::SERVER_VERSION, generation.version());
         rancher.set_setting(settings::CACERTS, rancher.pki.ca_pem());
         rancher
     }

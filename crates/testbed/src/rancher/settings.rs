@@ -20,9 +20,10 @@ pub const DISABLE_INACTIVE_AFTER: &str = "disable-inactive-user-after";
 pub const DELETE_INACTIVE_AFTER: &str = "delete-inactive-user-after";
 pub const CACERTS: &str = "cacerts";
 pub const SERVER_URL: &str = "server-url";
+pub const SERVER_VERSION: &str = "server-version";
 
 /// Name, default, and the first generation that has the setting.
-const KNOWN: [(&str, &str, Generation); 9] = [
+const KNOWN: [(&str, &str, Generation); 10] = [
     (SESSION_TTL, "960", Generation::V2_8),
     (SESSION_IDLE_TTL, "960", Generation::V2_12),
     (KUBECONFIG_TTL, "43200", Generation::V2_8),
@@ -32,6 +33,7 @@ const KNOWN: [(&str, &str, Generation); 9] = [
     (DELETE_INACTIVE_AFTER, "", Generation::V2_8),
     (CACERTS, "", Generation::V2_8),
     (SERVER_URL, "", Generation::V2_8),
+    (SERVER_VERSION, "dev", Generation::V2_8),
 ];
 
 impl State {

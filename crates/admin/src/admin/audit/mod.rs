@@ -1,11 +1,14 @@
 //! `admin audit`: what is risky about a server's tokens and settings, and how to fix it.
 
+mod checks;
 mod findings;
 mod tally;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use kubecred_api::rancher::settings::{self, TOKEN_HASHING};
 use kubecred_console::output::{self, Format, count, line};
 use kubecred_console::runtime::block_on;
 use kubecred_protocol::Result;
@@ -16,8 +19,10 @@ use super::last_use::UsePeriod;
 use super::lifetimes::Lifetimes;
 use super::target::TargetFlags;
 use super::users::{Users, summarize};
+use crate::api::{RETENTION_SETTINGS, SERVER_URL, SERVER_VERSION};
 use crate::services::Services;
-use findings::{Audit, Finding, Severity};
+use checks::Severity;
+use findings::{Audit, Finding};
 use tally::Tally;
 
 #[derive(clap::Args)]
@@ -32,7 +37,7 @@ pub struct Arguments {
     /// The same as --server
     #[arg(conflicts_with_all = ["server", "context"])]
     host: Option<String>,
-    /// Report a token as unused after this long, and a kubeconfig as in use until then
+    /// Report a token as unused after this long, and as in use until then
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = parse_duration)]
     unused_for: Duration,
     #[command(flatten)]
@@ -45,12 +50,14 @@ pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<Exi
     let target = &arguments.target.connect_to_read(services, arguments.host.as_deref())?;
     let (audit, ext_error) = block_on(async {
         let cluster = &target.cluster;
-        let users = Users::load(cluster).await?;
-        let lifetimes = Lifetimes(cluster.settings().await?);
-        let is_hashing_on = cluster.token_hashing().await?.is_some_and(|feature| feature.is_on);
+        let (users, settings, hashing) =
+            tokio::join!(Users::load(cluster), cluster.settings(), cluster.token_hashing());
+        let (users, lifetimes) = (users?, Lifetimes(settings?));
+        let is_hashing_on = hashing?.is_some_and(|feature| feature.is_on);
         let mut tally = Tally::new(UsePeriod::ending(cluster.now(), arguments.unused_for));
         let ext_error = target.visit_tokens(|token| tally.add(token, &users, &lifetimes)).await?;
-        Ok((Audit { target, users, lifetimes, is_hashing_on, tally }, ext_error))
+        let is_complete = ext_error.is_none();
+        Ok((Audit { target, users, lifetimes, is_hashing_on, tally, is_complete }, ext_error))
     })?;
     let (findings, notes) = (audit.findings(), audit.notes());
     let (tokens, users) = (audit.tally.total, audit.tally.by_user.len());
@@ -58,7 +65,14 @@ pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<Exi
     if arguments.format.is_json() {
         output::json(&json!({
             "tokens": tokens, "users": users, "serious": serious, "findings": findings,
-            "notes": notes, "complete": ext_error.is_none(),
+            "notes": notes, "complete": audit.is_complete,
+            "server": audit.lifetimes.value(SERVER_URL).unwrap_or(&target.name),
+            "server_version": audit.lifetimes.value(SERVER_VERSION),
+            "kubecred_version": env!("CARGO_PKG_VERSION"),
+            "audited_at": target.cluster.now(),
+            "period_start": audit.tally.period.start,
+            "settings": audited_settings(&audit),
+            "checks": audit.results(&findings),
         }))?;
     } else {
         let (tokens, users) = (count(tokens, "token"), count(users, "user"));
@@ -73,6 +87,14 @@ pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<Exi
         line(&format!("{}, {warnings}.", count(serious, "serious finding")))?;
     }
     ext_error.map_or(Ok(ExitCode::from(u8::from(serious > 0))), Err)
+}
+
+/// The values in effect, as Rancher stores them.
+fn audited_settings(audit: &Audit<'_>) -> BTreeMap<&'static str, String> {
+    let names = settings::ALL.into_iter().chain(RETENTION_SETTINGS);
+    let present =
+        names.filter_map(|name| Some((name, audit.lifetimes.find(name)?.setting.value.clone())));
+    present.chain([(TOKEN_HASHING, audit.is_hashing_on.to_string())]).collect()
 }
 
 fn print_finding(finding: &Finding) -> Result<()> {

@@ -1,14 +1,19 @@
 //! Counting the tokens as they are listed. No token is kept: memory grows by a few counters for
-//! each user, and by eight bytes for each kubecred login and each kubeconfig token in use.
+//! each user, and by a hash for each kubecred login and each static token in use.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
 
 use crate::admin::last_use::{Use, UsePeriod};
-use crate::admin::lifetimes::Lifetimes;
+use crate::admin::lifetimes::{Lifetimes, lasts_over};
+use crate::admin::logins::is_static;
 use crate::admin::users::Users;
+
+/// Programs are handed leases, so a lease with a longer life is a long-lived token by another name.
+pub const LONG_LEASE: Duration = Duration::from_hours(24);
 
 pub struct Tally {
     pub total: usize,
@@ -25,17 +30,22 @@ pub struct UserTally {
     pub with_owner: usize,
     pub stored: usize,
     pub leases: usize,
+    pub long_leases: usize,
     pub never_expiring: usize,
     pub outliving_maximum: usize,
     pub unused: usize,
     pub with_unrecorded_use: usize,
     pub while_inactive: usize,
-    /// Hashes of the ids of working kubeconfig tokens that were used within the period.
-    used_kubeconfigs: Vec<u64>,
-    /// The same for those with no recorded use.
-    unrecorded_kubeconfigs: Vec<u64>,
+    /// The working static tokens that were used within the period, or have no recorded use.
+    static_tokens: Vec<StaticToken>,
     /// Hashes of the ids of the tokens that kubecred logins began with.
     first_tokens: HashSet<u64>,
+}
+
+struct StaticToken {
+    id_hash: u64,
+    kind: TokenKind,
+    has_recorded_use: bool,
 }
 
 impl Tally {
@@ -69,23 +79,29 @@ impl Tally {
         let recent_use = self.period.use_of(&token);
         user.unused += usize::from(recent_use == Use::Unused);
         user.with_unrecorded_use += usize::from(recent_use == Use::Unrecorded);
-        if token.kind == TokenKind::Kubeconfig && !is_inactive {
-            let hash = self.hasher.hash_one(token.id.as_str());
-            match (token.last_used, recent_use) {
-                (None, _) => user.unrecorded_kubeconfigs.push(hash),
-                (Some(_), Use::Recent) => user.used_kubeconfigs.push(hash),
-                (Some(_), _) => {}
-            }
+        if token.kind == TokenKind::KubecredLease && lasts_over(&token, LONG_LEASE) {
+            user.long_leases += 1;
+        }
+        let has_recorded_use = token.last_used.is_some();
+        // Every server that has ext tokens records their use.
+        let may_be_in_use =
+            if has_recorded_use { recent_use == Use::Recent } else { !token.is_ext() };
+        if is_static(&token) && may_be_in_use && !is_inactive {
+            let id_hash = self.hasher.hash_one(token.id.as_str());
+            user.static_tokens.push(StaticToken { id_hash, kind: token.kind, has_recorded_use });
         }
     }
 }
 
 impl UserTally {
-    /// The downloaded kubeconfig tokens that are in use or, if the server records no use, that may
-    /// be. A kubecred login's first token is of the same kind, but its user has already moved.
-    pub fn downloaded_kubeconfigs(&self, is_use_recorded: bool) -> usize {
-        let hashes =
-            if is_use_recorded { &self.used_kubeconfigs } else { &self.unrecorded_kubeconfigs };
-        hashes.iter().filter(|hash| !self.first_tokens.contains(hash)).count()
+    /// The kinds of the static tokens that are in use or, if the server records no use, that may be.
+    /// A token that a kubecred login began with is left out, because its user has moved.
+    pub fn used_outside_kubecred(&self, period: &UsePeriod) -> impl Iterator<Item = TokenKind> {
+        let is_recorded = period.is_recorded_at_all();
+        self.static_tokens
+            .iter()
+            .filter(move |token| token.has_recorded_use || !is_recorded)
+            .filter(|token| !self.first_tokens.contains(&token.id_hash))
+            .map(|token| token.kind)
     }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
-use kubecred_api::rancher::TokenKind;
+use kubecred_api::rancher::{TokenKind, TokenRecord};
 use kubecred_console::progress::Progress;
 use kubecred_protocol::{Error, Result};
 
@@ -14,7 +14,7 @@ use crate::admin::target::Target;
 use crate::api::LocalCluster;
 
 /// Enough for a few hundred tokens a second, without crowding out Rancher's own requests.
-const CONCURRENT_REQUESTS: usize = 8;
+pub const CONCURRENT_REQUESTS: usize = 8;
 /// After this many failures in a row, the rest of that API's tokens are not tried.
 const MAX_FAILURES_IN_A_ROW: usize = 8;
 
@@ -52,40 +52,41 @@ pub async fn execute(plan: &mut Plan<'_>, target: &Target) {
     let action = plan.action;
     // For the v3 API and the ext API, which fail separately.
     let failures_in_a_row = &[Cell::new(0), Cell::new(0)];
+    let Plan { entries, states, errors, .. } = plan;
     for stage in Stage::ALL {
-        let failed_ids: HashSet<_> =
-            plan.in_state(State::Failed).map(|entry| entry.record.id.clone()).collect();
+        let failed = entries.iter().zip(&*states).filter(|(_, state)| **state == State::Failed);
+        let failed_ids: HashSet<_> = failed.map(|(entry, _)| entry.record.id.as_str()).collect();
         let mut work = Vec::new();
-        for (index, item) in plan.items.iter_mut().enumerate() {
-            if item.state != State::Pending || Stage::of(&item.entry, &credential_ids) != stage {
+        for (index, entry) in entries.iter().enumerate() {
+            if states[index] != State::Pending || Stage::of(entry, &credential_ids) != stage {
                 continue;
             }
-            let first_token_id = item.entry.login.as_ref().map(|login| &login.first_token_id);
+            let first_token_id = entry.login().map(|login| login.first_token_id);
             if action == Action::Delete && first_token_id.is_some_and(|id| failed_ids.contains(id))
             {
                 // This token must stay, so that the next run finds the first token again.
-                item.state = State::Failed;
+                states[index] = State::Failed;
                 progress.advance(1);
             } else {
-                work.push((index, item.entry.record.id.clone(), item.entry.record.is_ext()));
+                work.push((index, &entry.record));
             }
         }
-        let attempt = |(index, id, is_ext): (usize, String, bool)| async move {
-            let failures = &failures_in_a_row[usize::from(is_ext)];
+        let attempt = async |(index, token): (usize, &TokenRecord)| {
+            let failures = &failures_in_a_row[usize::from(token.is_ext())];
             if failures.get() >= MAX_FAILURES_IN_A_ROW {
                 return (index, None);
             }
-            let result = apply(action, &target.cluster, &id).await;
+            let result = apply(action, &target.cluster, &token.id).await;
             failures.set(if result.is_ok() { 0 } else { failures.get() + 1 });
             (index, Some(result))
         };
-        let mut results = stream::iter(work).map(attempt).buffer_unordered(CONCURRENT_REQUESTS);
+        let mut results = stream::iter(work).map(&attempt).buffer_unordered(CONCURRENT_REQUESTS);
         while let Some((index, result)) = results.next().await {
-            plan.items[index].state = match result {
+            states[index] = match result {
                 Some(Ok(Outcome::Changed)) => State::Done,
                 Some(Ok(Outcome::Gone)) => State::Gone,
                 Some(Ok(Outcome::StillUnusable(error)) | Err(error)) => {
-                    plan.add_error(error);
+                    errors.add(error);
                     State::Failed
                 }
                 None => State::Failed,

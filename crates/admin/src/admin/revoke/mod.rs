@@ -14,7 +14,7 @@ use kubecred_protocol::{Error, Result};
 
 use super::filters::Filters;
 use super::lifetimes::Lifetimes;
-use super::selection::{Directory, Selector};
+use super::selection::{Directory, Selection, Selector};
 use super::target::{Target, TargetFlags};
 use crate::services::Services;
 use plan::{Action, Plan, State};
@@ -63,7 +63,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
-    let may_name_host = arguments.target.context.is_none() && arguments.target.server.is_none();
+    let may_name_host = !arguments.target.names_server();
     let (host, names) = names::split(&arguments.words, may_name_host, services)?;
     match (names.first(), arguments.filters.is_empty()) {
         (None, true) => {
@@ -93,18 +93,22 @@ impl Arguments {
 
     async fn revoke(&self, target: &Target, names: &[String]) -> Result<()> {
         let (action, filters) = (self.action(), &self.filters);
-        let directory = Directory::load(target, filters).await?;
         let needs_settings = filters.outlives_maximum || action != Action::Delete;
-        let lifetimes = Lifetimes::load_if(needs_settings, target).await?;
+        let (directory, lifetimes) = tokio::join!(
+            Directory::load(target, filters),
+            Lifetimes::load_if(needs_settings, target)
+        );
+        let (directory, lifetimes) = (directory?, lifetimes?);
         let mut selector = Selector::new(target, &directory, filters, &lifetimes)?;
         let ends_logins = filters.take_whole_logins() && action != Action::Enable;
         let mut plan = Plan::new(action, &lifetimes, ends_logins);
         if names.is_empty() {
-            plan.add_matches(selector.select().await?, target);
-            if plan.has_no_match() && plan.errors.is_empty() {
+            let selection = selector.select().await?;
+            if is_failed_search(&selection, filters) {
                 let hint = format!("see `{}`", target.command("tokens", &[]));
-                plan.add_error(Error::permanent("no token matches the filters").hint(hint));
+                plan.errors.add(Error::permanent("no token matches the filters").hint(hint));
             }
+            plan.add_matches(selection, target);
         } else {
             names::add_to_plan(names, &mut plan, target, &directory).await?;
         }
@@ -134,11 +138,19 @@ impl Arguments {
                 }
             };
             if let Err(error) = result {
-                plan.add_error(error);
+                plan.errors.add(error);
             }
         }
         report.finish(plan, self.dry_run, is_confirmed)
     }
+}
+
+/// A cut-off that finds nothing may be aimed at the wrong user. A scheduled clean-up, such as
+/// `--expired`, that finds nothing has succeeded, unless some tokens could not be judged.
+fn is_failed_search(selection: &Selection, filters: &Filters) -> bool {
+    selection.entries.is_empty()
+        && selection.ext_error.is_none()
+        && (!filters.has_condition() || selection.has_unjudged_tokens)
 }
 
 /// A login may have created tokens between the listing and the deletion of its own token.
@@ -152,7 +164,8 @@ async fn revoke_successors(
             return Ok(());
         }
         tokio::time::sleep(SUCCESSOR_WAIT).await;
-        let selection = selector.select().await;
+        // A deleted token stays listed until its finalizers have run.
+        let selection = selector.select_except(&plan.ids()).await;
         plan.add_successors(
             selection.map_err(|it| it.context("cannot look for successors"))?,
             target,

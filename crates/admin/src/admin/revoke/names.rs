@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
-use kubecred_api::rancher::{Server, TokenKind, TokenRecord};
+use futures_util::{StreamExt, stream};
+use kubecred_api::rancher::{EXT_PREFIX, Server, TokenKind, TokenRecord};
 use kubecred_protocol::{Error, Result};
 
+use super::execute::CONCURRENT_REQUESTS;
 use super::plan::Plan;
 use crate::admin::filters::parse_token_name;
-use crate::admin::logins;
+use crate::admin::logins::{self, Entry};
 use crate::admin::selection::Directory;
 use crate::admin::target::Target;
 use crate::services::Services;
@@ -58,38 +60,49 @@ pub async fn add_to_plan(
     directory: &Directory,
 ) -> Result<()> {
     let (mut tokens, mut missing) = (Vec::new(), Vec::new());
-    for name in names {
-        let is_ext = name.starts_with("ext/");
-        let found = match target.cluster.token(name).await {
-            // kubectl and Rancher's dashboard show an ext token's name without `ext/`.
-            Ok(None) if !is_ext => target.cluster.token(&format!("ext/{name}")).await,
-            Err(error) if !is_ext => return Err(error),
-            found => found,
-        };
-        match found {
+    let lookups =
+        stream::iter(names).map(|name| async move { (name, look_up(name, target).await) });
+    let mut lookups = lookups.buffered(CONCURRENT_REQUESTS);
+    while let Some((name, found)) = lookups.next().await {
+        match found? {
             Ok(Some(mut token)) => {
                 directory.users.classify(&mut token);
                 tokens.push(token);
             }
             Ok(None) => missing.push(name.as_str()),
-            Err(error) => plan.add_error(error.context(format!("cannot look up {name}"))),
+            Err(error) => plan.errors.add(error.context(format!("cannot look up {name}"))),
         }
     }
     if !missing.is_empty() {
         let hint = format!("it may be deleted already; see `{}`", target.command("tokens", &[]));
         let message = format!("there is no token named {}", missing.join(", "));
-        plan.add_error(Error::permanent(message).hint(hint));
+        plan.errors.add(Error::permanent(message).hint(hint));
     }
-    let named_count = tokens.len();
+    tokens.sort_by(|a, b| a.id.cmp(&b.id));
+    tokens.dedup_by(|a, b| a.id == b.id);
+    let named_ids: HashSet<_> = tokens.iter().map(|token| token.id.clone()).collect();
     match descendants(&tokens, target).await {
-        Ok(descendants) => tokens.extend(descendants),
+        Ok(found) => tokens.extend(found.into_iter().filter(|it| !named_ids.contains(&it.id))),
         // The listing only adds a warning, so its failure must not prevent a revocation.
         Err(error) => plan.notes.push(format!("Cannot tell whether this ends a login: {error}")),
     }
-    let mut entries = logins::link(tokens);
-    entries.truncate(named_count);
+    let mut entries: Vec<_> = tokens.into_iter().map(Entry::new).collect();
+    logins::link(&mut entries);
+    entries.retain(|entry| named_ids.contains(&entry.record.id));
     plan.add_named(entries);
     Ok(())
+}
+
+/// The outer error is the v3 API's, and ends the command. The inner error is the ext API's.
+async fn look_up(name: &str, target: &Target) -> Result<Result<Option<TokenRecord>>> {
+    if name.starts_with(EXT_PREFIX) {
+        return Ok(target.cluster.token(name).await);
+    }
+    match target.cluster.token(name).await? {
+        Some(token) => Ok(Ok(Some(token))),
+        // kubectl and Rancher's dashboard show an ext token's name without `ext/`.
+        None => Ok(target.cluster.token(&format!("{EXT_PREFIX}{name}")).await),
+    }
 }
 
 /// The tokens that kubecred made from the named ones. Only their descriptions show that a named

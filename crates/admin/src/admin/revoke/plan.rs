@@ -69,9 +69,16 @@ impl State {
         [Self::SparedSystem, Self::SparedLongLived, Self::SparedExpired, Self::SparedInUse];
 }
 
-pub struct Item {
-    pub entry: Entry,
-    pub state: State,
+/// Each different error, once.
+#[derive(Default)]
+pub struct Errors(pub Vec<Error>);
+
+impl Errors {
+    pub fn add(&mut self, error: Error) {
+        if !self.0.contains(&error) {
+            self.0.push(error);
+        }
+    }
 }
 
 pub struct Plan<'a> {
@@ -80,13 +87,14 @@ pub struct Plan<'a> {
     lifetimes: &'a Lifetimes,
     /// Whether the command is meant to cut off a user, a machine or a login.
     pub ends_logins: bool,
-    pub items: Vec<Item>,
+    pub entries: Vec<Entry>,
+    /// The state of the entry with the same index. The entries are kept apart, so that a plan takes
+    /// over a selection of every token without a copy.
+    pub states: Vec<State>,
     /// How many matching tokens are already disabled, or already enabled.
     pub unchanged: usize,
     pub notes: Vec<String>,
-    /// Each different error, once.
-    pub errors: Vec<Error>,
-    known_ids: HashSet<String>,
+    pub errors: Errors,
 }
 
 impl<'a> Plan<'a> {
@@ -95,44 +103,40 @@ impl<'a> Plan<'a> {
             action,
             lifetimes,
             ends_logins,
-            items: Vec::new(),
+            entries: Vec::new(),
+            states: Vec::new(),
             unchanged: 0,
             notes: Vec::new(),
-            errors: Vec::new(),
-            known_ids: HashSet::new(),
+            errors: Errors::default(),
         }
     }
 
     pub fn add_named(&mut self, entries: Vec<Entry>) {
-        for entry in entries {
-            self.add(entry, State::Pending);
-        }
+        self.add(entries, |_, _| State::Pending);
     }
 
     pub fn add_matches(&mut self, selection: Selection, target: &Target) {
         let credential_ids = target.credential_ids();
-        for entry in selection.entries {
-            let token = &entry.record;
+        self.add(selection.entries, |plan, token| {
             let is_in_use = credential_ids.contains(&token.id)
                 || !token.expired && selection.own_logins.contains(token);
             // A user can make their own ext token name an owner, which must not prevent a cut-off.
-            let is_owned = token.has_owner && !self.ends_logins;
-            let state = if token.kind == TokenKind::System || is_owned {
+            let is_owned = token.has_owner && !plan.ends_logins;
+            if token.kind == TokenKind::System || is_owned {
                 State::SparedSystem
             } else if is_in_use {
                 State::SparedInUse
-            } else if self.action == Action::Enable && token.expired {
+            } else if plan.action == Action::Enable && token.expired {
                 State::SparedExpired
-            } else if self.shortened_life(token).is_some() {
+            } else if plan.shortened_life(token).is_some() {
                 State::SparedLongLived
             } else {
                 State::Pending
-            };
-            self.add(entry, state);
-        }
+            }
+        });
         self.notes.extend(selection.notes);
         if let Some(error) = selection.ext_error {
-            self.add_error(error);
+            self.errors.add(error);
         }
     }
 
@@ -152,37 +156,37 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn has_no_match(&self) -> bool {
-        self.known_ids.is_empty()
+    pub fn ids(&self) -> HashSet<&str> {
+        self.entries.iter().map(|entry| entry.record.id.as_str()).collect()
     }
 
-    pub fn add_error(&mut self, error: Error) {
-        if !self.errors.contains(&error) {
-            self.errors.push(error);
-        }
+    pub fn items(&self) -> impl Iterator<Item = (&Entry, State)> + Clone {
+        self.entries.iter().zip(self.states.iter().copied())
     }
 
-    pub fn in_state(&self, state: State) -> impl Iterator<Item = &Entry> {
-        self.items.iter().filter(move |item| item.state == state).map(|item| &item.entry)
+    pub fn in_state(&self, wanted: State) -> impl Iterator<Item = &Entry> + Clone {
+        self.items().filter(move |(_, state)| *state == wanted).map(|(entry, _)| entry)
     }
 
-    pub fn pending(&self) -> impl Iterator<Item = &Entry> {
+    pub fn pending(&self) -> impl Iterator<Item = &Entry> + Clone {
         self.in_state(State::Pending)
     }
 
     pub fn has_failures(&self) -> bool {
-        self.in_state(State::Failed).next().is_some()
+        self.states.contains(&State::Failed)
     }
 
-    /// A deleted token stays listed until its finalizers have run, so each id is added only once.
-    fn add(&mut self, entry: Entry, state: State) {
-        if !self.known_ids.insert(entry.record.id.clone()) {
-            return;
+    fn add(&mut self, mut entries: Vec<Entry>, state_of: impl Fn(&Self, &TokenRecord) -> State) {
+        let total = entries.len();
+        entries.retain(|entry| self.action.would_change(&entry.record));
+        self.unchanged += total - entries.len();
+        for entry in &entries {
+            self.states.push(state_of(self, &entry.record));
         }
-        if self.action.would_change(&entry.record) {
-            self.items.push(Item { entry, state });
+        if self.entries.is_empty() {
+            self.entries = entries;
         } else {
-            self.unchanged += 1;
+            self.entries.extend(entries);
         }
     }
 }

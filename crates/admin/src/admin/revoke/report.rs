@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kubecred_api::rancher::{TokenKind, TokenRecord};
-use kubecred_console::output::{self, Format, count};
+use kubecred_console::output::{self, Format, Sequence, count};
 use kubecred_console::progress::MAX_PLAN_ROWS;
 use kubecred_protocol::{Error, Result};
 use serde::Serialize;
@@ -25,7 +25,7 @@ pub struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct Outcome<'a, Tokens> {
     action: Action,
     dry_run: bool,
     done: usize,
@@ -34,7 +34,7 @@ struct Outcome<'a> {
     pending: usize,
     notes: &'a [String],
     errors: Vec<&'a str>,
-    tokens: Vec<TokenOutcome<'a>>,
+    tokens: Tokens,
 }
 
 #[derive(Serialize)]
@@ -52,8 +52,9 @@ impl Report<'_> {
             lines.push(format!("There is no token to {verb} on {}.", self.target.name));
         } else {
             let shown = if is_dry_run && !self.format.is_json() { total } else { MAX_PLAN_ROWS };
-            let table = rows::table(plan.pending().take(shown), self.directory);
-            lines.extend(table.lines().map(str::to_owned));
+            for line in rows::table(plan.pending().take(shown), self.directory) {
+                output::line_beside(self.format, &line)?;
+            }
             if total > shown {
                 lines.push(format!("... and {} more; --dry-run lists them all.", total - shown));
             }
@@ -79,7 +80,7 @@ impl Report<'_> {
         lines.extend(plan.notes.iter().cloned());
         if total > 0 {
             lines.extend(self.warnings(plan));
-            lines.extend(plan.errors.iter().map(|error| format!("Incomplete: {error}")));
+            lines.extend(plan.errors.0.iter().map(|error| format!("Incomplete: {error}")));
         }
         lines.iter().try_for_each(|line| output::line_beside(self.format, line))
     }
@@ -136,16 +137,13 @@ impl Report<'_> {
         }
         let [done, failed, pending] =
             [State::Done, State::Failed, State::Pending].map(|it| plan.in_state(it).count());
-        let spared = plan.items.iter().filter(|item| State::SPARED.contains(&item.state)).count();
+        let spared = plan.states.iter().filter(|state| State::SPARED.contains(state)).count();
         if self.format.is_json() {
-            let tokens = plan.items.iter();
-            let tokens = tokens
-                .map(|it| TokenOutcome {
-                    row: Row::new(&it.entry, self.directory),
-                    state: it.state,
-                })
-                .collect();
-            let errors = plan.errors.iter().map(|error| error.message.as_str()).collect();
+            let tokens = Sequence(plan.items().map(|(entry, state)| TokenOutcome {
+                row: Row::new(entry, self.directory),
+                state,
+            }));
+            let errors = plan.errors.0.iter().map(|error| error.message.as_str()).collect();
             let (action, notes) = (plan.action, &plan.notes);
             output::json(&Outcome {
                 action,
@@ -173,8 +171,8 @@ impl Report<'_> {
         } else if pending > 0 {
             output::line(&format!("Nothing was {}.", plan.action.participle()))?;
         }
-        let last = plan.errors.pop();
-        plan.errors.iter().take(MAX_ERRORS - 1).for_each(Error::print);
+        let last = plan.errors.0.pop();
+        plan.errors.0.iter().take(MAX_ERRORS - 1).for_each(Error::print);
         last.map_or(Ok(()), Err)
     }
 }
@@ -183,10 +181,10 @@ impl Report<'_> {
 fn ended_logins(plan: &Plan<'_>) -> Vec<String> {
     let (mut logins, mut lines) = (HashSet::new(), Vec::new());
     for entry in plan.pending().filter(|entry| entry.record.is_live()) {
-        let chains = &entry.dependent_logins;
-        logins.extend(chains.iter().map(|chain| (&entry.record.user, &chain.id)));
+        let chains: Vec<_> = entry.dependent_logins().collect();
+        logins.extend(chains.iter().map(|chain| (&entry.record.user, chain.chain_id)));
         if chains.len() > 1 {
-            let machines: BTreeSet<_> = chains.iter().map(|it| shorten(&it.machine)).collect();
+            let machines: BTreeSet<_> = chains.iter().map(|it| shorten(it.machine)).collect();
             let machines = Vec::from_iter(machines).join(", ");
             lines.push(format!(
                 "{} logins share {}: on {machines}.",

@@ -1,5 +1,6 @@
 //! `admin set`: changing a token setting, or turning token hashing on.
 
+mod api_keys;
 mod effects;
 mod value;
 
@@ -12,6 +13,7 @@ use serde_json::json;
 
 use super::lifetimes::{Lifetimes, as_argument};
 use super::target::{Target, TargetFlags};
+use super::users::UserCount;
 use crate::api::{RETENTION_SETTINGS, SettingObject};
 use crate::services::Services;
 
@@ -49,6 +51,9 @@ struct Change<'a> {
     old: String,
     new: &'a str,
     effects: Vec<String>,
+    /// Whose API keys have a longer life than a lowered maximum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    affected_users: Option<Vec<UserCount>>,
 }
 
 pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()> {
@@ -68,7 +73,8 @@ pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()>
         let cluster = &target.cluster;
         if name == TOKEN_HASHING {
             let old = check_hashing(&target, &new).await?;
-            let change = Change { name, old, new: &new.value, effects: effects::of_hashing() };
+            let effects = effects::of_hashing();
+            let change = Change { name, old, new: &new.value, effects, affected_users: None };
             return arguments.apply(&target, change, cluster.turn_token_hashing_on()).await;
         }
         let lifetimes = Lifetimes(cluster.settings().await?);
@@ -76,8 +82,14 @@ pub fn run(arguments: &Arguments, services: &'static dyn Services) -> Result<()>
         if old.setting.value != new.value {
             check_setting(&target, &lifetimes, old, &new)?;
         }
-        let effects = effects::of_setting(&target, &lifetimes, &new);
-        let change = Change { name, old: old.setting.value.clone(), new: &new.value, effects };
+        let keys = api_keys::find(&target, &lifetimes, &new).await;
+        let change = Change {
+            name,
+            old: old.setting.value.clone(),
+            new: &new.value,
+            effects: [effects::of_setting(&target, &lifetimes, &new), keys.effects].concat(),
+            affected_users: keys.owners,
+        };
         arguments.apply(&target, change, cluster.change_setting(old, &new.value)).await
     })
 }

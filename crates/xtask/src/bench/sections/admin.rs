@@ -1,4 +1,4 @@
-//! Measures `admin audit` on a real API server, with 24,000 tokens and then with 240,000.
+//! Measures the `admin` commands on a real API server, with 24,000 tokens and then with 240,000.
 
 use std::fs;
 use std::process::{Command, Stdio};
@@ -12,13 +12,20 @@ use serde_json::{Value, json};
 use crate::bench::daemon::peak_megabytes_of;
 use crate::bench::installation::Builds;
 use crate::bench::report::Report;
-use crate::bench::timing::{command, median, time};
+use crate::bench::timing::{command, time};
 
 const SMALL: usize = 24_000;
 const LARGE: usize = 10 * SMALL;
 const TOKENS_PER_USER: usize = 48;
-const ROUNDS: usize = 3;
-const MAX_MEGABYTES: f64 = 100.0;
+const MAX_AUDIT_MEGABYTES: f64 = 100.0;
+/// `admin tokens` and `admin revoke` hold every token, to sort and link them.
+const MAX_LISTING_MEGABYTES: f64 = 150.0;
+/// Each command, and the text that it prints once for each token.
+const LISTINGS: [(&str, &str); 3] = [
+    ("tokens", " ago "),
+    ("tokens -o json", "\"owner_id\""),
+    ("revoke --lasts-over=1s --dry-run -o json", "\"owner_id\""),
+];
 /// Linear growth is 10 and quadratic growth 100. The margin is for etcd, which counts the remaining
 /// keys for every page.
 const MAX_GROWTH: f64 = 15.0;
@@ -42,39 +49,58 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
 
     let templates = Templates::create(&lab)?;
     templates.store(&lab, 0..SMALL)?;
-    let (mut audits, mut lists) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        audits.push(measure(&mut audit, &person, SMALL)?.0);
-        lists.push(time(&mut list)?);
-    }
-    let (small, list) = (median(&audits), median(&lists));
+    let (small, list) = (measure_audit(&mut audit, &person, SMALL)?.seconds, time(&mut list)?);
     let what = "admin audit / kubectl get -o json, 24,000 tokens";
     report.figure(what, small / list, 1.0, "x", &format!("{small:.1} s / {list:.1} s"));
 
     templates.store(&lab, SMALL..LARGE)?;
-    let (large, megabytes) = measure(&mut audit, &person, LARGE)?;
+    let Run { seconds: large, megabytes, .. } = measure_audit(&mut audit, &person, LARGE)?;
     let detail = format!("{large:.1} s / {small:.1} s");
     report.figure("admin audit, 240,000 tokens / 24,000", large / small, MAX_GROWTH, "x", &detail);
-    report.figure("  its peak memory with 240,000", megabytes, MAX_MEGABYTES, " MB", "");
+    report.figure("  its peak memory with 240,000", megabytes, MAX_AUDIT_MEGABYTES, " MB", "");
+
+    for (words, marker) in LISTINGS {
+        let line = format!("admin {words} --context=lab");
+        let arguments: Vec<_> = line.split(' ').collect();
+        let run = measure(&mut command(&person, &program, &arguments), &person)?;
+        let rows = run.output.lines().filter(|line| line.contains(marker)).count();
+        ensure!(rows == LARGE, "`admin {words}` printed {rows} of {LARGE} tokens");
+        let (what, detail) = (format!("  that of admin {words}"), format!("{:.1} s", run.seconds));
+        report.figure(&what, run.megabytes, MAX_LISTING_MEGABYTES, " MB", &detail);
+    }
     Ok(())
 }
 
-/// Runs the audit, checks that it counted `count` tokens, and returns its seconds and megabytes.
-fn measure(audit: &mut Command, person: &Person, count: usize) -> Result<(f64, f64)> {
-    let output = person.home().join("audit.json");
-    audit.stdout(Stdio::from(fs::File::create(&output)?));
+struct Run {
+    seconds: f64,
+    megabytes: f64,
+    output: String,
+}
+
+/// Runs the audit, and checks that it counted `count` tokens.
+fn measure_audit(audit: &mut Command, person: &Person, count: usize) -> Result<Run> {
+    let run = measure(audit, person)?;
+    let audit: Value = serde_json::from_str(&run.output).context("the audit failed")?;
+    ensure!(audit["tokens"] == count, "the audit counted {} of {count} tokens", audit["tokens"]);
+    ensure!(audit["complete"] == true, "the audit is incomplete");
+    Ok(run)
+}
+
+fn measure(command: &mut Command, person: &Person) -> Result<Run> {
+    let output = person.home().join("output");
+    command.stdout(Stdio::from(fs::File::create(&output)?));
     let (start, mut megabytes) = (Instant::now(), None);
-    let mut child = audit.spawn()?;
+    let mut child = command.spawn()?;
     while child.try_wait()?.is_none() {
         // The kernel keeps the peak, but only until the process ends.
         megabytes = peak_megabytes_of(child.id()).ok().or(megabytes);
         std::thread::sleep(Duration::from_millis(5));
     }
-    let seconds = start.elapsed().as_secs_f64();
-    let audit: Value = serde_json::from_slice(&fs::read(output)?).context("the audit failed")?;
-    ensure!(audit["tokens"] == count, "the audit counted {} of {count} tokens", audit["tokens"]);
-    ensure!(audit["complete"] == true, "the audit is incomplete");
-    Ok((seconds, megabytes.context("the audit's memory could not be read")?))
+    Ok(Run {
+        seconds: start.elapsed().as_secs_f64(),
+        megabytes: megabytes.context("the command's memory could not be read")?,
+        output: fs::read_to_string(output)?,
+    })
 }
 
 /// Objects as the API server stored them, with markers where their copies differ.
