@@ -148,5 +148,10 @@ fn password_prompt(test: &SmokeTest, command: &Path, timeout: &str) -> Terminal 
     call.env("KUBECRED_PROMPT", timeout);
     let mut console = Terminal::start(call);
     console.expect("Password");
+    // Wine takes over the Unix terminal only once the program reads. Until then the terminal would
+    // echo what is typed, and turn Enter into a character that Wine does not take for Enter.
+    wait_until("Wine to read the terminal", PATIENCE, || {
+        console.is_raw() || !console.process().is_running()
+    });
     console
 }
