@@ -1,19 +1,21 @@
 //! `cargo xtask demo`.
 
 mod screen;
+mod server;
+mod shell;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kubecred_testbed::rancher::Cluster;
-use kubecred_testbed::{Generation, Lab, Person, Rancher, Tool, tools};
+use kubecred_testbed::{Person, Rancher};
 
 use crate::workspace;
 use screen::Screen;
+use server::{DemoServer, PROD};
 
-const CLUSTER: &str = "c-m-demo";
 const TOKEN_LIFETIME: Duration = Duration::from_secs(12);
 const LIFETIMES: u32 = 4;
 
@@ -22,33 +24,26 @@ pub struct Arguments {
     /// Also draw the run as an SVG file
     #[arg(long, value_name = "FILE")]
     picture: Option<PathBuf>,
+    /// Instead, open a shell in which you can try kubecred on the demo's server
+    #[arg(long, conflicts_with = "picture")]
+    shell: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     workspace::run(&mut workspace::cargo(&["build", "--locked", "--workspace", "--bins"]))?;
-    let real = [Tool::KubeApiserver, Tool::Etcd, Tool::Kubectl];
-    tools::install(&real);
-    let lab = real.iter().all(|tool| tools::find(*tool).is_some()).then(Lab::start).flatten();
-    let rancher = Rancher::start(Generation::V2_12);
-    let (ann, cluster) = (rancher.add_user("ann"), Cluster::new(CLUSTER, "prod"));
-    rancher.add_cluster(lab.iter().fold(cluster, Cluster::backed_by));
-    let behind = if lab.is_some() {
-        "a real kube-apiserver"
-    } else {
-        "no cluster (kube-apiserver was not found)"
-    };
-    println!("A Rancher double listens on {}, in front of {behind}.", rancher.host());
-
+    let server = DemoServer::start();
     let person = Person::new(workspace::target().join("debug"));
+    if arguments.shell {
+        return shell::run(&server, &person);
+    }
+    let DemoServer { rancher, user: ann, lab } = &server;
     let mut screen = Screen::new(&person.home());
     let ttl = format!("--ttl={}s", TOKEN_LIFETIME.as_secs());
     println!(
         "The kubeconfig is the one that Rancher generates, with {ttl} added to save you an hour."
     );
     person.write_kubeconfig(
-        &rancher
-            .exec_kubeconfig(CLUSTER)
-            .replace("- token\n", &format!("- token\n        - {ttl}\n")),
+        &rancher.exec_kubeconfig(PROD).replace("- token\n", &format!("- token\n        - {ttl}\n")),
     );
     screen.command(
         "kubecred shim install --dir bin",
@@ -59,15 +54,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "kubecred login {} --username ann --password-stdin --cacerts ca.crt",
             rancher.host()
         ),
-        &person.try_login(&rancher, &ann, &[]),
+        &person.try_login(rancher, ann, &[]),
     )?;
 
     let client = if lab.is_some() { "kubectl auth whoami" } else { "GET /api" };
     screen.show(&format!("$ while sleep 5; do {client}; done"));
     let (began, mut requests) = (Instant::now(), 0);
+    let mut tokens = HashSet::new();
     while began.elapsed() < TOKEN_LIFETIME * LIFETIMES {
         rancher.clear_requests();
-        let answer = request(&person, &rancher, lab.is_some(), &ttl)?;
+        let answer = request(&person, rancher, lab.is_some(), &ttl)?;
         let used = rancher
             .requests()
             .into_iter()
@@ -77,13 +73,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let left = rancher.remaining_life(&used).as_secs();
         screen.show(&format!("{answer}   # at {elapsed:>2}s, with {used}, which has {left}s left"));
         requests += 1;
+        tokens.insert(used);
         sleep(Duration::from_secs(5));
     }
     screen.command("kubecred logout", &person.kubecred(&["logout"]))?;
-    let (logins, leases, left) =
-        (rancher.login_attempts(), rancher.tokens_created() - 1, rancher.live_tokens().len());
+    let (logins, tokens, left) =
+        (rancher.login_attempts(), tokens.len(), rancher.live_tokens().len());
     println!(
-        "\n{requests} requests succeeded with {logins} login and {leases} tokens. {left} are left on the server."
+        "\n{requests} requests succeeded with {logins} login and {tokens} tokens. {left} are left on the server."
     );
     arguments.picture.iter().try_for_each(|path| screen.draw(path))
 }
@@ -96,7 +93,7 @@ fn request(person: &Person, rancher: &Rancher, with_kubectl: bool, ttl: &str) ->
     }
     let token =
         person.run("rancher", &["token", "--server", &rancher.host(), ttl]).success().token();
-    let url = format!("{}/k8s/clusters/{CLUSTER}/api", rancher.url());
+    let url = format!("{}/k8s/clusters/{PROD}/api", rancher.url());
     Ok(rancher
         .pki()
         .client()
