@@ -4,6 +4,13 @@
 //! takes about as long as the whole exchange with the daemon.
 #![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
 
+// With GCC's unwinder linked in, the loader need not open `libgcc_s`, which would add a seventh to a
+// warm call.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "the block declares nothing, and only names a library")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 #[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
 #[expect(unsafe_code, reason = "with no_main, nothing else has this name")]
 #[unsafe(no_mangle)]
