@@ -1,5 +1,6 @@
-//! `cargo xtask cross`: as much of Windows and macOS as a Linux machine can check.
+//! `cargo xtask cross`: as much of other systems as Linux on x86-64 can check.
 
+mod arm;
 mod windows_test;
 mod wine;
 
@@ -11,10 +12,12 @@ use anyhow::Result;
 use kubecred_testbed::{Tool, tools};
 
 use crate::workspace;
+use arm::{ARM_COMPILER, EMULATOR};
 use wine::{WINDOWS_COMPILER, Wine};
 
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const MACOS: &str = "aarch64-apple-darwin";
+const ARM: &str = "aarch64-unknown-linux-gnu";
 const RUST: &str = env!("CARGO_PKG_RUST_VERSION");
 
 #[derive(clap::Args)]
@@ -22,24 +25,51 @@ pub struct Arguments {
     /// Leave out the linting, and only run the smoke test under Wine
     #[arg(long)]
     no_lint: bool,
+    /// Instead, build for Linux on ARM, and run the smoke test under qemu-user
+    #[arg(long, conflicts_with = "no_lint")]
+    arm: bool,
+    /// The second half of --arm, which runs in a namespace of its own
+    #[arg(long, hide = true)]
+    arm_smoke_test: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.arm_smoke_test {
+        return arm::run(&programs(ARM));
+    }
+    if arguments.arm {
+        return test_arm();
+    }
     if !arguments.no_lint {
         lint()?;
     }
+    test_windows()
+}
+
+fn test_arm() -> Result<()> {
+    let Some(toolchain) = toolchain() else { return Ok(()) };
+    if is_installed(ARM_COMPILER, "gcc-aarch64-linux-gnu") && is_installed(EMULATOR, "qemu-user") {
+        compile(&toolchain, "build", ARM)?;
+        tools::install(&[Tool::Kubectl]);
+        println!("Under qemu-user:");
+        arm::rerun_in_namespace(&["cross", "--arm-smoke-test"])?;
+    }
+    Ok(())
+}
+
+fn test_windows() -> Result<()> {
     let Some(toolchain) = toolchain() else { return Ok(()) };
     if can_build_for_windows() && is_installed("wine", "wine and wine64") {
         compile(&toolchain, "build", WINDOWS)?;
         tools::install(&[Tool::Kubectl]);
         println!("Under Wine:");
         let wine = Wine::start(&folder().join("wine"))?;
-        windows_test::run(&wine, &folder().join(WINDOWS).join("debug"))?;
+        windows_test::run(&wine, &programs(WINDOWS))?;
     }
     Ok(())
 }
 
-/// Lints for both systems. The Windows programs are built in the same compilation.
+/// Lints for Windows and macOS. The Windows programs are built in the same compilation.
 pub fn lint() -> Result<()> {
     let Some(toolchain) = toolchain() else { return Ok(()) };
     let mut compilations = vec![("check", MACOS)];
@@ -97,6 +127,7 @@ fn cargo(toolchain: &Path, task: &str, target: &str) -> Result<Command> {
         .env_remove("CARGO")
         // rustup points this at its own compiler's library, which decides where rustc looks for std.
         .env_remove("LD_LIBRARY_PATH")
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", ARM_COMPILER)
         // Nothing is linked for macOS, so its C code need not be compiled.
         .env("CC_aarch64_apple_darwin", "true")
         .env("AR_aarch64_apple_darwin", "true");
@@ -106,6 +137,10 @@ fn cargo(toolchain: &Path, task: &str, target: &str) -> Result<Command> {
 /// The cross builds have their own target folder, because they use another compiler.
 fn folder() -> PathBuf {
     workspace::target().join("cross")
+}
+
+fn programs(target: &str) -> PathBuf {
+    folder().join(target).join("debug")
 }
 
 fn is_installed(program: &str, package: &str) -> bool {
