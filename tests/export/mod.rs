@@ -3,6 +3,7 @@
 mod endings;
 mod folder;
 mod identity;
+mod many_contexts;
 mod other_sources;
 mod rancher_tools;
 mod refresh;

@@ -94,6 +94,22 @@ fn the_remote_kubeconfig_holds_the_current_token_and_keeps_kubectls_edits() {
 }
 
 #[test]
+fn each_remote_user_gets_the_token_of_its_own_file() {
+    let (scene, Some(sshd)) = (scene(), Sshd::start("bash")) else { return };
+    scene.rancher.add_cluster(kubecred_testbed::rancher::Cluster::new("c-m-other", "staging"));
+    scene.person.write_kubeconfig("");
+    scene.person.kubecred(&["kubeconfig", "sync"]).success();
+    let script = r#"set -e; cd "$KUBECRED_EXPORT_DIR"
+        embedded() { kubectl config view --raw -o 'jsonpath={.users[*].user.token}'; }
+        for number in 1 2; do
+            old=$(cat token-$number)
+            while [ "$(cat token-$number)" = "$old" ]; do sleep 0.3; done
+        done
+        until [ "$(embedded)" = "$(cat token-1) $(cat token-2)" ]; do sleep 0.3; done"#;
+    start(&scene, &sshd, &[SHORT, "--context=*", "host", script]).wait_for(PATIENCE * 2).success();
+}
+
+#[test]
 fn any_login_shell_works_despite_a_banner_and_awkward_names() {
     let scene = scene();
     write_rancher_contexts(&scene, &AWKWARD_NAMES);

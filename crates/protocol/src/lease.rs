@@ -58,7 +58,7 @@ pub enum Exported {
 }
 
 /// A lease, with what an export needs to keep its files fresh.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExportedLease {
     pub lease: Lease,
     /// When the lease is due to be replaced.

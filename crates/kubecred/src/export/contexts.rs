@@ -1,5 +1,6 @@
 //! Choosing the contexts of an export, and refusing those that would spread a static secret.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -77,19 +78,18 @@ impl ContextSelector {
         if self.contexts.is_empty() {
             return Ok(vec![config.resolve(None).map_err(kubeconfig_error)?.context.name.clone()]);
         }
-        let mut names = Vec::new();
+        let (mut names, mut seen) = (Vec::new(), HashSet::new());
         for pattern in &self.contexts {
-            let is_exact = config.contexts.contains_key(pattern);
-            let matches = |name: &&String| {
-                if is_exact { *name == pattern } else { matches_glob(pattern, name) }
+            let matching: Vec<_> = if config.contexts.contains_key(pattern) {
+                vec![pattern]
+            } else {
+                config.contexts.keys().filter(|name| matches_glob(pattern, name)).collect()
             };
-            let mut matching: Vec<_> = config.contexts.keys().filter(matches).cloned().collect();
             if matching.is_empty() {
                 return Err(Error::permanent(format!("no context matches `{pattern}`"))
                     .hint("`kubectl config get-contexts` lists your contexts"));
             }
-            matching.retain(|name| !names.contains(name));
-            names.extend(matching);
+            names.extend(matching.into_iter().filter(|name| seen.insert(*name)).cloned());
         }
         Ok(names)
     }
@@ -111,6 +111,12 @@ pub fn list_names(names: &[&str]) -> String {
 }
 
 impl ExportedContext {
+    /// The Rancher server, or else the context's name. Contexts with one origin fail together.
+    pub fn origin(&self) -> String {
+        let server = TokenEntry::parse(&self.source.arguments()).map(|it| it.server.to_string());
+        server.unwrap_or_else(|| self.name.clone())
+    }
+
     fn new(config: &Kubeconfig, name: &str, id: &str, ttl: Option<Duration>) -> Result<Self> {
         let selected = SelectedContext::new(config, Some(name))?;
         selected.check_tls_settings()?;

@@ -3,6 +3,8 @@
 //! A kubeconfig user has both `token` and `tokenFile`. Go clients follow the file, which most other
 //! libraries ignore or look for in the wrong folder.
 
+use std::collections::HashMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubecred_kubeconfig::Impersonation;
 use kubecred_protocol::{Credential, Secret};
@@ -12,6 +14,7 @@ use super::contexts::{Export, ExportedContext};
 
 pub const KUBECONFIG_FILE: &str = "kubeconfig";
 const TOKEN_FILE: &str = "token";
+const CLIENT_FILE: &str = "client";
 
 /// A file's name never comes from the user's text.
 pub struct File {
@@ -30,24 +33,19 @@ impl File {
     }
 }
 
-/// The kubeconfig with a token file's new contents in the user that names the file. Everything else
-/// stays, such as a context that was chosen with kubectl. As in `remote.sh`, the `token` line is the
-/// one before the `tokenFile` line, where both kubecred and kubectl write it.
-pub fn with_token(kubeconfig: &str, token_file: &File) -> Secret {
-    let is_punctuation = |character: char| character.is_whitespace() || "\",".contains(character);
-    let field = |line: &str| {
-        let (key, value) = line.split_once(':').unwrap_or_default();
-        [key, value].map(|part| part.trim_matches(is_punctuation).to_owned())
-    };
-    let mut text = String::new();
+/// The kubeconfig with each token file's new contents in the user that names the file. Everything
+/// else stays, such as a context that was chosen with kubectl. As in `remote.sh`, the `token` line
+/// is the one before the `tokenFile` line, where both kubecred and kubectl write it.
+pub fn with_tokens(kubeconfig: &str, token_files: &[File]) -> Secret {
+    let by_name: HashMap<_, _> = token_files.iter().map(|it| (it.name.as_str(), it)).collect();
+    let mut text = String::with_capacity(kubeconfig.len());
     let mut lines = kubeconfig.split_inclusive('\n').peekable();
     while let Some(line) = lines.next() {
-        let is_before_file =
-            lines.peek().is_some_and(|next| field(next) == ["tokenFile", token_file.name.as_str()]);
-        match line.split_once(':') {
-            Some((key, value)) if is_before_file && field(line)[0] == "token" => {
+        let next_file = lines.peek().and_then(|next| by_name.get(field(next, "tokenFile")?));
+        match (line.split_once(':'), next_file) {
+            (Some((key, value)), Some(file)) if field(line, "token").is_some() => {
                 let comma = if value.trim_end().ends_with(',') { "," } else { "" };
-                text.extend([key, ": ", token_file.quoted_contents().expose(), comma, "\n"]);
+                text.extend([key, ": ", file.quoted_contents().expose(), comma, "\n"]);
             }
             _ => text.push_str(line),
         }
@@ -55,35 +53,51 @@ pub fn with_token(kubeconfig: &str, token_file: &File) -> Secret {
     text.into()
 }
 
+/// The value in a line of JSON or YAML, if the line has this key.
+fn field<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+    let is_punctuation = |character: char| character.is_whitespace() || "\",".contains(character);
+    let (found, value) = line.split_once(':')?;
+    (found.trim_matches(is_punctuation) == key).then(|| value.trim_matches(is_punctuation))
+}
+
 /// Every file of the folder. The kubeconfig is last, so that it appears after the files that it
 /// names. `credentials` has one for each context.
 pub fn folder_files(export: &Export, credentials: &[Credential]) -> Vec<File> {
     let mut files = Vec::new();
-    let is_single = export.contexts.len() == 1;
     let kubeconfig = kubeconfig(export, credentials, |index, user| {
-        let number = if is_single { String::new() } else { format!("-{}", index + 1) };
-        let mut add = |name: String, contents: Secret| {
-            files.push(File { name: name.clone(), contents });
-            Value::from(name)
-        };
-        let (context, credential) = (&export.contexts[index], &credentials[index]);
-        if let Some(pem) = &context.ca {
-            add(format!("ca{number}.crt"), pem.as_str().into());
-        }
-        if let Some(token) = &credential.token {
-            user["tokenFile"] = add(format!("{TOKEN_FILE}{number}"), token.clone());
-        }
-        // One file holds both, so that no client reads a new certificate with an old key.
-        if let Some((certificate, key)) = certificate_and_key(credential) {
-            let name = add(format!("client{number}.pem"), format!("{certificate}\n{key}").into());
-            user["client-certificate"] = name.clone();
-            user["client-key"] = name;
-        }
-        if is_single {
-            add("namespace".into(), context.namespace.as_deref().unwrap_or("default").into());
+        for file in context_files(export, index, &credentials[index]) {
+            if file.is_token() {
+                user["tokenFile"] = file.name.as_str().into();
+            } else if file.name.starts_with(CLIENT_FILE) {
+                user["client-certificate"] = file.name.as_str().into();
+                user["client-key"] = file.name.as_str().into();
+            }
+            files.push(file);
         }
     });
     files.push(File { name: KUBECONFIG_FILE.into(), contents: kubeconfig });
+    files
+}
+
+/// The files of the context at this index.
+pub fn context_files(export: &Export, index: usize, credential: &Credential) -> Vec<File> {
+    let (context, is_single) = (&export.contexts[index], export.contexts.len() == 1);
+    let number = if is_single { String::new() } else { format!("-{}", index + 1) };
+    let mut files = Vec::new();
+    let mut add = |name: String, contents: Secret| files.push(File { name, contents });
+    if let Some(pem) = &context.ca {
+        add(format!("ca{number}.crt"), pem.as_str().into());
+    }
+    if let Some(token) = &credential.token {
+        add(format!("{TOKEN_FILE}{number}"), token.clone());
+    }
+    // One file holds both, so that no client reads a new certificate with an old key.
+    if let Some((certificate, key)) = certificate_and_key(credential) {
+        add(format!("{CLIENT_FILE}{number}.pem"), format!("{certificate}\n{key}").into());
+    }
+    if is_single {
+        add("namespace".into(), context.namespace.as_deref().unwrap_or("default").into());
+    }
     files
 }
 

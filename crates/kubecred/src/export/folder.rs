@@ -21,8 +21,8 @@ use kubecred_protocol::{Error, Key, Result};
 use kubecred_sources::input;
 use tempfile::TempDir;
 
-use super::files::{File, KUBECONFIG_FILE, with_token};
-use super::refresher::Destination;
+use super::files::{File, KUBECONFIG_FILE, with_tokens};
+use super::writer::Destination;
 use crate::supervisor::temporary_folder;
 
 const MANIFEST: &str = ".kubecred-export";
@@ -139,7 +139,8 @@ impl Folder {
                 _ => None,
             };
             let file = user.token_file.as_ref().or(key_file);
-            file.is_some_and(|file| self.digests.keys().any(|name| self.path.join(name) == *file))
+            let name = file.and_then(|file| file.strip_prefix(&self.path).ok()?.to_str());
+            name.is_some_and(|name| self.digests.contains_key(name))
         };
         let users = Kubeconfig::parse(text, path).map(|config| config.users).unwrap_or_default();
         !users.is_empty() && users.values().all(is_exported)
@@ -176,13 +177,13 @@ impl Destination for Folder {
         Ok(())
     }
 
-    fn copy_token_to_kubeconfig(&mut self, token_file: &File) -> Result<()> {
+    fn copy_tokens_to_kubeconfig(&mut self, token_files: &[File]) -> Result<()> {
         let path = self.path.join(KUBECONFIG_FILE);
         if !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
             return Ok(());
         }
         let old = input::read_file(&path, "the exported kubeconfig")?;
-        let new = with_token(old.expose(), token_file);
+        let new = with_tokens(old.expose(), token_files);
         if new == old {
             return Ok(());
         }

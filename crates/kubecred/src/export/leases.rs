@@ -1,15 +1,18 @@
 //! The leases that an export hands out. Every one has passed the checks of its user and its scope.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::{panic, thread};
 
-use kubecred_login::NoPrompter;
+use kubecred_login::{NoPrompter, Prompter};
 use kubecred_protocol::{Error, ExportedLease, Result, Timestamp};
+use kubecred_sources::Sources;
 
 use super::contexts::{Export, ExportedContext, cannot_export};
 use super::credential::known_expiry;
 use super::identity::Identity;
 use super::wider_access::{self, WiderAccess};
+use crate::client::daemon_is_off;
+use crate::parallel;
 use crate::supervisor::Supervisor;
 use crate::terminal::Terminal;
 
@@ -86,9 +89,8 @@ fn fetch_and_confirm(
         let terminal = Terminal::open()?;
         let mut leases = Vec::new();
         let mut wider = Vec::new();
-        for (index, context) in export.contexts.iter().enumerate() {
-            let current = context.source.fetch(&terminal);
-            let current = current.map_err(|error| cannot_export(error, &context.name))?;
+        for (index, current) in fetch_all(&export.contexts, &terminal)?.into_iter().enumerate() {
+            let context = &export.contexts[index];
             let access = WiderAccess::of(context, &current.lease);
             wider.extend(access.map(|access| (context.name.as_str(), access)));
             leases.push(ContextLease {
@@ -99,10 +101,9 @@ fn fetch_and_confirm(
                 allows_wider_access: export.allows_wider_access || access.is_some(),
             });
         }
-        in_parallel(&mut leases, |lease| {
+        parallel::map(&mut leases, |lease| {
             lease.identity = Identity::of(lease.context(), &lease.current);
-            Ok(())
-        })?;
+        });
         for (lease, context) in leases.iter().zip(&export.contexts) {
             if refreshing == Refreshing::Continuous && matches!(lease.identity, Identity::Unknown) {
                 wider.push((context.name.as_str(), WiderAccess::UNKNOWN_USER));
@@ -115,6 +116,33 @@ fn fetch_and_confirm(
     })
 }
 
+/// A lease for each context. Contexts that may need a person are fetched one at a time, and the
+/// others together.
+fn fetch_all(contexts: &[ExportedContext], prompter: &dyn Prompter) -> Result<Vec<ExportedLease>> {
+    let fetch_alone = |context: &ExportedContext| {
+        context.source.fetch(prompter).map_err(|error| cannot_export(error, &context.name))
+    };
+    // With no daemon, each call has the store to itself.
+    if daemon_is_off()? {
+        return contexts.iter().map(fetch_alone).collect();
+    }
+    let (sources, mut logins, mut fetched) = (Sources::new(), BTreeSet::new(), Vec::new());
+    for context in contexts {
+        let may_prompt = sources.parse(&context.source.invocation).map_or(true, |request| {
+            let is_first_of_login = request.interactive_login().is_some_and(|it| logins.insert(it));
+            is_first_of_login || request.wrapped_plugin().is_some()
+        });
+        fetched.push(if may_prompt { Some(fetch_alone(context)?) } else { None });
+    }
+    let fetched = parallel::map(contexts.iter().zip(fetched), |(context, lease)| {
+        lease.or_else(|| context.source.fetch(&NoPrompter).ok())
+    });
+    // A call that has failed may need the person after all.
+    let complete =
+        |(context, lease): (_, Option<_>)| lease.map_or_else(|| fetch_alone(context), Ok);
+    contexts.iter().zip(fetched).map(complete).collect()
+}
+
 /// Replaces the leases that have aged during a prompt, or while later contexts were fetched. Call
 /// this just before they are handed out.
 pub fn replace_due(
@@ -123,7 +151,7 @@ pub fn replace_due(
 ) -> Result<Vec<ContextLease>> {
     supervisor.prepare(move || {
         for _ in 0..MAX_REPLACEMENT_ROUNDS {
-            in_parallel(&mut leases, |lease| {
+            let results = parallel::map(&mut leases, |lease| {
                 if Timestamp::now() < lease.current.renew_at {
                     return Ok(());
                 }
@@ -133,27 +161,13 @@ pub fn replace_due(
                     }
                     Ok(()) | Err(_) => Ok(()),
                 }
-            })?;
+            });
+            results.into_iter().collect::<Result<()>>()?;
             if !leases.iter().any(ContextLease::has_expired) {
                 return Ok(leases);
             }
         }
         Err(Error::permanent("some credentials expire before the others are ready")
             .hint("raise --ttl, or export fewer contexts"))
-    })
-}
-
-/// Returns the first context's error.
-fn in_parallel(
-    leases: &mut [ContextLease],
-    work: impl Fn(&mut ContextLease) -> Result<()> + Sync,
-) -> Result<()> {
-    let work = &work;
-    thread::scope(|scope| {
-        let threads: Vec<_> =
-            leases.iter_mut().map(|lease| scope.spawn(move || work(lease))).collect();
-        threads.into_iter().try_for_each(|thread| {
-            thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        })
     })
 }

@@ -4,20 +4,17 @@
 //! every few seconds, and copies what has changed. It holds no connection between calls, so the
 //! daemon may be restarted or replaced, or be turned off.
 
-use std::collections::BTreeSet;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::time::Duration;
+use std::{env, iter, thread};
 
-use kubecred_protocol::{
-    Credential, Error, ExportedLease, Paths, Result, StoreKind, Timestamp, variables,
-};
+use kubecred_protocol::{Error, ExportedLease, Paths, Result, StoreKind, Timestamp, variables};
 
+use super::call_limit::CallLimit;
 use super::contexts::Export;
-use super::files::{File, KUBECONFIG_FILE, folder_files};
 use super::leases::{ContextLease, replace_due};
-use super::reporter::{Reporter, warn};
+use super::writer::{Destination, Update, Writer};
 use crate::client::{daemon_is_off, prepared_paths};
 use crate::supervisor::Supervisor;
 
@@ -29,43 +26,21 @@ const OVERDUE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const FAILED_PLUGIN_INTERVAL: Duration = Duration::from_secs(20);
 /// Makes a call arrive just after a renewal is due, so that it waits for the new token.
 const RENEWAL_DELAY: Duration = Duration::from_millis(50);
-/// Every context's thread looks for deleted files among all of them, but no more often than this.
-const DELETION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The pause after each batch of updates. A batch looks for deleted files among all of them and
+/// may rewrite the kubeconfig, which is too much work to do for every context.
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the end of an export waits for calls that are under way.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Where an export's files go.
-pub trait Destination: Send {
-    /// Creates or atomically replaces each file, in order.
-    fn write(&mut self, files: &[&File]) -> Result<()>;
-
-    /// Changes the kubeconfig as [`with_token`](super::files::with_token) does.
-    fn copy_token_to_kubeconfig(&mut self, token_file: &File) -> Result<()>;
-
-    /// Whether a file that was written is known to have been deleted since.
-    fn is_deleted(&self, file: &File) -> bool;
-}
-
-/// Has a thread for each context, so that a slow server delays no other context. Dropping it stops
-/// them, and drops the destination.
+/// Has a thread for each context, so that a slow server delays no other context, and one that
+/// writes. Dropping it stops them, and drops the destination.
 pub struct Refresher {
     /// `None` once the export has ended.
     writer: Arc<Mutex<Option<Writer>>>,
-    /// Each thread stops when its sender is dropped.
+    /// Each context's thread stops when its sender is dropped.
     stop: Vec<Sender<()>>,
-    /// Disconnects when every thread has ended.
+    /// Disconnects when every context's thread has ended.
     finished: Receiver<()>,
-}
-
-struct Writer {
-    export: Arc<Export>,
-    destination: Box<dyn Destination>,
-    credentials: Vec<Credential>,
-    written: Vec<File>,
-    /// The messages of the last write's failures, which have been reported.
-    write_failures: BTreeSet<String>,
-    last_deletion_check: Instant,
-    reporter: Reporter,
 }
 
 /// With neither a daemon nor a store, each of an export's calls would make a new token.
@@ -91,50 +66,26 @@ impl Refresher {
     pub fn start(
         export: &Arc<Export>,
         leases: Vec<ContextLease>,
-        mut destination: Box<dyn Destination>,
+        destination: Box<dyn Destination>,
         supervisor: &mut Supervisor,
     ) -> Result<Self> {
         let leases = replace_due(leases, supervisor)?;
-        let credentials: Vec<_> =
-            leases.iter().map(|it| it.current.lease.credential.clone()).collect();
-        let files = folder_files(export, &credentials);
-        destination.write(&files.iter().collect::<Vec<_>>())?;
-        let mut writer = Writer {
-            export: export.clone(),
-            destination,
-            credentials,
-            written: files,
-            write_failures: BTreeSet::new(),
-            last_deletion_check: Instant::now(),
-            reporter: Reporter::new(export),
-        };
-        for (index, lease) in leases.iter().enumerate() {
-            writer.reporter.report_lease(index, &lease.current);
-        }
-        let (writer, (running, finished)) = (Arc::new(Mutex::new(Some(writer))), mpsc::channel());
-        let spawn = |(index, mut lease): (usize, ContextLease)| {
-            let (writer, running) = (writer.clone(), running.clone());
+        let first: Vec<_> = leases.iter().map(|lease| &lease.current).collect();
+        let writer = Arc::new(Mutex::new(Some(Writer::start(export, &first, destination)?)));
+        let ((sender, updates), (running, finished)) = (mpsc::channel(), mpsc::channel());
+        let shared_writer = writer.clone();
+        thread::spawn(move || write_in_batches(&shared_writer, &updates));
+        let spawn = |(index, (lease, limit)): (usize, (ContextLease, CallLimit))| {
+            let (sender, running) = (sender.clone(), running.clone());
             let (stop, stopped) = mpsc::channel();
             thread::spawn(move || {
                 let _running = running;
-                let mut delay = delay_before_next_call(&lease.current);
-                while stopped.recv_timeout(delay) == Err(RecvTimeoutError::Timeout) {
-                    let result = lease.refresh().map(|()| &lease.current);
-                    delay = match &result {
-                        Ok(lease) => delay_before_next_call(lease),
-                        Err(_) if lease.context().source.runs_plugin() => FAILED_PLUGIN_INTERVAL,
-                        Err(_) => POLL_INTERVAL,
-                    };
-                    if let Some(writer) =
-                        &mut *writer.lock().unwrap_or_else(PoisonError::into_inner)
-                    {
-                        writer.update(index, result);
-                    }
-                }
+                poll(lease, &limit, &stopped, |result| drop(sender.send((index, result))));
             });
             stop
         };
-        let stop = leases.into_iter().enumerate().map(spawn).collect();
+        let limits = CallLimit::for_contexts(&export.contexts);
+        let stop = leases.into_iter().zip(limits).enumerate().map(spawn).collect();
         Ok(Self { writer, stop, finished })
     }
 }
@@ -147,67 +98,34 @@ impl Drop for Refresher {
     }
 }
 
-impl Writer {
-    /// After a failure the context keeps its last credential.
-    fn update(&mut self, index: usize, result: Result<&ExportedLease>) {
-        let mut must_write = self.forget_deleted_files();
-        if let Ok(exported) = &result
-            && self.credentials[index] != exported.lease.credential
-        {
-            self.credentials[index] = exported.lease.credential.clone();
-            must_write = true;
-        }
-        if must_write || !self.write_failures.is_empty() {
-            self.write_changes();
-        }
-        match result {
-            Ok(exported) => self.reporter.report_lease(index, exported),
-            Err(error) => self.reporter.report_failure(index, &error),
-        }
-    }
-
-    /// Makes the next write include the files that were deleted, as by a cleaner of `/tmp`. Returns
-    /// whether there are any.
-    fn forget_deleted_files(&mut self) -> bool {
-        if self.last_deletion_check.elapsed() < DELETION_CHECK_INTERVAL {
-            return false;
-        }
-        self.last_deletion_check = Instant::now();
-        let count = self.written.len();
-        self.written.retain(|file| !self.destination.is_deleted(file));
-        self.written.len() < count
-    }
-
-    /// A file that cannot be written, such as one that the user has edited, delays no other file.
-    fn write_changes(&mut self) {
-        let mut failures = BTreeSet::new();
-        for file in folder_files(&self.export, &self.credentials) {
-            if let Err(error) = self.write_if_changed(file)
-                && failures.insert(error.message.clone())
-                && !self.write_failures.contains(&error.message)
-            {
-                warn(&error);
-            }
-        }
-        self.write_failures = failures;
-    }
-
-    fn write_if_changed(&mut self, file: File) -> Result<()> {
-        // Replacing the kubeconfig would undo the user's edits, so only its tokens are changed.
-        let is_current = |written: &File| {
-            written.name == file.name
-                && (file.name == KUBECONFIG_FILE || written.contents == file.contents)
+/// Asks for one context's lease until `stopped` disconnects.
+fn poll(
+    mut lease: ContextLease,
+    limit: &CallLimit,
+    stopped: &Receiver<()>,
+    report: impl Fn(Result<ExportedLease>),
+) {
+    let mut delay = delay_before_next_call(&lease.current);
+    while stopped.recv_timeout(delay) == Err(RecvTimeoutError::Timeout) {
+        // The export may have ended during the wait for the limit.
+        let is_running = || stopped.try_recv() == Err(TryRecvError::Empty);
+        let Some(result) = limit.run(|| is_running().then(|| lease.refresh())) else { return };
+        delay = match &result {
+            Ok(()) => delay_before_next_call(&lease.current),
+            Err(_) if lease.context().source.runs_plugin() => FAILED_PLUGIN_INTERVAL,
+            Err(_) => POLL_INTERVAL,
         };
-        if self.written.iter().any(is_current) {
-            return Ok(());
+        report(result.map(|()| lease.current.clone()));
+    }
+}
+
+fn write_in_batches(writer: &Mutex<Option<Writer>>, updates: &Receiver<Update>) {
+    while let Ok(first) = updates.recv() {
+        let batch: Vec<_> = iter::once(first).chain(updates.try_iter()).collect();
+        if let Some(writer) = &mut *writer.lock().unwrap_or_else(PoisonError::into_inner) {
+            writer.apply(&batch);
         }
-        self.destination.write(&[&file])?;
-        if file.is_token() {
-            self.destination.copy_token_to_kubeconfig(&file)?;
-        }
-        self.written.retain(|written| written.name != file.name);
-        self.written.push(file);
-        Ok(())
+        thread::sleep(WRITE_INTERVAL);
     }
 }
 

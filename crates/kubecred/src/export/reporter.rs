@@ -6,7 +6,6 @@ use kubecred_protocol::{Error, ErrorKind, ExportedLease, Timestamp, printable};
 
 use super::contexts::Export;
 use super::credential::known_expiry;
-use crate::exec_args::TokenEntry;
 use crate::output;
 
 pub struct Reporter {
@@ -16,7 +15,6 @@ pub struct Reporter {
 
 struct ContextReport {
     name: String,
-    /// The Rancher server, or else the context's name. Contexts with one origin fail together.
     origin: String,
     expires_at: Option<Timestamp>,
     failure: Option<Failure>,
@@ -33,9 +31,7 @@ enum Failure {
 impl Reporter {
     pub fn new(export: &Export) -> Self {
         let contexts = export.contexts.iter().map(|context| {
-            let server =
-                TokenEntry::parse(&context.source.arguments()).map(|it| it.server.to_string());
-            let (name, origin) = (context.name.clone(), server.unwrap_or(context.name.clone()));
+            let (name, origin) = (context.name.clone(), context.origin());
             ContextReport { name, origin, expires_at: None, failure: None }
         });
         Self { contexts: contexts.collect(), has_reported_short_life: false }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # The remote side of `kubecred ssh`. sh reads this from its stdin, after a line that sets `name` and
-# `marker`. Calls to put, copy_token, alive and report follow while the connection lasts.
+# `marker`. Calls to the functions below follow while the connection lasts.
 set +avx
 umask 077
 
@@ -15,25 +15,45 @@ esac
 put() { { write "$2" >"$folder/.draft" && mv -f "$folder/.draft" "$folder/$1"; } || exit; }
 alive() { { true >"$folder/.alive"; } 2>/dev/null || exit; }
 
-# Gives the kubeconfig user whose tokenFile is $1 the quoted token $2, and keeps all other lines.
+# Names the variable for the token file $1. Fails for any other file, so the name is safe in eval.
+choose_variable() {
+    case $1 in
+        token) variable=kubecred_token_ ;;
+        token- | token-*[!0-9]*) return 1 ;;
+        token-*) variable=kubecred_token_${1#token-} ;;
+        *) return 1 ;;
+    esac
+}
+
+# Records the quoted token $2 of the token file $1, for copy_tokens.
+set_token() { choose_variable "$1" && eval "$variable=\$2"; }
+
+# Gives each kubeconfig user the recorded token of its tokenFile, and keeps all other lines.
 newline='
 '
-copy_token() {
+copy_tokens() {
     [ -s "$folder/kubeconfig" ] || return 0
-    text='' previous=''
-    while IFS= read -r line || [ -n "$line" ]; do
-        case $line in
-            *' tokenFile: '"$1" | *'"tokenFile": "'"$1"'"'*)
-                case $previous in
-                    *' token: '*) previous="${previous%%:*}: $2$newline" ;;
-                    *'"token": '*) previous="${previous%%:*}: $2,$newline" ;;
-                esac
-                ;;
-        esac
-        text=$text$previous
-        previous=$line$newline
-    done <"$folder/kubeconfig"
-    put kubeconfig "$text$previous"
+    previous=''
+    {
+        while IFS= read -r line || [ -n "$line" ]; do
+            case $line in *' tokenFile: '* | *'"tokenFile": "'*) replace_previous_line ;; esac
+            write "$previous" || exit
+            previous=$line$newline
+        done
+        write "$previous" || exit
+    } <"$folder/kubeconfig" >"$folder/.draft" || exit
+    mv -f "$folder/.draft" "$folder/kubeconfig" || exit
+}
+replace_previous_line() {
+    file=${line#*: }
+    file=${file#\"}
+    choose_variable "${file%%\"*}" || return 0
+    eval "kubecred_quoted=\${$variable-}"
+    [ -n "$kubecred_quoted" ] || return 0
+    case $previous in
+        *' token: '*) previous="${previous%%:*}: $kubecred_quoted$newline" ;;
+        *'"token": '*) previous="${previous%%:*}: $kubecred_quoted,$newline" ;;
+    esac
 }
 
 folder=

@@ -119,10 +119,13 @@ impl Destination for RemoteFolder {
         if is_written { Ok(()) } else { Err(self.setup_error()) }
     }
 
-    fn copy_token_to_kubeconfig(&mut self, token_file: &File) -> Result<()> {
-        let token = Secret::from(quote(token_file.quoted_contents().expose()));
-        let line = Secret::from(format!("copy_token {} {}\n", token_file.name, token.expose()));
-        self.send(line.expose());
+    fn copy_tokens_to_kubeconfig(&mut self, token_files: &[File]) -> Result<()> {
+        for file in token_files {
+            let token = Secret::from(quote(file.quoted_contents().expose()));
+            let line = Secret::from(format!("set_token {} {}\n", file.name, token.expose()));
+            self.send(line.expose());
+        }
+        self.send("copy_tokens\n");
         Ok(())
     }
 
