@@ -28,3 +28,14 @@ fn the_login_step_shows_the_time_left() {
     let line = shown.lines().find(|line| line.contains("account default")).unwrap();
     assert!(line.ends_with(" left"), "{line}");
 }
+
+#[test]
+fn the_checks_of_a_context_share_a_connection() {
+    let scene = synced();
+    scene.person.kubecred(&["doctor"]).success();
+    scene.rancher.clear_requests();
+    scene.person.kubecred(&["doctor"]).success();
+    assert!(scene.rancher.requests_to("GET /k8s/").len() >= 3);
+    // The daemon may open one too, to check the token.
+    assert!(scene.rancher.connections().len() <= 2);
+}

@@ -1,4 +1,5 @@
 //! The steps that contact the cluster: connection, TLS, clock, authentication and authorization.
+//! They run on one runtime, which keeps their connection open from one step to the next.
 
 use std::time::Duration;
 
@@ -10,12 +11,12 @@ use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Component, Credential, Error, ErrorKind, variables};
 use kubecred_sources::kube_context::{Authentication, KubeContext};
 use kubecred_sources::shell_words;
+use tokio::runtime::Runtime;
 use url::Url;
 
 use super::report::{Report, Step, StepError, StepResult};
 use crate::output;
 use crate::reviews::{RulesReview, UserInfo, self_subject_review, self_subject_rules_review};
-use crate::runtime::block_on;
 use crate::selected_context::SelectedContext;
 
 /// A smaller skew may be only a slow response and the rounding of the `Date` header.
@@ -36,7 +37,11 @@ pub enum AuthOutcome {
 }
 
 /// Sends a request with no credential. Any response from the API, even a 401, passes.
-pub fn check_connection(selected: &SelectedContext<'_>, report: &mut Report) -> StepResult {
+pub fn check_connection(
+    runtime: &Runtime,
+    selected: &SelectedContext<'_>,
+    report: &mut Report,
+) -> StepResult {
     Step::Certificate.check(selected.check_tls_settings())?;
     if let Some(proxy) = &selected.entries.cluster.proxy_url
         && !["http://", "https://", "socks5://"]
@@ -47,7 +52,7 @@ pub fn check_connection(selected: &SelectedContext<'_>, report: &mut Report) -> 
         return Err(Step::Proxy.error("kubectl refuses the cluster's `proxy-url`", hint));
     }
     let client = selected.client(Credential::default());
-    let response = block_on(client.get("version")).map_err(connection_error)?;
+    let response = runtime.block_on(client.get("version")).map_err(connection_error)?;
     let (server, connection) = (&client.endpoint.server, &client.endpoint.connection);
     report_proxy(selected, response.proxy.as_deref(), report);
     let status = response.status;
@@ -119,15 +124,20 @@ fn check_clock(response: &Response, report: &mut Report) {
 }
 
 /// Sends the discovery requests with which kubectl starts. They can fail while other paths work.
-pub fn check_discovery(selected: &SelectedContext<'_>, credential: &Credential) -> StepResult {
+pub fn check_discovery(
+    runtime: &Runtime,
+    selected: &SelectedContext<'_>,
+    credential: &Credential,
+) -> StepResult {
     let step = Step::Authentication;
     for path in DISCOVERY_PATHS {
         let client = selected.client(credential.clone());
-        let mut response = step.check(block_on(client.get(path)))?;
+        let mut response = step.check(runtime.block_on(client.get(path)))?;
         let mut request = format!("{}/{path}", client.endpoint.address());
         if let Some(target) = redirect_within(&client.endpoint.server, &response) {
             request = format!("{request}, redirected to {}", target.path());
-            response = step.check(block_on(client.send(Method::GET, target, |request| request)))?;
+            response =
+                step.check(runtime.block_on(client.send(Method::GET, target, |request| request)))?;
         }
         let attempt = format!("kubectl's discovery fails at {request}");
         if is_unauthenticated(&response) {
@@ -152,11 +162,11 @@ fn redirect_within(server: &Url, response: &Response) -> Option<Url> {
 }
 
 /// Sends a `SelfSubjectReview`, or `GET /api` to a cluster that is too old to have that.
-pub fn authenticate(client: &KubeClient) -> StepResult<AuthOutcome> {
-    let mut response = Step::Authentication.check(block_on(self_subject_review(client)))?;
+pub fn authenticate(runtime: &Runtime, client: &KubeClient) -> StepResult<AuthOutcome> {
+    let mut response = Step::Authentication.check(runtime.block_on(self_subject_review(client)))?;
     let has_review = response.status != StatusCode::NOT_FOUND;
     if !has_review {
-        response = Step::Authentication.check(block_on(client.get("api")))?;
+        response = Step::Authentication.check(runtime.block_on(client.get("api")))?;
     }
     match response.status {
         status if is_unauthenticated(&response) => {
@@ -225,10 +235,14 @@ pub fn refusal_hint(context: &KubeContext, credential: &Credential) -> &'static 
 }
 
 /// Returns what to report if the user may have rights in the context's namespace.
-pub fn check_authorization(context: &KubeContext, client: &KubeClient) -> StepResult<String> {
+pub fn check_authorization(
+    runtime: &Runtime,
+    context: &KubeContext,
+    client: &KubeClient,
+) -> StepResult<String> {
     let step = Step::Authorization;
     let namespace = context.namespace.as_deref().unwrap_or("default");
-    match step.check(block_on(self_subject_rules_review(client, namespace)))? {
+    match step.check(runtime.block_on(self_subject_rules_review(client, namespace)))? {
         RulesReview::HasPermissions => Ok(format!("you have rights in namespace {namespace}")),
         RulesReview::Incomplete => Ok("the cluster lets you in, but does not list rights".into()),
         RulesReview::NoPermissions => {

@@ -1,5 +1,8 @@
 //! The steps that produce the credential: the daemon, its store, the login and the plugin's run.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 use kubecred_protocol::requests::{GetDaemonStatus, GetStatus};
 use kubecred_protocol::{
     Component, Credential, Error, ErrorKind, Invocation, Label, LoginState, StoreKind, Timestamp,
@@ -83,12 +86,13 @@ pub fn check_rancher_login(selected: &SelectedContext<'_>) -> StepResult {
 pub fn report_success(
     selected: &SelectedContext<'_>,
     credential: &Credential,
+    logins: &LoginFacts,
     report: &mut Report,
 ) {
     let Authentication::Exec(invocation) = &selected.context.authentication else { return };
     let spec = Sources::new().parse(invocation).map(|request| request.spec);
     if let Some(label) = spec.ok().filter(|spec| spec.login.is_some()).map(|spec| spec.label) {
-        let facts = invocation_for_same_daemon(selected).and_then(|_| flow_and_time_left(&label));
+        let facts = invocation_for_same_daemon(selected).and_then(|_| logins.of(&label));
         let facts = facts.unwrap_or_default();
         report.pass(Step::Login, format!("{}, account {}{facts}", label.server, label.account));
     }
@@ -96,11 +100,22 @@ pub fn report_success(
     report.pass(Step::Credential, format!("the plugin gives {kind}"));
 }
 
-/// What is known of the flow and the end of a lease's login, with a comma before each.
-fn flow_and_time_left(lease: &Label) -> Option<String> {
-    let (label, mut logins) =
-        (lease.without_scope(), client::send(GetStatus).ok()?.logins.into_iter());
-    let login = logins.find(|it| it.label == label && it.state == LoginState::Active)?;
+/// What the daemon has said of each login. Its reply lists every lease, so it is asked once for a
+/// login and not for each context.
+#[derive(Default)]
+pub struct LoginFacts(Mutex<BTreeMap<Label, Option<String>>>);
+
+impl LoginFacts {
+    fn of(&self, lease: &Label) -> Option<String> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(lease.without_scope()).or_insert_with_key(flow_and_time_left).clone()
+    }
+}
+
+/// What is known of a login's flow and end, with a comma before each.
+fn flow_and_time_left(label: &Label) -> Option<String> {
+    let mut logins = client::send(GetStatus).ok()?.logins.into_iter();
+    let login = logins.find(|it| it.label == *label && it.state == LoginState::Active)?;
     let flow = login.details.get(rancher::FLOW_DETAIL).map(|name| format!(", {name} flow"));
     let left = login.ends_at.map(|end| output::duration(end.since(Timestamp::now())));
     Some(flow.into_iter().chain(left.map(|left| format!(", {left} left"))).collect())

@@ -8,7 +8,6 @@ mod report;
 mod user_entry;
 
 use std::process::ExitCode;
-use std::thread;
 
 use kubecred_kubeconfig::Kubeconfig;
 use kubecred_protocol::{Error, Result};
@@ -17,11 +16,11 @@ use kubecred_sources::shell_words;
 use serde_json::{Value, json};
 
 use crate::output::{self, Format};
+use crate::parallel;
+use crate::runtime::new_runtime;
 use crate::selected_context::{ContextFlags, SelectedContext};
+use credential::LoginFacts;
 use report::{Report, Step, StepError, StepResult};
-
-/// How many contexts `--all` checks at once, so that unreachable clusters wait together.
-const PARALLEL_CHECKS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kubecred doctor --context prod\n  kubecred doctor --all")]
@@ -42,7 +41,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let mut report = Report::new(!format.is_json());
     match Step::Kubeconfig.check(flags.load_kubeconfig()) {
-        Ok(config) => check(&config, flags, &mut report),
+        Ok(config) => check(&config, flags, &LoginFacts::default(), &mut report),
         Err(error) => report.fail(error),
     }
     if format.is_json() {
@@ -60,27 +59,22 @@ fn check_all(flags: &ContextFlags, format: Format) -> Result<ExitCode> {
         let error = Error::permanent("the kubeconfig has no contexts");
         return Err(error.hint("run `kubecred login HOST` to add some"));
     }
+    let logins = LoginFacts::default();
     let check_one = |name: &String| {
         let flags =
             ContextFlags { context: Some(name.clone()), kubeconfig: flags.kubeconfig.clone() };
         let mut report = Report::new(false);
         report.context = Some(name.clone());
-        check(&config, &flags, &mut report);
+        check(&config, &flags, &logins, &mut report);
         report
     };
     let mut reports = Vec::new();
-    for batch in names.chunks(PARALLEL_CHECKS) {
-        thread::scope(|scope| {
-            let checks: Vec<_> = batch.iter().map(|name| scope.spawn(|| check_one(name))).collect();
-            for check in checks {
-                let report = check.join().expect("a check does not panic");
-                if !format.is_json() {
-                    report.print_summary();
-                }
-                reports.push(report);
-            }
-        });
-    }
+    parallel::for_each(names, check_one, |report| {
+        if !format.is_json() {
+            report.print_summary();
+        }
+        reports.push(report);
+    });
     let broken: Vec<_> = reports.iter().filter(|report| !report.is_ok()).collect();
     if format.is_json() {
         let contexts: Value = reports.iter().map(Report::to_json).collect();
@@ -99,14 +93,19 @@ fn check_all(flags: &ContextFlags, format: Format) -> Result<ExitCode> {
     Ok(if broken.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn check(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) {
-    if let Err(mut error) = run_steps(config, flags, report) {
+fn check(config: &Kubeconfig, flags: &ContextFlags, logins: &LoginFacts, report: &mut Report) {
+    if let Err(mut error) = run_steps(config, flags, logins, report) {
         removed_cluster::explain(config, flags, &mut error);
         report.fail(error);
     }
 }
 
-fn run_steps(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) -> StepResult {
+fn run_steps(
+    config: &Kubeconfig,
+    flags: &ContextFlags,
+    logins: &LoginFacts,
+    report: &mut Report,
+) -> StepResult {
     let files: Vec<_> = config.files.iter().map(|path| path.display().to_string()).collect();
     report.pass(Step::Kubeconfig, files.join(", "));
 
@@ -122,20 +121,22 @@ fn run_steps(config: &Kubeconfig, flags: &ContextFlags, report: &mut Report) -> 
     user_entry::check(&selected, report)?;
     entry_env::check(&selected, report);
     credential::check_daemon(&selected, report)?;
-    cluster::check_connection(&selected, report)?;
+    let runtime = Step::Connection.check(new_runtime())?;
+    cluster::check_connection(&runtime, &selected, report)?;
     let client = selected.client(credential::obtain(&selected)?);
     // The login step is reported after this request, because a refusal may mean an ended login.
-    let authentication = cluster::authenticate(&client);
+    let authentication = cluster::authenticate(&runtime, &client);
     if let Ok(cluster::AuthOutcome::Refused(_)) = authentication {
         credential::check_rancher_login(&selected)?;
     }
-    credential::report_success(&selected, &client.credential, report);
+    credential::report_success(&selected, &client.credential, logins, report);
     let refusal_hint = cluster::refusal_hint(&selected.context, &client.credential);
     let authentication = authentication?;
     if let cluster::AuthOutcome::Accepted(_) = authentication {
-        cluster::check_discovery(&selected, &client.credential)?;
+        cluster::check_discovery(&runtime, &selected, &client.credential)?;
     }
     cluster::report_outcome(authentication, refusal_hint, report)?;
-    report.pass(Step::Authorization, cluster::check_authorization(&selected.context, &client)?);
+    let rights = cluster::check_authorization(&runtime, &selected.context, &client)?;
+    report.pass(Step::Authorization, rights);
     Ok(())
 }
