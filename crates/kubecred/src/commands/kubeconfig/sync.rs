@@ -6,6 +6,7 @@ use crate::client::{LoginSelector, RancherAccount};
 use crate::config::Config;
 use crate::kubeconfig::edit::EditFlags;
 use crate::kubeconfig::sync::choices::{ChoiceFlags, Choices};
+use crate::kubeconfig::sync::filter::ClusterFilter;
 use crate::kubeconfig::sync::listing::Listing;
 use crate::kubeconfig::sync::reconcile::reconcile;
 use crate::kubeconfig::sync::removal;
@@ -45,7 +46,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if arguments.remove {
         let (host, account) =
             (host.as_deref().or(selector.server.as_deref()), selector.account.as_deref());
-        let filter = &choice_flags.filter;
+        let filter = &ClusterFilter::from(&choice_flags.filter);
         return removal::remove_server(host, arguments.all, account, filter, edit_flags, *format);
     }
     let config = Config::load()?;

@@ -7,7 +7,7 @@ use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Result};
 use kubecred_sources::DEFAULT_ACCOUNT;
 
-use super::filter::ClusterFilter;
+use super::filter::{ClusterFilter, FilterFlags};
 use crate::client::{self, RancherAccount};
 use crate::config::{Alias, Config, NameParts, NameTemplate, ServerConfig};
 use crate::output;
@@ -15,7 +15,7 @@ use crate::output;
 #[derive(Default, clap::Args)]
 pub struct ChoiceFlags {
     #[command(flatten)]
-    pub filter: ClusterFilter,
+    pub filter: FilterFlags,
     /// Name contexts like this; it may hold {cluster}, {id}, {server}, {alias} and {account}
     #[arg(long, value_name = "TEMPLATE")]
     name: Option<NameTemplate>,
@@ -35,13 +35,14 @@ pub struct Choices {
 impl Choices {
     /// `--cluster` replaces both saved filters, and `--exclude` alone adds to them.
     pub fn new(flags: &ChoiceFlags, saved: ServerConfig, login: &RancherAccount) -> Result<Self> {
-        let mut filter = flags.filter.clone();
-        let requires_matches = !filter.cluster.is_empty();
-        if filter.cluster.is_empty() {
-            filter.exclude.retain(|pattern| !saved.exclude.contains(pattern));
-            let exclude = [saved.exclude, filter.exclude].concat();
-            filter = ClusterFilter { cluster: saved.clusters, exclude };
-        }
+        let requires_matches = !flags.filter.cluster.is_empty();
+        let filter = if requires_matches {
+            ClusterFilter::from(&flags.filter)
+        } else {
+            let mut added = flags.filter.exclude.clone();
+            added.retain(|pattern| !saved.exclude.contains(pattern));
+            ClusterFilter::new(saved.clusters, [saved.exclude, added].concat())
+        };
         let template = flags.name.clone().or(saved.name);
         if template.as_ref().is_some_and(NameTemplate::uses_alias) && saved.alias.is_none() {
             let server = &login.server;
@@ -79,9 +80,9 @@ impl Choices {
         let details = login.find_in(&status).map(|it| it.details.clone()).unwrap_or_default();
         let path = Config::update(&login.server, |saved| {
             saved.name.clone_from(&self.template);
-            saved.clusters.clone_from(&self.filter.cluster);
+            saved.clusters = self.filter.cluster.list().to_vec();
             saved.cluster_comments.clone_from(&self.names_by_id);
-            saved.exclude.clone_from(&self.filter.exclude);
+            saved.exclude = self.filter.exclude.list().to_vec();
             if !saved.has_sync_choices() {
                 saved.clusters.push("*".into());
             }

@@ -1,9 +1,9 @@
-//! The flags that select which clusters to sync.
+//! Selecting which clusters to sync.
 
-use crate::glob::matches_glob;
+use crate::glob::Patterns;
 
-#[derive(Clone, Default, clap::Args)]
-pub struct ClusterFilter {
+#[derive(Default, clap::Args)]
+pub struct FilterFlags {
     /// Only clusters with this name or id; `*` and `?` are wildcards. Can be repeated
     #[arg(long, value_name = "PATTERN")]
     pub cluster: Vec<String>,
@@ -12,9 +12,18 @@ pub struct ClusterFilter {
     pub exclude: Vec<String>,
 }
 
+pub struct ClusterFilter {
+    pub cluster: Patterns,
+    pub exclude: Patterns,
+}
+
 impl ClusterFilter {
+    pub fn new(cluster: Vec<String>, exclude: Vec<String>) -> Self {
+        Self { cluster: Patterns::new(cluster), exclude: Patterns::new(exclude) }
+    }
+
     pub fn selects(&self, id: &str, name: &str) -> bool {
-        (self.cluster.is_empty() || matches_any(&self.cluster, id, name))
+        (self.cluster.list().is_empty() || matches_any(&self.cluster, id, name))
             && !self.excludes(id, name)
     }
 
@@ -23,7 +32,13 @@ impl ClusterFilter {
     }
 }
 
+impl From<&FilterFlags> for ClusterFilter {
+    fn from(flags: &FilterFlags) -> Self {
+        Self::new(flags.cluster.clone(), flags.exclude.clone())
+    }
+}
+
 /// Whether one of the patterns matches a cluster's id or name.
-pub fn matches_any(patterns: &[String], id: &str, name: &str) -> bool {
-    patterns.iter().any(|pattern| matches_glob(pattern, id) || matches_glob(pattern, name))
+pub fn matches_any(patterns: &Patterns, id: &str, name: &str) -> bool {
+    patterns.matching(id).chain(patterns.matching(name)).next().is_some()
 }

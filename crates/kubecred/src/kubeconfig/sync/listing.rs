@@ -13,6 +13,7 @@ use super::marker::Marker;
 use super::proxy::{common_proxy_url, invocation_with, query};
 use crate::client::RancherAccount;
 use crate::kubeconfig::entries::plugin_command;
+use crate::parallel;
 
 pub struct Listing<'a> {
     pub login: &'a RancherAccount,
@@ -73,12 +74,13 @@ impl<'a> Listing<'a> {
 
     /// Fetches the endpoints of the selected clusters.
     pub fn fetch_endpoints(&mut self) {
-        for cluster in &mut self.clusters {
-            if cluster.has_endpoints && self.choices.filter.selects(&cluster.id, &cluster.name) {
-                cluster.endpoints =
-                    query(self.login, &self.invocation, ListEndpoints(cluster.id.clone()));
-            }
-        }
+        let Self { login, choices, clusters, invocation, .. } = self;
+        let wanted = clusters
+            .iter_mut()
+            .filter(|it| it.has_endpoints && choices.filter.selects(&it.id, &it.name));
+        parallel::map(wanted, |cluster| {
+            cluster.endpoints = query(login, invocation, ListEndpoints(cluster.id.clone()));
+        });
     }
 
     /// Whether the marker is one of this login's.

@@ -2,7 +2,7 @@
 
 mod adoption;
 pub mod choices;
-mod filter;
+pub mod filter;
 pub mod listing;
 mod manual_changes;
 mod marker;

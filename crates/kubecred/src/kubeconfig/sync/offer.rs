@@ -14,6 +14,7 @@ use super::reconcile::reconcile;
 use super::report::{Change, Report, SyncedContext};
 use crate::client::RancherAccount;
 use crate::config::Config;
+use crate::glob::Patterns;
 use crate::kubeconfig::edit::EditFlags;
 use crate::kubeconfig::entries::account_flag;
 use crate::output;
@@ -88,12 +89,13 @@ fn pick_and_apply(
     // A single choice is saved by id, because its name may later mean another cluster.
     let existing: Vec<_> = existing.into_iter().map(cluster_item).collect();
     let wanted = existing.iter().chain(chosen.indexes.iter().map(|index| &new[*index]));
-    listing.choices.filter.cluster.clone_from(&chosen.patterns);
-    for item in wanted.filter(|item| !item.matches(&chosen.patterns)) {
+    let (typed, mut patterns) = (Patterns::new(chosen.patterns.clone()), chosen.patterns.clone());
+    for item in wanted.filter(|item| !item.matches(&typed)) {
         let Some(id) = item.id else { continue };
-        listing.choices.filter.cluster.push(id.to_owned());
+        patterns.push(id.to_owned());
         listing.choices.names_by_id.insert(id.to_owned(), item.name.to_owned());
     }
+    listing.choices.filter.cluster = Patterns::new(patterns);
     listing.fetch_endpoints();
     let (edit, report) = preview(&listing)?;
     let names: Vec<_> = report.contexts.into_iter().map(|context| context.name).collect();

@@ -6,6 +6,7 @@ use kubecred_login::Prompter;
 use kubecred_protocol::Result;
 
 use super::filter::matches_any;
+use crate::glob::{Patterns, matches_glob};
 
 const MAX_ROWS: usize = 40;
 
@@ -87,14 +88,14 @@ impl Picker<'_> {
 }
 
 impl Item<'_> {
-    pub fn matches(&self, patterns: &[String]) -> bool {
+    pub fn matches(&self, patterns: &Patterns) -> bool {
         matches_any(patterns, self.id.unwrap_or(self.name), self.name)
     }
 
     /// Whether each of the patterns, which are in lower case, matches in any letter case.
     fn matches_all_ignoring_case(&self, patterns: &[String]) -> bool {
         let (id, name) = (self.id.unwrap_or(self.name).to_lowercase(), self.name.to_lowercase());
-        patterns.chunks(1).all(|pattern| matches_any(pattern, &id, &name))
+        patterns.iter().all(|pattern| matches_glob(pattern, &id) || matches_glob(pattern, &name))
     }
 }
 
@@ -124,7 +125,10 @@ fn select(text: &str, items: &[Item<'_>]) -> Selection {
             // A saved pattern is matched in its own letter case.
             let mut spellings = vec![pattern.to_lowercase(), pattern];
             spellings.dedup();
-            spellings.retain(|it| items.iter().any(|item| item.matches(std::slice::from_ref(it))));
+            spellings.retain(|spelling| {
+                let pattern = Patterns::new(vec![spelling.clone()]);
+                items.iter().any(|item| item.matches(&pattern))
+            });
             selection.patterns.extend(spellings);
         }
         selection.indexes.extend(found);

@@ -21,7 +21,6 @@ use super::marker::{MarkedEntry, Marker, marked_entries};
 use super::naming::ContextNames;
 use super::removal::{note_kept, remove_stale, spare_current_context};
 use super::report::{Change, Report, SyncedContext};
-use crate::glob::matches_glob;
 use crate::kubeconfig::entries::{exec_entry, rename_context, repair, unused_name};
 use crate::output::count;
 use crate::rancher_contexts::login_arguments;
@@ -125,9 +124,10 @@ impl<'a> Reconciler<'a> {
         let listed = clusters.iter().flat_map(|it| [&it.id, &it.name]);
         let marked =
             self.existing.iter().flat_map(|it| [&it.marker.cluster_id, &it.marker.cluster_name]);
-        let names: Vec<_> = listed.chain(marked).collect();
-        let is_unmatched = |pattern: &&String| !names.iter().any(|it| matches_glob(pattern, it));
-        for pattern in choices.filter.cluster.iter().filter(is_unmatched) {
+        let patterns = &choices.filter.cluster;
+        let matched: HashSet<_> =
+            listed.chain(marked).flat_map(|it| patterns.matching(it)).collect();
+        for pattern in patterns.list().iter().filter(|it| !matched.contains(it.as_str())) {
             let message = format!("none of your clusters on {} matches `{pattern}`", login.server);
             if choices.requires_matches {
                 let hint = "`kubecred kubeconfig sync --dry-run` lists them";
