@@ -11,6 +11,7 @@ mod desktop;
 mod doctor;
 mod export;
 mod faults;
+mod guard;
 mod jobs;
 mod kubeconfig;
 mod login_flows;

@@ -3,6 +3,7 @@
 mod cluster;
 mod ended_logins;
 mod export;
+mod guard;
 mod jobs;
 mod keycloak;
 mod logins;

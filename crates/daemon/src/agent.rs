@@ -41,6 +41,7 @@ impl Agent {
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<QueuedTask>) {
         let now = Timestamp::now();
         let mut lifecycle = Lifecycle::new(u64::from_le_bytes(random_bytes()));
+        lifecycle.stores_approvals = mode == Mode::InProcess;
         let mut failures = Failures::default();
         let mut salt = Key(random_bytes());
         for contents in stored {
@@ -107,6 +108,7 @@ impl Agent {
                 logins,
                 leases: state.lifecycle.view().lease_statuses(),
                 failures: state.failures.recent(now),
+                is_locked: state.lifecycle.view().is_locked(),
             }
         })
     }

@@ -12,6 +12,7 @@ mod daemon;
 mod desktop;
 mod failures;
 mod file_reader;
+mod guard;
 #[cfg(feature = "caller")]
 mod in_process;
 mod latest_requests;

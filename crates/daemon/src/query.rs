@@ -4,19 +4,30 @@ use std::sync::Arc;
 
 use kubecred_lifecycle::{Caller, Decision};
 use kubecred_protocol::{Error, ErrorKind, Line, Result, Timestamp};
-use kubecred_sources::{SourceQuery, TaskContext};
+use kubecred_sources::{CredentialRequest, SourceQuery, TaskContext};
 
 use crate::agent::Agent;
 use crate::login_messages::login_needed;
 use crate::shared_state::Attempt;
 use crate::task_runner::new_context;
 
-/// Returns the encoded response.
-pub async fn run_query(agent: &Arc<Agent>, query: SourceQuery) -> Result<Line> {
-    let caller = Caller::daemon(Timestamp::now());
+/// Returns the query, and a request that names its login.
+pub async fn parse_query(
+    agent: &Agent,
+    query: SourceQuery,
+) -> Result<(SourceQuery, Arc<CredentialRequest>)> {
     let parse = move || Ok((query.login_request()?, query));
     let (request, query) = agent.parser.file_reader.run(None, parse).await?;
-    let request = agent.parser.derive_stored_keys(request).await;
+    Ok((query, agent.parser.derive_stored_keys(request).await))
+}
+
+/// Returns the encoded response.
+pub async fn run_query(
+    agent: &Arc<Agent>,
+    query: SourceQuery,
+    request: Arc<CredentialRequest>,
+) -> Result<Line> {
+    let caller = Caller::daemon(Timestamp::now());
     let key = request.spec.login_key();
     let login = agent.state.wait_for(|state, now| {
         state.requests.remember_login(&request);

@@ -28,6 +28,10 @@ impl WaitingFor {
         self.set(Some(what.into()));
     }
 
+    pub fn set_approval(&self) {
+        self.set(Some("an answer to kubecred's question on the desktop or the terminal".into()));
+    }
+
     pub fn clear(&self) {
         self.set(None);
     }

@@ -17,6 +17,7 @@
 //! | A login that the server refuses | `login_verification.rs` |
 //! | A token that kubecred must revoke | `revocations.rs`, and `revoker.rs` for a logout |
 //! | A token that somebody else has revoked | `checks.rs` |
+//! | A guarded login | `guards.rs` and `approvals.rs` |
 //!
 //! What must stay true:
 //!
@@ -27,15 +28,18 @@
 //! - A login's token is revoked only after the tasks that use it have completed. The lifecycle
 //!   revokes leases only at a logout or at the end of their export.
 
+mod approvals;
 mod backoff;
 mod checks;
 mod clock;
+mod consent;
 mod decide;
 mod decision;
 mod decision_input;
 mod early_tries;
 mod effects;
 mod exports;
+mod guards;
 mod issued_tokens;
 mod lease_entry;
 mod leases;
@@ -56,6 +60,8 @@ mod timers;
 mod timing;
 mod view;
 
+pub use approvals::ApprovalDecision;
+pub use consent::Consent;
 pub use decision::{Caller, Decision, LockResponse, RenewalDecision};
 pub use effects::{Notice, SaveUrgency};
 pub use lifecycle::Lifecycle;

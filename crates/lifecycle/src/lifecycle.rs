@@ -9,13 +9,16 @@ use kubecred_protocol::{
     Timestamp,
 };
 
+use crate::approvals::Approvals;
 use crate::clock::{Shift, ShiftTimes, shift_every_field};
+use crate::consent::Consent;
 use crate::decide::{LeaseDecider, LoginDecider};
 use crate::decision::{Caller, Decision, LockResponse, RenewalDecision};
 use crate::decision_input::DecisionInput;
 use crate::early_tries::EarlyTries;
 use crate::effects::{Effects, Notice, SaveUrgency};
 use crate::exports::Exports;
+use crate::guards::Guards;
 use crate::issued_tokens::{IssuedTokens, token_of};
 use crate::leases::Leases;
 use crate::login_entry::{LoginEntry, TIME_LIMIT_REACHED};
@@ -37,6 +40,11 @@ pub struct Lifecycle {
     issued: IssuedTokens,
     exports: Exports,
     prompts: LoginPrompts,
+    guards: Guards,
+    approvals: Approvals,
+    /// Set if there is no daemon, so that approvals pass from one command to the next. A daemon
+    /// neither saves nor restores them: after a restart it asks again.
+    pub stores_approvals: bool,
     early_tries: EarlyTries,
     effects: Effects,
     /// What the clock read just after it was last set back.
@@ -44,7 +52,8 @@ pub struct Lifecycle {
 }
 
 shift_every_field! {
-    Lifecycle: logins, leases, issued, exports, prompts, early_tries, effects, clock_set_back_at
+    Lifecycle: logins, leases, issued, exports, prompts, guards, approvals, stores_approvals,
+    early_tries, effects, clock_set_back_at
 }
 
 /// Calls for a credential.
@@ -512,7 +521,17 @@ impl Lifecycle {
     }
 
     pub fn view(&self) -> View<'_> {
-        View { logins: &self.logins, leases: &self.leases, prompts: &self.prompts }
+        View {
+            logins: &self.logins,
+            leases: &self.leases,
+            prompts: &self.prompts,
+            guards: &self.guards,
+        }
+    }
+
+    pub fn consent(&mut self) -> Consent<'_> {
+        let Self { guards, approvals, effects, .. } = self;
+        Consent { guards, approvals, effects }
     }
 
     pub fn unsaved(&self) -> SaveUrgency {
@@ -528,7 +547,11 @@ impl Lifecycle {
     pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
         self.effects.unsaved = SaveUrgency::Nothing;
         self.issued.forget_expired(now);
-        Snapshot::new(now, self.view(), &self.issued)
+        let mut snapshot = Snapshot::new(now, self.view(), &self.issued);
+        if self.stores_approvals {
+            snapshot.approvals = self.approvals.clone();
+        }
+        snapshot
     }
 
     /// Adds a snapshot's contents. Its logins replace and revoke those with the same key.
@@ -550,6 +573,10 @@ impl Lifecycle {
         }
         self.logins.last_details.extend(snapshot.last_login_details);
         self.prompts.reported_missing.extend(snapshot.reported_missing);
+        self.guards.merge(snapshot.guards);
+        if self.stores_approvals {
+            self.approvals = snapshot.approvals;
+        }
         // A snapshot from the future means that the clock was set back. This also sets the timers.
         self.set_clock_back(now, snapshot.taken_at.since(now));
     }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use kubecred_protocol::{Details, Error, ErrorKind, Key, Label, Login, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::approvals::Approvals;
 use crate::backoff::Backoff;
+use crate::guards::Guards;
 use crate::issued_tokens::IssuedTokens;
 use crate::lease_entry::LeaseEntry;
 use crate::login_entry::{
@@ -29,11 +31,15 @@ pub struct Snapshot {
     pub(crate) last_login_details: BTreeMap<Key, Details>,
     #[serde(rename = "missed")]
     pub(crate) reported_missing: BTreeSet<Key>,
+    #[serde(default, skip_serializing_if = "Guards::is_empty")]
+    pub(crate) guards: Guards,
+    #[serde(default, skip_serializing_if = "Approvals::is_empty")]
+    pub(crate) approvals: Approvals,
 }
 
 impl Snapshot {
     pub(crate) fn new(now: Timestamp, view: View, issued: &IssuedTokens) -> Self {
-        let View { logins, leases, prompts } = view;
+        let View { logins, leases, prompts, guards } = view;
         let storable = leases
             .iter()
             .filter(|(_, lease)| !lease.is_supplied_secret(logins.get(lease.login_key)));
@@ -45,6 +51,8 @@ impl Snapshot {
             issued: issued.clone(),
             last_login_details: logins.last_details.clone(),
             reported_missing: prompts.reported_missing.clone(),
+            guards: guards.clone(),
+            approvals: Approvals::default(),
         }
     }
 

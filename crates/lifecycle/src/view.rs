@@ -7,6 +7,7 @@ use kubecred_protocol::{
     LoginDefaults, LoginEnd, LoginState, LoginStatus, Timestamp,
 };
 
+use crate::guards::Guards;
 use crate::lease_entry::LeaseEntry;
 use crate::leases::Leases;
 use crate::login_entry::{LoginEntry, LoginPhase};
@@ -20,6 +21,7 @@ pub struct View<'a> {
     pub(crate) logins: &'a Logins,
     pub(crate) leases: &'a Leases,
     pub(crate) prompts: &'a LoginPrompts,
+    pub(crate) guards: &'a Guards,
 }
 
 impl<'a> View<'a> {
@@ -68,7 +70,22 @@ impl<'a> View<'a> {
             trust: last.map(|(_, trust)| trust.to_owned()),
             reason: None,
             identity: last.map(|(identity, _)| identity.to_owned()),
+            confirm: self.guards.patterns(key).to_vec(),
         }
+    }
+
+    /// The user of the login, even if that has ended.
+    pub fn identity(self, key: &Key) -> Option<&'a str> {
+        Some(self.logins.get(*key)?.identity_and_trust()?.0)
+    }
+
+    /// The cached lease, which may have expired.
+    pub fn lease(self, key: &Key) -> Option<&'a Arc<Lease>> {
+        Some(&self.leases.get(*key)?.token.as_ref()?.lease)
+    }
+
+    pub fn is_locked(self) -> bool {
+        self.guards.is_locked
     }
 
     pub fn is_login_pending(self, key: &Key) -> bool {
@@ -106,7 +123,9 @@ impl<'a> View<'a> {
         let Self { logins, prompts, .. } = self;
         let mut statuses = Vec::new();
         for (key, entry) in logins.iter() {
+            let confirm = || (!entry.is_unattended).then(|| self.guards.patterns(&key).to_vec());
             let ended = |reason: &String| LoginStatus {
+                confirm: confirm(),
                 note: Some(reason.clone()),
                 details: logins.last_details.get(&key).cloned().unwrap_or_default(),
                 ..bare_status(&entry.label, LoginState::Ended)
@@ -117,6 +136,7 @@ impl<'a> View<'a> {
                     ends_at: entry.ends_at(),
                     token_expires_at: login.expires_at,
                     rolling: login.renewal.is_some(),
+                    confirm: confirm(),
                     details: login.details.clone(),
                     note: login.note.clone(),
                     ..bare_status(&entry.label, LoginState::Active)
@@ -190,6 +210,7 @@ fn bare_status(label: &Label, state: LoginState) -> LoginStatus {
         ends_at: None,
         token_expires_at: None,
         rolling: false,
+        confirm: None,
         details: Details::new(),
         note: None,
     }

@@ -32,10 +32,19 @@ pub enum GuardedAction {
         server: String,
         user: String,
         cluster: Option<String>,
+        /// Whether the token is known to give no access outside `cluster`.
+        is_confined: bool,
+    },
+    /// The daemon uses the login to do something on its server, such as to `delete tokens`.
+    Change {
+        server: String,
+        user: String,
+        action: String,
     },
     Unlock,
 }
 
+/// The names are part of the store's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     Allowed,

@@ -48,6 +48,9 @@ pub enum ErrorKind {
     /// This credential is made with a parent credential, which only the caller can get.
     #[serde(rename = "needs_caller")]
     ParentNeeded,
+    /// A person must approve the request, and can be asked only on the caller's terminal. It is
+    /// never stored.
+    ApprovalNeeded,
 }
 
 /// The part of the system in which an error arose. `doctor` reports the error under that step.

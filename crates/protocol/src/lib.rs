@@ -9,6 +9,7 @@ pub mod desktop;
 mod envelope;
 mod error;
 mod exec_credential;
+mod glob;
 mod invocation;
 mod key;
 mod label;
@@ -31,6 +32,7 @@ pub use envelope::{
 };
 pub use error::{Component, Error, ErrorKind, Result, file_error, printable};
 pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, ExecInfo};
+pub use glob::matches_glob;
 pub use invocation::{Capabilities, Invocation};
 pub use key::{Key, KeyBuilder};
 pub use label::{Details, Label, Selection};
@@ -42,7 +44,7 @@ pub use paths::{Paths, expand_home, path_variable};
 pub use revocation::{
     NewRevocation, Revocation, RevocationAttempt, RevocationReason, TokenToRevoke,
 };
-pub use scope::Scope;
+pub use scope::{CLUSTER_ID_DETAIL, CLUSTER_NAME_DETAIL, Scope};
 pub use secret::Secret;
 pub use status::{
     DaemonStatus, FailureStatus, LeaseStatus, LoginEnd, LoginState, LoginStatus, Status, StoreKind,

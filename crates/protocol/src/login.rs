@@ -78,4 +78,7 @@ pub struct LoginDefaults {
     /// The last login's [`Login::identity`]. A logout forgets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
+    /// The patterns of the account's guard. A logout keeps them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confirm: Vec<String>,
 }

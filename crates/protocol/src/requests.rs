@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::desktop::{Answer, Question};
 use crate::{
     Capabilities, DaemonStatus, Error, ExportedLease, Invocation, Key, Label, Lease, Login,
     LoginDefaults, LoginEnd, NewRevocation, Result, Revocation, Secret, Selection, Status,
@@ -47,6 +48,11 @@ requests! {
     SubmitLogin => (), continues: true;
     BeginRenewal => RenewalResponse;
     SubmitLease => SubmitLeaseResponse, continues: true;
+    GetQuestion => Option<Question>, continues: true;
+    AnswerQuestion => (), continues: true;
+    Approve => bool;
+    Lock => ();
+    Unlock => bool;
     Logout => Vec<LogoutResult>;
     DropLeases => usize;
     DropTokens => ();
@@ -119,6 +125,9 @@ pub struct SubmitLogin {
     pub invocation: Invocation,
     /// The command that repeats this login, for the notification that it is ending.
     pub command: Option<String>,
+    /// The patterns of the clusters to guard. `None` keeps the account's guard.
+    #[serde(default)]
+    pub confirm: Option<Vec<String>>,
 }
 
 /// Waits until a wrapped plugin's lease is due for renewal. A caller's detached child sends it.
@@ -156,6 +165,28 @@ pub enum SubmitLeaseResponse {
     Cached,
     NotCached,
 }
+
+/// Follows an `ApprovalNeeded` error. The response is `None` if the daemon has been replaced since.
+#[derive(Serialize, Deserialize)]
+pub struct GetQuestion;
+
+/// Gives the daemon the answer that the person typed. It fails unless that allows the request.
+#[derive(Serialize, Deserialize)]
+pub struct AnswerQuestion(pub Answer);
+
+/// Gets approval for a credential ahead of time. The response is whether it needed any.
+#[derive(Serialize, Deserialize)]
+pub struct Approve {
+    pub invocation: Invocation,
+}
+
+/// Withdraws all approvals, and guards every person's login.
+#[derive(Serialize, Deserialize)]
+pub struct Lock;
+
+/// Undoes [`Lock`], once a person has approved that. The response is whether there was a lock.
+#[derive(Serialize, Deserialize)]
+pub struct Unlock;
 
 /// Stops serving the selected logins and leases, and revokes them at their servers.
 #[derive(Serialize, Deserialize)]

@@ -2,6 +2,10 @@
 
 use crate::Details;
 
+/// The key, in a lease's details, of the id of the cluster that the token names.
+pub const CLUSTER_ID_DETAIL: &str = "cluster";
+/// The key, in a lease's details, of that cluster's name when the token was made.
+pub const CLUSTER_NAME_DETAIL: &str = "cluster_name";
 /// The key in a lease's details. It and the values are in the store and in `status -o json`.
 const DETAIL: &str = "scope";
 

@@ -12,6 +12,9 @@ pub struct Status {
     pub logins: Vec<LoginStatus>,
     pub leases: Vec<LeaseStatus>,
     pub failures: Vec<FailureStatus>,
+    /// Whether `kubecred lock` guards every person's login.
+    #[serde(default)]
+    pub is_locked: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +69,9 @@ pub struct LoginStatus {
     /// When the login's current token stops working.
     pub token_expires_at: Option<Timestamp>,
     pub rolling: bool,
+    /// The patterns of the login's guard. `None` for a login that no person made.
+    #[serde(default)]
+    pub confirm: Option<Vec<String>>,
     pub details: Details,
     pub note: Option<String>,
 }

@@ -172,6 +172,13 @@ impl SourceQuery {
         }
     }
 
+    /// What the query does, such as `delete tokens`, if a guarded login must have that approved.
+    pub fn guarded_action(&self) -> Option<&'static str> {
+        match self {
+            Self::Rancher(query) => query.guarded_action(),
+        }
+    }
+
     /// Returns the encoded response, whose type depends on the query.
     pub async fn run(self, context: &TaskContext) -> Result<Line> {
         match self {

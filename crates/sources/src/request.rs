@@ -48,6 +48,8 @@ pub struct Parent {
     pub invocation: Invocation,
     /// The key of the interactive login that the parent depends on, through any further parents.
     pub interactive_login: Option<Key>,
+    /// The request of the parent, or of a further parent, that uses a person's login itself.
+    pub root: Option<Arc<CredentialRequest>>,
     /// The plugin that the parent depends on, through any further parents.
     pub wrapped_plugin: Option<Arc<WrappedPlugin>>,
 }
@@ -128,6 +130,14 @@ impl CredentialRequest {
             Some(LoginKey::Interactive(key)) => Some(key),
             Some(LoginKey::Unattended(_)) => None,
             None => self.parent.as_ref()?.interactive_login,
+        }
+    }
+
+    /// This request if it uses a person's login itself, or else the parent that does.
+    pub fn root(self: &Arc<Self>) -> Option<&Arc<Self>> {
+        match self.spec.login {
+            Some(LoginKey::Interactive(_)) => Some(self),
+            Some(LoginKey::Unattended(_)) | None => self.parent.as_ref()?.root.as_ref(),
         }
     }
 

@@ -10,9 +10,11 @@ use kubecred_protocol::{
 };
 use kubecred_sources::CredentialRequest;
 
+use super::approval::{gate, obtain_for_credential};
 use super::lock::{HeldLock, Session};
 use super::login::check_store;
 use crate::agent::Agent;
+use crate::guard::Gate;
 use crate::login_messages::{lease_warning, login_needed, login_warning};
 use crate::mode::Mode;
 use crate::revocations::DISCARD_TIMEOUT;
@@ -42,8 +44,8 @@ pub async fn get_credential(
         let Some(LoginKey::Unattended(key)) = request.spec.login else { return None };
         state.lifecycle.view().login(&key).is_none().then_some(key)
     });
-    let response =
-        agent.state.wait_for(|state, now| decide(session, state, now, &request, &caller)).await?;
+    let gate = gate(session).await?;
+    let response = wait_for_response(session, &gate, &request, caller).await?;
     if let Some(key) = new_job_login {
         wait_for_discarded_tokens(&agent, key).await;
     }
@@ -53,6 +55,40 @@ pub async fn get_credential(
         checked.inspect_err(|error| session.release_lock(Some(error.clone())))?;
     }
     Ok(response)
+}
+
+/// Waits for the lifecycle's decision, and for a person's approval if that is needed.
+async fn wait_for_response(
+    session: &mut Session,
+    gate: &Gate,
+    request: &Arc<CredentialRequest>,
+    mut caller: Caller,
+) -> Result<CredentialResponse> {
+    let agent = session.agent.clone();
+    loop {
+        let decided = agent.state.wait_for(|state, now| {
+            state.requests.remember(request);
+            let decision = match gate.decide(state, now, request, &caller) {
+                Ok(decision) => decision,
+                Err(access) => return Attempt::Done(Err(access)),
+            };
+            match respond(session, state, now, request, &caller, decision) {
+                Attempt::Done(response) => Attempt::Done(Ok(response)),
+                Attempt::Wait(deadline) => Attempt::Wait(deadline),
+            }
+        });
+        let access = match decided.await {
+            Ok(response) => return response,
+            Err(access) => *access,
+        };
+        let approval = obtain_for_credential(session, gate, access, caller.capabilities);
+        if let Some(response) = Box::pin(approval).await? {
+            return Ok(response);
+        }
+        // The person may have taken minutes, in which the lease has aged.
+        caller.arrived_at = Timestamp::now();
+        agent.state.update(|state, now| state.record_use(now, request, &caller));
+    }
 }
 
 /// A job's login discards its first token, which may last a month. The job's machine, and the
@@ -86,15 +122,15 @@ pub async fn parse(
 }
 
 /// Turns the lifecycle's decision into a response, and takes any lock that comes with it.
-fn decide(
+fn respond(
     session: &mut Session,
     state: &mut State,
     now: Timestamp,
     request: &Arc<CredentialRequest>,
     caller: &Caller,
+    decision: Decision,
 ) -> Attempt<Result<CredentialResponse>> {
-    state.requests.remember(request);
-    let result = match state.lifecycle.decide(now, &request.spec, caller) {
+    let result = match decision {
         Decision::Wait(deadline) => {
             session.waiting_for.set_lease(&state.lifecycle, &request.spec);
             return Attempt::Wait(deadline);

@@ -3,19 +3,20 @@
 use std::time::Instant;
 
 use kubecred_protocol::requests::{
-    BeginLogin, BeginRenewal, CredentialResponse, DropLeases, DropTokens, GetCredential,
-    GetDaemonStatus, GetLoginEnds, GetStatus, Logout, Message, Request, Revoke, Stop, SubmitLease,
-    SubmitLogin, UpdateExport,
+    AnswerQuestion, Approve, BeginLogin, BeginRenewal, CredentialResponse, DropLeases, DropTokens,
+    GetCredential, GetDaemonStatus, GetLoginEnds, GetQuestion, GetStatus, Lock, Logout, Message,
+    Request, Revoke, Stop, SubmitLease, SubmitLogin, Unlock, UpdateExport,
 };
 use kubecred_protocol::{Error, Line, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
 
+use super::approval::{self, answer_question, held_question, obtain_for_query};
 use super::credential::get_credential;
 use super::lock::Session;
 use super::login::{begin_login, submit_login};
 use super::wrapped_plugin::{begin_renewal, submit_lease};
 use crate::mode::Mode;
-use crate::query::run_query;
+use crate::query::{parse_query, run_query};
 use crate::revocations::{handle_logout, handle_revoke, update_export};
 use crate::shutdown::check_can_stop;
 
@@ -26,7 +27,15 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
         agent.state.update(|state, _| state.last_request_at = Instant::now());
         agent.store.request_arrived.notify_one();
     }
-    if !matches!(message, Message::SubmitLogin(_) | Message::SubmitLease(_) | Message::Revoke(_)) {
+    let keeps_lock = matches!(
+        message,
+        Message::SubmitLogin(_)
+            | Message::SubmitLease(_)
+            | Message::Revoke(_)
+            | Message::GetQuestion(_)
+            | Message::AnswerQuestion(_)
+    );
+    if !keeps_lock {
         session.release_lock(None);
     }
     // The rarer requests are boxed, so that the future of a warm call stays small.
@@ -52,6 +61,15 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
         Message::SubmitLease(request) => {
             respond::<SubmitLease>(Box::pin(submit_lease(session, *request)).await)
         }
+        Message::GetQuestion(_) => respond::<GetQuestion>(Ok(held_question(session))),
+        Message::AnswerQuestion(request) => {
+            respond::<AnswerQuestion>(answer_question(session, &request))
+        }
+        Message::Approve(request) => {
+            respond::<Approve>(Box::pin(approval::approve(session, *request)).await)
+        }
+        Message::Lock(_) => respond::<Lock>(Box::pin(approval::lock(session)).await),
+        Message::Unlock(_) => respond::<Unlock>(Box::pin(approval::unlock(session)).await),
         Message::Logout(request) => {
             respond::<Logout>(Box::pin(handle_logout(&agent, *request)).await)
         }
@@ -73,11 +91,17 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
         Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
         Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),
         Message::GetDaemonStatus(_) => respond::<GetDaemonStatus>(Ok(agent.daemon_status())),
-        Message::Query(query) => Box::pin(run_query(&agent, *query))
+        Message::Query(query) => Box::pin(answer_query(session, *query))
             .await
             .unwrap_or_else(|error| ResponseEnvelope::<()>::Err(error).encode()),
         Message::Stop => respond::<Stop>(Box::pin(stop(session)).await),
     }
+}
+
+async fn answer_query(session: &mut Session, query: SourceQuery) -> Result<Line> {
+    let (query, request) = parse_query(&session.agent, query).await?;
+    obtain_for_query(session, &query, &request).await?;
+    run_query(&session.agent, query, request).await
 }
 
 async fn stop(session: &Session) -> Result<()> {

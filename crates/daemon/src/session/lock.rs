@@ -1,16 +1,17 @@
 //! A session, and the lock that it may hold.
 //!
-//! A login and a wrapped plugin run in the caller's process, and only one caller at a time may run
-//! them for a key. That caller's session holds a [`HeldLock`] until it submits the result or
-//! disconnects.
+//! Only one caller at a time may log in, run a wrapped plugin or ask for approval for a key. That
+//! caller's session holds a [`HeldLock`] until it has the result or disconnects.
 
 use std::sync::Arc;
 
 use kubecred_lifecycle::{TaskId, TaskOutput};
 use kubecred_os::Peer;
+use kubecred_protocol::desktop::Answer;
 use kubecred_protocol::{Error, Key, Label, Result};
 
 use crate::agent::Agent;
+use crate::guard::Subject;
 use crate::waiting::WaitingFor;
 
 /// The daemon's side of one connection.
@@ -26,6 +27,7 @@ pub struct Session {
 pub(super) enum HeldLock {
     Login { key: Key, label: Label, parent_pid: Option<u32> },
     Plugin { task: TaskId },
+    Question { key: Key, subject: Subject },
 }
 
 impl Session {
@@ -48,6 +50,7 @@ impl Session {
     pub(super) fn release_lock(&mut self, error: Option<Error>) {
         match (self.lock.take(), error) {
             (None, _) => return,
+            (Some(HeldLock::Question { key, .. }), _) => self.finish_question(key, None),
             (Some(HeldLock::Plugin { task, .. }), Some(error)) => {
                 self.complete_plugin_task(task, Err(error));
             }
@@ -64,6 +67,13 @@ impl Session {
             }
         }
         self.agent.state.progress.notify_waiters();
+    }
+
+    /// Wakes the callers who waited for the answer.
+    pub(super) fn finish_question(&self, key: Key, answer: Option<Answer>) {
+        let shared = &self.agent.state;
+        shared.update(|state, now| state.lifecycle.consent().finish_question(now, key, answer));
+        shared.progress.notify_waiters();
     }
 
     pub(super) fn complete_plugin_task(&self, id: TaskId, result: Result<TaskOutput>) {

@@ -27,7 +27,7 @@ pub async fn begin_login(session: &mut Session, message: BeginLogin) -> Result<L
 /// The login is accepted without the lock too, because the daemon that granted the lock may
 /// have been replaced while the person typed.
 pub async fn submit_login(session: &mut Session, message: SubmitLogin) -> Result<()> {
-    let SubmitLogin { key, label, result, invocation, command } = message;
+    let SubmitLogin { key, label, result, invocation, command, confirm } = message;
     let Ok(mut login) = result else {
         session.release_lock(result.err());
         return Ok(());
@@ -48,6 +48,9 @@ pub async fn submit_login(session: &mut Session, message: SubmitLogin) -> Result
             && let Some(previous) = state.lifecycle.view().previous_login(&key)
         {
             source.inherit_tokens(&mut login, previous);
+        }
+        if let Some(patterns) = confirm {
+            state.lifecycle.consent().set_guard(key, patterns);
         }
         state.lifecycle.log_in(now, key, &label, login);
     });

@@ -1,5 +1,6 @@
 //! Handling the requests of one connection.
 
+mod approval;
 mod credential;
 mod dispatch;
 mod lock;

@@ -43,6 +43,7 @@ pub fn submit_login(account: &str, id: &str) -> SubmitLogin {
         result: Ok(login(id)),
         invocation: Invocation::default(),
         command: Some("kubecred login fake".into()),
+        confirm: None,
     }
 }
 

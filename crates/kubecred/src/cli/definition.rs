@@ -7,14 +7,15 @@ use kubecred_admin::{admin, keys};
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    clusters, daemon, doctor, export, kubeconfig, login, logout, run, settings, shim, ssh, status,
-    token_context, token_delete, tokens, whoami,
+    clusters, daemon, doctor, export, guard, kubeconfig, login, logout, run, settings, shim, ssh,
+    status, token_context, token_delete, tokens, whoami,
 };
 
 /// The headings of `kubecred --help`, with their commands. The sources' commands come last.
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 6] = [
     ("Log in and check", &["login", "logout", "status", "clusters", "whoami", "doctor"]),
     ("Set up", &["kubeconfig", "shim", "completions", "version"]),
+    ("Decide which programs get a token", &["approve", "lock", "unlock"]),
     ("Use your login elsewhere", &["export", "ssh"]),
     ("Manage tokens and keys", &["tokens", "settings", "admin", "keys"]),
     ("CI jobs and the daemon", &["run", "daemon"]),
@@ -40,6 +41,14 @@ pub enum Command {
     Whoami(whoami::Arguments),
     /// Find out why a context does not work
     Doctor(doctor::Arguments),
+    /// Let this terminal session use a guarded context, before a program asks
+    Approve(guard::ApproveArguments),
+    /// Withdraw all approvals, and guard every login until `unlock`
+    #[command(after_help = "Example:\n  kubecred lock")]
+    Lock,
+    /// Undo `lock`, once you have approved that
+    #[command(after_help = "Example:\n  kubecred unlock")]
+    Unlock,
     /// Add contexts, move existing ones to kubecred, or undo that
     #[command(subcommand, after_help = "Example:\n  kubecred kubeconfig sync rancher.example.com")]
     Kubeconfig(kubeconfig::Command),

@@ -7,7 +7,7 @@ mod tests;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, FromArgMatches};
+use clap::{ArgMatches, Args, FromArgMatches};
 use kubecred_admin::{admin, keys};
 use kubecred_api::rancher::Bearer;
 use kubecred_plugin::messages::is_repeat;
@@ -15,9 +15,10 @@ use kubecred_protocol::{Error, Result};
 use kubecred_sources::Sources;
 
 use crate::admin_services::AdminServices;
+use crate::client::GuardFlags;
 use crate::commands::{
-    clusters, completion, credential, daemon, desktop, doctor, export, kubeconfig, login, logout,
-    manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
+    clusters, completion, credential, daemon, desktop, doctor, export, guard, kubeconfig, login,
+    logout, manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
 };
 use crate::{output, terminal};
 use definition::{Command, FrequentCommand};
@@ -43,6 +44,9 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         Command::Clusters(arguments) => clusters::run(&arguments)?,
         Command::Whoami(arguments) => whoami::run(&arguments)?,
         Command::Doctor(arguments) => return doctor::run(&arguments),
+        Command::Approve(arguments) => guard::approve(arguments)?,
+        Command::Lock => guard::lock()?,
+        Command::Unlock => guard::unlock()?,
         Command::Kubeconfig(command) => kubeconfig::run(&command)?,
         Command::Tokens(command) => tokens::run(&command)?,
         Command::Settings(arguments) => settings::run(&arguments)?,
@@ -81,7 +85,12 @@ fn parse(words: &[OsString], sources: &Sources) -> Result<ArgMatches, clap::Erro
     }
     definition::command(sources)
         .bin_name("kubecred login")
-        .mut_subcommands(|source| source.about("Make the login that this credential needs"))
+        .mut_subcommands(|source| {
+            if !sources.iter().any(|it| it.command_name() == source.get_name()) {
+                return source;
+            }
+            GuardFlags::augment_args(source).about("Make the login that this credential needs")
+        })
         .try_get_matches_from(&words[1..])
 }
 
@@ -96,8 +105,12 @@ fn run_source_command(words: &[OsString], matches: &ArgMatches, sources: &Source
         && let Some(delete) = token.subcommand_matches("delete")
     {
         token_delete::run(token, delete)
-    } else if is_source_login(words, sources) {
-        login::run_for_source(&to_strings(&words[2..])?)
+    } else if let Some((_, source)) =
+        matches.subcommand().filter(|_| is_source_login(words, sources))
+    {
+        let guard_flags = GuardFlags::from_arg_matches(source);
+        let guard_flags = guard_flags.map_err(|error| Error::permanent(error.to_string()))?;
+        login::run_for_source(to_strings(&words[2..])?, &guard_flags)
     } else if let Some(("token", token)) = matches.subcommand()
         && token.contains_id("context")
     {

@@ -14,6 +14,7 @@ use kubecred_protocol::{
 };
 use kubecred_sources::{CredentialRequest, IssueMethod, Sources, WrappedPlugin};
 
+use super::guard_flags::GuardFlags;
 use super::login::{authenticate, daemon_mismatch, submit_login};
 use super::transport::DaemonClient;
 use super::wrapped_plugin::{self, PluginRun, credential_key, current_key};
@@ -96,16 +97,17 @@ impl Call<'_> {
         for _ in 0..MAX_REQUESTS {
             invocation.plugin_key = self.plugin_key;
             let message = GetCredential { invocation: invocation.clone(), capabilities };
-            let result = match self.client.send(message) {
+            let result = match self.client.send_asking(message, self.prompter) {
                 Ok(CredentialResponse::Ready { output, start_renewal, warning, exported }) => {
                     warning.iter().for_each(print_login_warning);
                     return Ok(CredentialOutput { text: output, start_renewal, exported });
                 }
                 Ok(CredentialResponse::RunLogin(defaults)) => {
                     let request = self.sources.parse(invocation)?;
+                    let confirm = GuardFlags::default().patterns(&request.spec.label, &defaults)?;
                     let login =
                         authenticate(self.client, &request, invocation, &defaults, self.prompter);
-                    submit_login(self.client, &request, &defaults, login)
+                    submit_login(self.client, &request, &defaults, confirm, login)
                 }
                 Ok(CredentialResponse::NeedsPluginKey { .. }) => {
                     let request = self.sources.parse(invocation)?;

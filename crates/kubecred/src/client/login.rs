@@ -106,11 +106,12 @@ pub fn authenticate(
 
 /// Gives the daemon the login or the error, and prints a notice if the login replaces another
 /// user's. The client's previous request must be the one that took the login lock and returned
-/// `previous`.
+/// `previous`. `confirm` has the patterns of the login's guard.
 pub fn submit_login(
     client: &mut DaemonClient,
     request: &CredentialRequest,
     previous: &LoginDefaults,
+    confirm: Vec<String>,
     result: Result<Login>,
 ) -> Result<()> {
     let (key, label) = (request.spec.login_key().ok_or_else(daemon_mismatch)?, &request.spec.label);
@@ -121,8 +122,14 @@ pub fn submit_login(
     if login.is_some() {
         client.leave_temporary_store()?;
     }
-    let response =
-        client.send(SubmitLogin { key, label: label.clone(), result, invocation, command });
+    let response = client.send(SubmitLogin {
+        key,
+        label: label.clone(),
+        result,
+        invocation,
+        command,
+        confirm: Some(confirm),
+    });
     if let Some(login) = login.filter(|_| !is_login_kept(client, &response)) {
         client.discard_unless_saved(discard_request(request, login)?);
     }

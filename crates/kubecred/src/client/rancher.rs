@@ -10,10 +10,11 @@ use kubecred_sources::kube_context::{PluginKind, load_kubeconfig};
 use kubecred_sources::rancher::{self, Operation, Query};
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
 
-use super::transport::send;
+use super::transport::{DaemonClient, send};
 use crate::config::resolve_server;
 use crate::exec_args::TokenEntry;
 use crate::output;
+use crate::terminal::Terminal;
 
 /// The flags that say which login a command is about.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -161,7 +162,8 @@ impl RancherAccount {
     /// Has the daemon run an operation against Rancher with this login.
     pub fn query<O: Operation>(&self, operation: O) -> Result<O::Response> {
         let (server, account) = (self.server.clone(), self.account.clone());
-        send(Query { server, account, invocation: current_invocation(&[]), operation })
+        let query = Query { server, account, invocation: current_invocation(&[]), operation };
+        DaemonClient::new().send_asking(query, &Terminal::open()?)
     }
 
     /// Whether a CI job's variables supply this login.

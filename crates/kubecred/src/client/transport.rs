@@ -3,17 +3,23 @@
 use kubecred_daemon::{
     InProcess, StoreLock, logs, read_only_store, resume_daemon, take_store_warning,
 };
-use kubecred_protocol::requests::{Request, Revoke};
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, RequestEnvelope, Result};
+use kubecred_login::Prompter;
+use kubecred_protocol::requests::{AnswerQuestion, GetQuestion, Request, Revoke};
+use kubecred_protocol::{
+    Connection, ConnectionError, Error, ErrorKind, Line, Paths, RequestEnvelope, Result,
+};
 
 use super::paths::{Unwritable, prepare};
 use super::process::{connection_error, daemon_is_off, start_daemon, stop_outdated_daemon};
+use super::question::ask_on_terminal;
 use super::wait_notice::WaitNotice;
 use crate::output;
 
 /// One request may have to resume a suspended daemon, stop an outdated one and start another, and
 /// may lose a race with other callers that do the same.
 const MAX_ATTEMPTS: usize = 6;
+/// An approval is lost if the daemon is replaced, or is locked, while the person answers.
+const MAX_QUESTIONS: usize = 4;
 
 /// Sends requests to the daemon. With `KUBECRED_DAEMON=off` it handles them in this process and
 /// keeps the store locked, so drop it as soon as possible.
@@ -88,7 +94,30 @@ impl DaemonClient {
     }
 
     pub fn send<R: Request>(&mut self, request: R) -> Result<R::Response> {
-        let response = self.exchange(request);
+        self.send_encoded::<R>(&RequestEnvelope::encode(request)?)
+    }
+
+    /// Like [`Self::send`], and asks the person if the daemon needs an approval from this terminal.
+    pub fn send_asking<R: Request>(
+        &mut self,
+        request: R,
+        prompter: &dyn Prompter,
+    ) -> Result<R::Response> {
+        let request = RequestEnvelope::encode(request)?;
+        for _ in 0..MAX_QUESTIONS {
+            match self.send_encoded::<R>(&request) {
+                Err(error) if error.kind == ErrorKind::ApprovalNeeded && prompter.can_prompt() => {}
+                response => return response,
+            }
+            if let Some(question) = self.send(GetQuestion)? {
+                self.send(AnswerQuestion(ask_on_terminal(&question, prompter)))?;
+            }
+        }
+        Err(Error::transient("each approval was withdrawn at once").hint("try again"))
+    }
+
+    fn send_encoded<R: Request>(&mut self, request: &Line) -> Result<R::Response> {
+        let response = self.exchange::<R>(request);
         if let Some(warning) = take_store_warning(&self.paths) {
             output::message(&format!("warning: {warning}"));
             self.printed_warning = Some(warning);
@@ -96,21 +125,20 @@ impl DaemonClient {
         response
     }
 
-    fn exchange<R: Request>(&mut self, request: R) -> Result<R::Response> {
-        let request = RequestEnvelope::encode(request)?;
+    fn exchange<R: Request>(&mut self, request: &Line) -> Result<R::Response> {
         let mut previous = self.connection.take().filter(|_| R::CONTINUES_CONNECTION);
         let mut last_error = ConnectionError::NotRunning;
         let notice = WaitNotice::start();
         for _ in 0..MAX_ATTEMPTS {
             if let Some(in_process) = &mut self.in_process {
                 notice.set_with(in_process.waiting_for());
-                return in_process.send::<R>(&request);
+                return in_process.send::<R>(request);
             }
             let was_silent = matches!(last_error, ConnectionError::TimedOut);
             notice.set(was_silent.then_some("the daemon to answer"));
             let connection = previous.take().map_or_else(|| Connection::open(&self.paths), Ok);
             let exchange = connection.and_then(|mut connection| {
-                let response = connection.send_encoded::<R>(&request, |what| notice.set(what))?;
+                let response = connection.send_encoded::<R>(request, |what| notice.set(what))?;
                 self.connection = Some(connection);
                 Ok(response)
             });

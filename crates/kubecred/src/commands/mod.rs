@@ -7,6 +7,7 @@ pub mod daemon;
 pub mod desktop;
 pub mod doctor;
 pub mod export;
+pub mod guard;
 pub mod kubeconfig;
 pub mod login;
 pub mod logout;

@@ -3,6 +3,7 @@
 mod batches;
 mod checks;
 mod clock;
+mod consent;
 mod exports;
 mod harness;
 mod idle;

@@ -14,11 +14,18 @@ pub fn question_notification(question: &Question) -> Notification {
     let names: Vec<_> = question.programs.iter().map(|it| shorten(it, MAX_NAME_LENGTH)).collect();
     let program = names.first().map_or("a program", String::as_str);
     let (title, mut facts) = match &question.action {
-        GuardedAction::UseLogin { server, user, cluster } => {
+        GuardedAction::UseLogin { server, user, cluster, is_confined } => {
             let target = shorten(cluster.as_ref().unwrap_or(server), MAX_NAME_LENGTH);
-            let cluster = cluster.as_deref().unwrap_or("every cluster");
-            let facts = vec![("Cluster", cluster), ("Server", server), ("User", user)];
+            let mut facts = vec![("Cluster", cluster.as_deref().unwrap_or("every cluster"))];
+            if cluster.is_some() && !is_confined {
+                facts.push(("Note", "the token may give access to other clusters too"));
+            }
+            facts.extend([("Server", server.as_str()), ("User", user)]);
             (format!("Allow {program} to use {target}?"), facts)
+        }
+        GuardedAction::Change { server, user, action } => {
+            let facts = vec![("Server", server.as_str()), ("User", user)];
+            (format!("Allow {program} to {action}?"), facts)
         }
         GuardedAction::Unlock => (format!("Allow {program} to unlock kubecred?"), Vec::new()),
     };
@@ -72,7 +79,12 @@ mod tests {
     fn question(cluster: Option<&str>, program: &str, folder: &str) -> Notification {
         let (server, user) = ("rancher.example.com".into(), "ann".into());
         question_notification(&Question {
-            action: GuardedAction::UseLogin { server, user, cluster: cluster.map(Into::into) },
+            action: GuardedAction::UseLogin {
+                server,
+                user,
+                cluster: cluster.map(Into::into),
+                is_confined: true,
+            },
             programs: vec![program.into(), "bash".into()],
             folder: Some(folder.into()),
         })

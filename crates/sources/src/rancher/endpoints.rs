@@ -24,10 +24,18 @@ const POLL_INTERVAL: Duration = Duration::from_millis(400);
 /// A slower endpoint is assumed to be unreachable from this machine, and so not in use.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// What a lease needs to know about its cluster.
+#[derive(Clone, Default)]
+pub struct ClusterFacts {
+    /// `None` if the cluster was not looked up.
+    pub name: Option<String>,
+    pub endpoints: Vec<Endpoint>,
+}
+
 #[derive(Default)]
 pub struct EndpointCache {
-    /// The endpoints of clusters that have some, by `server/cluster id`.
-    found: Recent<OnceLock<Vec<Endpoint>>>,
+    /// The clusters that have endpoints, by `server/cluster id`.
+    found: Recent<OnceLock<ClusterFacts>>,
     lookups: Recent<Lookups>,
 }
 
@@ -46,23 +54,26 @@ impl EndpointCache {
         client: &RancherClient,
         cluster: &str,
         context: &TaskContext,
-    ) -> Result<Result<Vec<Endpoint>, Absence>> {
+    ) -> Result<Result<ClusterFacts, Absence>> {
         let key = format!("{}/{cluster}", client.server);
         if let Some(cached) = self.found.find(&key, CACHE_TTL)
-            && let Some(endpoints) = cached.get()
+            && let Some(facts) = cached.get()
         {
-            return Ok(Ok(endpoints.clone()));
+            return Ok(Ok(facts.clone()));
         }
         let lookups = self.lookups.get(&login_token_key(context)?, LIST_TTL);
         let discard = |id: &str| context.discard(TokenToRevoke::new(id, None));
-        let endpoints = match lookups.cluster(client, cluster).await? {
-            Ok(cluster) => client.endpoints_of(&cluster, discard).await?,
+        let facts = match lookups.cluster(client, cluster).await? {
+            Ok(cluster) => ClusterFacts {
+                endpoints: client.endpoints_of(&cluster, discard).await?,
+                name: Some(cluster.name),
+            },
             Err(absence) => return Ok(Err(absence)),
         };
-        if !endpoints.is_empty() {
-            self.found.get(&key, CACHE_TTL).get_or_init(|| endpoints.clone());
+        if !facts.endpoints.is_empty() {
+            self.found.get(&key, CACHE_TTL).get_or_init(|| facts.clone());
         }
-        Ok(Ok(endpoints))
+        Ok(Ok(facts))
     }
 }
 

@@ -6,14 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use kubecred_api::rancher::settings::LeaseSettings;
-use kubecred_api::rancher::{Endpoint, RancherClient, Token, TokenKind, TokenRecord};
+use kubecred_api::rancher::{RancherClient, Token, TokenKind, TokenRecord};
 use kubecred_protocol::requests::LoginWarning;
 use kubecred_protocol::{
-    Credential, Details, Error, Issued, Lease, Result, Scope, Timestamp, TokenToRevoke,
+    CLUSTER_ID_DETAIL, CLUSTER_NAME_DETAIL, Credential, Details, Error, Issued, Lease, Result,
+    Scope, Timestamp, TokenToRevoke,
 };
 
 use super::cluster_name::{find_by_name, has_id_form, removal_advice};
-use super::endpoints::{EndpointCache, wait_until_accepted};
+use super::endpoints::{ClusterFacts, EndpointCache, wait_until_accepted};
 use super::lease_limit::LeaseLimitCache;
 use super::revoke::export_mark;
 use super::scope::{LOCAL_CLUSTER, scope_of};
@@ -89,7 +90,7 @@ impl RancherIssuer {
         client: &RancherClient,
         context: &TaskContext,
     ) -> Result<Lease> {
-        let (new, endpoints) = Box::pin(self.create_for_cluster(stored, client, context)).await?;
+        let (new, facts) = Box::pin(self.create_for_cluster(stored, client, context)).await?;
         let NewToken { token, expires_at, scope, warning } = new;
         let credential = Credential::bearer(token.bearer.secret().clone());
         let mut details = Details::new();
@@ -97,9 +98,10 @@ impl RancherIssuer {
         details.extend(warning.map(|text| (LoginWarning::LEASE_DETAIL.into(), text)));
         // An authorized endpoint accepts only a token that names its cluster.
         if let Some(cluster) = token.record.cluster {
-            details.insert("cluster".into(), cluster);
+            details.insert(CLUSTER_ID_DETAIL.into(), cluster);
+            details.extend(facts.name.map(|name| (CLUSTER_NAME_DETAIL.into(), name)));
             let deadline = endpoint_deadline(context.old_lease_until, expires_at);
-            let waits = endpoints.iter().map(|endpoint| {
+            let waits = facts.endpoints.iter().map(|endpoint| {
                 wait_until_accepted(&context.http, &stored.network, endpoint, &credential, deadline)
             });
             join_all(waits).await;
@@ -124,7 +126,7 @@ impl RancherIssuer {
         (!parts.is_empty()).then(|| parts.join("; "))
     }
 
-    /// Creates a token, and returns it with the cluster's endpoints. To save a round trip, the
+    /// Creates a token, and returns it with the cluster's facts. To save a round trip, the
     /// token is created while the cluster is looked up, on the assumption that `self.cluster` is an
     /// id. If no cluster has that id, the token is discarded.
     async fn create_for_cluster(
@@ -132,11 +134,11 @@ impl RancherIssuer {
         stored: &StoredRancherLogin,
         client: &RancherClient,
         context: &TaskContext,
-    ) -> Result<(NewToken, Vec<Endpoint>)> {
+    ) -> Result<(NewToken, ClusterFacts)> {
         let cluster = self.cluster.as_deref();
         let Some(given) = cluster.filter(|id| *id != LOCAL_CLUSTER) else {
             let new = self.create_within_limits(cluster, stored, client, context).await?;
-            return Ok((new, Vec::new()));
+            return Ok((new, ClusterFacts::default()));
         };
         let create = |id: String| async move {
             tokio::join!(
@@ -146,25 +148,25 @@ impl RancherIssuer {
         };
         let (created, lookup) = create(given.to_owned()).await;
         let named = match lookup {
-            Ok(Ok(endpoints)) => return Ok((created?, endpoints)),
+            Ok(Ok(facts)) => return Ok((created?, facts)),
             Ok(Err(absence)) => find_by_name(client, given, absence).await.transpose(),
             // `given` looks like a name, and no cluster accepts a token that is scoped to a name.
             Err(error) if created.is_ok() && !has_id_form(given) => Some(Err(error)),
             // Failing to find the endpoints only skips the wait. Rancher's proxy needs no wait.
-            Err(_) => return Ok((created?, Vec::new())),
+            Err(_) => return Ok((created?, ClusterFacts::default())),
         };
         let Some(named) = named else {
             // Only an administrator learns that a cluster is gone. A cluster that is merely hidden
             // may accept the token at its authorized endpoint.
             let advice = removal_advice(&client.server);
             let warning = Some(format!("Rancher does not show you cluster {given}; {advice}"));
-            return Ok((NewToken { warning, ..created? }, Vec::new()));
+            return Ok((NewToken { warning, ..created? }, ClusterFacts::default()));
         };
         if let Ok(new) = created {
             context.discard(TokenToRevoke::new(new.token.record.id, new.token.expires_at));
         }
-        let (created, endpoints) = create(named?).await;
-        Ok((created?, endpoints.ok().and_then(Result::ok).unwrap_or_default()))
+        let (created, facts) = create(named?).await;
+        Ok((created?, facts.ok().and_then(Result::ok).unwrap_or_default()))
     }
 
     /// To save a round trip, the token is created while the server's limit is read, and is
@@ -224,7 +226,7 @@ impl RancherIssuer {
         let key = client.bearer.as_ref().expect("a login's client has a bearer");
         let mut record = TokenRecord::placeholder(key.id(), TokenKind::ApiKey);
         record.cluster = Some(key_cluster.into());
-        let mut details = Details::from([("cluster".into(), key_cluster.into())]);
+        let mut details = Details::from([(CLUSTER_ID_DETAIL.into(), key_cluster.into())]);
         // A scoped key may not read the server's settings.
         scope_of(&record, Some(key_cluster), LeaseSettings::default()).add_to(&mut details);
         Ok(Lease {

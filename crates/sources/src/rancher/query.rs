@@ -127,6 +127,18 @@ impl Query<AnyOperation> {
         query_request(options, &self.invocation)
     }
 
+    pub(crate) fn guarded_action(&self) -> Option<&'static str> {
+        match self.operation {
+            AnyOperation::DeleteTokens(_) => Some("delete tokens"),
+            AnyOperation::CheckLogin(_)
+            | AnyOperation::GetSettings(_)
+            | AnyOperation::GetTrust(_)
+            | AnyOperation::ListClusters(_)
+            | AnyOperation::ListEndpoints(_)
+            | AnyOperation::ListTokens(_) => None,
+        }
+    }
+
     pub(crate) async fn run(self, context: &TaskContext) -> Result<Line> {
         let (stored, client) = StoredRancherLogin::load(context)?;
         let login = context.login()?;

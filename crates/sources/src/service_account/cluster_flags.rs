@@ -1,6 +1,7 @@
 //! The flags that choose a cluster and a user: a kubeconfig context, or the pod's service account.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_kubeconfig::FileList;
@@ -64,12 +65,14 @@ impl ClusterFlags {
                 (UserCredential::Static(Ok(credential)), key, false)
             }
             Authentication::Exec(invocation) => {
-                let request = parse_exec_entry(&ContextId { file, name }, &invocation, parse)?;
+                let request =
+                    Arc::new(parse_exec_entry(&ContextId { file, name }, &invocation, parse)?);
                 let key = identity("parent").part(request.spec.key.0);
                 let key = key.optional_part(request.spec.required_trust.as_ref());
                 let parent = Parent {
                     invocation,
                     interactive_login: request.interactive_login(),
+                    root: request.root().cloned(),
                     wrapped_plugin: request.wrapped_plugin().cloned(),
                 };
                 (UserCredential::Parent(parent), key, request.key_derived_from_password)

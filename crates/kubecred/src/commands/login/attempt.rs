@@ -8,7 +8,7 @@ use kubecred_protocol::{
 };
 use kubecred_sources::CredentialRequest;
 
-use crate::client::{self, DaemonClient};
+use crate::client::{self, DaemonClient, GuardFlags, guarded_clusters};
 use crate::output;
 
 /// A login in progress. It holds one account's login lock until it is finished or dropped.
@@ -17,6 +17,8 @@ pub struct Attempt {
     request: CredentialRequest,
     /// What the account's last login used.
     pub previous: LoginDefaults,
+    /// The patterns of the new login's guard.
+    confirm: Vec<String>,
 }
 
 impl Attempt {
@@ -24,6 +26,7 @@ impl Attempt {
         request: CredentialRequest,
         invocation: &Invocation,
         rotates_key: bool,
+        guard_flags: &GuardFlags,
     ) -> Result<Self> {
         kubecred_daemon::end_keyring_pause(&client::existing_paths());
         let mut client = DaemonClient::new();
@@ -34,7 +37,8 @@ impl Attempt {
         let required_store = StoreKind::parse(invocation.variable(variables::STORE))?;
         let label = request.spec.label.clone();
         let previous = client.send(BeginLogin { key, label, required_store })?;
-        Ok(Self { client, request, previous })
+        let confirm = guard_flags.patterns(&request.spec.label, &previous)?;
+        Ok(Self { client, request, previous, confirm })
     }
 
     pub fn label(&self) -> &Label {
@@ -53,7 +57,13 @@ impl Attempt {
     }
 
     pub fn finish(mut self, result: Result<Login>) -> Result<()> {
-        client::submit_login(&mut self.client, &self.request, &self.previous, result)?;
+        client::submit_login(
+            &mut self.client,
+            &self.request,
+            &self.previous,
+            self.confirm.clone(),
+            result,
+        )?;
         let mut status = self.client.send(GetStatus)?;
         status.daemon.store_notes.retain(|note| !self.client.has_printed(note));
         report(&status, &self.label().without_scope())
@@ -102,6 +112,12 @@ fn report(status: &Status, label: &Label) -> Result<()> {
         format!(" until {} ({})", output::date(end), output::duration(end.since(Timestamp::now())))
     });
     output::message(&format!("Logged in to {}{user}{until}.", label.server));
+    if let Some(patterns) = login.confirm.as_ref().filter(|patterns| !patterns.is_empty()) {
+        let clusters = guarded_clusters(patterns);
+        output::message(&format!(
+            "You will be asked before a program gets a token for {clusters}."
+        ));
+    }
     for note in login.note.iter().chain(&status.daemon.store_notes) {
         output::message(&format!("note: {note}"));
     }

@@ -20,7 +20,7 @@ use kubecred_sources::rancher::{
 };
 use kubecred_sources::{Sources, input};
 
-use crate::client::{DaemonClient, discard_request};
+use crate::client::{DaemonClient, GuardFlags, discard_request};
 use crate::client::{RancherAccount, UserChange};
 use crate::config::{Alias, Config, resolve_server};
 use crate::kubeconfig;
@@ -35,6 +35,7 @@ use saved_options::GivenOptions;
 #[command(after_help = "Examples:
   kubecred login rancher.example.com
   kubecred login rancher.example.com --alias work
+  kubecred login rancher.example.com --confirm='prod-*'
   kubecred login rancher.example.com --auth-flow window
   kubecred login rancher.example.com --token-stdin < api-key.txt
   kubecred login oidc --oidc-issuer-url https://sso.example.com --oidc-client-id kubernetes")]
@@ -63,6 +64,8 @@ pub struct Arguments {
     #[arg(long, value_name = "SHA256", conflicts_with_all = ["cacerts", "skip_verify"])]
     ca_fingerprint: Option<String>,
     #[command(flatten)]
+    guard_flags: GuardFlags,
+    #[command(flatten)]
     provider_flags: ProviderFlags,
     #[command(flatten)]
     flags: LoginFlags,
@@ -77,7 +80,9 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
     let login = match arguments.host.as_ref().or(arguments.server.as_ref()) {
         Some(typed) => RancherAccount::new(resolve_server(typed)?, &arguments.flags.account),
         None => match default_login::find(account)? {
-            DefaultLogin::Oidc(invocation) => return log_in_for(&invocation),
+            DefaultLogin::Oidc(invocation) => {
+                return log_in_for(&invocation, &arguments.guard_flags);
+            }
             DefaultLogin::Rancher(login, details) => {
                 arguments.repeat_last_login(&details);
                 login
@@ -92,10 +97,24 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
     }
     let terminal = Terminal::open()?;
     let stdin_secret = arguments.read_stdin_secret(&terminal)?;
-    let Arguments { alias, username, rotate, ca_fingerprint, provider_flags, flags, .. } =
-        arguments;
+    let Arguments {
+        alias,
+        username,
+        rotate,
+        ca_fingerprint,
+        provider_flags,
+        flags,
+        guard_flags,
+        ..
+    } = arguments;
     let flags = LoginFlags { account: login.account.clone(), ..flags };
     if stdin_secret.is_none() && login.is_from_job()? {
+        if guard_flags.is_any_set() {
+            return Err(Error::permanent(
+                "a job's login has no guard, as its variables hold the secret",
+            )
+            .hint("to log in as yourself, unset the job's variables"));
+        }
         return check_job_secret(&login, CheckLogin(flags, provider_flags), rotate);
     }
     let may_ask_about_contexts = terminal.can_prompt() && stdin_secret.is_none();
@@ -108,7 +127,7 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
         ca_fingerprint,
         rotate,
     };
-    let login = log_in_with_config(options, alias, &terminal)?;
+    let login = log_in_with_config(options, alias, &guard_flags, &terminal)?;
     let prompter = may_ask_about_contexts.then_some::<&dyn Prompter>(&terminal);
     if let Err(error) = kubeconfig::offer_contexts(&login, prompter) {
         output::message(&format!("No contexts were added: {error}"));
@@ -118,13 +137,15 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
 }
 
 /// `login oidc ...`, where `arguments` are the command line of the credential that needs the login.
-pub fn run_for_source(arguments: &[String]) -> Result<()> {
-    log_in_for(&current_invocation(arguments))
+pub fn run_for_source(mut arguments: Vec<String>, guard_flags: &GuardFlags) -> Result<()> {
+    arguments.retain(|word| !GuardFlags::is_flag(word));
+    log_in_for(&current_invocation(&arguments), guard_flags)
 }
 
-fn log_in_for(invocation: &Invocation) -> Result<()> {
+fn log_in_for(invocation: &Invocation, guard_flags: &GuardFlags) -> Result<()> {
     let terminal = Terminal::open()?;
-    let mut attempt = Attempt::begin(Sources::new().parse(invocation)?, invocation, false)?;
+    let mut attempt =
+        Attempt::begin(Sources::new().parse(invocation)?, invocation, false, guard_flags)?;
     let result = attempt.authenticate(None, invocation, &terminal);
     attempt.finish(result)
 }
@@ -133,13 +154,14 @@ fn log_in_for(invocation: &Invocation) -> Result<()> {
 fn log_in_with_config(
     mut options: LoginOptions,
     alias: Option<Alias>,
+    guard_flags: &GuardFlags,
     prompter: &dyn Prompter,
 ) -> Result<RancherAccount> {
     let (config, server) = (Config::load()?, options.server.clone());
     alias.iter().try_for_each(|alias| config.check_alias(&server, alias))?;
     let (given, saved) = (GivenOptions::of(&options), config.of(&server));
     given.complete(&mut options, saved.clone());
-    let (account, login) = log_in_to_rancher(options, prompter)
+    let (account, login) = log_in_to_rancher(options, guard_flags, prompter)
         .map_err(|error| given.explain(error, &config, &saved))?;
     if let Some(alias) = alias {
         alias::save(&server, &alias, |saved| given.save_to(saved, &login))?;
@@ -148,7 +170,11 @@ fn log_in_with_config(
 }
 
 /// Returns the account that the login went to, which the person may have changed, and the login.
-fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(String, Login)> {
+fn log_in_to_rancher(
+    options: LoginOptions,
+    guard_flags: &GuardFlags,
+    prompter: &dyn Prompter,
+) -> Result<(String, Login)> {
     let (server, invocation) = (&options.server.clone(), &current_invocation(&[]));
     let (account, username) = (options.flags.account.clone(), options.username.clone());
     let mut choice = AccountChoice {
@@ -156,6 +182,7 @@ fn log_in_to_rancher(options: LoginOptions, prompter: &dyn Prompter) -> Result<(
         invocation,
         prompter,
         rotates_key: options.rotate,
+        guard_flags,
         may_replace: false,
     };
     let request = rancher::login_request(options, invocation)?;
@@ -187,6 +214,7 @@ impl Arguments {
             || self.password_stdin
             || self.token_stdin
             || self.rotate
+            || self.guard_flags.is_any_set()
             || self.ca_fingerprint.is_some()
             || self.flags.cacerts.is_some()
             || self.flags.skip_verify.is_some()

@@ -7,7 +7,7 @@ use kubecred_sources::parse_account;
 use kubecred_sources::rancher::{self, LoginFlags, LoginOptions, ProviderFlags};
 
 use super::attempt::Attempt;
-use crate::client::{self, UserChange};
+use crate::client::{self, GuardFlags, UserChange};
 use crate::output;
 
 /// Decides which of a server's accounts a new login goes to.
@@ -16,6 +16,7 @@ pub struct AccountChoice<'a> {
     pub invocation: &'a Invocation,
     pub prompter: &'a dyn Prompter,
     pub rotates_key: bool,
+    pub guard_flags: &'a GuardFlags,
     /// Whether the person has agreed to replace the other user.
     pub may_replace: bool,
 }
@@ -25,7 +26,7 @@ impl AccountChoice<'_> {
         let flags = LoginFlags { account, ..LoginFlags::default() };
         let options = LoginOptions::new(self.server.clone(), flags, ProviderFlags::default());
         let request = rancher::login_request(options, self.invocation)?;
-        Attempt::begin(request, self.invocation, self.rotates_key)
+        Attempt::begin(request, self.invocation, self.rotates_key, self.guard_flags)
     }
 
     /// Returns an attempt for an account that has no other user, or whose user may be replaced.

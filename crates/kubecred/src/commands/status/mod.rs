@@ -1,6 +1,7 @@
 //! `status`: the daemon's logins, leases and recent failures, as tables or JSON.
 
 mod check;
+mod guards;
 mod short;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,6 +76,7 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
         line("")?;
     }
     status.failures.iter().try_for_each(print_failure)?;
+    guards::lines(&status, config.as_ref()).iter().try_for_each(|text| line(text))?;
     notes(&status).iter().try_for_each(|note| line(&format!("note: {note}")))?;
     let path = status.daemon.store_path.as_ref().map(|path| format!(" ({})", path.display()));
     line(&format!("Store: {}{}", status.daemon.store.name(), path.unwrap_or_default()))
@@ -184,6 +186,7 @@ fn to_json(status: &Status, contexts: &[RancherContext], config: Option<&Config>
             "state": login.state,
             "id": login.id,
             "rolling": login.rolling,
+            "confirm": guards::patterns(login),
             "ends_at": login.ends_at.map(json_time),
             "seconds_left": login.ends_at.map(seconds_left),
             "token_expires_at": login.token_expires_at.map(json_time),
@@ -223,6 +226,7 @@ fn to_json(status: &Status, contexts: &[RancherContext], config: Option<&Config>
         "logins": logins.collect::<Value>(),
         "leases": leases.collect::<Value>(),
         "failures": failures.collect::<Value>(),
+        "locked": status.is_locked,
         "store": {"kind": daemon.store, "path": daemon.store_path, "notes": daemon.store_notes},
     })
 }

@@ -1,0 +1,174 @@
+//! Getting a person's approval: on the desktop, or else on the caller's terminal.
+//!
+//! The daemon chooses between them. A caller may answer only while its session holds the question,
+//! which it gets only if the person cannot be asked on a desktop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubecred_lifecycle::ApprovalDecision;
+use kubecred_protocol::desktop::{Answer, Question};
+use kubecred_protocol::requests::{AnswerQuestion, Approve, CredentialResponse};
+use kubecred_protocol::{Capabilities, Error, ErrorKind, Result};
+use kubecred_sources::{CredentialRequest, ParseContext, Policy, SourceQuery};
+
+use super::lock::{HeldLock, Session};
+use crate::desktop::ask_on_desktop;
+use crate::guard::{
+    Access, Gate, Subject, guarded_action, is_remote, question, refusal, unanswerable,
+};
+use crate::login_messages::login_needed;
+use crate::parent_credentials::lease_for_daemon;
+use crate::shared_state::Attempt;
+
+/// The caller's command waits for this long, so it is shorter than a prompt's timeout.
+const DESKTOP_TIMEOUT: Duration = Duration::from_mins(1);
+
+pub async fn gate(session: &Session) -> Result<Gate> {
+    let policy = Policy::current().await?;
+    Ok(Gate { peer: session.peer.clone(), policy, mode: session.agent.mode })
+}
+
+/// Returns once the access is approved. After an `ApprovalNeeded` error the session holds the
+/// question, for the caller to ask on its terminal.
+///
+/// `is_requested` means that the command exists to ask, so an earlier refusal does not stop it.
+pub async fn obtain(session: &mut Session, access: Access, is_requested: bool) -> Result<()> {
+    let Access { key, subject } = access;
+    let key = key.ok_or_else(|| {
+        Error::permanent("this needs approval, but the daemon cannot see the calling process")
+            .hint("run `kubecred daemon stop`, then start it again outside any container")
+    })?;
+    session.waiting_for.set_approval();
+    let decision = session.agent.state.wait_for(|state, now| {
+        match state.lifecycle.consent().decide(now, key, is_requested) {
+            ApprovalDecision::Wait => Attempt::Wait(None),
+            decision => Attempt::Done(decision),
+        }
+    });
+    match decision.await {
+        ApprovalDecision::Refused(answer) => return Err(refuse(session, &subject, answer)),
+        ApprovalDecision::Approved => return Ok(()),
+        ApprovalDecision::Ask | ApprovalDecision::Wait => {}
+    }
+    session.lock = Some(HeldLock::Question { key, subject: subject.clone() });
+    if !is_remote(&session.peer)
+        && let Some(question) = held_question(session)
+    {
+        let answer = ask_on_desktop(question, DESKTOP_TIMEOUT).await;
+        match answer.inspect_err(|_| session.release_lock(None))? {
+            Answer::NoDesktop => {}
+            answer => return answer_question(session, &AnswerQuestion(answer)),
+        }
+    }
+    Err(unanswerable(&subject))
+}
+
+/// Like [`obtain`], for a credential. Returns the response of a caller that must hand over.
+pub async fn obtain_for_credential(
+    session: &mut Session,
+    gate: &Gate,
+    mut access: Access,
+    capabilities: Capabilities,
+) -> Result<Option<CredentialResponse>> {
+    // Without its root's lease a credential counts as guarded, although its cluster may not be.
+    if let Subject::Tokens { request, root, lease: None } = &access.subject
+        && let Ok(lease) = lease_for_daemon(&session.agent, root).await
+    {
+        let known =
+            session.agent.state.update(|state, _| gate.tokens(state, request, Some(&lease)));
+        let Some(known) = known else { return Ok(None) };
+        access = known;
+    }
+    let subject = access.subject.clone();
+    match obtain(session, access, false).await {
+        Err(error) if error.kind == ErrorKind::ApprovalNeeded && !capabilities.can_prompt => {
+            session.release_lock(None);
+            if capabilities.can_hand_over {
+                return Ok(Some(CredentialResponse::HandOver));
+            }
+            let error = Error { kind: ErrorKind::Permanent, ..error };
+            record_refusal(session, &subject, &error);
+            Err(error)
+        }
+        result => result.map(|()| None),
+    }
+}
+
+pub fn held_question(session: &Session) -> Option<Question> {
+    let Some(HeldLock::Question { subject, .. }) = &session.lock else { return None };
+    let action = session.agent.state.update(|state, _| guarded_action(state, subject));
+    Some(question(action, &session.peer))
+}
+
+/// Fails unless the answer allows the access. If the daemon that asked has been replaced, the
+/// answer approves nothing, and the caller's next request asks again.
+pub fn answer_question(session: &mut Session, message: &AnswerQuestion) -> Result<()> {
+    let answer = message.0;
+    let held = session.lock.take_if(|lock| matches!(lock, HeldLock::Question { .. }));
+    let Some(HeldLock::Question { key, subject }) = held else {
+        return if answer == Answer::Allowed { Ok(()) } else { Err(Error::permanent("denied")) };
+    };
+    session.finish_question(key, Some(answer));
+    if answer == Answer::Allowed { Ok(()) } else { Err(refuse(session, &subject, answer)) }
+}
+
+fn refuse(session: &Session, subject: &Subject, answer: Answer) -> Error {
+    let error = refusal(subject, answer);
+    record_refusal(session, subject, &error);
+    error
+}
+
+/// Records a withheld token in the history, and for `status`, since some clients hide errors.
+fn record_refusal(session: &Session, subject: &Subject, error: &Error) {
+    let Subject::Tokens { request, .. } = subject else { return };
+    session.agent.state.update(|state, now| state.record_failure(now, &request.spec.label, error));
+}
+
+/// Returns once the query may run.
+pub async fn obtain_for_query(
+    session: &mut Session,
+    query: &SourceQuery,
+    request: &Arc<CredentialRequest>,
+) -> Result<()> {
+    let Some(action) = query.guarded_action() else { return Ok(()) };
+    let gate = gate(session).await?;
+    match session.agent.state.update(|state, _| gate.query(state, request, action)) {
+        Some(access) => obtain(session, access, false).await,
+        None => Ok(()),
+    }
+}
+
+/// Returns whether the credential is guarded, and so has been approved.
+pub async fn approve(session: &mut Session, message: Approve) -> Result<bool> {
+    let (agent, gate) = (session.agent.clone(), gate(session).await?);
+    let request = agent.parser.try_parse(&message.invocation).await?;
+    let request = request.ok_or_else(ParseContext::invalid_arguments)?;
+    let request = agent.parser.derive_stored_keys(request).await;
+    let Some(root) = request.root() else { return Ok(false) };
+    // In an outage there is no lease, and the credential counts as guarded if its login is.
+    let lease = lease_for_daemon(&agent, root).await.ok();
+    let access = agent.state.update(|state, _| {
+        let login = root.spec.login_key().and_then(|key| state.lifecycle.view().login(&key));
+        login.ok_or_else(|| login_needed(state, root, None))?;
+        Ok::<_, Error>(gate.tokens(state, &request, lease.as_ref()))
+    })?;
+    let Some(access) = access else { return Ok(false) };
+    obtain(session, access, true).await.map(|()| true)
+}
+
+pub async fn lock(session: &Session) -> Result<()> {
+    session.agent.state.update(|state, _| state.lifecycle.consent().lock());
+    let saved = session.agent.saver.ensure_logins_saved().await;
+    saved.map_err(|error| error.context("the lock is not saved"))
+}
+
+/// Returns whether there was a lock.
+pub async fn unlock(session: &mut Session) -> Result<bool> {
+    let (agent, gate) = (session.agent.clone(), gate(session).await?);
+    let Some(access) = agent.state.update(|state, _| gate.unlock(state)) else { return Ok(false) };
+    obtain(session, access, true).await?;
+    agent.state.update(|state, _| state.lifecycle.consent().unlock());
+    let saved = agent.saver.ensure_logins_saved().await;
+    saved.map(|()| true).map_err(|error| error.context("the end of the lock is not saved"))
+}
