@@ -10,6 +10,7 @@ use kubecred_protocol::Timestamp;
 use kubecred_sources::{CallerSettings, CredentialRequest};
 use tokio::sync::{Notify, mpsc};
 
+use crate::latest_requests::LeaseRequest;
 use crate::mode::Mode;
 use crate::notifications::Notifications;
 use crate::state::State;
@@ -28,7 +29,8 @@ pub struct SharedState {
 /// A task of the lifecycle, with what the latest caller sent for its key.
 pub struct QueuedTask {
     pub task: Task,
-    pub request: Option<Arc<CredentialRequest>>,
+    pub lease_request: Option<Arc<LeaseRequest>>,
+    pub login_request: Option<Arc<CredentialRequest>>,
     pub caller: Option<CallerSettings>,
 }
 
@@ -61,10 +63,11 @@ impl SharedState {
         while !state.is_shutting_down
             && let Some(task) = state.lifecycle.poll_task()
         {
-            let request = state.requests.get(&task.key).cloned();
+            let lease_request = state.requests.of_lease(&task.key).cloned();
+            let login_request = state.requests.of_login(&task.key).cloned();
             let caller = state.requests.caller_for(&task).cloned();
             // The queue is closed only while the process exits.
-            let _ = self.task_queue.send(QueuedTask { task, request, caller });
+            let _ = self.task_queue.send(QueuedTask { task, lease_request, login_request, caller });
         }
         for notice in state.lifecycle.take_notices() {
             self.notifications().announce(notice, &state.requests);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind};
 use kubecred_protocol::{Component, Error, Result, RevocationReason, Timestamp};
-use kubecred_sources::IssueMethod;
 
 use crate::agent::Agent;
 use crate::shared_state::Attempt;
@@ -75,10 +74,8 @@ fn interrupt_after(state: &State, task: &Task) -> Option<Duration> {
     if verifies_lapsed_login(state, task) || revokes_unused_tokens(task) {
         return Some(RENEWAL_TIMEOUT);
     }
-    let IssueMethod::InDaemon(method) = &state.requests.get(&task.key)?.issue_method else {
-        return None;
-    };
-    (is_lease_renewal(task) && method.is_safe_to_interrupt()).then_some(RENEWAL_TIMEOUT)
+    let issuer = state.requests.of_lease(&task.key)?.issuer.as_ref()?;
+    (is_lease_renewal(task) && issuer.is_safe_to_interrupt()).then_some(RENEWAL_TIMEOUT)
 }
 
 /// Whether the task replaces a lease that can still be served.

@@ -10,9 +10,7 @@ use kubecred_protocol::{
     Credential, Error, ErrorKind, Invocation, Key, Label, Result, Revocation, RevocationAttempt,
     RevocationReason, Validity,
 };
-use kubecred_sources::{
-    CallerSettings, IssueMethod, LoginMethod, ParentCredentials, Source, TaskContext,
-};
+use kubecred_sources::{CallerSettings, LoginMethod, ParentCredentials, Source, TaskContext};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::agent::Agent;
@@ -98,7 +96,7 @@ async fn run_task(
     permit: Arc<TaskPermit>,
 ) -> Result<TaskOutput> {
     let task = &queued.task;
-    let request = queued.request.as_deref();
+    let request = queued.lease_request.as_deref();
     let source = agent.sources.named(&task.label.source);
     let source =
         source.ok_or_else(|| Error::permanent("this version of kubecred has no such source"))?;
@@ -118,22 +116,23 @@ async fn run_task(
     let saved = agent.saver.save(SaveUrgency::Now).await;
     let no_request = || Error::permanent("no call has asked for this token yet");
     match &task.kind {
-        TaskKind::LogIn => match request.and_then(|request| request.login_method.as_ref()) {
-            Some(LoginMethod::Unattended(method)) => {
-                Ok(TaskOutput::Login(Box::new(method.log_in(&context).await?)))
-            }
-            _ => Err(no_request()),
-        },
-        TaskKind::Issue { old_lease_until } => match request.map(|request| &request.issue_method) {
-            Some(IssueMethod::InDaemon(method)) => {
-                if method.consumes_login_token() {
-                    check_may_consume_login_token(agent, task).await?;
+        TaskKind::LogIn => {
+            match &queued.login_request.as_ref().ok_or_else(no_request)?.login_method {
+                Some(LoginMethod::Unattended(method)) => {
+                    Ok(TaskOutput::Login(Box::new(method.log_in(&context).await?)))
                 }
-                context.old_lease_until = *old_lease_until;
-                Ok(TaskOutput::Issued(Box::new(method.issue(&context).await?)))
+                _ => Err(no_request()),
             }
-            _ => Err(no_request()),
-        },
+        }
+        TaskKind::Issue { old_lease_until } => {
+            let issuer =
+                request.and_then(|request| request.issuer.as_ref()).ok_or_else(no_request)?;
+            if issuer.consumes_login_token() {
+                check_may_consume_login_token(agent, task).await?;
+            }
+            context.old_lease_until = *old_lease_until;
+            Ok(TaskOutput::Issued(Box::new(issuer.issue(&context).await?)))
+        }
         TaskKind::Check(lease) => match &request.ok_or_else(no_request)?.checker {
             Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),
             None => Ok(TaskOutput::Checked(Validity::Valid)),
