@@ -7,6 +7,7 @@ mod converted;
 mod picker;
 mod renames;
 mod syncing;
+mod system_config;
 
 use std::fs;
 use std::path::PathBuf;

@@ -9,6 +9,8 @@ pub const PROMPT: &str = "KUBECRED_PROMPT";
 pub const NOTIFY: &str = "KUBECRED_NOTIFY";
 /// A second policy file. It can only forbid more than the system's.
 pub const POLICY: &str = "KUBECRED_POLICY";
+/// The system-wide `config.toml`, in place of the one beside the system's policy file.
+pub const SYSTEM_CONFIG: &str = "KUBECRED_SYSTEM_CONFIG";
 /// Set by `kubecred run`: the folder of its private daemon.
 pub const JOB: &str = "KUBECRED_JOB";
 /// Set by `kubecred export` and `kubecred ssh`: the folder with the exported files.

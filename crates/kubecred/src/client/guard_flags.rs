@@ -40,7 +40,7 @@ impl GuardFlags {
 
 /// The `confirm` that `config.toml` has for a login's Rancher server or OIDC issuer.
 pub fn configured_patterns(config: &Config, label: &Label) -> Vec<String> {
-    label.server.parse().map(|server| config.of(&server).confirm).unwrap_or_default()
+    config.confirm(&label.server)
 }
 
 /// The clusters that these patterns guard, in words.

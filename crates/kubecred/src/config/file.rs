@@ -1,13 +1,13 @@
-//! Reading `config.toml`, and changing it while keeping the comments and layout of its author.
+//! Reading one `config.toml`, and changing it while keeping the comments and layout of its author.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::LockedFile;
 use kubecred_os::signals::DeferredSignals;
-use kubecred_protocol::{Error, Result, file_error, path_variable, variables};
+use kubecred_protocol::{Error, Result, file_error};
 use kubecred_sources::input;
 use kubecred_sources::kube_context::kubeconfig_error;
 use serde::Deserialize;
@@ -15,12 +15,17 @@ use serde_spanned::Spanned;
 use toml_edit::{Document, DocumentMut, InlineTable, Item, Key, Value};
 
 use super::list::{add_comments, update_list};
-use super::server_config::{Alias, ServerConfig};
+use super::server_config::{Alias, Confirm, ServerConfig};
 
-pub struct Config {
+#[derive(Default)]
+pub struct ConfigFile {
     path: PathBuf,
     text: String,
-    entries: Vec<Entry>,
+    /// The `confirm` at the top of the file, which is for every login.
+    pub confirm: Option<Confirm>,
+    /// By the server's normalised name.
+    entries: BTreeMap<String, Entry>,
+    aliases: HashMap<Alias, Server>,
 }
 
 struct Entry {
@@ -33,41 +38,27 @@ struct Entry {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Tables {
+    confirm: Option<Confirm>,
     servers: BTreeMap<Spanned<String>, ServerConfig>,
 }
 
-/// The server that a person means by an alias, a host or a URL. The file is read only for text
-/// that could be an alias.
-pub fn resolve_server(typed: &str) -> Result<Server> {
-    let Ok(alias) = typed.parse::<Alias>() else { return typed.parse() };
-    Config::load()?.server_with(&alias).cloned().map_or_else(|| typed.parse(), Ok)
-}
-
-impl Config {
+impl ConfigFile {
     /// A missing file counts as an empty one.
-    pub fn load() -> Result<Self> {
-        let Some(path) = Self::find_path() else { return Self::parse(PathBuf::new(), "") };
+    pub fn read(path: PathBuf) -> Result<Self> {
         if !path.exists() {
-            return Self::parse(path, "");
+            return Ok(Self { path, ..Self::default() });
         }
         let text = input::read_file(&path, "the configuration file")?;
         Self::parse(path, text.expose())
     }
 
-    fn find_path() -> Option<PathBuf> {
-        let folder = match path_variable(variables::HOME) {
-            Some(home) => home.join("config"),
-            None => directories::ProjectDirs::from("", "", "kubecred")?.config_dir().to_owned(),
-        };
-        Some(folder.join("config.toml"))
-    }
-
     pub(super) fn parse(path: PathBuf, text: &str) -> Result<Self> {
-        let mut config = Self { path, text: text.to_owned(), entries: Vec::new() };
+        let mut config = Self { path, text: text.to_owned(), ..Self::default() };
         let tables: Tables = toml_edit::de::from_str(text)
             .map_err(|error| config.mistake(error.span(), error.message()))?;
         let document = Document::parse(text);
         let document = document.map_err(|error| config.mistake(error.span(), error.message()))?;
+        config.confirm = tables.confirm;
         let mut tables = Vec::from_iter(tables.servers);
         tables.sort_by_key(|(key, _)| key.span().start);
         for (key, table) in tables {
@@ -88,8 +79,10 @@ impl Config {
                     let span = fields.get("alias").and_then(Item::span);
                     config.mistake(span, &error.message).hint("give each server its own alias")
                 })?;
+                config.aliases.insert(alias.clone(), server.clone());
             }
-            config.entries.push(Entry { key: key.into_inner(), server, config: table });
+            let name = server.to_string();
+            config.entries.insert(name, Entry { key: key.into_inner(), server, config: table });
         }
         Ok(config)
     }
@@ -110,9 +103,12 @@ impl Config {
         &self.path
     }
 
-    /// Every server in the file, with its choices.
-    pub fn servers(&self) -> impl Iterator<Item = (&Server, &ServerConfig)> {
-        self.entries.iter().map(|entry| (&entry.server, &entry.config))
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        self.entries.values().map(|entry| &entry.server)
+    }
+
+    pub fn lists(&self, server: &Server) -> bool {
+        self.entry(server).is_some()
     }
 
     /// A server's choices, which are empty if the file does not list it.
@@ -121,11 +117,11 @@ impl Config {
     }
 
     fn entry(&self, server: &Server) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.server == *server)
+        self.entries.get(server.as_str())
     }
 
-    fn server_with(&self, alias: &Alias) -> Option<&Server> {
-        self.servers().find(|(_, it)| it.alias.as_ref() == Some(alias)).map(|(server, _)| server)
+    pub fn server_with(&self, alias: &Alias) -> Option<&Server> {
+        self.aliases.get(alias)
     }
 
     /// Fails if the alias already means another server.
@@ -139,19 +135,17 @@ impl Config {
 
     /// Changes a server's choices in the file as it is now. Returns the path if the file changed.
     pub fn update(
+        path: PathBuf,
         server: &Server,
-        change: impl FnOnce(&mut ServerConfig),
+        change: impl FnOnce(&Self) -> ServerConfig,
     ) -> Result<Option<PathBuf>> {
-        let no_home = || Error::permanent("there is no home folder").hint("set KUBECRED_HOME");
-        let path = Self::find_path().ok_or_else(no_home)?;
         kubecred_os::check_may_create(&path).map_err(|error| file_error("write", &path, &error))?;
         input::check_file(&path, "the configuration file")?;
         // A signal must not leave the lock file behind.
         let _signals = DeferredSignals::begin();
         let file = LockedFile::open(&path).map_err(|error| edit_error(&path, error))?;
-        let old = Self::load()?;
-        let mut choices = old.of(server);
-        change(&mut choices);
+        let old = Self::read(path.clone())?;
+        let choices = change(&old);
         if choices == old.of(server) {
             return Ok(None);
         }
@@ -218,8 +212,8 @@ fn edit_error(path: &Path, error: kubecred_kubeconfig::Error) -> Error {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<Config> {
-        Config::parse("config.toml".into(), text)
+    fn parse(text: &str) -> Result<ConfigFile> {
+        ConfigFile::parse("config.toml".into(), text)
     }
 
     #[test]
@@ -268,6 +262,8 @@ mod tests {
             ("name = '{name}'", "{cluster}"),
             ("name = {cluster}", ""),
             ("clusters = 'prod'", "sequence"),
+            ("confirm = 1", "true, false, a pattern or a list"),
+            ("confirm = ['']", "empty"),
             ("auth-flow = 'magic'", "devicecode"),
             ("ca-fingerprint = 'AB:CD'", "SHA-256"),
             ("[servers.b.example.com]", "unknown field `example`"),

@@ -1,14 +1,16 @@
-//! `config.toml`: a person's choices for each Rancher server. It holds no secrets.
+//! `config.toml`: the choices for each Rancher server, in a person's file and in the system's. Neither
+//! holds secrets.
 //!
-//! Only typed commands read the file. An exec entry's identity and trust never depend on it.
+//! Only typed commands read the files. An exec entry's identity and trust never depend on them.
 
 mod file;
+mod layers;
 mod list;
 mod name_template;
 #[cfg(test)]
 mod properties;
 mod server_config;
 
-pub use file::{Config, resolve_server};
+pub use layers::{Config, resolve_server};
 pub use name_template::{NameParts, NameTemplate};
 pub use server_config::{Alias, ServerConfig};

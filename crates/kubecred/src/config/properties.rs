@@ -8,7 +8,7 @@ use kubecred_login::Fingerprint;
 use kubecred_protocol::ExecInfo;
 use kubecred_sources::{Policy, parse_duration};
 
-use super::file::Config;
+use super::file::ConfigFile;
 use super::name_template::NameTemplate;
 use super::server_config::{Alias, ServerConfig};
 
@@ -74,7 +74,7 @@ fn a_damaged_config_is_refused_by_line_or_takes_any_change() {
     let server: Server = "r.test".parse().unwrap();
     for _ in 0..CASES {
         let text = damaged(&CONFIGS, &mut random);
-        let config = match Config::parse("config.toml".into(), &text) {
+        let config = match ConfigFile::parse("config.toml".into(), &text) {
             Ok(config) => config,
             Err(error) => {
                 assert_names_a_line(&error.message, &text);
@@ -87,14 +87,14 @@ fn a_damaged_config_is_refused_by_line_or_takes_any_change() {
         let choices = ServerConfig { clusters: list(), exclude: list(), ..config.of(&server) };
         let changed = config.text_with(&server, &choices);
         let changed = changed.unwrap_or_else(|error| panic!("{}\n{text}", error.message));
-        let reread = Config::parse("config.toml".into(), &changed);
+        let reread = ConfigFile::parse("config.toml".into(), &changed);
         let reread = reread.unwrap_or_else(|error| panic!("{}\n{text}\n{changed}", error.message));
         let mut saved = reread.of(&server);
         saved.clusters.sort();
         saved.exclude.sort();
         assert_eq!(saved, choices, "{text}\n{changed}");
-        for (other, before) in config.servers().filter(|(other, _)| **other != server) {
-            assert_eq!(reread.of(other), *before, "{text}\n{changed}");
+        for other in config.servers().filter(|other| **other != server) {
+            assert_eq!(reread.of(other), config.of(other), "{text}\n{changed}");
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Which login `kubecred login` makes when no server is named.
 
+use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::Kubeconfig;
+use kubecred_login::Prompter;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Details, Error, Invocation, Label, LoginState, LoginStatus, Result};
@@ -8,9 +10,10 @@ use kubecred_sources::kube_context::load_kubeconfig;
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, Sources, rancher};
 
 use crate::client::{self, RancherAccount};
-use crate::config::Config;
+use crate::config::{Config, ServerConfig};
 use crate::output;
 use crate::selected_context::SelectedContext;
+use crate::terminal::Terminal;
 
 pub enum DefaultLogin {
     /// A Rancher account, with the details of its previous login, if any.
@@ -19,7 +22,7 @@ pub enum DefaultLogin {
     Oidc(Invocation),
 }
 
-/// The only login, or else the current context's, or else that of the only configured server.
+/// The only login, or else the current context's, or else that of a configured server.
 /// `account` is the value of `--account`.
 pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
     let (invocation, account_or_default) =
@@ -55,20 +58,39 @@ pub fn find(account: Option<&str>) -> Result<DefaultLogin> {
         return Ok(DefaultLogin::Oidc(invocation));
     }
     let config = Config::load()?;
-    let mut known: Vec<_> = config.servers().map(|(server, _)| server.to_string()).collect();
-    if let ([server], []) = (known.as_slice(), logins.as_slice()) {
-        output::message(&format!(
-            "Using {server}, the only server in {}.",
-            config.path().display()
-        ));
-        return Ok(with_details(RancherAccount::new(server.parse()?, account_or_default)));
+    if logins.is_empty()
+        && let Some(server) = configured_server(&config)?
+    {
+        return Ok(with_details(RancherAccount::new(server.clone(), account_or_default)));
     }
+    let mut known: Vec<_> = config.servers().map(|(server, _)| server.to_string()).collect();
     known.extend(logins.iter().map(|login| login.label.server.clone()));
     known.sort();
     known.dedup();
     let known =
         if known.is_empty() { String::new() } else { format!("; you have {}", known.join(", ")) };
     Err(Error::permanent(format!("no server was named{known}")).hint("run `kubecred login HOST`"))
+}
+
+/// The only server in the configuration, or else the one that the person picks.
+fn configured_server(config: &Config) -> Result<Option<&Server>> {
+    let servers: Vec<_> = config.servers().collect();
+    if let [(server, _)] = servers[..] {
+        let path = config.path_of(server).display();
+        output::message(&format!("Using {server}, the only server in {path}."));
+        return Ok(Some(server));
+    }
+    let terminal = Terminal::open()?;
+    if servers.is_empty() || !terminal.can_prompt() {
+        return Ok(None);
+    }
+    let describe = |(server, choices): &(&Server, &ServerConfig)| match &choices.alias {
+        Some(alias) => format!("{server} ({})", alias.as_str()),
+        None => server.to_string(),
+    };
+    let options: Vec<_> = servers.iter().map(describe).collect();
+    let chosen = terminal.choose("Log in to", &options, 0)?;
+    Ok(Some(servers[chosen].0))
 }
 
 fn oidc_entry_for(config: &Kubeconfig, login: &Label) -> Option<DefaultLogin> {

@@ -1,5 +1,6 @@
 //! The options of `login` that `config.toml` supplies, and that `--alias` saves in it.
 
+use kubecred_api::rancher::Server;
 use kubecred_login::Fingerprint;
 use kubecred_protocol::{Component, Error, ErrorKind, Login};
 use kubecred_sources::rancher::{LoginOptions, ProviderFlags};
@@ -9,6 +10,7 @@ use crate::config::{Config, ServerConfig};
 
 /// What the flags say about a login, before the saved options are added.
 pub struct GivenOptions {
+    server: Server,
     provider_flags: ProviderFlags,
     /// Whether a flag says how to verify the server.
     names_trust: bool,
@@ -19,7 +21,11 @@ impl GivenOptions {
         let names_trust = options.ca_fingerprint.is_some()
             || options.flags.cacerts.is_some()
             || options.flags.skip_verify == Some(true);
-        Self { provider_flags: options.provider_flags.clone(), names_trust }
+        Self {
+            server: options.server.clone(),
+            provider_flags: options.provider_flags.clone(),
+            names_trust,
+        }
     }
 
     /// Fills in the options that no flag gives.
@@ -48,7 +54,7 @@ impl GivenOptions {
         error.hint(format!(
             "{} has a `ca-fingerprint` for this server; ask your administrator whether it is \
              right, or add --cacerts FILE",
-            config.path().display()
+            config.path_of_fingerprint(&self.server).display()
         ))
     }
 

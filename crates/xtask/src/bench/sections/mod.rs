@@ -4,6 +4,7 @@ mod admin;
 mod clients;
 mod cold;
 mod compile;
+mod config;
 mod edits;
 mod fleet;
 mod idle;
@@ -37,6 +38,8 @@ pub enum Section {
     Many,
     /// Kubeconfig edits with 5,000 contexts, and with 500
     Edits,
+    /// Reading a `config.toml` with 25,000 servers, and with 2,500
+    Config,
     /// `export`, `doctor --all` and `sync` with 100 and 1,000 contexts
     Fleet,
     /// The CPU time of an export's renewals, with 40 and 400 contexts
@@ -71,6 +74,7 @@ impl Section {
             Self::Idle => idle::run(builds, report, busy),
             Self::Many => many::run(builds, report),
             Self::Edits => edits::run(builds, report),
+            Self::Config => config::run(builds, report),
             Self::Fleet => fleet::run(builds, report),
             Self::Renewals => fleet::run_renewals(builds, report),
             Self::Load => load::run(builds, report, busy),
