@@ -10,7 +10,7 @@ mod issuer;
 mod password;
 mod pinned_ca;
 mod provider_choice;
-mod rancher_cli;
+pub mod rancher_cli;
 mod saml;
 mod session;
 mod trust;
