@@ -1,6 +1,7 @@
 //! Dialogs on Windows, as message boxes. A toast with buttons needs a registered application.
 
 #![expect(unsafe_code, reason = "std has no dialogs")]
+#![allow(clippy::missing_const_for_thread_local, reason = "the GNU target reports a const one too")]
 
 use std::cell::Cell;
 use std::ptr::null_mut;
