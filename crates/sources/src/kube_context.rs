@@ -121,6 +121,11 @@ pub fn load_kubeconfig(invocation: &Invocation, flag: Option<&Path>) -> Result<K
     Kubeconfig::load(&kubeconfig_files(invocation, flag)?).map_err(kubeconfig_error)
 }
 
+/// Searching is far cheaper than parsing. A file in UTF-16 cannot be searched, and so may have one.
+pub fn may_have_proxy_url(file: &Path) -> bool {
+    std::fs::read_to_string(file).map_or(true, |text| text.contains("proxy-url"))
+}
+
 pub fn kubeconfig_error(error: impl Borrow<kubecred_kubeconfig::Error>) -> Error {
     Error { hint: error.borrow().hint(), ..Error::permanent(error.borrow().cause()) }
 }

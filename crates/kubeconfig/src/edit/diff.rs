@@ -30,7 +30,7 @@ impl FileChange {
         let old = &draft.parsed;
         // The real lines are compared, so that a changed secret still shows as a change.
         let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old.text, &new.text);
-        let shown = [old, new].map(|file| redact(&file.text, &file.root));
+        let shown = [old, new].map(|file| redact(&file.text, file.root()));
         let [old_lines, new_lines] = shown.each_ref().map(|text| text.as_str().tokenize_lines());
         let mut diff = format!("--- {0}\n+++ {0}\n", old.document.path.display());
         for hunk in lines.grouped_ops(CONTEXT_LINES) {

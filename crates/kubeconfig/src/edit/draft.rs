@@ -155,7 +155,7 @@ impl Draft {
             let items = entries.map(|entry| entry.item(old, &endings, use_sources));
             (section.list_key(), items.collect())
         });
-        let text = Splicer::rewrite(&old.text, &old.root, &old.document.value, intended, &lists);
+        let text = Splicer::rewrite(&old.text, old.root(), &old.document.value, intended, &lists);
         let text = text.ok_or_else(unsafe_edit)?;
         let bytes = old.encode(&text);
         match ParsedFile::parse(&bytes, self.path()) {

@@ -108,8 +108,8 @@ impl fmt::Debug for EntrySource {
 }
 
 fn list(file: &ParsedFile, section: Section) -> Option<(&Collection, Layout)> {
-    let list = file.root.field(section.list_key())?.collection()?;
-    let layout = if file.root.collection()?.flow {
+    let list = file.root().field(section.list_key())?.collection()?;
+    let layout = if file.root().collection()?.flow {
         Layout::Json
     } else if list.flow {
         Layout::Flow

@@ -1,6 +1,7 @@
 //! A file's data together with its text, so that a change can be saved in the file's own form.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
@@ -12,7 +13,7 @@ pub(super) struct ParsedFile {
     pub document: Document,
     /// Ends in a line break unless empty, so that editing the last line needs no special case.
     pub text: String,
-    pub root: Node,
+    root: OnceLock<Node>,
     /// The line break that `text` ends in, if the file lacks it.
     added_newline: &'static str,
     /// The encoding that the file's byte-order mark names, if it has one.
@@ -26,9 +27,13 @@ impl ParsedFile {
         let lacks_final_newline = !text.is_empty() && !text.ends_with(['\n', '\r']);
         let added_newline = if lacks_final_newline { syntax::line_ending(&text) } else { "" };
         text.push_str(added_newline);
-        let root = syntax::locate(&text);
         let marked_encoding = Encoding::for_bom(bytes).map(|(charset, _)| charset);
-        Ok(Self { document, text, root, added_newline, marked_encoding })
+        Ok(Self { document, text, root: OnceLock::new(), added_newline, marked_encoding })
+    }
+
+    /// The syntax tree. Building it parses the text a second time, which only a change needs.
+    pub(super) fn root(&self) -> &Node {
+        self.root.get_or_init(|| syntax::locate(&self.text))
     }
 
     /// The bytes of an edited text, with this file's encoding and ending.

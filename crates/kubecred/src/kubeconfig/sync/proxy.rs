@@ -6,7 +6,7 @@ use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::FileList;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Invocation, Result, variables};
-use kubecred_sources::kube_context::{kubeconfig_files, load_kubeconfig};
+use kubecred_sources::kube_context::{kubeconfig_files, load_kubeconfig, may_have_proxy_url};
 use kubecred_sources::rancher::{Operation, Query};
 
 use crate::client::{self, RancherAccount};
@@ -38,6 +38,11 @@ pub fn query<O: Operation>(
 
 /// The `proxy-url` that every cluster entry at this server has. A new entry needs it too.
 pub fn common_proxy_url(server: &Server, invocation: &Invocation) -> Option<String> {
+    kubeconfig_files(invocation, None)
+        .ok()?
+        .paths()
+        .iter()
+        .find(|path| may_have_proxy_url(path))?;
     let clusters = load_kubeconfig(invocation, None).ok()?.clusters.into_values();
     let at_server = clusters.filter(|cluster| cluster.server.parse().as_ref() == Ok(server));
     let mut urls = at_server.map(|cluster| cluster.proxy_url);

@@ -5,8 +5,8 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use kubecred_api::http::{Route, run_blocking};
 use kubecred_api::rancher::Server;
@@ -15,7 +15,7 @@ use kubecred_protocol::{ExecInfo, Invocation, Secret, variables};
 
 use crate::caller::{FindProxyUrls, ci_job};
 use crate::file_version::FileVersion;
-use crate::kube_context::kubeconfig_files;
+use crate::kube_context::{kubeconfig_files, may_have_proxy_url};
 use crate::{CallerSettings, network_config};
 
 /// A kubeconfig on a hung network mount must not keep a token from being issued.
@@ -130,8 +130,7 @@ fn cluster_proxies(location: &Invocation, cache: &ProxyUrlCache) -> ClusterProxi
 /// `None` if no file has a `proxy-url`, or if kubectl could not read the files either.
 fn read(files: &FileVersions) -> Option<ClusterProxies> {
     let paths = || files.iter().map(|(path, ..)| path);
-    // Searching is far cheaper than parsing. A file in UTF-16 cannot be searched, and is parsed.
-    paths().find(|path| fs::read_to_string(path).map_or(true, |text| text.contains(FIELD)))?;
+    paths().find(|path| may_have_proxy_url(path))?;
     let list = std::env::join_paths(paths()).ok()?;
     let config = Kubeconfig::load(&FileList::new(Some(&list), None, "".as_ref()).ok()?).ok()?;
     let current = config.resolve(None).ok().map(|context| context.cluster);
