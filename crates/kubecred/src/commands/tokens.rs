@@ -1,6 +1,6 @@
 //! `tokens list | delete | prune`: a Rancher user's tokens on the server.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
@@ -15,6 +15,7 @@ use crate::client::{self, LoginSelector, RancherAccount};
 use crate::confirmation::confirm;
 use crate::kubeconfig::note_deleted_tokens;
 use crate::output::{self, Format, count, line, name_and_id, to_timestamp};
+use crate::parallel::{self, MAX_PARALLEL};
 use crate::rancher_contexts::login_arguments;
 
 /// Deletions per request to the daemon, and so per step of progress.
@@ -170,20 +171,35 @@ fn delete(names: &[String], login: &RancherAccount) -> Result<()> {
         return Err(Error::permanent(message).hint(hint));
     }
     let mut missing = Vec::new();
-    for id in ids {
-        let existed = login.query(DeleteTokens(vec![id.to_owned()]))? > 0;
-        client::send(DropTokens(vec![id.to_owned()]))?;
-        if existed {
-            output::message(&format!("Deleted {id}."));
-            note_deleted_tokens(&[id]);
-        } else {
-            missing.push(id);
-        }
+    for batch in ids.chunks(MAX_PARALLEL) {
+        missing.extend(delete_together(login, batch)?);
     }
     if missing.is_empty() {
         return Ok(());
     }
     Err(Error::permanent(format!("you have no token named {}", missing.join(", "))).hint(see_list))
+}
+
+/// Returns the ids that did not exist. After a failure, the other deletions are still reported.
+fn delete_together<'a>(login: &RancherAccount, ids: &[&'a str]) -> Result<Vec<&'a str>> {
+    let results = parallel::map(ids, |id| login.query(DeleteTokens(vec![(*id).to_owned()])));
+    let (mut deleted, mut missing, mut failure) = (Vec::new(), Vec::new(), None);
+    for (id, result) in ids.iter().copied().zip(results) {
+        match result {
+            Ok(0) => missing.push(id),
+            Ok(_) => deleted.push(id),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    let gone = deleted.iter().chain(&missing).map(|id| (*id).to_owned());
+    client::send(DropTokens(gone.collect()))?;
+    for id in &deleted {
+        output::message(&format!("Deleted {id}."));
+    }
+    if !deleted.is_empty() {
+        note_deleted_tokens(&deleted);
+    }
+    failure.map_or(Ok(missing), Err)
 }
 
 fn prune(arguments: &PruneArguments) -> Result<()> {
@@ -210,7 +226,7 @@ impl PruneArguments {
         let status = client::send(GetStatus)?;
         let logins = status.logins.iter().filter_map(|login| login.id.as_ref());
         let leases = status.leases.iter().map(|lease| &lease.id);
-        let in_use: Vec<_> = logins.chain(leases).chain([&list.login_id]).collect();
+        let in_use: HashSet<_> = logins.chain(leases).chain([&list.login_id]).collect();
         let server_tracks_last_use = list.tokens.iter().any(|token| token.last_used.is_some());
         if !server_tracks_last_use && !self.unused_for.is_zero() {
             output::message(
@@ -225,7 +241,7 @@ impl PruneArguments {
             !token.is_live() || self.is_abandoned(token, server_tracks_last_use) && !may_be_cached
         };
         let candidates =
-            list.tokens.iter().filter(|it| self.covers(it) && !in_use.contains(&&it.id));
+            list.tokens.iter().filter(|it| self.covers(it) && !in_use.contains(&it.id));
         let mut plan: Vec<_> = candidates.filter(is_unneeded).collect();
         // Pruning stops at an error, and the ext API can fail while the v3 API works.
         plan.sort_by_key(|token| token.is_ext());
