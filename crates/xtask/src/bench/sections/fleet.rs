@@ -10,13 +10,15 @@ use kubecred_testbed::{PATIENCE, Running, wait_until};
 
 use crate::bench::daemon::{Daemon, cpu_seconds_of};
 use crate::bench::fleet::Fleet;
-use crate::bench::installation::{Builds, LATENCY};
+use crate::bench::installation::Builds;
 use crate::bench::report::{Report, count};
 use crate::bench::timing::{Series, time};
 
 /// Linear growth is 10 and quadratic growth 100.
 const MAX_GROWTH: f64 = 12.0;
 const MAX_EXPORT_ROUND_TRIPS: f64 = 20.0;
+/// Long enough that the noise in an export's other work is a small part of one round trip.
+const LATENCY: Duration = Duration::from_millis(250);
 const SYNC_ROUNDS: usize = 7;
 /// An exported token of this life is replaced about every 9 s.
 const SHORT_TTL_FLAG: &str = "--ttl=75s";
