@@ -1,9 +1,11 @@
 //! The kubeconfig's contexts that lead to Rancher clusters. Finding them makes no request.
 
+use std::collections::HashMap;
+
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{Kubeconfig, Resolved, User};
 use kubecred_plugin::current_invocation;
-use kubecred_sources::kube_context::load_kubeconfig;
+use kubecred_sources::kube_context::{kubeconfig_files, load_kubeconfig};
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, shell_words};
 
 use crate::exec_args::TokenEntry;
@@ -22,6 +24,29 @@ pub struct RancherContext {
     pub is_synced: bool,
     /// Whether the context bypasses Rancher's proxy.
     pub is_direct: bool,
+}
+
+/// The current context's entries in the user's kubeconfig, if that can be read.
+pub fn load_current_context() -> Option<Kubeconfig> {
+    Kubeconfig::load_current_context(&kubeconfig_files(&current_invocation(&[]), None).ok()?).ok()
+}
+
+/// Contexts by the server and the id of their cluster.
+pub struct ContextsByCluster<'a>(HashMap<(&'a str, &'a str), Vec<&'a RancherContext>>);
+
+impl<'a> ContextsByCluster<'a> {
+    pub fn new(contexts: &'a [RancherContext]) -> Self {
+        let mut groups = HashMap::<_, Vec<_>>::new();
+        for context in contexts {
+            let key = (context.server.as_str(), context.cluster_id.as_str());
+            groups.entry(key).or_default().push(context);
+        }
+        Self(groups)
+    }
+
+    pub fn of<'s>(&'s self, server: &'s str, cluster_id: &'s str) -> &'s [&'s RancherContext] {
+        self.0.get(&(server, cluster_id)).map_or(&[], Vec::as_slice)
+    }
 }
 
 impl RancherContext {

@@ -1,9 +1,9 @@
-//! Finding the current context's user without parsing every entry. A shell prompt has about a
+//! Finding the current context's entries without parsing every entry. A shell prompt has about a
 //! millisecond for this, and parsing 40 contexts takes four.
 
 use std::path::Path;
 
-use super::{Kubeconfig, User};
+use super::{Context, Kubeconfig, User};
 use crate::document::Document;
 use crate::{Error, FileList, Section, encoding, file};
 
@@ -11,17 +11,32 @@ impl Kubeconfig {
     /// The user of the current context, if there is one. Unlike [`Self::load`], this may overlook
     /// a mistake in another entry.
     pub fn load_current_user(files: &FileList) -> Result<Option<User>, Error> {
-        let mut texts = Vec::new();
-        for path in files.paths() {
-            if let Some(bytes) = file::read_if_present(path)? {
-                texts.push((path.as_path(), encoding::decode(&bytes, path)?));
-            }
-        }
-        let outlines: Vec<_> = texts.iter().map(|(path, text)| (*path, outline(text))).collect();
-        // An excerpt cannot be parsed if it has an alias whose anchor was left out.
-        current_user(|entry| load_excerpts(&outlines, entry))
-            .or_else(|_| current_user(|_| Self::load(files)))
+        let mut config = load_current(files, false)?;
+        let user = current_context(&config).and_then(|context| context.user.clone());
+        Ok(user.and_then(|name| config.users.remove(&name)))
     }
+
+    /// A config that has the current context with its cluster and user, and may lack any other
+    /// entry. Unlike [`Self::load`], this may overlook a mistake in another entry.
+    pub fn load_current_context(files: &FileList) -> Result<Self, Error> {
+        load_current(files, true)
+    }
+}
+
+fn load_current(files: &FileList, with_cluster: bool) -> Result<Kubeconfig, Error> {
+    let mut texts = Vec::new();
+    for path in files.paths() {
+        if let Some(bytes) = file::read_if_present(path)? {
+            texts.push((path.as_path(), encoding::decode(&bytes, path)?));
+        }
+    }
+    let outlines: Vec<_> = texts.iter().map(|(path, text)| (*path, outline(text))).collect();
+    // An excerpt cannot be parsed if it has an alias whose anchor was left out.
+    load_current_excerpts(&outlines, with_cluster).or_else(|_| Kubeconfig::load(files))
+}
+
+fn current_context(config: &Kubeconfig) -> Option<&Context> {
+    config.contexts.get(config.current_context.as_ref()?)
 }
 
 /// Identifies one cluster, context or user.
@@ -31,16 +46,23 @@ struct EntryName<'a> {
     name: &'a str,
 }
 
-/// `load` must return a config with the current context's name, and the entry that it is given.
-fn current_user(
-    load: impl Fn(Option<EntryName<'_>>) -> Result<Kubeconfig, Error>,
-) -> Result<Option<User>, Error> {
-    let Some(name) = load(None)?.current_context else { return Ok(None) };
-    let entry = EntryName { section: Section::Contexts, name: &name };
-    let context = load(Some(entry))?.contexts.remove(&name);
-    let Some(name) = context.and_then(|context| context.user) else { return Ok(None) };
-    let entry = EntryName { section: Section::Users, name: &name };
-    Ok(load(Some(entry))?.users.remove(&name))
+/// Each excerpt gives the names of the entries that the next one needs.
+fn load_current_excerpts(
+    outlines: &[(&Path, Vec<Block<'_>>)],
+    with_cluster: bool,
+) -> Result<Kubeconfig, Error> {
+    let Some(name) = load_excerpts(outlines, &[])?.current_context else {
+        return Ok(Kubeconfig::default());
+    };
+    let mut entries = vec![EntryName { section: Section::Contexts, name: &name }];
+    let config = load_excerpts(outlines, &entries)?;
+    if let Some(Context { cluster, user, .. }) = current_context(&config) {
+        entries.extend(user.iter().map(|name| EntryName { section: Section::Users, name }));
+        if with_cluster {
+            entries.push(EntryName { section: Section::Clusters, name: cluster });
+        }
+    }
+    load_excerpts(outlines, &entries)
 }
 
 /// A run of whole lines: one entry of a block-style list, or with no section anything else.
@@ -75,10 +97,10 @@ fn outline(text: &str) -> Vec<Block<'_>> {
     starts.iter().zip(ends).map(block).collect()
 }
 
-/// Parses each file without the entries that cannot be `entry`.
+/// Parses each file without the entries that cannot be one of `entries`.
 fn load_excerpts(
     outlines: &[(&Path, Vec<Block<'_>>)],
-    entry: Option<EntryName<'_>>,
+    entries: &[EntryName<'_>],
 ) -> Result<Kubeconfig, Error> {
     // A name may be spelled differently in the text: folded at a space, with a doubled quote, with
     // an escape, or as an alias.
@@ -87,9 +109,9 @@ fn load_excerpts(
     };
     let is_needed = |block: &&Block<'_>| {
         block.section.is_none_or(|section| {
-            entry.is_some_and(|entry| {
-                entry.section == section && may_have_name(block.text, entry.name)
-            })
+            entries
+                .iter()
+                .any(|entry| entry.section == section && may_have_name(block.text, entry.name))
         })
     };
     let mut config = Kubeconfig::default();

@@ -28,6 +28,10 @@ fn every_way_to_write_the_entries_gives_the_same_user() {
             let expected = whole.resolve(None).unwrap().user.unwrap().token.as_ref().unwrap();
             assert_eq!(expected.expose(), "right", "{text}");
             assert_eq!(token(&scratch.files).as_deref(), Some("right"), "{text}");
+            let current = Kubeconfig::load_current_context(&scratch.files).unwrap();
+            let resolved = current.resolve(None).unwrap();
+            assert_eq!(resolved.cluster.server, "https://c.test", "{text}");
+            assert_eq!(resolved.user.unwrap().token.as_ref().unwrap().expose(), "right", "{text}");
         }
     }
     assert_eq!(token(&Scratch::new(SAMPLE).files).as_deref(), Some("old-s3cret"));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::client::LoginSelector;
 use crate::output::{self, Format};
-use crate::rancher_contexts::{RancherContext, login_arguments};
+use crate::rancher_contexts::{ContextsByCluster, RancherContext, login_arguments};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -31,12 +31,10 @@ pub fn run(Arguments { host, selector, format }: &Arguments) -> Result<()> {
     all_contexts.retain(|it| {
         it.server == login.server && it.account.as_ref().is_none_or(|it| *it == login.account)
     });
-    let contexts_of = |cluster: &Cluster| -> Vec<_> {
-        all_contexts.iter().filter(|context| context.cluster_id == cluster.id).collect()
-    };
+    let by_cluster = ContextsByCluster::new(&all_contexts);
     if format.is_json() {
         let entry = |cluster: &Cluster| {
-            let contexts = contexts_of(cluster);
+            let contexts = by_cluster.of(login.server.as_str(), &cluster.id);
             json!({
                 "name": cluster.name,
                 "id": cluster.id,
@@ -54,7 +52,8 @@ pub fn run(Arguments { host, selector, format }: &Arguments) -> Result<()> {
         let show = |it: &RancherContext| {
             format!("{}{}", it.name, if it.is_current { " (current)" } else { "" })
         };
-        let names: Vec<_> = contexts_of(cluster).into_iter().map(show).collect();
+        let contexts = by_cluster.of(login.server.as_str(), &cluster.id);
+        let names: Vec<_> = contexts.iter().copied().map(show).collect();
         let contexts = if names.is_empty() { "-".into() } else { names.join(", ") };
         [cluster.name.clone(), cluster.id.clone(), cluster.state.clone(), contexts]
     };

@@ -11,7 +11,7 @@ use kubecred_sources::rancher::{self, CheckLogin, LoginFlags, ProviderFlags};
 
 use crate::client::{self, LoginSelector, RancherAccount};
 use crate::output;
-use crate::rancher_contexts::{RancherContext, login_arguments};
+use crate::rancher_contexts::{RancherContext, load_current_context, login_arguments};
 
 /// Fails unless each selected login works, and will for `min_ttl` more.
 pub fn run(selector: &LoginSelector, min_ttl: Duration) -> Result<()> {
@@ -51,7 +51,7 @@ fn selected_logins(selector: &LoginSelector) -> Result<BTreeSet<Label>> {
         }
         return Ok(labels);
     }
-    let current = RancherContext::load_all().into_iter().find(|context| context.is_current);
+    let current = load_current_context().and_then(|config| RancherContext::find(&config, None));
     labels.extend(current.and_then(|it| Some(label(RancherAccount::new(it.server, &it.account?)))));
     if rancher::server_from_variables(&current_invocation(&[])).is_some() {
         let login = selector.resolve(None)?;
