@@ -32,7 +32,7 @@ fn kubectl_proxy_works_again_soon_after_each_deletion() {
         // every lease gets, 29 s apart, find the deletion.
         proxy.time_to_recover(&scene.rancher, Duration::from_secs(22)).expect("a new token");
     }
-    assert_eq!(scene.rancher.tokens_created(), 4, "the login and three leases");
+    assert_eq!(scene.rancher.tokens_created(), 5, "the login's two and three leases");
 }
 
 #[test]

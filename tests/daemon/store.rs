@@ -74,8 +74,16 @@ fn a_memory_store_writes_no_secret_and_no_other_store_stands_in_for_it() {
 fn a_store_of_format_1_opens_whole() {
     let (mut person, server) = (person(), "127.0.0.1:46375");
     let stored = include_str!("stores/format-1.json");
-    person.write(".kubecred/store/store.json", stored);
-    // That double is gone, so its checks go to a proxy that never answers.
+    let mut stored: serde_json::Value = serde_json::from_str(stored).unwrap();
+    // That double is gone, so a backoff postpones replacing the person's first token, and the checks
+    // go to a proxy that never answers.
+    stored["contents"]["lifecycle"]["logins"][1][1]["backoff"] = serde_json::json!({
+        "problem": {"kind": {"throttled": 1}, "message": "busy"},
+        "failures": 1,
+        "failed_at": 0,
+        "retry_at": 4_102_444_800_000_i64,
+    });
+    person.write(".kubecred/store/store.json", stored.to_string());
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     person.set_env("ALL_PROXY", format!("http://{}", silent.local_addr().unwrap()));
     let token = |person: &Person, more: &[&str]| {
@@ -89,7 +97,6 @@ fn a_store_of_format_1_opens_whole() {
     person.set_env("ALL_PROXY", ConnectProxy::start().url());
     assert_has(&person.plugin(&["token", "--server", server]).failure().stderr, "cannot reach");
 
-    let stored: serde_json::Value = serde_json::from_str(stored).unwrap();
     let trust =
         &stored["contents"]["lifecycle"]["logins"][0][1]["standing"]["held"]["login"]["trust"];
     person.set_env("KUBECRED_RANCHER_CACERTS", person.write("ca.pem", trust.as_str().unwrap()));

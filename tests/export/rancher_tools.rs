@@ -46,7 +46,7 @@ fn terraform_uses_both_providers_and_leaves_nothing_behind() {
     let (_, created) =
         lab.request("GET", "/api/v1/namespaces/default/configmaps/exported-limit", None);
     assert_eq!(created["data"]["minutes"], "129600");
-    assert_eq!((held(&scene.rancher), scene.rancher.tokens_created()), (before, 3));
+    assert_eq!((held(&scene.rancher), scene.rancher.tokens_created()), (before, 4));
     let status = scene.status();
     assert_eq!((status["logins"].as_array().unwrap().len(), &status["leases"]), (1, &json!([])));
     let (login, mut secrets) = (scene.rancher.tokens().remove(0), scene.rancher.secrets());

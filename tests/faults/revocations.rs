@@ -25,7 +25,7 @@ fn an_export_revokes_its_tokens_although_they_cannot_be_listed() {
         assert_eq!(scene.person.kubecred(&export).success().stderr, "");
         let export = ["export", "--rancher", &scene.rancher.host(), "--", "true"];
         assert_has(&scene.person.kubecred(&export).success().stderr, "further tokens");
-        assert_eq!(scene.rancher.tokens_created(), 3);
+        assert_eq!(scene.rancher.tokens_created(), 4);
         assert_eq!(held(&scene.rancher), login);
     }
 }

@@ -84,9 +84,11 @@ fn the_settings_take_one_request() {
 }
 
 #[test]
-fn a_login_takes_four_requests() {
+fn a_login_takes_six_requests() {
     for generation in [Generation::V2_12, Generation::V2_13] {
-        assert_eq!(Scene::of(generation).logged_in().rancher.requests().len(), 4, "{generation:?}");
+        let scene = Scene::of(generation).logged_in();
+        wait_until("the first token's deletion", PATIENCE, || scene.rancher.tokens().len() == 1);
+        assert_eq!(scene.rancher.requests().len(), 6, "{generation:?}");
     }
 }
 

@@ -47,7 +47,7 @@ fn five_hundred_clusters_sync_in_one_call_and_a_second_changes_no_byte() {
     let names = contexts(person);
     assert!(names.len() == 500 && odd.iter().all(|name| names.iter().any(|it| it == name)));
     assert_eq!(user_in(person, "生產"), ann.id);
-    assert_eq!(rancher.tokens_created(), 2);
+    assert_eq!(rancher.tokens_created(), 3);
 }
 
 #[test]

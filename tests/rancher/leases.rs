@@ -55,7 +55,7 @@ fn contexts_share_a_lease_unless_they_name_a_cluster() {
     for (index, token) in scoped.iter().enumerate() {
         assert_eq!(scene.rancher.token(token).unwrap().cluster, Some(format!("c-{index}")));
     }
-    assert_eq!((scene.rancher.login_attempts(), scene.rancher.tokens_created()), (1, 22));
+    assert_eq!((scene.rancher.login_attempts(), scene.rancher.tokens_created()), (1, 23));
 }
 
 #[test]
@@ -72,7 +72,8 @@ fn a_server_is_the_same_however_it_is_typed() {
 #[test]
 fn a_lease_names_its_chain_and_keeps_within_every_limit() {
     let scene = Scene::new().logged_in();
-    let login = scene.rancher.tokens().remove(0).name;
+    let login = scene.rancher.tokens().remove(0).description;
+    let first_login = login.split(", ").nth(1).unwrap();
     let ttl =
         |more: &[&str]| scene.rancher.token(&scene.token(more)).unwrap().ttl.unwrap().as_secs();
     assert_eq!(ttl(&[]), 3600);
@@ -93,7 +94,7 @@ fn a_lease_names_its_chain_and_keeps_within_every_limit() {
     assert_eq!(ttl(&["--cluster=c"]), 3600);
     let description = scene.rancher.token(&scene.token(&[])).unwrap().description;
     assert!(
-        description.starts_with("kubecred lease on ") && description.contains(&login),
+        description.starts_with("kubecred lease on ") && description.contains(first_login),
         "{description}"
     );
 }
@@ -119,7 +120,7 @@ fn a_deleted_or_disabled_lease_is_replaced_unasked() {
     scene.rancher.delete_token(&deleted);
     scene.rancher.disable_token(&disabled);
     let revoked_at = scene.rancher.now();
-    wait_until("two replacements", PATIENCE, || scene.rancher.tokens_created() == 5);
+    wait_until("two replacements", PATIENCE, || scene.rancher.tokens_created() == 6);
     for scope in scopes {
         let replacement = scene.rancher.token(&scene.token(scope)).unwrap();
         assert!(replacement.live && replacement.created.duration_since(revoked_at).as_secs() < 35);

@@ -101,7 +101,7 @@ fn a_short_login_rolls_to_the_end_of_a_session() {
         chain <= Duration::from_hours(2) + Duration::from_secs(1) + delay
             && chain > Duration::from_mins(119)
     );
-    assert_has(&successor.description, &first.name);
+    assert_has(&successor.description, first.description.split(", ").nth(1).unwrap());
     scene.stop_daemon();
     assert_eq!(scene.rancher.token(&scene.token(&[])).unwrap().ttl, Some(Duration::from_mins(1)));
 }
@@ -112,7 +112,7 @@ fn a_rolling_login_ends_when_unused() {
     scene.rancher.set_setting(settings::SESSION_IDLE_TTL, 1);
     let scene = scene.logged_in();
     wait_until("the idle limit", PATIENCE, || scene.status()["logins"][0]["state"] == "ended");
-    assert_eq!(scene.rancher.tokens_created(), 1);
+    assert_eq!(scene.rancher.tokens_created(), 2, "the first token and its replacement");
     assert_has(&scene.call(&[]).failure().stderr, "kubecred login");
 }
 

@@ -4,6 +4,7 @@ mod api_keys;
 mod browser;
 mod clock_steps;
 mod errors;
+mod first_token;
 mod habits;
 pub mod hints;
 mod leases;

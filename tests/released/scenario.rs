@@ -132,6 +132,7 @@ impl Scenario<'_> {
         let (ann, token) = (rancher.add_user("ann"), format!("token --server={}", rancher.host()));
         self.file("rancher.pem", rancher.pki().ca_pem());
         self.log_in(rancher, &ann, "default");
+        rancher.create_key(&ann, &ApiKey { kind: Some("kubeconfig"), ..ApiKey::default() });
         self.lease("unscoped", &token, &[]);
         self.lease("scoped", &format!("{token} --cluster={CLUSTER} --cacerts=rancher.pem"), &[]);
 
@@ -307,6 +308,7 @@ impl Scenario<'_> {
         lab.grant_cluster_admin(&admin.id);
         rancher.run_in(lab);
         self.log_in(rancher, &admin, "admin");
+        rancher.create_key(&admin, &ApiKey { kind: Some("kubeconfig"), ..ApiKey::default() });
         rancher.create_key(&fay, &ApiKey { cluster: Some(CLUSTER), ..ApiKey::default() });
         rancher.sync_objects();
         for (command, flags) in [

@@ -120,7 +120,18 @@ pub fn in_todays_form(mut queue: Value) -> Value {
 }
 
 fn plain_store(release: Release) -> Value {
-    stored_times::saved_at(&release.text("store.json"), jiff::Timestamp::now())
+    let mut store = stored_times::saved_at(&release.text("store.json"), jiff::Timestamp::now());
+    // The daemon would at once replace Rancher's first tokens at the recorded ports, which may be
+    // another program's by now. The queue's backoff postpones that by an hour.
+    let lifecycle = &mut store["contents"]["lifecycle"];
+    let backoff = lifecycle["chores"][0]["backoff"].clone();
+    for pair in lifecycle["logins"].as_array_mut().unwrap() {
+        let id = pair.pointer("/1/standing/held/login/id").and_then(Value::as_str);
+        if id.is_some_and(|id| id.starts_with("kubeconfig-")) {
+            pair[1]["backoff"] = backoff.clone();
+        }
+    }
+    store
 }
 
 fn with_store(store: &Value) -> Person {

@@ -44,7 +44,15 @@ impl Agent {
         lifecycle.stores_approvals = mode == Mode::InProcess;
         let mut failures = Failures::default();
         let mut salt = Key(random_bytes());
-        for contents in stored {
+        for mut contents in stored {
+            contents.lifecycle.update_logins(|label, login| {
+                if store.shared_logins.contains(&login.id) {
+                    // Every process that copies a read-only store would leave a token behind.
+                    login.replacement = None;
+                } else if let Some(source) = sources.named(&label.source) {
+                    source.upgrade_login(login);
+                }
+            });
             lifecycle.restore(now, contents.lifecycle);
             failures = Failures::from(contents.failures);
             salt = contents.salt;

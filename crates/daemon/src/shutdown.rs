@@ -51,7 +51,7 @@ pub async fn shut_down(agent: &Agent, timeout: Duration) {
         state.is_shutting_down = true;
         // A recorded failure makes the next process back off, and not wait for the same server.
         for task in &running {
-            if !is_lease_renewal(task) && !verifies_lapsed_login(state, task) {
+            if !is_lease_renewal(task) && !verifies_in_background(state, task) {
                 continue;
             }
             let message = format!("{} took too long to answer", task.label.server);
@@ -71,7 +71,7 @@ fn interrupt_after(state: &State, task: &Task) -> Option<Duration> {
     if matches!(task.kind, TaskKind::Check(_) | TaskKind::CheckBatch(_)) {
         return Some(CHECK_TIMEOUT);
     }
-    if verifies_lapsed_login(state, task) || revokes_unused_tokens(task) {
+    if verifies_in_background(state, task) || revokes_unused_tokens(task) {
         return Some(RENEWAL_TIMEOUT);
     }
     let issuer = state.requests.of_lease(&task.key)?.issuer.as_ref()?;
@@ -83,13 +83,19 @@ fn is_lease_renewal(task: &Task) -> bool {
     matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) })
 }
 
-/// Whether the task asks about a login that has most likely ended.
-fn verifies_lapsed_login(state: &State, task: &Task) -> bool {
-    matches!(task.kind, TaskKind::VerifyLogin) && state.lifecycle.view().login(&task.key).is_none()
+/// Whether the task asks about a login that has most likely ended, or that works as it is.
+fn verifies_in_background(state: &State, task: &Task) -> bool {
+    let active = state.lifecycle.view().login(&task.key);
+    matches!(task.kind, TaskKind::VerifyLogin)
+        && active.is_none_or(|(login, _)| login.replacement.is_some())
 }
 
 /// Whether the task revokes tokens that nobody was given. The next process continues that.
 fn revokes_unused_tokens(task: &Task) -> bool {
     let TaskKind::Revoke(attempt) = &task.kind else { return false };
-    matches!(attempt.reason, RevocationReason::Discarded | RevocationReason::RepliesLost(_))
+    match attempt.reason {
+        RevocationReason::Discarded | RevocationReason::RepliesLost(_) => true,
+        RevocationReason::Renewed => task.uses_first_token(),
+        _ => false,
+    }
 }

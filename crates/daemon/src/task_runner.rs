@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind, TaskOutput};
 use kubecred_protocol::{
-    Credential, Error, ErrorKind, Invocation, Key, Label, Result, Revocation, RevocationAttempt,
-    RevocationReason, Validity,
+    Credential, Error, ErrorKind, Invocation, Key, Label, Replacement, Result, Revocation,
+    RevocationAttempt, RevocationReason, Validity,
 };
 use kubecred_sources::{CallerSettings, LoginMethod, ParentCredentials, Source, TaskContext};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
@@ -111,7 +111,7 @@ async fn run_task(
     if matches!(task.kind, TaskKind::RenewLogin | TaskKind::VerifyLogin | TaskKind::Revoke(_)) {
         context.caller = context.caller.as_ref().map(CallerSettings::with_stored_routes);
     }
-    // A new login is saved before any task uses it. If the save fails, the task still runs,
+    // A task starts only after an attempt to save a new login. If that fails, the task still runs,
     // unless it would revoke a login that has been replaced.
     let saved = agent.saver.save(SaveUrgency::Now).await;
     let no_request = || Error::permanent("no call has asked for this token yet");
@@ -145,6 +145,12 @@ async fn run_task(
             checker.check_batch(&context, &leases).await.map(TaskOutput::CheckedBatch)
         }
         TaskKind::RenewLogin => {
+            // A command that cannot save its login revokes the first token, and knows no other.
+            if agent.mode == Mode::InProcess
+                && context.login()?.replacement == Some(Replacement::Preferred)
+            {
+                saved?;
+            }
             let renewer = source.login_renewer();
             let renewer =
                 renewer.ok_or_else(|| Error::permanent("this login cannot be renewed"))?;
@@ -189,7 +195,8 @@ async fn revoke(
         }
         reason => reason.ends_login(),
     };
-    if has_successor {
+    // A first token that may not be used is of no value to a restart.
+    if has_successor && context.login()?.required_expiry().is_none() {
         if read_only_store_needs_login(agent, task) {
             return Ok(TaskOutput::Revoked(Revocation::Revoked(0)));
         }

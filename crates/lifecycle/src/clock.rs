@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubecred_protocol::{
-    Credential, Error, IssuedIn, Key, Label, Lease, Login, RevocationReason, RollingLimits, Secret,
-    Timestamp, TokenToRevoke,
+    Credential, Error, IssuedIn, Key, Label, Lease, Login, Replacement, RevocationReason,
+    RollingLimits, Secret, Timestamp, TokenToRevoke,
 };
 
 /// How far to move a time, in milliseconds. A negative shift makes the time earlier.
@@ -66,12 +66,14 @@ pub(crate) use holds_no_time;
 
 holds_no_time! { bool, u32, u64, String, Duration, fastrand::Rng, BTreeSet<Key> }
 holds_no_time! { Key, Label, Error, Box<Error>, Secret, Credential, IssuedIn, RevocationReason }
+holds_no_time! { Replacement }
 
 shift_every_field! { Lease: credential, id, issued_at, expires_at, details, note }
 shift_every_field! { TokenToRevoke: id, expires_at, secret }
 shift_every_field! { RollingLimits: until, idle_limit, interval }
 shift_every_field! {
-    Login: source_data, id, identity, trust, issued_at, expires_at, renewal, details, note
+    Login: source_data, id, identity, trust, issued_at, expires_at, renewal, replacement, details,
+    note
 }
 
 impl ShiftTimes for Timestamp {

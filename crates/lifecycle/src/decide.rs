@@ -28,6 +28,9 @@ impl LoginDecider<'_> {
         let DecisionInput { now, spec, .. } = self.input;
         if let Some(entry) = logins.get_mut(self.key) {
             if let Some(login) = entry.active() {
+                if login.required_expiry().is_some() {
+                    return Err(self.wait_for_task(entry, TaskKind::RenewLogin));
+                }
                 return self.input.check_trust(login).map_err(Decision::Fail);
             }
             // A lapsed login is tried before anybody is asked for a new one.

@@ -58,6 +58,13 @@ impl IssuedTokens {
         });
     }
 
+    /// The tokens of a login that still work after `end`.
+    pub fn outlasting(&self, login_key: Key, end: Timestamp) -> Vec<TokenToRevoke> {
+        let tokens = self.by_login.get(&login_key).into_iter().flatten();
+        let outlasting = tokens.filter(|issued| !is_due(issued.token.expires_at, end));
+        outlasting.map(|issued| issued.token.clone()).collect()
+    }
+
     pub fn take_of_login(&mut self, login_key: Key) -> Vec<TokenToRevoke> {
         let tokens = self.by_login.remove(&login_key).unwrap_or_default();
         tokens.into_iter().map(|issued| issued.token).collect()

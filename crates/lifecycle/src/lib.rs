@@ -26,7 +26,8 @@
 //!   again.
 //! - A key has at most one running task of each kind. A late result never overwrites newer state.
 //! - A login's token is revoked only after the tasks that use it have completed. The lifecycle
-//!   revokes leases only at a logout or at the end of their export.
+//!   revokes leases only at a logout, at the end of their export, or if they would outlast a new
+//!   login's time limit.
 
 mod approvals;
 mod backoff;

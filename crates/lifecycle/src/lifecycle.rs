@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use kubecred_protocol::requests::ExportAction;
 use kubecred_protocol::{
-    Error, ErrorKind, IssuedIn, Key, Label, LeaseSpec, Login, NewRevocation, Result, Selection,
-    Timestamp,
+    Error, ErrorKind, IssuedIn, Key, Label, LeaseSpec, Login, NewRevocation, Result,
+    RevocationReason, Selection, Timestamp,
 };
 
 use crate::approvals::Approvals;
@@ -406,7 +406,8 @@ impl Lifecycle {
             Some(_) | None => self.leases.remove_of_login(key),
         }
         self.logins.get_or_add(now, key, label);
-        self.logins.log_in(now, key, login, &mut self.effects);
+        self.logins.log_in(now, key, login.clone(), &mut self.effects);
+        self.revoke_outlasting_leases(now, key, label, login);
         self.prompts.forget_attempts(&key);
         self.reschedule_login(now, key);
         let kept = self.leases.keys_where(|_, lease| lease.login_key == Some(key));
@@ -416,6 +417,19 @@ impl Lifecycle {
             }
         }
         self.retry_leases_now(now, kept);
+    }
+
+    /// Revokes the last login's leases that would outlast the time limit of `login`.
+    fn revoke_outlasting_leases(&mut self, now: Timestamp, key: Key, label: &Label, login: Login) {
+        let Some(end) = login.required_expiry() else { return };
+        let tokens = self.issued.outlasting(key, end);
+        if tokens.is_empty() {
+            return;
+        }
+        let ids: Vec<_> = tokens.iter().map(|token| token.id.clone()).collect();
+        self.drop_tokens(now, &ids);
+        let reason = RevocationReason::Discarded;
+        self.revoke(now, key, label, NewRevocation { login, reason, tokens });
     }
 
     /// Stops serving the selected logins and leases at once, and starts revoking them. `only`

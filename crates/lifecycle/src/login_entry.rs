@@ -252,9 +252,16 @@ impl LoginEntry {
         }
     }
 
-    /// When to renew a rolling login, if a new token would last longer than the current one.
+    /// When to replace a first token, or to renew a rolling login whose new token would last longer.
     pub fn renewal_due(&self) -> Option<Timestamp> {
         let LoginPhase::Active(ActiveLogin { login, renew_at }) = &self.phase else { return None };
+        // If the server does not allow the replacement, only a use of the login causes another try.
+        let may_succeed =
+            |last: &Backoff| last.error.is_transient() || last.failed_at < self.last_used;
+        if login.replacement.is_some() && self.backoff.as_ref().is_none_or(may_succeed) {
+            let due = Backoff::postpone(self.backoff.as_ref(), self.throttled_until);
+            return self.task.is_none().then_some(due);
+        }
         let would_last_longer = match (self.ends_at(), login.expires_at) {
             (Some(end), Some(expiry)) => end > expiry + TOLERANCE,
             (None, _) | (_, None) => true,
@@ -294,7 +301,7 @@ pub fn has_expired(login: &Login, now: Timestamp) -> bool {
 fn time_limit_of(login: &Login) -> Option<Timestamp> {
     match login.renewal {
         Some(RollingLimits { until, .. }) => until,
-        None => login.expires_at,
+        None => Timestamp::earliest(login.expires_at, login.required_expiry()),
     }
 }
 

@@ -15,7 +15,7 @@
 
 use std::time::Duration;
 
-use kubecred_protocol::{Error, ErrorKind, Result, RollingLimits, Timestamp};
+use kubecred_protocol::{Error, ErrorKind, Replacement, Result, RollingLimits, Timestamp};
 
 use crate::backoff::{Backoff, Delays};
 use crate::clock::{Shift, ShiftTimes};
@@ -53,7 +53,11 @@ pub fn due(entry: &LoginEntry, now: Timestamp) -> Option<Timestamp> {
     }
     // A renewal gives the token new times and copies the limits, so correct the limits first if the
     // clock may have jumped.
-    let has_limits = login.renewal.is_some_and(RollingLimits::has_limit);
+    let has_limits = match login.replacement {
+        None => login.renewal.is_some_and(RollingLimits::has_limit),
+        Some(Replacement::Preferred) => true,
+        Some(Replacement::Required(_)) => false,
+    };
     if has_limits && !entry.clock.no_jump_since_verified && entry.is_irreplaceable() {
         return entry.renewal_due();
     }

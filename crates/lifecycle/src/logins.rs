@@ -2,7 +2,7 @@
 //!
 //! A rolling login is renewed when `LoginEntry::renewal_due` says so. If the renewal fails,
 //! [`Logins::complete`] keeps the old token and backs off. If that token expires before a renewal
-//! succeeds, [`Logins::reschedule`] stops the login.
+//! succeeds, [`Logins::reschedule`] stops the login. A first token is replaced in the same way.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -194,7 +194,12 @@ impl Logins {
             }
             Err(error) => {
                 let expiry = entry.active().and_then(|login| login.expires_at);
+                let reason = error.message.clone();
                 Backoff::record(&mut entry.backoff, now, error, expiry, &mut self.random);
+                if entry.active().is_some_and(|login| login.required_expiry().is_some()) {
+                    entry.without_lease_since = None;
+                    self.end(now, task.key, reason, effects);
+                }
             }
             Ok(_) => {}
         }

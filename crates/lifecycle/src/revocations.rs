@@ -301,6 +301,13 @@ impl PendingRevocation {
         self.reason == RevocationReason::LoggedOut
     }
 
+    /// Whether `status` and `logout` list the entry although its account has a login. A first token
+    /// that could not be deleted may last far longer than its login, and no search finds it.
+    pub fn is_always_listed(&self) -> bool {
+        let has_first_token = self.login.replacement.is_some() && self.reason.ends_login();
+        self.is_logout() || has_first_token && self.backoff.is_some()
+    }
+
     /// Whether to give up after an attempt has failed with `error`. An expiry by the local clock is
     /// not enough: the clock may have been set forward, which also makes TLS fail.
     fn is_obsolete(&self, now: Timestamp, error: &Error) -> bool {

@@ -49,18 +49,18 @@ impl Revoker<'_> {
             selection.matches(label) && (only.is_none() || only == login_key)
         };
         let mut logged_out = Vec::new();
-        // Earlier revocations that could not reach the server are retried now.
-        self.logins
-            .revocations
-            .retry_now(|pending| is_selected(Some(pending.login_key), &pending.label));
         for (id, pending) in self.logins.revocations.iter() {
             let login_key = Some(pending.login_key);
-            let is_listed = pending.is_logout() || self.logins.get(login_key).is_none();
+            let is_listed = pending.is_always_listed() || self.logins.get(login_key).is_none();
             if is_listed && is_selected(login_key, &pending.label) {
                 let label = pending.label.clone();
                 logged_out.push(LoggedOut::new(label, login_key, Some(id)));
             }
         }
+        // Earlier revocations that could not reach the server are retried now.
+        self.logins
+            .revocations
+            .retry_now(|pending| is_selected(Some(pending.login_key), &pending.label));
         for key in self.logins.keys_where(|key, entry| is_selected(Some(key), &entry.label)) {
             logged_out.extend(self.log_out_login(key));
         }

@@ -71,6 +71,17 @@ impl Snapshot {
         }
     }
 
+    /// Lets `update` change each active or lapsed login.
+    pub fn update_logins(&mut self, mut update: impl FnMut(&Label, &mut Login)) {
+        for (_, stored) in &mut self.logins {
+            if let StoredPhase::Held { login, .. }
+            | StoredPhase::Ended { lapsed_login: Some(login), .. } = &mut stored.phase
+            {
+                update(&stored.label, Arc::make_mut(login));
+            }
+        }
+    }
+
     /// The id of each login whose token it holds, by the login's key.
     pub fn login_ids(&self) -> BTreeMap<Key, String> {
         let entries =

@@ -36,6 +36,11 @@ pub struct Task {
 holds_no_time! { Task, TaskId }
 
 impl Task {
+    /// Whether the task's login has a first token that is to be replaced, or has been.
+    pub fn uses_first_token(&self) -> bool {
+        self.login.as_ref().is_some_and(|login| login.replacement.is_some())
+    }
+
     /// The keys that the task acts on. Only a batch has more than one.
     pub(crate) fn keys(&self) -> Vec<Key> {
         match &self.kind {

@@ -150,7 +150,7 @@ impl<'a> View<'a> {
         statuses.extend(prompts.pending().map(|label| bare_status(label, LoginState::Pending)));
         // Other entries are listed once their account has no login, so that `logout` can name them.
         for (_, pending) in logins.revocations.iter() {
-            if pending.is_logout() || logins.get(pending.login_key).is_none() {
+            if pending.is_always_listed() || logins.get(pending.login_key).is_none() {
                 statuses.push(bare_status(&pending.label, LoginState::Revoking));
             }
         }

@@ -158,6 +158,7 @@ fn new_login(
         issued_at: tokens.clock.requested_at,
         expires_at: cannot_refresh.then_some(stored.latest_lease.expires_at),
         renewal: None,
+        replacement: None,
         details: Details::from([
             ("username".into(), username.unwrap_or_default().into()),
             ("client".into(), params.client_id.clone()),

@@ -39,7 +39,7 @@ pub use label::{Details, Label, Selection};
 pub use lease::{
     BatchValidity, Exported, ExportedLease, Issued, IssuedIn, Lease, LeaseSpec, Validity,
 };
-pub use login::{Login, LoginDefaults, LoginKey, RollingLimits};
+pub use login::{Login, LoginDefaults, LoginKey, Replacement, RollingLimits};
 pub use paths::{Paths, expand_home, path_variable};
 pub use revocation::{
     NewRevocation, Revocation, RevocationAttempt, RevocationReason, TokenToRevoke,

@@ -25,9 +25,33 @@ pub struct Login {
     /// Set for a rolling login: one that replaces its own token before that expires.
     #[serde(rename = "rolling")]
     pub renewal: Option<RollingLimits>,
+    /// Set while the login has a first token that is to be replaced at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
     /// Shown in `status`, and kept after the login ends as [`LoginDefaults`].
     pub details: Details,
     pub note: Option<String>,
+}
+
+impl Login {
+    /// When the login's next token must expire, if its present token lasts too long to be used.
+    pub fn required_expiry(&self) -> Option<Timestamp> {
+        match self.replacement? {
+            Replacement::Preferred => None,
+            Replacement::Required(lifetime) => Some(self.issued_at + lifetime),
+        }
+    }
+}
+
+/// How urgent it is to replace a login's first token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Replacement {
+    /// The token stays in use until a replacement succeeds.
+    Preferred,
+    /// The next token may last only this long from the issue time. No caller is served until the token
+    /// has been replaced, and the login ends if that fails.
+    Required(Duration),
 }
 
 /// The limits within which a rolling login is renewed.

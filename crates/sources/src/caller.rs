@@ -20,7 +20,7 @@ pub struct CallerSettings {
     pub secret: Option<Secret>,
     /// Whether a stored direct connection is tried although this caller names a proxy.
     pub tries_every_stored_route: bool,
-    /// The caller's CI job, from [`ci_job`].
+    /// The caller's CI system and job, such as `gitlab:4711`.
     pub job: Option<String>,
 }
 
@@ -32,6 +32,11 @@ pub trait FindProxyUrls: Send + Sync {
 }
 
 impl CallerSettings {
+    /// The settings that an invocation's variables give.
+    pub fn of(invocation: &Invocation) -> Self {
+        Self { network: network_config(invocation), job: ci_job(invocation), ..Self::default() }
+    }
+
     /// These settings for renewing or revoking a login. One call from a shell with a wrong proxy
     /// must prevent neither, so every stored route follows the caller's.
     pub fn with_stored_routes(&self) -> Self {
@@ -85,7 +90,7 @@ pub fn network_config(invocation: &Invocation) -> NetworkConfig {
 
 /// The caller's CI system and job, such as `gitlab:4711`, for a token's description. It has no
 /// space, comma or control character. A long value keeps its end, where Jenkins puts the number.
-pub fn ci_job(invocation: &Invocation) -> Option<String> {
+fn ci_job(invocation: &Invocation) -> Option<String> {
     let (system, names) =
         variables::CI_JOBS.iter().find(|(_, names)| invocation.variable(names[0]).is_some())?;
     let clean = |value: &str| -> String {

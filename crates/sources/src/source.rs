@@ -55,6 +55,9 @@ pub trait Source: Send + Sync {
     /// end the new login too. They are revoked at logout.
     fn inherit_tokens(&self, _login: &mut Login, _previous: &Login) {}
 
+    /// Adds to a login from the store what an earlier version did not record.
+    fn upgrade_login(&self, _login: &mut Login) {}
+
     /// When the server will end a login that has no expiry of its own, unless use extends it. Only
     /// `status` reads this: the login is kept until the server refuses it.
     fn expected_login_end(&self, _login: &Login) -> Option<Timestamp> {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kubecred_testbed::rancher::Cluster;
-use kubecred_testbed::{Generation, Person, Rancher};
+use kubecred_testbed::{Generation, PATIENCE, Person, Rancher, wait_until};
 
 use crate::workspace;
 
@@ -149,6 +149,7 @@ fn replace_daemon(released: &Path, current: &Path) -> Result<()> {
     });
     let person = Person::new(released);
     person.login(&rancher, &ann);
+    let first_token = rancher.tokens().remove(0).name;
     let tokens = calls.map(|call| person.plugin(&call).success().token());
     let released_daemon = person.daemon_pid().context("the released daemon did not start")?;
     let created = rancher.tokens_created();
@@ -160,7 +161,8 @@ fn replace_daemon(released: &Path, current: &Path) -> Result<()> {
         ensure!(outcome.code == 0, "a call failed during the upgrade: {outcome}");
         ensure!(outcome.token() == *token, "a token was lost in the upgrade");
     }
-    ensure!(rancher.tokens_created() == created, "the upgrade created tokens");
+    wait_until("the first token's replacement", PATIENCE, || rancher.token(&first_token).is_none());
+    ensure!(rancher.tokens_created() == created + 1, "the upgrade created other tokens");
 
     let kubecred = |arguments: &[&str]| person.run(current.join("kubecred"), arguments).success();
     // No lease has this life yet, so the call needs the login.

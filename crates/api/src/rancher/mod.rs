@@ -25,4 +25,4 @@ pub use server::Server;
 pub use token_json::TokenJson;
 pub use token_list::LiveTokens;
 pub use token_record::{Origin, TokenKind, TokenRecord};
-pub use tokens::{CONCURRENT_DELETES, Token};
+pub use tokens::{Deleted, Token};

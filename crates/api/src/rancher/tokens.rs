@@ -1,8 +1,9 @@
 //! Creating, reading and deleting tokens, through the v3 or the ext API.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use kubecred_protocol::{Error, ErrorKind, Result, Timestamp};
 use serde_json::{Value, json};
 use url::Url;
@@ -14,7 +15,7 @@ use super::token_record::TokenRecord;
 use crate::http::{Method, Response, StatusCode};
 
 /// Enough to delete thousands of tokens quickly, without overloading the server.
-pub const CONCURRENT_DELETES: usize = 8;
+const CONCURRENT_DELETES: usize = 8;
 
 /// A token with its secret, and with its times on the local clock.
 pub struct Token {
@@ -32,6 +33,15 @@ impl Token {
         let expires_at = record.ttl.map(|ttl| start + ttl - Duration::from_secs(1));
         Self { bearer, record, issued_at: start, expires_at }
     }
+}
+
+/// How far the deletion of several tokens got.
+pub struct Deleted {
+    /// The ids that Rancher says are gone.
+    pub gone: HashSet<String>,
+    /// How many of those existed.
+    pub count: usize,
+    pub result: Result<()>,
 }
 
 impl RancherClient {
@@ -125,13 +135,22 @@ impl RancherClient {
         }
     }
 
-    /// Returns how many of the tokens existed.
-    pub async fn delete_tokens(&self, ids: Vec<String>) -> Result<usize> {
-        stream::iter(ids)
-            .map(|id| async move { self.delete_token(&id).await })
-            .buffer_unordered(CONCURRENT_DELETES)
-            .try_fold(0, |count, existed| async move { Ok(count + usize::from(existed)) })
-            .await
+    /// Stops at the first error.
+    pub async fn delete_tokens(&self, ids: Vec<String>) -> Deleted {
+        let mut deleted = Deleted { gone: HashSet::new(), count: 0, result: Ok(()) };
+        let mut replies = stream::iter(ids)
+            .map(|id| async move { (self.delete_token(&id).await, id) })
+            .buffer_unordered(CONCURRENT_DELETES);
+        while let Some((reply, id)) = replies.next().await {
+            match reply {
+                Ok(existed) => {
+                    deleted.count += usize::from(existed);
+                    deleted.gone.insert(id);
+                }
+                Err(error) => return Deleted { result: Err(error), ..deleted },
+            }
+        }
+        deleted
     }
 
     /// Like [`Self::delete_token`], for the token that this client authenticates with.

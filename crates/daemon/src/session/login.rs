@@ -1,12 +1,21 @@
 //! The requests of a person's login, which runs in the caller's process.
 
+use std::time::Duration;
+
 use kubecred_protocol::requests::{BeginLogin, SubmitLogin};
-use kubecred_protocol::{Component, Error, LoginDefaults, Result, StoreKind, printable};
-use kubecred_sources::{CallerSettings, network_config};
+use kubecred_protocol::{Component, Error, Key, LoginDefaults, Result, StoreKind, printable};
+use kubecred_sources::CallerSettings;
 
 use super::lock::{HeldLock, Session};
+use crate::agent::Agent;
 use crate::mode::Mode;
+use crate::state::State;
 use crate::store::Sealer;
+
+/// Longer than the request that creates a token may take.
+const REQUIRED_TIMEOUT: Duration = Duration::from_mins(2);
+/// After this the replacement continues in the background.
+const PREFERRED_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn begin_login(session: &mut Session, message: BeginLogin) -> Result<LoginDefaults> {
     let BeginLogin { key, label, required_store } = message;
@@ -39,7 +48,11 @@ pub async fn submit_login(session: &mut Session, message: SubmitLogin) -> Result
     }
     // A person who has just logged in is there to unlock the keyring.
     session.agent.store.sealer.iter().for_each(Sealer::allow_dialog);
-    let settings = CallerSettings { network: network_config(&invocation), ..Default::default() };
+    let settings = CallerSettings::of(&invocation);
+    // A command that holds its login in memory revokes the first token when it exits.
+    if session.agent.mode == Mode::InProcess && session.agent.store.kind() == StoreKind::Memory {
+        login.replacement = None;
+    }
     session.agent.state.update(|state, now| {
         state.requests.caller_settings.insert(key, settings);
         state.requests.login_commands.extend(command.map(|command| (key, command)));
@@ -55,8 +68,24 @@ pub async fn submit_login(session: &mut Session, message: SubmitLogin) -> Result
         state.lifecycle.log_in(now, key, &label, login);
     });
     session.unlock_after_success();
+    wait_for_replacement(&session.agent, key).await;
     let saved = session.agent.saver.ensure_logins_saved().await;
     saved.map_err(|error| error.context("the login is not saved"))
+}
+
+/// Waits until the login's first token has been replaced and deleted, as the person may shut the
+/// laptop next. A login that works without the replacement waits less long.
+async fn wait_for_replacement(agent: &Agent, key: Key) {
+    let is_unusable = |state: &State| {
+        let login = state.lifecycle.view().login(&key);
+        login.is_some_and(|(login, _)| login.required_expiry().is_some())
+    };
+    agent.state.wait_while(REQUIRED_TIMEOUT, is_unusable).await;
+    let is_busy = |state: &State| {
+        let mut tasks = state.lifecycle.running_tasks();
+        tasks.any(|task| task.login_key == Some(key) && task.uses_first_token())
+    };
+    agent.state.wait_while(PREFERRED_TIMEOUT, is_busy).await;
 }
 
 /// Refuses to take a secret from a caller who asked for another kind of store than this one.

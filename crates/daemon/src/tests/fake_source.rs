@@ -46,6 +46,7 @@ pub fn login(id: &str) -> Login {
         issued_at: Timestamp::now(),
         expires_at: None,
         renewal: None,
+        replacement: None,
         details: Details::new(),
         note: None,
     }

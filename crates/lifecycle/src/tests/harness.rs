@@ -289,6 +289,7 @@ pub fn login(
         issued_at,
         expires_at,
         renewal,
+        replacement: None,
         details: Details::new(),
         note: None,
     }

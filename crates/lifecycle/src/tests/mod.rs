@@ -5,6 +5,7 @@ mod checks;
 mod clock;
 mod consent;
 mod exports;
+mod first_token;
 mod harness;
 mod idle;
 mod login_lock;

@@ -17,9 +17,6 @@ use crate::LoginContext;
 
 /// The key of the user name in a login's details.
 pub const USERNAME_DETAIL: &str = "username";
-/// Written on the token of a login made inside `kubecred run`, before the daemon has chosen a
-/// chain id. A fixed id is enough, because the logout deletes the login's token by name.
-const RUN_CHAIN_ID: &str = "run";
 
 /// Short, because the person is waiting for the error of a login that has failed.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -45,7 +42,7 @@ pub async fn create_first_token(
     let ttl = retry_transient(|| login_token_ttl(client)).await?;
     // The daemon has not chosen the login's chain id yet, so this token gets one of its own.
     let chain_id = &random_string()[..12];
-    let request = LoginTokenRequest { first_token_id: Origin::ITSELF, chain_id, ttl };
+    let request = LoginTokenRequest { first_token_id: Origin::ITSELF, job: None, chain_id, ttl };
     let lost = RefCell::new(Vec::new());
     let on_lost = |description| lost.borrow_mut().push(description);
     let result = retry_transient(|| request.send(client, on_lost)).await;
@@ -73,7 +70,7 @@ pub fn login_for_queue(client: &RancherClient, token: &Token) -> Login {
 async fn delete_described(client: &RancherClient, descriptions: Vec<String>) -> Result<()> {
     let mut tokens = client.list_tokens_of_own_api("").await?;
     tokens.retain(|token| descriptions.contains(&token.description));
-    client.delete_tokens(tokens.into_iter().map(|token| token.id).collect()).await.map(drop)
+    client.delete_tokens(tokens.into_iter().map(|token| token.id).collect()).await.result
 }
 
 /// The lifetime that the login call gives its token: the kubeconfig default, capped by the
@@ -107,6 +104,5 @@ pub async fn person_login(
     details: Details,
     context: &LoginContext<'_>,
 ) -> Result<Login> {
-    let job_chain_id = Paths::is_under_run().then_some(RUN_CHAIN_ID);
-    session_login(client, token, details, job_chain_id, context.revocations).await
+    session_login(client, token, details, Paths::is_under_run(), context.revocations).await
 }

@@ -80,6 +80,7 @@ async fn wait_for_token(
     let prompter = context.prompter;
     let deadline = Instant::now() + prompter.timeout();
     let mut newer_session = None;
+    let mut refused_sessions = Vec::new();
     loop {
         let bearer = if let Some(bearer) = newer_session.take() {
             bearer
@@ -99,7 +100,11 @@ async fn wait_for_token(
         };
         // A kept profile still has the cookie of the last login's session, which has ended.
         if token.as_ref().is_err_and(|error| error.kind == ErrorKind::LoginEnded) {
+            refused_sessions.push(bearer.id().to_owned());
             continue;
+        }
+        if let Ok(token) = &token {
+            discard_sessions(client, token, refused_sessions, context);
         }
         end_session(&session, &bearer, token.as_ref().ok(), context).await;
         return token;
@@ -172,6 +177,22 @@ async fn end_session(
     let secret = Some(bearer.secret().clone());
     let tokens =
         vec![TokenToRevoke { secret, ..TokenToRevoke::new(bearer.id(), login.expires_at) }];
+    context.revocations.add(NewRevocation { login, reason: RevocationReason::Discarded, tokens });
+}
+
+/// Rancher also refuses a working session in an outage, so only a deletion shows that it is gone.
+fn discard_sessions(
+    client: &RancherClient,
+    token: &Token,
+    ids: Vec<String>,
+    context: &LoginContext<'_>,
+) {
+    if ids.is_empty() {
+        return;
+    }
+    let expires_at = Some(Timestamp::now() + DEFAULT_SESSION_TTL);
+    let tokens = ids.into_iter().map(|id| TokenToRevoke::new(id, expires_at)).collect();
+    let login = login_for_queue(client, token);
     context.revocations.add(NewRevocation { login, reason: RevocationReason::Discarded, tokens });
 }
 

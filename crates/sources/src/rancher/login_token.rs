@@ -7,10 +7,11 @@
 use std::time::Duration;
 
 use kubecred_api::rancher::{RancherClient, Token, TokenKind};
-use kubecred_protocol::{Error, ErrorKind, Login, NewRevocation, Result, RevocationReason};
+use kubecred_protocol::{Error, ErrorKind, Result};
 
 pub struct LoginTokenRequest<'a> {
     pub first_token_id: &'a str,
+    pub job: Option<&'a str>,
     pub chain_id: &'a str,
     pub ttl: Duration,
 }
@@ -25,17 +26,11 @@ impl LoginTokenRequest<'_> {
         let mut id = [0; 8];
         aws_lc_rs::rand::fill(&mut id).map_err(|_| Error::permanent("cannot get random bytes"))?;
         let origin = format!("{}, request {}", self.first_token_id, hex::encode(id));
-        let description = TokenKind::KubecredLogin.description(&origin, None, self.chain_id);
+        let description = TokenKind::KubecredLogin.description(&origin, self.job, self.chain_id);
         let created = client.create_token(self.ttl, None, &description).await;
         if created.as_ref().is_err_and(|error| error.kind == ErrorKind::Transient) {
             on_lost(description);
         }
         created
     }
-}
-
-/// The queue's entry for a lost token, which `login` searches for.
-pub fn lost_reply(login: &Login, description: String) -> NewRevocation {
-    let reason = RevocationReason::RepliesLost(vec![description]);
-    NewRevocation { login: login.clone(), reason, tokens: Vec::new() }
 }

@@ -23,7 +23,7 @@ mod tests;
 mod variables;
 
 use clap::Args;
-use kubecred_protocol::{Invocation, Result};
+use kubecred_protocol::{Invocation, Login, Replacement, Result};
 
 pub use cluster_name::has_id_form;
 pub use flags::{AuthFlow, LoginFlags, ProviderFlags};
@@ -97,6 +97,26 @@ impl Source for Rancher {
 
     fn login_revoker(&self) -> Option<&dyn RevokeLogin> {
         Some(&revoke::RancherRevoker)
+    }
+
+    /// A command submits its login again if the daemon stops before answering. The first token may
+    /// have been replaced and deleted by then.
+    fn inherit_tokens(&self, login: &mut Login, previous: &Login) {
+        let is_own = StoredRancherLogin::of(login).is_some_and(|new| new.created_by_kubecred);
+        let is_successor =
+            StoredRancherLogin::of(previous).is_some_and(|old| old.first_token_id == login.id);
+        if is_own && is_successor {
+            login.clone_from(previous);
+        }
+    }
+
+    /// Version 0.1.0 kept the token of Rancher's login call, which is named like this.
+    fn upgrade_login(&self, login: &mut Login) {
+        if login.id.starts_with("kubeconfig-")
+            && StoredRancherLogin::of(login).is_some_and(|stored| stored.created_by_kubecred)
+        {
+            login.replacement.get_or_insert(Replacement::Preferred);
+        }
     }
 
     fn job_request(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {

@@ -177,7 +177,9 @@ impl Query<AnyOperation> {
                 if !ids.iter().all(|id| is_token_id(id)) {
                     return Err(Error::permanent("that is not a token's name"));
                 }
-                encode::<DeleteTokens>(client.delete_tokens(ids).await?)
+                let deleted = client.delete_tokens(ids).await;
+                deleted.result?;
+                encode::<DeleteTokens>(deleted.count)
             }
         })
     }

@@ -6,9 +6,8 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use futures_util::{StreamExt, stream};
 use kubecred_api::http::retry_transient;
-use kubecred_api::rancher::{Bearer, CONCURRENT_DELETES, RancherClient, TokenRecord};
+use kubecred_api::rancher::{Bearer, Deleted, RancherClient, TokenRecord};
 use kubecred_protocol::{
     Error, ErrorKind, Result, Revocation, RevocationAttempt, RevocationReason, Timestamp,
     TokenToRevoke,
@@ -42,7 +41,9 @@ impl RevokeLogin for RancherRevoker {
         }
         let login = context.login()?;
         // An API key that the user supplied is deleted only when `--rotate` has replaced it.
-        if !stored.created_by_kubecred && attempt.reason != RevocationReason::Renewed {
+        let is_rotated =
+            attempt.reason == RevocationReason::Renewed && stored.rotation_ttl.is_some();
+        if !stored.created_by_kubecred && !is_rotated {
             attempt.tokens.retain(|token| token.id != login.id);
         }
         if let Some(id) = &stored.undeleted_token_id
@@ -52,8 +53,9 @@ impl RevokeLogin for RancherRevoker {
         }
         let unscoped_leases =
             attempt.tokens.iter().filter(|token| token.secret.is_some()).cloned().collect();
-        let discards_login = attempt.reason == RevocationReason::Discarded
-            && attempt.tokens.iter().any(|token| token.id == login.id);
+        let is_unused =
+            attempt.reason == RevocationReason::Discarded || login.replacement.is_some();
+        let discards_login = is_unused && attempt.tokens.iter().any(|token| token.id == login.id);
         let mut deletion = Deletion { stored, context, attempt, unscoped_leases, count: 0 };
         if !context.is_job_daemon && !discards_login {
             return deletion.run().await;
@@ -204,7 +206,8 @@ impl Deletion<'_> {
         let ids = self.attempt.tokens.iter().map(|token| token.id.clone());
         let ids = ids.filter(|id| id != client.bearer_id());
         let (of_other_api, of_own_api) = ids.partition(|id| client.uses_other_token_api(id));
-        let results = tokio::join!(delete(client, of_own_api), delete(client, of_other_api));
+        let results =
+            tokio::join!(client.delete_tokens(of_own_api), client.delete_tokens(of_other_api));
         let mut outcome = Ok(());
         for Deleted { gone, count, result } in <[_; 2]>::from(results) {
             self.attempt.tokens.retain(|token| !gone.contains(&token.id));
@@ -213,31 +216,6 @@ impl Deletion<'_> {
         }
         outcome
     }
-}
-
-struct Deleted {
-    /// The ids that Rancher says are gone.
-    gone: HashSet<String>,
-    /// How many of those existed.
-    count: usize,
-    result: Result<()>,
-}
-
-async fn delete(client: &RancherClient, ids: Vec<String>) -> Deleted {
-    let mut deleted = Deleted { gone: HashSet::new(), count: 0, result: Ok(()) };
-    let mut replies = stream::iter(ids)
-        .map(|id| async move { (client.delete_token(&id).await, id) })
-        .buffer_unordered(CONCURRENT_DELETES);
-    while let Some((reply, id)) = replies.next().await {
-        match reply {
-            Ok(existed) => {
-                deleted.count += usize::from(existed);
-                deleted.gone.insert(id);
-            }
-            Err(error) => return Deleted { result: Err(error), ..deleted },
-        }
-    }
-    deleted
 }
 
 /// The extra tokens, and the error of a token API that could not be listed.

@@ -107,6 +107,7 @@ impl StoredRancherLogin {
             issued_at: token.issued_at,
             expires_at: token.expires_at,
             renewal: None,
+            replacement: None,
             details,
             note: note.map(str::to_owned),
         }

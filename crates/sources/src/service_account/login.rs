@@ -121,6 +121,7 @@ impl ServiceAccountLogins {
                 idle_limit,
                 interval: Some(RENEWAL_INTERVAL),
             }),
+            replacement: None,
             details,
             note: None,
         }

@@ -57,6 +57,8 @@ impl Attempt {
     }
 
     pub fn finish(mut self, result: Result<Login>) -> Result<()> {
+        let to_replace = result.as_ref().ok().filter(|login| login.replacement.is_some());
+        let first_token_id = to_replace.map(|login| login.id.clone());
         client::submit_login(
             &mut self.client,
             &self.request,
@@ -66,7 +68,7 @@ impl Attempt {
         )?;
         let mut status = self.client.send(GetStatus)?;
         status.daemon.store_notes.retain(|note| !self.client.has_printed(note));
-        report(&status, &self.label().without_scope())
+        report(&status, &self.label().without_scope(), first_token_id.as_deref())
     }
 }
 
@@ -101,11 +103,14 @@ fn check_store(client: &mut DaemonClient, rotates_key: bool) -> Result<()> {
     Err(Error::permanent(message).hint(hint))
 }
 
-fn report(status: &Status, label: &Label) -> Result<()> {
-    let login =
-        status.logins.iter().find(|it| it.label == *label && it.state == LoginState::Active);
-    let login = login.ok_or_else(|| {
-        Error::permanent("the login ended as soon as it was made").hint("see `kubecred status`")
+/// `first_token_id` names a token that the daemon was to replace.
+fn report(status: &Status, label: &Label, first_token_id: Option<&str>) -> Result<()> {
+    let find = |state| status.logins.iter().find(|it| it.label == *label && it.state == state);
+    let login = find(LoginState::Active).ok_or_else(|| {
+        let reason = find(LoginState::Ended).and_then(|ended| ended.note.as_ref());
+        let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        Error::permanent(format!("the login ended as soon as it was made{reason}"))
+            .hint("see `kubecred status`")
     })?;
     let user = login.details.get("username").map(|name| format!(" as {name}")).unwrap_or_default();
     let until = login.ends_at.map_or_else(String::new, |end| {
@@ -120,6 +125,16 @@ fn report(status: &Status, label: &Label) -> Result<()> {
     }
     for note in login.note.iter().chain(&status.daemon.store_notes) {
         output::message(&format!("note: {note}"));
+    }
+    if let Some(id) = first_token_id
+        && login.id.as_deref() == Some(id)
+    {
+        output::message(&format!(
+            "note: token {id} has not been replaced yet by one that names this machine; kubecred \
+             will try again"
+        ));
+    } else if first_token_id.is_some() && find(LoginState::Revoking).is_some() {
+        output::message("note: an earlier token is still to be revoked; see `kubecred status`");
     }
     if client::daemon_is_off()? && login.rolling {
         output::message(

@@ -82,8 +82,7 @@ impl JobLogin {
                 let token =
                     client.log_in_with_password(provider, username.expose(), password).await?;
                 let details = provider_details(provider);
-                let chain_id = Some(context.chain_id.as_str());
-                session_login(&client, token, details, chain_id, &*context.revocations).await
+                session_login(&client, token, details, true, &*context.revocations).await
             }
         }
     }

@@ -13,10 +13,10 @@ use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{FileList, Kubeconfig, MAX_FILE_BYTES};
 use kubecred_protocol::{ExecInfo, Invocation, Secret, variables};
 
-use crate::caller::{FindProxyUrls, ci_job};
+use crate::CallerSettings;
+use crate::caller::FindProxyUrls;
 use crate::file_version::FileVersion;
 use crate::kube_context::{kubeconfig_files, may_have_proxy_url};
-use crate::{CallerSettings, network_config};
 
 /// A kubeconfig on a hung network mount must not keep a token from being issued.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
@@ -49,8 +49,7 @@ pub fn caller_settings(
     invocation: &Invocation,
     cache: &ProxyUrlCache,
 ) -> CallerSettings {
-    let mut caller = CallerSettings { network: network_config(invocation), ..Default::default() };
-    caller.job = ci_job(invocation);
+    let mut caller = CallerSettings::of(invocation);
     match passed_proxy_url(server, invocation) {
         Some(url) => caller.network.route = Route::through(url),
         None => caller.proxy_lookup = Some(KubeconfigLookup::shared(server, invocation, cache)),
