@@ -18,6 +18,7 @@ mod scopes;
 mod shell_prompt;
 mod shim;
 mod standing;
+mod time_limit;
 mod tokens;
 mod trust;
 mod unconfirmed;

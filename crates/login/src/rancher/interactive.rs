@@ -17,10 +17,21 @@ use super::provider_choice::ProviderChoice;
 use super::session::{USERNAME_DETAIL, login_after_browser_flow, person_login, typed_username};
 use super::trust::Connector;
 use super::window::{self, WindowLogin};
-use super::{azure, issuer, password, rancher_cli, saml};
+use super::{azure, issuer, password, rancher_cli, saml, time_limit};
 use crate::LoginContext;
 
 pub async fn log_in(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> Result<Login> {
+    let login = authenticate(params, context).await?;
+    match time_limit::requested(params, context.defaults) {
+        Some(limit) => time_limit::apply(login, limit),
+        None => Ok(login),
+    }
+}
+
+async fn authenticate(
+    params: &InteractiveRancherLogin,
+    context: &LoginContext<'_>,
+) -> Result<Login> {
     let options = &params.options;
     if options.rotate {
         let allowed = Policy::load()?.check(Feature::KeyRotation, "--rotate");

@@ -13,6 +13,7 @@ mod provider_choice;
 pub mod rancher_cli;
 mod saml;
 mod session;
+mod time_limit;
 mod trust;
 mod window;
 

@@ -7,6 +7,7 @@ mod other_user;
 mod saved_options;
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use clap::ArgMatches;
 use clap::parser::ValueSource;
@@ -18,7 +19,7 @@ use kubecred_protocol::{Details, Error, Invocation, Login, Result};
 use kubecred_sources::rancher::{
     self, CheckLogin, LoginFlags, LoginOptions, ProviderFlags, StdinSecret,
 };
-use kubecred_sources::{Sources, input};
+use kubecred_sources::{Sources, input, parse_duration};
 
 use crate::client::{DaemonClient, GuardFlags, discard_request};
 use crate::client::{RancherAccount, UserChange};
@@ -30,6 +31,9 @@ use attempt::Attempt;
 use default_login::DefaultLogin;
 use other_user::{AccountChoice, change_by_name, reassign_browser_profile};
 use saved_options::GivenOptions;
+
+/// A shorter login would end before it could be used.
+const MIN_TIME_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -60,6 +64,9 @@ pub struct Arguments {
     /// Replace the API key before it expires, and delete the old one
     #[arg(long)]
     rotate: bool,
+    /// End the login after this long, such as 30m. Rancher expires its tokens by then
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_time_limit, conflicts_with = "rotate")]
+    time_limit: Option<Duration>,
     /// Trust the server's private CA if it has this SHA-256 fingerprint
     #[arg(long, value_name = "SHA256", conflicts_with_all = ["cacerts", "skip_verify"])]
     ca_fingerprint: Option<String>,
@@ -80,6 +87,9 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
     let login = match arguments.host.as_ref().or(arguments.server.as_ref()) {
         Some(typed) => RancherAccount::new(resolve_server(typed)?, &arguments.flags.account),
         None => match default_login::find(account)? {
+            DefaultLogin::Oidc(_) if arguments.time_limit.is_some() => {
+                return Err(oidc_time_limit_error());
+            }
             DefaultLogin::Oidc(invocation) => {
                 return log_in_for(&invocation, &arguments.guard_flags);
             }
@@ -97,6 +107,7 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
     }
     let terminal = Terminal::open()?;
     let stdin_secret = arguments.read_stdin_secret(&terminal)?;
+    let time_limit = arguments.time_limit;
     let Arguments {
         alias,
         username,
@@ -115,6 +126,10 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
             )
             .hint("to log in as yourself, unset the job's variables"));
         }
+        if time_limit.is_some() {
+            return Err(Error::permanent("--for cannot limit a secret in a job's variables")
+                .hint("use `kubecred run`, which revokes the job's tokens when it ends"));
+        }
         return check_job_secret(&login, CheckLogin(flags, provider_flags), rotate);
     }
     let may_ask_about_contexts = terminal.can_prompt() && stdin_secret.is_none();
@@ -126,6 +141,7 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
         stdin_secret,
         ca_fingerprint,
         rotate,
+        time_limit,
     };
     let login = log_in_with_config(options, alias, &guard_flags, &terminal)?;
     let prompter = may_ask_about_contexts.then_some::<&dyn Prompter>(&terminal);
@@ -214,6 +230,7 @@ impl Arguments {
             || self.password_stdin
             || self.token_stdin
             || self.rotate
+            || self.time_limit.is_some()
             || self.guard_flags.is_any_set()
             || self.ca_fingerprint.is_some()
             || self.flags.cacerts.is_some()
@@ -246,6 +263,19 @@ impl Arguments {
             _ => None,
         })
     }
+}
+
+fn parse_time_limit(text: &str) -> Result<Duration, String> {
+    let limit = parse_duration(text)?;
+    if limit < MIN_TIME_LIMIT {
+        return Err(format!("it must be at least {}s", MIN_TIME_LIMIT.as_secs()));
+    }
+    Ok(limit)
+}
+
+fn oidc_time_limit_error() -> Error {
+    Error::permanent("--for works only with Rancher: an OIDC issuer alone sets its tokens' expiry")
+        .hint("log in without --for, and run `kubecred logout` when you are done")
 }
 
 /// A CI job's variables need no login, so `login` only checks that Rancher accepts them.

@@ -1,5 +1,7 @@
 //! What a command line says about a login.
 
+use std::time::Duration;
+
 use kubecred_api::http::Trust;
 use kubecred_api::rancher::{Bearer, Server};
 use kubecred_protocol::Secret;
@@ -31,6 +33,8 @@ pub struct LoginOptions {
     pub ca_fingerprint: Option<String>,
     /// Replace the API key before it expires.
     pub rotate: bool,
+    /// End the login after this long.
+    pub time_limit: Option<Duration>,
 }
 
 /// The secret from `--password-stdin` or `--token-stdin`.
@@ -50,6 +54,7 @@ impl LoginOptions {
             stdin_secret: None,
             ca_fingerprint: None,
             rotate: false,
+            time_limit: None,
         }
     }
 
