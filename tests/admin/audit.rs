@@ -191,7 +191,7 @@ fn logging_in_again_removes_a_token_that_outlives_the_maximum() {
         let long_tokens = || site.listed("--user carol --outlives-maximum").len();
         site.admin("set kubeconfig-default-token-ttl-minutes 8h --yes").success();
         site.admin("set auth-token-max-ttl-minutes 7d --yes").success();
-        assert_eq!(long_tokens(), 1);
+        wait_until("the login to have one token", PATIENCE, || long_tokens() == 1);
         person.login(&site.rancher, &carol);
         wait_until("the old token's deletion", PATIENCE, || long_tokens() == 0);
     });

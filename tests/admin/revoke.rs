@@ -43,7 +43,7 @@ fn the_plan_is_shown_and_confirmed_and_spares_what_must_keep_working() {
         assert_eq!(site.lab.request("PATCH", &path, Some(&disguise)).0, 200);
         let (own, before) = (site.listed("--user admin"), site.listed(""));
 
-        let every_kind = "--kind=api-key,system,kubeconfig,kubecred-lease";
+        let every_kind = "--kind=api-key,system,kubeconfig,kubecred-login,kubecred-lease";
         let plan = site.admin(&format!("revoke {every_kind} --dry-run")).success().stdout;
         assert_has(&plan, "Plan: delete 2 tokens");
         assert_has(&plan, &format!("2 tokens that Rancher itself uses ({agent}, u-system)"));
