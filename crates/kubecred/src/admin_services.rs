@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kubecred_admin::services::{AccountFlags, CredentialSource, Login, LoginChoice, Services};
+use kubecred_admin::services::{CredentialSource, Login, LoginChoice, Services};
 use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
@@ -26,8 +26,7 @@ pub struct AdminServices;
 
 impl Services for AdminServices {
     fn find_login(&self, choice: &LoginChoice<'_>) -> Result<Login> {
-        let AccountFlags { server, account } = choice.flags.clone();
-        let selector = LoginSelector { server, account };
+        let selector = LoginSelector { flags: choice.flags.clone() };
         let RancherAccount { server, account } = if choice.may_use_current_context {
             selector.resolve_or_current(choice.host)?
         } else {

@@ -1,14 +1,16 @@
 //! Selecting one of the user's Rancher logins, and querying Rancher with it through the daemon.
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 
+use kubecred_admin::services::AccountFlags;
 use kubecred_api::rancher::Server;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Label, LoginState, LoginStatus, Result, Status};
 use kubecred_sources::kube_context::{PluginKind, load_kubeconfig};
 use kubecred_sources::rancher::{self, Operation, Query};
-use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT, parse_account};
+use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT};
 
 use super::transport::{DaemonClient, send};
 use crate::config::resolve_server;
@@ -16,15 +18,19 @@ use crate::exec_args::TokenEntry;
 use crate::output;
 use crate::terminal::Terminal;
 
-/// The flags that say which login a command is about.
+/// Finds the login that `--server` and `--account` name.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct LoginSelector {
-    /// The Rancher server, or its alias [default: the only one that you are logged in to]
-    #[arg(long, value_name = "HOST", display_order = 900)]
-    pub server: Option<String>,
-    /// Which of your logins to that server [default: default]
-    #[arg(long, value_name = "NAME", value_parser = parse_account, display_order = 901)]
-    pub account: Option<String>,
+    #[command(flatten)]
+    pub flags: AccountFlags,
+}
+
+impl Deref for LoginSelector {
+    type Target = AccountFlags;
+
+    fn deref(&self) -> &AccountFlags {
+        &self.flags
+    }
 }
 
 /// Names a login in the daemon. If a CI job's variables supply a secret for this server, it names

@@ -7,6 +7,7 @@ mod short;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use kubecred_admin::services::AccountFlags;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{
     FailureStatus, Label, LeaseStatus, LoginState, LoginStatus, Result, Status, Timestamp,
@@ -52,7 +53,8 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
         return short::run();
     }
     if check {
-        return check::run(&LoginSelector { server, account }, min_ttl.unwrap_or_default());
+        let selector = LoginSelector { flags: AccountFlags { server, account } };
+        return check::run(&selector, min_ttl.unwrap_or_default());
     }
     let status = client::send(GetStatus)?;
     let has_rancher_lease = status.leases.iter().any(|lease| lease.label.source == rancher::NAME);
