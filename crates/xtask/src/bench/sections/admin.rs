@@ -24,7 +24,7 @@ const MAX_LISTING_MEGABYTES: f64 = 150.0;
 const LISTINGS: [(&str, &str); 3] = [
     ("tokens", " ago "),
     ("tokens -o json", "\"owner_id\""),
-    ("revoke --lasts-over=1s --dry-run -o json", "\"owner_id\""),
+    ("revoke --lasts-over=1s --dry-run", " ago "),
 ];
 /// Linear growth is 10 and quadratic growth 100. The margin is for etcd, which counts the remaining
 /// keys for every page.
