@@ -12,6 +12,7 @@ mod doctor;
 mod export;
 mod faults;
 mod guard;
+mod history;
 mod jobs;
 mod kubeconfig;
 mod login_flows;

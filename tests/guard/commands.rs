@@ -50,6 +50,7 @@ const COMMANDS: &[(&str, Use)] = &[
     ("keys refresh-legacy", Asks("--context prod --yes")),
     ("run", Free("-- sh -c '! kubecred-exec token --server HOST'")),
     ("status", Free("")),
+    ("history", Free("")),
     ("clusters", Free("")),
     ("settings", Free("")),
     ("token delete", Free("all")),

@@ -103,6 +103,11 @@ fn through_rancher(world: &mut World) {
     world.person.login(&rancher, &ann);
     let token = world.token(arguments);
     assert!(world.accepts(&token));
+    let parent = rancher.tokens().into_iter().find(|token| token.cluster.as_deref() == Some("c-1"));
+    let history = ["history", "-o", "json", "--token", &parent.unwrap().name];
+    let made_with_parent = world.person.kubecred(&history).success().json();
+    let last = made_with_parent.as_array().unwrap().last().unwrap();
+    assert_eq!(last["account"], "default/app");
 
     world.add_legacy_secret("app", "app");
     let stderr = world.call(&format!("{arguments} --secret app")).failure().stderr;

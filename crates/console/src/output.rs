@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use kubecred_protocol::{Error, Result, Timestamp, printable};
+use kubecred_protocol::{Error, Result, Timestamp, printable, printable_json};
 use serde::{Serialize, Serializer};
 use unicode_width::UnicodeWidthStr;
 
@@ -91,7 +91,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// JSON requires only ASCII's control characters to be escaped, but a terminal obeys others.
+/// Passes JSON through [`printable_json`].
 struct JsonEscaper<'a>(&'a mut dyn Write);
 
 impl Write for JsonEscaper<'_> {
@@ -100,13 +100,7 @@ impl Write for JsonEscaper<'_> {
         if bytes.iter().all(|&byte| byte <= b'~') {
             return self.0.write(bytes);
         }
-        for character in String::from_utf8_lossy(bytes).chars() {
-            if printable(character.encode_utf8(&mut [0; 4])).starts_with(character) {
-                write!(self.0, "{character}")?;
-            } else {
-                write!(self.0, "\\u{:04x}", u32::from(character))?;
-            }
-        }
+        self.0.write_all(printable_json(&String::from_utf8_lossy(bytes)).as_bytes())?;
         Ok(bytes.len())
     }
 

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::failures::Failures;
+use crate::history::History;
 use crate::mode::Mode;
 use crate::parsing::RequestParser;
 use crate::random::random_bytes;
@@ -23,6 +24,7 @@ pub struct Agent {
     pub parser: RequestParser,
     pub saver: Arc<Saver>,
     pub store: Arc<Store>,
+    pub history: Arc<History>,
     pub sources: Sources,
     pub mode: Mode,
     /// The runtime for tasks and saves. It is not the one that answers callers.
@@ -36,6 +38,7 @@ impl Agent {
         sources: Sources,
         store: Store,
         stored: Vec<Contents>,
+        history: Arc<History>,
         mode: Mode,
         background: Handle,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<QueuedTask>) {
@@ -74,8 +77,17 @@ impl Agent {
             background.clone(),
         );
         let saver = Arc::new(saver);
-        let agent =
-            Self { state, parser, saver, store, sources, mode, background, started_at: now };
+        let agent = Self {
+            state,
+            parser,
+            saver,
+            store,
+            history,
+            sources,
+            mode,
+            background,
+            started_at: now,
+        };
         (Arc::new(agent), tasks)
     }
 

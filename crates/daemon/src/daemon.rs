@@ -14,6 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
+use crate::history::History;
 use crate::logs::WriterThread;
 use crate::mode::Mode;
 use crate::revocations::log_out_all;
@@ -61,8 +62,9 @@ impl Daemon {
         store.write_pid_file();
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!("started, version {version}, {} store", store.kind().name());
+        let history = History::new(paths);
         let (agent, tasks) =
-            Agent::new(Sources::new(), store, stored, mode, background.handle().clone());
+            Agent::new(Sources::new(), store, stored, history, mode, background.handle().clone());
         background.spawn(run_tasks(agent.clone(), tasks));
         Ok(Self { agent, listener, signals, foreground, background })
     }

@@ -12,6 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::agent::Agent;
 use crate::daemon::build_runtime;
+use crate::history::History;
 use crate::mode::Mode;
 use crate::session::{Session, handle};
 use crate::shutdown::shut_down;
@@ -31,15 +32,16 @@ pub struct InProcess {
 }
 
 impl InProcess {
-    /// Without a lock, nothing is read from or written to disk.
+    /// Without a lock, no store is read or written.
     pub fn open(paths: &Paths, lock: Option<StoreLock>) -> Result<Self> {
         let (store, stored) = match lock {
             Some(lock) => Store::open(paths, lock, false)?,
             None => (Store::in_memory(None), Vec::new()),
         };
         let runtime = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
+        let (history, background) = (History::new(paths), runtime.handle().clone());
         let (agent, tasks) =
-            Agent::new(Sources::new(), store, stored, Mode::InProcess, runtime.handle().clone());
+            Agent::new(Sources::new(), store, stored, history, Mode::InProcess, background);
         runtime.spawn(run_tasks(agent.clone(), tasks));
         runtime.spawn(agent.saver.clone().run());
         let session = Session::new(agent.clone(), Peer::current());

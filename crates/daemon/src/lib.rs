@@ -13,6 +13,7 @@ mod desktop;
 mod failures;
 mod file_reader;
 mod guard;
+pub mod history;
 #[cfg(feature = "caller")]
 mod in_process;
 mod latest_requests;

@@ -1,4 +1,4 @@
-//! The daemon's log: two files of at most a megabyte each.
+//! The daemon's log: two files of at most a megabyte each, and the thread that writes them.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -13,13 +13,15 @@ use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 const MAX_FILE_SIZE: u64 = 1 << 20;
-/// While the disk is stuck, further lines are dropped.
-const MAX_QUEUED_LINES: usize = 2048;
+/// While the disk is stuck, further jobs are dropped.
+const MAX_QUEUED_JOBS: usize = 2048;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 static LOG: OnceLock<Mutex<RotatingLog>> = OnceLock::new();
 /// `Some` while there is a [`WriterThread`].
-static QUEUE: Mutex<Option<SyncSender<Vec<u8>>>> = Mutex::new(None);
+static QUEUE: Mutex<Option<SyncSender<Job>>> = Mutex::new(None);
+
+type Job = Box<dyn FnOnce() + Send>;
 
 /// The older file, then the current one.
 pub fn files(paths: &Paths) -> [PathBuf; 2] {
@@ -62,18 +64,17 @@ pub(crate) struct WriterThread {
 }
 
 impl WriterThread {
-    /// `None` if there is no log, or no thread can start. Any line is then written directly.
+    /// `None` if no thread can start. Any line is then written directly.
     pub(crate) fn start() -> Option<Self> {
-        let log = LOG.get()?;
-        let (queue, lines) = mpsc::sync_channel::<Vec<u8>>(MAX_QUEUED_LINES);
+        let (queue, jobs) = mpsc::sync_channel::<Job>(MAX_QUEUED_JOBS);
         let (running, finished) = mpsc::channel();
-        let write_lines = move || {
-            for line in lines {
-                let _ = lock(log).write_all(&line);
+        let run_jobs = move || {
+            for job in jobs {
+                job();
             }
             drop(running);
         };
-        thread::Builder::new().name("log".into()).spawn(write_lines).ok()?;
+        thread::Builder::new().name("log".into()).spawn(run_jobs).ok()?;
         *lock(&QUEUE) = Some(queue);
         Some(Self { finished })
     }
@@ -86,16 +87,32 @@ impl Drop for WriterThread {
     }
 }
 
-/// Passes each line to the writer thread, or with none to the file.
+/// Has the [`WriterThread`] run `job`, or with none runs it at once. Returns false if the queue is
+/// full, and the job is dropped.
+pub(crate) fn on_writer_thread(job: impl FnOnce() + Send + 'static) -> bool {
+    if let Some(queue) = &*lock(&QUEUE) {
+        return queue.try_send(Box::new(job)).is_ok();
+    }
+    job();
+    true
+}
+
+/// Waits until the [`WriterThread`] has run the jobs that it has now.
+pub(crate) async fn flush() {
+    let (running, finished) = tokio::sync::oneshot::channel::<()>();
+    on_writer_thread(move || drop(running));
+    let _ = tokio::time::timeout(FLUSH_TIMEOUT, finished).await;
+}
+
 struct LineWriter;
 
 impl Write for LineWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if let Some(queue) = &*lock(&QUEUE) {
-            let _ = queue.try_send(line.to_vec());
-            return Ok(line.len());
+        if let Some(log) = LOG.get() {
+            let line = line.to_vec();
+            on_writer_thread(move || drop(lock(log).write_all(&line)));
         }
-        LOG.get().map_or(Ok(line.len()), |log| lock(log).write(line))
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -13,9 +13,13 @@ use crate::shared_state::Attempt;
 #[async_trait]
 impl ParentCredentials for Agent {
     async fn credential(&self, parent: &Invocation) -> Result<Credential> {
-        let request = self.parser.derive_stored_keys(self.parser.parse(parent).await?).await;
-        Ok(lease_for_daemon(self, &request).await?.credential.clone())
+        Ok(parent_lease(self, parent).await?.credential.clone())
     }
+}
+
+pub async fn parent_lease(agent: &Agent, parent: &Invocation) -> Result<Arc<Lease>> {
+    let request = agent.parser.derive_stored_keys(agent.parser.parse(parent).await?).await;
+    lease_for_daemon(agent, &request).await
 }
 
 /// A lease for the daemon's own use. No guard applies, so it must never be sent to a caller.

@@ -1,11 +1,12 @@
 //! Runs the lifecycle's tasks, each by calling the matching operation of its source.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use kubecred_lifecycle::{SaveUrgency, Task, TaskKind, TaskOutput};
+use kubecred_protocol::history::PARENT_TOKEN_DETAIL;
 use kubecred_protocol::{
     Credential, Error, ErrorKind, Invocation, Key, Label, Replacement, Result, Revocation,
     RevocationAttempt, RevocationReason, Validity,
@@ -15,6 +16,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::agent::Agent;
 use crate::mode::Mode;
+use crate::parent_credentials::parent_lease;
 use crate::revocations::TaskRevocations;
 use crate::shared_state::QueuedTask;
 
@@ -29,12 +31,14 @@ struct TaskPermit {
     agent: Arc<Agent>,
     limit: Arc<Semaphore>,
     held: Mutex<Option<OwnedSemaphorePermit>>,
+    /// The id of the parent credential that the task has used.
+    parent_token: OnceLock<String>,
 }
 
 impl TaskPermit {
     async fn acquire(agent: Arc<Agent>, limit: Arc<Semaphore>) -> Self {
         let held = Mutex::new(limit.clone().acquire_owned().await.ok());
-        Self { agent, limit, held }
+        Self { agent, limit, held, parent_token: OnceLock::new() }
     }
 }
 
@@ -43,9 +47,11 @@ impl ParentCredentials for TaskPermit {
     async fn credential(&self, parent: &Invocation) -> Result<Credential> {
         let mut held = self.held.lock().await;
         *held = None;
-        let credential = self.agent.credential(parent).await;
+        let lease = parent_lease(&self.agent, parent).await;
         *held = self.limit.clone().acquire_owned().await.ok();
-        credential
+        let lease = lease?;
+        self.parent_token.get_or_init(|| lease.id.clone());
+        Ok(lease.credential.clone())
     }
 }
 
@@ -105,7 +111,7 @@ async fn run_task(
         login: task.login.clone(),
         chain_id: task.chain_id.clone(),
         login_ends_at: task.login_ends_at,
-        parents: permit,
+        parents: permit.clone(),
         ..new_context(agent, task.login_key.unwrap_or(task.key), &task.label)
     };
     if matches!(task.kind, TaskKind::RenewLogin | TaskKind::VerifyLogin | TaskKind::Revoke(_)) {
@@ -131,7 +137,11 @@ async fn run_task(
                 check_may_consume_login_token(agent, task).await?;
             }
             context.old_lease_until = *old_lease_until;
-            Ok(TaskOutput::Issued(Box::new(issuer.issue(&context).await?)))
+            let mut result = issuer.issue(&context).await?;
+            if let (Ok(lease), Some(parent)) = (&mut result.lease, permit.parent_token.get()) {
+                lease.details.insert(PARENT_TOKEN_DETAIL.into(), parent.clone());
+            }
+            Ok(TaskOutput::Issued(Box::new(result)))
         }
         TaskKind::Check(lease) => match &request.ok_or_else(no_request)?.checker {
             Some(checker) => checker.check(&context, lease).await.map(TaskOutput::Checked),

@@ -2,7 +2,7 @@
 //!
 //! Errors are stored with failures and backoffs, so their serialised names never change.
 
-use std::fmt;
+use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -151,6 +151,21 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// JSON with the same value, in which each character that [`printable`] would escape is escaped.
+/// JSON itself requires that only for ASCII's control characters, but a terminal obeys others.
+pub fn printable_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character > '~' && !printable(character.encode_utf8(&mut [0; 4])).starts_with(character)
+        {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]

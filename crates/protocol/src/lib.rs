@@ -10,6 +10,7 @@ mod envelope;
 mod error;
 mod exec_credential;
 mod glob;
+pub mod history;
 mod invocation;
 mod key;
 mod label;
@@ -30,7 +31,7 @@ pub use envelope::{
     HEARTBEAT_INTERVAL, Line, MAX_REQUEST_SIZE, RequestEnvelope, ResponseEnvelope, SILENCE_TIMEOUT,
     Version,
 };
-pub use error::{Component, Error, ErrorKind, Result, file_error, printable};
+pub use error::{Component, Error, ErrorKind, Result, file_error, printable, printable_json};
 pub use exec_credential::{ApiVersion, ClusterInfo, Credential, ExecCredential, ExecInfo};
 pub use glob::matches_glob;
 pub use invocation::{Capabilities, Invocation};

@@ -39,8 +39,12 @@ impl Paths {
 
     /// The paths of the private daemon under `kubecred run`, or else those of the user's daemon.
     pub fn from_environment() -> Self {
-        let chosen = path_variable(variables::JOB).or_else(|| path_variable(variables::HOME));
-        let home = chosen.or_else(|| {
+        path_variable(variables::JOB).map_or_else(Self::of_user, Self::under)
+    }
+
+    /// The paths of the user's daemon, even under `kubecred run`.
+    pub fn of_user() -> Self {
+        let home = path_variable(variables::HOME).or_else(|| {
             let folders = directories::ProjectDirs::from("", "", "kubecred")?;
             Some(folders.state_dir().unwrap_or(folders.data_local_dir()).to_owned())
         });

@@ -58,6 +58,7 @@ requests! {
     DropTokens => ();
     Revoke => ();
     UpdateExport => Vec<LogoutResult>;
+    FlushHistory => ();
     GetStatus => Status;
     GetLoginEnds => Vec<LoginEnd>;
     GetDaemonStatus => DaemonStatus;
@@ -247,6 +248,10 @@ pub enum ExportAction {
     /// The export has ended.
     Revoke,
 }
+
+/// Waits until the record's files hold every call that has been answered.
+#[derive(Serialize, Deserialize)]
+pub struct FlushHistory;
 
 #[derive(Serialize, Deserialize)]
 pub struct GetStatus;

@@ -2,6 +2,7 @@
 
 use kubecred_os::Peer;
 use kubecred_protocol::desktop::{Answer, GuardedAction, Question};
+use kubecred_protocol::history::Program;
 use kubecred_protocol::{
     CLUSTER_ID_DETAIL, CLUSTER_NAME_DETAIL, Error, ErrorKind, Label, Lease, Scope,
 };
@@ -20,10 +21,9 @@ pub fn is_remote(peer: &Peer) -> bool {
 }
 
 pub fn question(action: GuardedAction, peer: &Peer) -> Question {
-    let names = peer.ancestry().into_iter().map(|(_, name)| name);
-    let programs = names.skip_while(|name| name.starts_with("kubecred")).collect();
-    let folder = peer.folder().map(|folder| folder.to_string_lossy().into_owned());
-    Question { action, programs, folder }
+    let program = Program::of(peer);
+    let programs = program.names().into_iter().map(str::to_owned).collect();
+    Question { action, programs, folder: program.folder }
 }
 
 pub fn guarded_action(state: &State, subject: &Subject) -> GuardedAction {

@@ -121,7 +121,8 @@ fn refuse(session: &Session, subject: &Subject, answer: Answer) -> Error {
 
 /// Records a withheld token in the history, and for `status`, since some clients hide errors.
 fn record_refusal(session: &Session, subject: &Subject, error: &Error) {
-    let Subject::Tokens { request, .. } = subject else { return };
+    let Subject::Tokens { request, lease, .. } = subject else { return };
+    session.agent.history.record_denied(&session.peer, &request.spec, lease.as_deref());
     session.agent.state.update(|state, now| state.record_failure(now, &request.spec.label, error));
 }
 

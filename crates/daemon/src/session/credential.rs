@@ -140,6 +140,9 @@ fn respond(
             let start_renewal = start_renewal && session.agent.mode != Mode::InProcess;
             let warning = login_warning(state, now, request).or_else(|| lease_warning(&lease));
             let output = request.render(&lease, expires_at);
+            if output.is_ok() {
+                session.agent.history.record_allowed(&session.peer, &request.spec, &lease);
+            }
             return Attempt::Done(output.map(|output| CredentialResponse::Ready {
                 output,
                 start_renewal,

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use kubecred_protocol::requests::{
     AnswerQuestion, Approve, BeginLogin, BeginRenewal, CredentialResponse, DropLeases, DropTokens,
-    GetCredential, GetDaemonStatus, GetLoginEnds, GetQuestion, GetStatus, Lock, Logout, Message,
-    Request, Revoke, Stop, SubmitLease, SubmitLogin, Unlock, UpdateExport,
+    FlushHistory, GetCredential, GetDaemonStatus, GetLoginEnds, GetQuestion, GetStatus, Lock,
+    Logout, Message, Request, Revoke, Stop, SubmitLease, SubmitLogin, Unlock, UpdateExport,
 };
 use kubecred_protocol::{Error, Line, ResponseEnvelope, Result};
 use kubecred_sources::SourceQuery;
@@ -15,6 +15,7 @@ use super::credential::get_credential;
 use super::lock::Session;
 use super::login::{begin_login, submit_login};
 use super::wrapped_plugin::{begin_renewal, submit_lease};
+use crate::logs;
 use crate::mode::Mode;
 use crate::query::{parse_query, run_query};
 use crate::revocations::{handle_logout, handle_revoke, update_export};
@@ -87,6 +88,10 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
         }
         Message::UpdateExport(request) => {
             respond::<UpdateExport>(Ok(Box::pin(update_export(&agent, *request)).await))
+        }
+        Message::FlushHistory(_) => {
+            Box::pin(logs::flush()).await;
+            respond::<FlushHistory>(Ok(()))
         }
         Message::GetStatus(_) => respond::<GetStatus>(Ok(agent.status())),
         Message::GetLoginEnds(_) => respond::<GetLoginEnds>(Ok(agent.login_ends())),

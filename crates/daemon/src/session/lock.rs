@@ -18,7 +18,6 @@ use crate::waiting::WaitingFor;
 pub struct Session {
     pub(super) agent: Arc<Agent>,
     /// The process that connected.
-    #[allow(dead_code, reason = "consent and the record are its first readers")]
     pub peer: Peer,
     pub(super) lock: Option<HeldLock>,
     pub waiting_for: WaitingFor,

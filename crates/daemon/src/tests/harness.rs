@@ -65,8 +65,14 @@ impl Harness {
     pub fn new(mode: Mode) -> Self {
         let source = FakeSource::default();
         let sources = Sources::from_list(vec![Box::new(source.clone())]);
-        let (agent, tasks) =
-            Agent::new(sources, Store::in_memory(None), Vec::new(), mode, Handle::current());
+        let (agent, tasks) = Agent::new(
+            sources,
+            Store::in_memory(None),
+            Vec::new(),
+            Arc::default(),
+            mode,
+            Handle::current(),
+        );
         tokio::spawn(run_tasks(agent.clone(), tasks));
         Self { agent, source }
     }

@@ -63,8 +63,14 @@ impl IssueLease for NestedIssuer {
 #[tokio::test]
 async fn more_tasks_than_permits_all_get_their_parents() {
     let sources = Sources::from_list(vec![Box::new(NestedSource)]);
-    let (agent, tasks) =
-        Agent::new(sources, Store::in_memory(None), Vec::new(), Mode::User, Handle::current());
+    let (agent, tasks) = Agent::new(
+        sources,
+        Store::in_memory(None),
+        Vec::new(),
+        Arc::default(),
+        Mode::User,
+        Handle::current(),
+    );
     tokio::spawn(run_tasks(agent.clone(), tasks));
     let call = |index| {
         let mut session = Session::new(agent.clone(), Peer::current());

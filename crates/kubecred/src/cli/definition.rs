@@ -7,15 +7,15 @@ use kubecred_admin::{admin, keys};
 use kubecred_sources::{Source, Sources};
 
 use crate::commands::{
-    clusters, daemon, doctor, export, guard, kubeconfig, login, logout, run, settings, shim, ssh,
-    status, token_context, token_delete, tokens, whoami,
+    clusters, daemon, doctor, export, guard, history, kubeconfig, login, logout, run, settings,
+    shim, ssh, status, token_context, token_delete, tokens, whoami,
 };
 
 /// The headings of `kubecred --help`, with their commands. The sources' commands come last.
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Log in and check", &["login", "logout", "status", "clusters", "whoami", "doctor"]),
     ("Set up", &["kubeconfig", "shim", "completions", "version"]),
-    ("Decide which programs get a token", &["approve", "lock", "unlock"]),
+    ("Decide which programs get a token", &["approve", "lock", "unlock", "history"]),
     ("Use your login elsewhere", &["export", "ssh"]),
     ("Manage tokens and keys", &["tokens", "settings", "admin", "keys"]),
     ("CI jobs and the daemon", &["run", "daemon"]),
@@ -49,6 +49,8 @@ pub enum Command {
     /// Undo `lock`, once you have approved that
     #[command(after_help = "Example:\n  kubecred unlock")]
     Unlock,
+    /// Show which program got which token
+    History(history::Arguments),
     /// Add contexts, move existing ones to kubecred, or undo that
     #[command(subcommand, after_help = "Example:\n  kubecred kubeconfig sync rancher.example.com")]
     Kubeconfig(kubeconfig::Command),

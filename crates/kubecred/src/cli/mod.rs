@@ -17,8 +17,9 @@ use kubecred_sources::Sources;
 use crate::admin_services::AdminServices;
 use crate::client::GuardFlags;
 use crate::commands::{
-    clusters, completion, credential, daemon, desktop, doctor, export, guard, kubeconfig, login,
-    logout, manual, run, settings, shim, ssh, status, token_context, token_delete, tokens, whoami,
+    clusters, completion, credential, daemon, desktop, doctor, export, guard, history, kubeconfig,
+    login, logout, manual, run, settings, shim, ssh, status, token_context, token_delete, tokens,
+    whoami,
 };
 use crate::{output, terminal};
 use definition::{Command, FrequentCommand};
@@ -47,6 +48,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         Command::Approve(arguments) => guard::approve(arguments)?,
         Command::Lock => guard::lock()?,
         Command::Unlock => guard::unlock()?,
+        Command::History(arguments) => history::run(arguments)?,
         Command::Kubeconfig(command) => kubeconfig::run(&command)?,
         Command::Tokens(command) => tokens::run(&command)?,
         Command::Settings(arguments) => settings::run(&arguments)?,

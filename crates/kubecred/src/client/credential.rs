@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
+use kubecred_daemon::history::History;
 use kubecred_login::Prompter;
+use kubecred_os::Peer;
 use kubecred_plugin::messages::print_login_warning;
 use kubecred_protocol::requests::{
     CredentialResponse, GetCredential, PluginResult, SubmitLease, SubmitLeaseResponse,
@@ -16,6 +18,7 @@ use kubecred_sources::{CredentialRequest, IssueMethod, Sources, WrappedPlugin};
 
 use super::guard_flags::GuardFlags;
 use super::login::{authenticate, daemon_mismatch, submit_login};
+use super::paths::existing_paths;
 use super::transport::DaemonClient;
 use super::wrapped_plugin::{self, PluginRun, credential_key, current_key};
 use crate::output;
@@ -232,7 +235,7 @@ impl Call<'_> {
     }
 }
 
-/// The output for a plugin's credential that the daemon does not hold.
+/// The output for a plugin's credential that the daemon does not hold, and so cannot record.
 fn uncached_output(request: &CredentialRequest, lease: &Lease) -> Result<CredentialOutput> {
     let min_ttl = request.spec.min_ttl;
     if !min_ttl.is_zero() && lease.expires_at < Timestamp::now() + min_ttl {
@@ -240,6 +243,7 @@ fn uncached_output(request: &CredentialRequest, lease: &Lease) -> Result<Credent
             .hint("lower --min-ttl"));
     }
     let text = request.render(lease, lease.expires_at.floor_to_second())?;
+    History::new(&existing_paths()).record_allowed(&Peer::current(), &request.spec, lease);
     Ok(CredentialOutput { text, start_renewal: false, exported: None })
 }
 

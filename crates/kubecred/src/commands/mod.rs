@@ -8,6 +8,7 @@ pub mod desktop;
 pub mod doctor;
 pub mod export;
 pub mod guard;
+pub mod history;
 pub mod kubeconfig;
 pub mod login;
 pub mod logout;
