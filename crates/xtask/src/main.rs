@@ -24,6 +24,9 @@ enum Task {
     Upgrade,
     /// Measure speed and memory against their targets
     Bench(bench::Arguments),
+    /// Time the calls in this file, for the benchmark
+    #[command(hide = true)]
+    TimeCalls { file: std::path::PathBuf },
     /// Lint for Windows and macOS, and run the smoke test under Wine
     Cross(cross::Arguments),
     /// Build an archive and a Debian package
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(arguments) => test::run(&arguments),
         Task::Upgrade => released::upgrade(),
         Task::Bench(arguments) => bench::run(&arguments),
+        Task::TimeCalls { file } => bench::time_calls(&file),
         Task::Cross(arguments) => cross::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
         Task::Compile => compile::run(),

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: measures this checkout against its targets and, if asked, another commit.
 //! docs/performance.md has the method and the figures.
 
+mod approved;
 mod cleanup;
 mod compared;
 mod concurrent;
@@ -20,6 +21,7 @@ use clap::ValueEnum;
 use kubecred_testbed::tools;
 
 use crate::{dist, released, workspace};
+pub use approved::time_calls;
 use concurrent::{Busy, join, wait_until_quiet};
 use installation::{Builds, Installation};
 use report::Report;

@@ -31,9 +31,15 @@ impl Series {
 
 /// Unlike [`Person::command`], this starts by `posix_spawn`: a fork would take longer than the call.
 pub fn command(person: &Person, program: &Path, arguments: &[&str]) -> Command {
+    let mut command = silent_command(program);
+    command.args(arguments).envs(person.environment());
+    command
+}
+
+/// A command with no variables, input or output.
+pub fn silent_command(program: &Path) -> Command {
     let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(person.environment());
-    command.stdin(Stdio::null()).stdout(Stdio::null());
+    command.env_clear().stdin(Stdio::null()).stdout(Stdio::null());
     command
 }
 

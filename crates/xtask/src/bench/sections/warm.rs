@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::compile::{RUST, STATIC_C, compile};
-use crate::bench::installation::Builds;
+use crate::bench::approved::time_after_approval;
+use crate::bench::installation::{Builds, Installation};
 use crate::bench::report::{Report, WARM_TOLERANCE};
 use crate::bench::timing::{Series, WARM_ROUNDS, command, interleave};
 
@@ -16,13 +17,7 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     let Builds { current, baseline, static_plugin } = builds;
     let person = current.logged_in();
     if let Some(baseline) = baseline {
-        // This comparison has its own rounds. A daemon that is called more often than the other
-        // would answer faster, from the processor's caches.
-        let baseline_person = baseline.logged_in();
-        let mut warm = Series::new(current.token_call(&person, &[]));
-        let mut baseline_warm = Series::new(baseline.token_call(&baseline_person, &[]));
-        interleave(WARM_ROUNDS, [&mut warm, &mut baseline_warm])?;
-        report.paired_ratio("warm call / baseline", &warm, &baseline_warm, WARM_TOLERANCE);
+        compare_with_baseline(current, baseline, report)?;
     }
 
     let series = |program: &Path, arguments| Series::new(command(&person, program, arguments));
@@ -47,6 +42,39 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     }
     report.ratio("warm wrapped plugin / warm Rancher lease", &wrapped, &warm, 1.1);
     report_size(&current.plugin, report)
+}
+
+/// Each comparison has its own rounds and its own daemons. A daemon that is called more often than
+/// the other would answer faster, from the processor's caches.
+fn compare_with_baseline(
+    current: &Installation,
+    baseline: &Installation,
+    report: &mut Report,
+) -> Result<()> {
+    let [person, baseline_person] = [current, baseline].map(Installation::logged_in);
+    let mut warm = Series::new(current.token_call(&person, &[]));
+    let mut reference = Series::new(baseline.token_call(&baseline_person, &[]));
+    interleave(WARM_ROUNDS, [&mut warm, &mut reference])?;
+    let history = person.kubecred(&["history", "-o", "json"]).success().json();
+    ensure!(history.as_array().map(Vec::len) == Some(1), "the calls did not make one entry");
+    report.paired_ratio(
+        "a warm call with the record / baseline",
+        &warm,
+        &reference,
+        WARM_TOLERANCE,
+    );
+
+    let [person, baseline_person] = [current, baseline].map(Installation::logged_in);
+    person.try_login(&current.rancher, &current.user, &["--confirm"]).success();
+    let calls = [current.token_call(&person, &[]), baseline.token_call(&baseline_person, &[])];
+    let [guarded, reference] = time_after_approval(&person, calls)?;
+    report.paired_ratio(
+        "an approved guarded call / baseline",
+        &guarded,
+        &reference,
+        WARM_TOLERANCE,
+    );
+    Ok(())
 }
 
 fn report_size(plugin: &Path, report: &mut Report) -> Result<()> {
