@@ -18,9 +18,7 @@ fn type_password(terminal: &mut Terminal, user: &User) {
 
 #[test]
 fn on_a_new_laptop_login_alone_gives_contexts() {
-    for (more, context) in
-        [("clusters = ['*']", "prod"), ("alias = 'eu'\nname = '{alias}-{cluster}'", "eu-prod")]
-    {
+    for (more, context) in [("", "prod"), ("alias = 'eu'\nname = '{alias}-{cluster}'", "eu-prod")] {
         let mut scene = Scene::new();
         let path = ship(&mut scene, more);
         let mut terminal = on_terminal(&scene.person, "login");
@@ -35,7 +33,7 @@ fn on_a_new_laptop_login_alone_gives_contexts() {
 #[test]
 fn with_several_servers_login_asks_which() {
     let mut scene = Scene::new();
-    ship(&mut scene, "clusters = ['*']\n[servers.'zone.invalid']\nalias = 'zone'");
+    ship(&mut scene, "[servers.'zone.invalid']\nalias = 'zone'");
     assert_has(&run(&scene.person, "login").failure().stderr, "no server was named; you have");
     let mut terminal = on_terminal(&scene.person, "login");
     answer(&mut terminal, "zone.invalid (zone)", "1");

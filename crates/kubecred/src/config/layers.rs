@@ -57,6 +57,10 @@ impl Config {
         self.servers.values().map(|(server, choices)| (server, choices))
     }
 
+    pub fn is_system_server(&self, server: &Server) -> bool {
+        self.system.lists(server)
+    }
+
     /// A server's choices, which are empty if neither file lists it.
     pub fn of(&self, server: &Server) -> ServerConfig {
         self.servers.get(server.as_str()).map(|(_, choices)| choices.clone()).unwrap_or_default()

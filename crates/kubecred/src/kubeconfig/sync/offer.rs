@@ -22,31 +22,34 @@ use crate::output;
 /// More new clusters than this get the picker.
 const MAX_FOR_ONE_QUESTION: usize = 12;
 
-/// Adds a server's first contexts without asking if `config.toml` has choices for that server. Any
-/// other change needs the person's consent, and so a `prompter`.
+/// Adds a server's first contexts without asking if `config.toml` has choices for that server, or
+/// the system's file lists it. Any other change needs the person's consent, and so a `prompter`.
 pub fn offer_contexts(login: &RancherAccount, prompter: Option<&dyn Prompter>) -> Result<()> {
-    let saved = Config::load()?.of(&login.server);
+    let config = Config::load()?;
+    let saved = config.of(&login.server);
     let (has_choices, has_alias) = (saved.has_sync_choices(), saved.alias.is_some());
     let is_first_sync = || -> Result<bool> {
         Ok(marked_entries(&open_preview()?, |it| it.server == login.server.as_str()).is_empty())
     };
-    let needs_consent = !has_choices || !is_first_sync()?;
+    let is_configured = has_choices || config.is_system_server(&login.server);
+    let needs_consent = !is_configured || !is_first_sync()?;
     if needs_consent && prompter.is_none() {
         return Ok(());
     }
     let mut listing =
         Listing::fetch(login, Choices::new(&ChoiceFlags::default(), saved, login)?, None)?;
-    let Some(prompter) = prompter.filter(|_| needs_consent) else {
-        listing.fetch_endpoints();
-        return apply(&listing, None, true);
-    };
-    if !has_choices {
+    if let Some(prompter) = prompter
+        && !has_choices
+    {
         let contexts = preview(&listing)?.1.contexts;
         if contexts.iter().filter(|context| context.is_new).count() > MAX_FOR_ONE_QUESTION {
             return pick_and_apply(listing, &contexts, prompter);
         }
     }
     listing.fetch_endpoints();
+    let Some(prompter) = prompter.filter(|_| needs_consent) else {
+        return apply(&listing, None, true);
+    };
     if confirm_and_apply(&listing, prompter)? && has_alias && !has_choices {
         listing.choices.save(login, &listing.trust)?;
     }
