@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use kubecred_kubeconfig::{Section, Transaction};
+use kubecred_api::rancher::{Bearer, Server, is_token_id};
+use kubecred_kubeconfig::{Resolved, Section, Transaction};
 use kubecred_protocol::{ApiVersion, Error, Result};
 use kubecred_sources::DEFAULT_ACCOUNT;
 use kubecred_sources::kube_context::kubeconfig_error;
@@ -133,4 +134,16 @@ pub fn rename_context(edit: &mut Transaction, old: &str, new: &str) -> Result<()
         edit.set_current_context(new);
     }
     Ok(())
+}
+
+/// The server and cluster id of a context whose URL is `https://SERVER/k8s/clusters/ID`.
+pub fn proxied_cluster(context: &Resolved<'_>) -> Option<(Server, String)> {
+    let address = context.cluster.server.trim();
+    let server: Server = address.parse().ok()?;
+    let id = server.proxied_cluster(address).filter(|id| is_token_id(id))?;
+    Some((server, id))
+}
+
+pub fn has_rancher_id(token: &Bearer) -> bool {
+    ["kubeconfig-", "token-", "ext/"].iter().any(|prefix| token.id().starts_with(prefix))
 }

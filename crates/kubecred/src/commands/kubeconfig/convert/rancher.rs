@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use kubecred_api::rancher::{Bearer, Server, is_token_id};
+use kubecred_api::rancher::{Bearer, Server};
 use kubecred_kubeconfig::{Exec, ExecObstacle, Resolved, Section, User};
 use kubecred_protocol::Result;
 use kubecred_sources::kube_context::{PluginKind, kubeconfig_error};
@@ -15,7 +15,7 @@ use super::conversion::Conversion;
 use super::next_steps::NextSteps;
 use super::owners::{OwnerMatch, TokenOwners};
 use crate::exec_args::{flag, is_valid_for, set_flag};
-use crate::kubeconfig::entries::{exec_entry, unused_name};
+use crate::kubeconfig::entries::{exec_entry, has_rancher_id, proxied_cluster, unused_name};
 use crate::rancher_contexts::login_arguments;
 
 pub struct RancherConverter<'a> {
@@ -236,20 +236,8 @@ fn has_other_credential(user: &User) -> bool {
     user.exec_obstacle().is_some_and(|obstacle| obstacle != ExecObstacle::Token)
 }
 
-/// The server and cluster id of a context whose URL is `https://SERVER/k8s/clusters/ID`.
-fn proxied_cluster(context: &Resolved<'_>) -> Option<(Server, String)> {
-    let address = context.cluster.server.trim();
-    let server: Server = address.parse().ok()?;
-    let id = server.proxied_cluster(address).filter(|id| is_token_id(id))?;
-    Some((server, id))
-}
-
 fn is_at_server(context: &Resolved<'_>, server: &Server) -> bool {
     context.cluster.server.parse::<Server>().is_ok_and(|it| it == *server)
-}
-
-fn has_rancher_id(token: &Bearer) -> bool {
-    ["kubeconfig-", "token-", "ext/"].iter().any(|prefix| token.id().starts_with(prefix))
 }
 
 /// The value that all items share, if they share one.
