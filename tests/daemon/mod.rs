@@ -6,6 +6,7 @@ mod keyring;
 #[cfg(target_os = "linux")]
 mod machines;
 mod messages;
+pub mod policy;
 mod privacy;
 mod read_only;
 mod socket;

@@ -5,6 +5,7 @@ use kubecred_testbed::{PATIENCE, Terminal, wait_until};
 use serde_json::json;
 
 use super::{BRIEF, HOUR, OFFLINE, Setting, claim, shown_address};
+use crate::daemon::policy::{add_empty_policy, assert_refused, set_policy};
 use crate::support::assert_has;
 
 #[test]
@@ -19,6 +20,18 @@ fn the_plugin_logs_in_and_serves_the_first_token_without_a_refresh() {
     assert_eq!(setting.issuer.seen().refreshes.len(), 0);
     wait_until("a browser", PATIENCE, || setting.person.opened_urls().len() == 1);
     assert_has(&setting.person.opened_urls()[0], "code_challenge_method=S256");
+}
+
+#[test]
+fn a_token_that_outlasts_the_policys_limit_is_refused() {
+    let Some(mut setting) = Setting::new(HOUR, &[OFFLINE]) else { return };
+    add_empty_policy(&mut setting.person);
+    setting.log_in();
+    set_policy(&setting.person, "max-token-ttl = '1h'");
+    setting.token();
+    set_policy(&setting.person, "max-token-ttl = '10m'");
+    let outcome = setting.person.plugin(&setting.arguments(&[]));
+    assert_refused(&setting.person, outcome, "max-token-ttl");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use kubecred_testbed::{PATIENCE, wait_until};
 use serde_json::json;
 
 use super::world::{A_MINUTE, NAMESPACE, World, call, life};
+use crate::daemon::policy::{add_empty_policy, assert_refused, set_policy};
 use crate::support::{assert_has, files_under, person};
 
 #[test]
@@ -13,6 +14,7 @@ fn legacy_tokens_are_served_and_outlived() {
     let Some(mut world) = World::start(&[]) else { return };
     a_secret_is_read_again_when_it_changes(&world);
     policy_can_forbid_self_renewal(&world);
+    policy_caps_bound_tokens_and_refuses_legacy_ones(&world);
     an_account_outlives_its_starting_token(&mut world);
 }
 
@@ -43,6 +45,24 @@ fn policy_can_forbid_self_renewal(world: &World) {
     person.write("token", world.add_self_renewing("limited"));
     assert_eq!(life(&call(&person, "default/limited --token-file token").success().token()), 3600);
     assert_eq!(person.kubecred(&["status", "-o", "json"]).success().json()["logins"], json!([]));
+}
+
+fn policy_caps_bound_tokens_and_refuses_legacy_ones(world: &World) {
+    let mut person = person();
+    add_empty_policy(&mut person);
+    person.set_env("KUBECONFIG", world.lab.admin_kubeconfig());
+    world.add_account("capped");
+    person.write("token", world.add_legacy_secret("capped", "capped"));
+    let legacy = ["--secret default/capped", "--token-file token"];
+    legacy.iter().for_each(|arguments| drop(call(&person, arguments).success()));
+    set_policy(&person, "max-token-ttl = '20m'");
+    for arguments in legacy {
+        assert_refused(&person, call(&person, arguments), "max-token-ttl");
+    }
+    assert_eq!(life(&call(&person, "default/capped --ttl 8h").success().token()), 1200);
+    // The API server makes no token shorter than ten minutes.
+    set_policy(&person, "max-token-ttl = '5m'");
+    assert_refused(&person, call(&person, "default/capped"), "max-token-ttl");
 }
 
 fn an_account_outlives_its_starting_token(world: &mut World) {

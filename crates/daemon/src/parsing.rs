@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use kubecred_protocol::{Invocation, Key, LoginKey, Result};
-use kubecred_sources::{CredentialRequest, ParseContext, ParseRequest, Sources};
+use kubecred_sources::{CredentialRequest, ParseContext, Policy, Sources};
 
 use crate::file_reader::FileReader;
 use crate::password_hasher::PasswordHasher;
@@ -27,11 +27,12 @@ impl RequestParser {
 
     /// `None` if the arguments are not a valid command line of any source.
     pub async fn try_parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
+        let policy = Policy::current().await?;
         if !self.sources.parse_reads_files(invocation) {
-            return self.sources.try_parse(invocation, &[]).transpose();
+            return self.sources.try_parse_under(&policy, invocation);
         }
         let (sources, owned) = (self.sources.clone(), invocation.clone());
-        let parse = move || sources.try_parse(&owned, &[]).transpose();
+        let parse = move || sources.try_parse_under(&policy, &owned);
         Box::pin(self.file_reader.run(Some(invocation), parse)).await
     }
 

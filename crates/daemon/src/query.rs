@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kubecred_lifecycle::{Caller, Decision};
 use kubecred_protocol::{Error, ErrorKind, Line, Result, Timestamp};
-use kubecred_sources::{CredentialRequest, SourceQuery, TaskContext};
+use kubecred_sources::{CredentialRequest, Policy, SourceQuery, TaskContext};
 
 use crate::agent::Agent;
 use crate::login_messages::login_needed;
@@ -28,6 +28,8 @@ pub async fn run_query(
     request: Arc<CredentialRequest>,
 ) -> Result<Line> {
     let caller = Caller::daemon(Timestamp::now());
+    let policy = Policy::current().await?;
+    policy.check_trust(request.spec.required_trust.as_deref())?;
     let key = request.spec.login_key();
     let login = agent.state.wait_for(|state, now| {
         state.requests.remember_login(&request);
@@ -42,6 +44,7 @@ pub async fn run_query(
         })
     });
     let (login, chain_id) = login.await?.unzip();
+    policy.check_trust(login.as_ref().map(|login| login.trust.as_str()))?;
     let context = TaskContext {
         caller: Some(request.caller.clone()),
         login: login.clone(),

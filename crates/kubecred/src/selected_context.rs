@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use kubecred_api::http::HttpPool;
+use kubecred_api::http::{HttpPool, Trust};
 use kubecred_api::kubernetes::KubeClient;
 use kubecred_kubeconfig::{Exec, Kubeconfig, Resolved};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Credential, Error, Invocation, Result};
+use kubecred_sources::Policy;
 use kubecred_sources::kube_context::{
     Authentication, KubeContext, kubeconfig_error, load_kubeconfig,
 };
@@ -74,11 +75,14 @@ impl<'a> SelectedContext<'a> {
         KubeClient::new(&self.http, self.context.cluster.clone(), credential)
     }
 
-    /// Refuses the cluster entry's TLS settings if kubectl would.
+    /// Refuses the cluster entry's TLS settings if kubectl would, or if the policy forbids them.
     pub fn check_tls_settings(&self) -> Result<()> {
         let cluster = self.entries.cluster;
-        if !cluster.insecure_skip_tls_verify || cluster.certificate_authority.is_none() {
+        if !cluster.insecure_skip_tls_verify {
             return Ok(());
+        }
+        if cluster.certificate_authority.is_none() {
+            return Policy::load()?.check_trust(Some(Trust::Unverified.canonical()));
         }
         let (name, file, field) =
             (&cluster.name, cluster.file.display(), "`insecure-skip-tls-verify`");

@@ -22,6 +22,9 @@ pub struct CommonFlags {
     /// What to print
     #[arg(short, long, value_enum, default_value_t)]
     pub output: Output,
+    /// The policy's `max-token-ttl`.
+    #[arg(skip)]
+    pub max_ttl: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -36,6 +39,10 @@ pub enum Output {
 impl CommonFlags {
     /// The lifetime to ask a server for.
     pub fn requested_ttl(&self) -> Result<Duration> {
+        Ok(self.wanted_ttl()?.min(self.max_ttl.unwrap_or(Duration::MAX)))
+    }
+
+    fn wanted_ttl(&self) -> Result<Duration> {
         let needed = self.min_ttl.unwrap_or_default();
         match self.ttl {
             // 1.5 times --min-ttl, so that one token serves many such calls.
@@ -83,7 +90,12 @@ mod tests {
 
     fn ttl(ttl: Option<&str>, min_ttl: Option<&str>) -> Option<u64> {
         let parse = |text: Option<&str>| text.map(|text| parse_duration(text).unwrap());
-        let life = CommonFlags { ttl: parse(ttl), min_ttl: parse(min_ttl), output: Output::Json };
+        let life = CommonFlags {
+            ttl: parse(ttl),
+            min_ttl: parse(min_ttl),
+            output: Output::Json,
+            max_ttl: None,
+        };
         life.requested_ttl().ok().map(|ttl| ttl.as_secs())
     }
 

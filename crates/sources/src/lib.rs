@@ -18,6 +18,7 @@ pub mod oidc;
 mod operations;
 mod output;
 mod policy;
+mod policy_checks;
 #[cfg(test)]
 mod properties;
 pub mod rancher;

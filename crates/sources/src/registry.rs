@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
 use kubecred_api::http::HttpPool;
@@ -12,8 +13,8 @@ use kubecred_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommonFlags, ContextId, CredentialRequest, ParseContext, ParseRequest, Source, TaskContext,
-    oidc, rancher, service_account, wrap,
+    CommonFlags, ContextId, CredentialRequest, ParseContext, ParseRequest, Policy, Source,
+    TaskContext, oidc, rancher, service_account, wrap,
 };
 
 /// A parsed command line takes several kilobytes.
@@ -62,6 +63,33 @@ impl Sources {
     /// Like [`ParseRequest::try_parse`], but an invalid command line is an error.
     pub fn parse(&self, invocation: &Invocation) -> Result<CredentialRequest> {
         self.try_parse(invocation, &[]).unwrap_or_else(|| Err(ParseContext::invalid_arguments()))
+    }
+
+    /// Like [`ParseRequest::try_parse`], for a request that will be answered. It asks for no longer
+    /// a token than the policy allows. The lifetime is in the lease's key, so a lower limit gets a
+    /// new lease.
+    pub fn try_parse_under(
+        &self,
+        policy: &Policy,
+        invocation: &Invocation,
+    ) -> Result<Option<CredentialRequest>> {
+        let max_ttl = policy.max_token_ttl().map(|(max, _)| max);
+        let parsed = self.try_parse_with_limit(invocation, &[], max_ttl).transpose()?;
+        let Some(request) = parsed else { return Ok(None) };
+        policy.check_request(&request)?;
+        Ok(Some(request))
+    }
+
+    fn try_parse_with_limit(
+        &self,
+        invocation: &Invocation,
+        visited: &[ContextId],
+        max_ttl: Option<Duration>,
+    ) -> Option<Result<CredentialRequest>> {
+        let source = self.source_for(invocation)?;
+        let (matches, flags) = &*self.parse_command_line(source, invocation)?;
+        let context = ParseContext { invocation, visited, parser: self };
+        Some(build_request(source, matches, &CommonFlags { max_ttl, ..*flags }, &context))
     }
 
     /// Whether parsing this invocation may read a file.
@@ -131,10 +159,7 @@ impl ParseRequest for Sources {
         invocation: &Invocation,
         visited: &[ContextId],
     ) -> Option<Result<CredentialRequest>> {
-        let source = self.source_for(invocation)?;
-        let (matches, flags) = &*self.parse_command_line(source, invocation)?;
-        let context = ParseContext { invocation, visited, parser: self };
-        Some(build_request(source, matches, flags, &context))
+        self.try_parse_with_limit(invocation, visited, None)
     }
 }
 
@@ -150,6 +175,8 @@ fn build_request(
     let exec_info = ExecInfo::parse(context.invocation.variable(variables::EXEC_INFO))?;
     let mut request = source.parse(matches, flags, context)?;
     request.spec.min_ttl = flags.min_ttl.unwrap_or_default();
+    request.has_unverified_cluster |=
+        exec_info.cluster().is_some_and(|cluster| cluster.insecure_skip_tls_verify == Some(true));
     if context.invocation.export_id.is_some() {
         request.spec.exported.get_or_insert(Exported::Shared);
     }

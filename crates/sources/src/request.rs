@@ -27,6 +27,8 @@ pub struct CredentialRequest {
     pub other_server: Option<(&'static str, String)>,
     /// Whether an error about a missing login names the label's account, which a person chose.
     pub errors_name_account: bool,
+    /// Whether the cluster that the call names has `insecure-skip-tls-verify`.
+    pub has_unverified_cluster: bool,
     pub output: Output,
     pub api_version: ApiVersion,
 }
@@ -86,6 +88,7 @@ impl CredentialRequest {
             key_derived_from_password: false,
             other_server: None,
             errors_name_account: false,
+            has_unverified_cluster: false,
             output: Output::default(),
             api_version: ApiVersion::default(),
         }

@@ -7,6 +7,7 @@ use kubecred_os::{Peer, SessionId, machine};
 use kubecred_protocol::{Key, KeyBuilder, Lease, Timestamp};
 use kubecred_sources::{CredentialRequest, Policy};
 
+use super::enforcement;
 use crate::mode::Mode;
 use crate::state::State;
 
@@ -58,7 +59,8 @@ impl Gate {
         if request.parent.is_some() {
             self.require_approval(state, now, request, None)?;
         }
-        let decision = state.lifecycle.decide(now, &request.spec, caller);
+        let decision =
+            enforcement::decide(&self.policy, &mut state.lifecycle, now, request, caller);
         if let (Decision::Serve { lease, .. }, None) = (&decision, &request.parent) {
             self.require_approval(state, now, request, Some(lease))?;
         }

@@ -20,7 +20,7 @@ pub fn check_store_opens(paths: &Paths) -> Result<()> {
         let own_folder = paths.store();
         let files = StoreFiles::read(read_only_store(paths).unwrap_or(&own_folder), &own_folder)?;
         if files.key.is_none() && !paths.is_temporary() {
-            Sealer::new(&own_folder)?;
+            Sealer::for_store(&own_folder)?;
         }
         Ok(())
     };

@@ -79,7 +79,7 @@ impl Store {
         }
         self.sealer = Some(match files.key {
             Some(key) => Sealer::with_key(folder, key),
-            None => Sealer::new(folder)?,
+            None => Sealer::for_store(folder)?,
         });
         self.had_warning = folder.join(WARNING).exists().into();
         Ok(files.contents)

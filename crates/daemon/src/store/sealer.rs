@@ -13,7 +13,7 @@ use kubecred_os::write_atomically;
 use kubecred_protocol::{Error, Result, StoreKind, variables};
 use kubecred_sources::{Feature, Policy};
 
-use super::format::SEALED;
+use super::format::{PLAIN, SEALED};
 use super::keyring::{check_keyring_is_unlocked, end_pause};
 use super::seal::SealingKey;
 
@@ -48,8 +48,21 @@ impl Sealer {
 
     /// Fails if the folder's files must be sealed, and cannot be.
     pub fn new(folder: &Path) -> Result<Self> {
+        Self::under(&*Policy::load()?, folder)
+    }
+
+    /// Like [`Self::new`], but no policy keeps a plain store that exists from opening, so that its
+    /// logins can be ended. The daemon serves nothing from a store that the policy forbids.
+    pub fn for_store(folder: &Path) -> Result<Self> {
+        match Self::new(folder) {
+            Err(_) if folder.join(PLAIN).exists() => Self::under(&Policy::default(), folder),
+            result => result,
+        }
+    }
+
+    fn under(policy: &Policy, folder: &Path) -> Result<Self> {
         let requested = requested_store()?;
-        let refusal = Policy::load()?.check(Feature::UnsealedStore, "an unsealed store").err();
+        let refusal = policy.check(Feature::UnsealedStore, "an unsealed store").err();
         let allows_plain = refusal.is_none();
         let refusal = refusal.map(|error| error.message).unwrap_or_default();
         let forbidden = |why: &str| {

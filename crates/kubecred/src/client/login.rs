@@ -10,7 +10,7 @@ use kubecred_protocol::{
     Component, Details, Error, Invocation, Key, Label, Login, LoginDefaults, NewRevocation, Result,
     StoreKind, variables,
 };
-use kubecred_sources::{CredentialRequest, LoginMethod, RevocationQueue, rancher};
+use kubecred_sources::{CredentialRequest, LoginMethod, Policy, RevocationQueue, rancher};
 
 use super::accepted_ca::AcceptedCa;
 use super::paths::existing_paths;
@@ -74,6 +74,7 @@ pub fn authenticate(
     defaults: &LoginDefaults,
     prompter: &dyn Prompter,
 ) -> Result<Login> {
+    Policy::load()?.check_trust(request.spec.required_trust.as_deref())?;
     let (http, windows) = (&HttpPool::default(), &WindowOpener::new(existing_paths().root()));
     let revocations = &DaemonQueue {
         client: Mutex::new(client),

@@ -7,7 +7,7 @@ use kubecred_api::oauth::jwt::Jwt;
 use kubecred_protocol::{Credential, Details, Error, Lease, Secret, Timestamp};
 use serde_json::Value;
 
-use crate::token_id;
+use crate::{ASSUMED_EXPIRY_DETAIL, token_id};
 
 /// The lifetime assumed for an access token that states none.
 const DEFAULT_LIFETIME: Duration = Duration::from_mins(5);
@@ -29,7 +29,11 @@ pub fn lease_from_tokens(tokens: &TokenResponse, uses_access_token: bool) -> Opt
     let expires_in = if uses_access_token { tokens.expires_in() } else { None };
     let by_expires_in = expires_in.map(|lifetime| issued_at + lifetime - Duration::from_secs(1));
     let expires_at = Timestamp::earliest(by_claims, by_expires_in);
-    let lease = bearer_lease(token, issued_at, expires_at.unwrap_or(issued_at + DEFAULT_LIFETIME));
+    let mut lease =
+        bearer_lease(token, issued_at, expires_at.unwrap_or(issued_at + DEFAULT_LIFETIME));
+    if expires_at.is_none() {
+        lease.details.insert(ASSUMED_EXPIRY_DETAIL.into(), "assumed".into());
+    }
     let note = if uses_access_token { audience_note(token) } else { None };
     Some(Lease { note, ..lease })
 }

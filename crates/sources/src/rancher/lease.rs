@@ -19,7 +19,7 @@ use super::lease_limit::LeaseLimitCache;
 use super::revoke::export_mark;
 use super::scope::{LOCAL_CLUSTER, scope_of};
 use super::stored_login::{SCOPED_KEY_NOTE, StoredRancherLogin};
-use crate::{IssueLease, RUN_TOKEN_LIFETIME, TaskContext};
+use crate::{ASSUMED_EXPIRY_DETAIL, IssueLease, RUN_TOKEN_LIFETIME, TaskContext};
 
 /// How long to wait for authorized endpoints to accept a new token, when there is no old token to
 /// serve.
@@ -227,6 +227,7 @@ impl RancherIssuer {
         let mut record = TokenRecord::placeholder(key.id(), TokenKind::ApiKey);
         record.cluster = Some(key_cluster.into());
         let mut details = Details::from([(CLUSTER_ID_DETAIL.into(), key_cluster.into())]);
+        details.insert(ASSUMED_EXPIRY_DETAIL.into(), "assumed".into());
         // A scoped key may not read the server's settings.
         scope_of(&record, Some(key_cluster), LeaseSettings::default()).add_to(&mut details);
         Ok(Lease {

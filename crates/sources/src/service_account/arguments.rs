@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ArgGroup;
+use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::{
     BoundObjectReference, ClusterEndpoint, NamespacedName, TokenClaims, TokenSpec,
 };
@@ -208,6 +209,7 @@ fn request_with_checker(
     let method = IssueMethod::InDaemon(issuer.clone());
     let mut request = CredentialRequest::new(key.finish(), label, method);
     request.caller.network = user.cluster.connection.network.clone();
+    request.has_unverified_cluster = user.cluster.connection.trust == Trust::Unverified;
     request.key_derived_from_password = user.key_derived_from_password;
     if let UserCredential::Parent(parent) = &user.credential {
         request.parent = Some(Box::new(parent.clone()));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kubecred_protocol::Secret;
 
-/// The detail of a lease whose plugin stated no expiry, so that `expires_at` only ends its caching.
+/// The detail of a lease whose token came with no expiry, so that `expires_at` only ends its caching.
 pub const ASSUMED_EXPIRY_DETAIL: &str = "expiry";
 /// The detail of a lease whose plugin printed `v1` to a client that named no version.
 pub const PRINTS_V1_DETAIL: &str = "api version";

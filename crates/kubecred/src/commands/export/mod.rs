@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Result, variables};
-use kubecred_sources::parse_account;
+use kubecred_sources::{Feature, Policy, parse_account};
 
 pub use crate::export::clean_up_when_abandoned;
 use crate::export::cleanup::{Cleanup, Leftover};
@@ -50,6 +50,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { selector, dir, once, rancher, account, command } = arguments;
+    Policy::load()?.check(Feature::Export, "exporting credentials")?;
     if let Some(host) = rancher {
         return rancher_tools::run(host, account.as_deref(), selector.ttl, command);
     }

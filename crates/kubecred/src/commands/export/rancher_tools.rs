@@ -69,7 +69,7 @@ pub fn run(
         if life + TTL_TOLERANCE < ttl {
             output::message(&format!(
                 "kubecred: the token lasts only {}, not {}; it is limited by the server's settings, \
-                 by the end of your login, or by `kubecred run`",
+                 by this machine's policy, by the end of your login, or by `kubecred run`",
                 output::duration(life + Duration::from_secs(1)),
                 output::duration(ttl)
             ));

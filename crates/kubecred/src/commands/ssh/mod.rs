@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use kubecred_protocol::{Error, Result};
+use kubecred_sources::{Feature, Policy};
 
 use crate::export::leases::first_leases;
 use crate::export::{Cleanup, ContextSelector, Leftover, Refresher, require_store};
@@ -43,6 +44,7 @@ pub fn run(Arguments { selector, ssh, command }: &Arguments) -> Result<ExitCode>
         )
         .hint("run it under WSL"));
     }
+    Policy::load()?.check(Feature::Export, "exporting credentials")?;
     let export = Arc::new(selector.select()?);
     require_store()?;
     Supervisor::run(|supervisor| {
