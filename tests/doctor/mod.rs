@@ -3,6 +3,7 @@
 mod all;
 mod cluster;
 mod entry;
+mod machine;
 
 use kubecred_testbed::Person;
 use serde_json::Value;

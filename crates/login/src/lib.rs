@@ -21,5 +21,6 @@ pub use context::LoginContext;
 pub use dispatch::log_in;
 pub use fingerprint::Fingerprint;
 pub use prompter::{NoPrompter, Prompter};
+pub use rancher::rancher_cli::{CliToken, rancher_cli_tokens};
 pub use rancher::typed_username;
 pub use window::{Profiles, WindowOpener};

@@ -33,6 +33,16 @@ pub enum Feature {
 }
 
 impl Feature {
+    pub const ALL: [Self; 7] = [
+        Self::RollingLogin,
+        Self::KeyRotation,
+        Self::UnsealedStore,
+        Self::LoginWindow,
+        Self::UnscopedTokens,
+        Self::SkipVerify,
+        Self::Export,
+    ];
+
     /// The feature's key in the file.
     pub fn key(self) -> &'static str {
         match self {
@@ -217,15 +227,7 @@ mod tests {
 
     #[test]
     fn a_second_file_only_forbids_more_and_a_refusal_names_the_key_and_the_file() {
-        for feature in [
-            Feature::RollingLogin,
-            Feature::KeyRotation,
-            Feature::UnsealedStore,
-            Feature::LoginWindow,
-            Feature::UnscopedTokens,
-            Feature::SkipVerify,
-            Feature::Export,
-        ] {
+        for feature in Feature::ALL {
             let key = feature.key();
             let (allow, forbid) = (format!("{key} = true"), format!("{key} = false"));
             let refusal = |system, extra| {

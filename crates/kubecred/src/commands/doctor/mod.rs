@@ -3,8 +3,11 @@
 mod cluster;
 mod credential;
 mod entry_env;
+mod machine;
 mod removed_cluster;
 mod report;
+mod static_tokens;
+mod token_warnings;
 mod user_entry;
 
 use std::process::ExitCode;
@@ -20,14 +23,20 @@ use crate::parallel;
 use crate::runtime::new_runtime;
 use crate::selected_context::{ContextFlags, SelectedContext};
 use credential::LoginFacts;
+use machine::Machine;
 use report::{Report, Step, StepError, StepResult};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kubecred doctor --context prod\n  kubecred doctor --all")]
+#[command(
+    after_help = "Examples:\n  kubecred doctor --context prod\n  kubecred doctor --all\n  kubecred doctor --all --strict -o json"
+)]
 pub struct Arguments {
-    /// Check every context, and show only what is wrong
+    /// Check every context, look for static Rancher tokens, and show only what is wrong
     #[arg(long, conflicts_with = "context")]
     all: bool,
+    /// Exit with 1 on a warning too, other than one about the store
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     flags: ContextFlags,
     #[command(flatten)]
@@ -35,9 +44,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { all, flags, format } = arguments;
+    let Arguments { all, strict, flags, format } = arguments;
     if *all {
-        return check_all(flags, *format);
+        return check_all(flags, *strict, *format);
     }
     let mut report = Report::new(!format.is_json());
     match Step::Kubeconfig.check(flags.load_kubeconfig()) {
@@ -49,16 +58,23 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     } else {
         report.print_conclusion()?;
     }
-    Ok(if report.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(report.is_ok(), report.warning_count(), *strict))
 }
 
-fn check_all(flags: &ContextFlags, format: Format) -> Result<ExitCode> {
-    let config = flags.load_kubeconfig()?;
-    let names: Vec<_> = config.contexts.keys().collect();
-    if names.is_empty() {
-        let error = Error::permanent("the kubeconfig has no contexts");
-        return Err(error.hint("run `kubecred login HOST` to add some"));
+fn exit_code(is_ok: bool, warnings: usize, is_strict: bool) -> ExitCode {
+    let fails_on_warning = is_strict && warnings > 0;
+    if is_ok && !fails_on_warning { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn check_all(flags: &ContextFlags, is_strict: bool, format: Format) -> Result<ExitCode> {
+    let config = flags.load_kubeconfig();
+    let mut machine = Machine::check(config.as_ref().ok(), flags.kubeconfig.as_deref());
+    let config = Step::Kubeconfig.check(config.and_then(require_contexts));
+    let config = machine.report.ok_or_fail(config).unwrap_or_default();
+    if !format.is_json() && machine.report.has_problems() {
+        machine.report.print_summary();
     }
+    let names: Vec<_> = config.contexts.keys().collect();
     let logins = LoginFacts::default();
     let check_one = |name: &String| {
         let flags =
@@ -76,9 +92,13 @@ fn check_all(flags: &ContextFlags, format: Format) -> Result<ExitCode> {
         reports.push(report);
     });
     let broken: Vec<_> = reports.iter().filter(|report| !report.is_ok()).collect();
+    let is_ok = broken.is_empty() && machine.report.is_ok();
+    let warnings = reports.iter().chain([&machine.report]).map(Report::warning_count).sum();
     if format.is_json() {
         let contexts: Value = reports.iter().map(Report::to_json).collect();
-        output::json(&json!({"ok": broken.is_empty(), "contexts": contexts}))?;
+        let mut json = json!({"ok": is_ok, "warnings": warnings, "contexts": contexts});
+        machine.add_to_json(&mut json);
+        output::json(&json)?;
     } else {
         let (working, all) =
             (reports.len() - broken.len(), output::count(reports.len(), "context"));
@@ -90,7 +110,15 @@ fn check_all(flags: &ContextFlags, format: Format) -> Result<ExitCode> {
             output::line(&format!("To see each step, run `kubecred doctor {flags}`."))?;
         }
     }
-    Ok(if broken.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(is_ok, warnings, is_strict))
+}
+
+fn require_contexts(config: Kubeconfig) -> Result<Kubeconfig> {
+    if config.contexts.is_empty() {
+        let error = Error::permanent("the kubeconfig has no contexts");
+        return Err(error.hint("run `kubecred login HOST` to add some"));
+    }
+    Ok(config)
 }
 
 fn check(config: &Kubeconfig, flags: &ContextFlags, logins: &LoginFacts, report: &mut Report) {

@@ -27,6 +27,10 @@ pub enum Step {
     Authentication,
     #[serde(rename = "access")]
     Authorization,
+    /// This and the next are steps of the machine, not of a context.
+    Policy,
+    #[serde(rename = "static-token")]
+    Token,
 }
 
 /// An error, and the step under which it is reported.
@@ -84,6 +88,19 @@ impl Report {
         self.add(step, Severity::Broken, error.message, error.hint);
     }
 
+    /// Records the error of `result`, if any, as a broken step.
+    pub fn ok_or_fail<T>(&mut self, result: StepResult<T>) -> Option<T> {
+        result.map_err(|error| self.fail(error)).ok()
+    }
+
+    pub fn warning_count(&self) -> usize {
+        self.problems().filter(|it| it.result == Severity::Warning).count()
+    }
+
+    pub fn has_problems(&self) -> bool {
+        self.problems().next().is_some()
+    }
+
     pub fn is_ok(&self) -> bool {
         self.first_broken().is_none()
     }
@@ -105,16 +122,20 @@ impl Report {
         })
     }
 
-    /// One line for the context, and then the steps that did not pass. A warning about the store is
-    /// left out, because every context would repeat it.
+    /// One line for the context, and then the steps that did not pass.
     pub fn print_summary(&self) {
-        let problems = self.findings.iter().filter(|it| {
-            !matches!((it.step, it.result), (_, Severity::Ok) | (Step::Store, Severity::Warning))
-        });
-        let worst = problems.clone().map(|it| it.result).max().unwrap_or(Severity::Ok);
+        let worst = self.problems().map(|it| it.result).max().unwrap_or(Severity::Ok);
         let name = self.context.as_deref().unwrap_or_default();
         let _ = output::line(&format!("{:9}{name}", serialized_name(worst)));
-        problems.for_each(|it| it.print(""));
+        self.problems().for_each(|it| it.print(""));
+    }
+
+    /// The steps that did not pass. A warning about the store is left out: every context would
+    /// repeat it, and the policy decides whether an unsealed store is a fault.
+    fn problems(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|it| {
+            !matches!((it.step, it.result), (_, Severity::Ok) | (Step::Store, Severity::Warning))
+        })
     }
 
     fn first_broken(&self) -> Option<Step> {
