@@ -14,7 +14,7 @@ use kubecred_protocol::{
     Capabilities, Component, Credential, Error, ErrorKind, ExecCredential, ExportedLease,
     Invocation, Key, Lease, Paths, Result, Secret, Timestamp,
 };
-use kubecred_sources::{CredentialRequest, IssueMethod, Sources, WrappedPlugin};
+use kubecred_sources::{CredentialRequest, IssueMethod, Policy, Sources, WrappedPlugin};
 
 use super::guard_flags::GuardFlags;
 use super::login::{authenticate, daemon_mismatch, submit_login};
@@ -237,6 +237,9 @@ impl Call<'_> {
 
 /// The output for a plugin's credential that the daemon does not hold, and so cannot record.
 fn uncached_output(request: &CredentialRequest, lease: &Lease) -> Result<CredentialOutput> {
+    let policy = Policy::load()?;
+    policy.check_request(request)?;
+    policy.check_lease(&request.spec.label, lease)?;
     let min_ttl = request.spec.min_ttl;
     if !min_ttl.is_zero() && lease.expires_at < Timestamp::now() + min_ttl {
         return Err(Error::permanent("the plugin's credential lasts less than --min-ttl")
