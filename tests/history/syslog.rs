@@ -9,9 +9,9 @@ use super::{entries, scene};
 use crate::support::{CLUSTER, unshare_flags};
 
 /// Replaces `/dev` with a folder whose `log` is the test's socket.
-const OWN_DEV: &str = r#"
+const OWN_DEV: &str = "
     for name in null urandom tty; do touch dev/$name; mount --bind /dev/$name dev/$name; done
-    mount --rbind dev /dev"#;
+    mount --rbind dev /dev";
 
 /// The entries of three calls for two tokens, and the messages that reached syslog.
 fn record_with(flags: &str, policy: &str, daemon: &str) -> (Vec<Value>, Vec<String>) {
