@@ -5,7 +5,7 @@ mod every_client;
 mod libraries;
 mod long_waits;
 mod pipelines;
-mod terraform;
+pub mod terraform;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ pub fn back(scene: &Scene, needed: &[Tool]) -> Option<Arc<Lab>> {
 }
 
 /// Installs the shim and a downloaded kubeconfig, whose call also gets `flags`.
-fn download_kubeconfig(scene: &Scene, flags: &[&str]) {
+pub fn download_kubeconfig(scene: &Scene, flags: &[&str]) {
     let bin = scene.person.bin();
     scene.person.kubecred(&["shim", "install", "--dir", bin.to_str().unwrap()]).success();
     let call = [&["- token"], flags].concat().join("\n        - ");
@@ -57,7 +57,7 @@ fn kube_rs_client() -> Option<PathBuf> {
 }
 
 /// The token of each request to the cluster, in order.
-fn cluster_requests(scene: &Scene) -> Vec<String> {
+pub fn cluster_requests(scene: &Scene) -> Vec<String> {
     let requests = scene.rancher.requests().into_iter();
     let proxied = requests.filter(|request| request.path.starts_with("/k8s/"));
     proxied.map(|request| request.token.expect("no request is anonymous")).collect()

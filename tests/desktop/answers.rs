@@ -11,7 +11,8 @@ use crate::support::{assert_has, person};
 
 /// Starts the process as the daemon does. Its stdin stays open.
 fn ask(person: &Person, folder: &str) -> Child {
-    let action = json!({"UseLogin": {"server": "example.test", "user": "ann", "cluster": "prod"}});
+    let login = json!({"server": "a.test", "user": "ann", "cluster": "prod", "is_confined": true});
+    let action = json!({"UseLogin": login});
     let request = json!({"Ask": {"action": action, "programs": ["kubectl"], "folder": folder}});
     let mut command = person.command("kubecred");
     command.arg("desktop").stdin(Stdio::piped()).stdout(Stdio::piped());

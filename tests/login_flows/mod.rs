@@ -12,6 +12,6 @@ mod window_failures;
 #[cfg(target_os = "linux")]
 mod window_policies;
 #[cfg(target_os = "linux")]
-mod window_scene;
+pub mod window_scene;
 #[cfg(target_os = "linux")]
 mod window_trust;

@@ -19,10 +19,10 @@ use serde_json::Value;
 
 use crate::support::{borrowed, files_under, person};
 
-const OFFLINE: &str = "--oidc-extra-scope=offline_access";
+pub const OFFLINE: &str = "--oidc-extra-scope=offline_access";
 const HOUR: u64 = 3600;
 /// Long enough for a starved machine to use a token, and short enough to wait for the next.
-const BRIEF: u64 = 12;
+pub const BRIEF: u64 = 12;
 
 /// An issuer and a person. The person's daemon stops first.
 struct Setting<I = Issuer> {
@@ -118,7 +118,7 @@ impl<I> Setting<I> {
 }
 
 /// The arguments for the client `kube`, followed by `more`.
-fn flags(issuer_url: &str, pki: &Pki, more: &[&str]) -> Vec<String> {
+pub fn flags(issuer_url: &str, pki: &Pki, more: &[&str]) -> Vec<String> {
     let mut flags = vec![
         "oidc".into(),
         format!("--oidc-issuer-url={issuer_url}"),

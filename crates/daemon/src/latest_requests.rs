@@ -10,12 +10,15 @@ use kubecred_sources::{
     CallerSettings, CheckBatch, CheckLease, CredentialRequest, IssueLease, IssueMethod,
 };
 
+use crate::desktop::CallerVariables;
+
 #[derive(Default)]
 pub struct LatestRequests {
     by_lease: HashMap<Key, Arc<LeaseRequest>>,
     by_login: HashMap<Key, Arc<CredentialRequest>>,
     /// The latest caller's proxy and secret, by login key, for tasks on the login itself.
     pub caller_settings: HashMap<Key, CallerSettings>,
+    pub desktop_variables: CallerVariables,
     /// The command that repeats each login that a person has made, for notifications.
     pub login_commands: HashMap<Key, String>,
 }

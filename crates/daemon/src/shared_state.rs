@@ -2,7 +2,7 @@
 //!
 //! Every change goes through [`SharedState::update`], which passes on the work that the change causes.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use kubecred_lifecycle::{SaveUrgency, Task};
@@ -69,9 +69,7 @@ impl SharedState {
             // The queue is closed only while the process exits.
             let _ = self.task_queue.send(QueuedTask { task, lease_request, login_request, caller });
         }
-        for notice in state.lifecycle.take_notices() {
-            self.notifications().announce(notice, &state.requests);
-        }
+        self.notifications.lock().unwrap_or_else(PoisonError::into_inner).update(&mut state, now);
         let deadline = state.lifecycle.next_deadline();
         if Timestamp::earliest(deadline, state.timer_deadline) != state.timer_deadline {
             state.timer_deadline = deadline;
@@ -81,10 +79,6 @@ impl SharedState {
             self.save_needed.notify_one();
         }
         result
-    }
-
-    pub fn notifications(&self) -> MutexGuard<'_, Notifications> {
-        self.notifications.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Repeats `attempt`, as an [`Self::update`], until it is done.

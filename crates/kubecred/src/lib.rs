@@ -15,6 +15,7 @@ mod export;
 mod glob;
 mod installation;
 mod kubeconfig;
+mod offered_login;
 mod parallel;
 mod rancher_contexts;
 mod reviews;

@@ -394,6 +394,12 @@ impl Lifecycle {
         self.prompts.report_missing(key, label, &mut self.effects);
     }
 
+    /// Lets the next [`Self::note_missing_login`] notify the user again.
+    pub fn forget_missing_login(&mut self, key: Key) {
+        self.prompts.reported_missing.remove(&key);
+        self.effects.save(SaveUrgency::AtExit);
+    }
+
     /// Stores an interactive login and releases its lock. The last login's leases are kept if the
     /// user and the trust settings are the same.
     pub fn log_in(&mut self, now: Timestamp, key: Key, label: &Label, login: Login) {

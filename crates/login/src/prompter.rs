@@ -14,6 +14,11 @@ pub trait Prompter: Send + Sync {
         false
     }
 
+    /// Whether a person has started this with a notification's button, and has no terminal.
+    fn is_desktop(&self) -> bool {
+        false
+    }
+
     /// How long to wait for an answer or a browser. A timeout is an
     /// [`ErrorKind::LoginNeeded`] error, which makes later calls back off.
     fn timeout(&self) -> Duration {
@@ -22,6 +27,11 @@ pub trait Prompter: Send + Sync {
 
     /// Shows one line.
     fn show(&self, line: &str);
+
+    /// Shows a line without which the login cannot be finished, even if there is no terminal.
+    fn show_required(&self, line: &str) {
+        self.show(line);
+    }
 
     /// Asks for a line that is not empty. Enter alone takes the default.
     fn ask(&self, question: &str, default: Option<&str>) -> Result<String>;

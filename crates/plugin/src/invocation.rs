@@ -48,6 +48,7 @@ fn is_forwarded(name: &str) -> bool {
             | variables::KUBECONFIG
             | variables::CERT_FILE
             | variables::CERT_DIR
+            | variables::SESSION_BUS
             // Rancher, its Terraform provider and its CLI.
             | "KUBECRED_RANCHER_SERVER"
             | "KUBECRED_RANCHER_CACERTS"
@@ -70,6 +71,7 @@ fn is_forwarded(name: &str) -> bool {
     is_secret
         || is_setting
         || variables::PROXY.contains(&name)
+        || variables::DISPLAY.contains(&name)
         || variables::NO_PROXY.contains(&name)
         || variables::USER_HOME.contains(&name)
         || variables::WINDOWS_HOME.contains(&name)

@@ -1,11 +1,11 @@
 //! The messages between the daemon and `kubecred desktop`, which shows notifications and dialogs.
 //!
 //! The daemon writes one [`DesktopRequest`] to that process's stdin as a line of JSON, and closes
-//! stdin to withdraw it. For a question, the process prints an [`Answer`].
+//! stdin to withdraw it. At its end, the process prints an [`Answer`].
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
+use crate::{Label, Secret, Timestamp};
 
 /// The hidden command of `kubecred` that the daemon starts.
 pub const COMMAND: &str = "desktop";
@@ -58,9 +58,13 @@ pub enum Answer {
 /// A login that is missing or about to end.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LoginNotice {
-    pub server: String,
+    pub label: Label,
     /// `None` if there is no login.
     pub ends_at: Option<Timestamp>,
     /// The command with which a person makes the login. It is only shown.
     pub command: Option<String>,
+    /// The login's parameters in the latest call that used it, as JSON in its source's own form.
+    pub params: Option<Secret>,
+    /// The trust settings of the account's last login.
+    pub saved_trust: Option<String>,
 }

@@ -11,6 +11,10 @@ pub const NOTIFY: &str = "KUBECRED_NOTIFY";
 pub const POLICY: &str = "KUBECRED_POLICY";
 /// The system-wide `config.toml`, in place of the one beside the system's policy file.
 pub const SYSTEM_CONFIG: &str = "KUBECRED_SYSTEM_CONFIG";
+/// Set for the daemon: the user's `config.toml`, which the daemon's `KUBECRED_HOME` would hide.
+pub const USER_CONFIG: &str = "KUBECRED_USER_CONFIG";
+/// Set for `kubecred desktop`: a caller's session bus, for when the daemon's has no desktop.
+pub const CALLER_BUS: &str = "KUBECRED_CALLER_BUS";
 /// Set by `kubecred run`: the folder of its private daemon.
 pub const JOB: &str = "KUBECRED_JOB";
 /// Set by `kubecred export` and `kubecred ssh`: the folder with the exported files.
@@ -44,15 +48,7 @@ pub const CI_JOBS: [(&str, &[&str]); 6] = [
     ("jenkins", &["BUILD_TAG"]),
 ];
 
-/// The only variables that the daemon inherits from the process that starts it: its own settings,
-/// and what the keyring and desktop notifications need.
-pub const DAEMON_INHERITS: [&str; 8] = [
-    STORE,
-    LOG,
-    NOTIFY,
-    POLICY,
-    "HOME",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "XDG_RUNTIME_DIR",
-    "SYSTEMROOT",
-];
+pub const SESSION_BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
+/// What a window needs to appear on a Linux desktop. None of these names a program.
+pub const DISPLAY: [&str; 5] =
+    ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP"];

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kubecred_protocol::{
-    BatchValidity, Issued, Lease, Login, Result, Revocation, RevocationAttempt, Timestamp, Validity,
+    BatchValidity, Issued, Lease, Login, Result, Revocation, RevocationAttempt, Secret, Timestamp,
+    Validity,
 };
 
 use crate::TaskContext;
@@ -55,6 +56,9 @@ pub trait CheckBatch: Send + Sync {
 pub trait InteractiveLogin: Any + Send + Sync {
     /// The arguments of the `kubecred login` command that makes this login. They hold no secret.
     fn login_arguments(&self) -> Vec<String>;
+
+    /// The parameters from which a notification's "Log in" button makes this login.
+    fn to_json(&self) -> Secret;
 }
 
 /// Logs in from the daemon, with a secret that the caller supplied.

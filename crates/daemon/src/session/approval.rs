@@ -55,7 +55,9 @@ pub async fn obtain(session: &mut Session, access: Access, is_requested: bool) -
     if !is_remote(&session.peer)
         && let Some(question) = held_question(session)
     {
-        let answer = ask_on_desktop(question, DESKTOP_TIMEOUT).await;
+        let caller =
+            session.agent.state.update(|state, _| state.requests.desktop_variables.clone());
+        let answer = ask_on_desktop(question, caller, DESKTOP_TIMEOUT).await;
         match answer.inspect_err(|_| session.release_lock(None))? {
             Answer::NoDesktop => {}
             answer => return answer_question(session, &AnswerQuestion(answer)),

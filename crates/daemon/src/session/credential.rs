@@ -41,6 +41,7 @@ pub async fn get_credential(
     let request = agent.parser.derive_stored_keys(request).await;
     let new_job_login = agent.state.update(|state, now| {
         state.record_use(now, &request, &caller);
+        state.requests.desktop_variables.update(&invocation);
         let Some(LoginKey::Unattended(key)) = request.spec.login else { return None };
         state.lifecycle.view().login(&key).is_none().then_some(key)
     });

@@ -55,6 +55,7 @@ pub async fn submit_login(session: &mut Session, message: SubmitLogin) -> Result
     }
     session.agent.state.update(|state, now| {
         state.requests.caller_settings.insert(key, settings);
+        state.requests.desktop_variables.update(&invocation);
         state.requests.login_commands.extend(command.map(|command| (key, command)));
         state.failures.forget_account(&label);
         if let Some(source) = session.agent.sources.named(&label.source)

@@ -154,4 +154,8 @@ impl InteractiveLogin for FakeSource {
     fn login_arguments(&self) -> Vec<String> {
         vec!["fake".into()]
     }
+
+    fn to_json(&self) -> kubecred_protocol::Secret {
+        "null".into()
+    }
 }

@@ -72,7 +72,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
             completion::print_for_bash(definition::command(&sources), &line, &word)?;
         }
         Command::Man { folder } => manual::write_pages(definition::command(&sources), &folder)?,
-        Command::Desktop => desktop::run()?,
+        Command::Desktop => desktop::run(login::run_for_button)?,
         Command::Renew => credential::renew()?,
         Command::Browse { address } => terminal::browse(&address)?,
     }

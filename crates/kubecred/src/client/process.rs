@@ -8,9 +8,12 @@ use std::{env, thread};
 use kubecred_daemon::{check_store_opens, is_listening, resume_daemon};
 use kubecred_os::{FileLock, Refusal, detach};
 use kubecred_protocol::requests::{GetDaemonStatus, Stop};
-use kubecred_protocol::{Connection, ConnectionError, Error, Paths, Result, file_error, variables};
+use kubecred_protocol::{
+    Connection, ConnectionError, Error, Paths, Result, file_error, path_variable, variables,
+};
 
 use super::wait_notice::WaitNotice;
+use crate::config::user_config_path;
 use crate::installation::own_program;
 
 /// Long enough for the user to answer a keyring's unlock dialog.
@@ -18,6 +21,30 @@ const START_TIMEOUT: Duration = Duration::from_mins(1);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Time for a resumed daemon to listen again.
 const RESUME_DELAY: Duration = Duration::from_millis(200);
+
+/// With those of the display, the only variables that the daemon inherits: its own settings, what
+/// the keyring needs, and what the "Log in" button needs to find and run the person's browser.
+const INHERITED_VARIABLES: &[&str] = &[
+    variables::STORE,
+    variables::LOG,
+    variables::NOTIFY,
+    variables::SESSION_BUS,
+    "HOME",
+    "PATH",
+    "LANG",
+    "BROWSER",
+    "KUBECRED_BROWSER",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_DATA_DIRS",
+    "KDE_SESSION_VERSION",
+    "SYSTEMROOT",
+    "USERPROFILE",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "ProgramFiles",
+    "ProgramFiles(x86)",
+];
 
 /// Whether `KUBECRED_DAEMON` forbids starting a daemon.
 pub fn daemon_is_off() -> Result<bool> {
@@ -49,16 +76,17 @@ fn spawn_daemon(paths: &Paths, notice: &WaitNotice) -> Result<()> {
     // The daemon must choose the same paths as this process, even if they are temporary.
     let temporary = std::path::absolute(env::temp_dir()).unwrap_or_else(|_| env::temp_dir());
     command.env(if cfg!(windows) { "TMP" } else { "TMPDIR" }, temporary);
-    for name in variables::DAEMON_INHERITS {
+    for name in INHERITED_VARIABLES.iter().chain(&variables::DISPLAY) {
         if let Some(value) = env::var_os(name) {
             command.env(name, value);
         }
     }
     // The daemon runs in the file system's root, so that it keeps no folder from being unmounted.
-    // The policy's path must therefore be absolute.
-    if let Some(policy) = kubecred_protocol::path_variable(variables::POLICY) {
-        command.env(variables::POLICY, policy);
+    // These paths must therefore be absolute.
+    for name in [variables::POLICY, variables::SYSTEM_CONFIG] {
+        command.envs(path_variable(name).map(|path| (name, path)));
     }
+    command.envs(user_config_path().map(|path| (variables::USER_CONFIG, path)));
     command.current_dir(paths.root().ancestors().last().unwrap_or(paths.root()));
     let child = detach(&mut command).stdout(Stdio::piped()).spawn();
     let mut child = child.map_err(|error| failed(&error))?;

@@ -109,7 +109,10 @@ fn inherited(server: &Server, own: &ConfigFile, system: &ConfigFile) -> ServerCo
     choices
 }
 
-fn own_path() -> Option<PathBuf> {
+pub fn own_path() -> Option<PathBuf> {
+    if let Some(path) = path_variable(variables::USER_CONFIG) {
+        return Some(path);
+    }
     let folder = match path_variable(variables::HOME) {
         Some(home) => home.join("config"),
         None => directories::ProjectDirs::from("", "", "kubecred")?.config_dir().to_owned(),

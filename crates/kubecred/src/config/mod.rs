@@ -11,6 +11,6 @@ mod name_template;
 mod properties;
 mod server_config;
 
-pub use layers::{Config, resolve_server};
+pub use layers::{Config, own_path as user_config_path, resolve_server};
 pub use name_template::{NameParts, NameTemplate};
 pub use server_config::{Alias, ServerConfig};

@@ -1,11 +1,15 @@
 //! Notifications on Linux, through the session bus's `org.freedesktop.Notifications`.
 
 use std::collections::HashMap;
+use std::env;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use kubecred_protocol::variables;
+use zbus::address::Transport;
+use zbus::connection::Builder;
 use zbus::zvariant::Value;
-use zbus::{Connection, Message, Proxy};
+use zbus::{Address, Message, Proxy};
 
 use super::notification::{Buttons, Notification, Outcome};
 
@@ -24,9 +28,7 @@ const DEFAULT_EXPIRY: i32 = -1;
 const CLOSED_BY_EXPIRY: u32 = 1;
 
 pub async fn show(notification: &Notification, withdrawn: impl Future<Output = ()>) -> Outcome {
-    let Ok(Ok(server)) = tokio::time::timeout(SERVER_TIMEOUT, Server::connect()).await else {
-        return Outcome::NoDesktop;
-    };
+    let Some(server) = Server::find().await else { return Outcome::NoDesktop };
     if notification.buttons == Buttons::AllowOrDeny && !server.supports("actions") {
         return Outcome::NoDesktop;
     }
@@ -40,8 +42,23 @@ struct Server {
 }
 
 impl Server {
-    async fn connect() -> zbus::Result<Self> {
-        let bus = Connection::session().await?;
+    /// The server on this process's own bus, or else on that of the daemon's caller.
+    async fn find() -> Option<Self> {
+        let caller = env::var(variables::CALLER_BUS).ok().and_then(|text| text.parse().ok());
+        // An address of another kind can name a program to run, or another host.
+        let is_socket = |address: &Address| matches!(address.transport(), Transport::Unix(_));
+        for address in [Address::session().ok(), caller.filter(is_socket)].into_iter().flatten() {
+            if let Ok(Ok(server)) =
+                tokio::time::timeout(SERVER_TIMEOUT, Self::connect(address)).await
+            {
+                return Some(server);
+            }
+        }
+        None
+    }
+
+    async fn connect(address: Address) -> zbus::Result<Self> {
+        let bus = Builder::address(address)?.build().await?;
         let reply =
             bus.call_method(Some(SERVICE), PATH, Some(SERVICE), "GetCapabilities", &()).await?;
         // With the server's unique name, neither another program's signal nor that of a restarted
@@ -67,7 +84,7 @@ impl Server {
         let mut signals = self.proxy.receive_all_signals().await?;
         let actions = self.actions(notification.buttons);
         let id = self.notify(notification, &actions).await?;
-        if actions.is_empty() {
+        if !self.supports("actions") {
             return Ok(Outcome::Unanswered);
         }
         let answered = async {
@@ -76,7 +93,8 @@ impl Server {
                     return outcome;
                 }
             }
-            Outcome::Unanswered
+            // The bus has ended with the desktop session.
+            Outcome::NoDesktop
         };
         let outcome = tokio::select! {
             outcome = answered => outcome,
@@ -107,7 +125,7 @@ impl Server {
             // A program waits for the answer, so "do not disturb" must not hide the question.
             hints.insert("urgency", Value::from(URGENCY_CRITICAL));
         }
-        let expiry = if actions.is_empty() { DEFAULT_EXPIRY } else { NEVER_EXPIRES };
+        let expiry = if self.supports("actions") { NEVER_EXPIRES } else { DEFAULT_EXPIRY };
         let (title, body) = (&notification.title, self.body(notification));
         let arguments = ("kubecred", 0_u32, "dialog-password", title, body, actions, hints, expiry);
         self.proxy.call("Notify", &arguments).await

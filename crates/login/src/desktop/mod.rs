@@ -8,6 +8,7 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 mod notification;
+mod prompter;
 #[cfg(windows)]
 mod windows;
 mod wording;
@@ -17,6 +18,7 @@ pub use linux::show;
 #[cfg(target_os = "macos")]
 pub use macos::show;
 pub use notification::{Buttons, Notification, Outcome};
+pub use prompter::DesktopPrompter;
 #[cfg(windows)]
 pub use windows::show;
-pub use wording::{login_notification, question_notification};
+pub use wording::{failure_notification, login_notification, question_notification};

@@ -40,7 +40,7 @@ pub enum Outcome {
     Accepted,
     /// The person chose another button, or closed the notification.
     Declined,
-    /// The notification expired, was withdrawn, or has no button to wait for.
+    /// The notification expired, was withdrawn, or cannot be answered on this desktop.
     Unanswered,
     NoDesktop,
 }

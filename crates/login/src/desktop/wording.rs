@@ -1,13 +1,15 @@
 //! The words of each notification.
 
 use kubecred_protocol::desktop::{GuardedAction, LoginNotice, Question};
-use kubecred_protocol::{Timestamp, printable};
+use kubecred_protocol::{Error, Timestamp, printable};
+use kubecred_sources::DEFAULT_ACCOUNT;
 
 use super::notification::{Buttons, Notification};
 
 /// In characters. A longer name could push the other lines out of a notification.
 const MAX_NAME_LENGTH: usize = 40;
 const MAX_VALUE_LENGTH: usize = 100;
+const MAX_COMMAND_LENGTH: usize = 200;
 
 /// The facts that kubecred knows come before those that the caller can choose.
 pub fn question_notification(question: &Question) -> Notification {
@@ -41,20 +43,49 @@ pub fn question_notification(question: &Question) -> Notification {
     }
 }
 
-pub fn login_notification(notice: &LoginNotice, now: Timestamp) -> Notification {
-    let server = shorten(&notice.server, MAX_VALUE_LENGTH);
+pub fn login_notification(notice: &LoginNotice, buttons: Buttons, now: Timestamp) -> Notification {
+    let login = login_name(notice);
     let title = match notice.ends_at {
         Some(end) => {
             let minutes = end.since(now).as_secs().div_ceil(60);
-            format!("Your login to {server} ends in {minutes} min")
+            format!("Your login to {login} ends in {minutes} min")
         }
-        None => format!("A login to {server} is needed"),
+        None => format!("A login to {login} is needed"),
     };
-    let line = match &notice.command {
-        Some(command) => format!("Run: {}", one_line(command)),
-        None => "Run `kubecred status` for more.".to_owned(),
+    let reason = match notice.ends_at {
+        Some(_) => "Log in again to keep your programs working.",
+        None => "A program cannot reach its cluster until you log in.",
     };
-    Notification { title, lines: vec![line], buttons: Buttons::None }
+    Notification { title, lines: vec![reason.to_owned(), command_line(notice)], buttons }
+}
+
+/// For a login that the "Log in" button started.
+pub fn failure_notification(notice: &LoginNotice, buttons: Buttons, error: &Error) -> Notification {
+    let mut lines = vec![format!("Error: {}", one_line(&error.message))];
+    lines.extend(error.hint.iter().map(|hint| format!("Hint: {}", one_line(hint))));
+    lines.push(command_line(notice));
+    Notification { title: format!("The login to {} failed", login_name(notice)), lines, buttons }
+}
+
+pub(super) fn instruction_notification(line: &str) -> Notification {
+    let title = "Finish the login in your browser".to_owned();
+    Notification { title, lines: vec![one_line(line)], buttons: Buttons::None }
+}
+
+fn login_name(notice: &LoginNotice) -> String {
+    let server = shorten(&notice.label.server, MAX_VALUE_LENGTH);
+    match notice.label.account.as_str() {
+        DEFAULT_ACCOUNT => server,
+        account => format!("{server} (account {})", shorten(account, MAX_NAME_LENGTH)),
+    }
+}
+
+fn command_line(notice: &LoginNotice) -> String {
+    match notice.command.as_deref().map(one_line) {
+        // A command that holds a certificate, or several addresses, would fill the screen.
+        Some(command) if command.len() <= MAX_COMMAND_LENGTH => format!("On a terminal: {command}"),
+        _ => "On a terminal, any kubectl command starts the login.".to_owned(),
+    }
 }
 
 /// Text that cannot pose as another line, through a line break or a run of spaces that wraps.

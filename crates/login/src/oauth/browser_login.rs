@@ -67,7 +67,8 @@ impl BrowserLogin<'_> {
         let device =
             start_device_authorization(self.client, endpoint, parameters, uses_pkce).await?;
         self.show_url("in a browser, on any machine", &device.verification_url);
-        self.prompter.show(&format!("The code to enter or confirm there is {}", device.user_code));
+        self.prompter
+            .show_required(&format!("The code to enter or confirm there is {}", device.user_code));
         let _spinner = self.prompter.spinner("Waiting for the browser");
         let tokens = poll_device_tokens(self.client, &device, self.timeout).await?;
         tokens.ok_or_else(|| self.timeout_error())

@@ -9,8 +9,8 @@ use kubecred_sources::{Feature, Policy};
 
 use crate::window::{find_browsers, has_display};
 
-/// The key of the reason why no window could be opened, in the details of a login that fell back
-/// to `paste`. Nobody chose that flow, so the next login tries the window again.
+/// The key of the reason why a login fell back to its flow: to `paste` with no window, or to
+/// `window` with no terminal. Nobody chose that flow, so the next login does not repeat it.
 pub const FALLBACK_DETAIL: &str = "flow_reason";
 
 pub fn flow_detail(flow: AuthFlow) -> (String, String) {

@@ -18,11 +18,11 @@ use super::session::{USERNAME_DETAIL, login_after_browser_flow, person_login, ty
 use super::trust::Connector;
 use super::window::{self, WindowLogin};
 use super::{azure, issuer, password, rancher_cli, saml, time_limit};
-use crate::LoginContext;
+use crate::{LoginContext, NoPrompter};
 
 pub async fn log_in(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> Result<Login> {
     let login = authenticate(params, context).await?;
-    match time_limit::requested(params, context.defaults) {
+    match time_limit::requested(params, context) {
         Some(limit) => time_limit::apply(login, limit),
         None => Ok(login),
     }
@@ -56,7 +56,16 @@ async fn authenticate(
         reuses_last: params.reuses_defaults,
         has_password: options.stdin_secret.is_some(),
     };
-    if let Some(flow) = provider_independent_flow(params, context) {
+    let flow = provider_independent_flow(params, context);
+    if context.prompter.is_desktop() && !runs_in_own_browser(flow, &choice, &providers) {
+        let provider = choice.without_asking(providers)?;
+        let mut details = provider.as_ref().map(provider_details).unwrap_or_default();
+        if flow != Some(AuthFlow::Window) {
+            details.insert(FALLBACK_DETAIL.into(), "there was no terminal".into());
+        }
+        return log_in_with_flow(params, &client, AuthFlow::Window, details, context).await;
+    }
+    if let Some(flow) = flow {
         // The person picks the provider in the browser, so it is not asked for here.
         let details = choice.without_asking(providers)?.as_ref().map(provider_details);
         if flow == AuthFlow::Paste && options.provider_flags.auth_flow.is_none() {
@@ -71,6 +80,20 @@ async fn authenticate(
             .hint("add --password-stdin, or leave out --username to log in with a browser"));
     }
     log_in_at_provider(params, &client, &provider, context).await
+}
+
+/// Whether the login needs only the person's own browser, and neither a prompt nor the window.
+fn runs_in_own_browser(
+    flow: Option<AuthFlow>,
+    choice: &ProviderChoice<'_>,
+    providers: &[Provider],
+) -> bool {
+    if let Some(flow) = flow {
+        return flow == AuthFlow::Issuer;
+    }
+    let protocol =
+        choice.choose(providers.to_vec(), &NoPrompter).map(|provider| provider.protocol());
+    matches!(protocol, Ok(ProviderProtocol::Saml | ProviderProtocol::AzureAd))
 }
 
 /// Offers a token that Rancher's CLI has saved, on a first login whose flags do not say how to
@@ -208,6 +231,9 @@ async fn log_in_with_window(
         WindowLogin::Finished(login) => return Ok(*login),
         WindowLogin::NoWindow(error) => error,
     };
+    if context.prompter.is_desktop() {
+        return Err(error);
+    }
     if params.options.provider_flags.auth_flow == Some(AuthFlow::Window) {
         return Err(window::offer_other_flows(error));
     }

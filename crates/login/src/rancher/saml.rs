@@ -17,7 +17,10 @@ pub async fn log_in(
     prompter
         .show(&format!("Log in to {server} with {} in a browser, on any machine:", provider.id));
     prompter.show(&format!("  {page}"));
-    prompter.show(&format!("If the page shows a request id, it must be {}.", handoff.request_id));
+    prompter.show_required(&format!(
+        "If the page shows a request id, it must be {}.",
+        handoff.request_id
+    ));
     prompter.open_browser(page.as_str());
     let _spinner = prompter.spinner("Waiting for the browser");
     wait_for_saml_token(client, provider, &handoff, prompter.timeout()).await?.ok_or_else(|| {

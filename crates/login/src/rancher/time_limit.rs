@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
-use kubecred_protocol::{Error, Login, LoginDefaults, Replacement, Result, Timestamp};
+use kubecred_protocol::{Error, Login, Replacement, Result, Timestamp};
 use kubecred_sources::rancher::StoredRancherLogin;
 use kubecred_sources::rancher::login::InteractiveRancherLogin;
+
+use crate::LoginContext;
 
 /// The key of the limit, in seconds, in a login's details.
 const LIMIT_DETAIL: &str = "limit_seconds";
 
-/// The limit of `--for`. A login that kubectl starts has no flags, and keeps the last login's limit.
-pub fn requested(params: &InteractiveRancherLogin, defaults: &LoginDefaults) -> Option<Duration> {
-    if !params.reuses_defaults {
+/// The limit of `--for`. A login that kubectl or a notification starts has no flags, and keeps the
+/// last login's limit.
+pub fn requested(params: &InteractiveRancherLogin, context: &LoginContext<'_>) -> Option<Duration> {
+    if !params.reuses_defaults && !context.prompter.is_desktop() {
         return params.options.time_limit;
     }
-    defaults.details.get(LIMIT_DETAIL)?.parse().ok().map(Duration::from_secs)
+    context.defaults.details.get(LIMIT_DETAIL)?.parse().ok().map(Duration::from_secs)
 }
 
 /// Makes the login end `limit` from now at the latest. The daemon then replaces its token, which

@@ -11,6 +11,7 @@ use clap::{ArgAction, ValueEnum};
 use kubecred_api::http::Trust;
 use kubecred_api::oauth::normalize_issuer_url;
 use kubecred_protocol::{Invocation, Result, Secret};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::flags::parse_non_empty;
@@ -52,7 +53,7 @@ impl OptionalBool for clap::Arg {
     }
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Args, Serialize, Deserialize)]
 pub struct OidcFlags {
     /// The issuer's URL, as the API server is configured with it
     #[arg(long, value_name = "URL", value_parser = parse_issuer_url, required_unless_present = "ci")]
@@ -94,7 +95,7 @@ pub struct OidcFlags {
     _ignored: IgnoredFlags,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub enum GrantType {
     #[default]
     #[value(alias = "auto")]
@@ -104,7 +105,7 @@ pub enum GrantType {
     ClientCredentials,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub enum PkceMethod {
     Auto,
     #[value(name = "S256")]
@@ -112,10 +113,10 @@ pub enum PkceMethod {
     No,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExtraParameters(pub Vec<(String, String)>);
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Args, Serialize, Deserialize)]
 pub struct BrowserFlags {
     /// Where to wait for the browser, on loopback [default: 127.0.0.1:8000,127.0.0.1:18000]
     #[arg(long, value_name = "ADDRESS,...", value_delimiter = ',', value_parser = parse_loopback)]
@@ -140,7 +141,7 @@ pub struct BrowserFlags {
     pub authentication_timeout_sec: Option<u64>,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Args, Serialize, Deserialize)]
 pub struct TlsFlags {
     /// A PEM file with the issuer's CA certificate
     #[arg(long, value_name = "FILE")]
@@ -153,7 +154,7 @@ pub struct TlsFlags {
     pub insecure_skip_tls_verify: bool,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Args, Serialize, Deserialize)]
 pub struct JobFlags {
     /// Use the CI job's identity token
     #[arg(long, conflicts_with_all = ["oidc_issuer_url", "oidc_client_id", "grant_type"])]
@@ -167,7 +168,7 @@ pub struct JobFlags {
 }
 
 /// kubelogin's cache and log flags, which are accepted and have no effect.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Args, Serialize, Deserialize)]
 struct IgnoredFlags {
     #[arg(long, hide = true, value_parser = ["auto", "disk", "keyring", "none"])]
     token_cache_storage: Option<String>,

@@ -102,7 +102,7 @@ impl Source for Oidc {
 }
 
 /// A request for the token of a user who logs in with a browser.
-fn user_request(params: OidcParams, min_ttl: Duration) -> CredentialRequest {
+pub fn user_request(params: OidcParams, min_ttl: Duration) -> CredentialRequest {
     // Each login has exactly one lease, and the lifecycle never issues a lease twice at once. So
     // two tasks can never spend the same refresh token.
     let login_key = params.identity_key().part("login").finish();

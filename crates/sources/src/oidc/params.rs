@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use kubecred_api::http::{ConnectionConfig, HttpPool, NetworkConfig, Trust};
 use kubecred_api::oauth::Issuer;
 use kubecred_protocol::{ErrorKind, Invocation, Key, KeyBuilder, Label, Result, Secret};
+use serde::{Deserialize, Serialize};
 
 use super::client_secret::client_secret;
 use super::flags::{GrantType, NAME, OidcFlags};
 use crate::flags::value_name;
 use crate::{DEFAULT_ACCOUNT, InteractiveLogin, network_config};
 
+#[derive(Serialize, Deserialize)]
 pub struct OidcParams {
     pub issuer_url: String,
     pub client_id: String,
@@ -103,6 +105,10 @@ impl OidcParams {
 }
 
 impl InteractiveLogin for OidcParams {
+    fn to_json(&self) -> Secret {
+        crate::to_json(self)
+    }
+
     /// The equivalent command line, with absolute paths and without the client secret.
     fn login_arguments(&self) -> Vec<String> {
         let OidcFlags { browser, tls, grant_type, account, .. } = &self.flags;

@@ -59,15 +59,15 @@ pub struct ProviderFlags {
     pub auth_flow: Option<AuthFlow>,
     /// With the window flow: keep the browser's profile for the next login, until `logout`
     #[arg(long)]
-    #[serde(skip)]
+    #[serde(default)]
     pub keep_browser_profile: bool,
     /// With the issuer flow: the id of a client of Rancher's OIDC provider
     #[arg(long, value_name = "ID", value_parser = parse_non_empty)]
-    #[serde(skip)]
+    #[serde(default)]
     pub oidc_client_id: Option<String>,
     #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
     #[arg(help = "That client's secret; KUBECRED_OIDC_CLIENT_SECRET[_FILE] hides it from ps")]
-    #[serde(skip)]
+    #[serde(default)]
     pub oidc_client_secret: Option<Secret>,
     // `kubecred oidc` takes this. A secret that is not given is always asked for here.
     #[arg(long, hide = true)]

@@ -14,7 +14,7 @@ use crate::output;
 /// A login in progress. It holds one account's login lock until it is finished or dropped.
 pub struct Attempt {
     client: DaemonClient,
-    request: CredentialRequest,
+    pub request: CredentialRequest,
     /// What the account's last login used.
     pub previous: LoginDefaults,
     /// The patterns of the new login's guard.

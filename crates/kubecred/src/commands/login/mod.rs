@@ -2,6 +2,7 @@
 
 mod alias;
 mod attempt;
+mod button;
 mod default_login;
 mod other_user;
 mod saved_options;
@@ -25,6 +26,7 @@ use crate::client::{DaemonClient, GuardFlags, discard_request};
 use crate::client::{RancherAccount, UserChange};
 use crate::config::{Alias, Config, resolve_server};
 use crate::kubeconfig;
+use crate::offered_login::OfferedLogin;
 use crate::output;
 use crate::terminal::Terminal;
 use attempt::Attempt;
@@ -156,6 +158,16 @@ pub fn run(mut arguments: Arguments, matches: &ArgMatches) -> Result<()> {
 pub fn run_for_source(mut arguments: Vec<String>, guard_flags: &GuardFlags) -> Result<()> {
     arguments.retain(|word| !GuardFlags::is_flag(word));
     log_in_for(&current_invocation(&arguments), guard_flags)
+}
+
+/// The login of a notification's "Log in" button.
+pub fn run_for_button(login: OfferedLogin, prompter: &dyn Prompter) -> Result<()> {
+    match login {
+        OfferedLogin::Rancher(options) => {
+            log_in_with_config(*options, None, &GuardFlags::default(), prompter).map(drop)
+        }
+        OfferedLogin::Oidc(params) => button::log_in_to_oidc(*params, prompter),
+    }
 }
 
 fn log_in_for(invocation: &Invocation, guard_flags: &GuardFlags) -> Result<()> {

@@ -35,6 +35,11 @@ impl AccountChoice<'_> {
         mut attempt: Attempt,
         find_change: impl Fn(&LoginDefaults) -> Option<UserChange>,
     ) -> Result<Attempt> {
+        if self.prompter.is_desktop()
+            && let Some(change) = find_change(&attempt.previous)
+        {
+            return Err(refusal(&change));
+        }
         while !self.may_replace
             && self.prompter.can_prompt()
             && let Some(change) = find_change(&attempt.previous)
@@ -70,6 +75,12 @@ impl AccountChoice<'_> {
             }
         }
     }
+}
+
+/// A browser may be logged in as somebody else, and a notification's button cannot ask about that.
+pub fn refusal(UserChange { old, new }: &UserChange) -> Error {
+    Error::permanent(format!("you logged in as {new}, but this account is that of {old}"))
+        .hint(format!("log in as {old}, or change the account's user on a terminal"))
 }
 
 /// The change of user that `--username` shows, before any password is typed.

@@ -21,6 +21,10 @@ impl InteractiveLogin for InteractiveRancherLogin {
     fn login_arguments(&self) -> Vec<String> {
         self.options.to_arguments()
     }
+
+    fn to_json(&self) -> Secret {
+        crate::to_json(&(&self.options.flags, &self.options.provider_flags))
+    }
 }
 
 pub struct LoginOptions {
