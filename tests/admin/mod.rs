@@ -6,6 +6,7 @@ mod listing;
 mod paging;
 mod revoke;
 mod rights;
+mod rollout;
 mod set;
 mod site;
 mod sparing;

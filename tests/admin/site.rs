@@ -22,6 +22,7 @@ pub struct Site<'a> {
     /// Logged in as `admin`. The kubeconfig's context `lab` reaches the API server directly.
     pub person: Person,
     pub rancher: Rancher,
+    pub administrator: User,
     pub ann: User,
     pub bob: User,
     pub lab: &'a Lab,
@@ -42,7 +43,7 @@ pub fn with_site(generation: Generation, test: impl FnOnce(&Site<'_>)) {
     person.write_kubeconfig(&std::fs::read_to_string(lab.admin_kubeconfig()).unwrap());
     person.login(&rancher, &admin);
     wait_until("the login to have one token", PATIENCE, || rancher.tokens().len() == 1);
-    let site = Site { person, rancher, ann, bob, lab: &lab };
+    let site = Site { person, rancher, administrator: admin, ann, bob, lab: &lab };
     test(&site);
     // The store rightly holds the administrator's own tokens, but nobody else's.
     let own = site.rancher.tokens().into_iter().filter(|token| token.user == "admin");
