@@ -1,6 +1,8 @@
-//! Matching names against patterns in which `*` and `?` are wildcards.
+//! Matching names against many patterns.
 
 use std::collections::HashMap;
+
+use kubecred_protocol::matches_glob;
 
 /// A list of patterns, in which finding those that match a name does not try each one.
 #[derive(Clone, Default)]
@@ -32,27 +34,6 @@ impl Patterns {
     }
 }
 
-pub fn matches_glob(pattern: &str, text: &str) -> bool {
-    if !pattern.contains(['*', '?']) {
-        return pattern == text;
-    }
-    let characters: Vec<char> = text.chars().collect();
-    // `matched[n]` is whether the pattern so far matches the first n characters.
-    let mut matched = vec![false; characters.len() + 1];
-    matched[0] = true;
-    for symbol in pattern.chars() {
-        if symbol == '*' {
-            (1..matched.len()).for_each(|n| matched[n] |= matched[n - 1]);
-        } else {
-            for n in (1..matched.len()).rev() {
-                matched[n] = matched[n - 1] && (symbol == '?' || symbol == characters[n - 1]);
-            }
-            matched[0] = false;
-        }
-    }
-    matched[characters.len()]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -68,17 +49,6 @@ mod tests {
             found.sort_unstable();
             expected.sort_unstable();
             assert_eq!(found, expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_pattern_covers_the_whole_name() {
-        for (pattern, text) in [("*", ""), ("p*-eu", "prod-eu-eu"), ("生?", "生產"), ("a**", "a")]
-        {
-            assert!(matches_glob(pattern, text), "{pattern} {text}");
-        }
-        for (pattern, text) in [("prod", "prod-eu"), ("*-eu", "a-eu2"), ("?", ""), ("", "a")] {
-            assert!(!matches_glob(pattern, text), "{pattern} {text}");
         }
     }
 }

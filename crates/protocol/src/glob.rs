@@ -1,6 +1,9 @@
 //! Matching names against patterns in which `*` and `?` are wildcards.
 
 pub fn matches_glob(pattern: &str, text: &str) -> bool {
+    if !pattern.contains(['*', '?']) {
+        return pattern == text;
+    }
     let characters: Vec<char> = text.chars().collect();
     // `matched[n]` is whether the pattern so far matches the first n characters.
     let mut matched = vec![false; characters.len() + 1];

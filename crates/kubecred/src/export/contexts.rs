@@ -8,14 +8,13 @@ use kubecred_api::http::Trust;
 use kubecred_api::kubernetes::ClusterEndpoint;
 use kubecred_api::rancher::Server;
 use kubecred_kubeconfig::{Cluster, Impersonation, Kubeconfig};
-use kubecred_protocol::{Credential, Error, Result};
+use kubecred_protocol::{Credential, Error, Result, matches_glob};
 use kubecred_sources::kube_context::{Authentication, PluginKind, kubeconfig_error};
 use kubecred_sources::parse_duration;
 use url::Url;
 
 use super::credential::{CredentialSource, new_export_id};
 use crate::exec_args::{TokenEntry, override_flag};
-use crate::glob::matches_glob;
 use crate::output;
 use crate::selected_context::{ContextFlags, SelectedContext};
 

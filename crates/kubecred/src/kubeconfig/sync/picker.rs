@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use kubecred_login::Prompter;
-use kubecred_protocol::Result;
+use kubecred_protocol::{Result, matches_glob};
 
 use super::filter::matches_any;
-use crate::glob::{Patterns, matches_glob};
+use crate::glob::Patterns;
 
 const MAX_ROWS: usize = 40;
 
