@@ -61,8 +61,14 @@ impl Gate {
         }
         let decision =
             enforcement::decide(&self.policy, &mut state.lifecycle, now, request, caller);
-        if let (Decision::Serve { lease, .. }, None) = (&decision, &request.parent) {
-            self.require_approval(state, now, request, Some(lease))?;
+        match (&decision, &request.parent) {
+            (_, Some(_)) => {}
+            (Decision::Serve { lease, .. }, None) => {
+                self.require_approval(state, now, request, Some(lease))?;
+            }
+            // A call that gets no token needs no approval. It extends one all the same, so that a
+            // running client is not asked again after an outage.
+            (_, None) => drop(self.require_approval(state, now, request, None)),
         }
         Ok(decision)
     }
