@@ -51,6 +51,21 @@ fn a_service_account_is_guarded_as_the_cluster_that_it_is_reached_through() {
 }
 
 #[test]
+fn wrap_keeps_no_copy_of_an_approved_token_for_another_session() {
+    let scene = scene(&["--confirm"]);
+    // With no printed expiry, `wrap` would keep the credential for minutes.
+    let print = r#"printf '{"apiVersion": "client.authentication.k8s.io/v1beta1",
+        "kind": "ExecCredential", "status": {"token": "%s"}}' "$token""#;
+    let call = plugin(&scene, CLUSTER);
+    scene.person.add_script("helper", &format!("token=$({call} -o token) && {print}"));
+    scene.person.write("key", "");
+    let wrap = ["wrap", "--key-file=key", "--", "helper"];
+    let shown = Shell::new(&scene.person).answer(&format!("kubecred {}", wrap.join(" ")), "y", 0);
+    assert_has(&shown, "ExecCredential");
+    assert_has(&scene.person.plugin(&wrap).failure().stderr, UNANSWERABLE);
+}
+
+#[test]
 fn a_renamed_cluster_stays_guarded() {
     let scene = scene(&["--confirm=prod"]);
     assert!(is_guarded(&scene, PROD));
@@ -102,10 +117,11 @@ fn an_empty_pattern_is_refused() {
 fn the_configuration_guards_a_login_from_the_next_one_on() {
     let scene = scene(&[]);
     let config = format!("[servers.\"{}\"]\nconfirm = [\"prod\"]\n", scene.rancher.host());
-    fs::write(scene.person.kubecred_home().join("config.toml"), config).unwrap();
+    fs::create_dir_all(scene.person.kubecred_home().join("config")).unwrap();
+    fs::write(scene.person.kubecred_home().join("config/config.toml"), config).unwrap();
     assert_has(&scene.person.kubecred(&["status"]).success().stdout, "from its next login");
     log_in(&scene, &[]);
-    fs::remove_file(scene.person.kubecred_home().join("config.toml")).unwrap();
+    fs::remove_file(scene.person.kubecred_home().join("config/config.toml")).unwrap();
     assert!(is_guarded(&scene, PROD));
     assert!(!is_guarded(&scene, &["--cluster", DEV]));
 }

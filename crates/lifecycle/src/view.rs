@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use kubecred_protocol::{
-    Details, ErrorKind, ExportedLease, IssuedIn, Key, Label, Lease, LeaseSpec, LeaseStatus, Login,
-    LoginDefaults, LoginEnd, LoginState, LoginStatus, Timestamp,
+    Credential, Details, ErrorKind, ExportedLease, IssuedIn, Key, Label, Lease, LeaseSpec,
+    LeaseStatus, Login, LoginDefaults, LoginEnd, LoginState, LoginStatus, Timestamp,
 };
 
 use crate::guards::Guards;
@@ -82,6 +82,14 @@ impl<'a> View<'a> {
     /// The cached lease, which may have expired.
     pub fn lease(self, key: &Key) -> Option<&'a Arc<Lease>> {
         Some(&self.leases.get(*key)?.token.as_ref()?.lease)
+    }
+
+    /// Whether a cached lease that no wrapped plugin printed has this credential.
+    pub fn has_issued(self, credential: &Credential) -> bool {
+        self.leases.iter().any(|(_, entry)| {
+            entry.unsaved_state.issued_in == Some(IssuedIn::Daemon)
+                && entry.token.as_ref().is_some_and(|token| token.lease.credential == *credential)
+        })
     }
 
     pub fn is_locked(self) -> bool {

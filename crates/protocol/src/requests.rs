@@ -154,6 +154,8 @@ pub struct SubmitLease(pub PluginResult);
 #[serde(rename_all = "snake_case")]
 pub enum PluginResult {
     Cache(Box<Lease>),
+    /// The lease's key is made from its credential, so only a caller that has it is served it.
+    CacheForHolder(Box<Lease>),
     /// The plugin's key changed while it ran, so the credential may be another identity's.
     DoNotCache,
     Failed(Error),

@@ -6,7 +6,7 @@ use kubecred_lifecycle::{RenewalDecision, SaveUrgency, TaskOutput};
 use kubecred_protocol::requests::{
     BeginRenewal, PluginResult, RenewalResponse, SubmitLease, SubmitLeaseResponse,
 };
-use kubecred_protocol::{Capabilities, Result, StoreKind, Timestamp, variables};
+use kubecred_protocol::{Capabilities, Lease, Result, StoreKind, Timestamp, variables};
 
 use super::credential::{caller, parse};
 use super::lock::{HeldLock, Session};
@@ -45,17 +45,29 @@ pub async fn submit_lease(
 ) -> Result<SubmitLeaseResponse> {
     let cacheable_after = Timestamp::now() + MIN_CACHED_LIFETIME;
     match (message.0, &session.lock) {
-        (PluginResult::Cache(lease), &Some(HeldLock::Plugin { task, .. }))
-            if lease.expires_at > cacheable_after =>
-        {
+        // The plugin has called kubecred itself. A cached copy would be served with no guard.
+        (PluginResult::Cache(lease), _) if is_own_credential(session, &lease) => {
+            session.release_lock(None);
+        }
+        (
+            PluginResult::Cache(lease) | PluginResult::CacheForHolder(lease),
+            &Some(HeldLock::Plugin { task, .. }),
+        ) if lease.expires_at > cacheable_after => {
             session.complete_plugin_task(task, Ok(TaskOutput::Issued(Box::new((*lease).into()))));
             session.unlock_after_success();
             // The credential works even if the save fails, and `status` reports that failure.
             let _ = session.agent.saver.save(SaveUrgency::Now).await;
             return Ok(SubmitLeaseResponse::Cached);
         }
-        (PluginResult::Cache(_) | PluginResult::DoNotCache, _) => session.release_lock(None),
+        (
+            PluginResult::Cache(_) | PluginResult::CacheForHolder(_) | PluginResult::DoNotCache,
+            _,
+        ) => session.release_lock(None),
         (PluginResult::Failed(error), _) => session.release_lock(Some(error)),
     }
     Ok(SubmitLeaseResponse::NotCached)
+}
+
+fn is_own_credential(session: &Session, lease: &Lease) -> bool {
+    session.agent.state.update(|state, _| state.lifecycle.view().has_issued(&lease.credential))
 }

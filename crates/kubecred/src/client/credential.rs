@@ -227,7 +227,7 @@ impl Call<'_> {
 
     /// Returns the lease if the daemon has not cached it.
     fn submit(&mut self, lease: Lease) -> Result<Option<Lease>> {
-        let message = SubmitLease(PluginResult::Cache(Box::new(lease.clone())));
+        let message = SubmitLease(PluginResult::CacheForHolder(Box::new(lease.clone())));
         match self.client.send(message)? {
             SubmitLeaseResponse::Cached => Ok(None),
             SubmitLeaseResponse::NotCached => Ok(Some(lease)),
