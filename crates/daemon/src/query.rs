@@ -16,7 +16,8 @@ pub async fn parse_query(
     agent: &Agent,
     query: SourceQuery,
 ) -> Result<(SourceQuery, Arc<CredentialRequest>)> {
-    let parse = move || Ok((query.login_request()?, query));
+    let sources = agent.sources.clone();
+    let parse = move || Ok((query.login_request(&sources)?, query));
     let (request, query) = agent.parser.file_reader.run(None, parse).await?;
     Ok((query, agent.parser.derive_stored_keys(request).await))
 }

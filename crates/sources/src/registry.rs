@@ -27,6 +27,8 @@ type CommandLine = Arc<(clap::ArgMatches, CommonFlags)>;
 pub struct Sources {
     list: Arc<[Box<dyn Source>]>,
     pub http: HttpPool,
+    /// Shares its caches with the one in `list`, so that a query does not read the kubeconfig again.
+    rancher: rancher::Rancher,
     /// Clients repeat the same few command lines, and parsing one is much of a warm call's work.
     command_lines: Arc<Mutex<HashMap<Key, CommandLine>>>,
 }
@@ -34,16 +36,23 @@ pub struct Sources {
 impl Sources {
     /// kubecred's own sources, in the order of `kubecred --help`.
     pub fn new() -> Self {
-        Self::from_list(vec![
-            Box::new(rancher::Rancher::default()),
+        let rancher = rancher::Rancher::default();
+        let sources = Self::from_list(vec![
+            Box::new(rancher.clone()),
             Box::new(service_account::ServiceAccount::default()),
             Box::new(oidc::Oidc::default()),
             Box::new(wrap::Wrap),
-        ])
+        ]);
+        Self { rancher, ..sources }
     }
 
     pub fn from_list(list: Vec<Box<dyn Source>>) -> Self {
-        Self { list: list.into(), http: HttpPool::default(), command_lines: Arc::default() }
+        Self {
+            list: list.into(),
+            http: HttpPool::default(),
+            rancher: rancher::Rancher::default(),
+            command_lines: Arc::default(),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &dyn Source> {
@@ -193,9 +202,9 @@ pub enum SourceQuery {
 
 impl SourceQuery {
     /// A request that names the login to use. No lease is issued for it.
-    pub fn login_request(&self) -> Result<CredentialRequest> {
+    pub fn login_request(&self, sources: &Sources) -> Result<CredentialRequest> {
         match self {
-            Self::Rancher(query) => query.login_request(),
+            Self::Rancher(query) => query.login_request(&sources.rancher.caches),
         }
     }
 

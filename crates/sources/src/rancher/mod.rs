@@ -44,9 +44,9 @@ use crate::{
 };
 use flags::TokenFlags;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rancher {
-    caches: request::Caches,
+    pub(crate) caches: request::Caches,
 }
 
 impl Source for Rancher {
@@ -125,7 +125,7 @@ impl Source for Rancher {
             return Ok(None);
         }
         let options = LoginOptions::new(server, LoginFlags::default(), ProviderFlags::default());
-        request::query_request(options, invocation).map(Some)
+        request::query_request(options, &self.caches, invocation).map(Some)
     }
 
     fn logout_needs_account_name(&self) -> bool {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flags::{LoginFlags, ProviderFlags, TokenFlags};
 use super::login::LoginOptions;
-use super::request::query_request;
+use super::request::{Caches, query_request};
 use super::stored_login::StoredRancherLogin;
 use crate::{CredentialRequest, TaskContext};
 
@@ -113,7 +113,7 @@ impl<O: Operation> Query<O> {
 }
 
 impl Query<AnyOperation> {
-    pub(crate) fn login_request(&self) -> Result<CredentialRequest> {
+    pub(crate) fn login_request(&self, caches: &Caches) -> Result<CredentialRequest> {
         let (flags, provider_flags) = match &self.operation {
             AnyOperation::CheckLogin(CheckLogin(flags, provider)) => {
                 (flags.clone(), provider.clone())
@@ -124,7 +124,7 @@ impl Query<AnyOperation> {
         };
         let flags = LoginFlags { account: self.account.clone(), ..flags };
         let options = LoginOptions::new(self.server.clone(), flags, provider_flags);
-        query_request(options, &self.invocation)
+        query_request(options, caches, &self.invocation)
     }
 
     pub(crate) fn guarded_action(&self) -> Option<&'static str> {

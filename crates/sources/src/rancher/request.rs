@@ -25,7 +25,7 @@ pub const UNSCOPED: &str = "(unscoped)";
 
 /// What the requests of one daemon share.
 #[derive(Clone, Default)]
-pub(super) struct Caches {
+pub(crate) struct Caches {
     endpoints: Arc<EndpointCache>,
     lease_limits: Arc<LeaseLimitCache>,
     pub proxy_urls: ProxyUrlCache,
@@ -54,9 +54,10 @@ pub(super) fn token_request(
 /// A request that only names the login which `kubecred token` would use. No lease is issued.
 pub(super) fn query_request(
     options: LoginOptions,
+    caches: &Caches,
     invocation: &Invocation,
 ) -> Result<CredentialRequest> {
-    token_request(options, None, DEFAULT_TTL, &Caches::default(), invocation)
+    token_request(options, None, DEFAULT_TTL, caches, invocation)
 }
 
 /// The request of `kubecred login`. Its login is interactive, even if a job's variables are set.
