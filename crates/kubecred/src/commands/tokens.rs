@@ -1,6 +1,7 @@
 //! `tokens list | delete | prune`: a Rancher user's tokens on the server.
 
 use std::collections::{HashMap, HashSet};
+use std::iter;
 use std::time::Duration;
 
 use kubecred_api::rancher::{TokenKind, TokenRecord, is_token_id};
@@ -170,36 +171,39 @@ fn delete(names: &[String], login: &RancherAccount) -> Result<()> {
         let hint = format!("end it with `kubecred logout {arguments}`");
         return Err(Error::permanent(message).hint(hint));
     }
-    let mut missing = Vec::new();
-    for batch in ids.chunks(MAX_PARALLEL) {
-        missing.extend(delete_together(login, batch)?);
-    }
+    let missing = delete_named(login, &ids)?;
     if missing.is_empty() {
         return Ok(());
     }
     Err(Error::permanent(format!("you have no token named {}", missing.join(", "))).hint(see_list))
 }
 
-/// Returns the ids that did not exist. After a failure, the other deletions are still reported.
-fn delete_together<'a>(login: &RancherAccount, ids: &[&'a str]) -> Result<Vec<&'a str>> {
-    let results = parallel::map(ids, |id| login.query(DeleteTokens(vec![(*id).to_owned()])));
+/// Returns the ids that did not exist. A failure stops it, once the other deletions are recorded.
+fn delete_named<'a>(login: &RancherAccount, ids: &[&'a str]) -> Result<Vec<&'a str>> {
     let (mut deleted, mut missing, mut failure) = (Vec::new(), Vec::new(), None);
-    for (id, result) in ids.iter().copied().zip(results) {
-        match result {
-            Ok(0) => missing.push(id),
-            Ok(_) => deleted.push(id),
-            Err(error) => failure = failure.or(Some(error)),
+    // The first goes alone, because a guarded login asks the person about it.
+    let (first, rest) = ids.split_at(ids.len().min(1));
+    for batch in iter::once(first).chain(rest.chunks(MAX_PARALLEL)) {
+        let results = parallel::map(batch, |id| login.query(DeleteTokens(vec![(*id).to_owned()])));
+        for (id, result) in batch.iter().copied().zip(results) {
+            match result {
+                Ok(0) => missing.push(id),
+                Ok(_) => {
+                    output::message(&format!("Deleted {id}."));
+                    deleted.push(id);
+                }
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        if failure.is_some() {
+            break;
         }
     }
+    note_deleted_tokens(&deleted);
     let gone = deleted.iter().chain(&missing).map(|id| (*id).to_owned());
-    client::send(DropTokens(gone.collect()))?;
-    for id in &deleted {
-        output::message(&format!("Deleted {id}."));
-    }
-    if !deleted.is_empty() {
-        note_deleted_tokens(&deleted);
-    }
-    failure.map_or(Ok(missing), Err)
+    let dropped = client::send(DropTokens(gone.collect()));
+    failure.map_or(dropped, Err)?;
+    Ok(missing)
 }
 
 fn prune(arguments: &PruneArguments) -> Result<()> {
