@@ -8,7 +8,7 @@ use kubecred_api::rancher::Server;
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::GetStatus;
 use kubecred_protocol::{Error, Label, LoginState, LoginStatus, Result, Status};
-use kubecred_sources::kube_context::{PluginKind, load_kubeconfig};
+use kubecred_sources::kube_context::PluginKind;
 use kubecred_sources::rancher::{self, Operation, Query};
 use kubecred_sources::{DEFAULT_ACCOUNT, JOB_ACCOUNT};
 
@@ -16,6 +16,7 @@ use super::transport::{DaemonClient, send};
 use crate::config::resolve_server;
 use crate::exec_args::TokenEntry;
 use crate::output;
+use crate::rancher_contexts::load_current_context;
 use crate::terminal::Terminal;
 
 /// Finds the login that `--server` and `--account` name.
@@ -146,7 +147,7 @@ impl RancherAccount {
 
     /// The current context's login, and that context's name.
     fn find_current(account: Option<&str>) -> Option<(Self, String)> {
-        let config = load_kubeconfig(&current_invocation(&[]), None).ok()?;
+        let config = load_current_context()?;
         let current = config.resolve(None).ok()?;
         let exec = current.user.and_then(|user| user.active_exec());
         let exec = exec.filter(|exec| PluginKind::of(exec) != PluginKind::Other);

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::client::{self, LoginSelector};
 use crate::config::Config;
 use crate::output::{self, Format, json_time, line, name_and_id, relative, table};
-use crate::rancher_contexts::RancherContext;
+use crate::rancher_contexts::{ContextsByCluster, RancherContext};
 
 const MAX_IDS_IN_NOTE: usize = 3;
 
@@ -59,6 +59,7 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
     let status = client::send(GetStatus)?;
     let has_rancher_lease = status.leases.iter().any(|lease| lease.label.source == rancher::NAME);
     let contexts = if has_rancher_lease { RancherContext::load_all() } else { Vec::new() };
+    let contexts = ContextsByCluster::new(&contexts);
     // A mistake in the file must not hide the logins.
     let config = Config::load().ok();
     if format.is_json() {
@@ -73,7 +74,7 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
         line("")?;
     }
     if !status.leases.is_empty() {
-        let header = ["LEASE", "ACCOUNT", "SCOPE", "TOKEN", "TIME LEFT", "LAST USED"];
+        let header = ["SERVER", "ACCOUNT", "SCOPE", "TOKEN", "TIME LEFT", "LAST USED"];
         table(header, status.leases.iter().map(|lease| lease_row(lease, &contexts)))?;
         line("")?;
     }
@@ -118,13 +119,12 @@ fn login_row(login: &LoginStatus, config: Option<&Config>) -> [String; 5] {
 }
 
 /// The name that the kubeconfig has for a lease's cluster.
-fn cluster_name<'a>(label: &Label, contexts: &'a [RancherContext]) -> Option<&'a str> {
-    let is_cluster =
-        |it: &&RancherContext| it.server.as_str() == label.server && it.cluster_id == label.scope;
-    contexts.iter().filter(is_cluster).find_map(|context| context.cluster_name.as_deref())
+fn cluster_name<'a>(label: &'a Label, contexts: &'a ContextsByCluster<'_>) -> Option<&'a str> {
+    let contexts = contexts.of(&label.server, &label.scope);
+    contexts.iter().find_map(|context| context.cluster_name.as_deref())
 }
 
-fn lease_row(lease: &LeaseStatus, contexts: &[RancherContext]) -> [String; 6] {
+fn lease_row(lease: &LeaseStatus, contexts: &ContextsByCluster<'_>) -> [String; 6] {
     let Label { server, account, scope, .. } = lease.label.clone();
     [
         server,
@@ -177,7 +177,7 @@ fn notes(status: &Status) -> BTreeSet<String> {
 }
 
 /// Scripts read this, so a field may be added but never changed. See docs/configuration.md.
-fn to_json(status: &Status, contexts: &[RancherContext], config: Option<&Config>) -> Value {
+fn to_json(status: &Status, contexts: &ContextsByCluster<'_>, config: Option<&Config>) -> Value {
     let seconds_left = |end: Timestamp| end.since(Timestamp::now()).as_secs();
     let logins = status.logins.iter().map(|login| {
         json!({
