@@ -3,6 +3,7 @@
 mod admin;
 mod clients;
 mod cold;
+mod commands;
 mod compile;
 mod config;
 mod edits;
@@ -42,6 +43,8 @@ pub enum Section {
     Config,
     /// `export`, `doctor --all` and `sync` with 100 and 1,000 contexts
     Fleet,
+    /// Every command with 100 and 1,000 contexts, and with latency
+    Commands,
     /// The CPU time of an export's renewals, with 40 and 400 contexts
     Renewals,
     /// The requests and connections that Rancher sees
@@ -76,6 +79,7 @@ impl Section {
             Self::Edits => edits::run(builds, report),
             Self::Config => config::run(builds, report),
             Self::Fleet => fleet::run(builds, report),
+            Self::Commands => commands::run(builds, report),
             Self::Renewals => fleet::run_renewals(builds, report),
             Self::Load => load::run(builds, report, busy),
             Self::RoundTrips => round_trips::run(builds, report),

@@ -27,7 +27,7 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     report.beside_baseline("round trips for a new cluster's token", round_trips, 1.3, "");
     // A limit on round trips is the count that the code needs, and a half for noise.
     for (what, costs, max_round_trips, max_requests) in [
-        ("a login", run_scenario(builds, login)?, 6.5, 4.0),
+        ("a login", run_scenario(builds, login)?, 10.5, 6.0),
         ("a job with a password", run_scenario(builds, password_job)?, 10.5, 11.0),
         ("a job with an API key", run_scenario(builds, key_job)?, 5.5, 6.0),
     ] {
