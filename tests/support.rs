@@ -117,7 +117,7 @@ pub fn wait_for_callers(person: &Person, count: usize) {
 /// Whether a server has confirmed one of the daemon's leases. It needs `KUBECRED_LOG=debug`.
 pub fn has_passed_a_check(person: &Person) -> bool {
     let log = std::fs::read_to_string(person.kubecred_home().join("logs/daemon.log"));
-    log.unwrap().contains("the lease is valid")
+    log.unwrap().contains("the token is valid")
 }
 
 pub fn is_root() -> bool {

@@ -46,7 +46,7 @@ fn every_users_tokens_are_listed_filtered_and_counted() {
         }
         let table = site.admin(&format!("tokens {}", site.rancher.host())).success().stdout;
         let row = table.lines().find(|line| line.starts_with(&lease)).unwrap();
-        for cell in ["ann", "kubecred-lease", "prod (c-m-abc123)", "in 59m", "laptop", &first] {
+        for cell in ["ann", "kubecred-token", "prod (c-m-abc123)", "in 59m", "laptop", &first] {
             assert_has(row, cell);
         }
         let counts = |by: &str| {

@@ -102,7 +102,7 @@ fn a_job_sees_its_own_status_and_log_but_not_the_persons_login() {
     );
     let shown = run(&scene, &script).success().stdout;
     assert_has(&shown, "Store: memory");
-    assert_has(&shown, "new lease");
+    assert_has(&shown, "new token");
     assert_eq!(held(&scene.rancher), before);
 }
 

@@ -35,12 +35,12 @@ fn restart_keeps_the_login_and_the_log_is_followed_into_a_new_file() {
     scene.person.kubecred(&["daemon", "restart"]).success();
     assert!(scene.person.daemon_pid().is_some_and(|pid| Some(pid) != before));
     scene.token(&[]);
-    shows("new lease");
+    shows("new token");
     scene.stop_daemon();
     fs::rename(logs.join("daemon.log"), logs.join("daemon.log.1")).unwrap();
     fs::write(logs.join("daemon.log"), "rotated\n").unwrap();
     shows("rotated");
-    assert_eq!(follower.stdout_so_far().matches("new lease").count(), 1);
+    assert_eq!(follower.stdout_so_far().matches("new token").count(), 1);
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn assert_batch_finds_deletion(scene: &Scene, before: &[String; 4]) {
     scene.rancher.delete_token(&before[3]);
     wait_until("a new token", PATIENCE, || four_tokens(scene)[3] != before[3]);
     assert_eq!(four_tokens(scene)[..3], before[..3]);
-    assert_has(&scene.log(), "1 of 4 leases were revoked");
+    assert_has(&scene.log(), "1 of 4 tokens were revoked");
 }
 
 #[test]

@@ -13,20 +13,20 @@ pub fn log_output(now: Timestamp, label: &Label, output: &TaskOutput) {
         TaskOutput::Issued(issued) => {
             let Ok(lease) = &issued.lease else { return };
             let lifetime = lifetime(lease.expires_at);
-            tracing::info!("{label}: new lease {} for {lifetime}", printable(&lease.id));
+            tracing::info!("{label}: new token {} for {lifetime}", printable(&lease.id));
         }
-        TaskOutput::Checked(Validity::Valid) => tracing::debug!("{label}: the lease is valid"),
+        TaskOutput::Checked(Validity::Valid) => tracing::debug!("{label}: the token is valid"),
         TaskOutput::Checked(Validity::NeedsRenewal) => {
-            tracing::info!("{label}: the lease needs renewal");
+            tracing::info!("{label}: the token needs renewal");
         }
-        TaskOutput::Checked(Validity::Revoked) => tracing::info!("{label}: the lease was revoked"),
+        TaskOutput::Checked(Validity::Revoked) => tracing::info!("{label}: the token was revoked"),
         TaskOutput::CheckedBatch(batch) => {
             let revoked =
                 batch.validities.iter().filter(|validity| **validity == Validity::Revoked).count();
             if revoked > 0 {
                 let login = label.without_scope();
                 let all = batch.validities.len();
-                tracing::info!("{login}: {revoked} of {all} leases were revoked");
+                tracing::info!("{login}: {revoked} of {all} tokens were revoked");
             }
         }
         TaskOutput::Revoked(Revocation::Revoked(count)) => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::builder::{
-    NonEmptyStringValueParser as NonEmpty, PossibleValuesParser, TypedValueParser,
+    NonEmptyStringValueParser as NonEmpty, PossibleValue, PossibleValuesParser, TypedValueParser,
 };
 use kubecred_api::rancher::TokenKind;
 use kubecred_sources::parse_duration;
@@ -77,9 +77,17 @@ impl Filters {
     }
 }
 
+/// The kind's name in JSON and CSV, which never changes.
+pub fn json_name(kind: TokenKind) -> &'static str {
+    if kind == TokenKind::KubecredLease { "kubecred-lease" } else { kind.name() }
+}
+
+/// Takes a kind's name from a table or from JSON.
 fn kind_parser() -> impl TypedValueParser<Value = TokenKind> {
-    PossibleValuesParser::new(KINDS.map(TokenKind::name))
-        .map(|name| KINDS.into_iter().find(|kind| kind.name() == name).expect("a possible value"))
+    let value = |kind: TokenKind| PossibleValue::new(kind.name()).alias(json_name(kind));
+    PossibleValuesParser::new(KINDS.map(value)).map(move |name| {
+        KINDS.into_iter().find(|kind| value(*kind).matches(&name, false)).expect("a possible value")
+    })
 }
 
 /// The user may have pasted a whole token, `NAME:SECRET`.

@@ -9,6 +9,7 @@ use kubecred_protocol::Result;
 use serde::Serialize;
 use serde_json::json;
 
+use super::filters::json_name;
 use super::logins::Entry;
 use super::rows::{self, Style};
 use super::users::{Users, shorten};
@@ -58,7 +59,8 @@ pub fn print(entries: &[Entry], by: Grouping, users: &Users, style: Style) -> Re
         let token = &entry.record;
         let (name, id) = match by {
             Grouping::User => (Some(users.name(&token.user)), token.user.as_str()),
-            Grouping::Kind => (Some(token.kind.name()), ""),
+            Grouping::Kind if matches!(style, Style::Table) => (Some(token.kind.name()), ""),
+            Grouping::Kind => (Some(json_name(token.kind)), ""),
             Grouping::Machine => (entry.login().map(|login| login.machine), ""),
         };
         members.entry((name, id)).or_default().push(entry);

@@ -204,7 +204,7 @@ impl RotationReport {
         let suffix = namespace_suffix(self.namespace.as_deref());
         line(&format!("Secrets:   {}{suffix}", total.as_deref().unwrap_or("not listed")))?;
         let logins = self.logins.iter().map(|row| row.cells("login"));
-        let leases = self.leases.iter().map(|row| row.cells("lease"));
+        let leases = self.leases.iter().map(|row| row.cells("token"));
         let secrets = self.secrets.iter().flatten().filter(|row| row.state != TokenState::Current);
         let rows: Vec<_> =
             logins.chain(leases).chain(secrets.map(|it| it.cells("Secret"))).collect();

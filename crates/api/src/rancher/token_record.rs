@@ -136,9 +136,10 @@ impl TokenKind {
         matches!(self, Self::KubecredLease | Self::KubecredLogin)
     }
 
+    /// The name in tables and flags.
     pub fn name(self) -> &'static str {
         match self {
-            Self::KubecredLease => "kubecred-lease",
+            Self::KubecredLease => "kubecred-token",
             Self::KubecredLogin => "kubecred-login",
             Self::Session => "session",
             Self::Kubeconfig => "kubeconfig",
@@ -154,7 +155,7 @@ impl TokenKind {
     pub fn description(self, first_token_id: &str, job: Option<&str>, chain_id: &str) -> String {
         let host = gethostname::gethostname();
         let host = host.to_string_lossy();
-        let kind = self.name().replace('-', " ");
+        let kind = if self == Self::KubecredLogin { "kubecred login" } else { "kubecred lease" };
         let version = env!("CARGO_PKG_VERSION");
         let job = job.map(|job| format!(", job {job}")).unwrap_or_default();
         format!(

@@ -62,7 +62,7 @@ impl CheckBatch for RancherChecker {
                     Ok(validity) => validities[*index] = validity,
                     Err(error) if concerns_login(&error) => return Err(error),
                     // One record that cannot be read must not hide another lease's revocation.
-                    Err(error) => tracing::debug!("a lease was not checked: {error}"),
+                    Err(error) => tracing::debug!("a token was not checked: {error}"),
                 }
                 // A valid lease that the list omits costs its own request in every batch.
                 was_costly |= validities[*index] == Validity::Valid;

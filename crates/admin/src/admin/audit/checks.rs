@@ -91,7 +91,7 @@ impl Check {
             Self::NoMaximum => "New tokens have a maximum life",
             Self::MustMove => "No kubeconfig token or API key was used lately outside kubecred",
             Self::DownloadedKubeconfigs => "A downloaded kubeconfig holds no token",
-            Self::LongLease => "No working kubecred lease lasts over a day",
+            Self::LongLease => "No working token that kubecred handed out lasts over a day",
             Self::InactiveUser => "No deactivated or deleted user has a token",
             Self::Unused => "Every working token was used or created lately",
             Self::ManyTokens => "No user has very many tokens",

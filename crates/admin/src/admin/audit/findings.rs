@@ -20,7 +20,7 @@ const MANY_LEASES: usize = 1000;
 
 const HOW_TO_MOVE: &str = "First have people run `kubecred kubeconfig convert`, and give CI jobs a \
     password. `--enable` undoes the fix.";
-const HOW_TO_LIMIT_LEASES: &str = "To prevent such leases, set `max-token-ttl` in the policy file.";
+const HOW_TO_LIMIT_LEASES: &str = "To prevent such tokens, set `max-token-ttl` in the policy file.";
 
 #[derive(Serialize)]
 pub struct Finding {
