@@ -1,16 +1,17 @@
 //! The released stores, plain and sealed, open whole.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{self, Receiver};
 
-use kubecred_testbed::{Outcome, Person, Running};
+use kubecred_testbed::{Outcome, Person, Running, tools};
 use serde_json::{Value, json};
 
 use super::release::Release;
 use super::{call, fields, stored_times};
-use crate::support::{assert_has, files_under, person};
+use crate::support::{assert_has, files_under, is_root, person};
 
 const PLAIN: &str = ".kubecred/store/store.json";
 const SEALED: &str = ".kubecred/store/store.sealed";
@@ -25,13 +26,14 @@ fn status_lists_all_that_the_plain_store_holds() {
 #[test]
 fn status_lists_all_that_the_sealed_store_holds_and_again_after_a_save() {
     for release in Release::all() {
-        let mut person = person();
-        let Some(_desktop) = give_sealed_store(release, &mut person) else { return };
-        assert_lists_everything(release, &person, "keyring");
-        save_again(&person);
+        let Some(sealed) = SealedStore::open(release) else { return };
+        let person = &sealed.person;
+        assert_lists_everything(release, person, "keyring");
+        save_again(person);
         let saved = fs::read(person.home().join(SEALED)).unwrap();
         assert_ne!(saved, release.bytes("store.sealed"));
-        assert_lists_everything(release, &person, "keyring");
+        sealed.start_daemon();
+        assert_lists_everything(release, person, "keyring");
     }
 }
 
@@ -45,9 +47,8 @@ fn each_released_call_gets_its_lease_from_the_plain_store() {
 #[test]
 fn each_released_call_gets_its_lease_from_the_sealed_store() {
     for release in Release::all() {
-        let mut person = person();
-        let Some(_desktop) = give_sealed_store(release, &mut person) else { return };
-        assert_serves_every_lease(release, &person);
+        let Some(sealed) = SealedStore::open(release) else { return };
+        assert_serves_every_lease(release, &sealed.person);
     }
 }
 
@@ -140,10 +141,41 @@ fn with_store(store: &Value) -> Person {
     person
 }
 
-/// Returns the keyring and its bus. The keyring's file holds the key as the release saved it.
-fn give_sealed_store(release: Release, person: &mut Person) -> Option<[Running; 2]> {
-    person.write(SEALED, release.bytes("store.sealed"));
-    release.give_keyring(person)
+/// A released sealed store. A test cannot add a backoff to it, so its daemon runs with no network,
+/// and cannot reach the recorded ports. Only that daemon is told where the keyring is, so no other
+/// process can open the store.
+struct SealedStore {
+    person: Person,
+    bus_address: OsString,
+    _keyring_and_bus: [Running; 2],
+}
+
+impl SealedStore {
+    const BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
+
+    /// `None`, announced as a skip, if the machine cannot run such a daemon.
+    fn open(release: Release) -> Option<Self> {
+        // In a user namespace, the session bus would refuse the daemon.
+        if !is_root() || person().run("sh", &["-c", "unshare --net true"]).code != 0 {
+            tools::skip("root, with leave to run `unshare --net`");
+            return None;
+        }
+        let mut person = person();
+        person.write(SEALED, release.bytes("store.sealed"));
+        let no_bus = person.environment()[Self::BUS].clone();
+        let keyring_and_bus = release.give_keyring(&mut person)?;
+        let bus_address = person.environment()[Self::BUS].clone();
+        person.set_env(Self::BUS, no_bus);
+        let store = Self { person, bus_address, _keyring_and_bus: keyring_and_bus };
+        store.start_daemon();
+        Some(store)
+    }
+
+    fn start_daemon(&self) {
+        let mut command = self.person.command("unshare");
+        command.args(["--net", "kubecred", "daemon", "start"]).env(Self::BUS, &self.bus_address);
+        Running::start(&mut command).wait().success();
+    }
 }
 
 /// A call with no login records a failure, which changes the store and contacts no server.
