@@ -76,6 +76,21 @@ fn arguments_cluster_key_file_and_the_plugins_own_script_count() {
 }
 
 #[test]
+fn a_relative_path_in_the_arguments_is_another_file_in_another_folder() {
+    let person = with_plugin("", 900);
+    person.write("a/who", "ann");
+    person.write("b/who", "bob");
+    for argument in ["who", "--config=./who"] {
+        let tokens = ["a", "b", "a"].map(|folder| {
+            let call = format!("cd {folder}; kubecred-exec wrap --key-env=WHO -- cloud {argument}");
+            person.run("sh", &["-c", &call]).success().token()
+        });
+        assert_ne!(tokens[0], tokens[1], "{argument}");
+        assert_eq!(tokens[0], tokens[2], "{argument}");
+    }
+}
+
+#[test]
 fn a_token_made_while_the_key_changed_is_given_but_not_kept() {
     let person = with_plugin(r#"echo "$token" > "$HOME/who""#, 900);
     for expected in ["token-1", "token-2"] {

@@ -85,6 +85,7 @@ pub fn plugin_key(
     if known.is_none() {
         // The plugin may be a script that its user edits.
         digest.add_program();
+        digest.add_argument_paths();
     }
     Ok(PluginKey { key: digest.key.finish(), file_versions: digest.file_versions.finish() })
 }
@@ -209,6 +210,19 @@ impl<'a> Digest<'a> {
         let mut found = candidates.iter().filter_map(|path| path.metadata().ok());
         if let Some(metadata) = found.find(std::fs::Metadata::is_file) {
             self.add("program version", files::version(&metadata));
+        }
+    }
+
+    /// In another folder a relative path is another file, such as the script in `sh token.sh`.
+    fn add_argument_paths(&mut self) {
+        let call = self.call;
+        for argument in call.arguments {
+            let flag_value = argument.split_once('=').map(|(_, value)| value);
+            for word in [argument.as_str()].into_iter().chain(flag_value) {
+                if Path::new(word).exists() {
+                    self.add("path", call.folder.join(word).as_os_str().as_encoded_bytes());
+                }
+            }
         }
     }
 
