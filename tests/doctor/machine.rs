@@ -67,6 +67,22 @@ fn the_fixes_end_the_tokens_of_every_kubeconfig_in_use() {
 }
 
 #[test]
+fn a_converted_token_is_reported_until_it_is_deleted() {
+    let scene = Scene::new();
+    scene.person.write_kubeconfig(&scene.rancher.kubeconfig(&scene.ann, CLUSTER));
+    let token = scene.rancher.live_tokens().remove(0);
+    let scene = scene.logged_in();
+    scene.person.kubecred(&["kubeconfig", "convert"]).success();
+
+    let findings = findings(&scene);
+    assert_eq!(findings.len(), 1);
+    assert_has(text(&findings[0], "detail"), "the undo record of ");
+    run_fix(&scene.person, &findings[0]);
+    assert!(!is_live(&scene, &token));
+    strict(&scene).success();
+}
+
+#[test]
 fn the_fixes_end_the_tokens_of_ranchers_cli() {
     let scene @ Scene { person, rancher, ann } = &synced();
     let key = |user, cluster| rancher.create_key(user, &ApiKey { cluster, ..ApiKey::default() });

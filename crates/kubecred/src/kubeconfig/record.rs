@@ -42,6 +42,14 @@ struct RecordFile<T> {
     changes: T,
 }
 
+impl EntryChange {
+    /// The token that the old entry held.
+    pub fn old_token(&self) -> Option<&str> {
+        let before = self.before.as_ref().filter(|_| self.section == Section::Users)?;
+        before.value()["token"].as_str().map(str::trim).filter(|token| !token.is_empty())
+    }
+}
+
 impl UndoRecord {
     /// Reads the record without locking or creating anything.
     pub fn read_only() -> Result<Self> {
@@ -90,11 +98,7 @@ impl UndoRecord {
     /// Drops the old users that hold a token, and the changes that moved contexts away from them.
     /// Returns the number of those users.
     fn drop_tokens(&mut self) -> usize {
-        let has_token = |change: &mut EntryChange| {
-            let before = change.before.as_ref().filter(|_| change.section == Section::Users);
-            before.and_then(|it| it.value()["token"].as_str()).is_some_and(|it| !it.is_empty())
-        };
-        let users = self.changes.extract_if(.., has_token);
+        let users = self.changes.extract_if(.., |change| change.old_token().is_some());
         let users: HashSet<_> = users.map(|change| (change.file, change.name)).collect();
         let names: HashSet<_> = users.iter().map(|(_, name)| name.as_str()).collect();
         let had_dropped_user = |change: &mut EntryChange| {
@@ -140,8 +144,7 @@ pub fn note_deleted_tokens(ids: &[impl AsRef<str>]) {
     let mark = |record: &mut UndoRecord| {
         let mut has_changed = false;
         for change in &mut record.changes {
-            let token = change.before.as_ref().and_then(|before| before.value()["token"].as_str());
-            let id = token.and_then(|token| token.trim().split(':').next());
+            let id = change.old_token().and_then(|token| token.split(':').next());
             if ids.iter().any(|deleted| Some(deleted.as_ref()) == id) {
                 (change.is_token_deleted, has_changed) = (true, true);
             }

@@ -1,4 +1,4 @@
-//! Finding the Rancher tokens that lie in kubeconfigs and in the Rancher CLI's file.
+//! Finding the Rancher tokens that lie in kubeconfigs, their undo record and the Rancher CLI's file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,8 +10,11 @@ use kubecred_plugin::current_invocation;
 use kubecred_protocol::{Error, Invocation};
 use kubecred_sources::input;
 use kubecred_sources::kube_context::{kubeconfig_files, kubectl_home, load_kubeconfig};
+use serde::Deserialize;
 
+use crate::exec_args::TokenEntry;
 use crate::kubeconfig::entries::{has_rancher_id, proxied_cluster};
+use crate::kubeconfig::record::{EntryChange, UndoRecord};
 
 pub struct StaticToken {
     pub bearer: Bearer,
@@ -20,8 +23,10 @@ pub struct StaticToken {
     pub server: Option<Server>,
     /// A cluster that the token is used for.
     pub cluster: Option<String>,
-    /// `None` for a token of the Rancher CLI.
+    /// `None` for a token of the Rancher CLI or of the undo record.
     pub entry: Option<UserEntry>,
+    /// Whether `convert` has moved the token from `file` to the undo record.
+    pub is_converted: bool,
 }
 
 /// The kubeconfig user that has a token.
@@ -60,11 +65,22 @@ impl StaticTokens {
                     Err(error) => found.errors.push(error),
                 }
             }
+            match UndoRecord::read_only() {
+                Ok(record) => record.changes.iter().for_each(|change| found.add_converted(change)),
+                Err(error) => found.errors.push(error),
+            }
         }
         match rancher_cli_tokens(&invocation) {
             Ok(tokens) => {
                 for CliToken { file, server, bearer, cluster } in tokens {
-                    found.add(StaticToken { bearer, file, server, cluster, entry: None });
+                    found.add(StaticToken {
+                        bearer,
+                        file,
+                        server,
+                        cluster,
+                        entry: None,
+                        is_converted: false,
+                    });
                 }
             }
             Err(error) => found.errors.push(error),
@@ -106,8 +122,26 @@ impl StaticTokens {
                 server: server.clone(),
                 cluster: cluster.clone(),
                 entry: Some(entry),
+                is_converted: false,
             });
         }
+    }
+
+    /// `convert` does not revoke a token that it replaces, since others may have a copy.
+    fn add_converted(&mut self, change: &EntryChange) {
+        let token = change.old_token().filter(|_| !change.is_token_deleted);
+        let Some(Ok(bearer)) = token.map(Bearer::parse) else { return };
+        let arguments =
+            Vec::<String>::deserialize(&change.after["exec"]["args"]).unwrap_or_default();
+        let Some(exec) = TokenEntry::parse(&arguments) else { return };
+        self.add(StaticToken {
+            bearer,
+            file: change.file.clone(),
+            server: Some(exec.server),
+            cluster: exec.cluster.map(str::to_owned),
+            entry: None,
+            is_converted: true,
+        });
     }
 
     fn add(&mut self, token: StaticToken) {

@@ -50,6 +50,7 @@ fn warning(token: &StaticToken, owners: &[Owner]) -> Option<Error> {
     let id = token.bearer.id();
     let place = match &token.entry {
         Some(entry) => format!("user {} in {}", entry.name, token.file.display()),
+        None if token.is_converted => format!("the undo record of {}", token.file.display()),
         None => token.file.display().to_string(),
     };
     let found = format!("{place} has the static Rancher token {id}");
