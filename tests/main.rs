@@ -16,6 +16,7 @@ mod history;
 mod jobs;
 mod kubeconfig;
 mod login_flows;
+mod manual;
 mod network;
 mod oidc;
 mod rancher;

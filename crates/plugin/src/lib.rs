@@ -7,6 +7,8 @@
 mod exec;
 mod installation;
 mod invocation;
+#[cfg(test)]
+mod manual;
 pub mod messages;
 #[cfg(windows)]
 pub mod noted_copy;

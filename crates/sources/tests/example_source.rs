@@ -1,5 +1,5 @@
 //! A complete source, `kubecred file --path FILE`, which serves the token that a file holds.
-//! docs/architecture.md quotes it to show how to add a source.
+//! It shows how to add a source.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -115,15 +115,6 @@ fn task_context(http: HttpPool) -> TaskContext {
         parents: Arc::new(NoParents),
         revocations: Arc::new(NoRevocations),
     }
-}
-
-#[test]
-fn the_architecture_page_quotes_this_example() {
-    let page = include_str!("../../../docs/architecture.md");
-    let quoted = page.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
-    assert!(
-        quoted.contains("impl Source for") && include_str!("example_source.rs").contains(quoted)
-    );
 }
 
 struct NoRevocations;

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::known_plugins::KNOWN_PLUGINS;
 use super::{NotCacheable, PluginKey, plugin_key, unnamed_variables};
+use crate::manual::{assert_paragraph, list};
 
 const AWS: &str = "-- aws --region r eks get-token --cluster-name prod";
 const GKE: &str = "-- /opt/gke-gcloud-auth-plugin";
@@ -189,13 +190,9 @@ fn a_login_that_no_file_shows_gives_no_key() {
     assert!(matches!(home.try_key(AWS, &[]), Err(NotCacheable::Unreadable(..))));
 }
 
-/// `UPDATE_DOCS=1` rewrites the table.
 #[test]
 fn the_manuals_table_of_known_plugins_is_current() {
     const HEADER: &str = "| Plugin | Variables | Files |\n|---|---|---|\n";
-    let list = |items: &[&str]| {
-        items.iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
-    };
     let mut rows = String::new();
     for plugin in &KNOWN_PLUGINS {
         let mut name = list(plugin.commands);
@@ -208,13 +205,5 @@ fn the_manuals_table_of_known_plugins_is_current() {
         }
         writeln!(rows, "| {name} | {} | {files} |", list(plugin.variables)).unwrap();
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/wrap.md");
-    let manual = fs::read_to_string(path).unwrap();
-    let (before, rest) = manual.split_once(HEADER).unwrap();
-    let after = &rest[rest.find("\nIn the last column").unwrap()..];
-    let current = format!("{before}{HEADER}{rows}{after}");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(path, &current).unwrap();
-    }
-    assert!(fs::read_to_string(path).unwrap() == current, "run this test with UPDATE_DOCS=1");
+    assert_paragraph("wrap.md", HEADER, &format!("{HEADER}{rows}"));
 }
