@@ -132,7 +132,7 @@ impl Saver {
             (unsaved, contents, state.login_ends(&self.sources))
         });
         let store = self.store.clone();
-        let write = move || store.save(&contents).map(|()| store.save_login_ends(&ends));
+        let write = move || store.save(contents).map(|()| store.save_login_ends(&ends));
         let written = tokio::task::spawn_blocking(write).await;
         let result = written.map_err(|error| Error::transient(error.to_string())).flatten();
         let was_failing = self.last_error().is_some();

@@ -22,7 +22,7 @@ use crate::view::View;
 pub struct Snapshot {
     pub taken_at: Timestamp,
     pub(crate) logins: Vec<(Key, StoredLogin)>,
-    pub(crate) leases: Vec<(Key, Arc<LeaseEntry>)>,
+    pub leases: Vec<(Key, Arc<LeaseEntry>)>,
     #[serde(rename = "chores")]
     pub(crate) revocations: Vec<PendingRevocation>,
     #[serde(default, skip_serializing_if = "IssuedTokens::is_empty")]

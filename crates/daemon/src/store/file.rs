@@ -8,12 +8,11 @@ use std::{fs, io};
 use kubecred_os::{remove_temporary_files, write_atomically};
 use kubecred_protocol::{Component, LoginEnd, Paths, Result, StoreKind, Timestamp, file_error};
 use tokio::sync::Notify;
-use zeroize::Zeroizing;
 
-use super::format::{PLAIN, SEALED, write_versioned};
-use super::reading::{Contents, StoreFiles, has_store};
+use super::format::{Contents, PLAIN, SEALED, write_versioned};
+use super::reading::{StoreFiles, has_store};
 use super::sealer::{Sealer, requested_store};
-use super::{login_ends, undo_sealing};
+use super::{login_ends, sealed_store, undo_sealing};
 use crate::store_lock::StoreLock;
 
 /// The file with a warning that the next command must show the user.
@@ -126,7 +125,7 @@ impl Store {
         Ok(())
     }
 
-    pub fn save(&self, contents: &Contents) -> Result<()> {
+    pub fn save(&self, contents: Contents) -> Result<()> {
         let Some(sealer) = &self.sealer else { return Ok(()) };
         let folder = &sealer.folder;
         if self.is_lock_deleted() {
@@ -134,13 +133,12 @@ impl Store {
         }
         let plain = folder.join(PLAIN);
         let Some(key) = sealer.key()? else {
-            return write_versioned(&plain, contents)
+            return write_versioned(&plain, &contents)
                 .map_err(|error| file_error("save", &plain, &error));
         };
         let path = folder.join(SEALED);
         let write = || {
-            let json = Zeroizing::new(serde_json::to_vec(contents)?);
-            write_versioned(&path, &key.seal(json)?)?;
+            sealed_store::write(&path, &key, contents)?;
             if plain.exists() { fs::remove_file(&plain) } else { Ok(()) }
         };
         write().map_err(|error| file_error("save", &path, &error))?;

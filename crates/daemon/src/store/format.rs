@@ -1,11 +1,12 @@
-//! The names of the store's files, and the version number around their contents.
+//! The names of the store's files, their contents, and the version number around those.
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use kubecred_lifecycle::Snapshot;
 use kubecred_os::replace_file;
-use kubecred_protocol::{Result, file_error};
+use kubecred_protocol::{FailureStatus, Key, Result, file_error};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -17,6 +18,14 @@ pub const SEALED: &str = "store.sealed";
 pub struct Versioned<T> {
     pub format: u32,
     pub contents: T,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Contents {
+    /// The salt of the slow hash for keys that are derived from a password.
+    pub salt: Key,
+    pub lifecycle: Snapshot,
+    pub failures: Vec<FailureStatus>,
 }
 
 /// `None` if there is no such file.

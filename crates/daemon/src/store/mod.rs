@@ -11,11 +11,13 @@ mod keyring;
 mod login_ends;
 mod reading;
 mod seal;
+mod sealed_store;
 mod sealer;
 #[cfg(feature = "caller")]
 pub mod undo_file;
 mod undo_sealing;
 
 pub use file::{Store, read_only_store};
-pub use reading::{Contents, has_store};
+pub use format::Contents;
+pub use reading::has_store;
 pub use sealer::Sealer;

@@ -2,24 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use kubecred_lifecycle::Snapshot;
-use kubecred_protocol::{FailureStatus, Key, Result, StoreKind};
+use kubecred_protocol::{Result, StoreKind};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 
-use super::format::{FORMAT, PLAIN, SEALED, Versioned, read_bytes};
-use super::seal::{Sealed, SealingKey};
+use super::format::{Contents, FORMAT, PLAIN, SEALED, Versioned, read_bytes};
+use super::seal::SealingKey;
+use super::sealed_store::SealedStore;
 use super::sealer::requested_store;
 
 const DAMAGED: &str = "it is damaged";
-
-#[derive(Serialize, Deserialize)]
-pub struct Contents {
-    /// The salt of the slow hash for keys that are derived from a password.
-    pub salt: Key,
-    pub lifecycle: Snapshot,
-    pub failures: Vec<FailureStatus>,
-}
 
 #[derive(Default)]
 pub struct StoreFiles {
@@ -44,12 +35,12 @@ impl StoreFiles {
     }
 
     fn read_sealed(&mut self, path: PathBuf, own_folder: &Path) -> Result<()> {
-        let Some(sealed) = self.read_file::<Sealed>(&path)? else { return Ok(()) };
-        let Some(key) = SealingKey::find(own_folder, &sealed.key_id)? else {
+        let Some(sealed) = self.read_file::<SealedStore>(&path)? else { return Ok(()) };
+        let Some(key) = SealingKey::find(own_folder, &sealed.main.key_id)? else {
             self.unreadable.push((path, "its key is not in the keyring"));
             return Ok(());
         };
-        match key.open(&sealed).and_then(|plain| serde_json::from_slice(&plain).ok()) {
+        match sealed.open(&key) {
             Some(contents) => {
                 self.contents.push(contents);
                 self.key = Some(key);

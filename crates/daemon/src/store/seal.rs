@@ -63,7 +63,7 @@ impl SealingKey {
         Ok(seal)
     }
 
-    fn new(key_id: &str, text: &str) -> Option<Self> {
+    pub(super) fn new(key_id: &str, text: &str) -> Option<Self> {
         let bytes = Zeroizing::new(BASE64_STANDARD.decode(text).ok()?);
         Some(Self {
             key_id: key_id.into(),
