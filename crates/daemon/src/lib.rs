@@ -35,6 +35,8 @@ mod shutdown;
 mod state;
 mod store;
 mod store_lock;
+#[cfg(feature = "caller")]
+mod store_owner;
 mod sys;
 mod task_log;
 mod task_runner;
@@ -51,4 +53,6 @@ pub use mode::Mode;
 #[cfg(feature = "caller")]
 pub use store::{caller::*, undo_file::UndoFile};
 pub use store::{has_store, read_only_store};
-pub use store_lock::{StoreLock, is_listening, resume_daemon};
+pub use store_lock::StoreLock;
+#[cfg(feature = "caller")]
+pub use store_owner::{create_folders, is_listening, is_store_locked, lock_store, resume_daemon};

@@ -12,7 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use kubecred_daemon::{StoreLock, has_store, is_listening};
+use kubecred_daemon::{create_folders, has_store, is_listening, is_store_locked};
 use kubecred_os::{FileLock, machine, write_atomically};
 use kubecred_protocol::{Error, Key, Paths, Result, file_error, printable};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub fn claim_own_root(paths: Paths) -> Result<Paths> {
         return Err(Error::transient(message).hint("end that process; your logins are kept"));
     };
     let current = Machine::current(&paths);
-    let is_locked_elsewhere = || !is_listening(&paths) && StoreLock::is_held(&paths, PROBE_TIMEOUT);
+    let is_locked_elsewhere = || !is_listening(&paths) && is_store_locked(&paths, PROBE_TIMEOUT);
     let Some(owner) = Machine::read(&paths) else {
         // Release 0.1.0 writes no record, and may be running on another machine.
         if !is_locked_elsewhere() {
@@ -70,7 +70,7 @@ pub fn claim_own_root(paths: Paths) -> Result<Paths> {
 
 fn create_root(own: Paths, shared: &Paths, owner: &Machine) -> Result<Paths> {
     let is_new = !own.root().exists();
-    StoreLock::create_folders(&own).map_err(|(path, error)| file_error("use", &path, &error))?;
+    create_folders(&own).map_err(|(path, error)| file_error("use", &path, &error))?;
     if is_new && has_store(&shared.store()) {
         output::message(&format!(
             "note: the logins in {} were made on {}, or copied from there. This machine keeps its \

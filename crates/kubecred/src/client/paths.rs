@@ -5,7 +5,7 @@ use std::env;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use kubecred_daemon::{StoreLock, is_listening};
+use kubecred_daemon::is_listening;
 use kubecred_os::Refusal;
 use kubecred_protocol::{Error, Paths, Result, file_error};
 
@@ -15,8 +15,9 @@ use super::machine;
 pub fn existing_paths() -> Paths {
     let usual = Paths::from_environment();
     let temporary = usual.temporary();
-    let is_unwritable =
-        || StoreLock::create_folders(&usual).is_err_and(|(_, error)| means_unwritable(&error));
+    let is_unwritable = || {
+        kubecred_daemon::create_folders(&usual).is_err_and(|(_, error)| means_unwritable(&error))
+    };
     if is_still_in_use(&temporary, &usual) || temporary.root().exists() && is_unwritable() {
         return temporary;
     }
@@ -52,7 +53,7 @@ fn create_folders(paths: &Paths) -> Result<Result<(), Unwritable>> {
             let root = paths.root();
             kubecred_os::create_private_folder(root).map_err(|error| (root.to_owned(), error))?;
         }
-        StoreLock::create_folders(paths)
+        kubecred_daemon::create_folders(paths)
     };
     let Err((path, cause)) = create() else { return Ok(Ok(())) };
     let error = file_error("use", &path, &cause);

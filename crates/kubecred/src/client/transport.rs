@@ -1,7 +1,7 @@
 //! Sending requests to the daemon, and starting, resuming or replacing it as needed.
 
 use kubecred_daemon::{
-    InProcess, StoreLock, logs, read_only_store, resume_daemon, take_store_warning,
+    InProcess, lock_store, logs, read_only_store, resume_daemon, take_store_warning,
 };
 use kubecred_login::Prompter;
 use kubecred_protocol::requests::{AnswerQuestion, GetQuestion, Request, Revoke};
@@ -191,7 +191,7 @@ impl DaemonClient {
         }
         notice.set(Some("another kubecred command to release the store"));
         // If another process has started a daemon meanwhile, the next attempt uses that daemon.
-        if let Some(lock) = StoreLock::acquire(&self.paths)? {
+        if let Some(lock) = lock_store(&self.paths)? {
             notice.set_opening_store();
             logs::start(&self.paths, false)?;
             self.in_process = Some(InProcess::open(&self.paths, Some(lock))?);

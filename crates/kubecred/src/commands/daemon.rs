@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
-use kubecred_daemon::{Daemon, Mode, StoreLock, end_keyring_pause, logs};
+use kubecred_daemon::{Daemon, Mode, end_keyring_pause, lock_store, logs};
 use kubecred_protocol::requests::GetDaemonStatus;
 use kubecred_protocol::{Connection, ConnectionError, DaemonStatus, Error, Paths, Result};
 use serde_json::json;
@@ -106,7 +106,7 @@ fn open(detached: bool) -> Result<Option<Daemon>> {
     if !detached {
         end_keyring_pause(&paths);
     }
-    let Some(lock) = StoreLock::acquire(&paths)? else { return Ok(None) };
+    let Some(lock) = lock_store(&paths)? else { return Ok(None) };
     logs::start(&paths, !detached)?;
     if detached {
         // The process that started the daemon learns that any further wait is for the store.

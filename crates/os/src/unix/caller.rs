@@ -65,6 +65,14 @@ pub fn kill_process_group(leader: u32) {
     }
 }
 
+/// Sends `SIGCONT`, which resumes a suspended daemon and makes it recreate a deleted socket. The
+/// signal is harmless to any other process.
+pub fn resume_process(process: u32) {
+    if let Some(process) = process.try_into().ok().and_then(Pid::from_raw) {
+        let _ = rustix::process::kill_process(process, Signal::CONT);
+    }
+}
+
 /// Replaces this process with `command`. It returns only if that fails.
 pub fn exec(command: &mut Command) -> io::Error {
     command.exec()

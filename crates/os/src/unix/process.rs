@@ -1,8 +1,8 @@
-//! The user and the limits of this process, and resuming another.
+//! The user and the limits of this process.
 
 use std::io;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::process::{Resource, Rlimit};
 
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
@@ -11,14 +11,6 @@ pub fn user_id() -> u32 {
 /// A name for this user that is safe in a file name: their uid.
 pub fn user_name() -> String {
     user_id().to_string()
-}
-
-/// Sends `SIGCONT`, which resumes a suspended daemon and makes it recreate a deleted socket. The
-/// signal is harmless to any other process.
-pub fn resume_process(process: u32) {
-    if let Some(process) = process.try_into().ok().and_then(Pid::from_raw) {
-        let _ = rustix::process::kill_process(process, Signal::CONT);
-    }
 }
 
 /// Keeps this process's memory out of core dumps and away from the user's debuggers.

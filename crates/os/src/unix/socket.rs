@@ -6,14 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 
 use super::process::user_id;
+use super::short_path::with_short_path;
 use crate::refusal::Refusal;
-
-/// The longest socket path that every Unix takes.
-const SOCKET_PATH_LIMIT: usize = 100;
 
 /// Connects to a daemon of this user. No read or write waits for longer than `timeout`.
 pub fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
@@ -29,27 +26,6 @@ pub fn connect(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
         return Err(Refusal::OtherOwner.into());
     }
     Ok(stream)
-}
-
-/// Runs `action` on a path that fits a socket address, entering the socket's folder if need be.
-pub fn with_short_path<T>(
-    socket: &Path,
-    action: impl FnOnce(&Path) -> io::Result<T>,
-) -> io::Result<T> {
-    if socket.as_os_str().len() <= SOCKET_PATH_LIMIT {
-        return action(socket);
-    }
-    let (Some(folder), Some(name)) = (socket.parent(), socket.file_name()) else {
-        return action(socket);
-    };
-    let back = rustix::fs::open(".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-    std::env::set_current_dir(folder)?;
-    let result = action(Path::new(name));
-    // If the old working directory cannot be opened, no relative path worked in it anyway.
-    if let Ok(back) = back {
-        rustix::process::fchdir(back)?;
-    }
-    result
 }
 
 #[cfg(target_os = "linux")]

@@ -85,3 +85,6 @@ pub fn exec(command: &mut Command) -> io::Error {
         Err(error) => error,
     }
 }
+
+/// Does nothing: on Windows no shell suspends a process, and a named pipe cannot be deleted.
+pub fn resume_process(_process: u32) {}

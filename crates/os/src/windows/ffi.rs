@@ -15,7 +15,3 @@ pub fn check(succeeded: BOOL) -> io::Result<()> {
 pub fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
     text.as_ref().encode_wide().chain([0]).collect()
 }
-
-pub fn is_code(error: &io::Error, code: u32) -> bool {
-    error.raw_os_error() == Some(code.cast_signed())
-}

@@ -6,6 +6,7 @@
 mod caller;
 mod ffi;
 mod file_identity;
+#[cfg(feature = "caller")]
 mod pipe;
 mod process;
 mod security;
@@ -16,6 +17,7 @@ mod stream;
 pub use caller::*;
 pub use ffi::check;
 pub use file_identity::is_same_file;
+#[cfg(feature = "caller")]
 pub use pipe::connect;
 pub use process::*;
 pub use security::{

@@ -10,7 +10,7 @@ use windows_sys::Win32::Foundation::ERROR_PIPE_BUSY;
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_OVERLAPPED, SECURITY_IDENTIFICATION};
 use windows_sys::Win32::System::Pipes::WaitNamedPipeW;
 
-use super::ffi::{is_code, wide};
+use super::ffi::wide;
 use super::security::check_owner;
 
 /// Waiting for a free pipe instance does not end when the daemon exits, so each wait is short.
@@ -36,4 +36,8 @@ pub fn connect(name: &Path, timeout: Duration) -> io::Result<File> {
     };
     check_owner(&pipe)?;
     Ok(pipe)
+}
+
+pub fn is_code(error: &io::Error, code: u32) -> bool {
+    error.raw_os_error() == Some(code.cast_signed())
 }

@@ -1,4 +1,4 @@
-//! The limits of this process, and resuming another.
+//! The limits of this process.
 
 use std::io;
 
@@ -6,9 +6,6 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     GetErrorMode, SEM_NOGPFAULTERRORBOX, SetErrorMode,
 };
 use windows_sys::Win32::System::ErrorReporting::{WER_FAULT_REPORTING_FLAG_NOHEAP, WerSetFlags};
-
-/// Does nothing: on Windows no shell suspends a process, and a named pipe cannot be deleted.
-pub fn resume_process(_process: u32) {}
 
 /// Keeps this process's memory out of crash reports.
 pub fn disable_core_dumps() -> io::Result<()> {

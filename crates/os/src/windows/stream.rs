@@ -16,8 +16,8 @@ use windows_sys::Win32::System::IO::{CancelIoEx, GetOverlappedResult, OVERLAPPED
 use windows_sys::Win32::System::Threading::{CreateEventW, WaitForSingleObject};
 use windows_sys::core::BOOL;
 
-use super::ffi::{check, is_code};
-use super::pipe::connect;
+use super::ffi::check;
+use super::pipe::{connect, is_code};
 
 /// Pipes have no timeouts, so this one does overlapped transfers and cancels those that are late.
 pub struct Stream {

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use kubecred_daemon::{Daemon, Mode, StoreLock, logs};
+use kubecred_daemon::{Daemon, Mode, create_folders, lock_store, logs};
 use kubecred_plugin::current_invocation;
 use kubecred_protocol::requests::{GetStatus, LogoutResult};
 use kubecred_protocol::{
@@ -74,9 +74,8 @@ impl RunDaemon {
     fn start(paths: &Paths) -> Result<Self> {
         kubecred_os::create_private_folder(paths.root())
             .map_err(|it| file_error("use", paths.root(), &it))?;
-        StoreLock::create_folders(paths)
-            .map_err(|(path, error)| file_error("use", &path, &error))?;
-        let lock = StoreLock::acquire(paths)?
+        create_folders(paths).map_err(|(path, error)| file_error("use", &path, &error))?;
+        let lock = lock_store(paths)?
             .ok_or_else(|| Error::permanent("another daemon has taken the job's folder"))?;
         logs::start(paths, false)?;
         let (stop, stopped) = oneshot::channel::<()>();
