@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubecred_os::signals::{Signal, Signals};
 use kubecred_protocol::requests::LogoutResult;
 use kubecred_protocol::{Error, Paths, Result, file_error};
 use kubecred_sources::Sources;
@@ -20,6 +19,7 @@ use crate::mode::Mode;
 use crate::revocations::log_out_all;
 use crate::server::SocketServer;
 use crate::shutdown::shut_down;
+use crate::signals::Signals;
 use crate::store::Store;
 use crate::store_lock::StoreLock;
 use crate::sys::Listener;
@@ -51,7 +51,8 @@ impl Daemon {
             build_runtime(Builder::new_current_thread().max_blocking_threads(MAX_FILE_THREADS))?;
         let background = build_runtime(Builder::new_multi_thread().worker_threads(1))?;
         let entered = foreground.enter();
-        let signals = catch_signals(mode)?;
+        let signals = Signals::catch(mode)
+            .map_err(|error| Error::transient(format!("cannot catch signals: {error}")))?;
         let (store, stored) = match mode {
             Mode::Run => (Store::in_memory(Some(lock)), Vec::new()),
             Mode::User | Mode::InProcess => Store::open(paths, lock, true)?,
@@ -72,7 +73,7 @@ impl Daemon {
     /// Serves until `end` resolves, the daemon is told to stop, or it has long been idle. The
     /// private daemon of `kubecred run` then logs out of everything, and returns the results.
     pub fn serve<T>(self, end: impl Future<Output = T>) -> (Option<T>, Vec<LogoutResult>) {
-        let Self { agent, mut listener, mut signals, foreground, background } = self;
+        let Self { agent, mut listener, signals, foreground, background } = self;
         let log_writer = WriterThread::start();
         background.spawn(agent.saver.clone().run());
         let mut idle = background.spawn(timer::run(agent.clone()));
@@ -83,9 +84,8 @@ impl Daemon {
             let ended = loop {
                 tokio::select! {
                     biased;
-                    () = signals.wait() => {
-                        let must_end = signals.take().iter().any(|signal| *signal != Signal::Continue);
-                        if must_end || agent.store.is_lock_deleted() {
+                    () = signals.arrived.notified() => {
+                        if signals.take_termination() || agent.store.is_lock_deleted() {
                             break None;
                         }
                         listener.rebind_if_deleted();
@@ -118,17 +118,6 @@ impl Daemon {
         foreground.shutdown_background();
         result
     }
-}
-
-/// A client that cannot reach the daemon sends `SIGCONT`. Under `kubecred run`, termination signals
-/// are left to that command, which forwards them to the job.
-fn catch_signals(mode: Mode) -> Result<Signals> {
-    let mut signals = vec![Signal::Continue];
-    if mode == Mode::User {
-        signals.extend(Signal::TERMINATION);
-    }
-    Signals::catch(&signals)
-        .map_err(|error| Error::transient(format!("cannot catch signals: {error}")))
 }
 
 pub fn build_runtime(builder: &mut Builder) -> Result<Runtime> {

@@ -32,6 +32,7 @@ mod server;
 mod session;
 mod shared_state;
 mod shutdown;
+mod signals;
 mod state;
 mod store;
 mod store_lock;

@@ -9,10 +9,7 @@ use std::time::Duration;
 
 use super::handlers::{self, Handler, Propagation};
 use super::signal::Signal;
-#[cfg(unix)]
-use super::unix::terminate;
-#[cfg(windows)]
-use super::windows::terminate;
+use super::terminate::terminate;
 
 static DEFERRED: Mutex<Option<Signal>> = Mutex::new(None);
 /// A deferred signal ends the process after this time in any case: a file may hang.

@@ -1,14 +1,19 @@
-//! The process's stack of signal handlers.
+//! A command's stack of signal handlers.
+//!
+//! A signal goes to the newest [`Handler`] that names it, and from there to older handlers until
+//! one catches it. A signal that no handler catches has its default effect. Handlers run on an
+//! ordinary thread, so they may do anything that is quick.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::signal::Signal;
+use super::terminate::terminate;
 #[cfg(unix)]
-use super::unix::{Receiver, terminate};
+use super::unix::Receiver;
 #[cfg(windows)]
-use super::windows::{Receiver, terminate};
+use super::windows::Receiver;
 
 /// A static, because signals belong to the whole process.
 static STACK: Mutex<Stack> = Mutex::new(Stack { receiver: None, entries: BTreeMap::new() });
@@ -72,7 +77,6 @@ pub fn deliver_arrived() {
 }
 
 /// Acts as if `signal` had just arrived.
-#[cfg(feature = "caller")]
 pub fn deliver(signal: Signal) {
     lock_stack().deliver(signal);
 }

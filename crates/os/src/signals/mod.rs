@@ -1,25 +1,31 @@
 //! The one place where signals and Windows console events are handled.
 //!
-//! A signal goes to the newest [`Handler`] that names it, and from there to older handlers until
-//! one catches it. A signal that no handler catches has its default effect. Handlers run on an
-//! ordinary thread, so they may do anything that is quick.
+//! The daemon reads its signals from a [`Receiver`]. A command has several parts that need the
+//! same signal, so it uses the stack of handlers that the feature `caller` builds on a receiver.
 
+#[cfg(feature = "caller")]
 mod caught;
 #[cfg(feature = "caller")]
 mod deferred;
+#[cfg(feature = "caller")]
 mod handlers;
 mod signal;
+#[cfg(feature = "caller")]
+mod terminate;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
-pub use caught::Signals;
-#[cfg(feature = "caller")]
-pub use deferred::DeferredSignals;
-pub use handlers::{Handler, Propagation, before_termination};
 pub use signal::Signal;
 #[cfg(unix)]
-pub use unix::terminate;
+pub use unix::Receiver;
 #[cfg(windows)]
-pub use windows::terminate;
+pub use windows::Receiver;
+#[cfg(feature = "caller")]
+pub use {
+    caught::Signals,
+    deferred::DeferredSignals,
+    handlers::{Handler, Propagation, before_termination},
+    terminate::terminate,
+};

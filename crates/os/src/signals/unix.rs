@@ -17,7 +17,7 @@ pub struct Receiver {
 
 impl Receiver {
     /// Starts a thread that calls `on_signal` after each signal.
-    pub fn start(on_signal: fn()) -> io::Result<Self> {
+    pub fn start(on_signal: impl Fn() + Send + Sync + 'static) -> io::Result<Self> {
         let (wake, mut woken) = UnixStream::pair()?;
         thread::Builder::new().name("signals".into()).spawn(move || {
             while woken.read_exact(&mut [0]).is_ok() {
@@ -61,17 +61,4 @@ fn is_ignored(signal: Signal) -> bool {
         libc::sigaction(signal.number(), ptr::null(), &raw mut action);
         action.sa_sigaction == libc::SIG_IGN
     }
-}
-
-/// Ends this process by `signal`. A shell aborts its script after Ctrl-C only if the command died
-/// of `SIGINT`.
-#[expect(unsafe_code, reason = "signal-hook's version aborts in a container's first process")]
-pub fn terminate(signal: Signal) -> ! {
-    // SAFETY: neither call takes a pointer, and the default action runs none of our code.
-    unsafe {
-        libc::signal(signal.number(), libc::SIG_DFL);
-        libc::raise(signal.number());
-    }
-    // Process 1 does not die of its own signal.
-    signal_hook::low_level::exit(128 + signal.number())
 }

@@ -11,21 +11,18 @@ use windows_sys::core::BOOL;
 
 use super::signal::Signal;
 
-/// The exit status of a process that a console event ended.
-const STATUS_CONTROL_C_EXIT: i32 = 0xC000_013A_u32.cast_signed();
-
 // These are statics because a console handler can reach nothing else.
 static ARRIVED: Mutex<Vec<Signal>> = Mutex::new(Vec::new());
-static ON_SIGNAL: OnceLock<fn()> = OnceLock::new();
+static ON_SIGNAL: OnceLock<Box<dyn Fn() + Send + Sync>> = OnceLock::new();
 
 pub struct Receiver;
 
 #[allow(clippy::unused_self, clippy::unnecessary_wraps, reason = "the Unix version needs them")]
 impl Receiver {
-    /// Has `on_signal` called after each console event.
+    /// Has `on_signal` called after each console event. A process can start only one receiver.
     #[expect(unsafe_code, reason = "signal-hook cannot wait for a console event")]
-    pub fn start(on_signal: fn()) -> io::Result<Self> {
-        ON_SIGNAL.get_or_init(|| on_signal);
+    pub fn start(on_signal: impl Fn() + Send + Sync + 'static) -> io::Result<Self> {
+        ON_SIGNAL.get_or_init(|| Box::new(on_signal));
         // SAFETY: `receive` has the signature of a console handler.
         match unsafe { SetConsoleCtrlHandler(Some(receive), TRUE) } {
             FALSE => Err(io::Error::last_os_error()),
@@ -63,9 +60,4 @@ extern "system" fn receive(event: u32) -> BOOL {
         }
     }
     TRUE
-}
-
-/// Ends this process as a console event with no handler would.
-pub fn terminate(_signal: Signal) -> ! {
-    std::process::exit(STATUS_CONTROL_C_EXIT)
 }
