@@ -33,7 +33,7 @@ impl OfferedLogin {
         let mut flags = LoginFlags { account: notice.label.account.clone(), ..Default::default() };
         match saved_trust {
             Some(Trust::Unverified) if requested.cacerts.is_none() => {
-                flags.skip_verify = Some(true)
+                flags.skip_verify = Some(true);
             }
             Some(Trust::Unverified) => flags.cacerts = requested.cacerts,
             _ if requested.skip_verify == Some(true) => return None,

@@ -144,13 +144,13 @@ impl ConfigFile {
         // A signal must not leave the lock file behind.
         let _signals = DeferredSignals::begin();
         let file = LockedFile::open(&path).map_err(|error| edit_error(&path, error))?;
-        let old = Self::read(path.clone())?;
+        let old = Self::read(path)?;
         let choices = change(&old);
         if choices == old.of(server) {
             return Ok(None);
         }
         let new = Self::parse(old.path.clone(), &old.text_with(server, &choices)?)?;
-        file.save(new.text.as_bytes()).map_err(|error| edit_error(&path, error))?;
+        file.save(new.text.as_bytes()).map_err(|error| edit_error(&new.path, error))?;
         Ok(Some(new.path))
     }
 
