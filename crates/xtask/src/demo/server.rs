@@ -1,6 +1,6 @@
 //! The demo's servers: a Rancher double with one user and two clusters.
 
-use kubecred_testbed::rancher::{Cluster, Provider, User};
+use kubecred_testbed::rancher::{Cluster, Provider, User, settings};
 use kubecred_testbed::{Generation, Lab, Rancher, Tool, tools};
 
 pub const PROD: &str = "c-m-prod";
@@ -19,6 +19,7 @@ impl DemoServer {
         tools::install(&real);
         let lab = real.iter().all(|tool| tools::find(*tool).is_some()).then(Lab::start).flatten();
         let rancher = Rancher::start(Generation::V2_12);
+        rancher.set_setting(settings::GENERATE_TOKEN, false);
         let user = rancher.add_user_with("ann", "demo-password", Provider::Local);
         for (id, name) in [(PROD, "prod"), (STAGING, "staging")] {
             rancher.add_cluster(lab.iter().fold(Cluster::new(id, name), Cluster::backed_by));
