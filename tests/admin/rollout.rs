@@ -166,6 +166,7 @@ impl Machine<'_> {
 
     /// Runs a command line, with the user's password on stdin.
     #[track_caller]
+    #[expect(clippy::print_stdout, reason = "the guide's output is copied from this transcript")]
     fn run(&self, line: &str) -> Outcome {
         let Story { site, unshare_flags, commands } = self.story;
         let script = format!("hostname {} && exec {line}", self.name);

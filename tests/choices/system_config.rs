@@ -45,9 +45,9 @@ fn with_several_servers_login_asks_which() {
 #[test]
 fn saved_choices_neither_change_nor_copy_the_systems_file() {
     let mut scene = Scene::new();
-    (1..=13).for_each(|n| {
-        scene.rancher.add_cluster(Cluster::new(&format!("c-{n}"), &format!("dev-{n}")))
-    });
+    for n in 1..=13 {
+        scene.rancher.add_cluster(Cluster::new(&format!("c-{n}"), &format!("dev-{n}")));
+    }
     let path = ship(&mut scene, "alias = 'work'\nauth-provider = 'local'");
     let shipped = fs::read_to_string(&path).unwrap();
     let own = |scene: &Scene| fs::read_to_string(config_path(&scene.person)).unwrap();

@@ -106,7 +106,9 @@ fn the_fixes_end_the_tokens_of_ranchers_cli() {
     let (foreign, mine): (Vec<_>, Vec<_>) =
         findings(scene).into_iter().partition(|it| text(it, "detail").contains(&bobs.name));
     assert_eq!((foreign.len(), mine.len()), (1, 3));
-    mine.iter().for_each(|finding| run_fix(person, finding));
+    for finding in &mine {
+        run_fix(person, finding);
+    }
     assert!(own.iter().all(|token| !is_live(scene, token)));
 
     assert_eq!(findings(scene), foreign);

@@ -54,7 +54,9 @@ fn policy_caps_bound_tokens_and_refuses_legacy_ones(world: &World) {
     world.add_account("capped");
     person.write("token", world.add_legacy_secret("capped", "capped"));
     let legacy = ["--secret default/capped", "--token-file token"];
-    legacy.iter().for_each(|arguments| drop(call(&person, arguments).success()));
+    for arguments in &legacy {
+        call(&person, arguments).success();
+    }
     set_policy(&person, "max-token-ttl = '20m'");
     for arguments in legacy {
         assert_refused(&person, call(&person, arguments), "max-token-ttl");

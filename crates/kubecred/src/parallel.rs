@@ -65,6 +65,6 @@ mod tests {
             }
             item
         });
-        assert_eq!(results, Vec::from_iter(0..=last));
+        assert_eq!(results, (0..=last).collect::<Vec<_>>());
     }
 }

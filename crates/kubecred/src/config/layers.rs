@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn a_saved_change_reads_back_and_copies_nothing_that_it_need_not() {
         let server = "r.test".parse().unwrap();
-        let list = |text: &str| Vec::from_iter(text.split_whitespace().map(String::from));
+        let list = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
         let system = config("", SYSTEM).of(&server);
         for (clusters, exclude, own_clusters, own_exclude) in [
             ("prod-*", "prod-old", "", ""),
