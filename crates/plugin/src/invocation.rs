@@ -31,8 +31,8 @@ pub fn is_wrap(arguments: &[String]) -> bool {
 }
 
 /// Whether this variable is sent to the daemon with every call. A source can read only these, and
-/// docs/configuration.md has the same list. No other value leaves the caller.
-fn is_forwarded(name: &str) -> bool {
+/// the list in docs/configuration.md is made from this. No other value leaves the caller.
+pub fn is_forwarded(name: &str) -> bool {
     let is_secret = matches!(
         name.strip_suffix("_FILE").unwrap_or(name),
         "KUBECRED_RANCHER_TOKEN"

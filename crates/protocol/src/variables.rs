@@ -1,11 +1,19 @@
-//! The environment variables that are not particular to one source.
+//! The environment variables that are not particular to one source. docs/configuration.md is made
+//! from the comments on kubecred's own, except those that start with "Set".
 
+/// One folder for the configuration, store, logs and socket. Each folder has its own daemon.
 pub const HOME: &str = "KUBECRED_HOME";
+/// `off` starts no daemon. One that is running is still used.
 pub const DAEMON: &str = "KUBECRED_DAEMON";
+/// `keyring`, `file` or `memory`. The default is the keyring, if there is one.
 pub const STORE: &str = "KUBECRED_STORE";
+/// The log filter: `warn`, `info` (the default), `debug` or `trace`.
 pub const LOG: &str = "KUBECRED_LOG";
-/// How long a prompt or browser login waits, or `off` to never prompt.
+/// How long a prompt or browser login waits (default `5m`, at most `25m`), or `off` to never prompt.
 pub const PROMPT: &str = "KUBECRED_PROMPT";
+/// The login window's browser: one program, with no arguments.
+pub const BROWSER: &str = "KUBECRED_BROWSER";
+/// `off` stops the notifications about logins, but not a guard's questions.
 pub const NOTIFY: &str = "KUBECRED_NOTIFY";
 /// A second policy file. It can only forbid more than the system's.
 pub const POLICY: &str = "KUBECRED_POLICY";

@@ -33,7 +33,7 @@ const INHERITED_VARIABLES: &[&str] = &[
     "PATH",
     "LANG",
     "BROWSER",
-    "KUBECRED_BROWSER",
+    variables::BROWSER,
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "XDG_DATA_DIRS",

@@ -5,9 +5,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use kubecred_protocol::variables::BROWSER as BROWSER_VARIABLE;
 use kubecred_protocol::{Error, Result};
-
-const BROWSER_VARIABLE: &str = "KUBECRED_BROWSER";
 
 /// Looked for on `PATH`, or at the full path given.
 const LINUX_PROGRAMS: [&str; 11] = [
