@@ -105,6 +105,18 @@ fn later_logins_keep_the_guard_until_no_confirm() {
 }
 
 #[test]
+fn a_login_that_waited_at_its_prompt_keeps_a_guard_that_was_set_meanwhile() {
+    let scene = scene(&[]);
+    let mut shell = Shell::new(&scene.person);
+    shell.0.send_line(&format!("kubecred login {} --username ann", scene.rancher.host()));
+    shell.0.expect("Password for ann: ");
+    log_in(&scene, &["--confirm"]);
+    shell.0.send_line(&scene.ann.password);
+    shell.0.expect("Logged in");
+    assert!(is_guarded(&scene, PROD));
+}
+
+#[test]
 fn an_empty_pattern_is_refused() {
     let scene = Scene::new();
     for flag in ["--confirm=", "--confirm=prod,"] {

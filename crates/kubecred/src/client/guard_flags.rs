@@ -26,15 +26,21 @@ impl GuardFlags {
     }
 
     /// The patterns of a new login. With no flag, those of the last login and of `config.toml`.
-    pub fn patterns(&self, label: &Label, previous: &LoginDefaults) -> Result<Vec<String>> {
+    ///
+    /// `None` if this login changes nothing. It then keeps even a guard that another login sets
+    /// while this one waits at its prompt.
+    pub fn patterns(&self, label: &Label, previous: &LoginDefaults) -> Result<Option<Vec<String>>> {
         if self.is_any_set() {
-            return Ok(self.confirm.clone());
+            return Ok(Some(self.confirm.clone()));
         }
         let mut patterns = configured_patterns(&Config::load()?, label);
+        if patterns.iter().all(|pattern| previous.confirm.contains(pattern)) {
+            return Ok(None);
+        }
         patterns.extend(previous.confirm.iter().cloned());
         patterns.sort();
         patterns.dedup();
-        Ok(patterns)
+        Ok(Some(patterns))
     }
 }
 

@@ -112,7 +112,7 @@ pub fn submit_login(
     client: &mut DaemonClient,
     request: &CredentialRequest,
     previous: &LoginDefaults,
-    confirm: Vec<String>,
+    confirm: Option<Vec<String>>,
     result: Result<Login>,
 ) -> Result<()> {
     let (key, label) = (request.spec.login_key().ok_or_else(daemon_mismatch)?, &request.spec.label);
@@ -129,7 +129,7 @@ pub fn submit_login(
         result,
         invocation,
         command,
-        confirm: Some(confirm),
+        confirm,
     });
     if let Some(login) = login.filter(|_| !is_login_kept(client, &response)) {
         client.discard_unless_saved(discard_request(request, login)?);

@@ -17,8 +17,8 @@ pub struct Attempt {
     pub request: CredentialRequest,
     /// What the account's last login used.
     pub previous: LoginDefaults,
-    /// The patterns of the new login's guard.
-    confirm: Vec<String>,
+    /// The patterns of the new login's guard. `None` keeps the account's guard.
+    confirm: Option<Vec<String>>,
 }
 
 impl Attempt {
