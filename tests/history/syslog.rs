@@ -6,28 +6,36 @@ use std::os::unix::net::UnixDatagram;
 use serde_json::Value;
 
 use super::{entries, scene};
-use crate::support::{CLUSTER, unshare_flags};
+use crate::support::{CLUSTER, Scene, unshare_flags};
 
 /// Replaces `/dev` with a folder whose `log` is the test's socket.
 const OWN_DEV: &str = "
     for name in null urandom tty; do touch dev/$name; mount --bind /dev/$name dev/$name; done
     mount --rbind dev /dev";
 
-/// The entries of three calls for two tokens, and the messages that reached syslog.
-fn record_with(flags: &str, policy: &str, daemon: &str) -> (Vec<Value>, Vec<String>) {
-    let scene = scene();
+fn bind_syslog(scene: &Scene) -> UnixDatagram {
+    std::fs::create_dir(scene.person.home().join("dev")).unwrap();
+    UnixDatagram::bind(scene.person.home().join("dev/log")).unwrap()
+}
+
+/// Makes three calls for two tokens, then runs `last_command`.
+fn call_three_times(scene: &Scene, flags: &str, policy: &str, daemon: &str, last_command: &str) {
     scene.stop_daemon();
     scene.person.write("policy.toml", policy);
-    std::fs::create_dir(scene.person.home().join("dev")).unwrap();
-    let syslog = UnixDatagram::bind(scene.person.home().join("dev/log")).unwrap();
     let script = format!(
         "{OWN_DEV}
         export KUBECRED_POLICY=$HOME/policy.toml {daemon}
         trap 'kubecred daemon stop' EXIT
-        client; client; client --cluster={CLUSTER}; kubecred history"
+        client; client; client --cluster={CLUSTER}; {last_command}"
     );
     scene.person.run("unshare", &[flags, "sh", "-ec", &script]).success();
+}
 
+/// The entries of three calls for two tokens, and the messages that reached syslog.
+fn record_with(flags: &str, policy: &str, daemon: &str) -> (Vec<Value>, Vec<String>) {
+    let scene = scene();
+    let syslog = bind_syslog(&scene);
+    call_three_times(&scene, flags, policy, daemon, "kubecred history");
     syslog.set_nonblocking(true).unwrap();
     let mut buffer = [0; 8192];
     let messages = std::iter::from_fn(|| match syslog.recv(&mut buffer) {
@@ -51,6 +59,26 @@ fn the_policy_sends_the_same_entries_to_syslog() {
             sent.as_object_mut().unwrap().remove("key");
             assert_eq!(&sent, entry);
         }
+    }
+}
+
+#[test]
+fn a_stuck_syslog_stops_neither_a_call_nor_the_record() {
+    let Some(flags) = unshare_flags("m") else { return };
+    for daemon in ["", "KUBECRED_DAEMON=off"] {
+        let scene = scene();
+        let syslog = bind_syslog(&scene);
+        // Each sender has a buffer of its own, so the queue is full when a new one is refused.
+        let send_until_refused = || {
+            let sender = UnixDatagram::unbound().unwrap();
+            sender.set_nonblocking(true).unwrap();
+            sender.connect_addr(&syslog.local_addr().unwrap()).unwrap();
+            std::iter::from_fn(|| sender.send(b"filler").ok()).count()
+        };
+        while send_until_refused() > 0 {}
+        let last = "until kubecred daemon logs | grep \"to the system's log\"; do sleep 0.1; done";
+        call_three_times(&scene, &flags, "record-to-syslog = true", daemon, last);
+        assert_eq!(entries(&scene.person, &[]).len(), 2);
     }
 }
 

@@ -28,7 +28,7 @@ const DENIED_PERIOD: Duration = Duration::from_mins(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 const MAX_REMEMBERED_CALLS: usize = 7000;
 
-/// The default writes no file.
+/// `History::default()` writes no file.
 #[derive(Default)]
 pub struct History {
     folder: Option<PathBuf>,
@@ -95,8 +95,10 @@ impl History {
                 self.remember(call, Timestamp::now() + RETRY_PAUSE);
             }
         }
-        if Policy::load().is_ok_and(|policy| policy.record_to_syslog().is_some()) {
-            kubecred_os::write_to_system_log(&record.to_json());
+        if Policy::load().is_ok_and(|policy| policy.record_to_syslog().is_some())
+            && let Err(error) = kubecred_os::write_to_system_log(record.to_json())
+        {
+            tracing::warn!("cannot send a history entry to the system's log: {error}");
         }
     }
 
