@@ -11,8 +11,9 @@ use kubecred_sources::{CredentialRequest, DEFAULT_ACCOUNT};
 use super::access::Subject;
 use crate::state::State;
 
-/// How the names of the servers of remote logins start.
-const REMOTE_LOGIN_SERVERS: [&str; 5] = ["sshd", "dropbear", "mosh-server", "etserver", "teleport"];
+/// The programs that accept remote logins. These are prefixes, so `sshd` covers `sshd-session`.
+const REMOTE_LOGIN_SERVERS: [&str; 6] =
+    ["sshd", "dropbear", "mosh-server", "etserver", "teleport", "tailscaled"];
 
 /// Whether the peer runs under a remote login, whose person cannot see this machine's desktop.
 pub fn is_remote(peer: &Peer) -> bool {
@@ -49,7 +50,8 @@ pub fn refusal(subject: &Subject, answer: Answer) -> Error {
     let error = Error::permanent(format!("the request to {} {outcome}", describe(subject)));
     match subject {
         Subject::Tokens { .. } => error.hint("to be asked again, run `kubecred approve [CONTEXT]`"),
-        Subject::Query { .. } | Subject::Unlock => error,
+        Subject::Query { .. } => error.hint("to be asked again at once, use another terminal"),
+        Subject::Unlock => error,
     }
 }
 

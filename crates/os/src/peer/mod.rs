@@ -29,7 +29,7 @@ use windows as sys;
 const MAX_ANCESTORS: usize = 32;
 /// These start a Linux desktop's programs without giving each a session. The names are cut as the
 /// kernel cuts them. macOS needs none, because it hides launchd.
-const DESKTOP_LAUNCHERS: [&str; 18] = [
+const DESKTOP_LAUNCHERS: [&str; 26] = [
     "systemd",
     "gnome-shell",
     "gnome-session-b",
@@ -47,7 +47,15 @@ const DESKTOP_LAUNCHERS: [&str; 18] = [
     "mate-session",
     "mate-panel",
     "lxqt-session",
+    "lxqt-panel",
     "lxsession",
+    "lxpanel",
+    "budgie-panel",
+    "cosmic-session",
+    "cosmic-comp",
+    "Hyprland",
+    "openbox",
+    "awesome",
 ];
 
 /// A caller's process. The default is a process that the system does not show, such as one outside
