@@ -20,7 +20,7 @@ enum Use {
     /// With these arguments it succeeds with no question, and prints no token.
     Free(&'static str),
     /// Why this test does not run it.
-    NotRun(&'static str),
+    NotRun(#[expect(dead_code, reason = "it is for the reader")] &'static str),
 }
 
 const GROUP: Use = NotRun("it only has subcommands");
@@ -119,7 +119,7 @@ fn each_command_asks_or_hands_out_nothing() {
                 let (status, shown) = run_unattended(&scene, &line(arguments));
                 assert_eq!(status, 0, "{name}: {shown}");
             }
-            NotRun(reason) => assert!(!reason.is_empty()),
+            NotRun(_) => {}
         }
     }
     assert!(scene.rancher.live_tokens().iter().any(|token| token.bearer == key));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use kubecred_testbed::terminal::Wiring;
-use kubecred_testbed::{Terminal, Tool, tools};
+use kubecred_testbed::{PATIENCE, Terminal, Tool, tools, wait_until};
 
 use super::{DEV, Shell, UNANSWERABLE, is_guarded, log_in, plugin, scene};
 use crate::support::{CLUSTER, assert_has};
@@ -24,6 +24,39 @@ fn an_approval_covers_one_session_and_one_cluster() {
     assert_has(&shell.start_asked(&plugin(&scene, DEV)), "Cluster: dev");
     assert!(is_guarded(&scene, &["--cluster", CLUSTER]), "the token is cached by now");
     Shell::new(&scene.person).answer(&plugin(&scene, CLUSTER), "y", 0);
+}
+
+#[test]
+fn one_approval_covers_a_clusters_name_and_its_id() {
+    let scene = scene(&["--confirm"]);
+    let mut shell = Shell::new(&scene.person);
+    shell.answer(&plugin(&scene, "prod"), "y", 0);
+    shell.run(&plugin(&scene, CLUSTER), 0);
+}
+
+#[test]
+fn a_terminal_shows_one_question_at_a_time() {
+    let scene = scene(&["--confirm"]);
+    let [prod, dev] = [CLUSTER, DEV].map(|id| format!("{} -o token > {id}", plugin(&scene, id)));
+    let mut shell = Shell::new(&scene.person);
+    let first = shell.start_asked(&format!("{prod} & {dev} & wait"));
+    let is_other_waiting = || shell.0.transcript().contains("kubecred: waiting for");
+    wait_until("the other caller's notice", PATIENCE, is_other_waiting);
+    assert_eq!(shell.0.transcript().matches(super::QUESTION).count(), 1);
+    shell.answer("n", "y", 0);
+    let has_token = |id| !fs::read(scene.person.home().join(id)).unwrap().is_empty();
+    let is_dev_denied = first.contains("Cluster: dev");
+    assert_eq!([CLUSTER, DEV].map(has_token), [is_dev_denied, !is_dev_denied]);
+}
+
+#[test]
+fn an_export_of_two_clusters_asks_for_each_and_records_no_denial() {
+    let scene = scene(&["--confirm"]);
+    let mut shell = Shell::new(&scene.person);
+    shell.start_asked("kubecred export --context prod --context dev -- true");
+    shell.answer("y", "y", 0);
+    let history = scene.person.kubecred(&["history"]).success().stdout;
+    assert_eq!(["exported", "denied"].map(|result| history.matches(result).count()), [2, 0]);
 }
 
 #[test]

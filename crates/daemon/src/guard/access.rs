@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kubecred_lifecycle::{Caller, Decision};
 use kubecred_os::{Peer, SessionId, machine};
-use kubecred_protocol::{Key, KeyBuilder, Lease, Timestamp};
+use kubecred_protocol::{CLUSTER_ID_DETAIL, Key, KeyBuilder, Lease, Timestamp};
 use kubecred_sources::{CredentialRequest, Policy};
 
 use super::enforcement;
@@ -100,7 +100,10 @@ impl Gate {
         if !self.is_guarded(state, root, lease.as_deref()) {
             return None;
         }
-        let key = self.key(state, Some(root), &["tokens", &root.spec.label.scope]);
+        // An exec entry may give the cluster's name or its id, and one approval covers both.
+        let cluster_id = lease.as_ref().and_then(|lease| lease.details.get(CLUSTER_ID_DETAIL));
+        let cluster = cluster_id.unwrap_or(&root.spec.label.scope);
+        let key = self.key(state, Some(root), &["tokens", cluster]);
         let subject = Subject::Tokens { request: request.clone(), root: root.clone(), lease };
         Some(Access { key, subject })
     }

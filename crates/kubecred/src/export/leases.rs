@@ -116,15 +116,15 @@ fn fetch_and_confirm(
     })
 }
 
-/// A lease for each context. Contexts that may need a person are fetched one at a time, and the
-/// others together.
+/// A lease for each context. Contexts that may need a login, or whose plugin may prompt, are
+/// fetched one at a time, and the others together.
 fn fetch_all(contexts: &[ExportedContext], prompter: &dyn Prompter) -> Result<Vec<ExportedLease>> {
-    let fetch_alone = |context: &ExportedContext| {
+    let fetch = |context: &ExportedContext| {
         context.source.fetch(prompter).map_err(|error| cannot_export(error, &context.name))
     };
     // With no daemon, each call has the store to itself.
     if daemon_is_off()? {
-        return contexts.iter().map(fetch_alone).collect();
+        return contexts.iter().map(fetch).collect();
     }
     let (sources, mut logins, mut fetched) = (Sources::new(), BTreeSet::new(), Vec::new());
     for context in contexts {
@@ -132,15 +132,12 @@ fn fetch_all(contexts: &[ExportedContext], prompter: &dyn Prompter) -> Result<Ve
             let is_first_of_login = request.interactive_login().is_some_and(|it| logins.insert(it));
             is_first_of_login || request.wrapped_plugin().is_some()
         });
-        fetched.push(if may_prompt { Some(fetch_alone(context)?) } else { None });
+        fetched.push(if may_prompt { Some(fetch(context)?) } else { None });
     }
     let fetched = parallel::map(contexts.iter().zip(fetched), |(context, lease)| {
-        lease.or_else(|| context.source.fetch(&NoPrompter).ok())
+        lease.map_or_else(|| fetch(context), Ok)
     });
-    // A call that has failed may need the person after all.
-    let complete =
-        |(context, lease): (_, Option<_>)| lease.map_or_else(|| fetch_alone(context), Ok);
-    contexts.iter().zip(fetched).map(complete).collect()
+    fetched.into_iter().collect()
 }
 
 /// Replaces the leases that have aged during a prompt, or while later contexts were fetched. Call
