@@ -151,7 +151,9 @@ fn the_json_records_what_was_audited_and_passes_no_check_that_it_could_not_make(
         assert_eq!(with_result(&audit, "passed").as_array().unwrap().len(), 10);
 
         site.plant("token-silent", "u-ann", 60, &json!({"ttl": 60 * DAY_MS + DAY_MS / 2}));
-        assert_eq!(with_result(&site.admin("audit -o json").json(), "unknown"), json!(["unused"]));
+        // The key may have been used before the server began to record use.
+        let unknown = with_result(&site.admin("audit -o json").json(), "unknown");
+        assert_eq!(unknown, json!(["must-move", "unused"]));
         site.rancher.switch_on(Switch::ExtUnavailable);
         let passed = with_result(&site.admin("audit -o json").json(), "passed");
         assert_eq!(passed, json!(["unreadable-setting", "contradictory-settings", "no-maximum"]));

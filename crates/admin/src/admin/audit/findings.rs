@@ -104,12 +104,10 @@ impl Audit<'_> {
             Check::OutlivesMaximum => {
                 self.is_complete && self.lifetimes.unreadable_maximum().is_none()
             }
-            Check::Unused => self.is_complete && self.with_unknown_use() == 0,
-            Check::NeverExpiring
-            | Check::MustMove
-            | Check::LongLease
-            | Check::InactiveUser
-            | Check::ManyTokens => self.is_complete,
+            Check::MustMove | Check::Unused => self.is_complete && self.with_unknown_use() == 0,
+            Check::NeverExpiring | Check::LongLease | Check::InactiveUser | Check::ManyTokens => {
+                self.is_complete
+            }
         }
     }
 
