@@ -1,10 +1,12 @@
 //! Login windows that end early. Each must leave no session, profile or browser process.
 
+use std::fs;
 use std::time::Duration;
 
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::{AtLoginPage, Fault};
 use kubecred_testbed::{Generation, Outcome, PATIENCE, chromium, wait_until};
+use serde_json::json;
 
 use super::window_scene::one_browser_at_a_time;
 use crate::support::{Scene, assert_has, signal};
@@ -166,6 +168,32 @@ fn a_session_and_a_lost_token_are_revoked_once_an_outage_is_over() {
     let login = scene.status()["logins"][0]["id"].take();
     wait_until("the revocations", PATIENCE, || scene.rancher.tokens().len() == 1);
     assert_eq!(login, scene.rancher.tokens()[0].name);
+}
+
+#[test]
+fn a_working_session_that_rancher_refused_is_deleted_with_the_next_ones_token() {
+    let _lock = one_browser_at_a_time();
+    let Some(scene) = Scene::with_github(Generation::V2_12).with_chromium() else { return };
+    // The kept profile gets the cookie of a working session that no store knows of.
+    scene.rancher.force_single_logout();
+    scene.rancher.inject(Fault::BadGateway.on("DELETE"));
+    scene.run_login(&["--keep-browser-profile"]).success();
+    scene.stop_daemon();
+    fs::remove_file(scene.person.kubecred_home().join("store/store.json")).unwrap();
+    scene.rancher.clear_faults();
+    assert_eq!(scene.rancher.sessions().len(), 1);
+
+    let body = json!({"type": "error", "status": "401", "message": "must authenticate"});
+    scene.rancher.inject(Fault::Json { status: 401, body }.on("POST /v3/tokens").times(1));
+    scene.rancher.set_at_login_page(AtLoginPage::Waits);
+    scene.rancher.clear_requests();
+    let login = scene.start_login(&[]);
+    let was_refused = || !scene.rancher.requests_to("POST /v3/tokens").is_empty();
+    wait_until("the first session's refusal", PATIENCE, was_refused);
+    scene.rancher.set_at_login_page(AtLoginPage::LogsIn);
+    login.wait().success();
+    wait_until("the end of both sessions", PATIENCE, || scene.rancher.sessions().is_empty());
+    scene.token(&[]);
 }
 
 #[test]

@@ -83,7 +83,8 @@ fn is_lease_renewal(task: &Task) -> bool {
     matches!(task.kind, TaskKind::Issue { old_lease_until: Some(_) })
 }
 
-/// Whether the task asks about a login that has most likely ended, or that works as it is.
+/// Whether the task is a verification that no caller needs: the login has most likely ended, or it
+/// works and only waits for its first token's replacement.
 fn verifies_in_background(state: &State, task: &Task) -> bool {
     let active = state.lifecycle.view().login(&task.key);
     matches!(task.kind, TaskKind::VerifyLogin)

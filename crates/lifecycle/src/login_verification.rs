@@ -53,12 +53,12 @@ pub fn due(entry: &LoginEntry, now: Timestamp) -> Option<Timestamp> {
     }
     // A renewal gives the token new times and copies the limits, so correct the limits first if the
     // clock may have jumped.
-    let has_limits = match login.replacement {
+    let copies_limits = match login.replacement {
         None => login.renewal.is_some_and(RollingLimits::has_limit),
         Some(Replacement::Preferred) => true,
         Some(Replacement::Required(_)) => false,
     };
-    if has_limits && !entry.clock.no_jump_since_verified && entry.is_irreplaceable() {
+    if copies_limits && !entry.clock.no_jump_since_verified && entry.is_irreplaceable() {
         return entry.renewal_due();
     }
     None

@@ -49,8 +49,8 @@ impl Login {
 pub enum Replacement {
     /// The token stays in use until a replacement succeeds.
     Preferred,
-    /// The next token may last only this long from the issue time. No caller is served until the token
-    /// has been replaced, and the login ends if that fails.
+    /// The replacement must expire this long after the first token was issued. No caller is served
+    /// with the first token, and the login ends if the replacement fails.
     Required(Duration),
 }
 

@@ -110,7 +110,7 @@ impl Source for Rancher {
         }
     }
 
-    /// Version 0.1.0 kept the token of Rancher's login call, which is named like this.
+    /// Version 0.1.0 kept the token of Rancher's login call, whose name starts with `kubeconfig-`.
     fn upgrade_login(&self, login: &mut Login) {
         if login.id.starts_with("kubeconfig-")
             && StoredRancherLogin::of(login).is_some_and(|stored| stored.created_by_kubecred)

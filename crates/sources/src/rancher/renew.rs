@@ -28,7 +28,8 @@ impl RenewLogin for RancherRenewer {
             Feature::RollingLogin
         };
         let refusal = Policy::load()?.check(feature, "renewing this login").err();
-        // A login that does not roll may still replace its first token, as that extends nothing.
+        // The policy makes a rolling login stop rolling. Any other login may still replace its
+        // first token, because that does not make it last longer.
         if let Some(refusal) = &refusal
             && login.renewal.take().is_some()
         {
@@ -74,10 +75,11 @@ impl RenewLogin for RancherRenewer {
     }
 }
 
-/// The latest expiry for the token that replaces a first token. `None` for any other token.
+/// When the replacement of a first token must expire: with that token. `None` if the login's token
+/// is no first token, or if only the login's end limits the replacement.
 fn replacement_expiry(login: &Login, now: Timestamp) -> Option<Timestamp> {
     login.replacement?;
-    // A rolling login that is replaced late would otherwise get a token too short to renew in time.
+    // Late in the first token's life, what is left would give a rolling login no time to renew.
     let is_late =
         |expiry: Timestamp| now.since(login.issued_at) > expiry.since(login.issued_at) / 4;
     login.expires_at.filter(|expiry| login.renewal.is_none() || !is_late(*expiry))
