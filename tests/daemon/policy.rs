@@ -3,14 +3,17 @@
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
-use kubecred_testbed::rancher::ApiKey;
-use kubecred_testbed::{Outcome, Person};
-use serde_json::json;
+use kubecred_testbed::rancher::{ApiKey, Fault};
+use kubecred_testbed::{Outcome, PATIENCE, Person, wait_until};
+use serde_json::{Value, json};
 
 use crate::support::{CLUSTER, Scene, assert_has, person};
 
 const PROD: &str = "--cluster=c-m-abc123";
 const TEN_MINUTES: Duration = Duration::from_mins(10);
+/// A plugin whose token lasts as long as its argument says. With none, it states no expiry.
+const CLOUD_PLUGIN: &str = r#"[ -z "$1" ] || expiry=$(date -u -d "$1" '+,"expirationTimestamp":"%FT%TZ"')
+    printf '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"secret"%s}}' "$expiry""#;
 
 /// Call it before the person's daemon starts.
 pub fn add_empty_policy(person: &mut Person) {
@@ -32,6 +35,35 @@ pub fn assert_refused(person: &Person, outcome: Outcome, key: &str) -> String {
     let path = person.home().join("policy.toml");
     assert_has(&outcome.stderr, &format!("({key} in {})", path.display()));
     outcome.stderr
+}
+
+/// Stops the daemon, and makes its stored tokens seem two minutes older.
+pub fn age_stored_tokens(person: &Person) {
+    fn age(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(age),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    if name == "issued_at" || name == "received_at" {
+                        *field = (field.as_i64().unwrap() - 120_000).into();
+                    }
+                    age(field);
+                }
+            }
+            // A source keeps its part of a login as JSON in a string.
+            Value::String(text) if text.starts_with('{') => {
+                let mut nested = serde_json::from_str(text).unwrap();
+                age(&mut nested);
+                *text = nested.to_string();
+            }
+            _ => {}
+        }
+    }
+    person.kubecred(&["daemon", "stop"]).success();
+    let path = person.kubecred_home().join("store/store.json");
+    let mut store: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    age(&mut store["contents"]);
+    fs::write(path, store.to_string()).unwrap();
 }
 
 fn managed_scene() -> Scene {
@@ -76,9 +108,7 @@ fn an_api_key_that_is_served_as_it_is_has_no_known_expiry() {
 fn a_wrapped_plugins_token_is_refused_unless_it_is_short_enough() {
     let mut person = person();
     add_empty_policy(&mut person);
-    let script = r#"[ -z "$1" ] || expiry=$(date -u -d "$1" '+,"expirationTimestamp":"%FT%TZ"')
-        printf '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"token":"secret"%s}}' "$expiry""#;
-    person.add_script("cloud", script);
+    person.add_script("cloud", CLOUD_PLUGIN);
     let cached = |life: &str| person.plugin(&["wrap", "--key-env=WHO", "--", "cloud", life]);
     let uncached = |life: &str| person.plugin(&["wrap", "--", "cloud", life]);
     cached("12 hours").success();
@@ -88,6 +118,14 @@ fn a_wrapped_plugins_token_is_refused_unless_it_is_short_enough() {
         assert_has(&assert_refused(&person, call(""), "max-token-ttl"), "no known expiry");
         assert_eq!(call("1 hour").success().token(), "secret");
     }
+
+    // A refused token does not hide a corrected plugin until it expires.
+    person.add_script("cloud", &format!("set -- \"$(cat \"$HOME/life\")\"\n{CLOUD_PLUGIN}"));
+    person.write("life", "12 hours");
+    assert_refused(&person, cached("from a file"), "max-token-ttl");
+    person.write("life", "1 hour");
+    age_stored_tokens(&person);
+    cached("from a file").success();
 }
 
 #[test]
@@ -95,7 +133,9 @@ fn only_a_token_whose_scope_holds_is_served() {
     let scene @ Scene { person, rancher, .. } = &managed_scene().logged_in();
     let key = "allow-unscoped-tokens";
     let calls: [&[&str]; 3] = [&[], &["--cluster=local"], &[PROD]];
-    calls.iter().for_each(|flags| drop(scene.token(flags)));
+    for flags in calls {
+        scene.token(flags);
+    }
     set_policy(person, "allow-unscoped-tokens = false");
     let made = rancher.tokens_created();
     for (flags, reason) in calls.iter().zip(["convert", "`local`", "kubeconfig-generate-token"]) {
@@ -109,10 +149,61 @@ fn only_a_token_whose_scope_holds_is_served() {
     // Commands that leave the login in the daemon still work.
     rancher.set_setting("kubeconfig-generate-token", false);
     person.kubecred(&["kubeconfig", "sync"]).success();
-    // A new daemon reads the setting at once.
-    scene.stop_daemon();
-    let token = scene.token(&[PROD, "--ttl=2h"]);
+    // The refused token is replaced after a minute, and the new one's scope holds.
+    age_stored_tokens(person);
+    let made = rancher.tokens_created();
+    let token = scene.token(&[PROD]);
     assert_eq!(rancher.token(&token).unwrap().cluster.as_deref(), Some(CLUSTER));
+    assert_eq!(rancher.tokens_created(), made + 1);
+}
+
+#[test]
+fn a_parent_credential_is_refused_whoever_fetches_it() {
+    let Scene { person, rancher, .. } = &managed_scene().logged_in();
+    person.kubecred(&["kubeconfig", "sync"]).success();
+    let call = |flag| person.plugin(&["service-account", "ci/robot", flag]);
+    set_policy(person, "allow-unscoped-tokens = false");
+    assert_refused(person, call("--context=prod"), "allow-unscoped-tokens");
+
+    person.add_script("cloud", CLOUD_PLUGIN);
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "kubecred-exec",
+        "args": ["wrap", "--key-env=WHO", "--", "cloud", "12 hours"],
+    });
+    let cluster = json!({"server": rancher.url(), "certificate-authority": rancher.ca_file()});
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config",
+        "clusters": [{"name": "cloud", "cluster": cluster}],
+        "users": [{"name": "cloud", "user": {"exec": exec}}],
+        "contexts": [{"name": "cloud", "context": {"cluster": "cloud", "user": "cloud"}}],
+    });
+    person.write_kubeconfig(&config.to_string());
+    set_policy(person, "max-token-ttl = '1h'");
+    // The first call runs the plugin, and the second finds its token in the daemon.
+    for _ in 0..2 {
+        assert_refused(person, call("--context=cloud"), "max-token-ttl");
+    }
+}
+
+#[test]
+fn a_forbidden_login_makes_no_token_in_the_background_until_it_is_allowed_again() {
+    for key in ["allow-skip-verify", "allow-unsealed-store"] {
+        let scene @ Scene { person, rancher, ann } = &managed_scene();
+        // The first token's replacement fails, so the daemon keeps trying it.
+        rancher.inject(Fault::BadGateway.on("POST /v3/tokens"));
+        let login = ["login", &rancher.host(), "-u", "ann", "--password-stdin", "--skip-verify"];
+        person.kubecred_with_stdin(&login, &ann.password).success();
+        scene.stop_daemon();
+        rancher.clear_faults();
+        let made = rancher.tokens_created();
+
+        set_policy(person, &format!("{key} = false"));
+        person.kubecred(&["daemon", "start"]).success();
+        wait_until("the refused task", PATIENCE, || scene.log().contains(key));
+        assert_eq!(rancher.tokens_created(), made);
+        set_policy(person, "");
+        wait_until("the replacement", PATIENCE, || rancher.tokens_created() > made);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use kubecred_testbed::{PATIENCE, Terminal, wait_until};
 use serde_json::json;
 
 use super::{BRIEF, HOUR, OFFLINE, Setting, claim, shown_address};
-use crate::daemon::policy::{add_empty_policy, assert_refused, set_policy};
+use crate::daemon::policy::{add_empty_policy, age_stored_tokens, assert_refused, set_policy};
 use crate::support::assert_has;
 
 #[test]
@@ -32,6 +32,19 @@ fn a_token_that_outlasts_the_policys_limit_is_refused() {
     set_policy(&setting.person, "max-token-ttl = '10m'");
     let outcome = setting.person.plugin(&setting.arguments(&[]));
     assert_refused(&setting.person, outcome, "max-token-ttl");
+}
+
+#[test]
+fn a_refused_token_that_cannot_be_refreshed_is_not_replaced_forever() {
+    let Some(mut setting) = Setting::new(HOUR, &[]) else { return };
+    add_empty_policy(&mut setting.person);
+    setting.log_in();
+    let token = setting.token();
+    age_stored_tokens(&setting.person);
+    set_policy(&setting.person, "max-token-ttl = '10m'");
+    assert_refused(&setting.person, setting.call(&[]), "max-token-ttl");
+    set_policy(&setting.person, "");
+    assert_eq!(setting.token(), token);
 }
 
 #[test]

@@ -202,6 +202,16 @@ fn an_idle_login_of_version_0_1_0_is_replaced_in_the_background() {
 }
 
 #[test]
+fn a_command_that_was_using_the_first_token_goes_on_with_its_replacement() {
+    let scene = with_login_of_version_0_1_0(Scene::new());
+    // The list is requested before the replacement, and handled after the first token's deletion.
+    scene.rancher.inject(Fault::Delay(Duration::from_secs(1)).on(CREATE).times(1));
+    scene.rancher.inject(Fault::Delay(Duration::from_secs(3)).on("GET /v3/clusters").times(1));
+    scene.person.kubecred(&["daemon", "start"]).success();
+    assert_has(&scene.person.kubecred(&["clusters"]).success().stdout, "prod");
+}
+
+#[test]
 fn a_lower_maximum_makes_the_login_roll_until_its_old_end() {
     let scene = with_login_of_version_0_1_0(Scene::new());
     scene.rancher.set_setting(settings::MAX_TTL, 7 * 24 * 60);

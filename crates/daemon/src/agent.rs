@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use kubecred_lifecycle::{Lifecycle, SaveUrgency};
-use kubecred_protocol::{DaemonStatus, Key, LoginEnd, Status, Timestamp};
-use kubecred_sources::Sources;
+use kubecred_protocol::{DaemonStatus, Key, LoginEnd, Result, Status, Timestamp};
+use kubecred_sources::{Policy, Sources};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -89,6 +89,14 @@ impl Agent {
             started_at: now,
         };
         (Arc::new(agent), tasks)
+    }
+
+    /// The policy for one request or task. It is an error if the policy forbids the store, which
+    /// then serves only to log out.
+    pub async fn policy(&self) -> Result<Arc<Policy>> {
+        let policy = Policy::current().await?;
+        policy.check_store(self.store.kind())?;
+        Ok(policy)
     }
 
     pub fn daemon_status(&self) -> DaemonStatus {

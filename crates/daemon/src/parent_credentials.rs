@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kubecred_lifecycle::{Caller, Decision};
 use kubecred_protocol::{Credential, Error, ErrorKind, Invocation, Lease, Result, Timestamp};
-use kubecred_sources::{CredentialRequest, ParentCredentials};
+use kubecred_sources::{CredentialRequest, ParentCredentials, Policy};
 
 use crate::agent::Agent;
+use crate::guard::enforcement;
 use crate::shared_state::Attempt;
 
 #[async_trait]
@@ -18,13 +19,15 @@ impl ParentCredentials for Agent {
 }
 
 pub async fn parent_lease(agent: &Agent, parent: &Invocation) -> Result<Arc<Lease>> {
-    let request = agent.parser.derive_stored_keys(agent.parser.parse(parent).await?).await;
-    lease_for_daemon(agent, &request).await
+    let policy = agent.policy().await?;
+    let request = agent.parser.parse(&policy, parent).await?;
+    lease_for_daemon(agent, &policy, &request).await
 }
 
 /// A lease for the daemon's own use. No guard applies, so it must never be sent to a caller.
 pub async fn lease_for_daemon(
     agent: &Agent,
+    policy: &Policy,
     request: &Arc<CredentialRequest>,
 ) -> Result<Arc<Lease>> {
     let caller = Caller::daemon(Timestamp::now());
@@ -34,7 +37,8 @@ pub async fn lease_for_daemon(
         .state
         .wait_for(|state, now| {
             state.requests.remember(request);
-            Attempt::Done(match state.lifecycle.decide(now, &request.spec, &caller) {
+            let decision = enforcement::decide(policy, &mut state.lifecycle, now, request, &caller);
+            Attempt::Done(match decision {
                 Decision::Wait(deadline) => return Attempt::Wait(deadline),
                 Decision::Serve { lease, .. } => Ok(lease),
                 Decision::Fail(error) => {

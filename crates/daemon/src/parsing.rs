@@ -26,18 +26,27 @@ impl RequestParser {
     }
 
     /// `None` if the arguments are not a valid command line of any source.
-    pub async fn try_parse(&self, invocation: &Invocation) -> Result<Option<CredentialRequest>> {
-        let policy = Policy::current().await?;
+    pub async fn try_parse(
+        &self,
+        policy: &Arc<Policy>,
+        invocation: &Invocation,
+    ) -> Result<Option<CredentialRequest>> {
         if !self.sources.parse_reads_files(invocation) {
-            return self.sources.try_parse_under(&policy, invocation);
+            return self.sources.try_parse_under(policy, invocation);
         }
-        let (sources, owned) = (self.sources.clone(), invocation.clone());
+        let (sources, policy, owned) = (self.sources.clone(), policy.clone(), invocation.clone());
         let parse = move || sources.try_parse_under(&policy, &owned);
         Box::pin(self.file_reader.run(Some(invocation), parse)).await
     }
 
-    pub async fn parse(&self, invocation: &Invocation) -> Result<CredentialRequest> {
-        self.try_parse(invocation).await?.ok_or_else(ParseContext::invalid_arguments)
+    /// Returns the request with its stored keys.
+    pub async fn parse(
+        &self,
+        policy: &Arc<Policy>,
+        invocation: &Invocation,
+    ) -> Result<Arc<CredentialRequest>> {
+        let request = self.try_parse(policy, invocation).await?;
+        Ok(self.derive_stored_keys(request.ok_or_else(ParseContext::invalid_arguments)?).await)
     }
 
     /// Gives a parsed request the keys under which its lease and login are stored. The strings

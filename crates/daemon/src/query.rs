@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use kubecred_lifecycle::{Caller, Decision};
-use kubecred_protocol::{Error, ErrorKind, Line, Result, Timestamp};
-use kubecred_sources::{CredentialRequest, Policy, SourceQuery, TaskContext};
+use kubecred_protocol::{Error, ErrorKind, Line, Login, Result, Timestamp};
+use kubecred_sources::{CredentialRequest, SourceQuery, TaskContext};
 
 use crate::agent::Agent;
 use crate::login_messages::login_needed;
@@ -25,11 +25,11 @@ pub async fn parse_query(
 /// Returns the encoded response.
 pub async fn run_query(
     agent: &Arc<Agent>,
-    query: SourceQuery,
+    query: Arc<SourceQuery>,
     request: Arc<CredentialRequest>,
 ) -> Result<Line> {
     let caller = Caller::daemon(Timestamp::now());
-    let policy = Policy::current().await?;
+    let policy = agent.policy().await?;
     policy.check_trust(request.spec.required_trust.as_deref())?;
     let key = request.spec.login_key();
     let login = agent.state.wait_for(|state, now| {
@@ -52,9 +52,15 @@ pub async fn run_query(
         chain_id: chain_id.unwrap_or_default(),
         ..new_context(agent, key.unwrap_or(request.spec.key), &request.spec.label)
     };
-    let result = agent.background.spawn(async move { query.run(&context).await }).await;
+    let running = query.clone();
+    let result = agent.background.spawn(async move { running.run(&context).await }).await;
     match (result.map_err(|error| Error::permanent(error.to_string()))?, key.zip(login)) {
         (Err(error), Some((key, login))) if error.kind == ErrorKind::LoginEnded => {
+            // A renewal may have deleted the token while the query used it.
+            let current = agent.state.update(|state, _| state.lifecycle.view().login(&key));
+            if current.is_some_and(|(current, _)| is_successor(&current, &login)) {
+                return Box::pin(run_query(agent, query, request)).await;
+            }
             let reason = error.message.clone();
             Err(agent.state.update(|state, now| {
                 state.lifecycle.record_refusal(now, key, &login, error);
@@ -63,4 +69,8 @@ pub async fn run_query(
         }
         (result, _) => result,
     }
+}
+
+fn is_successor(current: &Login, old: &Login) -> bool {
+    current.id != old.id && current.identity == old.identity
 }

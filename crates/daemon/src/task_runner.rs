@@ -106,6 +106,7 @@ async fn run_task(
     let source = agent.sources.named(&task.label.source);
     let source =
         source.ok_or_else(|| Error::permanent("this version of kubecred has no such source"))?;
+    check_policy(agent, task).await?;
     let mut context = TaskContext {
         caller: queued.caller.clone(),
         login: task.login.clone(),
@@ -171,6 +172,17 @@ async fn run_task(
     }
 }
 
+/// Fails if the policy forbids the store or the task's login. A revocation is always allowed. The
+/// error is transient, so that the login is kept and renewed again once the policy allows that.
+async fn check_policy(agent: &Agent, task: &Task) -> Result<()> {
+    if matches!(task.kind, TaskKind::Revoke(_)) {
+        return Ok(());
+    }
+    let trust = task.login.as_ref().map(|login| login.trust.as_str());
+    let allowed = agent.policy().await.and_then(|policy| policy.check_trust(trust));
+    allowed.map_err(|error| Error { kind: ErrorKind::Transient, ..error })
+}
+
 /// Fails if a task must not consume its login's refresh token: the replacement could not be saved,
 /// or a read-only store still needs the old token.
 async fn check_may_consume_login_token(agent: &Agent, task: &Task) -> Result<()> {
@@ -205,7 +217,7 @@ async fn revoke(
         }
         reason => reason.ends_login(),
     };
-    // A first token that may not be used is of no value to a restart.
+    // A first token whose replacement is required is never served, so a restart does not need it.
     if has_successor && context.login()?.required_expiry().is_none() {
         if read_only_store_needs_login(agent, task) {
             return Ok(TaskOutput::Revoked(Revocation::Revoked(0)));

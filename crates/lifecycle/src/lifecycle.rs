@@ -472,6 +472,12 @@ impl Lifecycle {
         self.leases.remove(|lease| selection.matches(&lease.label)).len()
     }
 
+    /// Drops the lease of `key` if it was received before `time`. Returns whether it was dropped.
+    pub fn drop_lease_received_before(&mut self, key: Key, time: Timestamp) -> bool {
+        let Some(entry) = self.leases.get_mut(key) else { return false };
+        entry.token.take_if(|token| token.received_at < time).is_some()
+    }
+
     /// Stops serving the tokens with these ids, which have been deleted at their server.
     pub fn drop_tokens(&mut self, now: Timestamp, token_ids: &[String]) {
         self.issued.forget(|token| token_ids.contains(&token.id));

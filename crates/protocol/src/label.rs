@@ -45,16 +45,6 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn exactly(label: &Label) -> Self {
-        let Label { source, server, account, scope } = label.clone();
-        Self {
-            source: Some(source),
-            server: Some(server),
-            account: Some(account),
-            scope: Some(scope),
-        }
-    }
-
     pub fn matches(&self, label: &Label) -> bool {
         let allows = |filter: &Option<String>, part| filter.as_ref().is_none_or(|it| it == part);
         allows(&self.source, &label.source)

@@ -79,7 +79,8 @@ impl Policy {
             return Ok(());
         };
         self.check(Feature::UnscopedTokens, "unscoped tokens").map_err(|mut error| {
-            error.message = format!("{}, and so this one: {weakness}", error.message);
+            error.message =
+                format!("{}, and this token counts as unscoped: {weakness}", error.message);
             match scope {
                 Scope::Unscoped => error.hint(
                     "`kubecred kubeconfig convert` limits a context's token to its cluster; for \

@@ -216,7 +216,7 @@ impl SourceQuery {
     }
 
     /// Returns the encoded response, whose type depends on the query.
-    pub async fn run(self, context: &TaskContext) -> Result<Line> {
+    pub async fn run(&self, context: &TaskContext) -> Result<Line> {
         match self {
             Self::Rancher(query) => query.run(context).await,
         }

@@ -1,13 +1,13 @@
-//! Deciding a call under the policy. Every lease that a caller gets passes here, cached or new.
+//! Deciding a call under the policy. Every lease passes here before it is used, cached or new.
 
 use std::time::Duration;
 
 use kubecred_lifecycle::{Caller, Decision, Lifecycle};
-use kubecred_protocol::{IssuedIn, Selection, Timestamp};
+use kubecred_protocol::Timestamp;
 use kubecred_sources::{CredentialRequest, Policy};
 
-/// A lease that the policy refuses is replaced once it is this old, because its server's settings
-/// may have been corrected. Replacing it at once would make a token for each of a client's retries.
+/// A lease that the policy refuses is replaced after this long, because its source may give a better
+/// token by then. Replacing it at once would make a token for each of a client's retries.
 const REFUSED_LEASE_AGE: Duration = Duration::from_mins(1);
 
 /// Like [`Lifecycle::decide`], but fails where the policy forbids the login or the lease.
@@ -27,13 +27,8 @@ pub fn decide(
     let decision = lifecycle.decide(now, spec, caller);
     let Decision::Serve { lease, .. } = &decision else { return decision };
     let Err(error) = policy.check_lease(&spec.label, lease) else { return decision };
-    let is_old = lease.issued_at + REFUSED_LEASE_AGE < caller.arrived_at;
-    if is_old && spec.issued_in == IssuedIn::Daemon {
-        lifecycle.drop_leases(&Selection::exactly(&spec.label));
-        let retry = lifecycle.decide(now, spec, caller);
-        if !matches!(retry, Decision::Serve { .. }) {
-            return retry;
-        }
+    if lifecycle.drop_lease_received_before(spec.key, caller.arrived_at - REFUSED_LEASE_AGE) {
+        return decide(policy, lifecycle, now, request, caller);
     }
     Decision::Fail(error)
 }

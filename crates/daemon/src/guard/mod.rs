@@ -4,7 +4,7 @@
 //! `session/approval.rs` asks the person. `enforcement` refuses what the policy forbids outright.
 
 mod access;
-mod enforcement;
+pub mod enforcement;
 mod question;
 
 pub use access::{Access, Gate, Subject};

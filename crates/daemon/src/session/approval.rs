@@ -10,7 +10,7 @@ use kubecred_lifecycle::ApprovalDecision;
 use kubecred_protocol::desktop::{Answer, Question};
 use kubecred_protocol::requests::{AnswerQuestion, Approve, CredentialResponse};
 use kubecred_protocol::{Capabilities, Error, ErrorKind, Result};
-use kubecred_sources::{CredentialRequest, ParseContext, Policy, SourceQuery};
+use kubecred_sources::{CredentialRequest, SourceQuery};
 
 use super::lock::{HeldLock, Session};
 use crate::desktop::ask_on_desktop;
@@ -25,7 +25,7 @@ use crate::shared_state::Attempt;
 const DESKTOP_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub async fn gate(session: &Session) -> Result<Gate> {
-    let policy = Policy::current().await?;
+    let policy = session.agent.policy().await?;
     Ok(Gate { peer: session.peer.clone(), policy, mode: session.agent.mode })
 }
 
@@ -75,7 +75,7 @@ pub async fn obtain_for_credential(
 ) -> Result<Option<CredentialResponse>> {
     // Without its root's lease a credential counts as guarded, although its cluster may not be.
     if let Subject::Tokens { request, root, lease: None } = &access.subject
-        && let Ok(lease) = lease_for_daemon(&session.agent, root).await
+        && let Ok(lease) = lease_for_daemon(&session.agent, &gate.policy, root).await
     {
         let known =
             session.agent.state.update(|state, _| gate.tokens(state, request, Some(&lease)));
@@ -145,12 +145,10 @@ pub async fn obtain_for_query(
 /// Returns whether the credential is guarded, and so has been approved.
 pub async fn approve(session: &mut Session, message: Approve) -> Result<bool> {
     let (agent, gate) = (session.agent.clone(), gate(session).await?);
-    let request = agent.parser.try_parse(&message.invocation).await?;
-    let request = request.ok_or_else(ParseContext::invalid_arguments)?;
-    let request = agent.parser.derive_stored_keys(request).await;
+    let request = agent.parser.parse(&gate.policy, &message.invocation).await?;
     let Some(root) = request.root() else { return Ok(false) };
     // In an outage there is no lease, and the credential counts as guarded if its login is.
-    let lease = lease_for_daemon(&agent, root).await.ok();
+    let lease = lease_for_daemon(&agent, &gate.policy, root).await.ok();
     let access = agent.state.update(|state, _| {
         let login = root.spec.login_key().and_then(|key| state.lifecycle.view().login(&key));
         login.ok_or_else(|| login_needed(state, root, None))?;

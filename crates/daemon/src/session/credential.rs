@@ -8,7 +8,7 @@ use kubecred_protocol::{
     Capabilities, Error, ErrorKind, Invocation, Key, Label, LoginDefaults, LoginKey, Result,
     StoreKind, Timestamp, variables,
 };
-use kubecred_sources::CredentialRequest;
+use kubecred_sources::{CredentialRequest, Policy};
 
 use super::approval::{gate, obtain_for_credential};
 use super::lock::{HeldLock, Session};
@@ -27,7 +27,9 @@ pub async fn get_credential(
 ) -> Result<CredentialResponse> {
     let GetCredential { invocation, capabilities } = message;
     let caller = caller(&invocation, capabilities);
-    let Some(mut request) = parse(session, &invocation).await? else {
+    let gate =
+        gate(session).await.inspect_err(|error| record_failure(session, &invocation, error))?;
+    let Some(mut request) = parse(session, &gate.policy, &invocation).await? else {
         return Ok(CredentialResponse::HandOver);
     };
     if let (Some(plugin), None) = (request.wrapped_plugin(), invocation.plugin_key) {
@@ -45,7 +47,6 @@ pub async fn get_credential(
         let Some(LoginKey::Unattended(key)) = request.spec.login else { return None };
         state.lifecycle.view().login(&key).is_none().then_some(key)
     });
-    let gate = gate(session).await?;
     let response = wait_for_response(session, &gate, &request, caller).await?;
     if let Some(key) = new_job_login {
         wait_for_discarded_tokens(&agent, key).await;
@@ -104,22 +105,25 @@ async fn wait_for_discarded_tokens(agent: &Agent, login_key: Key) {
 /// `None` for an invalid command line, which `kubecred` explains better than the daemon can.
 pub async fn parse(
     session: &Session,
+    policy: &Arc<Policy>,
     invocation: &Invocation,
 ) -> Result<Option<CredentialRequest>> {
-    // Terraform hides a plugin's errors, so they are recorded for `status`.
-    let record = |error: &Error| {
-        let source = invocation.arguments[0].expose().to_owned();
-        let label = Label { source, ..Label::default() };
-        session.agent.state.update(|state, now| state.record_failure(now, &label, error));
-    };
+    let record = |error: &Error| record_failure(session, invocation, error);
     session.waiting_for.set_files();
-    let parsed = session.agent.parser.try_parse(invocation).await;
+    let parsed = session.agent.parser.try_parse(policy, invocation).await;
     session.waiting_for.clear();
     let request = parsed.inspect_err(record)?;
     if request.is_none() && invocation.variable(variables::EXEC_INFO).is_some() {
         session.agent.sources.usage_error(invocation).inspect(record);
     }
     Ok(request)
+}
+
+/// Records for `status` why a call failed before it was parsed. Terraform hides a plugin's errors.
+fn record_failure(session: &Session, invocation: &Invocation, error: &Error) {
+    let Some(command) = invocation.arguments.first() else { return };
+    let label = Label { source: command.expose().to_owned(), ..Label::default() };
+    session.agent.state.update(|state, now| state.record_failure(now, &label, error));
 }
 
 /// Turns the lifecycle's decision into a response, and takes any lock that comes with it.

@@ -1,5 +1,6 @@
 //! Passing each request to its handler.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use kubecred_protocol::requests::{
@@ -8,7 +9,7 @@ use kubecred_protocol::requests::{
     Logout, Message, Request, Revoke, Stop, SubmitLease, SubmitLogin, Unlock, UpdateExport,
 };
 use kubecred_protocol::{Error, Line, ResponseEnvelope, Result};
-use kubecred_sources::{Policy, SourceQuery};
+use kubecred_sources::SourceQuery;
 
 use super::approval::{self, answer_question, held_question, obtain_for_query};
 use super::credential::get_credential;
@@ -38,13 +39,6 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
     );
     if !keeps_lock {
         session.release_lock(None);
-    }
-    // A store that the policy forbids serves only to log out. The handlers report a broken policy.
-    if matches!(message, Message::GetCredential(_) | Message::BeginLogin(_) | Message::Query(_))
-        && let Ok(policy) = Policy::current().await
-        && let Err(error) = policy.check_store(agent.store.kind())
-    {
-        return respond::<GetCredential>(Err(error));
     }
     // The rarer requests are boxed, so that the future of a warm call stays small.
     match message {
@@ -113,7 +107,7 @@ pub async fn handle(session: &mut Session, message: Message<SourceQuery>) -> Lin
 async fn answer_query(session: &mut Session, query: SourceQuery) -> Result<Line> {
     let (query, request) = parse_query(&session.agent, query).await?;
     obtain_for_query(session, &query, &request).await?;
-    run_query(&session.agent, query, request).await
+    run_query(&session.agent, Arc::new(query), request).await
 }
 
 async fn stop(session: &Session) -> Result<()> {

@@ -12,13 +12,14 @@ use crate::mode::Mode;
 use crate::state::State;
 use crate::store::Sealer;
 
-/// Longer than the request that creates a token may take.
-const REQUIRED_TIMEOUT: Duration = Duration::from_mins(2);
-/// After this the replacement continues in the background.
-const PREFERRED_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long `login` waits for a required replacement: longer than creating a token may take.
+const REQUIRED_REPLACEMENT_TIMEOUT: Duration = Duration::from_mins(2);
+/// How long it waits for any other step of a replacement, which then continues in the background.
+const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn begin_login(session: &mut Session, message: BeginLogin) -> Result<LoginDefaults> {
     let BeginLogin { key, label, required_store } = message;
+    session.agent.policy().await?;
     // Without a daemon, a login that cannot be saved is refused before it makes a token.
     if session.agent.mode == Mode::InProcess {
         session.agent.saver.check_writable().await?;
@@ -81,12 +82,12 @@ async fn wait_for_replacement(agent: &Agent, key: Key) {
         let login = state.lifecycle.view().login(&key);
         login.is_some_and(|(login, _)| login.required_expiry().is_some())
     };
-    agent.state.wait_while(REQUIRED_TIMEOUT, is_unusable).await;
+    agent.state.wait_while(REQUIRED_REPLACEMENT_TIMEOUT, is_unusable).await;
     let is_busy = |state: &State| {
         let mut tasks = state.lifecycle.running_tasks();
         tasks.any(|task| task.login_key == Some(key) && task.uses_first_token())
     };
-    agent.state.wait_while(PREFERRED_TIMEOUT, is_busy).await;
+    agent.state.wait_while(REPLACEMENT_TIMEOUT, is_busy).await;
 }
 
 /// Refuses to take a secret from a caller who asked for another kind of store than this one.

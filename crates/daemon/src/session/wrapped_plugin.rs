@@ -22,7 +22,8 @@ pub async fn begin_renewal(
 ) -> Result<RenewalResponse> {
     check_store(session, StoreKind::parse(message.invocation.variable(variables::STORE))?)?;
     let caller = caller(&message.invocation, Capabilities::command(false));
-    let Some(request) = parse(session, &message.invocation).await? else {
+    let policy = session.agent.policy().await?;
+    let Some(request) = parse(session, &policy, &message.invocation).await? else {
         return Ok(RenewalResponse::NotNeeded);
     };
     let request = session.agent.parser.derive_stored_keys(request).await;

@@ -139,7 +139,7 @@ impl Query<AnyOperation> {
         }
     }
 
-    pub(crate) async fn run(self, context: &TaskContext) -> Result<Line> {
+    pub(crate) async fn run(&self, context: &TaskContext) -> Result<Line> {
         let (stored, client) = StoredRancherLogin::load(context)?;
         let login = context.login()?;
         let asks_rancher = !matches!(self.operation, AnyOperation::GetTrust(_));
@@ -150,7 +150,7 @@ impl Query<AnyOperation> {
                 Error::permanent(format!("the API key works only inside cluster {cluster}"));
             return Err(error.hint(hint));
         }
-        Ok(match self.operation {
+        Ok(match &self.operation {
             AnyOperation::CheckLogin(_) => {
                 encode::<CheckLogin>(client.kubeconfig_ttl().await.map(drop)?)
             }
@@ -162,7 +162,7 @@ impl Query<AnyOperation> {
             }),
             AnyOperation::ListEndpoints(ListEndpoints(cluster)) => {
                 let discard = |id: &str| context.discard(TokenToRevoke::new(id, None));
-                encode::<ListEndpoints>(client.endpoints(&cluster, discard).await?)
+                encode::<ListEndpoints>(client.endpoints(cluster, discard).await?)
             }
             AnyOperation::ListTokens(_) => {
                 let (tokens, ext_error) = client.list_tokens(&login.identity).await?;
@@ -177,7 +177,7 @@ impl Query<AnyOperation> {
                 if !ids.iter().all(|id| is_token_id(id)) {
                     return Err(Error::permanent("that is not a token's name"));
                 }
-                let deleted = client.delete_tokens(ids).await;
+                let deleted = client.delete_tokens(ids.clone()).await;
                 deleted.result?;
                 encode::<DeleteTokens>(deleted.count)
             }
