@@ -67,6 +67,9 @@ fn open_clusters(installation: &Installation) -> Result<Person> {
         installation.rancher.add_cluster(Cluster::new(&id, &id));
     }
     let person = installation.logged_in();
+    // A new daemon has no connection left from the login.
+    person.kubecred(&["daemon", "stop"]).success();
+    person.kubecred(&["daemon", "start"]).success();
     installation.rancher.clear_requests();
     let calls = ids.map(|id| installation.token_call(&person, &["--cluster", &id]).spawn());
     for call in calls.collect::<Vec<_>>() {
