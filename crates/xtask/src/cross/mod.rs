@@ -1,6 +1,7 @@
 //! `cargo xtask cross`: as much of other systems as Linux on x86-64 can check.
 
 mod arm;
+mod windows_dialogs;
 mod windows_test;
 mod wine;
 

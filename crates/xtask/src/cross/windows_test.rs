@@ -11,6 +11,7 @@ use kubecred_testbed::rancher::ApiKey;
 use kubecred_testbed::{PATIENCE, Person, Running, Terminal, wait_until};
 use tempfile::TempDir;
 
+use super::windows_dialogs::answer_questions;
 use super::wine::Wine;
 use crate::dist::smoke_test::{SmokeTest, step};
 
@@ -44,6 +45,9 @@ pub fn run(wine: &Wine, built: &Path) -> Result<()> {
     step("a prompt ends on Ctrl-C, and when nobody answers", || abandon_prompts(&test, &command));
     wine.install_fake_browser()?;
     step("a login window's browser is found, and gets its pipes", || log_in_with_window(&test));
+    // Wine's desktop keeps the display that it started with, and so far there was none.
+    wine.stop();
+    step("only a question's Allow button allows", || answer_questions(&test.person, &command));
     Ok(())
 }
 

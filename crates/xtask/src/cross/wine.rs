@@ -60,6 +60,13 @@ impl Wine {
         workspace::run(compiler.arg(source).arg("-o").arg(folder.join("chrome.exe")))
     }
 
+    /// Ends every program that runs in the prefix.
+    pub fn stop(&self) {
+        for flag in ["--kill", "--wait"] {
+            let _ = self.command("wineserver").arg(flag).status();
+        }
+    }
+
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         // With no display, nothing can open a window on a developer's desktop.
@@ -80,6 +87,6 @@ impl Wine {
 
 impl Drop for Wine {
     fn drop(&mut self) {
-        let _ = self.command("wineserver").arg("--kill").status();
+        self.stop();
     }
 }
