@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use kubecred_testbed::kubectl_proxy::KubectlProxy;
 use kubecred_testbed::rancher::{ApiKey, Fault, Switch};
-use kubecred_testbed::{Generation, Terminal, wait_until};
+use kubecred_testbed::{Generation, PATIENCE, Terminal, wait_until};
 use serde_json::json;
 
 use super::site::{V3_PATH, lease_of, set_of, with_site};
-use crate::support::{assert_has, person};
+use crate::support::{CLUSTER, assert_has, person};
 
 #[test]
 fn cutting_off_a_machine_stops_its_kubectl_within_half_a_minute() {
@@ -33,6 +33,37 @@ fn cutting_off_a_machine_stops_its_kubectl_within_half_a_minute() {
         assert!(!running_client.works());
         assert_eq!(site.listed("--user ann"), set_of([&other_key]));
     });
+}
+
+#[test]
+fn a_login_with_no_lease_is_found_by_its_kind_and_cut_off_by_its_machine() {
+    for generation in [Generation::V2_8, Generation::V2_15] {
+        with_site(generation, |site| {
+            site.rancher.kubeconfig(&site.ann, CLUSTER);
+            let download = site.listed("--user ann");
+            let [idle, renewed] = [person(), person()];
+            idle.login(&site.rancher, &site.ann);
+            // This login replaces another, and its daemon keeps running.
+            renewed.login(&site.rancher, &site.bob);
+            renewed.login(&site.rancher, &site.bob);
+            wait_until("one token for each login", PATIENCE, || {
+                site.listed("--user ann").len() == 2 && site.listed("--user bob").len() == 1
+            });
+            idle.kubecred(&["daemon", "stop"]).success();
+            assert_eq!(site.listed("--kind kubeconfig"), download);
+            let logins = site.admin("tokens --kind kubecred-login -o json").success().json();
+            assert_eq!(logins.as_array().unwrap().len(), 3, "with the administrator's");
+
+            let machine = logins[0]["machine"].as_str().unwrap();
+            for (user, laptop) in [("ann", &idle), ("bob", &renewed)] {
+                site.admin(&format!("revoke --user {user} --machine {machine} --yes")).success();
+                let call = laptop.plugin(&["token", "--server", &site.rancher.host()]);
+                assert_has(&call.failure().stderr, "kubecred login");
+            }
+            assert_eq!(site.listed("--user ann"), download);
+            assert_eq!(site.listed("--user bob").len(), 0);
+        });
+    }
 }
 
 #[test]
