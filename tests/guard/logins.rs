@@ -24,7 +24,7 @@ fn a_pattern_guards_its_clusters_and_every_token_that_could_reach_them() {
     assert_has(&scene.person.kubecred(&["status"]).success().stdout, "c-m-db?, pro*");
 
     scene.rancher.set_setting(settings::GENERATE_TOKEN, true);
-    log_in(&scene, &[]);
+    assert_has(&log_in(&scene, &[]).stderr, "also asked for any token that is not confined");
     assert!(is_guarded(&scene, &["--cluster", DEV, "--ttl=2h"]), "its scope does not hold");
 }
 

@@ -35,7 +35,7 @@ fn a_full_disk_fails_no_call_and_the_client_is_recorded_once_there_is_room() {
         kubecred history
         kubecred daemon logs
         rm "$logs/filler"
-        until kubecred history | grep 'client < sh'; do client; sleep 0.5; done"#;
+        until kubecred history | grep 'client ← sh'; do client; sleep 0.5; done"#;
     let printed = scene.person.run("unshare", &[&flags, "sh", "-ec", script]).success().stdout;
     for expected in ["No program has asked", "cannot write the history", "allowed"] {
         assert_has(&printed, expected);

@@ -74,7 +74,7 @@ fn an_entry_names_the_token_and_the_program_and_holds_no_secret_or_argument() {
 
     scene.stop_daemon();
     let table = scene.person.kubecred(&["history"]).success().stdout;
-    for cell in ["allowed", CLUSTER, &name_of(&scene, token), "client < deploy < ", "/work"] {
+    for cell in ["allowed", CLUSTER, &name_of(&scene, token), "client ← deploy ← ", "/work"] {
         assert_has(&table, cell);
     }
     assert_eq!(scene.person.daemon_pid(), None);

@@ -81,7 +81,7 @@ fn a_memory_store_keeps_the_record_on_disk() {
 fn a_job_adds_to_the_users_record_if_there_is_one() {
     let scene = password_job();
     add_client(&scene, "client");
-    let job = "kubecred run -- sh -c 'client >/dev/null; kubecred history' | grep -c 'client < sh'";
+    let job = "kubecred run -- sh -c 'client >/dev/null; kubecred history' | grep -c 'client ← sh'";
     assert_eq!(shell(&scene, job), "1");
     assert!(!scene.person.kubecred_home().exists());
 

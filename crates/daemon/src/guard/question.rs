@@ -49,8 +49,12 @@ pub fn refusal(subject: &Subject, answer: Answer) -> Error {
     let outcome = if answer == Answer::TimedOut { "was not answered" } else { "was denied" };
     let error = Error::permanent(format!("the request to {} {outcome}", describe(subject)));
     match subject {
-        Subject::Tokens { .. } => error.hint("to be asked again, run `kubecred approve [CONTEXT]`"),
-        Subject::Query { .. } => error.hint("to be asked again at once, use another terminal"),
+        Subject::Tokens { .. } => {
+            error.hint("to be asked again, run `kubecred approve` with the context's name")
+        }
+        Subject::Query { .. } => {
+            error.hint("to be asked again, wait a while or use another terminal")
+        }
         Subject::Unlock => error,
     }
 }
@@ -64,7 +68,8 @@ pub fn unanswerable(subject: &Subject) -> Error {
     );
     Error::new(ErrorKind::ApprovalNeeded, message).hint(match subject {
         Subject::Tokens { .. } => {
-            "run `kubecred approve [CONTEXT]` in a terminal, then start the program from there"
+            "in a terminal, run `kubecred approve` with the context's name, then start the \
+             program there"
         }
         Subject::Query { .. } | Subject::Unlock => "run this command in a terminal",
     })

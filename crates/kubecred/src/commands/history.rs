@@ -136,9 +136,9 @@ fn row(Record { time, entry, .. }: Record, zone: &TimeZone) -> [String; 8] {
     cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell })
 }
 
-/// Such as `kubectl < make < zsh`.
+/// Such as `kubectl ← make ← zsh`, as in a guard's question.
 fn program_and_parents(program: &Program) -> String {
     let mut names = program.names();
     names.truncate(NAMES_SHOWN);
-    if names.is_empty() { "(unknown)".to_owned() } else { names.join(" < ") }
+    if names.is_empty() { "(unknown)".to_owned() } else { names.join(" \u{2190} ") }
 }

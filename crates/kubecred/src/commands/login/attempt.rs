@@ -122,6 +122,12 @@ fn report(status: &Status, label: &Label, first_token_id: Option<&str>) -> Resul
         output::message(&format!(
             "You will be asked before a program gets a token for {clusters}."
         ));
+        if !patterns.iter().any(|pattern| pattern == "*") {
+            output::message(
+                "note: you are also asked for any token that is not confined to one cluster; with \
+                 Rancher's default settings, that is every token",
+            );
+        }
     }
     for note in login.note.iter().chain(&status.daemon.store_notes) {
         output::message(&format!("note: {note}"));

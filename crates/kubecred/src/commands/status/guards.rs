@@ -29,7 +29,7 @@ pub fn lines(status: &Status, config: Option<&Config>) -> Vec<String> {
         if !patterns.is_empty() {
             let clusters = guarded_clusters(&patterns);
             lines.push(format!(
-                "Guarded: {name} asks you to confirm before a program uses {clusters}."
+                "The login to {name} is guarded: you are asked before a program uses {clusters}."
             ));
         }
         let configured = config.map(|config| configured_patterns(config, &login.label));
