@@ -27,6 +27,7 @@ pub struct Approvals {
     /// The last call under each approval.
     last_calls: BTreeMap<Key, Timestamp>,
     refusals: BTreeMap<Key, Refusal>,
+    /// The questions that are being asked.
     #[serde(skip)]
     pending: BTreeSet<Key>,
 }
@@ -58,8 +59,8 @@ impl Approvals {
         self.last_calls.is_empty() && self.refusals.is_empty()
     }
 
-    /// Whether `key` is approved. If so, this call extends the approval.
-    pub fn record_call(&mut self, now: Timestamp, key: Key) -> bool {
+    /// Returns whether `key` is approved.
+    pub fn extend_if_approved(&mut self, now: Timestamp, key: Key) -> bool {
         match self.last_calls.get_mut(&key) {
             Some(last_call) if now < *last_call + APPROVAL_IDLE_LIMIT => {
                 *last_call = now;
@@ -69,12 +70,12 @@ impl Approvals {
         }
     }
 
-    /// `is_requested` means that the command exists to ask, so an earlier refusal does not stop it.
-    pub fn decide(&mut self, now: Timestamp, key: Key, is_requested: bool) -> ApprovalDecision {
-        if self.record_call(now, key) {
+    /// `skips_pause` is for commands such as `approve`, which ask even just after a refusal.
+    pub fn decide(&mut self, now: Timestamp, key: Key, skips_pause: bool) -> ApprovalDecision {
+        if self.extend_if_approved(now, key) {
             return ApprovalDecision::Approved;
         }
-        if !is_requested
+        if !skips_pause
             && let Some(refusal) = self.refusals.get(&key)
             && now < refusal.at + refusal.pause
         {

@@ -1,9 +1,8 @@
 //! Changing the guards and the approvals, and having those changes saved.
 
-use kubecred_protocol::desktop::Answer;
-use kubecred_protocol::{Details, Key, Timestamp};
+use kubecred_protocol::{Details, Key};
 
-use crate::approvals::{ApprovalDecision, Approvals};
+use crate::approvals::Approvals;
 use crate::effects::{Effects, SaveUrgency};
 use crate::guards::Guards;
 
@@ -13,7 +12,7 @@ pub struct Consent<'a> {
     pub(crate) effects: &'a mut Effects,
 }
 
-impl Consent<'_> {
+impl<'a> Consent<'a> {
     /// Whether a person must approve a token of `login` with these `details`. With no details,
     /// whether any of the login is guarded.
     pub fn is_guarded(
@@ -42,21 +41,9 @@ impl Consent<'_> {
         self.effects.save(SaveUrgency::Now);
     }
 
-    /// Whether `key` is approved. If so, this call extends the approval.
-    pub fn record_call(&mut self, now: Timestamp, key: Key) -> bool {
+    /// Any use of the approvals may change them, so they are saved at exit.
+    pub fn approvals(self) -> &'a mut Approvals {
         self.effects.save(SaveUrgency::AtExit);
-        self.approvals.record_call(now, key)
-    }
-
-    /// `is_requested` means that the command exists to ask, so an earlier refusal does not stop it.
-    pub fn decide(&mut self, now: Timestamp, key: Key, is_requested: bool) -> ApprovalDecision {
-        self.effects.save(SaveUrgency::AtExit);
-        self.approvals.decide(now, key, is_requested)
-    }
-
-    /// With no `answer`, the caller has gone or cannot ask, and another may ask instead.
-    pub fn finish_question(&mut self, now: Timestamp, key: Key, answer: Option<Answer>) {
-        self.effects.save(SaveUrgency::AtExit);
-        self.approvals.finish_question(now, key, answer);
+        self.approvals
     }
 }

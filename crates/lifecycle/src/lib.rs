@@ -61,7 +61,7 @@ mod timers;
 mod timing;
 mod view;
 
-pub use approvals::ApprovalDecision;
+pub use approvals::{ApprovalDecision, Approvals};
 pub use consent::Consent;
 pub use decision::{Caller, Decision, LockResponse, RenewalDecision};
 pub use effects::{Notice, SaveUrgency};

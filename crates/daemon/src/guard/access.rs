@@ -37,7 +37,7 @@ pub enum Subject {
     Unlock,
 }
 
-/// The guard's view of one caller.
+/// Checks one caller's requests against the guards and the approvals.
 pub struct Gate {
     pub peer: Peer,
     pub policy: Arc<Policy>,
@@ -80,8 +80,9 @@ impl Gate {
         request: &Arc<CredentialRequest>,
         lease: Option<&Arc<Lease>>,
     ) -> Result<(), Box<Access>> {
-        let Some(access) = self.tokens(state, request, lease) else { return Ok(()) };
-        if access.key.is_some_and(|key| state.lifecycle.consent().record_call(now, key)) {
+        let Some(access) = self.token_access(state, request, lease) else { return Ok(()) };
+        let approvals = state.lifecycle.consent().approvals();
+        if access.key.is_some_and(|key| approvals.extend_if_approved(now, key)) {
             return Ok(());
         }
         Err(Box::new(access))
@@ -89,7 +90,7 @@ impl Gate {
 
     /// `None` if the credential is not guarded. `lease` is that of the request's root, and defaults
     /// to the cached one.
-    pub fn tokens(
+    pub fn token_access(
         &self,
         state: &mut State,
         request: &Arc<CredentialRequest>,
@@ -109,7 +110,7 @@ impl Gate {
     }
 
     /// `None` if no cluster of the request's login is guarded.
-    pub fn query(
+    pub fn query_access(
         &self,
         state: &mut State,
         request: &Arc<CredentialRequest>,
@@ -122,7 +123,7 @@ impl Gate {
     }
 
     /// `None` if there is no lock.
-    pub fn unlock(&self, state: &State) -> Option<Access> {
+    pub fn unlock_access(&self, state: &State) -> Option<Access> {
         let access =
             || Access { key: self.key(state, None, &["unlock"]), subject: Subject::Unlock };
         state.lifecycle.view().is_locked().then(access)
@@ -148,7 +149,8 @@ impl Gate {
         subject: &[&str],
     ) -> Option<Key> {
         let SessionId(leader) = self.peer.session()?;
-        // Only the approvals of a command are stored, and so could outlast the machine's restart.
+        // With no daemon, approvals are stored. After a reboot, another session may have the same
+        // process id and start time.
         let boot_id = if self.mode == Mode::InProcess { machine::boot_id() } else { None };
         let login = request.and_then(CredentialRequest::interactive_login);
         let key = Key::builder("approval")

@@ -31,9 +31,7 @@ pub async fn gate(session: &Session) -> Result<Gate> {
 
 /// Returns once the access is approved. After an `ApprovalNeeded` error the session holds the
 /// question, for the caller to ask on its terminal.
-///
-/// `is_requested` means that the command exists to ask, so an earlier refusal does not stop it.
-pub async fn obtain(session: &mut Session, access: Access, is_requested: bool) -> Result<()> {
+async fn obtain(session: &mut Session, access: Access, skips_pause: bool) -> Result<()> {
     let Access { key, subject } = access;
     let key = key.ok_or_else(|| {
         Error::permanent("this needs approval, but the daemon cannot see the calling process")
@@ -41,7 +39,7 @@ pub async fn obtain(session: &mut Session, access: Access, is_requested: bool) -
     })?;
     session.waiting_for.set_approval();
     let decision = session.agent.state.wait_for(|state, now| {
-        match state.lifecycle.consent().decide(now, key, is_requested) {
+        match state.lifecycle.consent().approvals().decide(now, key, skips_pause) {
             ApprovalDecision::Wait => Attempt::Wait(None),
             decision => Attempt::Done(decision),
         }
@@ -73,14 +71,15 @@ pub async fn obtain_for_credential(
     mut access: Access,
     capabilities: Capabilities,
 ) -> Result<Option<CredentialResponse>> {
-    // Without its root's lease a credential counts as guarded, although its cluster may not be.
+    // A service account is guarded as the cluster that it is reached through. Only the lease for
+    // that cluster shows whether it is guarded.
     if let Subject::Tokens { request, root, lease: None } = &access.subject
         && let Ok(lease) = lease_for_daemon(&session.agent, &gate.policy, root).await
     {
-        let known =
-            session.agent.state.update(|state, _| gate.tokens(state, request, Some(&lease)));
-        let Some(known) = known else { return Ok(None) };
-        access = known;
+        let refined =
+            session.agent.state.update(|state, _| gate.token_access(state, request, Some(&lease)));
+        let Some(refined) = refined else { return Ok(None) };
+        access = refined;
     }
     let subject = access.subject.clone();
     match obtain(session, access, false).await {
@@ -109,7 +108,11 @@ pub fn answer_question(session: &mut Session, message: &AnswerQuestion) -> Resul
     let answer = message.0;
     let held = session.lock.take_if(|lock| matches!(lock, HeldLock::Question { .. }));
     let Some(HeldLock::Question { key, subject }) = held else {
-        return if answer == Answer::Allowed { Ok(()) } else { Err(Error::permanent("denied")) };
+        return if answer == Answer::Allowed {
+            Ok(())
+        } else {
+            Err(Error::permanent("the request was denied"))
+        };
     };
     session.finish_question(key, Some(answer));
     if answer == Answer::Allowed { Ok(()) } else { Err(refuse(session, &subject, answer)) }
@@ -136,7 +139,7 @@ pub async fn obtain_for_query(
 ) -> Result<()> {
     let Some(action) = query.guarded_action() else { return Ok(()) };
     let gate = gate(session).await?;
-    match session.agent.state.update(|state, _| gate.query(state, request, action)) {
+    match session.agent.state.update(|state, _| gate.query_access(state, request, action)) {
         Some(access) => obtain(session, access, false).await,
         None => Ok(()),
     }
@@ -147,12 +150,12 @@ pub async fn approve(session: &mut Session, message: Approve) -> Result<bool> {
     let (agent, gate) = (session.agent.clone(), gate(session).await?);
     let request = agent.parser.parse(&gate.policy, &message.invocation).await?;
     let Some(root) = request.root() else { return Ok(false) };
-    // In an outage there is no lease, and the credential counts as guarded if its login is.
+    // In an outage there is no lease, and the credential is guarded if any of its login is.
     let lease = lease_for_daemon(&agent, &gate.policy, root).await.ok();
     let access = agent.state.update(|state, _| {
         let login = root.spec.login_key().and_then(|key| state.lifecycle.view().login(&key));
         login.ok_or_else(|| login_needed(state, root, None))?;
-        Ok::<_, Error>(gate.tokens(state, &request, lease.as_ref()))
+        Ok::<_, Error>(gate.token_access(state, &request, lease.as_ref()))
     })?;
     let Some(access) = access else { return Ok(false) };
     obtain(session, access, true).await.map(|()| true)
@@ -167,7 +170,9 @@ pub async fn lock(session: &Session) -> Result<()> {
 /// Returns whether there was a lock.
 pub async fn unlock(session: &mut Session) -> Result<bool> {
     let (agent, gate) = (session.agent.clone(), gate(session).await?);
-    let Some(access) = agent.state.update(|state, _| gate.unlock(state)) else { return Ok(false) };
+    let Some(access) = agent.state.update(|state, _| gate.unlock_access(state)) else {
+        return Ok(false);
+    };
     obtain(session, access, true).await?;
     agent.state.update(|state, _| state.lifecycle.consent().unlock());
     let saved = agent.saver.ensure_logins_saved().await;

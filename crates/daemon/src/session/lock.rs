@@ -71,7 +71,9 @@ impl Session {
     /// Wakes the callers who waited for the answer.
     pub(super) fn finish_question(&self, key: Key, answer: Option<Answer>) {
         let shared = &self.agent.state;
-        shared.update(|state, now| state.lifecycle.consent().finish_question(now, key, answer));
+        shared.update(|state, now| {
+            state.lifecycle.consent().approvals().finish_question(now, key, answer);
+        });
         shared.progress.notify_waiters();
     }
 

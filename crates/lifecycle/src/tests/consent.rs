@@ -16,12 +16,12 @@ fn at(time: u64) -> Timestamp {
 }
 
 fn decide(lifecycle: &mut Lifecycle, time: u64) -> ApprovalDecision {
-    lifecycle.consent().decide(at(time), key(1), false)
+    lifecycle.consent().approvals().decide(at(time), key(1), false)
 }
 
 fn answer(lifecycle: &mut Lifecycle, time: u64, answer: Answer) {
     assert_eq!(decide(lifecycle, time), Ask);
-    lifecycle.consent().finish_question(at(time), key(1), Some(answer));
+    lifecycle.consent().approvals().finish_question(at(time), key(1), Some(answer));
 }
 
 fn token(id: &str, name: &str, scope: Scope) -> Details {
@@ -47,7 +47,7 @@ fn is_guarded(lifecycle: &mut Lifecycle, details: &Details) -> bool {
 fn an_approval_lasts_until_fifteen_minutes_after_its_last_call() {
     let mut lifecycle = Lifecycle::new(0);
     answer(&mut lifecycle, 0, Answer::Allowed);
-    assert_eq!(lifecycle.consent().decide(at(0), key(2), false), Ask);
+    assert_eq!(lifecycle.consent().approvals().decide(at(0), key(2), false), Ask);
     for call in 1..=100 {
         assert_eq!(decide(&mut lifecycle, call * 14 * MINUTE), Approved);
     }
@@ -58,8 +58,8 @@ fn an_approval_lasts_until_fifteen_minutes_after_its_last_call() {
 fn callers_wait_for_one_question_and_one_takes_over_if_it_is_abandoned() {
     let mut lifecycle = Lifecycle::new(0);
     assert_eq!([0, 0, 99].map(|time| decide(&mut lifecycle, time)), [Ask, Wait, Wait]);
-    assert_eq!(lifecycle.consent().decide(at(99), key(2), false), Ask);
-    lifecycle.consent().finish_question(at(100), key(1), None);
+    assert_eq!(lifecycle.consent().approvals().decide(at(99), key(2), false), Ask);
+    lifecycle.consent().approvals().finish_question(at(100), key(1), None);
     assert_eq!([100, 100].map(|time| decide(&mut lifecycle, time)), [Ask, Wait]);
 }
 
@@ -79,11 +79,11 @@ fn a_refusal_stands_for_a_pause_that_doubles_up_to_fifteen_minutes() {
 }
 
 #[test]
-fn a_requested_question_ends_a_pause() {
+fn approve_asks_during_a_pause() {
     let mut lifecycle = Lifecycle::new(0);
     answer(&mut lifecycle, 0, Answer::Denied);
-    assert_eq!(lifecycle.consent().decide(at(1), key(1), true), Ask);
-    lifecycle.consent().finish_question(at(2), key(1), Some(Answer::Allowed));
+    assert_eq!(lifecycle.consent().approvals().decide(at(1), key(1), true), Ask);
+    lifecycle.consent().approvals().finish_question(at(2), key(1), Some(Answer::Allowed));
     assert_eq!(decide(&mut lifecycle, 3), Approved);
 }
 
