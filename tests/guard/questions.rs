@@ -67,6 +67,7 @@ fn kubectls_retries_do_not_ask_again_after_a_denial_or_a_timeout() {
     assert_has(&shell.answer("kubectl --context prod get pods", "n", 1), "was denied");
     assert_has(&scene.status()["failures"][0]["message"].to_string(), "was denied");
     shell.answer("kubecred approve", "y", 0);
+    assert_eq!(scene.status()["failures"], serde_json::json!([]));
     shell.run("kubectl --context prod api-versions", 0);
 
     shell.start_asked("KUBECRED_PROMPT=1s kubectl --context dev get pods");

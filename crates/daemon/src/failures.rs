@@ -52,7 +52,7 @@ impl Failures {
             // No request was sent, so the earlier failures still stand.
             TaskOutput::CannotVerify => return,
             // Discarding a token often follows the failure of a lease, which must stay.
-            TaskOutput::Revoked(_) => return self.last.retain(|label, _| *label != task.label),
+            TaskOutput::Revoked(_) => return self.forget_label(&task.label),
             _ => {}
         }
         // Jobs share a label, so one job's success says nothing about another job's login.
@@ -75,6 +75,10 @@ impl Failures {
     /// Forgets the failures of all of an account's leases, after a new login.
     pub fn forget_account(&mut self, login: &Label) {
         self.last.retain(|label, _| label.without_scope() != login.without_scope());
+    }
+
+    pub fn forget_label(&mut self, label: &Label) {
+        self.last.remove(label);
     }
 
     pub fn forget(&mut self, selection: &Selection) {

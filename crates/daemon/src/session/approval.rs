@@ -115,7 +115,13 @@ pub fn answer_question(session: &mut Session, message: &AnswerQuestion) -> Resul
         };
     };
     session.finish_question(key, Some(answer));
-    if answer == Answer::Allowed { Ok(()) } else { Err(refuse(session, &subject, answer)) }
+    if answer != Answer::Allowed {
+        return Err(refuse(session, &subject, answer));
+    }
+    if let Subject::Tokens { request, .. } = &subject {
+        session.agent.state.update(|state, _| state.failures.forget_label(&request.spec.label));
+    }
+    Ok(())
 }
 
 fn refuse(session: &Session, subject: &Subject, answer: Answer) -> Error {
@@ -150,7 +156,7 @@ pub async fn approve(session: &mut Session, message: Approve) -> Result<bool> {
     let (agent, gate) = (session.agent.clone(), gate(session).await?);
     let request = agent.parser.parse(&gate.policy, &message.invocation).await?;
     let Some(root) = request.root() else { return Ok(false) };
-    // In an outage there is no lease, and the credential is guarded if any of its login is.
+    // In an outage there is no lease, and any guard on the login then covers the credential.
     let lease = lease_for_daemon(&agent, &gate.policy, root).await.ok();
     let access = agent.state.update(|state, _| {
         let login = root.spec.login_key().and_then(|key| state.lifecycle.view().login(&key));
