@@ -5,10 +5,10 @@ use std::time::Duration;
 use kubecred_testbed::process::Signal;
 use kubecred_testbed::rancher::{Cluster, Fault, settings};
 use kubecred_testbed::{PATIENCE, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Export, SHORT};
-use crate::support::Scene;
+use super::{Export, SHORT, exported_tokens};
+use crate::support::{Scene, assert_has};
 
 const CREATE_TOKEN: &str = "POST /v3/tokens";
 
@@ -37,6 +37,20 @@ fn after_a_logins_first_token_the_others_are_requested_together() {
     scene.rancher.clear_faults();
     export.signal(Signal::TERM);
     export.wait();
+}
+
+#[test]
+fn an_export_that_has_failed_asks_for_no_more_tokens_and_leaves_none() {
+    let scene = with_sites(100);
+    scene.rancher.clear_requests();
+    scene.rancher.inject(Fault::Delay(Duration::ZERO).on(CREATE_TOKEN).times(3));
+    let body = json!({"type": "error", "status": "422", "message": "no more tokens"});
+    scene.rancher.inject(Fault::Json { status: 422, body }.on(CREATE_TOKEN));
+    let failed = scene.person.kubecred(&["export", "--context=site-*", "--", "true"]).failure();
+    assert_has(&failed.stderr, "cannot export context site-");
+    let requests = scene.rancher.requests_to(CREATE_TOKEN).len();
+    assert!(requests < 100, "{requests}");
+    assert_eq!(exported_tokens(&scene), 0);
 }
 
 #[test]

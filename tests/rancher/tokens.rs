@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kubecred_testbed::rancher::{ApiKey, settings};
+use kubecred_testbed::rancher::{ApiKey, Fault, settings};
 use kubecred_testbed::{Generation, Terminal};
 
 use crate::support::{CLUSTER, Scene, assert_has};
@@ -126,4 +126,22 @@ fn prune_leaves_other_logins_and_tokens_whose_use_is_unknown() {
             planned,
         );
     }
+}
+
+#[test]
+fn with_no_daemon_the_deletions_do_not_wait_for_each_others_lock() {
+    let mut scene = Scene::new();
+    scene.person.set_env("KUBECRED_DAEMON", "off");
+    let scene = scene.logged_in();
+    let keys = [(); 3].map(|()| scene.rancher.create_key(&scene.ann, &ApiKey::default()).name);
+    // A wait of three seconds is reported. The first deletion is always alone.
+    for delay in [Duration::ZERO, Duration::from_secs(4)] {
+        scene.rancher.inject(Fault::Delay(delay).on("DELETE /v3/tokens").times(1));
+    }
+    let arguments = ["tokens", "delete", &keys[0], &keys[1], &keys[2]];
+    let mut terminal = Terminal::start(scene.person.on_terminal("kubecred", &arguments));
+    terminal.wait_success();
+    let shown = terminal.transcript();
+    assert_eq!(shown.matches("Deleted").count(), 3, "{shown}");
+    assert!(!shown.contains("another kubecred command"), "{shown}");
 }

@@ -178,13 +178,15 @@ fn delete(names: &[String], login: &RancherAccount) -> Result<()> {
     Err(Error::permanent(format!("you have no token named {}", missing.join(", "))).hint(see_list))
 }
 
-/// Returns the ids that did not exist. A failure stops it, once the other deletions are recorded.
+/// Returns the ids that did not exist. After a failure no further batch starts, and the tokens that
+/// were deleted are still recorded.
 fn delete_named<'a>(login: &RancherAccount, ids: &[&'a str]) -> Result<Vec<&'a str>> {
     let (mut deleted, mut missing, mut failure) = (Vec::new(), Vec::new(), None);
-    // The first goes alone, because a guarded login asks the person about it.
+    // The first token is deleted alone, so that a guarded login asks the person only once.
     let (first, rest) = ids.split_at(ids.len().min(1));
     for batch in iter::once(first).chain(rest.chunks(MAX_PARALLEL)) {
-        let results = parallel::map(batch, |id| login.query(DeleteTokens(vec![(*id).to_owned()])));
+        let results =
+            parallel::map_calls(batch, |id| login.query(DeleteTokens(vec![(*id).to_owned()])));
         for (id, result) in batch.iter().copied().zip(results) {
             match result {
                 Ok(0) => missing.push(id),

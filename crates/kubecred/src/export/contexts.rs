@@ -112,11 +112,20 @@ pub fn list_names(names: &[&str]) -> String {
 impl ExportedContext {
     /// The Rancher server, or else the context's name. Contexts with one origin fail together.
     pub fn origin(&self) -> String {
-        let server = TokenEntry::parse(&self.source.arguments()).map(|it| it.server.to_string());
-        server.unwrap_or_else(|| self.name.clone())
+        self.rancher_server().unwrap_or_else(|| self.name.clone())
     }
 
-    fn new(config: &Kubeconfig, name: &str, id: &str, ttl: Option<Duration>) -> Result<Self> {
+    /// The Rancher server that issues the context's tokens, if one does.
+    pub fn rancher_server(&self) -> Option<String> {
+        TokenEntry::parse(&self.source.arguments()).map(|entry| entry.server.to_string())
+    }
+
+    pub(super) fn new(
+        config: &Kubeconfig,
+        name: &str,
+        id: &str,
+        ttl: Option<Duration>,
+    ) -> Result<Self> {
         let selected = SelectedContext::new(config, Some(name))?;
         selected.check_tls_settings()?;
         let SelectedContext { entries, context, .. } = selected;

@@ -11,7 +11,6 @@ use super::contexts::{Export, ExportedContext, cannot_export};
 use super::credential::known_expiry;
 use super::identity::Identity;
 use super::wider_access::{self, WiderAccess};
-use crate::client::daemon_is_off;
 use crate::parallel;
 use crate::supervisor::Supervisor;
 use crate::terminal::Terminal;
@@ -101,9 +100,10 @@ fn fetch_and_confirm(
                 allows_wider_access: export.allows_wider_access || access.is_some(),
             });
         }
-        parallel::map(&mut leases, |lease| {
+        let identify = |lease: &mut ContextLease| {
             lease.identity = Identity::of(lease.context(), &lease.current);
-        });
+        };
+        parallel::for_each(&mut leases, identify, drop);
         for (lease, context) in leases.iter().zip(&export.contexts) {
             if refreshing == Refreshing::Continuous && matches!(lease.identity, Identity::Unknown) {
                 wider.push((context.name.as_str(), WiderAccess::UNKNOWN_USER));
@@ -122,22 +122,19 @@ fn fetch_all(contexts: &[ExportedContext], prompter: &dyn Prompter) -> Result<Ve
     let fetch = |context: &ExportedContext| {
         context.source.fetch(prompter).map_err(|error| cannot_export(error, &context.name))
     };
-    // With no daemon, each call has the store to itself.
-    if daemon_is_off()? {
-        return contexts.iter().map(fetch).collect();
-    }
     let (sources, mut logins, mut fetched) = (Sources::new(), BTreeSet::new(), Vec::new());
     for context in contexts {
         let may_prompt = sources.parse(&context.source.invocation).map_or(true, |request| {
-            let is_first_of_login = request.interactive_login().is_some_and(|it| logins.insert(it));
+            let login = request.interactive_login();
+            let is_first_of_login = login.is_some_and(|key| logins.insert(key));
             is_first_of_login || request.wrapped_plugin().is_some()
         });
         fetched.push(if may_prompt { Some(fetch(context)?) } else { None });
     }
-    let fetched = parallel::map(contexts.iter().zip(fetched), |(context, lease)| {
-        lease.map_or_else(|| fetch(context), Ok)
-    });
-    fetched.into_iter().collect()
+    parallel::try_map_calls(contexts.iter().zip(fetched), |(context, fetched)| match fetched {
+        Some(lease) => Ok(lease),
+        None => fetch(context),
+    })
 }
 
 /// Replaces the leases that have aged during a prompt, or while later contexts were fetched. Call
@@ -148,7 +145,7 @@ pub fn replace_due(
 ) -> Result<Vec<ContextLease>> {
     supervisor.prepare(move || {
         for _ in 0..MAX_REPLACEMENT_ROUNDS {
-            let results = parallel::map(&mut leases, |lease| {
+            parallel::try_map_calls(&mut leases, |lease| {
                 if Timestamp::now() < lease.current.renew_at {
                     return Ok(());
                 }
@@ -158,8 +155,7 @@ pub fn replace_due(
                     }
                     Ok(()) | Err(_) => Ok(()),
                 }
-            });
-            results.into_iter().collect::<Result<()>>()?;
+            })?;
             if !leases.iter().any(ContextLease::has_expired) {
                 return Ok(leases);
             }

@@ -26,8 +26,8 @@ const OVERDUE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const FAILED_PLUGIN_INTERVAL: Duration = Duration::from_secs(20);
 /// Makes a call arrive just after a renewal is due, so that it waits for the new token.
 const RENEWAL_DELAY: Duration = Duration::from_millis(50);
-/// The pause after each batch of updates. A batch looks for deleted files among all of them and
-/// may rewrite the kubeconfig, which is too much work to do for every context.
+/// The pause after each batch of updates. Each batch checks that every file still exists and may
+/// rewrite the kubeconfig, which is too much work to do for each context's update.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the end of an export waits for calls that are under way.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);

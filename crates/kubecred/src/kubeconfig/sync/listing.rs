@@ -78,7 +78,7 @@ impl<'a> Listing<'a> {
         let wanted = clusters
             .iter_mut()
             .filter(|it| it.has_endpoints && choices.filter.selects(&it.id, &it.name));
-        parallel::map(wanted, |cluster| {
+        parallel::map_calls(wanted, |cluster| {
             cluster.endpoints = query(login, invocation, ListEndpoints(cluster.id.clone()));
         });
     }

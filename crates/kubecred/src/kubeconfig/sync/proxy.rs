@@ -38,11 +38,10 @@ pub fn query<O: Operation>(
 
 /// The `proxy-url` that every cluster entry at this server has. A new entry needs it too.
 pub fn common_proxy_url(server: &Server, invocation: &Invocation) -> Option<String> {
-    kubeconfig_files(invocation, None)
-        .ok()?
-        .paths()
-        .iter()
-        .find(|path| may_have_proxy_url(path))?;
+    let files = kubeconfig_files(invocation, None).ok()?;
+    if !files.paths().iter().any(|path| may_have_proxy_url(path)) {
+        return None;
+    }
     let clusters = load_kubeconfig(invocation, None).ok()?.clusters.into_values();
     let at_server = clusters.filter(|cluster| cluster.server.parse().as_ref() == Ok(server));
     let mut urls = at_server.map(|cluster| cluster.proxy_url);
