@@ -26,6 +26,7 @@ struct Row {
     name: &'static str,
     /// With 100 contexts. The limit allows for some noise.
     max_round_trips: f64,
+    max_rounds: usize,
     /// Does what must precede each round, and returns the command's seconds.
     measure: fn(&Subject) -> Result<f64>,
 }
@@ -35,19 +36,26 @@ const fn row(
     max_round_trips: f64,
     measure: fn(&Subject) -> Result<f64>,
 ) -> Row {
-    Row { name, max_round_trips, measure }
+    Row { name, max_round_trips, max_rounds: MAX_ROUNDS, measure }
+}
+
+impl Row {
+    /// For a command whose first run leaves a second with less to do.
+    const fn once(self) -> Self {
+        Self { max_rounds: 1, ..self }
+    }
 }
 
 /// The first row leaves the daemon with a token for each context, and the last ones take them away.
 const ROWS: &[Row] = &[
-    row("doctor --all", 60.0, |it| it.time("doctor --all")),
+    row("doctor --all", 60.0, |it| it.time("doctor --all")).once(),
     row("doctor", 9.0, |it| it.time("doctor")),
     row("status", 1.0, |it| it.time("status")),
     row("status --check", 2.0, |it| it.time("status --check")),
     row("clusters", 2.0, |it| it.time("clusters")),
     row("whoami", 5.0, |it| it.time("whoami")),
     row("tokens list", 3.0, |it| it.time("tokens list")),
-    row("tokens prune", 3.0, |it| it.time("tokens prune --dry-run")),
+    row("tokens prune --dry-run", 3.0, |it| it.time("tokens prune --dry-run")),
     row("tokens delete", 10.0, Subject::delete_tokens),
     row("settings", 2.0, |it| it.time("settings")),
     row("completing a context", 1.0, Subject::complete),
@@ -64,7 +72,7 @@ const ROWS: &[Row] = &[
     row("approve", 1.0, |it| it.time_with_question("approve")),
     row("unlock", 1.0, |it| it.time_with_question("unlock")),
     row("login", 11.0, Subject::login),
-    row("logout", 20.0, |it| it.time("logout")),
+    row("logout", 20.0, |it| it.time("logout")).once(),
 ];
 
 pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
@@ -86,13 +94,15 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// The median of as many rounds as there is time for. A logout cannot be repeated.
+/// The median of as many rounds as there is time for.
 fn seconds(row: &Row, subject: &Subject) -> Result<f64> {
-    let rounds = if row.name == "logout" { 1 } else { MAX_ROUNDS };
     let (start, mut seconds) = (Instant::now(), Vec::new());
-    while seconds.len() < rounds && start.elapsed() < TIME_PER_COMMAND {
+    for _ in 0..row.max_rounds {
         subject.fleet.person.write_kubeconfig(&subject.synced);
         seconds.push((row.measure)(subject)?);
+        if start.elapsed() > TIME_PER_COMMAND {
+            break;
+        }
     }
     Ok(median(&seconds))
 }

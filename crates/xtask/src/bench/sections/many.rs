@@ -14,11 +14,11 @@ use crate::bench::timing::{Series, WARM_ROUNDS, interleave, time};
 
 const FEW_LEASES: usize = 10;
 const MANY_LEASES: usize = 5000;
-/// A lease's life is this long for each build, which is time enough to fill that build's daemons
-/// before the first renewal.
+/// The time to create one build's leases before the first is renewed. With a baseline, leases last
+/// twice as long.
 const TTL_PER_BUILD: Duration = Duration::from_mins(1);
-/// A lease is renewed by this share of its life.
-const RENEWALS_BEGUN: f64 = 0.65;
+/// When this share of a lease's life has passed, renewals have begun.
+const SHARE_BEFORE_RENEWALS: f64 = 0.65;
 /// With fewer renewals during the timed calls, the figures would describe an idle daemon.
 const MIN_RENEWALS: usize = 50;
 
@@ -33,7 +33,7 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     let (small, start) = (Holder::start(&builds.current, ttl)?, Instant::now());
     create_leases(&[&small], FEW_LEASES)?;
     create_leases(&large, MANY_LEASES)?;
-    sleep(ttl.mul_f64(RENEWALS_BEGUN).saturating_sub(start.elapsed()));
+    sleep(ttl.mul_f64(SHARE_BEFORE_RENEWALS).saturating_sub(start.elapsed()));
 
     let mut few = small.warm_calls();
     let mut many: Vec<_> =
