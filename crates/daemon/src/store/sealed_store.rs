@@ -16,6 +16,7 @@ use super::seal::{Sealed, SealingKey};
 /// A lease is about a kilobyte of text.
 const LEASES_IN_PART: usize = 500;
 
+/// `P` is a list when the store is read, and [`LeaseParts`] when it is written.
 #[derive(Serialize, Deserialize)]
 pub struct SealedStore<P = Vec<Sealed>> {
     /// The store's [`Contents`], with the first part of its leases.
@@ -38,9 +39,10 @@ impl SealedStore {
 
 pub fn write(path: &Path, key: &SealingKey, mut contents: Contents) -> io::Result<()> {
     let leases = &mut contents.lifecycle.leases;
-    let leases = leases.split_off(LEASES_IN_PART.min(leases.len()));
+    let later_leases = leases.split_off(LEASES_IN_PART.min(leases.len()));
     let main = seal(key, &contents)?;
-    write_versioned(path, &SealedStore { main, more_leases: LeaseParts { key, leases } })
+    let more_leases = LeaseParts { key, leases: later_leases };
+    write_versioned(path, &SealedStore { main, more_leases })
 }
 
 /// Seals each part when the serialiser reaches it.
