@@ -63,6 +63,8 @@ pub fn run(binaries: &Path) -> Option<Recording> {
         fields: BTreeSet::new(),
     };
     let mut scenario = Scenario { person: Person::new(binaries), binaries, recording };
+    // A daemon that finds no desktop would not store the missing logins that it has reported.
+    scenario.person.set_env("KUBECRED_NOTIFY", "off");
     scenario.service_accounts(&lab);
     scenario.rancher_people(&rancher);
     scenario.rancher_browser_flows(&with_github)?;
