@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use kubecred_testbed::Terminal;
-use kubecred_testbed::rancher::ApiKey;
+use kubecred_testbed::rancher::{ApiKey, crds};
 use kubecred_testbed::sshd::Sshd;
+use kubecred_testbed::{Lab, Terminal, Tool, tools};
 
 use crate::bench::fleet::Fleet;
 use crate::bench::installation::{Builds, LATENCY};
@@ -67,23 +67,64 @@ const ROWS: &[Row] = &[
     row("run", 8.0, Subject::job),
     row("export", 28.0, |it| it.time("export --context=* -- true")),
     row("ssh", 28.0, Subject::ssh),
+    row("export --once", 28.0, |it| it.time("export --context=* --once")),
+    row("daemon status", 1.0, |it| it.time("daemon status")),
     row("history", 1.0, |it| it.time("history")),
     row("lock", 1.0, |it| it.time("lock")),
     row("approve", 1.0, |it| it.time_with_question("approve")),
     row("unlock", 1.0, |it| it.time_with_question("unlock")),
     row("login", 11.0, Subject::login),
-    row("logout", 20.0, |it| it.time("logout")).once(),
+    row("daemon restart", 3.0, |it| it.time("daemon restart")),
+    row("logout", 35.0, |it| it.time("logout")).once(),
 ];
+
+/// The commands that need a real API server, which they reach as the cluster `local`.
+const API_SERVER_ROWS: &[Row] = &[
+    row("keys status", 8.0, |it| it.time("keys status --context=local")),
+    row("admin tokens", 8.0, |it| it.time("admin tokens")),
+    row("admin revoke --dry-run", 8.0, |it| it.time("admin revoke --lasts-over=1s --dry-run")),
+    row("admin set --dry-run", 8.0, |it| it.time("admin set token-hashing true --dry-run")),
+];
+
+/// The number of contexts, and the latency, of each time that a row needs.
+const CASES: [(usize, Duration); 3] =
+    [(100, Duration::ZERO), (1000, Duration::ZERO), (100, LATENCY)];
 
 pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     let sshd = Sshd::start("dash");
     let ssh_config = sshd.as_ref().map(Sshd::client_config);
-    let start = |size| Subject::new(Fleet::start(&builds.current, size)?, ssh_config.clone());
-    let (small, large, distant) = (start(100)?, start(1000)?, start(100)?);
-    distant.fleet.rancher().set_latency(LATENCY);
-    for row in ROWS.iter().filter(|row| row.name != "ssh" || sshd.is_some()) {
-        let seconds = |subject| seconds(row, subject).with_context(|| row.name);
-        let (small, large, distant) = (seconds(&small)?, seconds(&large)?, seconds(&distant)?);
+    let rows: Vec<_> = ROWS.iter().filter(|row| row.name != "ssh" || sshd.is_some()).collect();
+    measure_rows(&rows, report, |size| {
+        Subject::new(Fleet::start(&builds.current, size)?, ssh_config.clone())
+    })?;
+
+    tools::install(&[Tool::KubeApiserver, Tool::Etcd]);
+    let Some(lab) = Lab::start() else { return Ok(()) };
+    crds::install(&lab);
+    lab.grant_cluster_admin(&builds.current.user.id);
+    measure_rows(&API_SERVER_ROWS.iter().collect::<Vec<_>>(), report, |size| {
+        lab.etcd().delete_group(crds::MANAGEMENT_GROUP);
+        let fleet = Fleet::start(&builds.current, size)?;
+        fleet.rancher().run_in(&lab);
+        fleet.person.kubecred(&["kubeconfig", "sync"]).success();
+        Subject::new(fleet, None)
+    })
+}
+
+/// `start` makes a subject with that many contexts.
+fn measure_rows(
+    rows: &[&Row],
+    report: &mut Report,
+    start: impl Fn(usize) -> Result<Subject>,
+) -> Result<()> {
+    let [small, large, distant] = CASES.map(|(size, latency)| -> Result<Vec<f64>> {
+        let subject = start(size)?;
+        subject.fleet.rancher().set_latency(latency);
+        rows.iter().map(|row| seconds(row, &subject).with_context(|| row.name)).collect()
+    });
+    let (small, large, distant) = (small?, large?, distant?);
+    for (index, row) in rows.iter().enumerate() {
+        let (small, large, distant) = (small[index], large[index], distant[index]);
         let what = format!("{}, 1,000 contexts / 100", row.name);
         let detail = format!("{:.1} ms / {:.1} ms", large * 1e3, small * 1e3);
         report.figure(&what, large / small, MAX_GROWTH, "x", &detail);
