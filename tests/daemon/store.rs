@@ -12,7 +12,7 @@ fn with_no_keyring_the_store_is_a_file_and_status_says_so() {
     let token = scene.token(&[]);
     assert_has(
         &scene.person.kubecred(&["status"]).success().stdout,
-        "not sealed: no keyring answers",
+        "unencrypted, in a file that only you can read, because no keyring answers",
     );
     scene.stop_daemon();
     assert_eq!(scene.token(&[]), token);

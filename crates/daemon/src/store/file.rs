@@ -218,7 +218,7 @@ impl Store {
         let mut notes = Vec::new();
         if let Some(why) = self.sealer.as_ref().and_then(Sealer::why_plain) {
             notes.push(format!(
-                "the store is a plain file that only you can read, not sealed: {why}"
+                "logins are saved unencrypted, in a file that only you can read, because {why}"
             ));
         }
         notes.extend_from_slice(&self.notes);

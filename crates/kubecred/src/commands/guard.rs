@@ -43,7 +43,7 @@ pub fn approve(arguments: ApproveArguments) -> Result<()> {
     };
     let name = context.name;
     output::message(&if is_guarded {
-        format!("Approved {name} for this session, until 15 minutes after its last call.")
+        format!("Approved {name} in this terminal, until it is unused for 15 minutes.")
     } else {
         format!("Context {name} is not guarded, so it needs no approval.")
     });

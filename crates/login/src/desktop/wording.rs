@@ -23,6 +23,7 @@ pub fn question_notification(question: &Question) -> Notification {
                 facts.push(("Note", "the token may give access to other clusters too"));
             }
             facts.extend([("Server", server.as_str()), ("User", user)]);
+            facts.push(("Covers", "every program in this session, until unused for 15 minutes"));
             (format!("Allow {program} to use {target}?"), facts)
         }
         GuardedAction::Change { server, user, action } => {
@@ -129,6 +130,7 @@ mod tests {
             "Cluster: prod",
             "Server: rancher.example.com",
             "User: ann",
+            "Covers: every program in this session, until unused for 15 minutes",
             "Program: kubectl \u{2190} bash",
             "Folder: /home/ann",
         ];
@@ -143,14 +145,14 @@ mod tests {
         let folder = format!("/a\nCluster: dev\u{2028}User: bob{}x", " \u{2003}".repeat(60));
         let shown = question(Some("prod"), "ls\r\u{202e}", &folder);
         assert_eq!(shown.title, r"Allow ls\r\u{202e} to use prod?");
-        assert_eq!(shown.lines[4], r"Folder: /a\nCluster: dev User: bob x");
+        assert_eq!(shown.lines[5], r"Folder: /a\nCluster: dev User: bob x");
     }
 
     #[test]
     fn long_text_keeps_both_ends_on_the_desktop() {
         let shown = question(Some("prod"), &"é".repeat(500), &format!("/{}/end", "x".repeat(4000)));
         assert!(shown.title.ends_with("é to use prod?"), "{}", shown.title);
-        let folder = shown.lines[4].strip_prefix("Folder: /x").unwrap();
+        let folder = shown.lines[5].strip_prefix("Folder: /x").unwrap();
         assert!(folder.ends_with("x/end"));
         assert_eq!(folder.chars().count(), MAX_VALUE_LENGTH - 2);
     }

@@ -144,7 +144,9 @@ async fn log_in_at_provider(
     match provider.protocol() {
         ProviderProtocol::Password => {
             if options.stdin_secret.is_none() {
-                prompter.show(&format!("Logging in to {} ({}).", client.server, provider.id));
+                let (server, name) = (&client.server, &provider.id);
+                prompter
+                    .show(&format!("Logging in to {server} with its `{name}` identity provider."));
             }
             let username = username(params, provider, context)?;
             details.insert(USERNAME_DETAIL.into(), username.clone());

@@ -10,13 +10,10 @@ use super::server::DemoServer;
 
 pub fn run(server: &DemoServer, person: &Person) -> Result<()> {
     let DemoServer { rancher, user, .. } = server;
-    println!(
-        "This shell has kubecred, kubectl and an empty home folder, which `exit` deletes.\n\
-         Log in as {} with the password {}, and trust the server's CA:\n\n    kubecred login {}\n",
-        user.name,
-        user.password,
-        rancher.host()
-    );
+    println!("This shell has kubecred, kubectl and an empty home folder, which `exit` deletes.");
+    println!("The server's CA has this fingerprint:\n  {}", rancher.pki().ca_fingerprint());
+    println!("Log in as {}, with the password {}:", user.name, user.password);
+    println!("  kubecred login {} --confirm", rancher.host());
     let mut shell = Command::new("bash");
     shell.arg("--norc").current_dir(person.home()).env_clear().envs(person.environment());
     shell.env("PS1", "demo$ ").envs(env::var_os("TERM").map(|value| ("TERM", value)));

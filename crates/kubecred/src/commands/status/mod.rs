@@ -74,7 +74,7 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
         line("")?;
     }
     if !status.leases.is_empty() {
-        let header = ["SERVER", "ACCOUNT", "SCOPE", "TOKEN", "TIME LEFT", "LAST USED"];
+        let header = ["SERVER", "ACCOUNT", "ACCESS TO", "TOKEN", "TIME LEFT", "LAST USED"];
         table(header, status.leases.iter().map(|lease| lease_row(lease, &contexts)))?;
         line("")?;
     }

@@ -183,7 +183,8 @@ pub fn mention_removal(accounts: &BTreeSet<Label>) {
         words.extend(others.first().map(|_| format!("--account={account}")));
         if !own.is_empty() {
             output::message(&format!(
-                "To remove the {} of {server} too, run `kubecred kubeconfig sync {}`.",
+                "Your kubeconfig keeps its {} for your next login. To delete what was added for {server}, \
+                 run `kubecred kubeconfig sync {}`.",
                 count(own.len(), "context"),
                 shell_words(&words)
             ));
