@@ -403,6 +403,14 @@ impl Lifecycle {
     /// Stores an interactive login and releases its lock. The last login's leases are kept if the
     /// user and the trust settings are the same.
     pub fn log_in(&mut self, now: Timestamp, key: Key, label: &Label, login: Login) {
+        // A caller sends its login again if the daemon was silent for a while. Storing it again
+        // would abandon the running replacement of its first token, and start another.
+        if let Some(active) = self.logins.get(key).and_then(LoginEntry::active)
+            && login.replacement.is_some()
+            && (&active.id, active.replacement) == (&login.id, login.replacement)
+        {
+            return;
+        }
         match self.logins.get(key).and_then(LoginEntry::identity_and_trust) {
             // The new login cannot revoke another user's leases later, so log that user out now.
             Some((identity, _)) if identity != login.identity => {

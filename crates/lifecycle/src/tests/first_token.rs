@@ -30,6 +30,17 @@ fn an_idle_login_replaces_its_first_token_after_an_outage_and_then_rests() {
 }
 
 #[test]
+fn a_login_that_is_sent_again_during_its_replacement_is_replaced_once() {
+    let mut harness = with_first_token(Replacement::Preferred);
+    let task = harness.only_task();
+    harness.log_in(harness.logins[0].0.clone());
+    harness.answer(&task);
+    harness.run_for(600);
+    assert_eq!(attempts(&harness), 1);
+    assert_eq!(harness.revoked_logins(), ["first"]);
+}
+
+#[test]
 fn a_refused_replacement_is_tried_again_only_after_a_use() {
     let mut harness = with_first_token(Replacement::Preferred);
     harness.failure = Some(ErrorKind::Permanent);
