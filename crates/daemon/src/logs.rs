@@ -15,7 +15,8 @@ use tracing_subscriber::prelude::*;
 const MAX_FILE_SIZE: u64 = 1 << 20;
 /// While the disk is stuck, further jobs are dropped.
 const MAX_QUEUED_JOBS: usize = 2048;
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// Long enough for a busy disk, because the queue also holds the history's entries.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 static LOG: OnceLock<Mutex<RotatingLog>> = OnceLock::new();
 /// `Some` while there is a [`WriterThread`].
