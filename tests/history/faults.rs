@@ -33,7 +33,7 @@ fn a_full_disk_fails_no_call_and_the_client_is_recorded_once_there_is_room() {
         cat /dev/zero > "$logs/filler" || :
         client
         kubecred history
-        kubecred daemon logs
+        until kubecred daemon logs | grep 'cannot write the history'; do sleep 0.1; done
         rm "$logs/filler"
         until kubecred history | grep 'client ← sh'; do client; sleep 0.5; done"#;
     let printed = scene.person.run("unshare", &[&flags, "sh", "-ec", script]).success().stdout;

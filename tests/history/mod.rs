@@ -53,7 +53,7 @@ fn record_file(person: &Person) -> PathBuf {
 #[test]
 fn an_entry_names_the_token_and_the_program_and_holds_no_secret_or_argument() {
     let scene = scene();
-    let deploy = format!("client --cluster={CLUSTER} --ttl=47m\necho $$");
+    let deploy = format!("client --cluster={CLUSTER} --ttl=47m13s\necho $$");
     scene.person.add_script("deploy", &deploy);
     let printed = shell(&scene, "mkdir work; cd work; deploy --password=hunter2");
     let (token, deploy_pid) = printed.split_once('\n').unwrap();
@@ -80,7 +80,7 @@ fn an_entry_names_the_token_and_the_program_and_holds_no_secret_or_argument() {
     assert_eq!(scene.person.daemon_pid(), None);
     let stored = fs::read_to_string(record_file(&scene.person)).unwrap();
     assert!(scene.rancher.secrets().iter().all(|secret| !stored.contains(secret)));
-    assert!(!stored.contains("hunter2") && !stored.contains("47m"), "{stored}");
+    assert!(!stored.contains("hunter2") && !stored.contains("47m13s"), "{stored}");
 }
 
 #[test]

@@ -78,7 +78,10 @@ impl Xvfb {
     /// `None`, announced as a skip, when Xvfb or xwininfo is missing.
     pub fn start(person: &Person) -> Option<Self> {
         require("xwininfo")?;
-        let flags = ["-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1100x800x24"];
+        // Without `-noreset`, the server drops any client that is connecting when its last one
+        // leaves. A test that polls for a window would so disconnect the program that it waits for.
+        let flags =
+            ["-displayfd", "1", "-noreset", "-nolisten", "tcp", "-screen", "0", "1100x800x24"];
         let server = person.spawn(require("Xvfb")?, &flags);
         wait_until("the X server", PATIENCE, || server.stdout_so_far().ends_with('\n'));
         let display = format!(":{}", server.stdout_so_far().trim());
