@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use kubecred_testbed::rancher::{ApiKey, crds};
 use kubecred_testbed::sshd::Sshd;
 use kubecred_testbed::{Lab, Terminal, Tool, tools};
+use serde_json::json;
 
 use crate::bench::fleet::Fleet;
 use crate::bench::installation::{Builds, LATENCY};
@@ -62,28 +63,28 @@ const ROWS: &[Row] = &[
     row("shim install", 1.0, |it| it.time("shim install --dir=bin")),
     row("sync with no change", 2.0, |it| it.time("kubeconfig sync")),
     row("sync that adds all", 2.0, Subject::first_sync),
-    row("convert", 1.0, Subject::convert),
+    row("convert", 2.0, Subject::convert),
     row("restore", 1.0, Subject::restore),
     row("run", 8.0, Subject::job),
     row("export", 28.0, |it| it.time("export --context=* -- true")),
     row("ssh", 28.0, Subject::ssh),
-    row("export --once", 28.0, |it| it.time("export --context=* --once")),
+    row("export --once", 12.0, |it| it.time("export --context=* --once")),
     row("daemon status", 1.0, |it| it.time("daemon status")),
     row("history", 1.0, |it| it.time("history")),
     row("lock", 1.0, |it| it.time("lock")),
     row("approve", 1.0, |it| it.time_with_question("approve")),
     row("unlock", 1.0, |it| it.time_with_question("unlock")),
     row("login", 11.0, Subject::login),
-    row("daemon restart", 3.0, |it| it.time("daemon restart")),
+    row("daemon restart", 1.0, |it| it.time("daemon restart")),
     row("logout", 35.0, |it| it.time("logout")).once(),
 ];
 
 /// The commands that need a real API server, which they reach as the cluster `local`.
 const API_SERVER_ROWS: &[Row] = &[
-    row("keys status", 8.0, |it| it.time("keys status --context=local")),
+    row("keys status", 6.0, |it| it.time("keys status --context=local")),
     row("admin tokens", 8.0, |it| it.time("admin tokens")),
     row("admin revoke --dry-run", 8.0, |it| it.time("admin revoke --lasts-over=1s --dry-run")),
-    row("admin set --dry-run", 8.0, |it| it.time("admin set token-hashing true --dry-run")),
+    row("admin set --dry-run", 5.0, |it| it.time("admin set token-hashing true --dry-run")),
 ];
 
 /// The number of contexts, and the latency, of each time that a row needs.
@@ -101,12 +102,16 @@ pub fn run(builds: &Builds, report: &mut Report) -> Result<()> {
     tools::install(&[Tool::KubeApiserver, Tool::Etcd]);
     let Some(lab) = Lab::start() else { return Ok(()) };
     crds::install(&lab);
+    let account = json!({"metadata": {"name": "default"}});
+    lab.create("/api/v1/namespaces/default/serviceaccounts", &account);
     lab.grant_cluster_admin(&builds.current.user.id);
     measure_rows(&API_SERVER_ROWS.iter().collect::<Vec<_>>(), report, |size| {
         lab.etcd().delete_group(crds::MANAGEMENT_GROUP);
         let fleet = Fleet::start(&builds.current, size)?;
         fleet.rancher().run_in(&lab);
         fleet.person.kubecred(&["kubeconfig", "sync"]).success();
+        // The double reads all its objects back to make a token, which no row should pay for.
+        fleet.person.kubecred(&["whoami", "--context=local"]).success();
         Subject::new(fleet, None)
     })
 }
