@@ -10,12 +10,13 @@ use std::time::Duration;
 use kubecred_os::{FileLock, create_private_folder, open_private_file};
 use kubecred_protocol::history::Entry;
 use kubecred_protocol::printable_json;
+use memchr::{memmem, memrchr};
 use serde::{Deserialize, Serialize};
 
 /// About 8,000 entries.
 const MAX_FILE_SIZE: u64 = 4 << 20;
-/// How much of the file's end is searched for an entry that a new one repeats.
-const SEARCHED_SIZE: u64 = 128 << 10;
+/// How much of the file's end is searched for an entry that a new one repeats: about 200 entries.
+const SEARCHED_SIZE: u64 = 100 << 10;
 const LOCK_FILE: &str = "history.lock";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -69,7 +70,7 @@ pub fn append(folder: &Path, record: &Record, period: Duration) -> io::Result<Ap
         drop(file);
         fs::rename(&current, older)?;
         file = open()?;
-    } else if !end.is_empty() && !end.ends_with('\n') {
+    } else if !end.is_empty() && !end.ends_with(b"\n") {
         // A crash or a full disk has left part of a line.
         line.insert(0, '\n');
     }
@@ -77,17 +78,19 @@ pub fn append(folder: &Path, record: &Record, period: Duration) -> io::Result<Ap
     Ok(Appended::New)
 }
 
-fn read_end(file: &mut File, length: u64) -> io::Result<String> {
+fn read_end(file: &mut File, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(length.saturating_sub(SEARCHED_SIZE)))?;
     file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(bytes)
 }
 
-fn is_repeat(record: &Record, text: &str, period: Duration) -> bool {
+fn is_repeat(record: &Record, lines: &[u8], period: Duration) -> bool {
     let ending = format!("\"key\":\"{}\"}}", record.key);
-    let lines = text.lines().rev().filter(|line| line.ends_with(&ending));
-    let mut earlier = lines.filter_map(|line| serde_json::from_str::<Record>(line).ok());
+    let mut earlier = memmem::find_iter(lines, &ending).filter_map(|position| {
+        let start = memrchr(b'\n', &lines[..position]).map_or(0, |newline| newline + 1);
+        serde_json::from_slice::<Record>(&lines[start..position + ending.len()]).ok()
+    });
     earlier.any(|earlier| record.time.duration_since(earlier.time).unsigned_abs() < period)
 }
 

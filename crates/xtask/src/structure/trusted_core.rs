@@ -44,6 +44,7 @@ const LIBRARIES: &[&str] = &[
     "k8s-openapi",
     "keyring-core",
     "libc",
+    "memchr",
     "reqwest",
     "rustix",
     "rustls",
