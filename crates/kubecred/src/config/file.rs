@@ -12,7 +12,8 @@ use kubecred_sources::input;
 use kubecred_sources::kube_context::kubeconfig_error;
 use serde::Deserialize;
 use serde_spanned::Spanned;
-use toml_edit::{Document, DocumentMut, InlineTable, Item, Key, Value};
+use toml_edit::de::Deserializer;
+use toml_edit::{Document, DocumentMut, InlineTable, Item, Key, TableLike, Value};
 
 use super::list::{add_comments, update_list};
 use super::server_config::{Alias, Confirm, ServerConfig};
@@ -54,18 +55,18 @@ impl ConfigFile {
 
     pub(super) fn parse(path: PathBuf, text: &str) -> Result<Self> {
         let mut config = Self { path, text: text.to_owned(), ..Self::default() };
-        let tables: Tables = toml_edit::de::from_str(text)
-            .map_err(|error| config.mistake(error.span(), error.message()))?;
         let document = Document::parse(text);
         let document = document.map_err(|error| config.mistake(error.span(), error.message()))?;
+        let mut alias_spans = alias_spans(&document);
+        let tables = Tables::deserialize(Deserializer::from(document))
+            .map_err(|error| config.mistake(error.span(), error.message()))?;
         config.confirm = tables.confirm;
         let mut tables = Vec::from_iter(tables.servers);
         tables.sort_by_key(|(key, _)| key.span().start);
         for (key, table) in tables {
             let mistake = |message: &str| config.mistake(Some(key.span()), message);
             // serde also reads a list as a table's values, in the order of the struct's fields.
-            let item = document.get("servers").and_then(|servers| servers.get(key.get_ref()));
-            let Some(fields) = item.and_then(Item::as_table_like) else {
+            let Some(alias_span) = alias_spans.remove(key.get_ref()) else {
                 return Err(mistake("expected a server's table"));
             };
             let server =
@@ -76,8 +77,8 @@ impl ConfigFile {
             }
             if let Some(alias) = &table.alias {
                 config.check_alias(&server, alias).map_err(|error| {
-                    let span = fields.get("alias").and_then(Item::span);
-                    config.mistake(span, &error.message).hint("give each server its own alias")
+                    let error = config.mistake(alias_span, &error.message);
+                    error.hint("give each server its own alias")
                 })?;
                 config.aliases.insert(alias.clone(), server.clone());
             }
@@ -197,6 +198,16 @@ impl ConfigFile {
         let line_ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         Ok(document.to_string().replace('\n', line_ending))
     }
+}
+
+/// The key of each server that is written as a table, with the position of its alias.
+fn alias_spans(document: &Document<&str>) -> HashMap<String, Option<Range<usize>>> {
+    let servers = document.get("servers").and_then(Item::as_table_like);
+    let tables = servers.into_iter().flat_map(TableLike::iter).filter_map(|(key, item)| {
+        let alias = item.as_table_like()?.get("alias");
+        Some((key.to_owned(), alias.and_then(Item::span)))
+    });
+    tables.collect()
 }
 
 fn edit_error(path: &Path, error: kubecred_kubeconfig::Error) -> Error {
