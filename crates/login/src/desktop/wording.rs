@@ -23,7 +23,8 @@ pub fn question_notification(question: &Question) -> Notification {
                 facts.push(("Note", "the token may give access to other clusters too"));
             }
             facts.extend([("Server", server.as_str()), ("User", user)]);
-            facts.push(("Covers", "every program in this session, until unused for 15 minutes"));
+            let others = "the other programs in this session, until 15 minutes pass with no use";
+            facts.push(("Also allows", others));
             (format!("Allow {program} to use {target}?"), facts)
         }
         GuardedAction::Change { server, user, action } => {
@@ -130,7 +131,7 @@ mod tests {
             "Cluster: prod",
             "Server: rancher.example.com",
             "User: ann",
-            "Covers: every program in this session, until unused for 15 minutes",
+            "Also allows: the other programs in this session, until 15 minutes pass with no use",
             "Program: kubectl \u{2190} bash",
             "Folder: /home/ann",
         ];

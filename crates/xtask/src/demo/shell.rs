@@ -11,7 +11,9 @@ use super::server::DemoServer;
 pub fn run(server: &DemoServer, person: &Person) -> Result<()> {
     let DemoServer { rancher, user, .. } = server;
     println!("This shell has kubecred, kubectl and an empty home folder, which `exit` deletes.");
-    println!("The server's CA has this fingerprint:\n  {}", rancher.pki().ca_fingerprint());
+    let digits = rancher.pki().ca_fingerprint().to_uppercase();
+    let bytes: Vec<_> = digits.as_bytes().chunks(2).map(String::from_utf8_lossy).collect();
+    println!("The server's CA has this fingerprint:\n  {}", bytes.join(":"));
     println!("Log in as {}, with the password {}:", user.name, user.password);
     println!("  kubecred login {} --confirm", rancher.host());
     let mut shell = Command::new("bash");

@@ -89,14 +89,14 @@ pub fn run(Arguments { short, check, min_ttl, server, account, format }: Argumen
 fn print_logins(logins: &[LoginStatus], config: Option<&Config>) -> Result<()> {
     let flow = |login: &LoginStatus| login.details.get(rancher::FLOW_DETAIL).cloned();
     if logins.iter().all(|login| flow(login).is_none()) {
-        let header = ["LOGIN", "ACCOUNT", "USER", "STATE", "TIME LEFT"];
+        let header = ["LOGIN TO", "ACCOUNT", "USER", "STATE", "TIME LEFT"];
         return table(header, logins.iter().map(|login| login_row(login, config)));
     }
     let rows = logins.iter().map(|login| {
         let [server, account, user, state, left] = login_row(login, config);
         [server, account, user, flow(login).unwrap_or("-".into()), state, left]
     });
-    table(["LOGIN", "ACCOUNT", "USER", "FLOW", "STATE", "TIME LEFT"], rows)
+    table(["LOGIN TO", "ACCOUNT", "USER", "FLOW", "STATE", "TIME LEFT"], rows)
 }
 
 fn alias_of<'a>(label: &Label, config: Option<&'a Config>) -> Option<&'a str> {

@@ -183,7 +183,7 @@ pub fn mention_removal(accounts: &BTreeSet<Label>) {
         words.extend(others.first().map(|_| format!("--account={account}")));
         if !own.is_empty() {
             output::message(&format!(
-                "Your kubeconfig keeps its {} for your next login. To delete what was added for {server}, \
+                "Your kubeconfig still has {} for {server}. To remove that server's contexts, \
                  run `kubecred kubeconfig sync {}`.",
                 count(own.len(), "context"),
                 shell_words(&words)
