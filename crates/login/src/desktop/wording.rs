@@ -23,8 +23,8 @@ pub fn question_notification(question: &Question) -> Notification {
                 facts.push(("Note", "the token may give access to other clusters too"));
             }
             facts.extend([("Server", server.as_str()), ("User", user)]);
-            let others = "the other programs in this session, until 15 minutes pass with no use";
-            facts.push(("Also allows", others));
+            facts.push(("Applies to", "every program in this session"));
+            facts.push(("Expires", "after 15 minutes without use"));
             (format!("Allow {program} to use {target}?"), facts)
         }
         GuardedAction::Change { server, user, action } => {
@@ -131,7 +131,8 @@ mod tests {
             "Cluster: prod",
             "Server: rancher.example.com",
             "User: ann",
-            "Also allows: the other programs in this session, until 15 minutes pass with no use",
+            "Applies to: every program in this session",
+            "Expires: after 15 minutes without use",
             "Program: kubectl \u{2190} bash",
             "Folder: /home/ann",
         ];
@@ -146,14 +147,14 @@ mod tests {
         let folder = format!("/a\nCluster: dev\u{2028}User: bob{}x", " \u{2003}".repeat(60));
         let shown = question(Some("prod"), "ls\r\u{202e}", &folder);
         assert_eq!(shown.title, r"Allow ls\r\u{202e} to use prod?");
-        assert_eq!(shown.lines[5], r"Folder: /a\nCluster: dev User: bob x");
+        assert_eq!(shown.lines[6], r"Folder: /a\nCluster: dev User: bob x");
     }
 
     #[test]
     fn long_text_keeps_both_ends_on_the_desktop() {
         let shown = question(Some("prod"), &"é".repeat(500), &format!("/{}/end", "x".repeat(4000)));
         assert!(shown.title.ends_with("é to use prod?"), "{}", shown.title);
-        let folder = shown.lines[5].strip_prefix("Folder: /x").unwrap();
+        let folder = shown.lines[6].strip_prefix("Folder: /x").unwrap();
         assert!(folder.ends_with("x/end"));
         assert_eq!(folder.chars().count(), MAX_VALUE_LENGTH - 2);
     }
