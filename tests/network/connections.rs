@@ -15,8 +15,9 @@ use crate::support::{Scene, assert_has, distinct, person};
 #[test]
 fn forty_new_clusters_open_at_most_sixteen_connections() {
     for offers_http2 in [false, true] {
-        let scene = Scene::new().logged_in();
+        let scene = Scene::new();
         scene.rancher.set_http2(offers_http2);
+        let scene = scene.logged_in();
         scene.rancher.set_latency(Duration::from_millis(100));
         scene.rancher.clear_requests();
         assert_eq!(distinct(&scene.crowd(40, |index| vec![format!("--cluster=c-{index}")])), 40);
@@ -27,8 +28,10 @@ fn forty_new_clusters_open_at_most_sixteen_connections() {
 
 #[test]
 fn http2_carries_concurrent_requests_on_one_connection() {
-    let scene = Scene::new().logged_in();
+    let scene = Scene::new();
+    // The daemon connects during the login, and keeps that connection's protocol.
     scene.rancher.set_http2(true);
+    let scene = scene.logged_in();
     scene.token(&[]);
     scene.rancher.set_latency(Duration::from_millis(300));
     scene.rancher.clear_requests();
